@@ -1,0 +1,142 @@
+//! A conversation with a model, in no vendor's format.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::settings::Api;
+
+/// Everything that one model call sees.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub system: String,
+    pub tools: Vec<ToolDefinition>,
+    pub messages: Vec<Message>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolDefinition {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of the arguments.
+    pub parameters: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub enum Message {
+    User {
+        text: String,
+    },
+    Assistant(Reply),
+    /// Follows the reply that made the call, before any other kind of message.
+    ToolResult {
+        call_id: String,
+        text: String,
+        is_error: bool,
+    },
+}
+
+/// A model's finished turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    /// Their ids are never empty, and differ within the reply.
+    pub calls: Vec<ToolCall>,
+    pub ending: Ending,
+    /// The provider's own blocks, sent back verbatim to the model that wrote them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Native {
+    pub api: Api,
+    pub model: String,
+    pub blocks: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which may not be JSON.
+    pub arguments: String,
+}
+
+/// Why the model stopped writing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// The only ending whose calls may run.
+    #[default]
+    Complete,
+    /// It reached its output cap or the end of its window.
+    Length,
+    /// The provider paused the turn, and goes on when it is sent back.
+    Paused,
+    /// The provider declined, filtered or discarded the turn.
+    Withheld,
+}
+
+/// Token counts that do not overlap, whichever convention the vendor reports in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    /// The size of the request, cached or not.
+    pub fn prompt(&self) -> u64 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.prompt().saturating_add(self.output)
+    }
+}
+
+/// A model call that gave no finished reply.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelFault {
+    pub kind: FaultKind,
+    /// For a person: the endpoint, the cause and what to do. Never holds a key.
+    pub message: String,
+    /// How long the provider asked us to wait.
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultKind {
+    /// No connection could be made.
+    Unreachable,
+    /// A rate limit, an overload or a server error.
+    Busy,
+    /// The reply broke off, fell silent or could not be read.
+    Cut,
+    /// The request does not fit the model's window.
+    Overflow,
+    /// The key is missing, wrong or without rights.
+    Unauthorized,
+    /// The account has no credit left.
+    OutOfCredit,
+    /// The provider will never accept this request.
+    Rejected,
+}
+
+impl FaultKind {
+    /// Whether the same request may succeed later.
+    pub fn is_transient(self) -> bool {
+        match self {
+            Self::Unreachable | Self::Busy | Self::Cut => true,
+            Self::Overflow | Self::Unauthorized | Self::OutOfCredit | Self::Rejected => false,
+        }
+    }
+}

@@ -1,0 +1,43 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What the sandbox lets in from the host, and how much it may use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    /// Host variables to pass in, by name.
+    pub pass_env: Vec<String>,
+    /// Variables to set inside. They are recorded with the run, so pass secrets by name instead.
+    pub env: BTreeMap<String, String>,
+    /// Host folders to show, read-only, at their own paths.
+    pub read_only: Vec<PathBuf>,
+    /// Processes and threads at one time.
+    pub processes: u32,
+    /// Memory of all processes together.
+    #[schemars(with = "String")]
+    pub memory: ByteSize,
+    /// All that is written: the workspace, the home folder, caches and temporary files.
+    #[schemars(with = "String")]
+    pub disk: ByteSize,
+    /// Output kept of one command, head and tail.
+    #[schemars(with = "String")]
+    pub output: ByteSize,
+}
+
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        Self {
+            pass_env: Vec::new(),
+            env: BTreeMap::new(),
+            read_only: Vec::new(),
+            processes: 2048,
+            memory: ByteSize::gib(8),
+            disk: ByteSize::gib(20),
+            output: ByteSize::mib(2),
+        }
+    }
+}

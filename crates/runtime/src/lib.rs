@@ -1,0 +1,6 @@
+//! Run a coding agent in a sandbox, and accept its work only on evidence.
+
+// The hidden modules serve the `donegate` binary and are no part of the promised API.
+
+#[doc(hidden)]
+pub mod blobs;
