@@ -1,1 +1,41 @@
-fn main() {}
+//! The `donegate` command: arguments in, text and an exit status out.
+
+mod commands;
+mod exit;
+mod invocation;
+mod print;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+
+/// Runs a coding agent in a sandbox, and accepts its work only on evidence.
+#[derive(Parser)]
+#[command(name = "donegate", version, after_help = exit::HELP)]
+struct Cli {
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let Cli { json, command } = Cli::parse();
+    let exit = execute(command, json).unwrap_or_else(|failure| failure.report(json));
+    ExitCode::from(exit.code())
+}
+
+fn execute(command: Command, json: bool) -> Result<Exit, Failure> {
+    let invocation = Invocation::of_this_process(json)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(Failure::could_not_run)?;
+    let outcome = runtime.block_on(command.execute(&invocation));
+    // A copy or a prompt that was interrupted must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

@@ -4,3 +4,5 @@
 
 #[doc(hidden)]
 pub mod blobs;
+#[doc(hidden)]
+pub mod environment;

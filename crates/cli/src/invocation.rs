@@ -1,0 +1,28 @@
+//! What a command knows of the process that runs it.
+
+use std::path::PathBuf;
+
+use donegate_runtime::environment::{Environment, state_folder};
+
+use crate::exit::Failure;
+
+pub(crate) struct Invocation {
+    pub(crate) env: Environment,
+    pub(crate) cwd: PathBuf,
+    /// The state folder. It may not exist yet.
+    pub(crate) home: PathBuf,
+    pub(crate) json: bool,
+}
+
+impl Invocation {
+    pub(crate) fn of_this_process(json: bool) -> Result<Self, Failure> {
+        let env: Environment = std::env::vars_os().collect();
+        let cwd = std::env::current_dir().map_err(|error| {
+            Failure::wrong_call(format!("cannot use the working folder: {error}"))
+        })?;
+        let home = state_folder(&env).ok_or_else(|| {
+            Failure::wrong_call("there is no folder to keep runs in. Set DONEGATE_HOME or HOME")
+        })?;
+        Ok(Self { env, cwd, home, json })
+    }
+}

@@ -1,0 +1,5 @@
+//! The real binary, driven as a user would drive it.
+
+#![allow(clippy::unwrap_used)]
+
+mod support;

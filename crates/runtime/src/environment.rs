@@ -1,0 +1,21 @@
+//! The variables that the harness was started with. They are passed around, never read from the
+//! process, so that a program or a test decides what the library sees.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// Where runs are stored: `DONEGATE_HOME`, else the XDG state folder.
+pub fn state_folder(env: &Environment) -> Option<PathBuf> {
+    let folder = |name: &str| env.get(OsStr::new(name)).filter(|v| !v.is_empty()).map(Path::new);
+    if let Some(home) = folder("DONEGATE_HOME") {
+        return std::path::absolute(home).ok();
+    }
+    let state = match folder("XDG_STATE_HOME").filter(|folder| folder.is_absolute()) {
+        Some(state) => state.to_owned(),
+        None => folder("HOME")?.join(".local/state"),
+    };
+    Some(state.join("donegate"))
+}
