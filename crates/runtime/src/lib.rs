@@ -6,3 +6,5 @@
 pub mod blobs;
 #[doc(hidden)]
 pub mod environment;
+#[doc(hidden)]
+pub mod verify;
