@@ -110,6 +110,15 @@ pub struct ModelFault {
     /// How long the provider asked us to wait.
     #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Duration>,
+    /// The model's real window in tokens, where an overflow names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u64>,
+}
+
+impl ModelFault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None, window: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,4 +7,6 @@ pub mod blobs;
 #[doc(hidden)]
 pub mod environment;
 #[doc(hidden)]
+pub mod model;
+#[doc(hidden)]
 pub mod verify;

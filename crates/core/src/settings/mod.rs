@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use agent::AgentSettings;
 pub use budget::Budget;
 pub use command::CommandLine;
-pub use model::{Api, ModelSettings, Price};
+pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
 pub use sandbox::SandboxSettings;
 pub use verify::VerifySettings;

@@ -1,5 +1,10 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::conversation::Tokens;
 
@@ -19,6 +24,43 @@ pub struct ModelSettings {
     pub context_window: Option<u64>,
     /// US dollars per million tokens. Looked up for known models.
     pub price: Option<Price>,
+    /// How hard the model thinks, in the provider's own words, such as `low` or `high`.
+    pub reasoning_effort: Option<String>,
+    /// The most tokens in one reply, thinking included.
+    pub max_output_tokens: Option<u64>,
+    /// How long the endpoint may stay silent before a call counts as cut. Five minutes unless set.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub idle_timeout: Option<Duration>,
+    /// The header that carries the key, such as `api-key`. The API's usual one unless set.
+    pub api_key_header: Option<String>,
+    /// More request headers. They are recorded with the run, so secrets belong in `headers_env`.
+    pub headers: BTreeMap<String, String>,
+    /// More request headers, each with the variable that holds its value.
+    pub headers_env: BTreeMap<String, String>,
+    /// More fields of the request body, merged into donegate's own.
+    pub body: BTreeMap<String, Value>,
+    /// Top-level fields to leave out of the request body, for a server that refuses them.
+    pub omit_fields: Vec<String>,
+    /// An HTTP proxy. `HTTPS_PROXY` or `HTTP_PROXY` unless set. Never used for loopback.
+    pub proxy: Option<String>,
+    /// A PEM file of certificate authorities to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl ModelSettings {
+    /// The window assumed for a model whose own is neither set nor known.
+    pub const DEFAULT_WINDOW: u64 = 32_768;
+
+    /// The model's window in tokens.
+    pub fn window(&self) -> u64 {
+        self.context_window.unwrap_or(Self::DEFAULT_WINDOW)
+    }
+
+    /// The part of the window to keep free for a reply.
+    pub fn output_room(&self) -> u64 {
+        self.max_output_tokens.unwrap_or((self.window() / 4).clamp(1, 32_000))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -39,15 +81,32 @@ pub struct Price {
     pub cache_read: Option<f64>,
     /// The input price unless set.
     pub cache_write: Option<f64>,
+    /// What a call costs instead when its request is long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub long: Option<Surcharge>,
+}
+
+/// Factors on every price of a call whose request passes a size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Surcharge {
+    /// The largest request, in tokens, that has the ordinary price.
+    pub above: u64,
+    pub input_factor: f64,
+    pub output_factor: f64,
 }
 
 impl Price {
     /// In US dollars.
     pub fn of(&self, tokens: Tokens) -> f64 {
-        let micro_dollars = tokens.input as f64 * self.input
+        let request = tokens.input as f64 * self.input
             + tokens.cache_read as f64 * self.cache_read.unwrap_or(self.input)
-            + tokens.cache_write as f64 * self.cache_write.unwrap_or(self.input)
-            + tokens.output as f64 * self.output;
+            + tokens.cache_write as f64 * self.cache_write.unwrap_or(self.input);
+        let reply = tokens.output as f64 * self.output;
+        let micro_dollars = match self.long.filter(|long| tokens.prompt() > long.above) {
+            Some(long) => request * long.input_factor + reply * long.output_factor,
+            None => request + reply,
+        };
         micro_dollars / 1e6
     }
 }

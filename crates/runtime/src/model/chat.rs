@@ -1,0 +1,261 @@
+//! OpenAI Chat Completions, and the servers that follow it more or less closely.
+
+use donegate_core::conversation::{Ending, Request, ToolCall};
+use donegate_core::settings::ModelSettings;
+use serde_json::{Map, Value, json};
+
+use super::catalog;
+use super::fault::Problem;
+use super::format::{Draft, Format, Progress, Reader, append, arguments, list, text};
+use super::history::{self, Said, Turn};
+
+/// What servers call a model's thinking. Each wants it back under its own name.
+const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
+const OLLAMA_LEAST_WINDOW: u64 = 4096;
+
+pub(super) struct Completions;
+
+impl Format for Completions {
+    fn route(&self) -> &'static str {
+        "/chat/completions"
+    }
+
+    fn body(&self, settings: &ModelSettings, request: &Request) -> Value {
+        let mut body = json!({
+            "model": settings.name,
+            "stream": true,
+            "stream_options": {"include_usage": true},
+        });
+        body["messages"] = messages(settings, request).into();
+        if !request.tools.is_empty() {
+            body["tools"] = Value::from_iter(request.tools.iter().map(|tool| {
+                let function =
+                    json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+                json!({"type": "function", "function": function})
+            }));
+        }
+        if let Some(cap) = settings.max_output_tokens {
+            body[cap_field(settings)] = cap.into();
+        }
+        if let Some(effort) = &settings.reasoning_effort {
+            body["reasoning_effort"] = effort.as_str().into();
+        }
+        if settings.name.starts_with("anthropic/")
+            && catalog::is_served_by(settings, "openrouter.ai")
+        {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        body
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::<Choice>::default()
+    }
+}
+
+/// OpenAI's reasoning models refuse the old field, and Ollama reads no other.
+fn cap_field(settings: &ModelSettings) -> &'static str {
+    let name = settings.name.as_str();
+    let is_openai = catalog::is_vendors_own(settings)
+        || catalog::is_azure(settings)
+        || (name.starts_with("gpt-") && !name.starts_with("gpt-oss"))
+        || matches!(name.as_bytes(), [b'o', b'1'..=b'9', ..]);
+    if is_openai { "max_completion_tokens" } else { "max_tokens" }
+}
+
+fn messages(settings: &ModelSettings, request: &Request) -> Vec<Value> {
+    let mut messages = Vec::new();
+    if !request.system.trim().is_empty() {
+        messages.push(json!({"role": "system", "content": request.system}));
+    }
+    for turn in history::turns(settings, request) {
+        match turn {
+            Turn::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Turn::Assistant(said) => messages.push(assistant(&settings.name, &said)),
+            Turn::Results(answers) => messages.extend(answers.iter().map(
+                |answer| json!({"role": "tool", "tool_call_id": answer.call_id, "content": answer.text}),
+            )),
+        }
+    }
+    messages
+}
+
+fn assistant(model: &str, said: &Said) -> Value {
+    let own = said.blocks.unwrap_or(&Value::Null);
+    let mut message = Value::Object(own["message"].as_object().cloned().unwrap_or_default());
+    message["role"] = "assistant".into();
+    message["content"] = if said.text.is_empty() { Value::Null } else { said.text.into() };
+    let mut calls = Vec::new();
+    for (index, call) in said.calls.iter().enumerate() {
+        let function = json!({"name": call.name, "arguments": call.arguments});
+        let mut call = json!({"id": call.id, "type": "function", "function": function});
+        if let Some(extra) = own["extra_content"].get(index).filter(|extra| !extra.is_null()) {
+            call["extra_content"] = extra.clone();
+        }
+        calls.push(call);
+    }
+    // These two refuse a turn without their own fields, so another model's turn gets stand-ins.
+    if model.starts_with("deepseek") && message.get("reasoning_content").is_none() {
+        message["reasoning_content"] = "".into();
+    }
+    if model.trim_start_matches("models/").starts_with("gemini")
+        && let Some(first) = calls.first_mut().filter(|call| call["extra_content"].is_null())
+    {
+        first["extra_content"] =
+            json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+    }
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
+    }
+    message
+}
+
+#[derive(Default)]
+struct Choice {
+    text: String,
+    calls: Vec<PartialCall>,
+    /// The message's fields that only its author understands.
+    fields: Map<String, Value>,
+    finish_reason: String,
+    is_ollama: bool,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    extra_content: Value,
+}
+
+impl PartialCall {
+    /// Some servers number every call 0, or none at all, so a new id or name starts a call too.
+    fn is_followed_by_another(&self, id: &str, name: &str, arguments: &str) -> bool {
+        let is_whole = || serde_json::from_str::<Map<String, Value>>(&self.arguments).is_ok();
+        let has_other_id = !id.is_empty() && !self.id.is_empty() && id != self.id;
+        let is_renamed = !name.is_empty() && !self.name.is_empty();
+        is_renamed && (has_other_id || ((name != self.name || !arguments.is_empty()) && is_whole()))
+    }
+}
+
+impl Choice {
+    fn absorb(&mut self, chunk: &Value, part: &str, progress: &mut Progress) {
+        self.is_ollama |= chunk["system_fingerprint"] == "fp_ollama";
+        progress.report_totals(&chunk["usage"], "prompt_tokens", "completion_tokens");
+        let choice = &chunk["choices"][0];
+        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+            self.finish_reason = reason.to_lowercase();
+        }
+        let delta = &choice[part];
+        let parts = list(&delta["content"]).iter().map(|part| &part["text"]);
+        for piece in parts.chain([&delta["content"], &delta["refusal"]]).map(text) {
+            progress.said(piece);
+            self.text.push_str(piece);
+        }
+        self.reasoning(delta, progress);
+        for fragment in list(&delta["tool_calls"]) {
+            self.call(fragment, progress);
+        }
+        if delta["function_call"].is_object() {
+            self.call(&json!({"function": delta["function_call"]}), progress);
+        }
+    }
+
+    fn reasoning(&mut self, delta: &Value, progress: &mut Progress) {
+        for field in REASONING_FIELDS {
+            if let Some(piece) = delta[field].as_str() {
+                progress.wrote(piece);
+                append(self.fields.entry(field).or_insert(Value::Null), piece);
+            }
+        }
+        if delta["extra_content"].is_object() {
+            self.fields.insert("extra_content".to_owned(), delta["extra_content"].clone());
+        }
+        for piece in list(&delta["reasoning_details"]) {
+            let details = self.fields.entry("reasoning_details").or_insert_with(|| json!([]));
+            if let Value::Array(details) = details {
+                add_detail(details, piece);
+            }
+        }
+    }
+
+    fn call(&mut self, fragment: &Value, progress: &mut Progress) {
+        let (index, id) = (fragment["index"].as_u64(), text(&fragment["id"]));
+        let name = text(&fragment["function"]["name"]);
+        let piece = arguments(&fragment["function"]["arguments"]);
+        progress.wrote(&piece);
+        let same = self.calls.iter().rposition(|call| index.is_none() || call.index == index);
+        let same = same.filter(|at| !self.calls[*at].is_followed_by_another(id, name, &piece));
+        let at = same.unwrap_or_else(|| {
+            self.calls.push(PartialCall { index, ..PartialCall::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[at];
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+            if field.is_empty() {
+                field.push_str(value);
+            }
+        }
+        call.arguments.push_str(&piece);
+        if !fragment["extra_content"].is_null() {
+            call.extra_content = fragment["extra_content"].clone();
+        }
+    }
+}
+
+/// OpenRouter streams a block of thinking in pieces, and its signature holds only for the whole.
+fn add_detail(details: &mut Vec<Value>, piece: &Value) {
+    let is_prose = matches!(text(&piece["type"]), "reasoning.text" | "reasoning.summary");
+    let same = details.last_mut().filter(|last| {
+        is_prose && last["type"] == piece["type"] && last["index"] == piece["index"]
+    });
+    let (Some(last), Some(fields)) = (same, piece.as_object()) else {
+        return details.push(piece.clone());
+    };
+    for (field, value) in fields {
+        match field.as_str() {
+            "text" | "summary" => append(&mut last[field], text(value)),
+            _ if value.is_null() || value == "" => {}
+            _ => last[field] = value.clone(),
+        }
+    }
+}
+
+impl Reader for Choice {
+    fn event(&mut self, event: &Value, progress: &mut Progress) {
+        self.absorb(event, "delta", progress);
+    }
+
+    fn document(&mut self, document: &Value, progress: &mut Progress) {
+        if document["choices"][0]["message"].is_object() {
+            "stop".clone_into(&mut self.finish_reason);
+        }
+        self.absorb(document, "message", progress);
+    }
+
+    fn finish(self: Box<Self>, progress: &Progress) -> Result<Draft, Problem> {
+        let ending = match self.finish_reason.as_str() {
+            "" | "abort" | "error" | "insufficient_system_resource" => {
+                return Err(Problem::Unfinished);
+            }
+            "length" | "model_length" | "max_tokens" => Ending::Length,
+            reason if reason.starts_with("content_filter") => Ending::Withheld,
+            _ => Ending::Complete,
+        };
+        // Ollama drops old messages without a word; only its count of the prompt gives that away.
+        let (read, sent) = (progress.reported.prompt(), progress.estimated_prompt());
+        if self.is_ollama && sent > OLLAMA_LEAST_WINDOW && (1..sent / 2).contains(&read) {
+            let window = read.next_power_of_two().max(OLLAMA_LEAST_WINDOW);
+            return Err(Problem::Truncated { window });
+        }
+        let (extras, calls): (Vec<Value>, _) = (self.calls.into_iter())
+            .map(|PartialCall { id, name, arguments, extra_content, .. }| {
+                (extra_content, ToolCall { id, name, arguments })
+            })
+            .unzip();
+        let says_more = !self.fields.is_empty() || extras.iter().any(|extra| !extra.is_null());
+        let blocks = says_more.then(|| json!({"message": self.fields, "extra_content": extras}));
+        Ok(Draft { text: self.text, calls, ending, blocks })
+    }
+}

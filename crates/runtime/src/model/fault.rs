@@ -1,0 +1,265 @@
+//! Why a call gave no reply, and whether asking again can help.
+
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use donegate_core::conversation::{FaultKind, ModelFault};
+use donegate_core::settings::ModelSettings;
+use donegate_core::text::one_line;
+use regex::Regex;
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::endpoint::Endpoint;
+use super::format::text;
+use super::receive::REPLY_LIMIT;
+use super::{catalog, http};
+
+const CAUSE_WIDTH: usize = 600;
+
+/// Each reads on from the endpoint's address.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("fell silent")]
+    Silent,
+    #[error("broke off its reply: {0}")]
+    Broken(String),
+    #[error("ended its reply before the model had finished")]
+    Unfinished,
+    #[error("sent a reply that cannot be read: {0}")]
+    Unreadable(String),
+    #[error("sent a reply of more than {} MiB", REPLY_LIMIT >> 20)]
+    TooLong,
+    #[error("answered with a web page")]
+    WebPage,
+    #[error("dropped part of the request to fit a window of about {window} tokens")]
+    Truncated { window: u64 },
+    #[error(transparent)]
+    Refused(Box<Refusal>),
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Box::new(refusal))
+    }
+}
+
+impl Problem {
+    pub(super) fn transport(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        if error.is_connect() {
+            Self::Unreachable(http::root_cause(&error))
+        } else if error.is_timeout() {
+            Self::Silent
+        } else {
+            Self::Broken(http::root_cause(&error))
+        }
+    }
+
+    pub(super) fn unreadable(error: impl ToString) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+
+    fn kind(&self) -> FaultKind {
+        match self {
+            Self::Unreachable(_) => FaultKind::Unreachable,
+            Self::Silent | Self::Broken(_) | Self::Unfinished | Self::Unreadable(_) => {
+                FaultKind::Cut
+            }
+            Self::TooLong | Self::WebPage => FaultKind::Rejected,
+            Self::Truncated { .. } => FaultKind::Overflow,
+            Self::Refused(refusal) => refusal.kind(),
+        }
+    }
+
+    pub(super) fn into_fault(self, settings: &ModelSettings, endpoint: &Endpoint) -> ModelFault {
+        let kind = self.kind();
+        let cause = one_line(&http::redact(&self.to_string(), &endpoint.secrets), CAUSE_WIDTH);
+        let (cause, advice) = (cause.trim_end_matches('.'), self.advice(settings, endpoint));
+        let message = format!("{} at {} {cause}. {advice}", settings.name, endpoint.shown());
+        let (retry_after, window) = match self {
+            Self::Refused(refusal) if kind == FaultKind::Overflow => (None, refusal.window()),
+            Self::Refused(refusal) if kind.is_transient() => (refusal.retry_after, None),
+            Self::Truncated { window } => (None, Some(window)),
+            _ => (None, None),
+        };
+        ModelFault { kind, message, retry_after, window }
+    }
+
+    fn advice(&self, settings: &ModelSettings, endpoint: &Endpoint) -> String {
+        let advice = match (self, self.kind()) {
+            (Self::Silent, _) => {
+                let waited = humantime::format_duration(endpoint.idle_timeout);
+                return format!("If it needs more than {waited} to go on, raise idle_timeout");
+            }
+            (_, FaultKind::Unauthorized) => {
+                return match catalog::key_variable(settings) {
+                    Some(name) => format!("Check the key in {name}, and its rights"),
+                    None => "Set api_key_env to the variable that holds its key".to_owned(),
+                };
+            }
+            (Self::TooLong, _) => "Set max_output_tokens",
+            (Self::Truncated { .. }, _) => {
+                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, and set context_window to match"
+            }
+            (Self::Refused(refusal), _) if matches!(refusal.status, Some(300..400)) => {
+                "Redirects are not followed, so set base_url to the final address"
+            }
+            (_, FaultKind::Unreachable) => {
+                "Check that the server is up, and the model's base_url, proxy and ca_file"
+            }
+            (_, FaultKind::Busy) => "Try again later",
+            (_, FaultKind::Cut) => "Try again, and if it recurs check the model's api setting",
+            (_, FaultKind::Overflow) => "Set context_window to the model's real window",
+            (_, FaultKind::OutOfCredit) => "Add credit, or raise the account's spending limit",
+            (_, FaultKind::Rejected) => "Check the model's name, api and base_url",
+        };
+        advice.to_owned()
+    }
+}
+
+/// An error that the server stated, as an HTTP status or inside a reply.
+#[derive(Debug, Default, thiserror::Error)]
+#[error("answered {}: {message}", status.map_or("with an error".to_owned(), |s| s.to_string()))]
+pub(super) struct Refusal {
+    status: Option<u64>,
+    error: Value,
+    message: String,
+    should_retry: Option<bool>,
+    retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+        let document = serde_json::from_slice(body)
+            .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(body).trim()));
+        // Gemini wraps its error in a list.
+        let document = document.get(0).unwrap_or(&document);
+        let mut refusal = Self::new(document.get("error").unwrap_or(document));
+        if refusal.message.is_empty() {
+            let reason = header("location").or(status.canonical_reason());
+            reason.unwrap_or("no reason given").clone_into(&mut refusal.message);
+        }
+        let seconds = |value: &str, unit: f64| {
+            Duration::try_from_secs_f64(value.parse::<f64>().ok()? * unit).ok()
+        };
+        let until = |date: &str| {
+            let date = httpdate::parse_http_date(date).ok()?;
+            Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+        };
+        Self {
+            status: Some(status.as_u16().into()),
+            should_retry: header("x-should-retry").and_then(|value| value.parse().ok()),
+            retry_after: (header("retry-after-ms").and_then(|value| seconds(value, 1e-3))).or_else(
+                || header("retry-after").and_then(|v| seconds(v, 1.0).or_else(|| until(v))),
+            ),
+            ..refusal
+        }
+    }
+
+    /// The error in an event or document that came with HTTP 200, if there is one.
+    pub(super) fn inside(event: &Value) -> Option<Self> {
+        let nested = [&event["error"], &event["response"]["error"], &event["choices"][0]["error"]];
+        let is_error = event["type"] == "error" || event["object"] == "error";
+        let error = nested.into_iter().find(|error| error.is_object() || !text(error).is_empty());
+        error.or(is_error.then_some(event)).map(Self::new)
+    }
+
+    fn new(error: &Value) -> Self {
+        let mut message = match [error, &error["message"]].into_iter().find_map(Value::as_str) {
+            Some(message) => message.to_owned(),
+            None => error.to_string(),
+        };
+        // OpenRouter keeps the words of the provider behind it here.
+        if let Some(raw) = error["metadata"]["raw"].as_str() {
+            message = format!("{message}: {raw}");
+        }
+        let status = error["code"].as_u64().filter(|code| (400..600).contains(code));
+        Self { status, error: error.clone(), message, ..Self::default() }
+    }
+
+    fn kind(&self) -> FaultKind {
+        let labels =
+            [&self.error["details"]["error_code"], &self.error["code"], &self.error["type"]];
+        let labelled = labels.into_iter().find_map(|label| kind_of_label(text(label)));
+        let general = self.status.map(kind_of_status).or(labelled).unwrap_or(FaultKind::Busy);
+        let kind = match labelled {
+            Some(exact @ (FaultKind::Overflow | FaultKind::OutOfCredit)) => exact,
+            // A rate limit may well speak of tokens and limits too.
+            _ if general == FaultKind::Rejected || matches!(self.status, None | Some(500)) => {
+                kind_of_words(&self.message).unwrap_or(general)
+            }
+            _ => general,
+        };
+        match (kind, self.should_retry) {
+            (FaultKind::Overflow, _) => kind,
+            (_, Some(true)) => FaultKind::Busy,
+            (FaultKind::Busy, Some(false)) => FaultKind::Rejected,
+            _ => kind,
+        }
+    }
+
+    fn window(&self) -> Option<u64> {
+        static WINDOW: LazyLock<Regex> = LazyLock::new(|| {
+            let before = r"[0-9] > |[0-9] tokens > |context length (?:is |of )?(?:only )?|limit of |model length of |allowed \(|context size \(";
+            Regex::new(&format!("(?:{before})([0-9][0-9,]*)")).expect("the pattern is valid")
+        });
+        let named = || WINDOW.captures(&self.message)?[1].replace(',', "").parse().ok();
+        self.error["n_ctx"].as_u64().or_else(named).filter(|window| *window > 0)
+    }
+}
+
+fn kind_of_status(status: u64) -> FaultKind {
+    match status {
+        401 | 403 | 407 => FaultKind::Unauthorized,
+        402 => FaultKind::OutOfCredit,
+        413 => FaultKind::Overflow,
+        408 | 409 | 429 | 500.. => FaultKind::Busy,
+        _ => FaultKind::Rejected,
+    }
+}
+
+fn kind_of_label(label: &str) -> Option<FaultKind> {
+    Some(match label {
+        "context_length_exceeded" | "exceed_context_size_error" | "request_too_large" => {
+            FaultKind::Overflow
+        }
+        "insufficient_quota" | "billing_error" | "credit_balance_exhausted" => {
+            FaultKind::OutOfCredit
+        }
+        _ if label.contains("spend_limit") => FaultKind::OutOfCredit,
+        "authentication_error" | "permission_error" | "invalid_api_key" => FaultKind::Unauthorized,
+        "rate_limit_error"
+        | "rate_limit_exceeded"
+        | "overloaded_error"
+        | "api_error"
+        | "timeout_error"
+        | "server_error" => FaultKind::Busy,
+        "invalid_request_error" | "not_found_error" | "model_not_found" | "invalid_prompt" => {
+            FaultKind::Rejected
+        }
+        _ => return None,
+    })
+}
+
+/// For what Anthropic, vLLM and Gemini report as a plain bad request, with no code of its own.
+fn kind_of_words(message: &str) -> Option<FaultKind> {
+    const PHRASES: [(&str, FaultKind); 10] = [
+        ("prompt is too long", FaultKind::Overflow),
+        ("input is too long", FaultKind::Overflow),
+        ("exceed context limit", FaultKind::Overflow),
+        ("maximum context length", FaultKind::Overflow),
+        ("maximum model length", FaultKind::Overflow),
+        ("context length is only", FaultKind::Overflow),
+        ("exceeds the context window", FaultKind::Overflow),
+        ("exceeds the maximum number of tokens", FaultKind::Overflow),
+        ("credit balance is too low", FaultKind::OutOfCredit),
+        ("api key not valid", FaultKind::Unauthorized),
+    ];
+    let message = message.to_lowercase();
+    PHRASES.into_iter().find(|(phrase, _)| message.contains(phrase)).map(|(_, kind)| kind)
+}

@@ -1,0 +1,136 @@
+//! What the wire formats have in common.
+
+use donegate_core::conversation::{Ending, Request, Tokens, ToolCall};
+use donegate_core::settings::{Api, ModelSettings};
+use serde_json::Value;
+
+use super::fault::Problem;
+use super::{anthropic, chat, responses};
+
+const BYTES_PER_TOKEN: usize = 4;
+
+pub(super) fn of(api: Api) -> &'static dyn Format {
+    match api {
+        Api::Anthropic => &anthropic::Messages,
+        Api::OpenaiChat => &chat::Completions,
+        Api::OpenaiResponses => &responses::Responses,
+    }
+}
+
+pub(super) trait Format {
+    /// The path below the base URL.
+    fn route(&self) -> &'static str;
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+    fn body(&self, settings: &ModelSettings, request: &Request) -> Value;
+    fn reader(&self) -> Box<dyn Reader>;
+}
+
+/// Builds one reply from what a server sends.
+pub(super) trait Reader: Send {
+    fn event(&mut self, event: &Value, progress: &mut Progress);
+    /// Takes a reply that came as one JSON document.
+    fn document(&mut self, document: &Value, progress: &mut Progress);
+    /// Fails unless the server said that the reply is over.
+    fn finish(self: Box<Self>, progress: &Progress) -> Result<Draft, Problem>;
+}
+
+pub(super) struct Draft {
+    pub(super) text: String,
+    pub(super) calls: Vec<ToolCall>,
+    pub(super) ending: Ending,
+    /// The provider's blocks, if they say more than the text and the calls do.
+    pub(super) blocks: Option<Value>,
+}
+
+/// How far a call got, which is what it costs whether or not it ends well.
+pub(super) struct Progress<'a> {
+    on_text: &'a mut (dyn FnMut(&str) + Send),
+    request_bytes: usize,
+    reply_bytes: usize,
+    pub(super) reported: Tokens,
+    /// The provider took the request on.
+    pub(super) begun: bool,
+    /// The stream's last event has come.
+    pub(super) closed: bool,
+}
+
+impl<'a> Progress<'a> {
+    pub(super) fn new(request_bytes: usize, on_text: &'a mut (dyn FnMut(&str) + Send)) -> Self {
+        let reported = Tokens::default();
+        Self { on_text, request_bytes, reply_bytes: 0, reported, begun: false, closed: false }
+    }
+
+    /// Text for the reader of the reply.
+    pub(super) fn said(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.wrote(text);
+            (self.on_text)(text);
+        }
+    }
+
+    /// Thinking or arguments.
+    pub(super) fn wrote(&mut self, text: &str) {
+        self.reply_bytes += text.len();
+    }
+
+    pub(super) fn estimated_prompt(&self) -> u64 {
+        self.request_bytes.div_ceil(BYTES_PER_TOKEN) as u64
+    }
+
+    pub(super) fn charge(&self, finished: bool) -> Tokens {
+        let mut tokens = self.reported;
+        if self.begun && tokens.prompt() == 0 {
+            tokens.input = self.estimated_prompt();
+        }
+        // A count from the start of a broken stream leaves out what came after it.
+        if tokens.output == 0 || !(finished || self.closed) {
+            tokens.output = tokens.output.max(self.reply_bytes.div_ceil(BYTES_PER_TOKEN) as u64);
+        }
+        tokens
+    }
+
+    /// Takes usage in OpenAI's convention, where cached tokens lie inside the input total.
+    pub(super) fn report_totals(&mut self, usage: &Value, input: &str, output: &str) {
+        let Some(total) = usage[input].as_u64() else { return };
+        let details = &usage[format!("{input}_details")];
+        let cached =
+            details["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
+        let cache_read = cached.unwrap_or(0).min(total);
+        let cache_write =
+            details["cache_write_tokens"].as_u64().unwrap_or(0).min(total - cache_read);
+        // Gemini counts thinking in the grand total alone, and bills it as output.
+        let beyond_input = usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(total);
+        let output = usage[output].as_u64().unwrap_or(0).max(beyond_input);
+        let input = total - cache_read - cache_write;
+        self.reported = Tokens { input, cache_read, cache_write, output };
+    }
+}
+
+/// Empty for anything but a string.
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Empty for anything but an array.
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A call's arguments, which some servers send as an object where a string is due.
+pub(super) fn arguments(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Extends a string that arrives in pieces.
+pub(super) fn append(target: &mut Value, piece: &str) {
+    match target {
+        Value::String(text) => text.push_str(piece),
+        other => *other = piece.into(),
+    }
+}

@@ -1,0 +1,179 @@
+//! A conversation made fit to send, whichever model wrote it and however badly.
+//!
+//! Each message is rewritten from itself and earlier ones alone, so a request that extends another
+//! gives a body that extends the other's, and the provider's cache and signatures hold.
+
+use std::collections::{HashSet, VecDeque};
+
+use donegate_core::conversation::{Ending, Message, Reply, Request, ToolCall};
+use donegate_core::settings::ModelSettings;
+use serde_json::{Map, Value};
+
+const NOTHING: &str = "(empty)";
+const GO_ON: &str = "Continue.";
+const NOT_RUN: &str = "This call was not run, because the reply that made it was unfinished.";
+/// The least that any of the APIs takes.
+const LONGEST_ID: usize = 40;
+const LONGEST_NAME: usize = 64;
+
+pub(super) enum Turn<'a> {
+    User(&'a str),
+    Assistant(Said<'a>),
+    Results(Vec<Answer<'a>>),
+}
+
+pub(super) struct Said<'a> {
+    /// Empty if it was blank.
+    pub(super) text: &'a str,
+    /// With ids and names that every API takes, and a JSON object for arguments.
+    pub(super) calls: Vec<ToolCall>,
+    /// Only if the model that is asked now wrote them.
+    pub(super) blocks: Option<&'a Value>,
+}
+
+pub(super) struct Answer<'a> {
+    pub(super) call_id: String,
+    pub(super) text: &'a str,
+    pub(super) is_error: bool,
+}
+
+pub(super) fn turns<'a>(settings: &ModelSettings, request: &'a Request) -> Vec<Turn<'a>> {
+    let mut history = History::default();
+    for message in &request.messages {
+        match message {
+            Message::User { text } => {
+                history.close_calls();
+                history.push(Turn::User(filled(text)));
+            }
+            Message::Assistant(reply) => history.reply(settings, reply),
+            Message::ToolResult { call_id, text, is_error } => {
+                let call_id = history.sent_id(call_id);
+                history.answer(Answer { call_id, text: filled(text), is_error: *is_error });
+            }
+        }
+    }
+    history.give_the_word();
+    history.turns
+}
+
+#[derive(Default)]
+struct History<'a> {
+    turns: Vec<Turn<'a>>,
+    ids: HashSet<String>,
+    /// The last reply's calls that have no result yet: the recorded id, and the id as sent.
+    open: VecDeque<(&'a str, String)>,
+    unfinished: bool,
+    paused: bool,
+}
+
+impl<'a> History<'a> {
+    fn push(&mut self, turn: Turn<'a>) {
+        self.paused = false;
+        self.turns.push(turn);
+    }
+
+    fn reply(&mut self, settings: &ModelSettings, reply: &'a Reply) {
+        let own =
+            reply.native.as_ref().filter(|n| n.api == settings.api && n.model == settings.name);
+        let paused = reply.ending == Ending::Paused && own.is_some();
+        let text = if reply.text.trim().is_empty() { "" } else { &reply.text };
+        if text.is_empty() && reply.calls.is_empty() && !paused {
+            return;
+        }
+        self.give_the_word();
+        let calls: Vec<ToolCall> = reply.calls.iter().map(|call| self.repair(call)).collect();
+        self.push(Turn::Assistant(Said { text, calls, blocks: own.map(|native| &native.blocks) }));
+        self.unfinished = reply.ending != Ending::Complete;
+        self.paused = paused;
+    }
+
+    fn repair(&mut self, call: &'a ToolCall) -> ToolCall {
+        let is_fit = call.id.len() <= LONGEST_ID && call.id.chars().all(is_plain);
+        let id = claim(&mut self.ids, if is_fit { &call.id } else { "" });
+        self.open.push_back((&call.id, id.clone()));
+        let name = if call.name.is_empty() { "unnamed" } else { &call.name };
+        let name = name.chars().take(LONGEST_NAME).map(|c| if is_plain(c) { c } else { '_' });
+        let is_object = serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
+        let arguments = if is_object { &call.arguments } else { "{}" };
+        ToolCall { id, name: name.collect(), arguments: arguments.to_owned() }
+    }
+
+    fn sent_id(&mut self, recorded: &str) -> String {
+        let place = self.open.iter().position(|(id, _)| *id == recorded);
+        place.and_then(|at| self.open.remove(at)).map_or_else(|| recorded.to_owned(), |(_, id)| id)
+    }
+
+    fn answer(&mut self, answer: Answer<'a>) {
+        match self.turns.last_mut() {
+            Some(Turn::Results(answers)) => answers.push(answer),
+            _ => self.push(Turn::Results(vec![answer])),
+        }
+    }
+
+    /// The calls of an unfinished reply never ran, yet every API wants a result for each. A result
+    /// missing after a finished reply is the caller's mistake, and is left for the API to refuse.
+    fn close_calls(&mut self) {
+        for (_, call_id) in std::mem::take(&mut self.open) {
+            if self.unfinished {
+                self.answer(Answer { call_id, text: NOT_RUN, is_error: true });
+            }
+        }
+    }
+
+    /// A model answers a user or a result, and its own words only after a pause.
+    fn give_the_word(&mut self) {
+        self.close_calls();
+        if !self.paused && matches!(self.turns.last(), None | Some(Turn::Assistant(_))) {
+            self.push(Turn::User(GO_ON));
+        }
+    }
+}
+
+/// Gives each call an id that is not empty and that no other call of the conversation has.
+pub(super) fn with_unique_ids(mut reply: Reply, request: &Request) -> Reply {
+    let earlier = request.messages.iter().flat_map(|message| match message {
+        Message::Assistant(reply) => reply.calls.as_slice(),
+        Message::User { .. } | Message::ToolResult { .. } => &[],
+    });
+    let mut taken = earlier.map(|call| call.id.clone()).collect();
+    for call in &mut reply.calls {
+        call.id = claim(&mut taken, &call.id);
+    }
+    reply
+}
+
+fn claim(taken: &mut HashSet<String>, wanted: &str) -> String {
+    let mut id = wanted.to_owned();
+    let mut number = taken.len();
+    while id.is_empty() || taken.contains(&id) {
+        // Nine letters and digits, which is all that Mistral's models accept.
+        id = format!("call{number:05}");
+        number += 1;
+    }
+    taken.insert(id.clone());
+    id
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn filled(text: &str) -> &str {
+    if text.trim().is_empty() { NOTHING } else { text }
+}
+
+impl Said<'_> {
+    /// The provider's blocks, with each one of type `kind` made to agree with its repaired call.
+    pub(super) fn own_blocks(
+        &self,
+        kind: &str,
+        agree: impl Fn(&mut Value, &ToolCall),
+    ) -> Option<Vec<Value>> {
+        let mut blocks = self.blocks?.as_array()?.clone();
+        let mut calls = self.calls.iter();
+        for block in blocks.iter_mut().filter(|block| block["type"] == kind) {
+            agree(block, calls.next()?);
+        }
+        calls.next().is_none().then_some(blocks)
+    }
+}

@@ -1,0 +1,116 @@
+//! Calls to a model over HTTP. One call is one try: whoever calls decides on retries.
+//!
+//! A wire format is one file that implements [`format::Format`], and one line in [`format::of`].
+
+mod anthropic;
+mod catalog;
+mod chat;
+mod endpoint;
+mod fault;
+mod format;
+mod history;
+pub(crate) mod http;
+mod receive;
+mod responses;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use donegate_core::conversation::{ModelFault, Reply, Request, Tokens};
+use donegate_core::settings::ModelSettings;
+use secrecy::SecretString;
+use serde_json::Value;
+
+pub use catalog::{complete_settings, implied};
+use endpoint::Endpoint;
+pub use endpoint::ModelSetupError;
+use fault::Problem;
+use format::Progress;
+
+type Env = BTreeMap<OsString, OsString>;
+
+/// Long enough for a model that thinks, or reads a long prompt on a CPU, before its first word.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// One model at one endpoint. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct Client {
+    settings: ModelSettings,
+    endpoint: Endpoint,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// What to charge: estimated where a provider that began a reply gave no count.
+    pub tokens: Tokens,
+    pub reply: Result<Reply, ModelFault>,
+}
+
+impl Client {
+    /// A client whose key comes from the variable that the settings name.
+    pub fn new(settings: &ModelSettings, env: &Env) -> Result<Self, ModelSetupError> {
+        Self::with_key(settings, env, endpoint::key_in(settings, env)?)
+    }
+
+    /// A client whose key comes from elsewhere. `env` still gives headers and the proxy.
+    pub fn with_key(
+        settings: &ModelSettings,
+        env: &Env,
+        key: Option<SecretString>,
+    ) -> Result<Self, ModelSetupError> {
+        Ok(Self { endpoint: Endpoint::new(settings, env, key)?, settings: settings.clone() })
+    }
+
+    /// The key and every other secret that this client sends, to be kept out of logs.
+    pub fn secrets(&self) -> &[SecretString] {
+        &self.endpoint.secrets
+    }
+
+    /// The exact body that [`Client::call`] sends.
+    pub fn body(settings: &ModelSettings, request: &Request) -> Value {
+        let mut body = format::of(settings.api).body(settings, request);
+        for (field, value) in &settings.body {
+            merge(&mut body[field], value);
+        }
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|field, _| !settings.omit_fields.contains(field));
+        }
+        body
+    }
+
+    /// Asks once. `on_text` sees the reply's text as it arrives, even if the reply then fails.
+    pub async fn call(&self, request: &Request, on_text: &mut (dyn FnMut(&str) + Send)) -> Outcome {
+        let body = Self::body(&self.settings, request).to_string();
+        let mut progress = Progress::new(body.len(), on_text);
+        let reply = self.exchange(body, &mut progress).await;
+        Outcome {
+            tokens: progress.charge(reply.is_ok()),
+            reply: match reply {
+                Ok(reply) => Ok(history::with_unique_ids(reply, request)),
+                Err(problem) => Err(problem.into_fault(&self.settings, &self.endpoint)),
+            },
+        }
+    }
+
+    async fn exchange(&self, body: String, progress: &mut Progress<'_>) -> Result<Reply, Problem> {
+        let response = self.endpoint.post(body).await.map_err(Problem::transport)?;
+        receive::reply(response, &self.settings, progress).await
+    }
+}
+
+fn merge(target: &mut Value, extra: &Value) {
+    match (target, extra) {
+        (Value::Object(target), Value::Object(extra)) => {
+            for (field, value) in extra {
+                merge(target.entry(field).or_insert(Value::Null), value);
+            }
+        }
+        (target, extra) => *target = extra.clone(),
+    }
+}
+
+/// A variable's value without the white space that a pasted line or a CRLF file leaves around it.
+pub(crate) fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    env.get(std::ffi::OsStr::new(name))?.to_str().map(str::trim).filter(|value| !value.is_empty())
+}

@@ -1,0 +1,144 @@
+//! Reading a server's answer, within limits, into a reply.
+
+use std::time::Duration;
+
+use donegate_core::conversation::{Ending, Native, Reply};
+use donegate_core::settings::ModelSettings;
+use futures::StreamExt;
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use serde_json::Value;
+use sse_stream::SseByteStream;
+
+use super::fault::{Problem, Refusal};
+use super::format::{self, Draft, Progress, Reader};
+
+/// Room for the longest replies that models write, at a few hundred bytes of framing a token.
+pub(super) const REPLY_LIMIT: usize = 64 << 20;
+const ERROR_LIMIT: usize = 64 << 10;
+/// A connection can serve the next call only if its body is read to the end.
+const LINGER: Duration = Duration::from_millis(50);
+
+pub(super) async fn reply(
+    mut response: Response,
+    settings: &ModelSettings,
+    progress: &mut Progress<'_>,
+) -> Result<Reply, Problem> {
+    if !response.status().is_success() {
+        let mut body = Vec::new();
+        // The status says enough when the body is too long or breaks off.
+        let _ = read_up_to(ERROR_LIMIT, &mut response, &mut body).await;
+        return Err(Refusal::of_status(response.status(), response.headers(), &body).into());
+    }
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let content_type = content_type.unwrap_or_default().to_lowercase();
+    if content_type.contains("html") {
+        return Err(Problem::WebPage);
+    }
+    progress.begun = true;
+    let mut reader = format::of(settings.api).reader();
+    if content_type.contains("json") {
+        read_document(response, reader.as_mut(), progress).await?;
+    } else {
+        read_events(response, reader.as_mut(), progress).await?;
+    }
+    Ok(settle(reader.finish(progress)?, settings, progress))
+}
+
+pub(super) async fn read_up_to(
+    limit: usize,
+    response: &mut Response,
+    body: &mut Vec<u8>,
+) -> Result<(), Problem> {
+    while let Some(chunk) = response.chunk().await.map_err(Problem::transport)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            body.truncate(limit);
+            return Err(Problem::TooLong);
+        }
+    }
+    Ok(())
+}
+
+async fn read_document(
+    mut response: Response,
+    reader: &mut dyn Reader,
+    progress: &mut Progress<'_>,
+) -> Result<(), Problem> {
+    let mut body = Vec::new();
+    read_up_to(REPLY_LIMIT, &mut response, &mut body).await?;
+    let document: Value = serde_json::from_slice(&body).map_err(Problem::unreadable)?;
+    reader.document(&document, progress);
+    match Refusal::inside(&document) {
+        None => Ok(()),
+        Some(refusal) => {
+            progress.begun = progress.reported.total() > 0;
+            Err(refusal.into())
+        }
+    }
+}
+
+async fn read_events(
+    response: Response,
+    reader: &mut dyn Reader,
+    progress: &mut Progress<'_>,
+) -> Result<(), Problem> {
+    let mut size = 0;
+    let bytes = response.bytes_stream().map(|chunk| {
+        let chunk = chunk.map_err(Problem::transport)?;
+        size += chunk.len();
+        if size > REPLY_LIMIT { Err(Problem::TooLong) } else { Ok(chunk) }
+    });
+    let mut events = std::pin::pin!(SseByteStream::new(bytes));
+    let mut is_first = true;
+    while !progress.closed {
+        let Some(event) = events.next().await else { return Ok(()) };
+        let data = event.map_err(stream_problem)?.data.unwrap_or_default();
+        match data.trim() {
+            "" => {}
+            "[DONE]" => break,
+            data => {
+                let event: Value = serde_json::from_str(data).map_err(Problem::unreadable)?;
+                reader.event(&event, progress);
+                if let Some(refusal) = Refusal::inside(&event) {
+                    progress.begun = !is_first;
+                    return Err(refusal.into());
+                }
+                is_first = false;
+            }
+        }
+    }
+    let _ = tokio::time::timeout(LINGER, events.next()).await;
+    Ok(())
+}
+
+fn stream_problem(error: sse_stream::Error) -> Problem {
+    match error {
+        sse_stream::Error::Body(cause) => {
+            cause.downcast::<Problem>().map_or_else(Problem::unreadable, |problem| *problem)
+        }
+        other => Problem::unreadable(other),
+    }
+}
+
+fn settle(draft: Draft, settings: &ModelSettings, progress: &Progress) -> Reply {
+    let Draft { text, mut calls, mut ending, blocks } = draft;
+    if ending == Ending::Withheld {
+        return Reply { text, ending, ..Reply::default() };
+    }
+    // llama.cpp calls a reply complete even when a limit cut its last call in two.
+    let used = progress.reported;
+    let is_at_limit = settings.max_output_tokens.is_some_and(|cap| used.output >= cap)
+        || settings.context_window.is_some_and(|window| used.total() >= window);
+    if is_at_limit
+        && calls.last().is_some_and(|call| serde_json::from_str::<Value>(&call.arguments).is_err())
+    {
+        ending = Ending::Length;
+    }
+    for call in calls.iter_mut().filter(|call| call.arguments.trim().is_empty()) {
+        "{}".clone_into(&mut call.arguments);
+    }
+    let native =
+        blocks.map(|blocks| Native { api: settings.api, model: settings.name.clone(), blocks });
+    Reply { text, calls, ending, native }
+}

@@ -1,0 +1,168 @@
+//! OpenAI Responses, with nothing stored at the provider.
+
+use donegate_core::conversation::{Ending, Request, ToolCall};
+use donegate_core::digest::Digest;
+use donegate_core::settings::ModelSettings;
+use serde_json::{Value, json};
+
+use super::catalog;
+use super::fault::Problem;
+use super::format::{Draft, Format, Progress, Reader, arguments, list, text};
+use super::history::{self, Said, Turn};
+
+pub(super) struct Responses;
+
+impl Format for Responses {
+    fn route(&self) -> &'static str {
+        "/responses"
+    }
+
+    fn body(&self, settings: &ModelSettings, request: &Request) -> Value {
+        let mut body = json!({"model": settings.name, "stream": true, "store": false});
+        body["input"] = history::turns(settings, request).iter().flat_map(items).collect();
+        if !request.system.trim().is_empty() {
+            body["instructions"] = request.system.as_str().into();
+        }
+        if !request.tools.is_empty() {
+            // Strict schemas, the default here, would make every optional argument required.
+            body["tools"] = Value::from_iter(request.tools.iter().map(|tool| {
+                json!({
+                    "type": "function",
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
+                    "strict": false,
+                })
+            }));
+        }
+        if let Some(cap) = settings.max_output_tokens {
+            body["max_output_tokens"] = cap.into();
+        }
+        if let Some(effort) = &settings.reasoning_effort {
+            body["reasoning"] = json!({"effort": effort});
+            body["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        if catalog::is_vendors_own(settings) {
+            // Sends the calls of one conversation to the machine that has its start cached.
+            let start = json!([request.system, body["input"][0]]).to_string();
+            body["prompt_cache_key"] = Digest::of(start.as_bytes()).to_string().into();
+        }
+        body
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::<Output>::default()
+    }
+}
+
+fn items(turn: &Turn) -> Vec<Value> {
+    match turn {
+        Turn::User(text) => vec![message("user", "input_text", text)],
+        Turn::Assistant(said) => output(said),
+        Turn::Results(answers) => Vec::from_iter(answers.iter().map(|answer| {
+            json!({"type": "function_call_output", "call_id": answer.call_id, "output": answer.text})
+        })),
+    }
+}
+
+fn message(role: &str, kind: &str, text: &str) -> Value {
+    json!({"type": "message", "role": role, "content": [{"type": kind, "text": text}]})
+}
+
+fn output(said: &Said) -> Vec<Value> {
+    let fill = |item: &mut Value, call: &ToolCall| {
+        item["call_id"] = call.id.as_str().into();
+        item["name"] = call.name.as_str().into();
+        item["arguments"] = call.arguments.as_str().into();
+    };
+    let mut items = said.own_blocks("function_call", fill).unwrap_or_else(|| {
+        let calls = said.calls.iter().map(|call| {
+            let mut item = json!({"type": "function_call"});
+            fill(&mut item, call);
+            item
+        });
+        let text = (!said.text.is_empty()).then(|| message("assistant", "output_text", said.text));
+        text.into_iter().chain(calls).collect()
+    });
+    // The API refuses reasoning that leads to nothing, and a bare id of what it did not store.
+    items.retain(|item| {
+        !is_reasoning(item)
+            || !text(&item["encrypted_content"]).is_empty()
+            || !list(&item["content"]).is_empty()
+    });
+    while items.pop_if(|item| is_reasoning(item)).is_some() {}
+    items
+}
+
+fn is_reasoning(item: &Value) -> bool {
+    item["type"] == "reasoning"
+}
+
+fn text_of(items: &[Value]) -> String {
+    let messages = items.iter().filter(|item| item["type"] == "message");
+    let parts = messages.flat_map(|message| list(&message["content"]));
+    parts.flat_map(|part| [text(&part["text"]), text(&part["refusal"])]).collect()
+}
+
+/// Only finished items count, since servers differ in which other events they send.
+#[derive(Default)]
+struct Output {
+    items: Vec<Value>,
+    ending: Option<Ending>,
+    has_deltas: bool,
+}
+
+impl Output {
+    fn end(&mut self, response: &Value, status: &str, progress: &mut Progress) {
+        progress.report_totals(&response["usage"], "input_tokens", "output_tokens");
+        progress.closed = true;
+        if list(&response["output"]).len() > self.items.len() {
+            self.items = list(&response["output"]).to_vec();
+        }
+        if !self.has_deltas {
+            progress.said(&text_of(&self.items));
+            self.items.iter().for_each(|item| progress.wrote(text(&item["arguments"])));
+        }
+        self.ending = match (status, text(&response["incomplete_details"]["reason"])) {
+            ("completed", _) => Some(Ending::Complete),
+            ("incomplete", "max_output_tokens" | "max_tokens") => Some(Ending::Length),
+            ("incomplete", _) => Some(Ending::Withheld),
+            _ => None,
+        };
+    }
+}
+
+impl Reader for Output {
+    fn event(&mut self, event: &Value, progress: &mut Progress) {
+        let delta = text(&event["delta"]);
+        self.has_deltas |= !delta.is_empty();
+        match text(&event["type"]).trim_start_matches("response.") {
+            "output_text.delta" | "refusal.delta" => progress.said(delta),
+            "output_item.done" => self.items.push(event["item"].clone()),
+            status @ ("completed" | "incomplete" | "failed") => {
+                let response = &event["response"];
+                self.end(response, response["status"].as_str().unwrap_or(status), progress);
+            }
+            _ => progress.wrote(delta),
+        }
+    }
+
+    fn document(&mut self, document: &Value, progress: &mut Progress) {
+        self.end(document, text(&document["status"]), progress);
+    }
+
+    fn finish(self: Box<Self>, _: &Progress) -> Result<Draft, Problem> {
+        let ending = self.ending.ok_or(Problem::Unfinished)?;
+        let calls = self.items.iter().filter(|item| item["type"] == "function_call");
+        let calls = Vec::from_iter(calls.map(|item| ToolCall {
+            id: text(&item["call_id"]).to_owned(),
+            name: text(&item["name"]).to_owned(),
+            arguments: arguments(&item["arguments"]),
+        }));
+        let is_plain = |item: &Value| {
+            matches!(text(&item["type"]), "message" | "function_call") && item["phase"].is_null()
+        };
+        let (text, says_more) = (text_of(&self.items), !self.items.iter().all(is_plain));
+        Ok(Draft { text, calls, ending, blocks: says_more.then(|| self.items.into()) })
+    }
+}

@@ -1,0 +1,22 @@
+//! A model on loopback that plays a script, over Chat Completions, Responses and Messages.
+//!
+//! It runs on plain threads, so tests and benchmarks need no async runtime. It refuses what the
+//! real APIs refuse, and shares no wire code with the client that it tests.
+//!
+//! ```
+//! use donegate_core::settings::Api;
+//! use donegate_testkit::{ScriptedModel, Turn};
+//!
+//! let model = ScriptedModel::playing([Turn::status(429), Turn::sh("make"), Turn::finish()]);
+//! assert_eq!(model.settings(Api::Anthropic).base_url, Some(model.url()));
+//! ```
+
+mod refusals;
+mod server;
+mod socket;
+mod turn;
+mod wire;
+
+pub use refusals::{check_request, tokens_in};
+pub use server::{Received, ScriptedModel};
+pub use turn::Turn;

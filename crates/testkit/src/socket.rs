@@ -1,0 +1,63 @@
+//! As much of HTTP/1.1 as a scripted server needs, with control over where an answer breaks off.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+
+use crate::turn::Delivery;
+
+pub(crate) struct Incoming {
+    pub(crate) path: String,
+    pub(crate) headers: BTreeMap<String, String>,
+    pub(crate) body: Vec<u8>,
+}
+
+pub(crate) struct Outgoing {
+    pub(crate) status: u16,
+    pub(crate) content_type: String,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) content: String,
+    /// The part of the body that a cut or stalled answer lacks.
+    pub(crate) ending: String,
+    pub(crate) delivery: Delivery,
+}
+
+pub(crate) fn read(connection: &mut BufReader<TcpStream>) -> io::Result<Incoming> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        if connection.read_until(b'\n', &mut head)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    let mut fields = [httparse::EMPTY_HEADER; 64];
+    let mut request = httparse::Request::new(&mut fields);
+    request.parse(&head).map_err(io::Error::other)?;
+    let headers: BTreeMap<String, String> = (request.headers.iter())
+        .map(|field| (field.name.to_lowercase(), String::from_utf8_lossy(field.value).into_owned()))
+        .collect();
+    let length = headers.get("content-length").map_or(Ok(0), |length| length.parse());
+    let mut body = vec![0; length.map_err(io::Error::other)?];
+    connection.read_exact(&mut body)?;
+    Ok(Incoming { path: request.path.unwrap_or_default().to_owned(), headers, body })
+}
+
+/// Fails when the connection can serve no further request.
+pub(crate) fn write(mut connection: &TcpStream, answer: Outgoing) -> io::Result<()> {
+    let Outgoing { status, content_type, headers, content, ending, delivery } = answer;
+    let length = content.len() + ending.len();
+    let extra: String =
+        headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let start = format!(
+        "HTTP/1.1 {status} Scripted\r\nContent-Type: {content_type}\r\n\
+         Content-Length: {length}\r\n{extra}\r\n{content}"
+    );
+    match delivery {
+        Delivery::Whole => return connection.write_all((start + &ending).as_bytes()),
+        Delivery::Cut | Delivery::Stalled => connection.write_all(start.as_bytes())?,
+        Delivery::Never => {}
+    }
+    if delivery != Delivery::Cut {
+        io::copy(&mut connection, &mut io::sink())?;
+    }
+    Err(io::ErrorKind::ConnectionAborted.into())
+}
