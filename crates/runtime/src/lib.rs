@@ -9,4 +9,6 @@ pub mod environment;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod settings;
+#[doc(hidden)]
 pub mod verify;

@@ -1,5 +1,14 @@
 //! What an agent may touch and run, decided outside the model.
 
+mod commands;
 mod paths;
+mod rule;
+mod script;
+mod tools;
+mod word;
+mod wrappers;
 
+pub use commands::{CommandPolicy, Ruling};
 pub use paths::{Globs, PathPolicy, PathRefusal};
+pub use rule::{RuleError, RuleFault};
+pub use tools::ToolPolicy;

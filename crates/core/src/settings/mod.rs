@@ -1,6 +1,33 @@
 //! The one schema of settings. A run records them resolved, and never reads a file again.
 //!
 //! Settings name the variables that hold secrets and never hold one, so they are safe to log.
+//!
+//! # Marks
+//!
+//! The loader knows no list of keys. It reads these marks from the schema, so a new key needs
+//! only its field and, say, `#[schemars(extend("x-safe" = "lower", "x-positive" = true))]`.
+//!
+//! `x-safe` says what a file that the user has not trusted may do. **With no mark it may not
+//! change the key.** A table's mark lets it create the table; the keys inside need their own.
+//!
+//! | `x-safe` | An untrusted file may |
+//! |---|---|
+//! | `"any"` | Set any value |
+//! | `"lower"` | Lower the number, time or size. `x-unset` gives the value that `None` stands for |
+//! | `"stricter"` | Turn a switch on, or pick a later variant of the enum |
+//! | `"add"` | Add to the list, which keeps its earlier entries |
+//! | `"deny"` | Add entries to the list or map whose value, or whose `decision`, is `deny` |
+//! | `"narrow"` | Set globs that the earlier ones cover |
+//!
+//! | Mark | Meaning |
+//! |---|---|
+//! | `"x-path" = true` | Paths, relative to their file or to `~`. An untrusted file's stay in its repository |
+//! | `"x-glob" = true` | Globs, relative to the repository, which must compile |
+//! | `"x-model" = true` | Names of models, which must exist and are completed |
+//! | `"x-unit" = "time"` or `"size"` | A quantity written as text, such as `"30m"` or `"8 GiB"` |
+//! | `"x-positive" = true` | Above zero |
+//! | `"x-adds-up" = true` | A list that every layer adds to, and none replaces |
+//! | `"x-replaces" = [..]` | Setting the key unsets these keys of its table from earlier layers. In `[agent]`, such a key chooses the agent |
 
 mod agent;
 mod budget;
@@ -28,10 +55,13 @@ pub use verify::VerifySettings;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// What the agent is to achieve.
+    #[schemars(extend("x-safe" = "any"))]
     pub goal: String,
     /// Acceptance criteria in words, beyond the tests.
+    #[schemars(extend("x-safe" = "any"))]
     pub criteria: Vec<String>,
     /// The folder to work on.
+    #[schemars(extend("x-safe" = "any", "x-path" = true))]
     pub repo: PathBuf,
     pub agent: AgentSettings,
     /// Model endpoints, by the name that `agent.model` uses.

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -8,19 +9,31 @@ use serde::{Deserialize, Serialize};
 #[serde(default, deny_unknown_fields)]
 pub struct PolicySettings {
     /// The paths that the agent may change.
+    #[schemars(extend("x-safe" = "narrow", "x-glob" = true))]
     pub writable: Vec<String>,
     /// Paths that it may not change, even if they are writable.
+    #[schemars(extend("x-safe" = "add", "x-glob" = true))]
     pub read_only: Vec<String>,
     /// Paths that are absent from the sandbox, besides untracked secret files such as `.env`.
+    #[schemars(extend("x-safe" = "add", "x-adds-up" = true, "x-glob" = true))]
     pub hidden: Vec<String>,
     /// The time limit of one command.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
     pub command_timeout: Duration,
     /// The decision for a command that no rule matches.
+    #[schemars(extend("x-safe" = "stricter"))]
     pub default_command: Decision,
     /// Decisions by command. The strictest match wins.
+    #[schemars(extend("x-safe" = "deny", "x-adds-up" = true))]
     pub rules: Vec<CommandRule>,
+    /// Run only programs that a rule allows, as argument lists, with no shell.
+    #[schemars(extend("x-safe" = "stricter"))]
+    pub strict: bool,
+    /// Decisions by tool name or glob. A name wins over globs, and among globs the strictest.
+    #[schemars(extend("x-safe" = "deny"))]
+    pub tools: BTreeMap<String, Decision>,
 }
 
 impl Default for PolicySettings {
@@ -32,6 +45,8 @@ impl Default for PolicySettings {
             command_timeout: Duration::from_mins(2),
             default_command: Decision::Allow,
             rules: Vec::new(),
+            strict: false,
+            tools: BTreeMap::new(),
         }
     }
 }
@@ -45,6 +60,12 @@ pub struct CommandRule {
     /// Told to the model when the rule refuses a command.
     #[serde(default)]
     pub reason: Option<String>,
+    /// Commands that the rule must match, checked when the settings are loaded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matches: Vec<String>,
+    /// Commands that it must not match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_matches: Vec<String>,
 }
 
 /// Ordered from the most lenient to the strictest.

@@ -14,17 +14,22 @@ pub struct SandboxSettings {
     /// Variables to set inside. They are recorded with the run, so pass secrets by name instead.
     pub env: BTreeMap<String, String>,
     /// Host folders to show, read-only, at their own paths.
+    #[schemars(extend("x-path" = true))]
     pub read_only: Vec<PathBuf>,
     /// Processes and threads at one time.
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
     pub processes: u32,
     /// Memory of all processes together.
     #[schemars(with = "String")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
     pub memory: ByteSize,
     /// All that is written: the workspace, the home folder, caches and temporary files.
     #[schemars(with = "String")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
     pub disk: ByteSize,
     /// Output kept of one command, head and tail.
     #[schemars(with = "String")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
     pub output: ByteSize,
 }
 

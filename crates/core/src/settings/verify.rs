@@ -10,10 +10,12 @@ use super::CommandLine;
 #[serde(default, deny_unknown_fields)]
 pub struct VerifySettings {
     /// The test command.
+    #[schemars(extend("x-safe" = "any"))]
     pub command: Option<CommandLine>,
     /// The time limit of one run of it.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
     pub timeout: Duration,
 }
 

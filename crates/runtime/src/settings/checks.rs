@@ -1,0 +1,126 @@
+//! Checks that need every layer, and the completion of models.
+
+use std::convert::Infallible;
+
+use donegate_core::policy::{CommandPolicy, ToolPolicy};
+use donegate_core::settings::{ModelSettings, Settings};
+use donegate_core::text::one_line;
+
+use super::Env;
+use super::error::{Key, SettingsError, nearest, quoted};
+use super::schema::{Schema, strings, walk};
+use super::stack::{Stack, needs_trust};
+use crate::model;
+
+/// The goal and the criteria are in every request and survive every compaction.
+const MAX_GOAL_BYTES: usize = 64 * 1024;
+
+pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsError> {
+    let mut settings = stack.settings()?;
+    let size = settings.goal.len() + settings.criteria.iter().map(String::len).sum::<usize>();
+    if size > MAX_GOAL_BYTES {
+        let key = if settings.goal.len() > size / 2 { "goal" } else { "criteria" };
+        let message = format!(
+            "is too long: the goal and criteria have {size} bytes, and the limit is 64 KiB. \
+             Put the details in a file in the repository, and name that file"
+        );
+        return Err(stack.invalid(&Key::of(key), message));
+    }
+    CommandPolicy::new(&settings.policy).map_err(|error| {
+        stack.invalid(&Key::of("policy.rules").child(error.index), format!("is not valid: {error}"))
+    })?;
+    ToolPolicy::new(&settings.policy).map_err(|error| {
+        let key = Key::of("policy.tools").child(error.glob().unwrap_or_default());
+        stack.invalid(&key, format!("is not a glob: {}. Write it like `db_*`", error.kind()))
+    })?;
+    for (name, model) in &mut settings.models {
+        check_model(&stack, &Key::of("models").child(name), model)?;
+        if model.name.is_empty() {
+            model.name.clone_from(name);
+        }
+    }
+    for (key, name) in models_in_use(&mut stack.value) {
+        complete_model(&stack, &mut settings, &key, &name, env)?;
+    }
+    Ok(settings)
+}
+
+/// Each name of a model, with the key that holds it.
+pub(super) fn models_in_use(settings: &mut serde_json::Value) -> Vec<(Key, String)> {
+    let mut named = Vec::new();
+    let Ok(()) =
+        walk::<Infallible>(Schema::root(), &Key::default(), settings, &mut |schema, key, value| {
+            if schema.has("x-model") {
+                named.extend(strings(value).into_iter().map(|name| (key.clone(), name.to_owned())));
+            }
+            Ok(())
+        });
+    named
+}
+
+fn check_model(stack: &Stack, key: &Key, model: &ModelSettings) -> Result<(), SettingsError> {
+    let is_name = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if model.api_key_env.as_deref().is_some_and(|text| !is_name(text)) {
+        let message = "must be the name of a variable, such as OPENAI_API_KEY. Put the key itself in that variable";
+        return Err(stack.invalid(&key.child("api_key_env"), message));
+    }
+    let prices = model
+        .price
+        .iter()
+        .flat_map(|p| [Some(p.input), Some(p.output), p.cache_read, p.cache_write]);
+    if prices.flatten().any(|price| price < 0.0) {
+        return Err(stack.invalid(
+            &key.child("price"),
+            "must not be negative. Give US dollars per million tokens",
+        ));
+    }
+    Ok(())
+}
+
+fn complete_model(
+    stack: &Stack,
+    settings: &mut Settings,
+    key: &Key,
+    name: &str,
+    env: &Env,
+) -> Result<(), SettingsError> {
+    if !settings.models.contains_key(name) {
+        let implied =
+            model::implied(name, env).ok_or_else(|| unknown_model(stack, settings, key, name))?;
+        if stack.untrusted.contains(key) {
+            return Err(needs_trust(
+                &stack.places.of(key),
+                key,
+                "may choose only a model that you have defined",
+            ));
+        }
+        settings.models.insert(name.into(), implied);
+    }
+    let Some(model) = settings.models.get_mut(name) else { return Ok(()) };
+    model::complete_settings(model);
+    if settings.budget.cost_usd.is_some() && model.price.is_none() {
+        let message = format!(
+            "cannot be kept, since the price of `{name}` is unknown. Add `price = {{ input = 3.0, output = 15.0 }}` \
+             (US dollars per million tokens) under [{}], or remove the cost budget",
+            Key::of("models").child(name)
+        );
+        return Err(stack.invalid(&Key::of("budget.cost_usd"), message));
+    }
+    Ok(())
+}
+
+fn unknown_model(stack: &Stack, settings: &Settings, key: &Key, name: &str) -> SettingsError {
+    let defined = || settings.models.keys().map(String::as_str);
+    let existing = match nearest(name, defined()) {
+        Some(near) => format!("Did you mean `{near}`? The models are {}", quoted(defined())),
+        None if settings.models.is_empty() => "No model is defined".into(),
+        None => format!("The models are {}", quoted(defined())),
+    };
+    let name = one_line(name, 80);
+    let message = format!(
+        "names the unknown model `{name}`. {existing}. For a vendor's model, set ANTHROPIC_API_KEY or \
+         OPENAI_API_KEY; for another, add [{}] with its `api` and `base_url` to your config.toml",
+        Key::of("models").child(&name)
+    );
+    stack.invalid(key, message)
+}

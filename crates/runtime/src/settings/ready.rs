@@ -1,0 +1,70 @@
+//! What a run needs beyond valid settings. `exec` needs none of it, and `check` only the last.
+
+use donegate_core::settings::{CommandLine, Settings};
+
+use super::detect::detect_test_command;
+use super::error::{ErrorKind, Key, Place, SettingsError, quoted};
+use super::schema::Schema;
+
+/// Checks for a goal, an agent and a test command, and names all that are missing.
+pub fn ready_to_run(settings: &Settings) -> Result<(), SettingsError> {
+    let checks = [require_goal(settings), require_agent(settings), require_test_command(settings)];
+    let missing: Vec<String> =
+        checks.into_iter().filter_map(|check| Some(check.err()?.message)).collect();
+    if missing.is_empty() { Ok(()) } else { Err(lacks(missing.join("\n"))) }
+}
+
+pub fn require_goal(settings: &Settings) -> Result<(), SettingsError> {
+    if !settings.goal.trim().is_empty() {
+        return Ok(());
+    }
+    Err(lacks(
+        r#"there is no goal. Give one, as in `donegate run "Fix the failing test"`, or set `goal` in a task file"#,
+    ))
+}
+
+pub fn require_agent(settings: &Settings) -> Result<(), SettingsError> {
+    let agent = serde_json::to_value(&settings.agent).unwrap_or_default();
+    let fields = Schema::at(&Key::of("agent")).map(Schema::fields).unwrap_or_default();
+    let chosen =
+        fields.iter().any(|(name, field)| field.has("x-replaces") && !agent[name].is_null());
+    if settings.agent.command.as_ref().is_some_and(is_blank) {
+        return Err(lacks("`agent.command` is empty. Name a program, or remove the key"));
+    } else if chosen {
+        return Ok(());
+    }
+    let models = if settings.models.is_empty() {
+        "with ANTHROPIC_API_KEY or OPENAI_API_KEY set".to_owned()
+    } else {
+        format!("with one of {}", quoted(settings.models.keys().map(String::as_str)))
+    };
+    Err(lacks(format!(
+        "there is no agent. Pass `--model NAME` {models}, or set `model` or `command` under [agent]"
+    )))
+}
+
+pub fn require_test_command(settings: &Settings) -> Result<(), SettingsError> {
+    if !settings.verify.command.as_ref().is_none_or(is_blank) {
+        return Ok(());
+    }
+    let advice = match detect_test_command(&settings.repo) {
+        Some(found) => {
+            format!("Pass `--verify '{}'`, or run `donegate init` to save that", found.command)
+        }
+        None => {
+            "Pass `--verify 'COMMAND'`, or set `command` under [verify] in donegate.toml".into()
+        }
+    };
+    Err(lacks(format!("there is no test command (`verify.command`). {advice}")))
+}
+
+fn is_blank(command: &CommandLine) -> bool {
+    match command {
+        CommandLine::Shell(script) => script.trim().is_empty(),
+        CommandLine::Argv(words) => words.first().is_none_or(String::is_empty),
+    }
+}
+
+fn lacks(message: impl Into<String>) -> SettingsError {
+    Place::Nowhere.error(ErrorKind::Missing, message)
+}

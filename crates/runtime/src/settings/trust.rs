@@ -1,0 +1,148 @@
+//! The record of the repository files that the user has trusted, by location and content.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use donegate_core::digest::Digest;
+use serde_json::Value;
+
+use super::checks::{finish, models_in_use};
+use super::error::{ErrorKind, Key, Place, SettingsError};
+use super::layer::Layer;
+use super::repo::{self, REPO_FILE};
+use super::safe::excesses;
+use super::schema::{Schema, strings, walk};
+use super::stack::{Stack, Trust};
+use super::{Sources, repo_layer};
+
+/// A repository's settings file as it was read once, so that what is shown is what is trusted.
+#[derive(Debug)]
+pub struct Review {
+    pub file: PathBuf,
+    /// What the file does only once it is trusted.
+    pub grants: Vec<Grant>,
+    content: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq, serde::Serialize)]
+pub struct Grant {
+    pub line: Option<usize>,
+    pub key: String,
+    pub value: Value,
+    /// Entries of earlier layers that the value takes away.
+    pub drops: Vec<String>,
+}
+
+impl Review {
+    /// Reads and checks the repository's file.
+    pub fn of(sources: &Sources) -> Result<Self, SettingsError> {
+        let repo = super::locate(sources)?;
+        let file = repo.join(REPO_FILE);
+        let absent = || {
+            Place::file(&file)
+                .error(ErrorKind::Missing, "does not exist. Run `donegate init` to write one")
+        };
+        let content = repo::read_file(&repo)?.ok_or_else(absent)?;
+        let mut layer = repo_layer(sources, &repo, &content)?;
+        let mut stack = Stack::on(&Default::default())?;
+        sources.user_layer()?.iter().try_for_each(|user| stack.push(user, Trust::Trusted))?;
+        let grants = grants(&mut layer, &stack.value);
+        stack.push(&layer, Trust::Trusted)?;
+        // Which models exist depends on the variables and the task of each run.
+        for (key, _) in models_in_use(&mut stack.value) {
+            remove(&mut stack.value, &key);
+        }
+        finish(stack, &sources.env)?;
+        Ok(Self { file, grants, content })
+    }
+
+    pub fn is_trusted(&self, home: &Path) -> bool {
+        is_trusted(home, &self.file, &self.content)
+    }
+
+    pub fn trust(&self, home: &Path) -> Result<(), SettingsError> {
+        record(home, &self.file, &self.content)
+    }
+}
+
+fn remove(settings: &mut Value, key: &Key) {
+    let Some((name, tables)) = key.0.split_last() else { return };
+    let table = tables.iter().try_fold(settings, |value, name| value.get_mut(name));
+    table.and_then(Value::as_object_mut).and_then(|table| table.remove(name));
+}
+
+fn at<'a>(settings: &'a Value, key: &Key) -> &'a Value {
+    key.0.iter().fold(settings, |value, name| &value[name])
+}
+
+fn grants(layer: &mut Layer, earlier: &Value) -> Vec<Grant> {
+    let mut found: Vec<(Key, Value, Vec<String>)> = Vec::new();
+    for excess in excesses(layer, earlier) {
+        leaves(excess.key, excess.value, &mut found);
+    }
+    let mut visit = |schema: Schema, key: &Key, value: &mut Value| {
+        let replaces = schema.mark("x-safe") == "add" && !schema.has("x-adds-up");
+        let dropped =
+            strings(at(earlier, key)).into_iter().filter(|entry| !strings(value).contains(entry));
+        let drops: Vec<String> = dropped.filter(|_| replaces).map(Into::into).collect();
+        let new_model = schema.has("x-model")
+            && strings(value).iter().any(|name| earlier["models"][name].is_null());
+        if new_model || !drops.is_empty() {
+            found.push((key.clone(), value.clone(), drops));
+        }
+        Ok::<(), std::convert::Infallible>(())
+    };
+    let Ok(()) = walk(Schema::root(), &Key::default(), &mut layer.value, &mut visit);
+    let grants = found.into_iter().map(|(key, value, drops)| {
+        let line = if let Place::File { line, .. } = layer.places.of(&key) { line } else { None };
+        Grant { line, key: key.to_string(), value, drops }
+    });
+    let mut grants: Vec<Grant> = grants.collect();
+    grants.sort_by_key(|grant| grant.line);
+    grants
+}
+
+fn leaves(key: Key, value: Value, found: &mut Vec<(Key, Value, Vec<String>)>) {
+    match value {
+        Value::Object(table) if !table.is_empty() => {
+            table.into_iter().for_each(|(name, value)| leaves(key.child(name), value, found));
+        }
+        value => found.push((key, value, Vec::new())),
+    }
+}
+
+/// Holds one empty file for each trusted version, so that switching branches does not ask again.
+fn versions(home: &Path, file: &Path) -> PathBuf {
+    home.join("trusted").join(Digest::of(file.as_os_str().as_encoded_bytes()).to_string())
+}
+
+pub(super) fn is_trusted(home: &Path, file: &Path, content: &[u8]) -> bool {
+    versions(home, file).join(Digest::of(content).to_string()).is_file()
+}
+
+pub(super) fn record(home: &Path, file: &Path, content: &[u8]) -> Result<(), SettingsError> {
+    let folder = versions(home, file);
+    let mut builder = std::fs::DirBuilder::new();
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    let made = builder.recursive(true).create(&folder);
+    made.and_then(|()| std::fs::write(folder.join(Digest::of(content).to_string()), ""))
+        .map_err(|e| unwritable(home, &e))
+}
+
+/// Forgets every trusted version of the repository's file, and returns the file's path.
+pub fn revoke_trust(sources: &Sources) -> Result<PathBuf, SettingsError> {
+    let file = super::locate(sources)?.join(REPO_FILE);
+    match std::fs::remove_dir_all(versions(&sources.home, &file)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(unwritable(&sources.home, &error))
+        }
+        _ => Ok(file),
+    }
+}
+
+fn unwritable(home: &Path, error: &io::Error) -> SettingsError {
+    let message = format!(
+        "cannot record trust: {error}. Make the folder writable, or set DONEGATE_HOME to another"
+    );
+    Place::file(home).error(ErrorKind::Unwritable, message)
+}
