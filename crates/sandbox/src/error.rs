@@ -1,0 +1,48 @@
+//! Failures of the sandbox, which are apart from failures of what runs in it.
+
+use std::io;
+
+/// The sandbox could not be built, or has ended.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SandboxError {
+    /// A step of building it failed.
+    #[error(
+        "cannot start the sandbox: could not {step}: {cause}. Run `donegate doctor` for how to repair this machine"
+    )]
+    Start {
+        /// What was being done.
+        step: String,
+        /// The system's answer.
+        cause: io::Error,
+    },
+    /// Its first process is gone, and with it all others.
+    #[error("the sandbox ended unexpectedly. Run `donegate doctor` to check this machine")]
+    Ended,
+    /// The machine refused something that a running sandbox needs.
+    #[error("the sandbox failed: {0}. Run `donegate doctor` to check this machine")]
+    Io(#[from] io::Error),
+}
+
+/// A file operation inside the sandbox failed.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    /// Nothing is at the path.
+    #[error("no such file or folder")]
+    NotFound,
+    /// A file was wanted.
+    #[error("it is a folder")]
+    IsFolder,
+    /// It is a pipe, a socket or a device.
+    #[error("it is not a regular file")]
+    NotRegular,
+    /// A mount or a file mode forbids the operation.
+    #[error("it is read-only or not accessible")]
+    Denied,
+    /// Any other answer of the file system.
+    #[error("{0}")]
+    Io(io::Error),
+    /// The sandbox itself failed.
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+}
