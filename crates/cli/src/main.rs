@@ -1,5 +1,6 @@
 //! The `donegate` command: arguments in, text and an exit status out.
 
+mod arguments;
 mod commands;
 mod exit;
 mod invocation;

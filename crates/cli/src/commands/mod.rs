@@ -4,6 +4,8 @@ use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
+mod init;
+mod trust;
 
 macro_rules! commands {
     ($($variant:ident => $module:ident,)*) => {
@@ -22,4 +24,7 @@ macro_rules! commands {
     };
 }
 
-commands! {}
+commands! {
+    Init => init,
+    Trust => trust,
+}

@@ -89,7 +89,9 @@ struct Merge<'a> {
 
 impl Merge<'_> {
     fn value(&mut self, schema: Schema, key: &Key, slot: &mut Value, value: &Value) {
-        if !key.0.is_empty() && !(value.is_object() && key.0.len() == 1) {
+        // A section holds the keys of many layers, and so has no one place.
+        let is_section = value.is_object() && key.0.len() <= 1;
+        if !is_section {
             self.places.0.insert(key.clone(), self.layer.places.of(key));
         }
         match self.trust {

@@ -1,0 +1,66 @@
+//! The arguments that choose a repository and its settings, which many commands share.
+
+use std::path::PathBuf;
+
+use donegate_runtime::settings::{ErrorKind, Flag, SettingsError, Sources};
+
+use crate::exit::Failure;
+use crate::invocation::Invocation;
+
+#[derive(clap::Args)]
+pub(crate) struct RepoArgs {
+    /// The repository to work on [default: the one around the working folder]
+    #[arg(short = 'C', value_name = "DIR")]
+    repo: Option<PathBuf>,
+}
+
+impl RepoArgs {
+    pub(crate) fn sources(self, invocation: &Invocation) -> Sources {
+        Sources {
+            env: invocation.env.clone(),
+            cwd: invocation.cwd.clone(),
+            home: invocation.home.clone(),
+            repo: self.repo,
+            ..Sources::default()
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SettingsArgs {
+    #[command(flatten)]
+    repo: RepoArgs,
+    /// A TOML file with the goal and any other settings
+    #[arg(long, value_name = "FILE")]
+    task: Option<PathBuf>,
+    /// Change one setting, as in `--set budget.attempts=5`
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl SettingsArgs {
+    /// `own` are the command's other flags that stand for settings; see [`flag`].
+    pub(crate) fn sources(
+        self,
+        invocation: &Invocation,
+        own: impl IntoIterator<Item = Option<Flag>>,
+    ) -> Result<Sources, Failure> {
+        let set = self.set.iter().map(|assignment| Flag::parse(assignment));
+        let flags = own.into_iter().flatten().map(Ok).chain(set).collect::<Result<_, _>>()?;
+        Ok(Sources { task: self.task, flags, ..self.repo.sources(invocation) })
+    }
+}
+
+/// The flag `name` as a setting of the dotted `key`, if it was given.
+pub(crate) fn flag(name: &str, key: &str, value: Option<String>) -> Option<Flag> {
+    value.map(|value| Flag::new(name, key, value))
+}
+
+impl From<SettingsError> for Failure {
+    fn from(error: SettingsError) -> Self {
+        match error.kind {
+            ErrorKind::Unwritable => Self::could_not_run(error),
+            _ => Self::wrong_call(error),
+        }
+    }
+}
