@@ -7,5 +7,6 @@ pub mod conversation;
 pub mod digest;
 pub mod policy;
 pub mod settings;
+pub mod snapshot;
 pub mod text;
 pub mod verdict;

@@ -12,3 +12,5 @@ pub mod model;
 pub mod settings;
 #[doc(hidden)]
 pub mod verify;
+#[doc(hidden)]
+pub mod workspace;

@@ -1,0 +1,219 @@
+//! The state of a source that a run starts from.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use donegate_core::digest::Digest;
+use serde::{Deserialize, Serialize};
+
+use super::Workspaces;
+use super::error::{Doing, Result, WorkspaceError};
+use super::folder::Folder;
+use super::git::ObjectFormat;
+use super::hidden::Hidden;
+use super::ignore::IgnoreRules;
+use super::lay::{self, Writer};
+use super::layers::FILES;
+use super::paths::{self, PathMap, raw};
+use super::store::{Stack, Store};
+use super::tree::{Change, Files, Tree};
+use crate::blobs::{Blobs, with_digest};
+
+/// As many links as the kernel follows in one path.
+const MAX_LINKS: usize = 40;
+
+/// What is kept of a base for good.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    #[serde(with = "raw")]
+    pub(super) source: PathBuf,
+    pub(super) files: Files,
+    pub(super) ignored: PathMap<()>,
+    pub(super) unreadable: PathMap<()>,
+    pub(super) object_format: ObjectFormat,
+    pub(super) rules: IgnoreRules,
+    pub(super) hidden: Hidden,
+}
+
+/// An immutable copy of a source.
+#[derive(Clone)]
+pub struct Base {
+    pub(super) store: Arc<Store>,
+    id: Digest,
+    record: Arc<Record>,
+}
+
+impl Base {
+    pub(super) fn new(workspaces: &Workspaces, id: Digest, record: Record) -> Self {
+        Self { store: workspaces.store.clone(), id, record: Arc::new(record) }
+    }
+
+    /// Another base with the same files that count.
+    pub(super) fn with_id(&self, id: Digest) -> Self {
+        Self { id, ..self.clone() }
+    }
+
+    pub(super) fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// A hash of the source's path and content, ignored files included.
+    pub fn id(&self) -> Digest {
+        self.id
+    }
+
+    pub fn source(&self) -> &Path {
+        &self.record.source
+    }
+
+    pub fn blobs(&self) -> &Blobs {
+        &self.store.blobs
+    }
+
+    /// The files and links that count: those that are tracked or not ignored. Sorted.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.record.files.keys().map(PathBuf::as_path)
+    }
+
+    /// What a path that counts holds. Its content is read through [`Base::read`], not the blobs.
+    pub fn get(&self, path: &Path) -> Option<&Change> {
+        self.record.files.get(path)
+    }
+
+    /// The topmost ignored folders and files, which were taken from the source as they were.
+    pub fn ignored(&self) -> impl Iterator<Item = &Path> {
+        self.record.ignored.keys().map(PathBuf::as_path)
+    }
+
+    /// Whether a new file at `path` would be ignored, as one in a dependency folder is.
+    pub fn ignores(&self, path: &Path) -> bool {
+        let rules = &self.record.rules;
+        rules.ignores(path, false) || paths::parents(path).any(|parent| rules.ignores(parent, true))
+    }
+
+    /// What was left out because the user may not read it.
+    pub fn unreadable(&self) -> impl Iterator<Item = &Path> {
+        self.record.unreadable.keys().map(PathBuf::as_path)
+    }
+
+    /// Whether gc has left the copy that a room needs. If not, see [`Workspaces::revive`].
+    pub fn is_runnable(&self) -> bool {
+        self.store.base(self.id).is_ok_and(|entry| self.store.has(&entry.stack))
+    }
+
+    /// A file that counts. Links are followed only to other files that count.
+    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        self.read_in(&Tree::default(), path)
+    }
+
+    /// As [`Base::read`], with `tree` laid over the base.
+    pub fn read_in(&self, tree: &Tree, path: &Path) -> Result<Option<Vec<u8>>> {
+        match self.resolve(tree, path) {
+            Some((path, blob)) => self.contents()?.read(&path, blob).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    fn resolve(&self, tree: &Tree, path: &Path) -> Option<(PathBuf, Digest)> {
+        let held = |path: &Path| tree.get(path).unwrap_or_else(|| self.record.files.at(path));
+        let mut wanted = self.source().join(path);
+        for _ in 0..MAX_LINKS {
+            let mut names = wanted.strip_prefix(self.source()).ok()?.iter();
+            let mut reached = PathBuf::new();
+            let target = loop {
+                match (names.next(), held(&reached)) {
+                    (None, Change::File { blob, .. }) => return Some((reached, *blob)),
+                    (None, _) => return None,
+                    (Some(name), _) if name == ".." => reached.pop().then_some(())?,
+                    (Some(name), _) => reached.push(name),
+                }
+                if let Change::Link { target } = held(&reached) {
+                    break target;
+                }
+            };
+            wanted = self.source().join(reached.parent()?).join(target).join(names.as_path());
+        }
+        None
+    }
+
+    /// Writes the files that count, with `tree` laid over them, into a new or empty folder.
+    pub fn checkout(&self, tree: &Tree, to: &Path) -> Result<()> {
+        tree.check_paths()?;
+        fs::create_dir_all(to).doing("create", to)?;
+        if fs::read_dir(to).doing("list", to)?.next().is_some() {
+            return Err(WorkspaceError::NotEmpty(to.into()));
+        }
+        let contents = self.contents()?;
+        let mut writer = Writer::new(to, lay::Target::Checkout, &contents);
+        let kept = self.record.files.iter().filter(|(path, _)| tree.get(path).is_none());
+        kept.chain(tree.0.iter()).try_for_each(|(path, held)| writer.put(path, held))
+    }
+
+    pub(super) fn contents(&self) -> Result<Contents> {
+        Ok(Contents::new(&self.store, &self.store.base(self.id)?.stack))
+    }
+
+    /// Refuses a tree that names a path which no patch may touch.
+    pub(super) fn admit(&self, tree: &Tree) -> Result<()> {
+        tree.check_paths()?;
+        match tree.0.keys().find(|path| self.record.hidden.covers(path)) {
+            Some(path) => Err(WorkspaceError::HiddenPath(path.clone())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Base {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Base").field("id", &self.id).field("source", &self.source()).finish()
+    }
+}
+
+/// Finds content by digest. A base's own lies in its layers until gc moves it to the blobs.
+pub(super) struct Contents {
+    layers: Vec<Folder>,
+    blobs: Blobs,
+}
+
+impl Contents {
+    pub(super) fn new(store: &Store, stack: &Stack) -> Self {
+        let layers =
+            stack.iter().filter_map(|name| Folder::open(&store.layer(name).join(FILES)).ok());
+        Self { layers: layers.collect(), blobs: store.blobs.clone() }
+    }
+
+    fn in_layers(&self, path: &Path) -> Option<File> {
+        self.layers.iter().find_map(|layer| layer.file(path).ok())
+    }
+
+    /// The size of the base's own file at `path`.
+    pub(super) fn size(&self, path: &Path) -> Option<u64> {
+        Some(self.in_layers(path)?.metadata().ok()?.len())
+    }
+
+    pub(super) fn open(&self, path: &Path, blob: Digest) -> Result<File> {
+        self.blobs.reader(blob).or_else(|not_stored| match self.in_layers(path).map(with_digest) {
+            Some(Ok((file, found))) if found == blob => Ok(file),
+            // A gc may have moved it between the two looks.
+            _ => self.blobs.reader(blob).map_err(|_| not_stored.into()),
+        })
+    }
+
+    pub(super) fn read(&self, path: &Path, blob: Digest) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        self.open(path, blob)?.read_to_end(&mut content).doing("read", path)?;
+        Ok(content)
+    }
+
+    /// What git would store for a path: a file's content, or a link's target.
+    pub(super) fn bytes(&self, path: &Path, held: &Change) -> Result<Vec<u8>> {
+        match held {
+            Change::File { blob, .. } => self.read(path, *blob),
+            Change::Link { target } => Ok(paths::bytes(target).to_vec()),
+            Change::Deleted => Ok(Vec::new()),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Freeing scratch space and copies, while every run stays readable.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use donegate_core::digest::Digest;
+
+use super::Workspaces;
+use super::error::{Doing, Result, WorkspaceError};
+use super::store::{self, BaseEntry, Lock, Stack, names};
+use super::tree::Change;
+
+/// A collection that has begun. Until it ends, no run can start or open a room.
+pub struct Collection {
+    workspaces: Workspaces,
+    lock: Lock,
+    /// The owners that no process was working for when it began.
+    idle: BTreeSet<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Freed {
+    /// Net of the content that was stored to keep the records.
+    pub bytes: u64,
+    /// Bases whose copy was freed.
+    pub bases: usize,
+    /// Runs whose scratch space was freed.
+    pub owners: usize,
+    /// Why some copies were kept: their content could not be put on record.
+    pub problems: Vec<WorkspaceError>,
+}
+
+impl Workspaces {
+    /// Begins a collection. List the unfinished runs after this call, and give them to
+    /// [`Collection::sparing`]: in that order, no run can slip between the list and the sweep.
+    pub fn gc(&self) -> Result<Collection> {
+        let lock = Lock::exclusive(&self.store.root.join("lock"))?;
+        let owners = self.store.root.join("owners");
+        let mut idle = BTreeSet::new();
+        for owner in names(&owners)? {
+            if Lock::if_free(&owners.join(&owner).join("lock"))?.is_some() {
+                idle.insert(owner);
+            }
+        }
+        Ok(Collection { workspaces: self.clone(), lock, idle })
+    }
+}
+
+impl Collection {
+    /// Frees the scratch space of every run that has no process, and every copy that neither a
+    /// live nor an `unfinished` run has pinned.
+    pub fn sparing(self, unfinished: &BTreeSet<String>) -> Result<Freed> {
+        let root = self.workspaces.store.root.clone();
+        let mut freed = Freed::default();
+        // Scratch space goes first, since keeping the records may need the room.
+        for owner in &self.idle {
+            let folder = root.join("owners").join(owner);
+            let unused = if unfinished.contains(owner) { folder.join("scratch") } else { folder };
+            freed.owners += usize::from(unused.exists());
+            freed.bytes += discard(&unused)?;
+        }
+        let mut kept = self.pinned()?;
+        let stored = self.keep_records(&mut kept, &mut freed)?;
+        let trash = root.join("trash");
+        let _emptying = Lock::exclusive(&root.join("trash-lock"))?;
+        store::make_private(&trash)?;
+        let layers = names(&root.join("layers"))?.into_iter().filter(|name| !kept.contains(name));
+        let caches =
+            names(&root.join("sources"))?.into_iter().map(|name| root.join("sources").join(name));
+        for unused in layers.map(|name| self.workspaces.store.layer(&name)).chain(caches) {
+            fs::rename(&unused, trash.join(store::random_name())).doing("remove", &unused)?;
+        }
+        store::sync_folder(&trash)?;
+        drop(self.lock);
+        freed.bytes = (freed.bytes + discard(&trash)?).saturating_sub(stored);
+        Ok(freed)
+    }
+
+    fn pinned(&self) -> Result<HashSet<String>> {
+        let owners = self.workspaces.store.root.join("owners");
+        let mut layers = HashSet::new();
+        for pins in names(&owners)?.into_iter().map(|owner| owners.join(owner).join("pins")) {
+            for pin in names(&pins)? {
+                layers.extend(store::load::<Stack>(&pins.join(pin))?.unwrap_or_default());
+            }
+        }
+        Ok(layers)
+    }
+
+    /// Stores the files that count of every base that is about to lose its copy, and gives
+    /// their size.
+    fn keep_records(&self, kept: &mut HashSet<String>, freed: &mut Freed) -> Result<u64> {
+        let store = &self.workspaces.store;
+        let (mut on_record, mut stored) = (HashSet::new(), 0);
+        for id in names(&store.root.join("bases"))?.iter().filter_map(|name| name.parse().ok()) {
+            let entry = store.base(id)?;
+            if entry.stack.iter().all(|layer| kept.contains(layer)) {
+                continue;
+            }
+            match self.store_files(id, &mut on_record) {
+                Ok(bytes) => {
+                    store.set_base(id, &BaseEntry { stack: Stack::new(), ..entry })?;
+                    stored += bytes;
+                    freed.bases += 1;
+                }
+                Err(problem) => {
+                    kept.extend(entry.stack);
+                    freed.problems.push(problem);
+                }
+            }
+        }
+        Ok(stored)
+    }
+
+    fn store_files(&self, id: Digest, on_record: &mut HashSet<Digest>) -> Result<u64> {
+        let base = self.workspaces.open(id)?;
+        let (contents, mut batch) = (base.contents()?, base.blobs().batch());
+        let (mut seen, mut bytes) = (HashSet::new(), 0);
+        for (path, held) in base.record().files.iter() {
+            let Change::File { blob, .. } = *held else { continue };
+            if !on_record.contains(&blob) && seen.insert(blob) && base.blobs().reader(blob).is_err()
+            {
+                let file = contents.open(path, blob)?;
+                bytes += file.metadata().map_or(0, |found| found.blocks() * 512);
+                batch.put(file)?;
+            }
+        }
+        batch.commit()?;
+        on_record.extend(seen);
+        Ok(bytes)
+    }
+}
+
+/// Removes a folder, and tells how much of the disk it took.
+fn discard(folder: &Path) -> Result<u64> {
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    let bytes = entries.filter_map(|entry| Some(entry.metadata().ok()?.blocks() * 512)).sum();
+    store::remove(folder)?;
+    Ok(bytes)
+}

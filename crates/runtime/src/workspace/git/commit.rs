@@ -1,0 +1,139 @@
+//! The files of a commit, taken from the working tree where it still has them.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use donegate_core::digest::Digest;
+
+use super::{Repository, entries, nul_separated};
+use crate::blobs::copy_and_digest;
+use crate::workspace::error::{Doing, Result, WorkspaceError};
+use crate::workspace::folder::{self, Folder};
+use crate::workspace::listing::{Item, Kind, Listing};
+use crate::workspace::store::Scratch;
+use crate::workspace::{MAX_CHANGED_BYTES, paths};
+
+/// Paths are from the top of the repository.
+pub(in crate::workspace) struct CommitFiles {
+    pub(in crate::workspace) items: Listing,
+    /// Holds the files that had to be written out.
+    written: Scratch,
+}
+
+impl Repository<'_> {
+    /// The files of `name` below `prefix`, and the ignore files above it.
+    pub(in crate::workspace) fn files_at(&self, name: &str, prefix: &Path) -> Result<CommitFiles> {
+        let mut files = CommitFiles { items: Listing::default(), written: self.git.scratch()? };
+        self.add_files(name, Path::new(""), prefix, &mut files)?;
+        Ok(files)
+    }
+
+    fn resolve(&self, name: &str) -> Result<String> {
+        self.furnish_refs()?;
+        let commit = format!("{name}^{{commit}}");
+        match self.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit], b"") {
+            Ok(found) => Ok(found.trim().to_str_lossy().into()),
+            Err(WorkspaceError::Git { .. }) => Err(WorkspaceError::UnknownRef(name.into())),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// `place` is where this repository lies in the outermost one.
+    fn add_files(
+        &self,
+        name: &str,
+        place: &Path,
+        prefix: &Path,
+        files: &mut CommitFiles,
+    ) -> Result<()> {
+        let commit = self.resolve(name)?;
+        let top = Folder::open(&self.top).doing("read", &self.top)?;
+        let listed = self.run(&["ls-tree", "-r", "-z", "--full-tree", &commit], b"")?;
+        let mut missing = Vec::new();
+        for ([mode, _, object], path) in entries(&listed) {
+            let placed = place.join(path);
+            let rules_above = path.ends_with(".gitignore")
+                && placed.parent().is_some_and(|above| prefix.starts_with(above));
+            if !paths::may_be_in_tree(path) || !(placed.starts_with(prefix) || rules_above) {
+                continue;
+            }
+            if mode == "160000" {
+                if top.folder(path).is_ok()
+                    && let Some(nested) = Repository::at(self.git, &self.top.join(path))?
+                {
+                    nested.add_files(object, &placed, prefix, files)?;
+                }
+            } else if let Some(item) = self.unchanged(&top, path, mode, object) {
+                files.items.insert(placed, item);
+            } else {
+                missing.push(path);
+            }
+        }
+        self.write_out(&commit, &missing, &top, place, files)
+    }
+
+    /// Compares bytes. The index and the attributes could both be made to hide a change.
+    fn unchanged(&self, top: &Folder, path: &Path, mode: &str, object: &str) -> Option<Item> {
+        let item = self.in_working_tree(top, path)?;
+        let (found_mode, content) = match &item.kind {
+            Kind::Link(target) => ("120000", paths::bytes(target).to_vec()),
+            Kind::File if folder::is_executable(item.mode) => {
+                ("100755", top.read(path, MAX_CHANGED_BYTES).ok()?)
+            }
+            Kind::File => ("100644", top.read(path, MAX_CHANGED_BYTES).ok()?),
+            Kind::Folder => return None,
+        };
+        (found_mode == mode && self.object_format().name(&content) == object).then_some(item)
+    }
+
+    fn in_working_tree(&self, top: &Folder, path: &Path) -> Option<Item> {
+        top.holder(path).ok()?;
+        Item::at(&self.top.join(path)).ok()
+    }
+
+    /// A checkout converts line endings by the commit's own attributes, and knows no filter.
+    fn write_out(
+        &self,
+        commit: &str,
+        missing: &[&Path],
+        top: &Folder,
+        place: &Path,
+        files: &mut CommitFiles,
+    ) -> Result<()> {
+        if missing.is_empty() {
+            return Ok(());
+        }
+        self.run(&["-c", "index.sparse=false", "read-tree", commit], b"")?;
+        self.run(
+            &["-c", "index.sparse=false", "checkout-index", "-z", "--stdin"],
+            &nul_separated(missing.iter()),
+        )?;
+        let written: PathBuf = files.written.path().join(crate::workspace::store::random_name());
+        let tree = self.stand_in.path().join("tree");
+        std::fs::rename(&tree, &written)
+            .and_then(|()| std::fs::create_dir(&tree))
+            .doing("move", &tree)?;
+        let folder = Folder::open(&written).doing("read", &written)?;
+        for path in missing {
+            let fetched = self
+                .in_working_tree(top, path)
+                .filter(|_| is_fetched_large_file(&folder, top, path));
+            let item =
+                fetched.map_or_else(|| Item::at(&written.join(path)), Ok).doing("read", path)?;
+            files.items.insert(place.join(path), item);
+        }
+        Ok(())
+    }
+}
+
+/// Whether the commit has a Git LFS pointer, and the working tree the content that it names.
+fn is_fetched_large_file(commit: &Folder, working: &Folder, path: &Path) -> bool {
+    let named = || {
+        let pointer = commit.read(path, 1024).ok()?;
+        let fields = pointer.strip_prefix(b"version https://git-lfs.github.com/spec/v1\n")?;
+        let digest = fields.lines().find_map(|line| line.strip_prefix(b"oid sha256:"))?;
+        digest.to_str().ok()?.parse::<Digest>().ok()
+    };
+    let found = || working.file(path).and_then(|file| copy_and_digest(file, std::io::sink()));
+    named().is_some_and(|named| found().is_ok_and(|found| found == named))
+}

@@ -1,0 +1,73 @@
+//! Isolated views of a user's folder, and the changes that are made in them.
+//!
+//! [`Workspaces::capture`] copies a source into an immutable [`Base`]. A [`Room`] is a sandbox on
+//! a view of one. What differs there is a [`Tree`], which can be shown, checked out or applied.
+//! Functions that are not `async` block.
+
+mod apply;
+mod base;
+mod capture;
+mod error;
+mod folder;
+mod gc;
+mod git;
+mod hidden;
+mod ignore;
+mod lay;
+mod layers;
+mod listing;
+mod patch;
+mod paths;
+mod scan;
+mod store;
+mod tree;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use donegate_core::digest::Digest;
+
+use crate::blobs::Blobs;
+pub use apply::Applied;
+pub use base::Base;
+use error::Result;
+pub use error::{Excess, WorkspaceError};
+pub use gc::{Collection, Freed};
+pub use tree::{Change, Tree};
+
+/// The most files that one change may add, edit and delete.
+pub const MAX_CHANGED_FILES: usize = 50_000;
+/// The most that the added and edited files of one change may hold together.
+pub const MAX_CHANGED_BYTES: u64 = 256 << 20;
+/// How deep folders may nest.
+pub const MAX_DEPTH: usize = 200;
+
+/// The version of all that this module stores.
+const FORMAT: u32 = 1;
+
+/// The bases and scratch space in one state folder. Any number of processes may share it.
+#[derive(Clone)]
+pub struct Workspaces {
+    store: Arc<store::Store>,
+}
+
+impl Workspaces {
+    pub fn new(home: &Path, blobs: Blobs) -> Self {
+        Self { store: Arc::new(store::Store::new(home, blobs)) }
+    }
+
+    pub fn blobs(&self) -> &Blobs {
+        &self.store.blobs
+    }
+
+    pub fn open(&self, id: Digest) -> Result<Base> {
+        let record = store::decode(&self.store.blobs.get(self.store.base(id)?.record)?);
+        let unreadable = || WorkspaceError::Unreadable { what: format!("the base {}", id.short()) };
+        Ok(Base::new(self, id, record.ok_or_else(unreadable)?))
+    }
+
+    /// The run is over: drops its scratch space and its pins. Its bases stay readable.
+    pub fn release(&self, owner: &str) -> Result<()> {
+        self.store.release(owner)
+    }
+}

@@ -1,0 +1,147 @@
+//! The one walk of a source.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::{Access, AtFlags};
+
+use super::error::{Doing, Excess, Result};
+use super::folder::{Folder, present};
+use super::git::{Git, Repository};
+use super::hidden::{self, Hidden};
+use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
+use super::listing::{Item, Kind, Listing};
+use super::paths::{self, PathMap};
+
+/// How a source is to be read.
+pub(super) struct Scanner<'a> {
+    pub(super) source: &'a Path,
+    pub(super) git: &'a Git,
+    pub(super) rules: IgnoreRules,
+    /// Whether the source's own ignore files add to `rules`.
+    pub(super) learns_rules: bool,
+    pub(super) hidden: Hidden,
+    pub(super) tracked: HashSet<OsString>,
+}
+
+/// What a source holds, without any `.git`.
+pub(super) struct Scan {
+    pub(super) listing: Listing,
+    pub(super) rules: IgnoreRules,
+    pub(super) hidden: Hidden,
+    pub(super) notes: Notes,
+}
+
+/// Each holds the topmost paths of its kind.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub(super) ignored: PathMap<()>,
+    pub(super) unreadable: PathMap<()>,
+    pub(super) hidden: Vec<PathBuf>,
+}
+
+struct Walk<'a> {
+    scanner: Scanner<'a>,
+    started: SystemTime,
+    is_root: bool,
+    items: Vec<(PathBuf, Item)>,
+    notes: Notes,
+}
+
+impl Scanner<'_> {
+    pub(super) fn scan(self, root: &Folder) -> Result<Scan> {
+        let (started, is_root) = (SystemTime::now(), rustix::process::geteuid().is_root());
+        let mut walk =
+            Walk { scanner: self, started, is_root, items: Vec::new(), notes: Notes::default() };
+        walk.folder(root, Path::new(""), false)?;
+        let Walk { scanner: Scanner { rules, hidden, .. }, items, notes, .. } = walk;
+        Ok(Scan { listing: items.into_iter().collect(), rules, hidden, notes })
+    }
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, folder: &Folder, path: &Path, ignored: bool) -> Result<()> {
+        Excess::check_depth(path)?;
+        let names = self.readable(path, folder.names())?.unwrap_or_default();
+        for (name, _) in names.iter().filter(|_| !ignored) {
+            if name == ".git" && !path.as_os_str().is_empty() {
+                self.track_nested(path)?;
+            } else if self.scanner.learns_rules && IgnoreRules::learns_from(name) {
+                let content = || folder.read(name.as_ref(), MAX_RULES_BYTES);
+                let learnt = self.scanner.rules.learn(&path.join(name), content);
+                self.readable(&path.join(name), learnt)?;
+            }
+        }
+        for (name, _) in names.iter().filter(|(name, _)| !paths::is_git_name(name)) {
+            self.entry(folder, name.as_ref(), path.join(name), ignored)?;
+        }
+        Ok(())
+    }
+
+    fn entry(
+        &mut self,
+        folder: &Folder,
+        name: &Path,
+        path: PathBuf,
+        in_ignored: bool,
+    ) -> Result<()> {
+        if self.scanner.hidden.covers(&path) {
+            self.notes.hidden.push(path);
+            return Ok(());
+        }
+        let Some(Some(mut item)) = self.readable(&path, self.find(folder, name))? else {
+            return Ok(());
+        };
+        let is_folder = item.kind == Kind::Folder;
+        let tracked = !is_folder && self.scanner.tracked.contains(path.as_os_str());
+        let ignored = !tracked && (in_ignored || self.scanner.rules.ignores(&path, is_folder));
+        if !tracked && !is_folder && hidden::looks_secret(&path, ignored) {
+            self.scanner.hidden.add(path.clone());
+            self.notes.hidden.push(path);
+            return Ok(());
+        }
+        if ignored && !in_ignored {
+            self.notes.ignored.insert(path.clone(), ());
+        }
+        if !is_folder {
+            item.counts = !ignored;
+            self.items.push((path, item));
+        } else if let Some(child) = self.readable(&path, folder.folder(name))? {
+            self.items.push((path.clone(), item));
+            self.folder(&child, &path, ignored)?;
+        }
+        Ok(())
+    }
+
+    fn find(&self, folder: &Folder, name: &Path) -> io::Result<Option<Item>> {
+        let item = Item::find(folder, name, self.started)?;
+        if !self.is_root && item.as_ref().is_some_and(|item| item.kind == Kind::File) {
+            rustix::fs::accessat(folder, name, Access::READ_OK, AtFlags::empty())?;
+        }
+        Ok(item)
+    }
+
+    /// `None` for a path that has vanished, or that the user may not read.
+    fn readable<T>(&mut self, path: &Path, result: io::Result<T>) -> Result<Option<T>> {
+        match present(result) {
+            Ok(found) => Ok(found),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.notes.unreadable.insert(path.into(), ());
+                Ok(None)
+            }
+            Err(error) => Err(error).doing("read", &self.scanner.source.join(path)),
+        }
+    }
+
+    /// A submodule's files become plain files of the base, and those it tracks always count.
+    fn track_nested(&mut self, path: &Path) -> Result<()> {
+        if let Some(nested) = Repository::at(self.scanner.git, &self.scanner.source.join(path))? {
+            let tracked = nested.tracked()?;
+            self.scanner.tracked.extend(tracked.iter().map(|(file, _)| path.join(file).into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,282 @@
+//! The workspaces' part of the state folder.
+//!
+//! ```text
+//! lock                     shared by all that adds or pins, exclusive for gc
+//! bases/ID                 a base's record and its latest layers
+//! layers/NAME              immutable: `files`, and what describes them
+//! sources/KEY              the stat cache and the git findings for one source
+//! applies/KEY              the lock and journal of `apply` on one source
+//! owners/RUN/lock          held while a process works for the run
+//! owners/RUN/pins/ID       the layers that the run uses for that base
+//! owners/RUN/scratch       rooms and drafts
+//! ```
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use donegate_core::digest::Digest;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::FORMAT;
+use super::error::{Doing, Result, WorkspaceError, shown};
+use super::folder::present;
+use crate::blobs::Blobs;
+
+pub(super) struct Store {
+    pub(super) home: PathBuf,
+    pub(super) root: PathBuf,
+    pub(super) blobs: Blobs,
+    claims: Mutex<HashMap<String, Lock>>,
+}
+
+/// The names of a base's layers, topmost first. Empty once gc has freed them.
+pub(super) type Stack = Vec<String>;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct BaseEntry {
+    pub(super) record: Digest,
+    pub(super) stack: Stack,
+}
+
+impl Store {
+    pub(super) fn new(home: &Path, blobs: Blobs) -> Self {
+        let home = std::path::absolute(home).unwrap_or_else(|_| home.into());
+        Self { root: home.join("workspaces"), home, blobs, claims: Mutex::default() }
+    }
+
+    pub(super) fn layer(&self, name: &str) -> PathBuf {
+        self.root.join("layers").join(name)
+    }
+
+    pub(super) fn has(&self, stack: &Stack) -> bool {
+        !stack.is_empty() && stack.iter().all(|name| self.layer(name).is_dir())
+    }
+
+    fn base_path(&self, id: Digest) -> PathBuf {
+        self.root.join("bases").join(id.to_string())
+    }
+
+    pub(super) fn base(&self, id: Digest) -> Result<BaseEntry> {
+        load(&self.base_path(id))?.ok_or(WorkspaceError::UnknownBase(id))
+    }
+
+    pub(super) fn set_base(&self, id: Digest, entry: &BaseEntry) -> Result<()> {
+        if self.base(id).is_ok_and(|known| known == *entry) {
+            return Ok(());
+        }
+        save(&self.base_path(id), entry, Durability::PowerLoss)
+    }
+
+    pub(super) fn owner_folder(&self, owner: &str) -> Result<PathBuf> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+        if owner.is_empty() || !owner.chars().all(allowed) {
+            return Err(WorkspaceError::BadOwner(owner.into()));
+        }
+        Ok(self.root.join("owners").join(owner))
+    }
+
+    /// Marks the owner as alive for as long as this store is, and holds gc off for as long as
+    /// the answer is kept.
+    pub(super) fn enter(&self, owner: &str) -> Result<Tenancy<'_>> {
+        let folder = self.owner_folder(owner)?;
+        let no_gc = Lock::shared(&self.root.join("lock"))?;
+        let mut claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
+        if !claims.contains_key(owner) {
+            claims.insert(owner.into(), Lock::shared(&folder.join("lock"))?);
+        }
+        Ok(Tenancy { store: self, folder, _no_gc: no_gc })
+    }
+
+    pub(super) fn release(&self, owner: &str) -> Result<()> {
+        let folder = self.owner_folder(owner)?;
+        let _no_gc = Lock::shared(&self.root.join("lock"))?;
+        remove(&folder)?;
+        self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(owner);
+        Ok(())
+    }
+}
+
+/// An owner's right to add to the store.
+pub(super) struct Tenancy<'a> {
+    pub(super) store: &'a Store,
+    folder: PathBuf,
+    _no_gc: Lock,
+}
+
+impl Tenancy<'_> {
+    pub(super) fn scratch(&self) -> Result<Scratch> {
+        Scratch::within(&self.folder.join("scratch"))
+    }
+
+    fn pin_path(&self, id: Digest) -> PathBuf {
+        self.folder.join("pins").join(id.to_string())
+    }
+
+    /// The layers of a base, pinned. An owner keeps those that it began with, since a later
+    /// capture of equal content may differ in times and in git's index.
+    pub(super) fn pin(&self, id: Digest) -> Result<Stack> {
+        let pinned = load(&self.pin_path(id)).ok().flatten();
+        if let Some(stack) = pinned.filter(|stack| self.store.has(stack)) {
+            return Ok(stack);
+        }
+        let stack = self.store.base(id)?.stack;
+        if !self.store.has(&stack) {
+            return Err(WorkspaceError::Collected(id));
+        }
+        save(&self.pin_path(id), &stack, Durability::PowerLoss)?;
+        Ok(stack)
+    }
+
+    pub(super) fn publish_base(&self, id: Digest, entry: &BaseEntry) -> Result<()> {
+        self.store.set_base(id, entry)?;
+        save(&self.pin_path(id), &entry.stack, Durability::PowerLoss)
+    }
+
+    /// Moves a finished draft, already on disk for good, among the layers.
+    pub(super) fn publish_layer(&self, draft: &Path) -> Result<String> {
+        let (name, layers) = (random_name(), self.store.root.join("layers"));
+        make_private(&layers)?;
+        fs::rename(draft, layers.join(&name)).doing("publish", draft)?;
+        sync_folder(&layers)?;
+        Ok(name)
+    }
+}
+
+/// A new folder, which goes with all that it holds when this is dropped.
+pub(super) struct Scratch(PathBuf);
+
+impl Scratch {
+    pub(super) fn within(parent: &Path) -> Result<Self> {
+        let path = parent.join(random_name());
+        make_private(parent)?;
+        fs::create_dir(&path).doing("create", &path)?;
+        Ok(Self(path))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // What cannot be removed now is left for gc.
+        let _ = remove(&self.0);
+    }
+}
+
+pub(super) fn random_name() -> String {
+    // A seeded generator may repeat across processes; the standard hasher's keys do not.
+    format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0))
+}
+
+pub(super) fn remove(path: &Path) -> Result<()> {
+    present(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
+        .map(drop)
+        .doing("remove", path)
+}
+
+/// Copies of a user's files keep their modes, so the folders above must keep others out.
+pub(super) fn make_private(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
+}
+
+pub(super) fn sync_folder(path: &Path) -> Result<()> {
+    File::open(path).and_then(|folder| folder.sync_all()).doing("flush", path)
+}
+
+/// A lock that dies with its process.
+pub(super) struct Lock(File);
+
+impl Lock {
+    fn file(path: &Path) -> Result<File> {
+        path.parent().map_or(Ok(()), make_private)?;
+        File::options().read(true).append(true).create(true).open(path).doing("open", path)
+    }
+
+    pub(super) fn shared(path: &Path) -> Result<Self> {
+        let file = Self::file(path)?;
+        file.lock_shared().map(|()| Self(file)).doing("lock", path)
+    }
+
+    pub(super) fn exclusive(path: &Path) -> Result<Self> {
+        let file = Self::file(path)?;
+        file.lock().map(|()| Self(file)).doing("lock", path)
+    }
+
+    pub(super) fn if_free(path: &Path) -> Result<Option<Self>> {
+        let file = Self::file(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).doing("lock", path),
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child of another thread is between fork and exec.
+        let _ = self.0.unlock();
+    }
+}
+
+/// What a saved value must outlast.
+#[derive(PartialEq)]
+pub(super) enum Durability {
+    /// For caches, whose readers take a damaged file for a missing one.
+    Crash,
+    PowerLoss,
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_stdvec(&(FORMAT, value))
+        .map_err(io::Error::other)
+        .doing("encode", "a record".as_ref())
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (version, rest) = postcard::take_from_bytes::<u32>(bytes).ok()?;
+    (version == FORMAT).then(|| postcard::from_bytes(rest).ok())?
+}
+
+/// Replaces the file in one step. It ends in a digest, so that a torn write is seen.
+pub(super) fn save(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    make_private(folder)?;
+    let mut bytes = encode(value)?;
+    bytes.extend(Digest::of(&bytes).short().as_bytes());
+    let write = || {
+        let mut draft = tempfile::NamedTempFile::with_prefix_in(".draft-", folder)?;
+        draft.write_all(&bytes)?;
+        if durability == Durability::PowerLoss {
+            draft.as_file().sync_data()?;
+        }
+        io::Result::Ok(draft.persist(path)?)
+    };
+    write().doing("write", path)?;
+    if durability == Durability::PowerLoss { sync_folder(folder) } else { Ok(()) }
+}
+
+pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = present(fs::read(path)).doing("read", path)? else { return Ok(None) };
+    let whole = bytes
+        .split_last_chunk::<12>()
+        .filter(|(body, seal)| Digest::of(body).short().as_bytes() == *seal);
+    let value = whole.and_then(|(body, _)| decode(body));
+    value.map(Some).ok_or_else(|| WorkspaceError::Unreadable { what: shown(path) })
+}
+
+/// The names in one of the store's folders, without drafts.
+pub(super) fn names(folder: &Path) -> Result<Vec<String>> {
+    let entries = present(fs::read_dir(folder)).doing("list", folder)?.into_iter().flatten();
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<io::Result<Vec<String>>>().doing("list", folder)?;
+    names.retain(|name| !name.starts_with('.'));
+    Ok(names)
+}
