@@ -4,12 +4,12 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use donegate_core::digest::Digest;
+use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
-use super::Workspaces;
 use super::error::{Doing, Result, WorkspaceError};
 use super::folder::Folder;
 use super::git::ObjectFormat;
@@ -26,7 +26,7 @@ use crate::blobs::{Blobs, with_digest};
 const MAX_LINKS: usize = 40;
 
 /// What is kept of a base for good.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
     #[serde(with = "raw")]
     pub(super) source: PathBuf,
@@ -36,6 +36,25 @@ pub(super) struct Record {
     pub(super) object_format: ObjectFormat,
     pub(super) rules: IgnoreRules,
     pub(super) hidden: Hidden,
+    /// What a set-up command made of `files`. A sandbox starts with it; the source lacks it.
+    pub(super) prepared: Files,
+    #[serde(skip)]
+    pub(super) laid: OnceLock<Files>,
+}
+
+impl Record {
+    /// The files that count, as a sandbox first sees them.
+    pub(super) fn laid(&self) -> &Files {
+        if self.prepared.is_empty() {
+            return &self.files;
+        }
+        self.laid.get_or_init(|| self.files.overlaid(&self.prepared))
+    }
+
+    pub(super) fn prepare(&mut self, changes: &Files) {
+        self.prepared.extend(changes.iter().map(|(path, held)| (path.clone(), held.clone())));
+        self.laid.take();
+    }
 }
 
 /// An immutable copy of a source.
@@ -47,13 +66,8 @@ pub struct Base {
 }
 
 impl Base {
-    pub(super) fn new(workspaces: &Workspaces, id: Digest, record: Record) -> Self {
-        Self { store: workspaces.store.clone(), id, record: Arc::new(record) }
-    }
-
-    /// Another base with the same files that count.
-    pub(super) fn with_id(&self, id: Digest) -> Self {
-        Self { id, ..self.clone() }
+    pub(super) fn new(store: &Arc<Store>, id: Digest, record: Record) -> Self {
+        Self { store: store.clone(), id, record: Arc::new(record) }
     }
 
     pub(super) fn record(&self) -> &Record {
@@ -99,7 +113,7 @@ impl Base {
         self.record.unreadable.keys().map(PathBuf::as_path)
     }
 
-    /// Whether gc has left the copy that a room needs. If not, see [`Workspaces::revive`].
+    /// Whether gc has left the copy that a room needs. If not, see [`super::Workspaces::revive`].
     pub fn is_runnable(&self) -> bool {
         self.store.base(self.id).is_ok_and(|entry| self.store.has(&entry.stack))
     }
@@ -189,9 +203,15 @@ impl Contents {
         self.layers.iter().find_map(|layer| layer.file(path).ok())
     }
 
-    /// The size of the base's own file at `path`.
+    /// Of whatever the topmost layer that has `path` has there.
+    pub(super) fn stat(&self, path: &Path) -> Option<Stat> {
+        let stat =
+            |layer: &Folder| layer.holder(path).and_then(|(above, name)| above.stat(name)).ok();
+        self.layers.iter().find_map(stat)
+    }
+
     pub(super) fn size(&self, path: &Path) -> Option<u64> {
-        Some(self.in_layers(path)?.metadata().ok()?.len())
+        Some(self.stat(path)?.st_size as u64)
     }
 
     pub(super) fn open(&self, path: &Path, blob: Digest) -> Result<File> {

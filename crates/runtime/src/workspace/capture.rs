@@ -227,11 +227,13 @@ impl<'a> Source<'a> {
                 .unwrap_or_default(),
             rules,
             hidden,
+            prepared: Default::default(),
+            laid: Default::default(),
         };
         let entry = BaseEntry { record: store.blobs.put(&store::encode(&record)?)?, stack };
         let id = identify(entry.record, &listing)?;
         self.tenancy.publish_base(id, &entry)?;
-        Ok(Base::new(self.workspaces, id, record))
+        Ok(Base::new(&self.workspaces.store, id, record))
     }
 
     /// The files of the working tree against those of a commit, which `base` was made of.

@@ -20,6 +20,10 @@ pub enum WorkspaceError {
     Io { action: &'static str, path: PathBuf, source: io::Error },
     #[error(transparent)]
     Blob(#[from] BlobError),
+    #[error(transparent)]
+    Sandbox(#[from] donegate_sandbox::SandboxError),
+    #[error("{} is hidden now, but was copied when this run began. Start a new run", shown(.0))]
+    Exposed(PathBuf),
     #[error("{} is the state folder itself. Set DONEGATE_HOME to another folder", shown(.0))]
     SourceIsHome(PathBuf),
     #[error("{0:?} cannot name a run's folder. Use letters, digits, `-` and `_`")]
@@ -79,16 +83,20 @@ pub enum Excess {
         shown(largest)
     )]
     Bytes { largest: PathBuf },
-    #[error("folders under {} nest more than {MAX_DEPTH} deep. Remove or flatten them", shown(top))]
+    #[error(
+        "folders under {} nest more than {MAX_DEPTH} deep, or make too long a path. Keep them flatter",
+        shown(top)
+    )]
     Depth { top: PathBuf },
 }
 
 impl Excess {
+    pub(super) fn depth(path: &Path) -> Self {
+        Self::Depth { top: path.iter().take(2).collect() }
+    }
+
     pub(super) fn check_depth(path: &Path) -> Result<(), Self> {
-        match path.iter().nth(MAX_DEPTH) {
-            Some(_) => Err(Self::Depth { top: path.iter().take(2).collect() }),
-            None => Ok(()),
-        }
+        if super::paths::is_too_deep(path) { Err(Self::depth(path)) } else { Ok(()) }
     }
 }
 

@@ -24,6 +24,19 @@ impl Folder {
         Ok(Self(sys::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?))
     }
 
+    /// The folder that holds `path`, and its name there. Links that lead to it are followed.
+    pub(super) fn beside(path: &Path) -> io::Result<(Self, &Path)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        Ok((Self::open(parent)?, name.as_ref()))
+    }
+
+    /// Opens a folder whose mode an agent could set.
+    pub(super) fn open_unlocked(path: &Path) -> io::Result<Self> {
+        let (parent, name) = Self::beside(path)?;
+        parent.unlock(name, &parent.stat(name)?)?;
+        parent.folder(name)
+    }
+
     fn reach(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
         let within = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
@@ -85,15 +98,19 @@ impl Folder {
         }
     }
 
-    /// Lends the owner the right to read `name`, which an agent may have taken away.
-    pub(super) fn unlock(&self, name: &Path, stat: &Stat) -> io::Result<Option<Unlocked>> {
-        let needed = if kind(stat).is_dir() { 0o500 } else { 0o400 };
-        if stat.st_mode & needed == needed || rustix::process::geteuid().is_root() {
-            return Ok(None);
+    /// Gives the owner back the right to read `name`, which an agent may have taken away.
+    pub(super) fn unlock(&self, name: &Path, stat: &Stat) -> io::Result<()> {
+        self.grant(name, stat, if kind(stat).is_dir() { 0o500 } else { 0o400 })
+    }
+
+    pub(super) fn grant(&self, name: &Path, stat: &Stat, rights: u32) -> io::Result<()> {
+        if stat.st_mode & rights == rights || rustix::process::geteuid().is_root() {
+            return Ok(());
         }
-        let unlocked = Unlocked { handle: self.reach(name, OFlags::PATH)?, mode: stat.st_mode };
-        unlocked.set_mode(stat.st_mode | needed)?;
-        Ok(Some(unlocked))
+        // Going by a handle, the change cannot land on a link that took the name meanwhile.
+        let handle = self.reach(name, OFlags::PATH)?;
+        let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
+        Ok(sys::chmod(path, Mode::from_raw_mode(stat.st_mode | rights))?)
     }
 
     /// Whether this folder of an overlay's layer hides the layers below.
@@ -110,26 +127,6 @@ impl Folder {
 impl AsFd for Folder {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
-    }
-}
-
-/// Puts a mode back when dropped.
-pub(super) struct Unlocked {
-    handle: OwnedFd,
-    mode: u32,
-}
-
-impl Unlocked {
-    fn set_mode(&self, mode: u32) -> io::Result<()> {
-        // Going by the handle, the change cannot land on a link that took the name meanwhile.
-        let path = format!("/proc/self/fd/{}", self.handle.as_raw_fd());
-        Ok(sys::chmod(path, Mode::from_raw_mode(mode))?)
-    }
-}
-
-impl Drop for Unlocked {
-    fn drop(&mut self) {
-        let _ = self.set_mode(self.mode);
     }
 }
 
@@ -155,6 +152,11 @@ pub(super) fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Marks `path` in an overlay's layer as deleted.
 pub(super) fn white_out(path: &Path) -> io::Result<()> {
     Ok(sys::mknodat(sys::CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
+}
+
+/// Marks a folder of an overlay's layer as hiding the layers below.
+pub(super) fn make_opaque(path: &Path) -> io::Result<()> {
+    Ok(sys::lsetxattr(path, OPAQUE, b"y", sys::XattrFlags::empty())?)
 }
 
 /// Gives a path to the user that the sandbox runs as, if that is not this process's own.

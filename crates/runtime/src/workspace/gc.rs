@@ -7,10 +7,10 @@ use std::path::Path;
 
 use donegate_core::digest::Digest;
 
-use super::Workspaces;
 use super::error::{Doing, Result, WorkspaceError};
 use super::store::{self, BaseEntry, Lock, Stack, names};
 use super::tree::Change;
+use super::{Workspaces, remove};
 
 /// A collection that has begun. Until it ends, no run can start or open a room.
 pub struct Collection {
@@ -137,6 +137,6 @@ impl Collection {
 fn discard(folder: &Path) -> Result<u64> {
     let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
     let bytes = entries.filter_map(|entry| Some(entry.metadata().ok()?.blocks() * 512)).sum();
-    store::remove(folder)?;
+    remove::all(folder)?;
     Ok(bytes)
 }

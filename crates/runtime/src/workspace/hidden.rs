@@ -61,6 +61,10 @@ impl Hidden {
         self.globs.written().is_empty() && self.paths.is_empty()
     }
 
+    pub(super) fn has_globs(&self, globs: &Globs) -> bool {
+        globs.written().iter().all(|glob| self.globs.written().contains(glob))
+    }
+
     pub(super) fn covers(&self, path: &Path) -> bool {
         self.refusal(path).is_some()
     }

@@ -1,15 +1,15 @@
 //! Writing files into a folder that nobody else is using yet.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::base::Contents;
 use super::error::{Doing, Result};
-use super::folder::{hand_over, present, white_out};
+use super::folder::{Folder, hand_over, make_opaque, present, white_out};
 use super::tree::Change;
-use super::{paths, store};
+use super::{paths, remove};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Target {
@@ -17,8 +17,16 @@ pub(super) enum Target {
     Checkout,
     /// The upper layer of a sandbox's overlay.
     Upper,
-    /// A sandbox's plain copy of its base.
-    Copy,
+}
+
+impl Target {
+    /// The user's umask is for the user's files, and must not decide how a test ends.
+    fn settle_mode(self, path: &Path, mode: u32) -> io::Result<()> {
+        match self {
+            Self::Checkout => Ok(()),
+            Self::Upper => fs::set_permissions(path, Permissions::from_mode(mode & !0o022)),
+        }
+    }
 }
 
 /// Never writes through a link: whatever is in the way of a path is replaced. Files get the
@@ -42,10 +50,12 @@ impl<'a> Writer<'a> {
             Change::File { blob, executable } => {
                 let mut content = self.contents.open(path, *blob)?;
                 let mode = if *executable { 0o777 } else { 0o666 };
+                let target = self.target;
                 self.create(path, |to| {
                     let mut file =
                         File::options().write(true).create_new(true).mode(mode).open(to)?;
-                    io::copy(&mut content, &mut file).map(drop)
+                    io::copy(&mut content, &mut file)?;
+                    target.settle_mode(to, mode)
                 })
             }
             Change::Link { target } => self.create(path, |to| symlink(target, to)),
@@ -53,11 +63,22 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Takes a file, or a folder with all that it holds, out of the sandbox's view.
-    pub(super) fn delete(&mut self, path: &Path) -> Result<()> {
-        match self.target {
-            Target::Upper => self.create(path, white_out),
-            Target::Checkout | Target::Copy => self.clear(path).map(drop),
+    /// Hides all that the layers below have at `path`. False if the file system has no way to.
+    pub(super) fn white_out(&mut self, path: &Path) -> Result<bool> {
+        let to = self.clear(path)?;
+        let is_opaque = |parent: &Path| {
+            Folder::open(&self.root.join(parent))
+                .and_then(|folder| folder.is_opaque())
+                .is_ok_and(|is| is)
+        };
+        // Where nothing shows through, an overlay would list the whiteout itself.
+        if paths::parents(path).any(is_opaque) {
+            return Ok(true);
+        }
+        match white_out(&to).and_then(|()| hand_over(&to)) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(false),
+            marked => marked.map(|()| true).doing("write", &to),
         }
     }
 
@@ -67,13 +88,11 @@ impl<'a> Writer<'a> {
         if self.target == Target::Checkout { Ok(()) } else { hand_over(&to).doing("write", &to) }
     }
 
-    fn clear(&mut self, path: &Path) -> Result<PathBuf> {
+    pub(super) fn clear(&mut self, path: &Path) -> Result<PathBuf> {
         self.folder(path.parent().unwrap_or(path))?;
         let to = self.root.join(path);
-        match present(to.symlink_metadata()).doing("read", &to)? {
-            Some(found) if found.is_dir() => store::remove(&to)?,
-            Some(_) => fs::remove_file(&to).doing("remove", &to)?,
-            None => {}
+        if present(to.symlink_metadata()).doing("read", &to)?.is_some() {
+            remove::all(&to)?;
         }
         Ok(to)
     }
@@ -81,8 +100,16 @@ impl<'a> Writer<'a> {
     pub(super) fn folder(&mut self, path: &Path) -> Result<()> {
         if !self.ready.starts_with(path) {
             self.folder(paths::parents(path).next().unwrap_or(Path::new("")))?;
-            if !self.root.join(path).symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                self.create(path, |to| fs::create_dir(to))?;
+            let (found, target) = (self.root.join(path).symlink_metadata().ok(), self.target);
+            if !found.as_ref().is_some_and(|found| found.is_dir()) {
+                self.create(path, |to| {
+                    fs::create_dir(to)?;
+                    // What was there hid the layers below, and so must the folder.
+                    if found.is_some() && target == Target::Upper {
+                        make_opaque(to)?;
+                    }
+                    target.settle_mode(to, 0o777)
+                })?;
             }
         }
         self.ready = path.into();

@@ -19,6 +19,7 @@ use crate::blobs::{self, copy_and_digest};
 /// The names inside a layer's folder.
 pub(super) const FILES: &str = "files";
 pub(super) const GIT_LIST: &str = "git";
+pub(super) const HOME: &str = "home";
 const LISTING: &str = "listing";
 
 /// The latest capture of a source, which is also its stat cache.

@@ -61,7 +61,7 @@ impl Item {
 
     /// The item for a file or link outside the source.
     pub(super) fn at(origin: &Path) -> io::Result<Self> {
-        let (folder, name) = beside(origin)?;
+        let (folder, name) = Folder::beside(origin)?;
         let item = Self::find(&folder, name, SystemTime::now())?.ok_or(rustix::io::Errno::NOENT)?;
         Ok(Self { origin: Some(origin.into()), ..item })
     }
@@ -81,7 +81,7 @@ impl Item {
 
     pub(super) fn open(&self, source: &Folder, path: &Path) -> io::Result<File> {
         match &self.origin {
-            Some(origin) => beside(origin).and_then(|(folder, name)| folder.file(name)),
+            Some(origin) => Folder::beside(origin).and_then(|(folder, name)| folder.file(name)),
             None => source.file(path),
         }
     }
@@ -105,11 +105,6 @@ impl Item {
             }),
         }
     }
-}
-
-fn beside(path: &Path) -> io::Result<(Folder, &Path)> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    Ok((Folder::open(parent)?, name.as_ref()))
 }
 
 impl Listing {

@@ -18,6 +18,8 @@ mod layers;
 mod listing;
 mod patch;
 mod paths;
+mod remove;
+mod room;
 mod scan;
 mod store;
 mod tree;
@@ -33,6 +35,7 @@ pub use base::Base;
 use error::Result;
 pub use error::{Excess, WorkspaceError};
 pub use gc::{Collection, Freed};
+pub use room::{Room, Rooms, Saved};
 pub use tree::{Change, Tree};
 
 /// The most files that one change may add, edit and delete.
@@ -63,7 +66,7 @@ impl Workspaces {
     pub fn open(&self, id: Digest) -> Result<Base> {
         let record = store::decode(&self.store.blobs.get(self.store.base(id)?.record)?);
         let unreadable = || WorkspaceError::Unreadable { what: format!("the base {}", id.short()) };
-        Ok(Base::new(self, id, record.ok_or_else(unreadable)?))
+        Ok(Base::new(&self.store, id, record.ok_or_else(unreadable)?))
     }
 
     /// The run is over: drops its scratch space and its pins. Its bases stay readable.

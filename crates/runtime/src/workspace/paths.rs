@@ -36,6 +36,11 @@ pub(super) fn stays_inside(path: &Path) -> bool {
     names.all(|name| !matches!(name, b"" | b"." | b"..") && !name.contains(&0))
 }
 
+/// Also true of a path so long that, below a layer's own, the kernel might refuse it.
+pub(super) fn is_too_deep(path: &Path) -> bool {
+    bytes(path).len() > 3072 || path.iter().nth(super::MAX_DEPTH).is_some()
+}
+
 pub(super) fn may_be_in_tree(path: &Path) -> bool {
     stays_inside(path) && !path.iter().any(is_git_name)
 }

@@ -8,6 +8,7 @@
 //! applies/KEY              the lock and journal of `apply` on one source
 //! owners/RUN/lock          held while a process works for the run
 //! owners/RUN/pins/ID       the layers that the run uses for that base
+//! owners/RUN/shelves/NAME  ignored files and HOME, kept over a suspension
 //! owners/RUN/scratch       rooms and drafts
 //! ```
 
@@ -22,9 +23,9 @@ use donegate_core::digest::Digest;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::FORMAT;
 use super::error::{Doing, Result, WorkspaceError, shown};
 use super::folder::present;
+use super::{FORMAT, remove};
 use crate::blobs::Blobs;
 
 pub(super) struct Store {
@@ -87,6 +88,13 @@ impl Store {
         let no_gc = Lock::shared(&self.root.join("lock"))?;
         let mut claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
         if !claims.contains_key(owner) {
+            if let Some(_alone) = Lock::if_free(&folder.join("lock"))? {
+                // No process works for the run, so its rooms are those of one that died.
+                let scratch = folder.join("scratch");
+                remove::in_background(
+                    names(&scratch)?.iter().map(|name| scratch.join(name)).collect(),
+                );
+            }
             claims.insert(owner.into(), Lock::shared(&folder.join("lock"))?);
         }
         Ok(Tenancy { store: self, folder, _no_gc: no_gc })
@@ -95,7 +103,7 @@ impl Store {
     pub(super) fn release(&self, owner: &str) -> Result<()> {
         let folder = self.owner_folder(owner)?;
         let _no_gc = Lock::shared(&self.root.join("lock"))?;
-        remove(&folder)?;
+        remove::all(&folder)?;
         self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(owner);
         Ok(())
     }
@@ -111,6 +119,10 @@ pub(super) struct Tenancy<'a> {
 impl Tenancy<'_> {
     pub(super) fn scratch(&self) -> Result<Scratch> {
         Scratch::within(&self.folder.join("scratch"))
+    }
+
+    pub(super) fn shelves(&self) -> PathBuf {
+        self.folder.join("shelves")
     }
 
     fn pin_path(&self, id: Digest) -> PathBuf {
@@ -161,24 +173,25 @@ impl Scratch {
     pub(super) fn path(&self) -> &Path {
         &self.0
     }
+
+    /// Leaves the removal to the caller.
+    pub(super) fn keep(mut self) -> PathBuf {
+        std::mem::take(&mut self.0)
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         // What cannot be removed now is left for gc.
-        let _ = remove(&self.0);
+        if !self.0.as_os_str().is_empty() {
+            let _ = remove::all(&self.0);
+        }
     }
 }
 
 pub(super) fn random_name() -> String {
     // A seeded generator may repeat across processes; the standard hasher's keys do not.
     format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0))
-}
-
-pub(super) fn remove(path: &Path) -> Result<()> {
-    present(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
-        .map(drop)
-        .doing("remove", path)
 }
 
 /// Copies of a user's files keep their modes, so the folders above must keep others out.
@@ -188,6 +201,11 @@ pub(super) fn make_private(path: &Path) -> Result<()> {
 
 pub(super) fn sync_folder(path: &Path) -> Result<()> {
     File::open(path).and_then(|folder| folder.sync_all()).doing("flush", path)
+}
+
+/// Flushes the whole file system that holds `path`.
+pub(super) fn sync_disk(path: &Path) -> Result<()> {
+    File::open(path).and_then(|folder| Ok(rustix::fs::syncfs(folder)?)).doing("flush", path)
 }
 
 /// A lock that dies with its process.

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::error::{Excess, Result, WorkspaceError};
+use super::error::{Doing, Excess, Result, WorkspaceError};
 use super::paths::{self, PathMap, raw};
 use super::{FORMAT, MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
-use crate::blobs::Blobs;
+use crate::blobs::{Batch, Blobs};
 
 /// What a path holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,14 @@ pub(super) type Files = PathMap<Change>;
 impl Files {
     pub(super) fn at(&self, path: &Path) -> &Change {
         self.get(path).unwrap_or(&Change::Deleted)
+    }
+
+    /// These files with `changes` made to them.
+    pub(super) fn overlaid(&self, changes: &Self) -> Self {
+        let all =
+            self.iter().filter(|(path, _)| !changes.contains_key(*path)).chain(changes.iter());
+        let remaining = all.filter(|(_, held)| **held != Change::Deleted);
+        remaining.map(|(path, held)| (path.clone(), held.clone())).collect()
     }
 }
 
@@ -90,7 +98,23 @@ impl Tree {
 
     /// Equal trees have equal digests.
     pub fn save(&self, blobs: &Blobs) -> Result<Digest> {
-        Ok(blobs.put_json(&Stored { version: FORMAT, changes: &self.0 })?)
+        Ok(blobs.put(&self.encode()?)?)
+    }
+
+    pub(super) fn save_in(&self, batch: &mut Batch) -> Result<Digest> {
+        Ok(batch.put(&self.encode()?[..])?)
+    }
+
+    fn encode(&self) -> Result<Vec<u8>> {
+        let stored = Stored { version: FORMAT, changes: &self.0 };
+        serde_json::to_vec(&stored).doing("encode", "a tree".as_ref())
+    }
+
+    pub(super) fn blobs(&self) -> impl Iterator<Item = Digest> {
+        self.0.values().filter_map(|held| match held {
+            Change::File { blob, .. } => Some(*blob),
+            _ => None,
+        })
     }
 
     pub fn load(blobs: &Blobs, digest: Digest) -> Result<Self> {

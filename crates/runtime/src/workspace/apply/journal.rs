@@ -14,12 +14,12 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::{Found, NOTHING, holds_only, look};
-use crate::workspace::Change;
 use crate::workspace::base::Contents;
 use crate::workspace::error::{Doing, Result, WorkspaceError};
 use crate::workspace::folder::{self, Folder, present};
 use crate::workspace::paths::{self, PathMap, raw};
 use crate::workspace::store::{self, Durability};
+use crate::workspace::{Change, remove};
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::workspace) struct Step {
@@ -262,7 +262,7 @@ impl Journal {
         if !std::mem::take(&mut self.entries.steps).is_empty() {
             self.save()?;
         }
-        store::remove(&self.staging())?;
+        remove::all(&self.staging())?;
         present(fs::remove_file(&self.file)).map(drop).doing("remove", &self.file)
     }
 

@@ -10,9 +10,9 @@ use super::{Repository, nul_separated};
 use crate::workspace::error::{Doing, Result};
 use crate::workspace::folder::present;
 use crate::workspace::listing::{Item, Listing};
-use crate::workspace::paths;
 use crate::workspace::scan::Scan;
 use crate::workspace::store::{self, Durability};
+use crate::workspace::{paths, remove};
 
 /// A copy keeps sizes and times but not inodes, and repacking would copy all of history.
 const SETTINGS: &str = "\
@@ -53,8 +53,8 @@ impl Repository<'_> {
         let wanted = Digest::of(store::encode(&stamps)?);
         let (folder, memory) = (cache.join("one-commit"), cache.join("one-commit-of"));
         if store::load(&memory).ok().flatten() != Some(wanted) {
-            store::remove(&memory)?;
-            store::remove(&folder)?;
+            remove::all(&memory)?;
+            remove::all(&folder)?;
             self.commit_into(&folder, &nul_separated(counted().map(|(path, _)| path)))?;
             store::save(&memory, &wanted, Durability::PowerLoss)?;
         }

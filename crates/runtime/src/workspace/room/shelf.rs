@@ -1,0 +1,151 @@
+//! All that a sandbox wrote to its workspace and home folder, kept while its run waits.
+//!
+//! Build output runs to gigabytes, so a shelf is a folder that ends with its run, not blobs that
+//! last for good. Only comfort depends on it: the snapshot has the work.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use donegate_core::digest::Digest;
+use donegate_sandbox::View;
+use rustix::fs::{FileType, Stat};
+
+use super::floor::Floor;
+use super::look::{self, raced};
+use crate::workspace::base::Contents;
+use crate::workspace::error::{Doing, Result};
+use crate::workspace::folder::{self, Folder, Stamp, hand_over, make_opaque, white_out};
+use crate::workspace::layers::{HOME, make_folder, set_modified};
+use crate::workspace::store::{self, Durability, Tenancy};
+use crate::workspace::{paths, remove};
+
+const UPPER: &str = "upper";
+/// The base that the shelf lies over.
+const BASE: &str = "base";
+
+/// `limit` bounds the bytes that are kept; a sparse file takes no room until it is copied.
+pub(super) fn shelve(
+    tenancy: &Tenancy,
+    floor: &Floor,
+    view: &View,
+    scratch: &Path,
+    limit: u64,
+) -> Result<Digest> {
+    let draft = tenancy.scratch()?;
+    let unless_in = matches!(view, View::Copy { .. }).then_some(&floor.contents);
+    let mut mirror = Mirror { room: limit, unless_in };
+    mirror.copy(look::top(view), &draft.path().join(UPPER))?;
+    Mirror { unless_in: None, ..mirror }.copy(&scratch.join(HOME), &draft.path().join(HOME))?;
+    store::save(&draft.path().join(BASE), &floor.base.id(), Durability::Crash)?;
+    store::sync_disk(draft.path())?;
+    let (name, shelves) = (Digest::of(store::random_name()), tenancy.shelves());
+    store::make_private(&shelves)?;
+    fs::rename(draft.path(), shelves.join(name.to_string())).doing("publish", draft.path())?;
+    store::sync_folder(&shelves)?;
+    Ok(name)
+}
+
+/// Fills a new room's `scratch`, and tells whether the shelf was still there. It stays, in case
+/// of a crash; the run's older ones go.
+pub(super) fn unpack(
+    tenancy: &Tenancy,
+    floor: &Floor,
+    name: Digest,
+    scratch: &Path,
+) -> Result<bool> {
+    let (shelves, name) = (tenancy.shelves(), name.to_string());
+    let shelf = shelves.join(&name);
+    if store::load(&shelf.join(BASE)).ok().flatten() != Some(floor.base.id()) {
+        return Ok(false);
+    }
+    for part in [UPPER, HOME] {
+        copy(&shelf.join(part), &scratch.join(part))?;
+    }
+    let older = store::names(&shelves)?.into_iter().filter(|other| *other != name);
+    remove::in_background(older.map(|other| shelves.join(other)).collect());
+    Ok(true)
+}
+
+/// Copies a folder that a sandbox wrote, with its times, modes and overlay marks.
+pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
+    Mirror { room: u64::MAX, unless_in: None }.copy(from, to)
+}
+
+struct Mirror<'a> {
+    /// The bytes that may still be copied.
+    room: u64,
+    /// Files that are as these layers have them are left out.
+    unless_in: Option<&'a Contents>,
+}
+
+impl Mirror<'_> {
+    fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
+        make_folder(to, 0o755).doing("create", to)?;
+        match raced(Folder::open_unlocked(from), from)? {
+            Some(top) => self.folder(&top, Path::new(""), to),
+            None => Ok(()),
+        }
+    }
+
+    fn folder(&mut self, folder: &Folder, path: &Path, top: &Path) -> Result<()> {
+        for (name, _) in raced(folder.names(), path)?.unwrap_or_default() {
+            let (name, path) = (PathBuf::from(&name), path.join(name));
+            let Some(stat) = raced(folder.stat(&name), &path)? else { continue };
+            if !paths::is_too_deep(&path) && !self.is_below(&path, &stat) {
+                raced(folder.unlock(&name, &stat), &path)?;
+                self.entry(folder, &name, &stat, &path, top)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_below(&self, path: &Path, stat: &Stat) -> bool {
+        let outline = |stat: &Stat| (stat.st_mode, stat.st_size, Stamp::of(stat).modified);
+        let below = self.unless_in.filter(|_| folder::kind(stat).is_file());
+        below.and_then(|layers| layers.stat(path)).is_some_and(|old| outline(&old) == outline(stat))
+    }
+
+    fn entry(
+        &mut self,
+        folder: &Folder,
+        name: &Path,
+        stat: &Stat,
+        path: &Path,
+        top: &Path,
+    ) -> Result<()> {
+        let (to, stamp, mode) = (top.join(path), Stamp::of(stat), stat.st_mode & 0o777);
+        let made = match folder::kind(stat) {
+            FileType::Directory => {
+                let Some(below) = raced(folder.folder(name), path)? else { return Ok(()) };
+                make_folder(&to, mode | 0o700).doing("create", &to)?;
+                self.folder(&below, path, top)?;
+                if raced(below.is_opaque(), path)? == Some(true) {
+                    make_opaque(&to)
+                } else {
+                    Ok(())
+                }
+            }
+            FileType::RegularFile if stamp.size <= self.room => {
+                let Some(file) = raced(folder.file(name), path)? else { return Ok(()) };
+                self.room -= stamp.size;
+                write(&to, file.take(stamp.size), mode)
+            }
+            FileType::Symlink => {
+                let Some(target) = raced(folder.link(name), path)? else { return Ok(()) };
+                symlink(target, &to)
+            }
+            FileType::CharacterDevice => white_out(&to),
+            _ => return Ok(()),
+        };
+        let finish = |()| hand_over(&to).and_then(|()| set_modified(&to, stamp.modified));
+        made.and_then(finish).doing("write", &to)
+    }
+}
+
+fn write(to: &Path, mut content: impl Read, mode: u32) -> io::Result<()> {
+    let mut file = File::create_new(to)?;
+    io::copy(&mut content, &mut file)?;
+    file.set_permissions(Permissions::from_mode(mode | 0o400))
+}
