@@ -7,9 +7,13 @@ pub mod blobs;
 #[doc(hidden)]
 pub mod environment;
 #[doc(hidden)]
+pub mod mcp;
+#[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
 pub mod settings;
+#[doc(hidden)]
+pub mod survey;
 #[doc(hidden)]
 pub mod verify;
 #[doc(hidden)]

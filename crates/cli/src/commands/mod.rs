@@ -5,6 +5,7 @@ use crate::invocation::Invocation;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
 mod init;
+mod mcp;
 mod trust;
 
 macro_rules! commands {
@@ -26,5 +27,6 @@ macro_rules! commands {
 
 commands! {
     Init => init,
+    Mcp => mcp,
     Trust => trust,
 }

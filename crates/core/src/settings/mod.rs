@@ -24,6 +24,7 @@
 //! | `"x-path" = true` | Paths, relative to their file or to `~`. An untrusted file's stay in its repository |
 //! | `"x-glob" = true` | Globs, relative to the repository, which must compile |
 //! | `"x-model" = true` | Names of models, which must exist and are completed |
+//! | `"x-variable" = true` | Names of variables, never their values |
 //! | `"x-unit" = "time"` or `"size"` | A quantity written as text, such as `"30m"` or `"8 GiB"` |
 //! | `"x-positive" = true` | Above zero |
 //! | `"x-adds-up" = true` | A list that every layer adds to, and none replaces |
@@ -32,6 +33,7 @@
 mod agent;
 mod budget;
 mod command;
+mod mcp;
 mod model;
 mod policy;
 mod sandbox;
@@ -46,6 +48,7 @@ use serde::{Deserialize, Serialize};
 pub use agent::AgentSettings;
 pub use budget::Budget;
 pub use command::CommandLine;
+pub use mcp::McpSettings;
 pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
 pub use sandbox::SandboxSettings;
@@ -70,4 +73,6 @@ pub struct Settings {
     pub policy: PolicySettings,
     pub budget: Budget,
     pub sandbox: SandboxSettings,
+    /// MCP servers, by the name that starts the names of their tools.
+    pub mcp: BTreeMap<String, McpSettings>,
 }

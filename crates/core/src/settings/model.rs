@@ -19,24 +19,28 @@ pub struct ModelSettings {
     /// The provider's name for the model. The table's name unless set.
     pub name: String,
     /// The variable that holds the key.
+    #[schemars(extend("x-variable" = true))]
     pub api_key_env: Option<String>,
     /// The model's window in tokens. Looked up for known models.
+    #[schemars(extend("x-positive" = true))]
     pub context_window: Option<u64>,
     /// US dollars per million tokens. Looked up for known models.
     pub price: Option<Price>,
     /// How hard the model thinks, in the provider's own words, such as `low` or `high`.
     pub reasoning_effort: Option<String>,
     /// The most tokens in one reply, thinking included.
+    #[schemars(extend("x-positive" = true))]
     pub max_output_tokens: Option<u64>,
     /// How long the endpoint may stay silent before a call counts as cut. Five minutes unless set.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", extend("x-positive" = true, "x-unit" = "time"))]
     pub idle_timeout: Option<Duration>,
     /// The header that carries the key, such as `api-key`. The API's usual one unless set.
     pub api_key_header: Option<String>,
     /// More request headers. They are recorded with the run, so secrets belong in `headers_env`.
     pub headers: BTreeMap<String, String>,
     /// More request headers, each with the variable that holds its value.
+    #[schemars(extend("x-variable" = true))]
     pub headers_env: BTreeMap<String, String>,
     /// More fields of the request body, merged into donegate's own.
     pub body: BTreeMap<String, Value>,
@@ -45,6 +49,7 @@ pub struct ModelSettings {
     /// An HTTP proxy. `HTTPS_PROXY` or `HTTP_PROXY` unless set. Never used for loopback.
     pub proxy: Option<String>,
     /// A PEM file of certificate authorities to trust beside the system's.
+    #[schemars(extend("x-path" = true))]
     pub ca_file: Option<PathBuf>,
 }
 
@@ -75,11 +80,17 @@ pub enum Api {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// US dollars per million tokens of the request.
+    #[schemars(range(min = 0))]
     pub input: f64,
+    /// US dollars per million tokens of the reply.
+    #[schemars(range(min = 0))]
     pub output: f64,
-    /// The input price unless set.
+    /// The price of tokens read from the cache. The input price unless set.
+    #[schemars(range(min = 0))]
     pub cache_read: Option<f64>,
-    /// The input price unless set.
+    /// The price of tokens written to the cache. The input price unless set.
+    #[schemars(range(min = 0))]
     pub cache_write: Option<f64>,
     /// What a call costs instead when its request is long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,7 +103,11 @@ pub struct Price {
 pub struct Surcharge {
     /// The largest request, in tokens, that has the ordinary price.
     pub above: u64,
+    /// Multiplies the prices of the request.
+    #[schemars(range(min = 0))]
     pub input_factor: f64,
+    /// Multiplies the price of the reply.
+    #[schemars(range(min = 0))]
     pub output_factor: f64,
 }
 

@@ -56,6 +56,7 @@ impl Default for PolicySettings {
 pub struct CommandRule {
     /// A program and its leading words, such as `git push`.
     pub command: String,
+    /// What happens to a command that the rule matches.
     pub decision: Decision,
     /// Told to the model when the rule refuses a command.
     #[serde(default)]

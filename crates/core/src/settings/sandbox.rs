@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
     /// Host variables to pass in, by name.
+    #[schemars(extend("x-variable" = true))]
     pub pass_env: Vec<String>,
     /// Variables to set inside. They are recorded with the run, so pass secrets by name instead.
     pub env: BTreeMap<String, String>,

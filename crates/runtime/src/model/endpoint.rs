@@ -46,16 +46,16 @@ impl Endpoint {
         }
         if let Some(key) = key {
             let name = key_header(settings);
-            let scheme = if name.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
-            set(&mut headers, name, &format!("{scheme}{}", key.expose_secret()))?;
+            set(&mut headers, name, &http::credential(name, key.expose_secret()).1)?;
         }
         for (name, value) in &settings.headers {
             set(&mut headers, name, value)?;
         }
         for (name, source) in &settings.headers_env {
             let value = required(env, source, format!("the value of the header `{name}`"))?;
-            set(&mut headers, name, value)?;
-            secrets.push(value.strip_prefix("Bearer ").unwrap_or(value).into());
+            let (secret, value) = http::credential(name, value);
+            set(&mut headers, name, &value)?;
+            secrets.push(secret);
         }
         let idle_timeout = settings.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
         let route = Route {

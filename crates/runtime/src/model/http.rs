@@ -128,6 +128,16 @@ pub(super) fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// The secret in a header's value, and the value to send. A bare token in `Authorization` is a
+/// bearer token.
+pub(crate) fn credential(header: &str, value: &str) -> (SecretString, String) {
+    match (header.eq_ignore_ascii_case("authorization"), value.split_once(' ')) {
+        (true, None) => (value.into(), format!("Bearer {value}")),
+        (true, Some((_, token))) => (token.into(), value.into()),
+        (false, _) => (value.strip_prefix("Bearer ").unwrap_or(value).into(), value.into()),
+    }
+}
+
 /// The innermost error, since the outer ones only say that a request failed.
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| (*error).source());

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use donegate_core::policy::{CommandPolicy, ToolPolicy};
-use donegate_core::settings::{ModelSettings, Settings};
+use donegate_core::settings::{McpSettings, Settings};
 use donegate_core::text::one_line;
 
 use super::Env;
@@ -14,6 +14,8 @@ use crate::model;
 
 /// The goal and the criteria are in every request and survive every compaction.
 const MAX_GOAL_BYTES: usize = 64 * 1024;
+/// Leaves most of the 64 characters of a tool's name to the tool.
+const MAX_SERVER_NAME: usize = 24;
 
 pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsError> {
     let mut settings = stack.settings()?;
@@ -33,8 +35,8 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
         let key = Key::of("policy.tools").child(error.glob().unwrap_or_default());
         stack.invalid(&key, format!("is not a glob: {}. Write it like `db_*`", error.kind()))
     })?;
+    settings.mcp.iter().try_for_each(|(name, server)| check_server(&stack, name, server))?;
     for (name, model) in &mut settings.models {
-        check_model(&stack, &Key::of("models").child(name), model)?;
         if model.name.is_empty() {
             model.name.clone_from(name);
         }
@@ -58,23 +60,33 @@ pub(super) fn models_in_use(settings: &mut serde_json::Value) -> Vec<(Key, Strin
     named
 }
 
-fn check_model(stack: &Stack, key: &Key, model: &ModelSettings) -> Result<(), SettingsError> {
-    let is_name = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if model.api_key_env.as_deref().is_some_and(|text| !is_name(text)) {
-        let message = "must be the name of a variable, such as OPENAI_API_KEY. Put the key itself in that variable";
-        return Err(stack.invalid(&key.child("api_key_env"), message));
+fn check_server(stack: &Stack, name: &str, server: &McpSettings) -> Result<(), SettingsError> {
+    let key = Key::of("mcp").child(name);
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
+    if name.len() > MAX_SERVER_NAME || !name.split(['_', '-']).all(is_word) {
+        let message = format!(
+            "cannot start the name of a tool. Use up to {MAX_SERVER_NAME} ASCII letters and digits, \
+             with single hyphens or underscores between them"
+        );
+        return Err(stack.invalid(&key, message));
     }
-    let prices = model
-        .price
-        .iter()
-        .flat_map(|p| [Some(p.input), Some(p.output), p.cache_read, p.cache_write]);
-    if prices.flatten().any(|price| price < 0.0) {
-        return Err(stack.invalid(
-            &key.child("price"),
-            "must not be negative. Give US dollars per million tokens",
-        ));
-    }
-    Ok(())
+    let for_program =
+        server.folder.is_some() || !server.env.is_empty() || !server.pass_env.is_empty();
+    let for_address = !server.headers.is_empty()
+        || !server.headers_env.is_empty()
+        || server.proxy.is_some()
+        || server.ca_file.is_some();
+    let message = match (&server.command, &server.url) {
+        (Some(_), Some(_)) | (None, None) => "needs either a `command` or a `url`. Set one of them",
+        (Some(_), None) if for_address => {
+            "has a `command`, and headers, a proxy or a CA file are only for a `url`. Use `env` or `pass_env`"
+        }
+        (None, Some(_)) if for_program => {
+            "has a `url`, and a folder or variables are only for a `command`. Use `headers` or `headers_env`"
+        }
+        _ => return Ok(()),
+    };
+    Err(stack.invalid(&key, message))
 }
 
 fn complete_model(

@@ -43,7 +43,7 @@ impl Project<'_> {
     /// Empty where there is no such file.
     fn text(&self, name: &str) -> String {
         let content = self.first_of(&[name]).and_then(|name| layer::read(&self.0.join(name)).ok());
-        String::from_utf8_lossy(&content.unwrap_or_default()).trim_start_matches('\u{feff}').into()
+        encoding_rs::UTF_8.decode(&content.unwrap_or_default()).0.into()
     }
 
     fn python(&self) -> &'static str {

@@ -135,13 +135,14 @@ fn decode(path: &Path, content: &[u8]) -> Result<String, SettingsError> {
         let message = "is over the limit of 1 MiB for a settings file. Move long text to a file in the repository";
         return Err(Place::file(path).error(ErrorKind::Unreadable, message));
     }
-    let text = str::from_utf8(content).map_err(|error| {
-        let line = content[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-        let place = Place::File { path: path.into(), line: Some(line) };
-        place.error(ErrorKind::Syntax, "is not UTF-8 text. Save the file as UTF-8")
-    })?;
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(content);
+    if is_damaged {
+        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+        let place = Place::File { path: path.into(), line: line.map(|index| index + 1) };
+        return Err(place.error(ErrorKind::Syntax, "is not UTF-8 text. Save the file as UTF-8"));
+    }
     // TOML keeps a CRLF inside a multi-line string, where it would break a shell script.
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.replace("\r\n", "\n"))
 }
 
 /// The line itself is never quoted: it may hold a secret.

@@ -51,10 +51,26 @@ fn check(schema: Schema, value: &Value) -> Result<(), String> {
     if value.as_str().is_some_and(|text| text.contains('\0')) {
         return Err("holds a NUL character. Remove it".into());
     }
+    if schema.has("x-variable") && !names_only_variables(value) {
+        // The value is not quoted: it may be the secret itself.
+        let advice = "Put the value in a variable, and give its name without `$`";
+        return Err(format!("takes only names of variables, such as API_KEY. {advice}"));
+    }
     if schema.has("x-glob") {
         strings(value).into_iter().try_for_each(check_glob)?;
     }
     Ok(())
+}
+
+fn names_only_variables(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(names_only_variables),
+        Value::Object(table) => table.values().all(names_only_variables),
+        Value::String(name) => {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        }
+        _ => true,
+    }
 }
 
 fn check_range(schema: Schema, value: &Value, amount: f64) -> Result<(), String> {

@@ -131,7 +131,16 @@ impl Base {
         }
     }
 
-    fn resolve(&self, tree: &Tree, path: &Path) -> Option<(PathBuf, Digest)> {
+    /// Where a path leads through the links that count, unless that is out of the base.
+    pub fn follow(&self, path: &Path) -> Option<PathBuf> {
+        self.reach(&Tree::default(), path).map(|(path, _)| path)
+    }
+
+    pub(super) fn resolve(&self, tree: &Tree, path: &Path) -> Option<(PathBuf, Digest)> {
+        self.reach(tree, path).and_then(|(path, blob)| Some((path, blob?)))
+    }
+
+    fn reach(&self, tree: &Tree, path: &Path) -> Option<(PathBuf, Option<Digest>)> {
         let held = |path: &Path| tree.get(path).unwrap_or_else(|| self.record.files.at(path));
         let mut wanted = self.source().join(path);
         for _ in 0..MAX_LINKS {
@@ -139,8 +148,8 @@ impl Base {
             let mut reached = PathBuf::new();
             let target = loop {
                 match (names.next(), held(&reached)) {
-                    (None, Change::File { blob, .. }) => return Some((reached, *blob)),
-                    (None, _) => return None,
+                    (None, Change::File { blob, .. }) => return Some((reached, Some(*blob))),
+                    (None, _) => return Some((reached, None)),
                     (Some(name), _) if name == ".." => reached.pop().then_some(())?,
                     (Some(name), _) => reached.push(name),
                 }
@@ -199,7 +208,7 @@ impl Contents {
         Self { layers: layers.collect(), blobs: store.blobs.clone() }
     }
 
-    fn in_layers(&self, path: &Path) -> Option<File> {
+    pub(super) fn in_layers(&self, path: &Path) -> Option<File> {
         self.layers.iter().find_map(|layer| layer.file(path).ok())
     }
 

@@ -18,6 +18,7 @@ mod layers;
 mod listing;
 mod patch;
 mod paths;
+mod reader;
 mod remove;
 mod room;
 mod scan;
@@ -35,6 +36,7 @@ pub use base::Base;
 use error::Result;
 pub use error::{Excess, WorkspaceError};
 pub use gc::{Collection, Freed};
+pub use reader::BaseReader;
 pub use room::{Room, Rooms, Saved};
 pub use tree::{Change, Tree};
 

@@ -1,0 +1,60 @@
+//! What a repository tells an agent before it starts: its rules, its skills, and where to look.
+//!
+//! All of it comes from the base, so hidden and ignored files are absent, a link never leads out,
+//! and nothing that an agent wrote can become a rule. These functions block.
+
+mod map;
+mod rank;
+mod role;
+mod rules;
+mod skills;
+mod symbols;
+mod terms;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::workspace::{Base, WorkspaceError};
+pub use map::MapEntry;
+pub use rules::{RuleFile, nested_rules};
+pub use skills::{Skill, skill_body};
+
+type Result<T> = std::result::Result<T, WorkspaceError>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    /// Those at the top of the repository.
+    pub rules: Vec<RuleFile>,
+    /// By name.
+    pub skills: Vec<Skill>,
+    /// Best first.
+    pub map: Vec<MapEntry>,
+    /// How many files the repository has.
+    pub files: usize,
+}
+
+/// `hints` is whatever else bears on the goal, such as criteria and the output of failing tests.
+pub fn survey(base: &Base, goal: &str, hints: &str) -> Result<Findings> {
+    Ok(Findings {
+        rules: rules::top_rules(base)?,
+        skills: skills::skills(base)?,
+        map: map::map(base, goal, hints)?,
+        files: base.files().count(),
+    })
+}
+
+/// A file that a person wrote for a model, cut at `limit` bytes with a line that says so.
+fn prose(base: &Base, path: &Path, limit: usize) -> Result<Option<String>> {
+    let Some(mut content) = base.reader()?.start_of(path, limit + 1)? else { return Ok(None) };
+    let is_cut = content.len() > limit;
+    content.truncate(limit);
+    let text = encoding_rs::UTF_8.decode(&content).0.replace("\r\n", "\n");
+    if !is_cut {
+        return Ok(Some(text));
+    }
+    let kept = text.trim_end_matches(char::REPLACEMENT_CHARACTER);
+    Ok(Some(format!("{kept}\n[Cut at {} KiB. The rest is in {}.]", limit >> 10, path.display())))
+}

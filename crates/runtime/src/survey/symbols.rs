@@ -1,0 +1,206 @@
+//! The names that a source file defines. A language is one entry of [`LANGUAGES`].
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use tree_sitter::{Language, Node, ParseOptions, ParseState, Parser};
+
+const LONGEST_NAME: usize = 80;
+/// The parser reports every hundred operations or so. A count, unlike a clock, gives the same map
+/// each time, and this one is far more than sound source of the largest size that is read needs.
+const MAX_PROGRESS_REPORTS: usize = 20_000;
+
+struct Grammar {
+    extensions: &'static [&'static str],
+    language: fn() -> Language,
+    /// Kinds of node that define a name, and hold only local ones.
+    definitions: &'static [&'static str],
+    /// Kinds of node whose name goes before the names inside them.
+    scopes: &'static [&'static str],
+}
+
+const SCRIPT: Grammar = Grammar {
+    extensions: &["js", "jsx", "mjs", "cjs"],
+    language: || tree_sitter_javascript::LANGUAGE.into(),
+    definitions: &[
+        "function_declaration",
+        "generator_function_declaration",
+        "method_definition",
+        "interface_declaration",
+        "type_alias_declaration",
+        "enum_declaration",
+    ],
+    scopes: &["class_declaration", "abstract_class_declaration", "class", "internal_module"],
+};
+
+const LANGUAGES: [Grammar; 6] = [
+    Grammar {
+        extensions: &["py", "pyi"],
+        language: || tree_sitter_python::LANGUAGE.into(),
+        definitions: &["function_definition"],
+        scopes: &["class_definition"],
+    },
+    Grammar {
+        extensions: &["rs"],
+        language: || tree_sitter_rust::LANGUAGE.into(),
+        definitions: &[
+            "function_item",
+            "function_signature_item",
+            "struct_item",
+            "enum_item",
+            "union_item",
+            "type_item",
+            "const_item",
+            "static_item",
+            "macro_definition",
+        ],
+        scopes: &["impl_item", "trait_item", "mod_item"],
+    },
+    Grammar {
+        extensions: &["go"],
+        language: || tree_sitter_go::LANGUAGE.into(),
+        definitions: &["function_declaration", "method_declaration", "type_spec", "type_alias"],
+        scopes: &[],
+    },
+    SCRIPT,
+    Grammar {
+        extensions: &["ts", "mts", "cts"],
+        language: || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(),
+        ..SCRIPT
+    },
+    Grammar {
+        extensions: &["tsx"],
+        language: || tree_sitter_typescript::LANGUAGE_TSX.into(),
+        ..SCRIPT
+    },
+];
+
+fn grammar_of(path: &str) -> Option<&'static Grammar> {
+    let extension = path.rsplit_once('.')?.1.to_lowercase();
+    LANGUAGES.iter().find(|grammar| grammar.extensions.contains(&extension.as_str()))
+}
+
+pub(super) fn knows(path: &str) -> bool {
+    grammar_of(path).is_some()
+}
+
+/// In the order of the file, as `name` or `Scope.name`. A file with errors gives what can be read.
+pub(super) fn defined_in(path: &str, text: &str) -> Vec<String> {
+    let Some(grammar) = grammar_of(path) else { return Vec::new() };
+    let Some(tree) = parse(grammar, text) else { return Vec::new() };
+    let (mut symbols, mut seen) = (Vec::new(), HashSet::new());
+    let mut pending = vec![(tree.root_node(), None)];
+    while let Some((node, mut scope)) = pending.pop() {
+        let is_scope = grammar.scopes.contains(&node.kind());
+        let defines = grammar.definitions.contains(&node.kind()) || binds_function(node);
+        if let Some(name) = (is_scope || defines).then(|| name_of(node, text)).flatten() {
+            let owner = receiver_of(node, text).or(scope);
+            let symbol = owner.map_or_else(|| name.to_owned(), |owner| format!("{owner}.{name}"));
+            symbols.extend(seen.insert(symbol.clone()).then_some(symbol));
+            scope = Some(name);
+        }
+        if !defines {
+            let first = pending.len();
+            pending.extend(node.named_children(&mut node.walk()).map(|child| (child, scope)));
+            pending[first..].reverse();
+        }
+    }
+    symbols
+}
+
+fn parse(grammar: &Grammar, text: &str) -> Option<tree_sitter::Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&(grammar.language)()).ok()?;
+    let mut reports = 0..MAX_PROGRESS_REPORTS;
+    let mut go_on = |_: &ParseState| {
+        reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
+    };
+    let options = ParseOptions::new().progress_callback(&mut go_on);
+    let mut read = |at: usize, _| text.as_bytes().get(at..).unwrap_or_default();
+    parser.parse_with_options(&mut read, None, Some(options))
+}
+
+/// As in `const total = () => …` or `exports.total = function …`.
+fn binds_function(node: Node) -> bool {
+    let value = match node.kind() {
+        "variable_declarator" | "pair" | "field_definition" | "public_field_definition" => "value",
+        "assignment_expression" => "right",
+        _ => return false,
+    };
+    let kind = node.child_by_field_name(value).map(|value| value.kind());
+    matches!(kind, Some("arrow_function" | "function_expression" | "generator_function"))
+}
+
+fn name_of<'a>(node: Node, text: &'a str) -> Option<&'a str> {
+    let field = |node: Node<'_>, fields: &[&str]| {
+        fields.iter().find_map(|field| Some(node.child_by_field_name(field)?.byte_range()))
+    };
+    // `module.exports = function total() …` is known by the name on its right.
+    let own = node.child_by_field_name("right").and_then(|right| field(right, &["name"]));
+    let range = own.or_else(|| field(node, &["name", "left", "key", "property", "type"]))?;
+    bare(text.get(range)?)
+}
+
+/// The type whose method a Go function is.
+fn receiver_of<'a>(node: Node, text: &'a str) -> Option<&'a str> {
+    let receiver = node.child_by_field_name("receiver")?.named_child(0)?;
+    bare(text.get(receiver.child_by_field_name("type")?.byte_range())?)
+}
+
+/// The last identifier before any type arguments: `Cart` of `&shop::Cart<T>`.
+fn bare(written: &str) -> Option<&str> {
+    let is_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$' | '#');
+    let mut words = written.split(['<', '[']).next()?.split(|c| !is_name(c));
+    words.rfind(|word| !word.is_empty()).filter(|name| name.len() <= LONGEST_NAME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::defined_in;
+
+    #[test]
+    fn each_language_gives_its_definitions_and_no_locals() {
+        let cases = [
+            (
+                "a.py",
+                "@x\nclass Cart:\n  def total(s):\n    def local(): 0\ndef 折扣(): 0\n",
+                "Cart Cart.total 折扣",
+            ),
+            (
+                "a.rs",
+                "struct Cart<T>(T); impl<T> Sum for Cart<T> { fn total() { fn local() {} } }",
+                "Cart Cart.total",
+            ),
+            (
+                "a.go",
+                "package a\ntype Cart struct{}\nfunc (c *Cart) Total() {}\nfunc New() {}",
+                "Cart Cart.Total New",
+            ),
+            (
+                "a.js",
+                "class Cart { total() {} }\nconst add = () => {}, n = 1\nexports.pay = function () {}\nmodule.exports = function shop() {}",
+                "Cart Cart.total add pay shop",
+            ),
+            (
+                "a.TS",
+                "export interface Item {}\nexport type Id = 1\nexport default class Cart { add = () => 1 }",
+                "Item Id Cart Cart.add",
+            ),
+            ("a.tsx", "export function Page() { return <b/> }", "Page"),
+            ("broken.py", "def first(): 0\n)))\ndef second(): 0\n", "first second"),
+        ];
+        for (path, text, symbols) in cases {
+            assert_eq!(defined_in(path, text).join(" "), symbols, "{path}");
+        }
+    }
+
+    #[test]
+    fn deep_nesting_needs_no_deep_stack() {
+        let text = format!(
+            "const x = {}{}\nfunction after() {{}}",
+            "[".repeat(50_000),
+            "]".repeat(50_000)
+        );
+        assert_eq!(defined_in("a.js", &text), ["after"]);
+    }
+}
