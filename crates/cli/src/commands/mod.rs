@@ -4,6 +4,7 @@ use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
+mod exec;
 mod init;
 mod mcp;
 mod trust;
@@ -26,6 +27,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Exec => exec,
     Init => init,
     Mcp => mcp,
     Trust => trust,

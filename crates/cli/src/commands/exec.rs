@@ -1,0 +1,114 @@
+use std::hash::{BuildHasher, RandomState};
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::settings::Settings;
+use donegate_runtime::blobs::Blobs;
+use donegate_runtime::settings;
+use donegate_runtime::workspace::{Room, Saved, WorkspaceError, Workspaces};
+use donegate_sandbox::{Command, Ending, NotStarted};
+use serde_json::json;
+
+use crate::arguments::SettingsArgs;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::print;
+
+/// What a shell reports for a command that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+const MAX_LISTED: usize = 5;
+
+/// Run one command in the sandbox that an agent would get
+///
+/// It starts at the top of a private view of the repository, and all that it writes is thrown
+/// away. Command rules and the time limit do not apply. The exit status is the command's own.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    settings: SettingsArgs,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<String>,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let settings = settings::load(&args.settings.sources(invocation, [])?)?;
+    let blobs = Blobs::open(invocation.home.join("blobs")).map_err(Failure::could_not_run)?;
+    let workspaces = Workspaces::new(&invocation.home, blobs);
+    let owner = format!("exec-{:016x}", RandomState::new().hash_one(()));
+    let outcome = match open(&workspaces, &owner, &settings, invocation).await {
+        Ok(room) => tokio::select! {
+            outcome = run(&room, args.command, invocation.json) => outcome,
+            Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Passed(INTERRUPTED)),
+        },
+        Err(error) => Err(Failure::could_not_run(error)),
+    };
+    if let Err(error) = workspaces.release(&owner) {
+        print::note(error);
+    }
+    outcome
+}
+
+async fn open(
+    workspaces: &Workspaces,
+    owner: &str,
+    settings: &Settings,
+    invocation: &Invocation,
+) -> Result<Room, WorkspaceError> {
+    let masked = Vec::new();
+    let policy = PathPolicy::new(&settings.policy)?;
+    let base = workspaces.capture(owner, &settings.repo, &policy, &masked)?;
+    workspaces.rooms(owner, settings, &invocation.env, masked)?.for_agent(&base, None, None).await
+}
+
+async fn run(room: &Room, argv: Vec<String>, as_json: bool) -> Result<Exit, Failure> {
+    let (sandbox, command) = (room.sandbox(), Command::argv(argv.clone()));
+    let (ending, output) = if as_json {
+        let output = sandbox.run(command).await.map_err(Failure::could_not_run)?;
+        (output.ending.clone(), Some(output))
+    } else {
+        (sandbox.run_attached(command).await.map_err(Failure::could_not_run)?, None)
+    };
+    explain(&ending, &argv[0]).into_iter().for_each(print::note);
+    sandbox.end_processes().await.map_err(Failure::could_not_run)?;
+    let Saved { tree, reverted, .. } = room.snapshot().await.map_err(Failure::could_not_run)?;
+    let changed = tree.changed_files();
+    match output {
+        Some(output) => print::json(&json!({
+            "success": ending.success(),
+            "exit_code": ending.code(),
+            "stdout": output.stdout.text(),
+            "stderr": output.stderr.text(),
+            "changed_files": changed,
+            "reverted": reverted,
+        }))?,
+        None => describe(&changed, &reverted),
+    }
+    Ok(Exit::Passed(u8::try_from(ending.code()).unwrap_or(u8::MAX)))
+}
+
+/// An ending that the command could not tell of itself.
+fn explain(ending: &Ending, program: &str) -> Option<String> {
+    Some(match ending {
+        Ending::NotStarted(NotStarted::NotFound) if program.contains(' ') => format!(
+            "There is no program `{program}`. For a shell line, use `donegate exec -- sh -c '…'`"
+        ),
+        Ending::NotStarted(NotStarted::NotFound) => format!(
+            "There is no program `{program}` in the sandbox. Put it on PATH, or add its folder to \
+             `sandbox.read_only`"
+        ),
+        Ending::NotStarted(cause) => format!("Cannot start `{program}`: {cause}"),
+        Ending::OutOfMemory => "The command passed the memory limit. Raise `sandbox.memory`".into(),
+        Ending::DiskFull => "The command passed the disk limit. Raise `sandbox.disk`".into(),
+        Ending::Exited(_) | Ending::Signalled(_) | Ending::TimedOut => return None,
+    })
+}
+
+fn describe(changed: &[String], reverted: &[String]) {
+    reverted.iter().for_each(|words| print::note(format_args!("An agent would be told: {words}")));
+    if !changed.is_empty() {
+        let (listed, rest) = changed.split_at(changed.len().min(MAX_LISTED));
+        let more =
+            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        print::note(format_args!("Changed in the sandbox only: {}{more}", listed.join(", ")));
+    }
+}
