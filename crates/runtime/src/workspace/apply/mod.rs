@@ -143,6 +143,7 @@ impl Plan<'_> {
         }
         let fits = match &found {
             Found::Held(held) if *held == new => true,
+            Found::Held(held) if new == Change::Deleted => *held == expected,
             Found::Held(held) => *held == expected && self.way_is_clear(path)?,
             Found::Folder if new == Change::Deleted => self.tree.0.under(path).nth(1).is_some(),
             Found::Folder => *old == Change::Deleted && self.will_be_empty(path)?,
