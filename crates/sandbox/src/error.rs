@@ -46,3 +46,15 @@ pub enum FileError {
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
 }
+
+impl From<io::Error> for FileError {
+    fn from(error: io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(libc::ENOENT) => Self::NotFound,
+            Some(libc::EISDIR) => Self::IsFolder,
+            Some(libc::ENXIO) => Self::NotRegular,
+            Some(libc::EACCES | libc::EPERM | libc::EROFS | libc::EBUSY) => Self::Denied,
+            _ => Self::Io(error),
+        }
+    }
+}

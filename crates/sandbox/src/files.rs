@@ -1,11 +1,19 @@
 //! File operations, done inside the sandbox so that they obey its mounts.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileError, Sandbox, SandboxError};
+use crate::protocol::{Errno, FILE_LANE, FileReply, FileRequest};
+use crate::sandbox::{lost, no_file};
+use crate::{FileError, Sandbox, SandboxError, wire};
+
+/// The most that one read returns, since a sparse file of any size costs its maker nothing.
+const LONGEST_READ: u64 = 1 << 30;
 
 /// A part of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,37 +50,85 @@ pub enum EntryKind {
 
 /// A relative path starts at the workspace.
 impl Sandbox {
-    /// Reads at most `limit` bytes of a regular file, from `offset` on.
-    pub async fn read(
-        &self,
-        _path: &Path,
-        _offset: u64,
-        _limit: u64,
-    ) -> Result<FileRead, FileError> {
-        Err(SandboxError::Ended.into())
+    /// Reads at most `limit` bytes of a regular file, from `offset` on. More than 1 GiB at once
+    /// is refused.
+    pub async fn read(&self, path: &Path, offset: u64, limit: u64) -> Result<FileRead, FileError> {
+        self.with_file(FileRequest::OpenToRead(path.into()), move |mut file| {
+            let size = file.metadata()?.len();
+            let length = limit.min(size.saturating_sub(offset));
+            if length > LONGEST_READ {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.seek(io::SeekFrom::Start(offset.min(size)))?;
+            file.take(length).read_to_end(&mut bytes)?;
+            Ok(FileRead { bytes, size })
+        })
+        .await
     }
+
     /// Replaces a file's content. It makes missing parents, keeps the mode and follows links.
-    pub async fn write(&self, _path: &Path, _bytes: &[u8]) -> Result<(), FileError> {
-        Err(SandboxError::Ended.into())
+    pub async fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+        let bytes = bytes.to_vec();
+        self.with_file(FileRequest::OpenToWrite(path.into()), move |mut file| {
+            // Cut last, so that a full disk does not leave the file empty.
+            file.write_all(&bytes)?;
+            file.set_len(bytes.len() as u64)
+        })
+        .await
     }
+
     /// The absolute path with links and `..` followed. It need not exist.
-    pub async fn resolve(&self, _path: &Path) -> Result<PathBuf, FileError> {
-        Err(SandboxError::Ended.into())
+    pub async fn resolve(&self, path: &Path) -> Result<PathBuf, FileError> {
+        match self.ask(FileRequest::Resolve(path.into())).await?? {
+            (FileReply::Path(path), _) => Ok(path.to_path_buf()),
+            _ => Err(SandboxError::Ended.into()),
+        }
     }
+
     /// A folder's entries, sorted by name.
-    pub async fn list(&self, _path: &Path) -> Result<Vec<Entry>, FileError> {
-        Err(SandboxError::Ended.into())
+    pub async fn list(&self, path: &Path) -> Result<Vec<Entry>, FileError> {
+        match self.ask(FileRequest::List(path.into())).await?? {
+            (FileReply::Entries(entries), _) => Ok(entries),
+            _ => Err(SandboxError::Ended.into()),
+        }
     }
+
     /// Removes a file, a link, or a folder with all in it. It is no error if nothing is there.
-    pub async fn remove(&self, _path: &Path) -> Result<(), FileError> {
-        Err(SandboxError::Ended.into())
+    pub async fn remove(&self, path: &Path) -> Result<(), FileError> {
+        self.ask(FileRequest::Remove(path.into())).await??;
+        Ok(())
     }
+
     /// Makes `path` a link to `target`, with its missing parents, in place of any file or link.
-    pub async fn symlink(&self, _path: &Path, _target: &Path) -> Result<(), FileError> {
-        Err(SandboxError::Ended.into())
+    pub async fn symlink(&self, path: &Path, target: &Path) -> Result<(), FileError> {
+        self.ask(FileRequest::Symlink { path: path.into(), target: target.into() }).await??;
+        Ok(())
     }
+
     /// Sets or clears a file's executable bits.
-    pub async fn set_executable(&self, _path: &Path, _executable: bool) -> Result<(), FileError> {
-        Err(SandboxError::Ended.into())
+    pub async fn set_executable(&self, path: &Path, executable: bool) -> Result<(), FileError> {
+        self.ask(FileRequest::SetExecutable(path.into(), executable)).await??;
+        Ok(())
+    }
+
+    /// The sandbox opens the file, which settles what may be reached; the bytes then need no relay.
+    async fn with_file<T: Send + 'static>(
+        &self,
+        open: FileRequest,
+        work: impl FnOnce(File) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, FileError> {
+        let file = File::from(self.ask(open).await??.1.ok_or_else(no_file)?);
+        Ok(tokio::task::spawn_blocking(|| work(file)).await.map_err(io::Error::other)??)
+    }
+
+    pub(crate) async fn ask(
+        &self,
+        request: FileRequest,
+    ) -> Result<io::Result<(FileReply, Option<OwnedFd>)>, SandboxError> {
+        let mut line = self.open_line(FILE_LANE, &request, &[]).await?;
+        let (reply, file) =
+            wire::receive_async::<Result<FileReply, Errno>>(&mut line).await.map_err(lost)?;
+        Ok(reply.map(|reply| (reply, file)).map_err(io::Error::from))
     }
 }

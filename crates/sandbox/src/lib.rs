@@ -1,4 +1,18 @@
 //! The Linux sandbox of donegate.
+//!
+//! A [`Sandbox`] is a set of namespaces that lives for many commands. It has nothing to install
+//! and nothing to call at start-up: the running program starts itself again, and is diverted
+//! before `main`.
+//!
+//! ```text
+//! harness ── keeper (outside: maps ids, watches the disk, ends it all)
+//!    │          └── PID 1 (inside: builds the file system, drops every right, serves)
+//!    └─ socket ───────┘ └── commands
+//! ```
+//!
+//! The crate knows nothing of agents, and holds all of donegate's `unsafe` code.
+
+#![warn(missing_docs)]
 
 mod captured;
 mod command;
@@ -6,9 +20,16 @@ mod error;
 mod files;
 mod host;
 mod host_view;
+#[allow(unsafe_code)]
+mod init;
 mod job;
+mod links;
+mod plan;
+mod protocol;
+mod running;
 mod sandbox;
 mod spec;
+mod wire;
 
 pub use captured::Captured;
 pub use command::{Command, Ending, NotStarted, Output};

@@ -2,51 +2,165 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io;
+use std::net::{Shutdown, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::Arc;
 
-use crate::{Command, Ending, HostView, Job, Output, SandboxError, Spec, View};
+use serde::Serialize;
+use tokio::net::UnixStream;
 
-/// A running sandbox. Dropping it kills everything inside.
+use crate::protocol::{Failure, FileRequest, MARKER, PROCESS_LANE, ProcessRequest, Ready, Step};
+use crate::{HostView, Limits, SandboxError, Spec, View, plan, wire};
+
+/// A running sandbox. Dropping it kills everything inside, and returns once all is gone.
 pub struct Sandbox {
+    control: UnixStream,
     env: BTreeMap<OsString, OsString>,
+    pub(crate) limits: Limits,
     view: View,
     host_view: HostView,
+    landlock: bool,
+    _keeper: Keeper,
+}
+
+/// The process outside the namespaces that ends them when the control socket closes. The kernel
+/// closes it however the harness dies, and a thread that ends does not.
+struct Keeper {
+    process: Child,
+    control: std::os::unix::net::UnixStream,
+}
+
+impl Keeper {
+    fn start() -> io::Result<(Keeper, UnixStream)> {
+        let (control, theirs) = std::os::unix::net::UnixStream::pair()?;
+        control.set_nonblocking(true)?;
+        let ours = UnixStream::from_std(control.try_clone()?)?;
+        let process = std::process::Command::new("/proc/self/exe")
+            .arg0("donegate-sandbox")
+            .env_clear()
+            .env(MARKER, "1")
+            // This program may need it to load at all.
+            .envs(std::env::var_os("LD_LIBRARY_PATH").map(|paths| ("LD_LIBRARY_PATH", paths)))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Ctrl-C is for the harness, which may want a last look at the workspace.
+            .process_group(0)
+            .spawn()?;
+        Ok((Keeper { process, control }, ours))
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // Either fails only if the keeper is gone already.
+        let _ = self.control.shutdown(Shutdown::Both);
+        let _ = self.process.wait();
+    }
 }
 
 impl Sandbox {
-    /// Builds a sandbox.
-    pub async fn start(_spec: Spec) -> Result<Sandbox, SandboxError> {
-        Err(SandboxError::Ended)
+    /// Builds a sandbox. Its workspace is an overlay where the machine allows that, else a copy.
+    pub async fn start(spec: Spec) -> Result<Sandbox, SandboxError> {
+        Self::build(spec, true).await
     }
-    /// Runs a command to its end.
-    pub async fn run(&self, _command: Command) -> Result<Output, SandboxError> {
-        Err(SandboxError::Ended)
+
+    /// Builds a sandbox whose workspace is a copy, as on a machine that allows no overlay.
+    pub async fn start_on_copy(spec: Spec) -> Result<Sandbox, SandboxError> {
+        Self::build(spec, false).await
     }
-    /// Starts a command in the background.
-    pub async fn spawn(&self, _command: Command) -> Result<Job, SandboxError> {
-        Err(SandboxError::Ended)
+
+    async fn build(spec: Spec, try_overlay: bool) -> Result<Sandbox, SandboxError> {
+        let (keeper, mut control) = Keeper::start().step("start this program again")?;
+        let plan = plan::plan(&spec, try_overlay)?;
+        wire::send_async(&control, &wire::frame(&plan)?, &[]).await.map_err(lost)?;
+        let (ready, folder) =
+            wire::receive_async::<Result<Ready, Failure>>(&mut control).await.map_err(lost)?;
+        let Ready { overlay, landlock } = ready?;
+        let view = if overlay {
+            View::Overlay { upper: spec.scratch.join("upper") }
+        } else {
+            View::Copy { folder: spec.scratch.join("copy") }
+        };
+        let host_view = HostView { folder: Arc::new(folder.ok_or_else(no_file)?) };
+        Ok(Sandbox {
+            control,
+            env: plan.env,
+            limits: spec.limits,
+            view,
+            host_view,
+            landlock,
+            _keeper: keeper,
+        })
     }
-    /// Runs a command on this process's input and output.
-    pub async fn run_attached(&self, _command: Command) -> Result<Ending, SandboxError> {
-        Err(SandboxError::Ended)
+
+    /// Listens on `127.0.0.1` inside, for the caller to serve outside. Port 0 picks a free one.
+    pub async fn listen(&self, port: u16) -> Result<TcpListener, SandboxError> {
+        let (_, socket) = self.ask(FileRequest::Listen(port)).await??;
+        Ok(socket.ok_or_else(no_file)?.into())
     }
-    /// Listens on the loopback inside.
-    pub async fn listen(&self, _port: u16) -> Result<std::net::TcpListener, SandboxError> {
-        Err(SandboxError::Ended)
-    }
-    /// Kills every command.
+
+    /// Kills every process that any command started, and waits until they are gone.
     pub async fn end_processes(&self) -> Result<(), SandboxError> {
-        Err(SandboxError::Ended)
+        let mut line = self.open_line(PROCESS_LANE, &ProcessRequest::EndAll, &[]).await?;
+        wire::receive_async::<()>(&mut line).await.map_err(lost)?;
+        Ok(())
     }
+
     /// The variables that every command gets.
     pub fn env(&self) -> &BTreeMap<OsString, OsString> {
         &self.env
     }
-    /// Where the workspace's changes are.
+
+    /// Where on the host the workspace's changes are.
     pub fn view(&self) -> View {
         self.view.clone()
     }
-    /// The merged workspace, read from outside.
+
+    /// The merged workspace, for reading from outside.
     pub fn host_view(&self) -> HostView {
         self.host_view.clone()
     }
+
+    /// Whether the kernel has Landlock, which then repeats the rules of the mounts.
+    pub fn has_landlock(&self) -> bool {
+        self.landlock
+    }
+
+    /// Sends a request on a new line, on which its answer will come.
+    pub(crate) async fn open_line(
+        &self,
+        lane: u8,
+        request: &impl Serialize,
+        files: &[BorrowedFd<'_>],
+    ) -> Result<UnixStream, SandboxError> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        // What fits goes first, so that the other side wakes once and finds the request there.
+        let frame = wire::frame(request)?;
+        let sent = wire::send_some(&ours, &frame, &[])?;
+        let files = [&[theirs.as_fd()], files].concat();
+        wire::send_async(&self.control, &[lane], &files).await.map_err(lost)?;
+        drop(theirs);
+        let line = UnixStream::from_std(ours)?;
+        wire::send_async(&line, &frame[sent..], &[]).await.map_err(lost)?;
+        Ok(line)
+    }
+}
+
+/// Reads a hang-up as the end of the sandbox.
+pub(crate) fn lost(error: io::Error) -> SandboxError {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    match error.kind() {
+        BrokenPipe | ConnectionReset | UnexpectedEof => SandboxError::Ended,
+        _ => SandboxError::Io(error),
+    }
+}
+
+/// The kernel drops a file in transit when the receiver has too many open.
+pub(crate) fn no_file() -> SandboxError {
+    SandboxError::Io(rustix::io::Errno::MFILE.into())
 }

@@ -1,20 +1,96 @@
-//! What of the host is shown inside.
+//! What of the host is shown inside: nothing, but for what builds and tests need.
 
-use std::collections::BTreeMap;
+mod caches;
+mod programs;
+mod python;
+mod rust;
+mod search;
+mod system;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::Path;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use crate::links;
+use crate::protocol::Mount;
+use search::Search;
+
+pub(crate) type Mounts = BTreeMap<PathBuf, Mount>;
+
+/// Each adds what one kind of toolchain needs.
+const FINDERS: [fn(&mut Search); 5] =
+    [system::find, rust::find, programs::find, python::find, caches::find];
 
 /// The host's system folders, toolchains and package caches, with their variables.
-#[derive(Clone, Debug)]
-pub struct Host {}
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    mounts: Mounts,
+    variables: BTreeMap<OsString, OsString>,
+    /// Files inside toolchains that may hold credentials.
+    masked: Vec<PathBuf>,
+    /// Paths whose status changes when a toolchain does.
+    witnesses: BTreeSet<PathBuf>,
+}
 
 impl Host {
-    /// Finds what the `PATH` of `env`, and the project at `source`, lead to.
-    pub fn discover(_env: &BTreeMap<OsString, OsString>, _source: &Path) -> Host {
-        Host {}
+    /// Finds what the `PATH` of `env`, and the project at `source`, lead to. It runs no program.
+    pub fn discover(env: &BTreeMap<OsString, OsString>, source: &Path) -> Host {
+        let mut search = Search::new(env, source);
+        for find in FINDERS {
+            find(&mut search);
+        }
+        search.host
     }
+
     /// A short text that changes when a toolchain does.
     pub fn fingerprint(&self) -> String {
-        String::new()
+        let mut hash = Sha256::new();
+        for (name, value) in &self.variables {
+            hash.update([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
+        }
+        for path in &self.witnesses {
+            let status = path.metadata().ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()));
+            hash.update(path.as_os_str().as_bytes());
+            hash.update(format!("\0{status:?}\0"));
+        }
+        hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }
+
+    /// The paths that are shown read-only, beyond the system's own.
+    pub fn toolchains(&self) -> Vec<&Path> {
+        let is_shown = |path: &Path| self.mounts.get(path) == Some(&Mount::Shown);
+        let outermost = |path: &&Path| is_shown(path) && !path.ancestors().skip(1).any(is_shown);
+        self.mounts.keys().map(PathBuf::as_path).filter(outermost).collect()
+    }
+
+    /// The package caches, which are shown under a private layer.
+    pub fn caches(&self) -> Vec<&Path> {
+        let caches = self.mounts.iter().filter(|(_, mount)| **mount == Mount::Cache);
+        caches.map(|(path, _)| path.as_path()).collect()
+    }
+
+    pub(crate) fn mounts(&self) -> &Mounts {
+        &self.mounts
+    }
+
+    pub(crate) fn variables(&self) -> &BTreeMap<OsString, OsString> {
+        &self.variables
+    }
+
+    pub(crate) fn masked(&self) -> &[PathBuf] {
+        &self.masked
+    }
+}
+
+/// The real path of something that exists, and the links that make `path` lead there.
+pub(crate) fn follow_links(path: &Path) -> io::Result<(PathBuf, Mounts)> {
+    path.metadata()?;
+    let followed = links::follow(path)?;
+    let links = followed.links.into_iter().map(|(at, target)| (at, Mount::Link(target.into())));
+    Ok((followed.real, links.collect()))
 }

@@ -1,0 +1,91 @@
+//! Giving up rights, for PID 1 and so for all that it starts.
+
+use std::io;
+
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, RulesetStatus, Scope, path_beneath_rules,
+};
+use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid, getrlimit, setrlimit};
+use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
+
+use super::syscalls;
+use crate::protocol::{Failure, Mount, Plan, Step};
+
+/// PID 1's own threads count against the limit on processes.
+const OWN_THREADS: u64 = 4;
+
+/// Leaves root's identity, which opens root's files even with no capability.
+pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
+    let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+    thread::set_thread_groups(&[])?;
+    thread::set_thread_res_gid(gid, gid, gid)?;
+    Ok(thread::set_thread_res_uid(uid, uid, uid)?)
+}
+
+/// Returns whether Landlock is in force. Most of this binds one thread, so it comes before any other.
+pub(super) fn confine(plan: &Plan) -> Result<bool, Failure> {
+    set_limits(plan).step("set limits")?;
+    drop_capabilities().step("drop capabilities")?;
+    // Commands share PID 1's uid. This keeps them from its memory and its open files.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("forbid tracing")?;
+    let landlock = landlock(plan).map_err(io::Error::other).step("apply Landlock")?;
+    syscalls::forbid_the_dangerous().step("filter system calls")?;
+    Ok(landlock)
+}
+
+fn set_limits(plan: &Plan) -> io::Result<()> {
+    let limits = [
+        (Resource::Nproc, u64::from(plan.limits.processes) + OWN_THREADS),
+        // Bounds a file that has no name, which no walk of the scratch folder finds.
+        (Resource::Fsize, plan.limits.disk),
+        // 1 also stops the kernel from piping a dump to a program of the host, which 0 does not.
+        (Resource::Core, 1),
+    ];
+    for (resource, wanted) in limits {
+        let limit = Some(wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+        setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
+    }
+    Ok(())
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    thread::set_capabilities_secure_bits(
+        CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED,
+    )?;
+    for bit in 0..u64::BITS {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
+        {
+            // Past the last one that this kernel has.
+            Err(rustix::io::Errno::INVAL) => break,
+            outcome => outcome?,
+        }
+    }
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?;
+    Ok(thread::set_no_new_privs(true)?)
+}
+
+/// Repeats the rules of the mounts, so that a file reached around them is still refused.
+fn landlock(plan: &Plan) -> Result<bool, RulesetError> {
+    let abi = ABI::V6;
+    let writable = plan.mounts.iter().filter_map(|(path, mount)| {
+        matches!(mount, Mount::Workspace | Mount::Cache | Mount::Scratch(_)).then_some(&**path)
+    });
+    let status = Ruleset::default()
+        // The first Landlock forbids every move between folders. Better none than that one.
+        .set_compatibility(CompatLevel::SoftRequirement)
+        .handle_access(AccessFs::Refer)?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::from_all(abi))?
+        .scope(Scope::from_all(abi))?
+        .create()?
+        .add_rules(path_beneath_rules(["/"], AccessFs::from_read(abi)))?
+        .add_rules(path_beneath_rules(["/dev", "/proc"], AccessFs::from_all(abi)))?
+        .add_rules(path_beneath_rules(writable, AccessFs::from_all(abi)))?
+        .restrict_self()?;
+    Ok(status.ruleset != RulesetStatus::NotEnforced)
+}

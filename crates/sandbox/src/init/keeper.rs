@@ -1,0 +1,105 @@
+//! The process outside the namespaces: it makes them, and ends them when the harness hangs up.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, waitpid};
+use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces};
+
+use super::trees::Trees;
+use super::{disk, serve, sys};
+use crate::protocol::{Failure, Plan, Ready, Step};
+use crate::{owner, wire};
+
+const NAMESPACES: i32 = libc::CLONE_NEWUSER
+    | libc::CLONE_NEWNS
+    | libc::CLONE_NEWPID
+    | libc::CLONE_NEWNET
+    | libc::CLONE_NEWIPC
+    | libc::CLONE_NEWUTS
+    | libc::CLONE_NEWCGROUP;
+
+/// Returns whether all went well, in the keeper and in PID 1 alike.
+pub(super) fn main() -> bool {
+    let shed = sys::shed_inheritance();
+    let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
+        return false;
+    };
+    let outcome = wire::receive(&control).step("read the plan").and_then(|plan| {
+        shed.step("close inherited files")?;
+        keep(&plan, &control)
+    });
+    let Err(failure) = outcome else { return true };
+    // If nobody listens, nobody needs to know.
+    let _ = wire::send(&control, &Err::<Ready, _>(failure), &[]);
+    false
+}
+
+fn keep(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
+    rustix::thread::set_name(c"donegate-box").step("name the process")?;
+    rustix::process::umask(0o022.into());
+    prepare_scratch(&plan.scratch).step(format_args!("prepare {}", plan.scratch.display()))?;
+    let owner = owner();
+    let trees = Trees::open_as_host(plan, owner);
+    let (to_init, to_keeper) = UnixStream::pair().step("make a socket")?;
+    // SAFETY: nothing has started a thread: `main` has not run, and the keeper's comes below.
+    let Some(init) = unsafe { sys::fork_into(NAMESPACES) }.step("create namespaces")? else {
+        drop(to_init);
+        return serve::main(plan, trees, owner.is_some(), control, to_keeper);
+    };
+    drop((trees, to_keeper));
+    let outcome = attend(plan, init, owner, control, to_init);
+    // The kernel kills the whole namespace with its first process, and reports that one last.
+    let _ = kill_process(init, Signal::KILL);
+    let _ = waitpid(Some(init), WaitOptions::empty());
+    outcome
+}
+
+fn prepare_scratch(scratch: &Path) -> io::Result<()> {
+    fs::create_dir_all(scratch)?;
+    let Some((uid, gid)) = owner() else { return Ok(()) };
+    for folder in [scratch.to_owned(), scratch.join("upper"), scratch.join("home")] {
+        if folder.exists() {
+            std::os::unix::fs::chown(folder, Some(uid), Some(gid))?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives PID 1 its identity, and returns when it has ended or the harness has hung up.
+fn attend(
+    plan: &Plan,
+    init: Pid,
+    owner: Option<(u32, u32)>,
+    control: &UnixStream,
+    mut to_init: UnixStream,
+) -> Result<(), Failure> {
+    let ended = pidfd_open(init, PidfdFlags::empty()).step("watch the first process")?;
+    if owner.is_none() {
+        fs::write(format!("/proc/{init}/setgroups"), "deny").step("map the user")?;
+    }
+    map_user(init, plan.user, owner.unwrap_or(plan.user)).step("map the user")?;
+    if owner.is_none() {
+        // In there the keeper can measure even a folder that a command made unreadable.
+        move_into_thread_name_spaces(ended.as_fd(), ThreadNameSpaceType::USER)
+            .step("join the user namespace")?;
+    }
+    to_init.write_all(&[0]).step("release the first process")?;
+
+    let (scratch, limit) = (plan.scratch.to_path_buf(), plan.limits.disk);
+    std::thread::Builder::new()
+        .spawn(move || disk::watch(&scratch, limit, to_init))
+        .step("watch the disk")?;
+    let mut events = [PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| poll(&mut events, None)).map(drop).step("wait for the end")
+}
+
+/// Makes one uid and one gid of the host the only ones in a process's user namespace.
+pub(super) fn map_user(process: Pid, inside: (u32, u32), outside: (u32, u32)) -> io::Result<()> {
+    fs::write(format!("/proc/{process}/uid_map"), format!("{} {} 1", inside.0, outside.0))?;
+    fs::write(format!("/proc/{process}/gid_map"), format!("{} {} 1", inside.1, outside.1))
+}

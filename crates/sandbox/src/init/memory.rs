@@ -1,0 +1,68 @@
+//! The limit on memory. `RLIMIT_AS` will not do: node and Go reserve far more than they use.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+
+use super::processes;
+use crate::wire;
+
+const INTERVAL: Duration = Duration::from_millis(50);
+
+/// Starts watching. When the limit is passed, the socket gives the tag of the command that uses
+/// most, and wants an answer when that has ended.
+pub(super) fn watch(limit: u64) -> io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    std::thread::Builder::new().spawn(move || -> io::Result<()> {
+        let mut cost = Duration::ZERO;
+        loop {
+            // With thousands of processes, looking must not become the main load.
+            std::thread::sleep((cost * 10).clamp(INTERVAL, 10 * INTERVAL));
+            let started = Instant::now();
+            // The quick measure counts a page once for each fork that shares it.
+            let over = largest_if_over(limit, resident).and_then(|_| {
+                largest_if_over(limit, |process| {
+                    proportional(process).or_else(|| resident(process))
+                })
+            });
+            cost = started.elapsed();
+            if let Some(tag) = over {
+                wire::send(&ours, &tag, &[])?;
+                wire::receive::<()>(&ours)?;
+            }
+        }
+    })?;
+    Ok(theirs)
+}
+
+fn largest_if_over(limit: u64, measure: impl Fn(Pid) -> Option<u64>) -> Option<u64> {
+    let mut by_command = BTreeMap::<u64, u64>::new();
+    for (process, tag) in processes::all() {
+        *by_command.entry(tag).or_default() += measure(process).unwrap_or(0);
+    }
+    let (largest, _) = by_command.iter().max_by_key(|(_, bytes)| **bytes)?;
+    (by_command.values().sum::<u64>() > limit).then_some(*largest)
+}
+
+/// Pages of files are left out of both measures, since the kernel can drop those.
+fn resident(process: Pid) -> Option<u64> {
+    sum_of(process, "status", &["RssAnon:", "RssShmem:", "VmSwap:"])
+}
+
+fn proportional(process: Pid) -> Option<u64> {
+    sum_of(process, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])
+}
+
+fn sum_of(process: Pid, file: &str, fields: &[&str]) -> Option<u64> {
+    let text = fs::read(format!("/proc/{process}/{file}")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    let kibibytes = text.lines().filter_map(|line| {
+        let mut words = line.split_whitespace();
+        fields.contains(&words.next()?).then(|| words.next()?.parse::<u64>().ok())?
+    });
+    Some(kibibytes.sum::<u64>() * 1024)
+}

@@ -1,0 +1,32 @@
+//! The processes that a sandbox consists of: the keeper outside, and PID 1 inside.
+
+mod commands;
+mod confine;
+mod copy;
+mod disk;
+mod files;
+mod keeper;
+mod layers;
+mod memory;
+mod mounts;
+mod processes;
+mod renames;
+mod root;
+mod serve;
+mod sys;
+mod syscalls;
+mod trees;
+
+use crate::protocol::MARKER;
+
+/// Runs before `main` in every program that links this crate, test binaries included, so that
+/// none of them has to know that it doubles as the sandbox.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static DIVERT: extern "C" fn() = divert;
+
+extern "C" fn divert() {
+    if std::env::var_os(MARKER).is_some() {
+        sys::exit(keeper::main());
+    }
+}

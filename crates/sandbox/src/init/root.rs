@@ -1,0 +1,125 @@
+//! Building the file system that commands see.
+//!
+//! Every mount is first made on a stage, attached nowhere. They are put in place only after the
+//! host's file system is gone, so no link in a layer can lead one astray.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use rustix::mount::{MountAttrFlags, MountPropagationFlags, UnmountFlags, mount_change, unmount};
+use rustix::process::{chdir, fchdir, pivot_root};
+
+use super::layers::{self, Made};
+use super::mounts::{
+    INERT, READ_ONLY, attach, clone_tree, empty_folder, make_parents, new_file_system,
+};
+use super::sys;
+use super::trees::Trees;
+use crate::links;
+use crate::protocol::{Failure, Mount, Plan, Step};
+
+pub(super) fn build(plan: &Plan, mut trees: Trees) -> Result<Made, Failure> {
+    enter_stage(plan, &mut trees).step("mount a file system")?;
+    let (workspace, made) = layers::workspace(plan, &mut trees).step("build the workspace")?;
+    let mut staged = Vec::new();
+    for (number, (path, mount)) in plan.mounts.iter().enumerate() {
+        let tree = stage(plan, path, mount, number, &mut trees, &workspace);
+        staged.push(tree.step(format_args!("mount {}", path.display()))?);
+    }
+    let root = leave_the_host().step("change the root folder")?;
+
+    // These stay writable until the mounts below them have their places.
+    let mut to_seal = vec![root];
+    for ((path, mount), tree) in plan.mounts.iter().zip(staged) {
+        place(path, mount, tree.as_ref()).step(format_args!("mount {}", path.display()))?;
+        to_seal.extend(tree.filter(|_| matches!(mount, Mount::Mask { .. })));
+    }
+    for tree in to_seal {
+        sys::restrict_mount(tree.as_fd(), READ_ONLY, false, None)
+            .step("make the root read-only")?;
+    }
+    let in_workspace = plan.read_only.iter().map(|path| plan.workspace.join(&**path));
+    for path in in_workspace.chain(["/proc/sys".into()]) {
+        make_read_only(&path).step(format_args!("make {} read-only", path.display()))?;
+    }
+    Ok(made)
+}
+
+fn enter_stage(plan: &Plan, trees: &mut Trees) -> io::Result<()> {
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    let stage = empty_folder()?;
+    // Any folder would do, as all that is needed of the host is in `trees`. This one always exists.
+    attach(&stage, "/dev")?;
+    fchdir(&stage)?;
+    File::create("empty")?;
+    attach(&trees.take(&plan.scratch)?, "scratch")
+}
+
+fn stage(
+    plan: &Plan,
+    path: &Path,
+    mount: &Mount,
+    number: usize,
+    trees: &mut Trees,
+    workspace: &OwnedFd,
+) -> io::Result<Option<OwnedFd>> {
+    let no_programs = INERT | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+    let tree = match mount {
+        Mount::Link(_) | Mount::File(_) => return Ok(None),
+        Mount::System | Mount::Shown | Mount::Device => trees.take(path),
+        Mount::Cache => layers::cache(&trees.take(path)?, number),
+        Mount::Workspace => workspace.try_clone(),
+        Mount::Scratch(name) => {
+            let folder = Path::new("scratch").join(name);
+            fs::create_dir_all(&folder)?;
+            clone_tree(folder, INERT)
+        }
+        Mount::Mask { folder: true } => empty_folder(),
+        Mount::Mask { folder: false } => clone_tree("empty", READ_ONLY),
+        Mount::Proc => new_file_system("proc", &[], no_programs),
+        Mount::Terminals => {
+            let with_devices = no_programs - MountAttrFlags::MOUNT_ATTR_NODEV;
+            new_file_system("devpts", &["ptmxmode=666", "mode=620", "max=256"], with_devices)
+        }
+        Mount::SharedMemory => {
+            // Half, so that filling it leaves room to run the command that empties it.
+            let size = format!("size={}", (plan.limits.memory / 2).max(1));
+            new_file_system("tmpfs", &["mode=1777", "nr_inodes=65536", &size], INERT)
+        }
+    };
+    tree.map(Some)
+}
+
+/// Makes an empty folder the root, and returns it.
+fn leave_the_host() -> io::Result<OwnedFd> {
+    let root = empty_folder()?;
+    attach(&root, "root")?;
+    fchdir(&root)?;
+    pivot_root(".", ".")?;
+    unmount(".", UnmountFlags::DETACH)?;
+    chdir("/")?;
+    Ok(root)
+}
+
+fn place(path: &Path, mount: &Mount, tree: Option<&OwnedFd>) -> io::Result<()> {
+    if let Some(tree) = tree {
+        return attach(tree, path);
+    }
+    make_parents(path)?;
+    match mount {
+        Mount::Link(target) => std::os::unix::fs::symlink(&**target, path),
+        Mount::File(text) => fs::write(path, text),
+        _ => Ok(()),
+    }
+}
+
+/// A path that is missing, or reached through a link, is left as it is: the mount would land on
+/// something that was not meant.
+fn make_read_only(path: &Path) -> io::Result<()> {
+    if path.exists() && links::follow(path)?.links.is_empty() {
+        attach(&clone_tree(path, READ_ONLY)?, path)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! PID 1: it builds the sandbox around itself, and then serves the harness.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::Sender;
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::commands::Commands;
+use super::layers::Made;
+use super::trees::Trees;
+use super::{confine, files, memory, renames, root, sys};
+use crate::protocol::{FILE_LANE, Failure, Plan, ProcessRequest, Ready, Step};
+use crate::{Ending, wire};
+
+pub(super) fn main(
+    plan: &Plan,
+    mut trees: Trees,
+    is_root: bool,
+    control: &UnixStream,
+    mut keeper: UnixStream,
+) -> Result<(), Failure> {
+    if keeper.read_exact(&mut [0]).is_err() {
+        // The keeper failed, and reports why.
+        return Ok(());
+    }
+    rustix::process::setsid().step("start a session")?;
+    // If the machine runs out of memory, the kernel should take from here first.
+    let _ = fs::write("/proc/self/oom_score_adj", "500");
+    rustix::system::sethostname(b"sandbox").step("use the new namespaces")?;
+    sys::bring_up_loopback().step("bring up the loopback interface")?;
+    trees.open_the_rest(plan)?;
+    if is_root {
+        confine::stop_being_root(plan.user).step("stop being root")?;
+    }
+    let made = root::build(plan, trees)?;
+    let landlock = confine::confine(plan)?;
+
+    let server = Server::start(plan, made, control, keeper).step("start serving")?;
+    let workspace = File::open(&*plan.workspace).step("open the workspace")?;
+    let ready = Ok::<_, Failure>(Ready { overlay: made == Made::Overlay, landlock });
+    wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
+    drop(workspace);
+    // It ends when the harness or the keeper has gone, so there is nobody to tell.
+    let _ = server.run();
+    Ok(())
+}
+
+struct Server<'a> {
+    control: &'a UnixStream,
+    /// Sends a byte each time that the disk limit is passed.
+    keeper: UnixStream,
+    /// Sends the tag of the command to end each time that the memory limit is passed.
+    memory: UnixStream,
+    child_endings: OwnedFd,
+    files: Sender<UnixStream>,
+    commands: Commands<'a>,
+}
+
+impl<'a> Server<'a> {
+    fn start(
+        plan: &'a Plan,
+        made: Made,
+        control: &'a UnixStream,
+        keeper: UnixStream,
+    ) -> io::Result<Self> {
+        let files = files::serve(plan.workspace.to_path_buf())?;
+        let memory = memory::watch(plan.limits.memory)?;
+        let not_counted = match made {
+            Made::Overlay => renames::serve().map(|()| 0)?,
+            Made::Copy { bytes } => bytes,
+        };
+        wire::send(&keeper, &not_counted, &[])?;
+        let child_endings = sys::child_endings()?;
+        Ok(Self { control, keeper, memory, child_endings, files, commands: Commands::new(plan) })
+    }
+
+    fn run(mut self) -> io::Result<()> {
+        loop {
+            let ([request, child_ended, disk_full, out_of_memory], hung_up) = self.wait()?;
+            if child_ended {
+                rustix::io::read(&self.child_endings, &mut [0; 8])?;
+                self.commands.reap();
+            }
+            for tag in hung_up {
+                self.commands.cancel(tag);
+            }
+            if disk_full {
+                wire::receive_byte(&self.keeper)?;
+                self.commands.end_all(&Ending::DiskFull);
+            }
+            if out_of_memory {
+                self.commands.end(wire::receive(&self.memory)?, Ending::OutOfMemory);
+                wire::send(&self.memory, &(), &[])?;
+            }
+            self.commands.end_the_overdue();
+            if request {
+                self.accept()?;
+            }
+        }
+    }
+
+    /// Which of the fixed sources are ready, and the commands whose lines were hung up.
+    fn wait(&self) -> io::Result<([bool; 4], Vec<u64>)> {
+        let fixed = [
+            self.control.as_fd(),
+            self.child_endings.as_fd(),
+            self.keeper.as_fd(),
+            self.memory.as_fd(),
+        ];
+        let sources = fixed.into_iter().chain(self.commands.lines().map(|(_, line)| line));
+        let mut events: Vec<_> =
+            sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
+        let left = self
+            .commands
+            .next_deadline()
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let left = left.and_then(|left| Timespec::try_from(left).ok());
+        match poll(&mut events, left.as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let is_ready = |event: &PollFd| !event.revents().is_empty();
+        let lines = self.commands.lines().zip(&events[fixed.len()..]);
+        let hung_up = lines.filter(|(_, event)| is_ready(event)).map(|((tag, _), _)| tag).collect();
+        Ok((std::array::from_fn(|index| is_ready(&events[index])), hung_up))
+    }
+
+    /// Takes the next line. One that the harness has given up on is dropped.
+    fn accept(&mut self) -> io::Result<()> {
+        let (lane, files) = wire::receive_byte(self.control)?;
+        let mut files = files.into_iter();
+        let Some(line) = files.next().map(UnixStream::from) else { return Ok(()) };
+        if lane == FILE_LANE {
+            return self.files.send(line).map_err(io::Error::other);
+        }
+        match wire::receive(&line) {
+            Ok(ProcessRequest::Run { command, job }) => {
+                self.commands.start(&command, job, files, line)
+            }
+            Ok(ProcessRequest::EndAll) => {
+                self.commands.end_all(&Ending::Signalled(libc::SIGKILL));
+                let _ = wire::send(&line, &(), &[]);
+            }
+            Err(_) => {}
+        }
+        Ok(())
+    }
+}

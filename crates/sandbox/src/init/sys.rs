@@ -1,0 +1,161 @@
+//! The system calls that rustix has no safe form of.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::mount::MountAttrFlags;
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::Pid;
+
+fn check(result: impl Into<i64>) -> io::Result<i64> {
+    match result.into() {
+        -1 => Err(io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}
+
+/// Ends the process without the exit handlers of the program that it was diverted from.
+pub(super) fn exit(succeeded: bool) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(i32::from(!succeeded)) }
+}
+
+/// Sheds what the harness's own parent may have left: open files, ignored and blocked signals.
+pub(super) fn shed_inheritance() -> io::Result<()> {
+    // SAFETY: this runs first in the process, so no Rust value owns a descriptor above 2 and no
+    // handler is in use. An all-zero `sigset_t` is the empty set.
+    unsafe {
+        for signal in 1..=libc::SIGRTMAX() {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
+        check(libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0)).map(drop)
+    }
+}
+
+/// Forks into new namespaces. The parent gets the child's id, and the child `None`.
+///
+/// # Safety
+/// The process must have one thread.
+pub(super) unsafe fn fork_into(namespaces: i32) -> io::Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces | libc::SIGCHLD);
+    // SAFETY: with no stack and no sharing this is `fork`, and no other thread can hold a lock.
+    let child =
+        check(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
+    Ok(Pid::from_raw(child as i32))
+}
+
+/// Sets attributes on a mount and those below it, and cuts them off from the host's mount events.
+/// With `idmap`, owners are translated through that user namespace.
+pub(super) fn restrict_mount(
+    mount: BorrowedFd,
+    attributes: MountAttrFlags,
+    recursive: bool,
+    idmap: Option<BorrowedFd>,
+) -> io::Result<()> {
+    let request = libc::mount_attr {
+        attr_set: u64::from(attributes.bits()) | idmap.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE,
+        userns_fd: idmap.map_or(0, |namespace| namespace.as_raw_fd() as u64),
+    };
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    // SAFETY: the path and the request outlive the call, and the size is the request's.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            c"".as_ptr(),
+            flags,
+            &request,
+            size_of_val(&request),
+        )
+    })
+    .map(drop)
+}
+
+pub(super) fn bring_up_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: all zeroes is a valid `ifreq`, which is what this ioctl reads.
+    unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+        request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING) as _;
+        check(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
+    }
+}
+
+/// An event counter that rises when a child ends. A signalfd would need `SIGCHLD` blocked, and
+/// commands would inherit that.
+pub(super) fn child_endings() -> io::Result<OwnedFd> {
+    static COUNTER: AtomicI32 = AtomicI32::new(-1);
+    extern "C" fn count(_: i32) {
+        // SAFETY: the descriptor is stored before the handler is set, and is never closed.
+        let counter = unsafe { BorrowedFd::borrow_raw(COUNTER.load(Ordering::Relaxed)) };
+        let _ = rustix::io::write(counter, &1u64.to_ne_bytes());
+    }
+    let counter = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+    COUNTER.store(counter.try_clone()?.into_raw_fd(), Ordering::Relaxed);
+    // SAFETY: the handler only writes to a descriptor, which is safe in a signal handler.
+    unsafe { libc::signal(libc::SIGCHLD, count as *const () as libc::sighandler_t) };
+    Ok(counter)
+}
+
+/// The soft `RLIMIT_LOCKS` of a process.
+pub(super) fn locks_limit(process: Pid) -> io::Result<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: nothing is set, and `limit` outlives the call.
+    check(unsafe {
+        libc::prlimit(process.as_raw_pid(), libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit)
+    })?;
+    Ok(limit.rlim_cur)
+}
+
+/// Puts a filter on this thread and its future children, and returns where its notices arrive.
+pub(super) fn filter_with_listener(
+    filter: &[seccompiler::sock_filter],
+    flags: libc::c_ulong,
+) -> io::Result<OwnedFd> {
+    let program =
+        libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
+    let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // SAFETY: both `sock_filter` types have the kernel's layout, and the kernel only reads the
+    // program. On success the result is a new descriptor.
+    unsafe {
+        let listener = check(libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &program,
+        ))?;
+        Ok(OwnedFd::from_raw_fd(listener as RawFd))
+    }
+}
+
+/// Waits for a system call that a filter has held up.
+pub(super) fn next_held_call(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
+    // SAFETY: the kernel wants a zeroed `seccomp_notif`, and fills it.
+    unsafe {
+        let mut call: libc::seccomp_notif = std::mem::zeroed();
+        check(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call))?;
+        Ok(call)
+    }
+}
+
+/// Lets a held system call go on.
+pub(super) fn release_call(listener: BorrowedFd, id: u64) -> io::Result<()> {
+    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+    // SAFETY: this ioctl reads a `seccomp_notif_resp`.
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
+        .map(drop)
+}
+
+/// Kills every other process of the PID namespace, and returns whether there was any.
+pub(super) fn kill_all_others() -> bool {
+    assert!(rustix::process::getpid().is_init(), "only a sandbox's first process may do this");
+    // SAFETY: `kill` touches no memory.
+    unsafe { libc::kill(-1, libc::SIGKILL) == 0 }
+}

@@ -1,0 +1,163 @@
+//! What the harness and the sandbox's first process say to each other.
+//!
+//! The control socket carries one [`Plan`] and its [`Ready`]. After that each request has a
+//! socket of its own, its *line*, so requests need no ids and hanging up cancels one.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Command, Entry, Limits, SandboxError};
+
+/// The variable that turns a start of this program into a start of a sandbox.
+pub(crate) const MARKER: &str = "__DONEGATE_SANDBOX_KEEPER";
+
+/// The first byte of a line: which thread serves it.
+pub(crate) const PROCESS_LANE: u8 = b'p';
+pub(crate) const FILE_LANE: u8 = b'f';
+
+/// A path as bytes, since serde refuses a path that is not UTF-8.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RawPath(OsString);
+
+impl<P: Into<PathBuf>> From<P> for RawPath {
+    fn from(path: P) -> Self {
+        Self(path.into().into_os_string())
+    }
+}
+
+impl std::ops::Deref for RawPath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        Path::new(&self.0)
+    }
+}
+
+/// What is at one path of the sandbox's file system.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Mount {
+    /// The host's, read-only, with the rights of a stranger.
+    System,
+    /// The host's, read-only, with the rights of its owner.
+    Shown,
+    /// The host's, under a layer that takes the writes.
+    Cache,
+    /// The host's device.
+    Device,
+    /// A writable folder of this name in the scratch folder.
+    Scratch(String),
+    /// An empty, read-only stand-in.
+    Mask {
+        folder: bool,
+    },
+    Link(RawPath),
+    File(String),
+    Proc,
+    Terminals,
+    SharedMemory,
+    Workspace,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Plan {
+    /// Parents before their children.
+    pub mounts: Vec<(RawPath, Mount)>,
+    pub workspace: RawPath,
+    pub lower: Vec<RawPath>,
+    pub scratch: RawPath,
+    /// Relative to the workspace.
+    pub read_only: Vec<RawPath>,
+    pub env: BTreeMap<OsString, OsString>,
+    pub limits: Limits,
+    /// The uid and gid inside.
+    pub user: (u32, u32),
+    pub try_overlay: bool,
+}
+
+/// The sandbox stands. The workspace's folder comes with this message.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ready {
+    pub overlay: bool,
+    pub landlock: bool,
+}
+
+/// The step of the set-up that failed.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    step: String,
+    cause: Errno,
+}
+
+impl From<Failure> for SandboxError {
+    fn from(failure: Failure) -> Self {
+        Self::Start { step: failure.step, cause: failure.cause.into() }
+    }
+}
+
+/// Names the step that an error belongs to.
+pub(crate) trait Step<T> {
+    fn step(self, step: impl std::fmt::Display) -> Result<T, Failure>;
+}
+
+impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
+    fn step(self, step: impl std::fmt::Display) -> Result<T, Failure> {
+        self.map_err(|cause| Failure { step: step.to_string(), cause: cause.into().into() })
+    }
+}
+
+/// An I/O error that can be sent.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Errno {
+    Code(i32),
+    Other(String),
+}
+
+impl From<io::Error> for Errno {
+    fn from(error: io::Error) -> Self {
+        error.raw_os_error().map_or_else(|| Self::Other(error.to_string()), Self::Code)
+    }
+}
+
+impl From<Errno> for io::Error {
+    fn from(errno: Errno) -> Self {
+        match errno {
+            Errno::Code(code) => Self::from_raw_os_error(code),
+            Errno::Other(text) => Self::other(text),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ProcessRequest {
+    /// Comes with standard output, standard error and perhaps standard input, and is answered
+    /// with an `Ending`. Hanging up kills the command's processes: until that answer or, for a
+    /// job, at any time.
+    Run { command: Command, job: bool },
+    /// Answered with `()`.
+    EndAll,
+}
+
+/// Answered with a `Result<FileReply, Errno>`.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum FileRequest {
+    OpenToRead(RawPath),
+    OpenToWrite(RawPath),
+    Resolve(RawPath),
+    List(RawPath),
+    Remove(RawPath),
+    Symlink { path: RawPath, target: RawPath },
+    SetExecutable(RawPath, bool),
+    Listen(u16),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum FileReply {
+    /// If something was opened, it comes with this message.
+    Done,
+    Path(RawPath),
+    Entries(Vec<Entry>),
+}

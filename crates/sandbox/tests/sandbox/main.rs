@@ -1,0 +1,6 @@
+//! The sandbox, tested with real namespaces, mounts and toolchains.
+
+#![allow(clippy::unwrap_used)]
+
+mod commands;
+mod support;
