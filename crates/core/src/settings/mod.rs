@@ -52,7 +52,7 @@ pub use mcp::McpSettings;
 pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
 pub use sandbox::SandboxSettings;
-pub use verify::VerifySettings;
+pub use verify::{CheckSettings, VerifySettings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -5,22 +7,86 @@ use serde::{Deserialize, Serialize};
 
 use super::CommandLine;
 
-/// How the work is judged.
+/// How the work is judged. Globs are relative to the repository.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct VerifySettings {
     /// The test command.
     #[schemars(extend("x-safe" = "any"))]
     pub command: Option<CommandLine>,
-    /// The time limit of one run of it.
+    /// The time limit of one run of it, of the set-up command or of a check.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
     pub timeout: Duration,
+    /// The tests that must pass: each entry matches the ids that contain it. If empty, all that
+    /// fail before the change.
+    #[schemars(extend("x-safe" = "any"))]
+    pub must_pass: Vec<String>,
+    /// A folder of files that are laid over the tree for the verifier alone.
+    #[schemars(extend("x-safe" = "any", "x-path" = true))]
+    pub hidden: Option<PathBuf>,
+    /// Always ask for a new test that fails without the change.
+    #[schemars(extend("x-safe" = "any"))]
+    pub require_new_test: bool,
+    /// Behaviour must not change: no failing test need pass, and no new test is needed.
+    #[schemars(extend("x-safe" = "any"))]
+    pub refactor: bool,
+    /// The tests that the task may change or remove: globs of files, or parts of test ids.
+    #[schemars(extend("x-safe" = "any"))]
+    pub may_change: Vec<String>,
+    /// Files that count as tests, besides those that donegate recognises.
+    #[schemars(extend("x-safe" = "any", "x-glob" = true))]
+    pub test_files: Vec<String>,
+    /// Files that count as source, even if they look like tests or dependencies.
+    #[schemars(extend("x-safe" = "any", "x-glob" = true))]
+    pub source_files: Vec<String>,
+    /// JUnit or TAP files that the test command writes, or `-` for its standard output.
+    #[schemars(extend("x-safe" = "any", "x-glob" = true))]
+    pub reports: Vec<String>,
+    /// Installs dependencies: once for the base, and again if the change touches their manifests.
+    #[schemars(extend("x-safe" = "any"))]
+    pub setup: Option<CommandLine>,
+    /// Further commands that judge the change, such as a type checker, by name.
+    #[schemars(extend("x-safe" = "any"))]
+    pub checks: BTreeMap<String, CheckSettings>,
+    /// How often the suite runs again to tell a flaky test from a broken one.
+    #[schemars(range(max = 10), extend("x-safe" = "any"))]
+    pub flaky_reruns: u8,
+    /// Files that may hold what looks like a secret, such as keys made for tests.
+    #[schemars(extend("x-safe" = "any", "x-glob" = true))]
+    pub allow_secrets: Vec<String>,
 }
 
 impl Default for VerifySettings {
     fn default() -> Self {
-        Self { command: None, timeout: Duration::from_mins(10) }
+        Self {
+            command: None,
+            timeout: Duration::from_mins(10),
+            must_pass: Vec::new(),
+            hidden: None,
+            require_new_test: false,
+            refactor: false,
+            may_change: Vec::new(),
+            test_files: Vec::new(),
+            source_files: Vec::new(),
+            reports: Vec::new(),
+            setup: None,
+            checks: BTreeMap::new(),
+            flaky_reruns: 2,
+            allow_secrets: Vec::new(),
+        }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckSettings {
+    /// It passes by exiting with 0.
+    #[schemars(extend("x-safe" = "any"))]
+    pub command: CommandLine,
+    /// Report a failure without refusing the change.
+    #[serde(default)]
+    #[schemars(extend("x-safe" = "any"))]
+    pub advisory: bool,
 }

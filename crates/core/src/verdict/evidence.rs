@@ -46,6 +46,8 @@ pub enum Outcome {
     Passed,
     /// Skipped, ignored, to do, or expected to fail.
     Skipped,
+    /// It is expected to fail, and passed. Some runners fail the whole run for that.
+    PassedUnexpectedly,
     /// An assertion, an error in a fixture, a crash or a time-out.
     Failed,
 }
@@ -58,6 +60,12 @@ pub struct LoadError {
     /// The test file, if it is one.
     pub file: Option<String>,
     pub message: String,
+}
+
+impl LoadError {
+    pub fn name(&self) -> &str {
+        if self.scope.is_empty() { "the whole suite" } else { &self.scope }
+    }
 }
 
 /// A tripwire: something that must fail, run beside the real tests.

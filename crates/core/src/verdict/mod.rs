@@ -1,9 +1,19 @@
 //! What counts as done, and the evidence for it.
 
+mod account;
+mod baseline;
 mod evidence;
+mod feedback;
+mod finding;
+mod progress;
 mod verification;
 
+pub use account::code_block;
+pub use baseline::Baseline;
 pub use evidence::{Control, Invocation, LoadError, Outcome, TestResult};
+pub use feedback::Feedback;
+pub use finding::{Failure, Finding, FindingKind, Shortlist, some_of};
+pub use progress::{Progress, Stage};
 pub use verification::{
-    Baseline, Feedback, Finding, FindingKind, TestCounts, Verdict, Verification,
+    Altered, CheckResult, Proof, TestChange, TestCounts, Verdict, Verification,
 };

@@ -1,23 +1,15 @@
-//! What the verifier records and tells the agent.
+//! The verdict on one tree.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// How the tests stood on the untouched base.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Baseline {
-    pub exit_code: Option<i32>,
-    pub tests: TestCounts,
-}
+use super::{Failure, Feedback, Finding, Shortlist};
+use crate::digest::Digest;
 
-impl Baseline {
-    /// What fails now and what a pass will need, for the agent's first prompt.
-    pub fn briefing(&self) -> String {
-        format!("The test command exits with {:?}.", self.exit_code)
-    }
-}
-
-/// The verdict on one tree.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The verdict on one tree. Of the hidden tests it holds only whether they passed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Verification {
     pub verdict: Verdict,
     pub exit_code: Option<i32>,
@@ -25,10 +17,44 @@ pub struct Verification {
     pub stderr: String,
     /// On the delivered tree, without controls.
     pub tests: TestCounts,
+    /// Why it is no pass.
     pub findings: Vec<Finding>,
+    /// What a reviewer should know, and does not stand in the way of a pass.
+    pub notes: Vec<Finding>,
+    /// What a pass rests on.
+    pub proof: Option<Proof>,
+    /// The runners that reported tests. With none, the exit status is all the evidence.
+    pub runners: Vec<String>,
+    /// The failures behind the findings.
+    pub failures: Shortlist<Failure>,
+    /// Tests that failed before and pass now.
+    pub fixed: Shortlist<String>,
+    /// Tests that the baseline did not have.
+    pub added: Shortlist<String>,
+    /// New or changed tests that fail on the old source and pass on the new.
+    pub proving: Shortlist<String>,
+    pub test_changes: Shortlist<TestChange>,
+    pub checks: Vec<CheckResult>,
+    /// Absent if there are none, or if it did not come to them.
+    pub hidden_tests_passed: Option<bool>,
+    /// How often the test command ran.
+    pub runs: u32,
+    /// How many of those runs were to tell whether a test is flaky.
+    pub reruns: u32,
+    /// The blob with each run's raw reports, and the lists above in full.
+    pub reports: Option<Digest>,
 }
 
 impl Verification {
+    /// Adds a reason to refuse the tree.
+    pub fn block(&mut self, finding: Finding) {
+        if self.verdict == Verdict::Pass {
+            self.verdict = Verdict::Fail;
+        }
+        self.proof = None;
+        self.findings.push(finding);
+    }
+
     /// All that the agent may learn of this verdict.
     pub fn feedback(&self) -> Feedback {
         Feedback {
@@ -36,22 +62,53 @@ impl Verification {
             exit_code: self.exit_code,
             stdout: self.stdout.clone(),
             stderr: self.stderr.clone(),
+            tests: self.tests,
             findings: self.findings.clone(),
+            notes: self.notes.clone(),
+            failures: self.failures.clone(),
         }
     }
 
     /// What stands between this tree and a pass, one item a line.
     pub fn remaining(&self) -> Vec<String> {
-        self.findings.iter().map(|finding| finding.message.clone()).collect()
+        let first_lines = self.findings.iter().filter_map(|finding| finding.message.lines().next());
+        first_lines.map(Into::into).collect()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Pass,
+    #[default]
     Fail,
     CouldNotRun,
+}
+
+/// What shows that the change did something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    FixedTests,
+    NewTest,
+    HiddenTests,
+    ExitStatus,
+    /// Nothing does: the task was a refactoring.
+    SameBehaviour,
+}
+
+impl fmt::Display for Proof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FixedTests => "Tests that failed before the change pass with it.",
+            Self::NewTest => "A new test fails without the change and passes with it.",
+            Self::HiddenTests => "Hidden tests that failed before the change pass with it.",
+            Self::ExitStatus => "The test command fails without the change and succeeds with it.",
+            Self::SameBehaviour => {
+                "A refactoring: this proves only that the tests which passed before still pass."
+            }
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,37 +118,54 @@ pub struct TestCounts {
     pub skipped: u64,
 }
 
+impl fmt::Display for TestCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed, {} failed", self.passed, self.failed)?;
+        if self.skipped > 0 { write!(f, ", {} skipped", self.skipped) } else { Ok(()) }
+    }
+}
+
+/// A change to a file on the test side, or to the id of a test.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Finding {
-    pub kind: FindingKind,
-    pub message: String,
+pub struct TestChange {
+    /// A path, or a test's id.
+    pub name: String,
+    pub how: Altered,
+    /// The settings or a person allowed it, so the original did not judge.
+    pub allowed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum FindingKind {
-    TestsFailed,
-    TimedOut,
-    /// The reviewer found that a criterion is not met.
-    Review,
+pub enum Altered {
+    Added,
+    Edited,
+    Removed,
+    MovedTo(String),
 }
 
-/// A verdict as the agent gets it: JSON for a program, `Display` for a model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Feedback {
-    /// Absent after a pass.
-    pub failure_type: Option<FindingKind>,
-    pub exit_code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-    pub findings: Vec<Finding>,
+impl fmt::Display for TestChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.how {
+            Altered::Added => write!(f, "added {}", self.name),
+            Altered::Edited => write!(f, "edited {}", self.name),
+            Altered::Removed => write!(f, "removed {}", self.name),
+            Altered::MovedTo(id) => write!(f, "{} is now {id}", self.name),
+        }?;
+        if self.allowed { f.write_str(" (allowed)") } else { Ok(()) }
+    }
 }
 
-impl std::fmt::Display for Feedback {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        for finding in &self.findings {
-            writeln!(f, "- {}", finding.message)?;
-        }
-        write!(f, "{}{}", self.stdout, self.stderr)
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: String,
+    pub passed: bool,
+    pub advisory: bool,
+}
+
+impl fmt::Display for CheckResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = if self.passed { "passed" } else { "failed" };
+        write!(f, "{} {outcome}{}", self.name, if self.advisory { " (advisory)" } else { "" })
     }
 }

@@ -1,0 +1,59 @@
+//! A verdict as the agent gets it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, Finding, FindingKind, Shortlist, TestCounts};
+use crate::text::clip;
+
+/// JSON for a program, `Display` for a model. It holds nothing of the hidden tests.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Feedback {
+    /// Absent after a pass.
+    pub failure_type: Option<FindingKind>,
+    pub exit_code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    pub tests: TestCounts,
+    pub findings: Vec<Finding>,
+    /// What does not stand in the way of a pass.
+    pub notes: Vec<Finding>,
+    pub failures: Shortlist<Failure>,
+}
+
+impl Feedback {
+    /// About how many bytes its text may take.
+    pub const LIMIT: usize = 16_000;
+}
+
+impl fmt::Display for Feedback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = match self.failure_type {
+            Some(kind) => format!("Failed ({kind})."),
+            None => "Passed.".into(),
+        };
+        if self.tests != TestCounts::default() {
+            text += &format!(" Tests: {}.", self.tests);
+        }
+        text.extend(self.exit_code.map(|code| format!(" Exit status {code}.")));
+        let findings = self.findings.iter().map(|finding| format!("\n- {}", finding.message));
+        let notes = self.notes.iter().map(|note| format!("\n- Note: {}", note.message));
+        text += &clip(&findings.chain(notes).collect::<String>(), Self::LIMIT / 3);
+        if !self.failures.is_empty() {
+            let failures = self.failures.lines(Failure::LISTED).join("\n- ");
+            text += &format!("\n\nFailures:\n- {}", clip(&failures, Self::LIMIT / 2));
+        }
+        if self.failure_type.is_some() {
+            // Where failures are listed, the output mostly repeats them.
+            let room = if self.failures.is_empty() { Self::LIMIT / 4 } else { Self::LIMIT / 16 };
+            for (name, output) in [("output", &self.stdout), ("error", &self.stderr)] {
+                if !output.trim().is_empty() {
+                    text += &format!("\n\nStandard {name}:\n{}", clip(output.trim_end(), room));
+                }
+            }
+        }
+        f.write_str(&text)
+    }
+}

@@ -1,0 +1,48 @@
+//! What the verifier is doing, for a person who waits. It is never stored.
+
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Began(Stage),
+    /// The latest line that the running command printed. Hidden tests give none.
+    Printed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stage {
+    SetUp,
+    Baseline,
+    Delivered,
+    OriginalTests,
+    OldSource,
+    Rerun,
+    Check(String),
+    Hidden,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::SetUp => "running the set-up command",
+            Self::Baseline => "running the tests before any change",
+            Self::Delivered => "running the tests on the change",
+            Self::OriginalTests => "running the original tests on the new source",
+            Self::OldSource => "running the new tests on the old source",
+            Self::Rerun => "running the tests again, to see what varies",
+            Self::Check(name) => {
+                return write!(f, "running the check {}", crate::text::inert(name));
+            }
+            Self::Hidden => "running the hidden tests",
+        })
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Began(stage) => stage.fmt(f),
+            Self::Printed(line) => f.write_str(line),
+        }
+    }
+}
