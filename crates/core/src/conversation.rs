@@ -50,6 +50,20 @@ pub struct Reply {
     pub native: Option<Native>,
 }
 
+impl Reply {
+    /// A finished reply in words, with no call.
+    pub(crate) fn only_speaks(&self) -> bool {
+        self.ending == Ending::Complete && self.calls.is_empty() && !self.text.trim().is_empty()
+    }
+
+    /// Its size without the provider's own blocks.
+    pub(crate) fn bytes(&self) -> usize {
+        let calls =
+            self.calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
+        self.text.len() + calls.sum::<usize>()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Native {
     pub api: Api,

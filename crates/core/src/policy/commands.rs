@@ -3,7 +3,7 @@
 use super::rule::{Match, Rule, RuleError};
 use super::script::{MAX_BYTES, MAX_DEPTH, Opacity, Part, parts_of_argv, parts_of_script};
 use super::word::Word;
-use crate::settings::{Decision, PolicySettings};
+use crate::settings::{CommandLine, Decision, PolicySettings};
 use crate::text::one_line;
 
 const NO_SHELL: &str =
@@ -48,6 +48,13 @@ impl CommandPolicy {
         });
         let default = if settings.strict { Decision::Deny } else { settings.default_command };
         Ok(Self { rules: rules.collect::<Result<_, _>>()?, default, strict: settings.strict })
+    }
+
+    pub fn judge_line(&self, line: &CommandLine) -> Ruling {
+        match line {
+            CommandLine::Shell(script) => self.judge(script),
+            CommandLine::Argv(words) => self.judge_argv(words),
+        }
     }
 
     /// Judges a script that a shell would run.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use super::CommandLine;
 
 /// Who does the work.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
     /// The model that drives the built-in loop.
@@ -13,4 +13,64 @@ pub struct AgentSettings {
     /// Any program, run in the sandbox once an attempt.
     #[schemars(extend("x-safe" = "any", "x-replaces" = ["model", "preset"]))]
     pub command: Option<CommandLine>,
+    /// Takes over from a model that fails for good.
+    #[schemars(extend("x-safe" = "any", "x-model" = true))]
+    pub fallback_model: Option<String>,
+    /// Writes summaries and does research.
+    #[schemars(extend("x-safe" = "any", "x-model" = true))]
+    pub small_model: Option<String>,
+    /// Takes over after `strong_after` failed attempts.
+    #[schemars(extend("x-safe" = "any", "x-model" = true))]
+    pub strong_model: Option<String>,
+    /// The failed attempts after which `strong_model` takes over.
+    #[schemars(extend("x-safe" = "any"))]
+    pub strong_after: u32,
+    /// How often a model call is tried again after a passing fault, such as a rate limit.
+    #[schemars(extend("x-safe" = "lower"))]
+    pub retries: u32,
+    /// How deep sub-agents may nest. With 0 there are none.
+    #[schemars(extend("x-safe" = "lower"))]
+    pub max_depth: u32,
+    pub phases: Phases,
+}
+
+impl Default for AgentSettings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            command: None,
+            fallback_model: None,
+            small_model: None,
+            strong_model: None,
+            strong_after: 1,
+            retries: 5,
+            max_depth: 1,
+            phases: Phases::default(),
+        }
+    }
+}
+
+/// The tools that the built-in loop may use in each phase: names, or `@read` for all that only
+/// read. A phase that is not set has no limit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Phases {
+    /// Until there is a plan.
+    pub unplanned: Option<Vec<String>>,
+    /// Once there is a plan.
+    pub planned: Option<Vec<String>>,
+    /// After a failed attempt.
+    pub retrying: Option<Vec<String>>,
+}
+
+/// A model that checks a change which has passed its tests against the goal and the criteria.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReviewSettings {
+    /// On by default if `review.model` is set, or if there is a model and a merge request to make.
+    #[schemars(extend("x-safe" = "stricter"))]
+    pub enabled: Option<bool>,
+    /// The agent's model unless set.
+    #[schemars(extend("x-safe" = "any", "x-model" = true))]
+    pub model: Option<String>,
 }

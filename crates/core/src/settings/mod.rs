@@ -30,24 +30,28 @@
 //! | `"x-adds-up" = true` | A list that every layer adds to, and none replaces |
 //! | `"x-replaces" = [..]` | Setting the key unsets these keys of its table from earlier layers. In `[agent]`, such a key chooses the agent |
 
+mod action;
 mod agent;
 mod budget;
 mod command;
+mod deliver;
 mod mcp;
 mod model;
 mod policy;
 mod sandbox;
 mod verify;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use agent::AgentSettings;
+pub use action::{ActionSettings, ApprovalSettings};
+pub use agent::{AgentSettings, Phases, ReviewSettings};
 pub use budget::Budget;
 pub use command::CommandLine;
+pub use deliver::{DeliverSettings, Delivery};
 pub use mcp::McpSettings;
 pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
@@ -60,6 +64,9 @@ pub struct Settings {
     /// What the agent is to achieve.
     #[schemars(extend("x-safe" = "any"))]
     pub goal: String,
+    /// Whether strangers may have written the goal, as with a forge issue.
+    #[schemars(extend("x-safe" = "stricter"))]
+    pub goal_is_outside_text: bool,
     /// Acceptance criteria in words, beyond the tests.
     #[schemars(extend("x-safe" = "any"))]
     pub criteria: Vec<String>,
@@ -70,9 +77,31 @@ pub struct Settings {
     /// Model endpoints, by the name that `agent.model` uses.
     pub models: BTreeMap<String, ModelSettings>,
     pub verify: VerifySettings,
+    pub review: ReviewSettings,
+    /// Risky actions, by the name of their tool.
+    pub actions: BTreeMap<String, ActionSettings>,
+    pub approvals: ApprovalSettings,
+    pub deliver: DeliverSettings,
     pub policy: PolicySettings,
     pub budget: Budget,
     pub sandbox: SandboxSettings,
     /// MCP servers, by the name that starts the names of their tools.
     pub mcp: BTreeMap<String, McpSettings>,
+}
+
+impl Settings {
+    /// The model that reviews, if a review is wanted.
+    pub fn reviewer(&self) -> Option<&str> {
+        let usual =
+            self.review.model.is_some() || self.deliver.to.contains(&Delivery::MergeRequest);
+        let model = self.review.model.as_deref().or(self.agent.model.as_deref());
+        model.filter(|_| self.review.enabled.unwrap_or(usual))
+    }
+
+    /// The names of the models that a run may call.
+    pub fn models_in_use(&self) -> BTreeSet<&str> {
+        let AgentSettings { model, fallback_model, small_model, strong_model, .. } = &self.agent;
+        let named = [model, fallback_model, small_model, strong_model].map(Option::as_deref);
+        named.into_iter().chain([self.reviewer()]).flatten().collect()
+    }
 }

@@ -17,6 +17,8 @@ pub struct PolicySettings {
     /// Paths that are absent from the sandbox, besides untracked secret files such as `.env`.
     #[schemars(extend("x-safe" = "add", "x-adds-up" = true, "x-glob" = true))]
     pub hidden: Vec<String>,
+    /// The hosts that commands may reach, as `host` or `host:port`. With none there is no network.
+    pub network: Vec<String>,
     /// The time limit of one command.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
@@ -42,6 +44,7 @@ impl Default for PolicySettings {
             writable: vec!["**".into()],
             read_only: ["**/AGENTS.md", "**/CLAUDE.md", "donegate.toml"].map(Into::into).into(),
             hidden: Vec::new(),
+            network: Vec::new(),
             command_timeout: Duration::from_mins(2),
             default_command: Decision::Allow,
             rules: Vec::new(),

@@ -1,0 +1,106 @@
+//! What follows from a model's answer or a tool's.
+
+use super::{CallRef, Performed, Purpose, Role, Thread, ThreadId};
+use crate::context::Piece;
+use crate::conversation::{Ending, FaultKind, ModelFault, Reply, Tokens};
+use crate::run::{Event, Settled, State, StopReason};
+
+const CUT: &str =
+    "Your last reply was cut off before its end, so nothing of it ran. Send it again.";
+const TOO_LONG: &str = "Your last reply reached the output limit, so none of its calls ran. \
+    Do the work in smaller pieces.";
+const WITHHELD: &str = "The provider withheld your last reply, so nothing of it ran. \
+    Try another way, or give up and say why.";
+const EMPTY: &str = "Your last reply was empty. Call a tool.";
+const NO_CALL: &str = "Nobody reads replies while you work. Go on with a tool, or call finish, \
+    give_up or ask_user.";
+const NO_REVIEW: &str = "Give your opinion by calling the tool `review`.";
+
+impl State {
+    pub(crate) fn model_answered(
+        &self,
+        id: ThreadId,
+        tokens: Tokens,
+        reply: Result<Reply, ModelFault>,
+    ) -> Vec<Event> {
+        let Some(thread) = self.threads.get(&id) else { return Vec::new() };
+        let Some(call) = &thread.calling else { return Vec::new() };
+        let charge = self.price(&call.model, tokens);
+        let then = match (call.purpose, &reply) {
+            (Purpose::Summary { keep_from }, reply) => {
+                let summary = reply.as_ref().ok().map(|reply| reply.text.as_str());
+                vec![self.compaction(thread, keep_from, summary)]
+            }
+            (Purpose::Work, Ok(reply)) => self.after_reply(thread, reply),
+            (Purpose::Work, Err(fault)) if fault.kind == FaultKind::Cut => {
+                vec![thread.tell("a cut reply", CUT)]
+            }
+            (Purpose::Work, Err(_)) => Vec::new(),
+        };
+        let answer = match reply {
+            Ok(reply) => Event::ModelReply { thread: id, charge, reply },
+            Err(fault) => Event::ModelFault { thread: id, charge, fault },
+        };
+        [answer].into_iter().chain(then).collect()
+    }
+
+    fn after_reply(&self, thread: &Thread, reply: &Reply) -> Vec<Event> {
+        let tell = |text| vec![thread.tell("the last reply", text)];
+        let spoken = thread.setbacks.replies_without_calls;
+        match (reply.ending, &thread.role) {
+            (Ending::Length, _) => tell(TOO_LONG),
+            (Ending::Withheld, _) => tell(WITHHELD),
+            (Ending::Paused, _) => Vec::new(),
+            _ if !reply.calls.is_empty() => Vec::new(),
+            _ if !reply.only_speaks() => tell(EMPTY),
+            // Many models end a task in words. The verifier decides what those are worth.
+            (_, Role::Main) if spoken % 2 == 1 => {
+                vec![Event::Claim { summary: reply.text.clone(), exit_code: None }]
+            }
+            (_, Role::Main) => tell(NO_CALL),
+            (_, Role::Reviewer) if spoken < 2 => tell(NO_REVIEW),
+            (_, Role::Reviewer) => {
+                self.fail(thread, StopReason::Error, "The model never called `review`.".into())
+            }
+            (_, Role::Researcher(_) | Role::Helper(_)) => thread.conclude(&reply.text, &[]),
+        }
+    }
+
+    pub(crate) fn tool_ended(
+        &self,
+        call: CallRef,
+        mut performed: Performed,
+        settled: Settled,
+        rules: Vec<Piece>,
+    ) -> Vec<Event> {
+        let Some(caller) = self.threads.get(&call.thread) else { return Vec::new() };
+        let mut notices = self.changed_under_readers(call, &performed, &settled);
+        let unknown = |rules: &Piece| !caller.known_rules.contains(&rules.source);
+        let rules = rules.into_iter().filter(unknown);
+        notices.extend(rules.map(|piece| Event::Notice { thread: caller.id, piece }));
+        for reason in &settled.refusals {
+            performed.text += &format!("\n{reason}");
+            performed.is_error = true;
+        }
+        let result = Event::ToolResult { call, output: performed.into() };
+        settled.events(Some(call)).chain([result]).chain(notices).collect()
+    }
+
+    fn changed_under_readers(
+        &self,
+        by: CallRef,
+        performed: &Performed,
+        settled: &Settled,
+    ) -> Vec<Event> {
+        let Some(change) = &settled.change else { return Vec::new() };
+        let notice = |thread: &Thread| {
+            let own = performed.file.as_ref().filter(|_| thread.id == by.thread);
+            let stale =
+                thread.known_files.iter().filter(|it| change.touches(it) && Some(*it) != own);
+            let stale: Vec<String> = stale.map(|file| format!("{file:?}")).collect();
+            let text = format!("Changed since you read it: {}.", stale.join(", "));
+            (!stale.is_empty()).then(|| thread.tell("the workspace", text))
+        };
+        self.threads.values().filter_map(notice).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! Making room: a new opening replaces the old one and the oldest turns.
+
+use super::opening::Draft;
+use super::{Piece, PieceKind};
+use crate::agent::{Purpose, Role, Thread, Turn};
+use crate::run::{Event, State};
+use crate::text::one_line;
+
+/// Fewer dropped bytes than this are listed rather than paid for a summary of.
+const WORTH_A_SUMMARY: usize = 2000;
+
+impl State {
+    pub(crate) fn make_room(&self, thread: &Thread) -> Option<Vec<Event>> {
+        let room = self.room_for(&thread.role, thread.fixed_bytes);
+        let full = thread.bytes() > room + thread.fixed_bytes;
+        let has_replies = thread.turns.iter().any(|turn| matches!(turn, Turn::Reply { .. }));
+        if !(thread.has_overflowed() || full && has_replies) {
+            return None;
+        }
+        let keep_from = cut(&thread.turns, room / 4);
+        if thread.turns[..keep_from].iter().map(Turn::bytes).sum::<usize>() < WORTH_A_SUMMARY {
+            return Some(vec![self.compaction(thread, keep_from, None)]);
+        }
+        Some(self.ask_model(thread, Purpose::Summary { keep_from }))
+    }
+
+    /// Without a summary from a model, a list of the dropped calls stands in.
+    pub(crate) fn compaction(
+        &self,
+        thread: &Thread,
+        keep_from: usize,
+        summary: Option<&str>,
+    ) -> Event {
+        let room = self.room_for(&thread.role, thread.fixed_bytes);
+        let dropped = &thread.turns[..keep_from];
+        let mut draft = Draft::new(room / 3);
+        carried_over(thread, keep_from).into_iter().for_each(|piece| draft.keep(piece));
+        if thread.role == Role::Main && !self.plan.is_empty() {
+            let steps: Vec<String> = self.plan.iter().map(ToString::to_string).collect();
+            let text = format!("# Your plan\n{}", steps.join("\n"));
+            draft.keep(Piece::new(PieceKind::Plan, "the agent", text));
+        }
+        let (source, summary) = match summary.map(str::trim).filter(|text| !text.is_empty()) {
+            Some(summary) => ("a model's summary", summary.to_owned()),
+            None => ("a list of calls", listed(thread, dropped)),
+        };
+        let heading = "# Your work so far\nEarlier turns were dropped. Read a file again before you rely on it.";
+        draft.offer_text(Piece::new(PieceKind::Summary, source, heading), &summary, room / 6);
+        let mut steps = dropped.iter().filter_map(|turn| match turn {
+            Turn::Reply { step, .. } => Some(step),
+            _ => None,
+        });
+        if let Some(first) = steps.next() {
+            let source = format!("steps up to {}", steps.next_back().unwrap_or(first));
+            draft.omit(
+                PieceKind::Reply,
+                &source,
+                "replaced by the summary, to fit the window".into(),
+            );
+        }
+        Event::Compaction {
+            thread: thread.id,
+            keep_from,
+            opening: self.complete(&thread.role, draft),
+        }
+    }
+}
+
+/// The earliest place after the first reply from which the turns fit. Only the place before a
+/// reply is legal, or the end: anywhere else would part a call from its result.
+fn cut(turns: &[Turn], room: usize) -> usize {
+    let is_reply = |turn: &Turn| matches!(turn, Turn::Reply { .. });
+    let first = turns.iter().position(is_reply).unwrap_or(turns.len());
+    let (mut place, mut bytes) = (turns.len(), 0);
+    for (index, turn) in turns.iter().enumerate().skip(first + 1).rev() {
+        bytes += turn.bytes();
+        if bytes > room {
+            break;
+        } else if is_reply(turn) {
+            place = index;
+        }
+    }
+    place
+}
+
+/// The pieces that survive word for word.
+fn carried_over(thread: &Thread, keep_from: usize) -> Vec<Piece> {
+    use PieceKind::{Criteria, Diff, Feedback, Goal, Person, Rules};
+    let (dropped, kept) = thread.turns.split_at(keep_from);
+    let old: Vec<&Piece> = thread.opening.pieces.iter().chain(notices(dropped)).collect();
+    let superseded = notices(kept).chain(&thread.notices).any(|piece| piece.kind == Feedback);
+    let last_feedback =
+        old.iter().rposition(|piece| piece.kind == Feedback).filter(|_| !superseded);
+    let survives = |(index, piece): &(usize, &Piece)| {
+        matches!(piece.kind, Goal | Criteria | Rules | Person | Diff)
+            || Some(*index) == last_feedback
+    };
+    old.iter().copied().enumerate().filter(survives).map(|(_, piece)| piece.clone()).collect()
+}
+
+fn notices(turns: &[Turn]) -> impl Iterator<Item = &Piece> {
+    turns.iter().flat_map(|turn| match turn {
+        Turn::Notices(pieces) => pieces.as_slice(),
+        _ => &[],
+    })
+}
+
+fn listed(thread: &Thread, dropped: &[Turn]) -> String {
+    let earlier = thread.opening.pieces.iter().filter(|piece| piece.kind == PieceKind::Summary);
+    let mut lines: Vec<String> = earlier.map(|piece| piece.text.clone()).collect();
+    for turn in dropped {
+        match turn {
+            Turn::Reply { reply, .. } => lines.extend(
+                reply
+                    .calls
+                    .iter()
+                    .map(|call| one_line(&format!("{} {}", call.name, call.arguments), 160)),
+            ),
+            Turn::Result { text, is_error: true, .. } => {
+                lines.push(format!("  failed: {}", one_line(text, 160)))
+            }
+            _ => {}
+        }
+    }
+    lines.join("\n")
+}

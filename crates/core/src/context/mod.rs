@@ -1,0 +1,20 @@
+//! What a model sees. The log is the memory, and each request is a view of it.
+//!
+//! Material is ranked and dropped only in an [`Opening`], which is compiled when a thread starts
+//! and at each compaction. In between, a request only extends the last one.
+
+mod briefing;
+mod compaction;
+mod manifest;
+mod opening;
+mod piece;
+mod request;
+mod system;
+mod window;
+
+pub use manifest::{Entry, Manifest};
+pub use opening::{Omission, Opening, Survey};
+pub use piece::{Piece, PieceKind, as_data};
+
+pub(crate) use system::system_prompt;
+pub(crate) use window::Window;

@@ -1,0 +1,158 @@
+//! From an input to the events that it causes.
+
+use std::time::SystemTime;
+
+use super::{
+    Event, Input, Phase, Record, Refused, Settled, State, Steering, Stop, StopReason, Worker,
+};
+use crate::agent::CallRef;
+use crate::context::Piece;
+use crate::settings::Settings;
+
+impl State {
+    /// Takes in an input and all that follows from it. The records must be stored, together,
+    /// before anything acts on the new state.
+    pub fn advance(&mut self, input: Input, now: SystemTime) -> Vec<Record> {
+        let mut records = Vec::new();
+        let mut events = self.decide(input, now);
+        loop {
+            for event in events {
+                let record = Record { seq: self.seq + 1, at: now, event };
+                self.apply(&record);
+                records.push(record);
+            }
+            match self.next(now) {
+                Some(following) => events = following,
+                None => return records,
+            }
+        }
+    }
+
+    fn decide(&self, input: Input, now: SystemTime) -> Vec<Event> {
+        match input {
+            Input::Start { version, worker, settings } => {
+                vec![Event::RunStart { version, worker, settings }]
+            }
+            Input::Resume { settings } => self.resume(settings),
+            Input::Forked { from, step } => vec![Event::Fork { from, step }],
+            Input::Steer(steering) if self.may_steer(&steering, now).is_ok() => {
+                self.steer(steering)
+            }
+            Input::Steer(_) | Input::Tick => Vec::new(),
+            Input::Broke { message } => self.broke(message),
+            Input::Operation { description, refusal } => {
+                let refusal = refusal.map(|reason| Event::Refusal { call: None, reason });
+                [Event::Operation { description }].into_iter().chain(refusal).collect()
+            }
+
+            Input::Captured { base, change } => {
+                vec![Event::Base { base }, Event::TreeChange(change)]
+            }
+            Input::Baselined { base, baseline } => vec![Event::Baseline { base, baseline }],
+            Input::Surveyed(survey) => vec![Event::Survey(survey)],
+            Input::AgentExited { summary, gave_up: true, .. } => vec![Stop::gave_up(&summary)],
+            Input::AgentExited { summary, exit_code, .. } => {
+                vec![Event::Claim { summary, exit_code }]
+            }
+            Input::ModelAnswered { thread, tokens, reply } => {
+                self.model_answered(thread, tokens, reply)
+            }
+            Input::ToolEnded { call, output, settled, rules } => {
+                self.tool_ended(call, output, settled, rules)
+            }
+            Input::Settled(settled) => settled.events(None).chain([Event::Settle]).collect(),
+            Input::Verified { tree, verification } => {
+                vec![Event::Verification { tree, verification }]
+            }
+            Input::Diffed { diff } => vec![self.start_reviewer(&diff)],
+            Input::Notified { request, error } => vec![Event::RequestNotify { request, error }],
+            Input::Parked { settled, shelf } => {
+                settled.events(None).chain([Event::Suspend { shelf }]).collect()
+            }
+
+            Input::ActionVerified { action, tree, verification } => {
+                self.for_action(action, |it| it.verified(tree, &verification))
+            }
+            Input::ActionPreviewed { action, preview } => {
+                self.for_action(action, |it| it.previewed(self, preview))
+            }
+            Input::ActionCommitted { action, commit } => {
+                vec![Event::ActionCommitEnd { action, commit }]
+            }
+            Input::ActionChecked { action, presence, detail } => {
+                self.for_action(action, |it| it.checked(self, presence, detail))
+            }
+            Input::ActionCompensated { action, outcome } => {
+                self.for_action(action, |it| it.compensated(self, outcome))
+            }
+        }
+    }
+
+    /// Whether the run can take this now. Steering that it cannot take is ignored.
+    pub fn may_steer(&self, steering: &Steering, now: SystemTime) -> Result<(), Refused> {
+        match steering {
+            Steering::Cancel if self.stop.is_some() => Err(Refused::Finished),
+            Steering::Message { .. } if self.worker == Worker::Nobody => Err(Refused::NoAgent),
+            Steering::Resolve { request, resolution } => {
+                self.may_resolve(*request, resolution, now)
+            }
+            Steering::Cancel | Steering::Message { .. } => Ok(()),
+        }
+    }
+
+    fn steer(&self, steering: Steering) -> Vec<Event> {
+        match steering {
+            Steering::Cancel => {
+                let wake = self.suspended.then(|| self.resume(None));
+                let stop = StopReason::Cancelled.event("The run was cancelled.");
+                wake.into_iter().flatten().chain([stop]).collect()
+            }
+            Steering::Message { text } => {
+                let piece = Piece::person(&text);
+                let mut events = vec![Event::Message { text }];
+                events.extend(self.tell_main_thread(piece));
+                events
+            }
+            Steering::Resolve { request, resolution } => {
+                vec![Event::RequestClose { request, resolution }]
+            }
+        }
+    }
+
+    /// Settles the effects that the last process left unfinished.
+    fn resume(&self, settings: Option<Box<Settings>>) -> Vec<Event> {
+        let mut events = vec![Event::Resume];
+        events.extend(self.recover_threads());
+        events.extend(settings.map(|settings| Event::SettingsChange { settings }));
+        events.extend(self.actions.iter().filter_map(|action| action.recover()));
+        events
+    }
+
+    fn broke(&self, message: String) -> Vec<Event> {
+        match &self.stop {
+            None => vec![StopReason::Error.event(message)],
+            // Already stopping: the tree of the last step has to do.
+            Some(stop) if stop.reason == StopReason::Error || self.phase == Phase::Judged => {
+                vec![Event::Settle]
+            }
+            Some(stop) => {
+                let message =
+                    format!("{} Its last changes were not saved: {message}", stop.message);
+                vec![stop.reason.event(message), Event::Settle]
+            }
+        }
+    }
+}
+
+impl Stop {
+    pub(crate) fn gave_up(reason: &str) -> Event {
+        StopReason::GaveUp.event(format!("The agent gave up: {reason}"))
+    }
+}
+
+impl Settled {
+    pub(crate) fn events(self, call: Option<CallRef>) -> impl Iterator<Item = Event> {
+        let refusals = self.refusals.into_iter().map(move |reason| Event::Refusal { call, reason });
+        refusals.chain(self.change.map(Event::TreeChange))
+    }
+}

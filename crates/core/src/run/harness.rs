@@ -1,0 +1,94 @@
+//! The harness loop: attempt, verify, feed back, and try again until a pass or a limit.
+
+use std::time::SystemTime;
+
+use super::{Action, Event, Phase, Resolution, State, Stop, StopReason, Worker};
+use crate::verdict::{Verdict, Verification};
+
+impl State {
+    /// The events that follow from the state alone, or `None` if it waits for an effect.
+    pub(super) fn next(&self, now: SystemTime) -> Option<Vec<Event>> {
+        if !self.is_active() {
+            return None;
+        }
+        if let Some(stop) = &self.stop {
+            return self.wind_down(stop);
+        }
+        if self.out_of_time_at().is_some_and(|deadline| deadline <= now) {
+            let gauge = self.gauge(StopReason::Time);
+            return Some(vec![super::usage::Gauge { used: gauge.limit, ..gauge }.stop()]);
+        }
+        self.expire_request(now)
+            .or_else(|| self.actions.iter().find_map(Action::next))
+            .or_else(|| self.next_in_threads())
+            .or_else(|| match self.phase {
+                Phase::Ready => Some(self.start_attempt()),
+                Phase::Judged => self.after_verdict(self.verification()?),
+                _ => None,
+            })
+    }
+
+    fn after_verdict(&self, verification: &Verification) -> Option<Vec<Event>> {
+        let stop = |reason: StopReason, message: &str| Some(vec![reason.event(message)]);
+        if self.actions.iter().any(Action::is_open) {
+            None
+        } else if self.is_verified() && !self.message_unread {
+            let delivery = self.next_delivery().map(|start| vec![start]);
+            delivery.or_else(|| stop(StopReason::Verified, "The verifier passed this tree."))
+        } else if self.worker != Worker::Nobody {
+            Some(self.start_attempt())
+        } else if verification.verdict == Verdict::CouldNotRun {
+            stop(StopReason::Error, "The tests could not run on the change.")
+        } else {
+            stop(StopReason::Rejected, "The change did not pass.")
+        }
+    }
+
+    fn start_attempt(&self) -> Vec<Event> {
+        if let Some(gauge) = self.lacks(StopReason::Attempts, 1.0) {
+            return vec![gauge.stop()];
+        }
+        let mut events = vec![Event::AttemptStart { attempt: self.attempts + 1 }];
+        if self.worker == Worker::BuiltIn {
+            events.extend(self.brief_main_thread());
+        }
+        events
+    }
+
+    fn wind_down(&self, stop: &Stop) -> Option<Vec<Event>> {
+        if let Some(&request) = self.requests.keys().next() {
+            return Some(vec![Event::RequestClose { request, resolution: Resolution::Withdrawn }]);
+        }
+        let ended = self.actions.iter().find_map(|it| it.next().or_else(|| it.call_off()));
+        let cut_off = ended.unwrap_or_else(|| self.cut_off_threads(stop));
+        if !cut_off.is_empty() {
+            return Some(cut_off);
+        }
+        let done = self.settled && !self.actions.iter().any(Action::is_in_doubt);
+        done.then(|| {
+            vec![Event::RunFinish { stop_reason: stop.reason, remaining: self.remaining() }]
+        })
+    }
+
+    /// What is left to do, as far as the evidence shows.
+    pub(super) fn remaining(&self) -> Vec<String> {
+        let mut left: Vec<String> = self.actions.iter().filter_map(Action::loose_end).collect();
+        if self.is_verified() && !self.message_unread {
+            return left;
+        }
+        let open_steps = self.plan.iter().filter(|step| step.is_open());
+        left.extend(open_steps.map(|step| format!("Planned: {}", step.title)));
+        left.extend(self.verification().into_iter().flat_map(Verification::remaining));
+        if self.phase != Phase::Judged {
+            let goal = crate::text::one_line(&self.settings.goal, 200);
+            left.push(match self.changed_files.is_empty() {
+                true if goal.is_empty() => "Nothing has been judged yet.".into(),
+                true => format!("Nothing has been changed toward the goal: {goal}"),
+                false => "The change as it stands has no verdict.".into(),
+            });
+        } else if self.message_unread {
+            left.push("The last message has not been acted on.".into());
+        }
+        left
+    }
+}

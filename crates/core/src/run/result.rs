@@ -1,0 +1,135 @@
+//! A run as its user sees it.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::to_the_millisecond;
+use super::{ActionOutcome, RequestKind, State, Status, StopReason, Usage};
+use crate::agent::{Note, PlanStep, Review};
+use crate::verdict::Verification;
+
+/// How a run stands. The command line prints this with `--json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunResult {
+    pub run_id: String,
+    pub status: Status,
+    /// True only when the status is `Verified`.
+    pub success: bool,
+    pub stop_reason: Option<StopReason>,
+    /// The stop reason in words.
+    pub stop_message: Option<String>,
+    pub goal: String,
+    pub repo: PathBuf,
+    #[serde(
+        serialize_with = "to_the_millisecond",
+        deserialize_with = "humantime_serde::deserialize"
+    )]
+    pub started_at: SystemTime,
+    pub forked_from: Option<String>,
+    pub attempts: u32,
+    /// Sorted, and relative to the repository.
+    pub changed_files: Vec<String>,
+    /// What is left to do.
+    pub remaining: Vec<String>,
+    /// The last verdict. Unless the run is verified, the tree may have changed since.
+    pub final_verification: Option<Verification>,
+    pub review: Option<Review>,
+    pub usage: Usage,
+    pub waiting_on: Vec<Waiting>,
+    pub plan: Vec<PlanStep>,
+    pub notes: Vec<Note>,
+    pub actions: Vec<ActionReport>,
+}
+
+/// An open request to a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Waiting {
+    pub id: String,
+    pub run_id: String,
+    pub kind: RequestKind,
+    pub preview: String,
+    #[serde(with = "humantime_serde")]
+    pub expires_at: Option<SystemTime>,
+}
+
+impl Waiting {
+    /// The run and the request number in a request's id.
+    #[doc(hidden)]
+    pub fn parse_id(id: &str) -> Option<(&str, u32)> {
+        let (run, number) = id.rsplit_once('-')?;
+        Some((run, number.parse().ok()?))
+    }
+}
+
+/// A risky action or a step of delivery.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ActionReport {
+    pub name: String,
+    pub idempotency_key: String,
+    /// `None` until it has finished.
+    pub outcome: Option<ActionOutcome>,
+    pub detail: String,
+}
+
+impl State {
+    /// The status of an active run is `Running`: only the store knows whether it has a process.
+    pub fn result(&self) -> RunResult {
+        let stop = self.finished.as_ref().and(self.stop.as_ref());
+        let status = match stop {
+            Some(stop) => stop.reason.status(),
+            None if self.suspended => Status::Waiting,
+            None => Status::Running,
+        };
+        RunResult {
+            run_id: self.id.clone(),
+            status,
+            success: status == Status::Verified,
+            stop_reason: stop.map(|stop| stop.reason),
+            stop_message: stop.map(|stop| stop.message.clone()),
+            goal: self.settings.goal.clone(),
+            repo: self.settings.repo.clone(),
+            started_at: self.started_at,
+            forked_from: self.forked_from.clone(),
+            attempts: self.attempts,
+            changed_files: self.changed_files.iter().cloned().collect(),
+            remaining: self.finished.clone().unwrap_or_else(|| self.remaining()),
+            final_verification: self.verification().cloned(),
+            review: self.review.clone(),
+            usage: self.usage(),
+            waiting_on: if stop.is_some() { Vec::new() } else { self.waiting_on() },
+            plan: self.plan.clone(),
+            notes: self.notes.clone(),
+            actions: self.action_reports(),
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.total_meter.usage()
+    }
+
+    pub fn waiting_on(&self) -> Vec<Waiting> {
+        let waiting = self.requests.values().map(|open| Waiting {
+            id: format!("{}-{}", self.id, open.request),
+            run_id: self.id.clone(),
+            kind: open.kind,
+            preview: open.preview.clone(),
+            expires_at: open.expires_at,
+        });
+        waiting.collect()
+    }
+
+    fn action_reports(&self) -> Vec<ActionReport> {
+        let reports = self.actions.iter().map(|action| ActionReport {
+            name: action.kind.to_string(),
+            idempotency_key: action.key.clone(),
+            outcome: action.outcome().map(|(outcome, _)| outcome),
+            detail: action.outcome().map_or_else(String::new, |(_, detail)| detail.into()),
+        });
+        reports.collect()
+    }
+}

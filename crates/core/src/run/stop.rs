@@ -1,0 +1,82 @@
+//! How a run stands, and why it ended.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The verifier passed exactly the run's tree.
+    Verified,
+    Failed,
+    /// For a person.
+    Waiting,
+    Running,
+    /// Its process is gone, and it can be resumed.
+    Interrupted,
+    Cancelled,
+    /// The sandbox, the store, the provider or the test command was unusable.
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    Verified,
+    /// The change that `check` judged did not pass.
+    Rejected,
+    NoProgress,
+    GaveUp,
+    Cancelled,
+    Error,
+    // The budgets, under the names of their settings.
+    Attempts,
+    Steps,
+    Time,
+    Tokens,
+    CostUsd,
+    ToolCalls,
+    RiskyActions,
+}
+
+impl StopReason {
+    pub(crate) fn status(self) -> Status {
+        match self {
+            Self::Verified => Status::Verified,
+            Self::Cancelled => Status::Cancelled,
+            Self::Error => Status::Error,
+            _ => Status::Failed,
+        }
+    }
+
+    pub(crate) fn event(self, message: impl Into<String>) -> super::Event {
+        super::Event::Stop(Stop { reason: self, message: message.into() })
+    }
+
+    /// Whether this is the name of a `[budget]` setting that ran out.
+    pub fn is_budget(self) -> bool {
+        self >= Self::Attempts
+    }
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub reason: StopReason,
+    /// For a person.
+    pub message: String,
+}

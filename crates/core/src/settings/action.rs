@@ -1,0 +1,89 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use globset::Glob;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::CommandLine;
+
+/// Something that the model may ask to have done outside the sandbox, by the user's own commands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ActionSettings {
+    /// Tells the model what the action does.
+    pub description: String,
+    /// A JSON Schema of the arguments. Without one the action takes none.
+    #[serde(default)]
+    pub arguments: Option<BTreeMap<String, Value>>,
+    /// Prints what the commit would do, and changes nothing.
+    pub preview: CommandLine,
+    /// Does it.
+    pub commit: CommandLine,
+    /// Asks the real system. Exit 0: the effect is there; 1: it is not; other: unknown.
+    pub verify: CommandLine,
+    /// Cleans up after a commit that failed.
+    #[serde(default)]
+    pub compensate: Option<CommandLine>,
+    /// Whether a commit that was cut off and left no effect may be repeated without a person.
+    #[serde(default)]
+    pub idempotent: bool,
+    /// Whether the tree must pass verification first.
+    #[serde(default)]
+    pub requires_verified: bool,
+    /// Rules that approve a call with no person. Each gives a glob for every argument of the call.
+    #[serde(default)]
+    pub auto_approve: Vec<BTreeMap<String, String>>,
+    /// The time limit of each of its commands.
+    #[serde(default = "default_timeout", with = "humantime_serde")]
+    #[schemars(with = "String", extend("x-positive" = true, "x-unit" = "time"))]
+    pub timeout: Duration,
+    /// Where its commands run. The folder of the file that defines the action unless set.
+    #[serde(default)]
+    #[schemars(extend("x-path" = true))]
+    pub folder: Option<PathBuf>,
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_mins(10)
+}
+
+impl ActionSettings {
+    /// As the model gets it. Arguments that it does not name are refused unless it says otherwise.
+    pub fn schema(&self) -> Value {
+        let mut schema = json!({"type": "object", "properties": {}, "additionalProperties": false});
+        self.arguments.iter().flatten().for_each(|(key, value)| schema[key] = value.clone());
+        schema
+    }
+
+    pub fn check(&self, arguments: &Value) -> Result<(), String> {
+        let validator = jsonschema::validator_for(&self.schema()).map_err(|it| it.to_string())?;
+        validator.validate(arguments).map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn approves(&self, arguments: &Value) -> bool {
+        let Some(given) = arguments.as_object() else { return false };
+        let fits = |glob: &String, value: &Value| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(text))
+        };
+        self.auto_approve.iter().any(|rule| {
+            rule.len() == given.len()
+                && rule.iter().all(|(name, glob)| given.get(name).is_some_and(|it| fits(glob, it)))
+        })
+    }
+}
+
+/// How a run waits for people.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApprovalSettings {
+    /// Runs outside the sandbox when a request opens, and gets it as JSON on standard input.
+    pub notify: Option<CommandLine>,
+    /// A request that nobody answers in this time is denied.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>", extend("x-positive" = true, "x-unit" = "time"))]
+    pub expire_after: Option<Duration>,
+}
