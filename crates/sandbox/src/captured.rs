@@ -50,3 +50,27 @@ impl Captured {
         String::from_utf8_lossy(&self.bytes()).into_owned()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Captured;
+
+    #[test]
+    fn what_is_kept_does_not_depend_on_how_the_stream_arrives() {
+        let stream = b"0123456789abcdefghij";
+        for limit in 0..=stream.len() + 1 {
+            let expected = match stream.len().saturating_sub(limit) {
+                0 => stream.to_vec(),
+                cut => {
+                    let marker = format!("\n[... {cut} bytes left out ...]\n");
+                    [&stream[..limit / 2], marker.as_bytes(), &stream[limit / 2 + cut..]].concat()
+                }
+            };
+            for piece in 1..=stream.len() {
+                let mut captured = Captured::new(limit as u64);
+                stream.chunks(piece).for_each(|bytes| captured.push(bytes));
+                assert_eq!(captured.bytes(), expected, "limit {limit}, pieces of {piece}");
+            }
+        }
+    }
+}

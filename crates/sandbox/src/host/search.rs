@@ -66,7 +66,15 @@ impl<'a> Search<'a> {
     /// The absolute folders of `PATH`.
     pub(super) fn path(&self) -> Vec<PathBuf> {
         let path = self.variable("PATH").unwrap_or(OsStr::new("/usr/local/bin:/usr/bin:/bin"));
-        std::env::split_paths(path).filter(|folder| folder.is_absolute()).collect()
+        // A `..` may pass through a folder that is absent inside.
+        let direct = |folder: PathBuf| match folder.iter().any(|name| name == "..") {
+            true => folder.canonicalize().ok(),
+            false => Some(folder),
+        };
+        std::env::split_paths(path)
+            .filter(|folder| folder.is_absolute())
+            .filter_map(direct)
+            .collect()
     }
 
     pub(super) fn which(&self, program: &str) -> Option<PathBuf> {

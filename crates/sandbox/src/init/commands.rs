@@ -38,8 +38,7 @@ struct Open {
 
 impl<'a> Commands<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
-        // Large, so that a program which reads the tag as a limit finds it ample.
-        Self { plan, open: BTreeMap::new(), last_tag: 1 << 30 }
+        Self { plan, open: BTreeMap::new(), last_tag: processes::first_tag() }
     }
 
     pub(super) fn lines(&self) -> impl Iterator<Item = (u64, BorrowedFd<'_>)> {

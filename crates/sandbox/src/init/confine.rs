@@ -12,9 +12,6 @@ use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets
 use super::syscalls;
 use crate::protocol::{Failure, Mount, Plan, Step};
 
-/// PID 1's own threads count against the limit on processes.
-const OWN_THREADS: u64 = 4;
-
 /// Leaves root's identity, which opens root's files even with no capability.
 pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
     let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
@@ -24,8 +21,8 @@ pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
 }
 
 /// Returns whether Landlock is in force. Most of this binds one thread, so it comes before any other.
-pub(super) fn confine(plan: &Plan) -> Result<bool, Failure> {
-    set_limits(plan).step("set limits")?;
+pub(super) fn confine(plan: &Plan, own_threads: u64) -> Result<bool, Failure> {
+    set_limits(plan, own_threads).step("set limits")?;
     drop_capabilities().step("drop capabilities")?;
     // Commands share PID 1's uid. This keeps them from its memory and its open files.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("forbid tracing")?;
@@ -34,9 +31,9 @@ pub(super) fn confine(plan: &Plan) -> Result<bool, Failure> {
     Ok(landlock)
 }
 
-fn set_limits(plan: &Plan) -> io::Result<()> {
+fn set_limits(plan: &Plan, own_threads: u64) -> io::Result<()> {
     let limits = [
-        (Resource::Nproc, u64::from(plan.limits.processes) + OWN_THREADS),
+        (Resource::Nproc, u64::from(plan.limits.processes) + own_threads),
         // Bounds a file that has no name, which no walk of the scratch folder finds.
         (Resource::Fsize, plan.limits.disk),
         // 1 also stops the kernel from piping a dump to a program of the host, which 0 does not.

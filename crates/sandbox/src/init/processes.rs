@@ -11,6 +11,11 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 use super::sys;
 
+/// Large, so that a program which reads it as a limit finds it ample, and with room above it.
+pub(super) fn first_tag() -> u64 {
+    getrlimit(Resource::Locks).maximum.map_or(1 << 30, |maximum| maximum / 2)
+}
+
 /// Tags the children that this process starts from now on.
 pub(super) fn tag_next_children(tag: u64) -> io::Result<()> {
     let limit = Rlimit { current: Some(tag), ..getrlimit(Resource::Locks) };

@@ -37,7 +37,10 @@ pub(super) fn main(
         confine::stop_being_root(plan.user).step("stop being root")?;
     }
     let made = root::build(plan, trees)?;
-    let landlock = confine::confine(plan)?;
+    // These count against the limit on processes: the threads for commands, files and memory, the
+    // one for renames, and the two of an ordinary user's keeper, which joins the user namespace.
+    let own_threads = 3 + u64::from(made == Made::Overlay) + if is_root { 0 } else { 2 };
+    let landlock = confine::confine(plan, own_threads)?;
 
     let server = Server::start(plan, made, control, keeper).step("start serving")?;
     let workspace = File::open(&*plan.workspace).step("open the workspace")?;
