@@ -4,6 +4,7 @@ use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
+mod doctor;
 mod exec;
 mod init;
 mod mcp;
@@ -27,6 +28,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Doctor => doctor,
     Exec => exec,
     Init => init,
     Mcp => mcp,

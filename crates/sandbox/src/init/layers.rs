@@ -69,7 +69,9 @@ fn overlay(lower: &str, folder: &str) -> io::Result<OwnedFd> {
         "volatile",
     ];
     let overlay = new_file_system("overlay", &options, INERT);
-    // The kernel makes this with mode 0, and an ordinary user could not remove the scratch folder.
-    let _ = fs::set_permissions(format!("{work}/work"), fs::Permissions::from_mode(0o700));
+    // The kernel makes these with mode 0, and an ordinary user could not remove the scratch folder.
+    for name in ["work", "work/incompat", "work/incompat/volatile"] {
+        let _ = fs::set_permissions(format!("{work}/{name}"), fs::Permissions::from_mode(0o700));
+    }
     overlay
 }
