@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use crate::turn::Delivery;
 
@@ -53,6 +54,12 @@ pub(crate) fn write(mut connection: &TcpStream, answer: Outgoing) -> io::Result<
     );
     match delivery {
         Delivery::Whole => return connection.write_all((start + &ending).as_bytes()),
+        Delivery::Trickled => {
+            return (start + &ending).bytes().try_for_each(|byte| {
+                std::thread::sleep(Duration::from_micros(20));
+                connection.write_all(&[byte])
+            });
+        }
         Delivery::Cut | Delivery::Stalled => connection.write_all(start.as_bytes())?,
         Delivery::Never => {}
     }

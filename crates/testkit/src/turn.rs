@@ -26,6 +26,7 @@ pub struct Turn {
 pub(crate) enum Delivery {
     #[default]
     Whole,
+    Trickled,
     Cut,
     Stalled,
     Never,
@@ -103,6 +104,11 @@ impl Turn {
 
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
+    }
+
+    /// Sends the answer a byte at a time.
+    pub fn trickled(self) -> Self {
+        Self { delivery: Delivery::Trickled, ..self }
     }
 
     /// Drops the connection after the content, before the events that end a reply.

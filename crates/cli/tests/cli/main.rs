@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod doctor;
+mod settings;
 mod support;

@@ -4,6 +4,9 @@ mod commands;
 mod paths;
 mod rule;
 mod script;
+mod syntax;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod word;
 mod wrappers;

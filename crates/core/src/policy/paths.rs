@@ -75,7 +75,8 @@ impl PathPolicy {
         if let Some(glob) = self.hidden.matching(path) {
             return Err(PathRefusal::Hidden { path: path.into(), glob: glob.into() });
         }
-        if let Some(glob) = self.read_only.matching(path) {
+        let as_rules = || self.read_only.matching(&in_usual_case(path)?);
+        if let Some(glob) = self.read_only.matching(path).or_else(as_rules) {
             return Err(PathRefusal::ReadOnly { path: path.into(), glob: glob.into() });
         }
         if self.writable.matching(path).is_none() {
@@ -84,6 +85,14 @@ impl PathPolicy {
         }
         Ok(())
     }
+}
+
+/// An `agents.md` gives rules as an `AGENTS.md` does, so what guards one guards the other.
+fn in_usual_case(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?;
+    let usual =
+        ["AGENTS.md", "CLAUDE.md"].into_iter().find(|usual| name.eq_ignore_ascii_case(usual));
+    Some(path.with_file_name(usual?))
 }
 
 /// Globs as users write them: `*` stays within a folder, and one that names a folder covers
@@ -169,7 +178,7 @@ mod tests {
     #[test]
     fn instructions_and_settings_are_read_only_by_default() {
         let policy = PathPolicy::new(&PolicySettings::default()).unwrap();
-        for path in ["AGENTS.md", "sub/CLAUDE.md", "donegate.toml"] {
+        for path in ["AGENTS.md", "sub/CLAUDE.md", "sub/agents.md", "donegate.toml"] {
             assert!(policy.may_change(Path::new(path)).is_err(), "{path}");
         }
         assert_eq!(policy.may_change(Path::new("tests/test_a.py")), Ok(()));

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// What the sandbox lets in from the host, and how much it may use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,14 +21,17 @@ pub struct SandboxSettings {
     #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
     pub processes: u32,
     /// Memory of all processes together.
+    #[serde(serialize_with = "exactly")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
     pub memory: ByteSize,
     /// All that is written: the workspace, the home folder, caches and temporary files.
+    #[serde(serialize_with = "exactly")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
     pub disk: ByteSize,
     /// Output kept of one command, head and tail.
+    #[serde(serialize_with = "exactly")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
     pub output: ByteSize,
@@ -46,4 +49,12 @@ impl Default for SandboxSettings {
             output: ByteSize::mib(2),
         }
     }
+}
+
+/// A size's own text is rounded, and a run must find in its record what it was started with.
+fn exactly<S: Serializer>(size: &ByteSize, serializer: S) -> Result<S::Ok, S::Error> {
+    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+    let whole = units.into_iter().find(|(bits, _)| size.0.trailing_zeros() >= *bits);
+    let (bits, unit) = whole.unwrap_or((0, "B"));
+    serializer.collect_str(&format_args!("{} {unit}", size.0 >> bits))
 }

@@ -65,14 +65,26 @@ pub fn complete_settings(model: &mut ModelSettings) {
     let base_url = base_url(model).to_owned();
     // The table takes tens of milliseconds to load, and says nothing about a model served here.
     let is_remote = http::http_url(&base_url).is_some_and(|url| !http::is_loopback(&url));
-    if is_remote && (model.context_window.is_none() || model.price.is_none()) {
+    let is_sold = is_only_sold(&model.name);
+    if (is_remote || is_sold) && (model.context_window.is_none() || model.price.is_none()) {
         let here = Listing { name: &model.name, base_url: Some(&base_url) };
         let anywhere = Listing { base_url: None, ..here };
         model.context_window =
             model.context_window.or_else(|| here.window()).or_else(|| anywhere.window());
-        model.price = model.price.or_else(|| here.price());
+        let list_price = || is_sold.then(|| anywhere.price()).flatten();
+        model.price = model.price.or_else(|| here.price()).or_else(list_price);
     }
     model.base_url = Some(base_url);
+}
+
+/// Nobody can host these, so an endpoint that serves one is a gateway to its vendor's bill.
+fn is_only_sold(name: &str) -> bool {
+    is_openais_own(name) || ["claude-", "gemini-"].iter().any(|family| name.starts_with(family))
+}
+
+pub(super) fn is_openais_own(name: &str) -> bool {
+    (name.starts_with("gpt-") && !name.starts_with("gpt-oss"))
+        || matches!(name.as_bytes(), [b'o', b'1'..=b'9', ..])
 }
 
 pub(super) fn base_url(model: &ModelSettings) -> &str {

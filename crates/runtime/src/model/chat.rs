@@ -55,11 +55,9 @@ impl Format for Completions {
 
 /// OpenAI's reasoning models refuse the old field, and Ollama reads no other.
 fn cap_field(settings: &ModelSettings) -> &'static str {
-    let name = settings.name.as_str();
     let is_openai = catalog::is_vendors_own(settings)
         || catalog::is_azure(settings)
-        || (name.starts_with("gpt-") && !name.starts_with("gpt-oss"))
-        || matches!(name.as_bytes(), [b'o', b'1'..=b'9', ..]);
+        || catalog::is_openais_own(&settings.name);
     if is_openai { "max_completion_tokens" } else { "max_tokens" }
 }
 

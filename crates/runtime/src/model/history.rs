@@ -77,10 +77,10 @@ impl<'a> History<'a> {
             reply.native.as_ref().filter(|n| n.api == settings.api && n.model == settings.name);
         let paused = reply.ending == Ending::Paused && own.is_some();
         let text = if reply.text.trim().is_empty() { "" } else { &reply.text };
+        self.give_the_word();
         if text.is_empty() && reply.calls.is_empty() && !paused {
             return;
         }
-        self.give_the_word();
         let calls: Vec<ToolCall> = reply.calls.iter().map(|call| self.repair(call)).collect();
         self.push(Turn::Assistant(Said { text, calls, blocks: own.map(|native| &native.blocks) }));
         self.unfinished = reply.ending != Ending::Complete;

@@ -43,8 +43,7 @@ impl Route<'_> {
         secrets: &mut Vec<SecretString>,
     ) -> Result<reqwest::Client, RouteError> {
         // Fails only when a provider is installed already, which serves as well.
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = cryptography().install_default();
         let mut builder = builder
             .user_agent(concat!("donegate/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
@@ -85,6 +84,11 @@ impl Route<'_> {
         let scheme = if value.contains("://") { "" } else { "http://" };
         http_url(&format!("{scheme}{value}")).map(Some).ok_or_else(|| not_a_proxy(name))
     }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly")]
+pub(super) fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 const PROXY_EXAMPLE: &str = "http://proxy.example.com:3128";

@@ -12,9 +12,9 @@ mod history;
 pub(crate) mod http;
 mod receive;
 mod responses;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::time::Duration;
 
 use donegate_core::conversation::{ModelFault, Reply, Request, Tokens};
@@ -22,13 +22,12 @@ use donegate_core::settings::ModelSettings;
 use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::environment::Environment as Env;
 pub use catalog::{complete_settings, implied};
 use endpoint::Endpoint;
 pub use endpoint::ModelSetupError;
 use fault::Problem;
 use format::Progress;
-
-type Env = BTreeMap<OsString, OsString>;
 
 /// Long enough for a model that thinks, or reads a long prompt on a CPU, before its first word.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);

@@ -126,12 +126,12 @@ fn settle(draft: Draft, settings: &ModelSettings, progress: &Progress) -> Reply 
     if ending == Ending::Withheld {
         return Reply { text, ending, ..Reply::default() };
     }
-    // llama.cpp calls a reply complete even when a limit cut its last call in two.
+    // llama.cpp calls a reply complete even when a limit cut it short.
     let used = progress.reported;
     let is_at_limit = settings.max_output_tokens.is_some_and(|cap| used.output >= cap)
         || settings.context_window.is_some_and(|window| used.total() >= window);
     if is_at_limit
-        && calls.last().is_some_and(|call| serde_json::from_str::<Value>(&call.arguments).is_err())
+        && calls.last().is_none_or(|call| serde_json::from_str::<Value>(&call.arguments).is_err())
     {
         ending = Ending::Length;
     }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use donegate_core::policy::{CommandPolicy, ToolPolicy};
-use donegate_core::settings::{McpSettings, Settings};
+use donegate_core::settings::{McpSettings, ModelSettings, Settings};
 use donegate_core::text::one_line;
 
 use super::Env;
@@ -97,8 +97,11 @@ fn complete_model(
     env: &Env,
 ) -> Result<(), SettingsError> {
     if !settings.models.contains_key(name) {
+        // A slip in the name of a local model must not send the repository to a vendor.
+        let is_slip = nearest(name, settings.models.keys().map(String::as_str)).is_some();
         let implied =
-            model::implied(name, env).ok_or_else(|| unknown_model(stack, settings, key, name))?;
+            model::implied(name, env).filter(|model| !is_slip || is_listed(model.clone()));
+        let implied = implied.ok_or_else(|| unknown_model(stack, settings, key, name))?;
         if stack.untrusted.contains(key) {
             return Err(needs_trust(
                 &stack.places.of(key),
@@ -119,6 +122,11 @@ fn complete_model(
         return Err(stack.invalid(&Key::of("budget.cost_usd"), message));
     }
     Ok(())
+}
+
+fn is_listed(mut model: ModelSettings) -> bool {
+    model::complete_settings(&mut model);
+    model.price.is_some()
 }
 
 fn unknown_model(stack: &Stack, settings: &Settings, key: &Key, name: &str) -> SettingsError {

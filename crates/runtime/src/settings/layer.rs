@@ -151,6 +151,8 @@ fn syntax_advice(line: &str) -> &'static str {
         "Replace the curly quotes with straight ones"
     } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
         "Replace the no-break or wide spaces with plain ones"
+    } else if line.starts_with("```") {
+        "Remove the lines of backticks around the settings"
     } else if line.contains(['\0', '\r']) {
         "Save the file as UTF-8, with LF or CRLF line endings"
     } else if line.contains('\\') {

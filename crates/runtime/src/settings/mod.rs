@@ -9,15 +9,18 @@ mod error;
 mod init;
 mod layer;
 mod ready;
+#[cfg(test)]
+mod reference;
 mod repo;
 mod safe;
 mod schema;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod values;
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use donegate_core::settings::Settings;
@@ -30,16 +33,15 @@ pub use ready::{ready_to_run, require_agent, require_goal, require_test_command}
 pub use repo::REPO_FILE;
 pub use trust::{Grant, Review, revoke_trust};
 
+use crate::environment::Environment as Env;
 use error::Key;
 use layer::Layer;
 use stack::{Stack, Trust};
 
-type Env = BTreeMap<OsString, OsString>;
-
 /// All that decides the settings. Not `Debug`, since the variables hold keys.
 #[derive(Clone, Default)]
 pub struct Sources {
-    pub env: BTreeMap<OsString, OsString>,
+    pub env: Env,
     /// Absolute.
     pub cwd: PathBuf,
     /// The state folder, which records trust.

@@ -48,7 +48,7 @@ impl Schema {
     }
 
     /// The values of a table whose keys the user chooses.
-    fn entry(self) -> Option<Self> {
+    pub(super) fn entry(self) -> Option<Self> {
         // A schema of `true` admits anything, to any depth.
         let mut open = self.forms().into_iter().map(|form| &form["additionalProperties"]);
         let entry = open.find(|entry| entry.is_object() || **entry == true).map(Self);
@@ -64,7 +64,7 @@ impl Schema {
         self.forms().into_iter().find_map(|form| form.get("items")).map(Self)
     }
 
-    fn types(self) -> Vec<&'static str> {
+    pub(super) fn types(self) -> Vec<&'static str> {
         let types = self.forms().into_iter().flat_map(|form| strings(&form["type"]));
         types.filter(|name| *name != "null").collect()
     }

@@ -1,0 +1,116 @@
+use donegate_core::settings::Api;
+
+use super::*;
+
+#[test]
+fn each_layer_is_over_the_one_before() {
+    let scene = Scene::new()
+        .file(USER_FILE, "[budget]\nattempts = 9\nsteps = 9\ntokens = 9\ntool_calls = 9")
+        .repo_file("[budget]\nsteps = 8\ntokens = 8\ntool_calls = 8")
+        .task("[budget]\ntokens = 70\ntool_calls = 70")
+        .set("budget.tool_calls=600");
+    let budget = scene.settings().budget;
+    assert_eq!((budget.attempts, budget.steps, budget.tokens, budget.tool_calls), (9, 8, 70, 600));
+}
+
+#[test]
+fn denials_add_up_and_other_lists_are_replaced() {
+    let policy = |name: &str| {
+        format!(
+            "[policy]\nhidden = ['{name}']\nread_only = ['{name}']\nrules = [{{command = '{name}', decision = 'deny'}}]"
+        )
+    };
+    let policy = Scene::new().file(USER_FILE, policy("a")).task(policy("b")).settings().policy;
+    assert_eq!((policy.hidden.concat(), policy.read_only.concat()), ("ab".into(), "b".into()));
+    assert_eq!(policy.rules.len(), 2);
+}
+
+#[test]
+fn choosing_an_agent_replaces_the_earlier_choice() {
+    let scene = Scene::new().file(USER_FILE, format!("agent.model = 'local'\n{LOCAL_MODEL}"));
+    let scene = scene.task("agent.command = 'true'");
+    assert_eq!(scene.settings().agent.model, None);
+    assert_eq!(scene.set("agent.model=local").settings().agent.command, None);
+}
+
+#[test]
+fn a_path_is_relative_to_the_file_that_holds_it() {
+    let task =
+        "repo = '../repo'\nsandbox.read_only = ['data', '~/tools']\nmodels.m.ca_file = 'ca.pem'";
+    let scene = Scene::new().task(task);
+    let settings = scene.settings();
+    assert_eq!(settings.repo, scene.path("repo"));
+    assert_eq!(settings.sandbox.read_only, [scene.path("tasks/data"), scene.path("home/tools")]);
+    assert_eq!(settings.models["m"].ca_file, Some(scene.path("tasks/ca.pem")));
+}
+
+#[test]
+fn the_repository_is_found_from_a_folder_inside_it() {
+    let mut scene = Scene::new().file("repo/crates/a/Cargo.toml", "");
+    scene.sources.cwd = scene.path("repo/crates/a");
+    assert_eq!(scene.settings().repo, scene.path("repo"));
+    scene.sources.repo = Some(".".into());
+    assert_eq!(scene.settings().repo, scene.path("repo/crates/a"));
+
+    let mut scene = scene.file("home/.git/HEAD", "").file("home/shop/a.py", "");
+    (scene.sources.cwd, scene.sources.repo) = (scene.path("home/shop"), None);
+    assert_eq!(scene.settings().repo, scene.path("home/shop"), "a home in git is no project");
+}
+
+#[test]
+fn a_flag_needs_no_quotes_for_text() {
+    for (assignment, pointer, value) in [
+        ("goal=42", "/goal", json!("42")),
+        ("goal=a = b", "/goal", json!("a = b")),
+        ("budget.time=90s", "/budget/time", json!("1m 30s")),
+        ("budget.cost_usd=2", "/budget/cost_usd", json!(2.0)),
+        ("verify.command=true", "/verify/command", json!("true")),
+        ("verify.command=['a', 'b']", "/verify/command", json!(["a", "b"])),
+        ("policy.tools.\"db__*\"=deny", "/policy/tools/db__*", json!("deny")),
+    ] {
+        assert_eq!(Scene::new().set(assignment).json().pointer(pointer), Some(&value));
+    }
+    assert!(Flag::parse("budget.attempts").unwrap_err().message.contains("KEY=VALUE"));
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let clean = "repo = '../repo'\ngoal = '''\n折扣\ntwice'''\n";
+    let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let utf16 = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
+    for content in [clean.as_bytes(), windows.as_bytes(), &utf16] {
+        assert_eq!(Scene::new().task(content).settings().goal, "折扣\ntwice");
+    }
+}
+
+#[test]
+fn a_vendors_key_and_a_name_are_enough() {
+    for (variable, name, api) in [
+        ("ANTHROPIC_API_KEY", "claude-haiku-4-5", Api::Anthropic),
+        ("OPENAI_API_KEY", "gpt-4o", Api::OpenaiResponses),
+    ] {
+        let scene = Scene::new().variable(variable).set(&format!("agent.model={name}"));
+        let model = scene.settings().models.remove(name).unwrap();
+        assert_eq!((model.api, model.api_key_env.as_deref()), (api, Some(variable)));
+        assert!(model.price.is_some() && model.context_window.is_some());
+        assert!(!scene.json().to_string().contains("planted"));
+        crate::model::Client::new(&model, &scene.sources.env).unwrap();
+    }
+}
+
+#[test]
+fn a_slip_in_a_local_models_name_does_not_reach_a_vendor() {
+    let scene = Scene::new().variable("OPENAI_API_KEY").file(USER_FILE, LOCAL_MODEL);
+    assert!(scene.set("agent.model=locl").error().message.contains("Did you mean `local`?"));
+}
+
+#[test]
+fn recorded_settings_take_flags_but_keep_their_repository() {
+    let settings = Scene::new().task("goal = 'a'\nsandbox.memory = '1500 MB'").settings();
+    assert_eq!(settings.sandbox.memory.0, 1_500_000_000);
+    let amended = |text| amend(&settings, &[Flag::parse(text).unwrap()], &Env::new());
+    let mut expected = settings.clone();
+    expected.budget.steps = 7;
+    assert_eq!(amended("budget.steps=7").unwrap(), expected);
+    assert_eq!(amended("repo=/").unwrap_err().key.as_deref(), Some("repo"));
+}

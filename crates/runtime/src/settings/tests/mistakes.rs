@@ -1,0 +1,100 @@
+use super::*;
+
+#[test]
+fn a_mistake_is_named_with_its_file_line_key_and_fix() {
+    let cases = [
+        ("[budget]\natempts = 1", "`budget.atempts` is not a setting. Did you mean `attempts`?"),
+        ("[budget]\nAttempts = 1", "Did you mean `attempts`?"),
+        ("[policy]\nread-only = []", "Did you mean `read_only`?"),
+        ("[budget]\ngoal = 'a'", "Put it at the top of the file, before any table"),
+        ("\nattempts = 1", "under [budget]"),
+        ("[budget]\nattempts = '3'", "`budget.attempts` must be a whole number, without quotes"),
+        ("[budget]\nattempts = 0", "`budget.attempts` must be above zero"),
+        ("[budget]\nsteps = 5000000000", "must be at most 4294967295"),
+        ("[budget]\ncost_usd = nan", "is not a finite number"),
+        ("[budget]\ntime = 30", "must be a time with its unit"),
+        ("[budget]\ntime = '500 years'", "must be a year at most"),
+        ("[sandbox]\nmemory = '512'", "must be a size with its unit"),
+        ("[models.m]\napi = 'Anthropic'", "Did you mean `anthropic`?"),
+        ("[models.m]\ncontext_window = 0", "must be above zero"),
+        (
+            "[models.m]\nprice = {input = -1, output = 1}",
+            "`models.m.price.input` must be at least 0",
+        ),
+        ("[models.m]\nprice = {input = 1}", "missing field `output`"),
+        ("[models.m]\napi_key_env = 'sk-planted'", "takes only names of variables"),
+        ("[agent]\nmodel = 'none'", "names the unknown model `none`"),
+        ("[policy]\nhidden = 'secrets'", "must be a list"),
+        ("[policy]\nhidden = ['../a']", "leads outside the repository"),
+        ("[policy]\nhidden = ['secrets\\a']", "Separate folders with `/`"),
+        ("[policy]\nhidden = ['a[']", "is not a glob"),
+        (
+            "policy.rules = [\n{command = 'git *', decision = 'deny'}]",
+            "`policy.rules[0]` is not valid",
+        ),
+        ("\n[mcp.db]", "needs either a `command` or a `url`"),
+        ("\n[mcp.a__b]\ncommand = 'a'", "cannot start the name of a tool"),
+        ("\n[mcp.db]\nurl = 'a'\npass_env = ['A']", "Use `headers` or `headers_env`"),
+        ("[mcp.db]\nheaders_env = {A = 'Bearer planted'}", "takes only names of variables"),
+        ("\ngoal = “planted”", "Replace the curly quotes"),
+        ("\n```toml", "Remove the lines of backticks"),
+        ("goal = 'a'\ngoal = 'b'", "Write each setting once"),
+        ("\nrepo = 'absent'", "Name the project's folder"),
+        ("\n\"\\u001b[2J\" = 1", "is not a setting"),
+    ];
+    for (content, words) in cases {
+        let message = Scene::new().task(content).error().to_string();
+        assert!(message.contains("task.toml:2: ") && message.contains(words), "{message}");
+        assert!(!message.contains("planted") && !message.contains('\x1b'), "{message}");
+    }
+}
+
+#[test]
+fn a_later_layer_does_not_hide_an_earlier_ones_mistake() {
+    let scene = Scene::new().file(USER_FILE, "budget.steps = -1").set("budget.steps=5");
+    assert_eq!(scene.error().place, Place::File { path: scene.path(USER_FILE), line: Some(1) });
+    assert_eq!(Scene::new().set("budget.step=5").error().place, Place::Flag("--set".into()));
+}
+
+#[test]
+fn what_is_too_large_or_no_text_is_refused() {
+    let message = |content: &[u8]| Scene::new().task(content).error().to_string();
+    assert!(message(&vec![b'#'; 2 << 20]).contains("limit of 1 MiB"));
+    assert!(message(format!("goal = '{}'", "a".repeat(70_000)).as_bytes()).contains("64 KiB"));
+    assert!(
+        message(format!("goal = {}", "[".repeat(100_000)).as_bytes()).contains("not valid TOML")
+    );
+    assert!(
+        message(format!("{}a = 1", "a.".repeat(100_000)).as_bytes()).contains("not valid TOML")
+    );
+    assert!(message(b"\n# caf\xe9").contains("task.toml:2: is not UTF-8"));
+    let mut endless = Scene::new();
+    endless.sources.task = Some("/dev/zero".into());
+    assert_eq!(endless.error().kind, ErrorKind::Unreadable);
+}
+
+#[test]
+fn a_repositorys_file_in_another_letter_case_is_not_passed_over() {
+    assert!(Scene::new().file("repo/Donegate.TOML", "").error().message.contains("in lower case"));
+}
+
+#[test]
+fn a_cost_budget_needs_a_price() {
+    let scene = Scene::new().file(USER_FILE, LOCAL_MODEL).set("agent.model=local");
+    assert_eq!(scene.settings().models["local"].price, None);
+    let scene = scene.set("budget.cost_usd=1");
+    assert_eq!(scene.error().key.as_deref(), Some("budget.cost_usd"));
+    let scene = scene.set("models.local.price={input = 0, output = 0}");
+    assert_eq!(scene.settings().budget.cost_usd, Some(1.0));
+}
+
+#[test]
+fn all_that_a_run_lacks_is_named_at_once() {
+    let scene = Scene::new().file("repo/go.mod", "");
+    let message = ready_to_run(&scene.settings()).unwrap_err().message;
+    for words in ["no goal", "--model NAME", "--verify 'go test ./...'"] {
+        assert!(message.contains(words), "{message}");
+    }
+    ready_to_run(&scene.task("goal = 'a'\nagent.command = 'b'\nverify.command = 'c'").settings())
+        .unwrap();
+}
