@@ -1,13 +1,16 @@
 //! Adapters for test runners. To add one, add a file that implements [`Runner`] and a line to
 //! [`RUNNERS`].
 
+mod cargo;
+mod go;
 mod graft;
 mod probe;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use donegate_core::verdict::Invocation;
+use regex::Regex;
 
 pub use graft::{Direction, Graft, Side, Suite};
 pub use probe::{Probe, Reports};
@@ -16,6 +19,8 @@ use super::reports::ReportError;
 
 #[rustfmt::skip]
 pub static RUNNERS: &[&dyn Runner] = &[
+    &cargo::Cargo,
+    &go::Go,
 ];
 
 /// All that the verifier knows about one family of test runners. An adapter does no I/O.
@@ -63,6 +68,13 @@ pub trait Runner: Sync {
     /// source file that holds tests of its own. The user's settings overrule every adapter.
     fn graft(&self, path: &Path, graft: &Graft) -> Option<Side>;
 
+    /// The answers of [`graft`](Self::graft) for every changed path. An adapter that follows
+    /// tests from file to file answers here, so that it reads the change only once.
+    fn graft_all(&self, graft: &Graft) -> BTreeMap<PathBuf, Side> {
+        let side = |path: &PathBuf| Some((path.clone(), self.graft(path, graft)?));
+        graft.changed.iter().filter_map(side).collect()
+    }
+
     /// Adds controls to test files of `tree`, beside the tests that they guard, without moving
     /// any line. `suite` is the baseline's.
     ///
@@ -106,4 +118,22 @@ impl Files for BTreeMap<PathBuf, Vec<u8>> {
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
         self.get(path).cloned()
     }
+}
+
+/// A regular expression that is written in the source.
+pub fn pattern(regex: &'static str) -> Regex {
+    Regex::new(regex).expect("a pattern in the source is valid")
+}
+
+/// The path without `.` and `..`, by its text alone.
+pub fn normal(path: &Path) -> PathBuf {
+    let mut parts = Vec::new();
+    for part in path.components() {
+        match (part, parts.last()) {
+            (Component::CurDir, _) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.into_iter().collect()
 }

@@ -1,0 +1,104 @@
+#!/bin/sh
+# Runs one test binary for cargo or nextest, or under the name `rustdoc` the doc tests of one
+# crate, and records what happened in files whose names start with $record.
+run=${DONEGATE_CARGO_RUN:-} runner=${DONEGATE_CARGO_RUNNER:-} binary=${1:-}
+
+kind=other
+case ${0##*/}:$binary in
+  rustdoc:*)
+    runner='' binary=${DONEGATE_RUSTDOC:-rustdoc}
+    for word do [ "$word" != --test ] || kind=doc; done
+    set -- "$binary" "$@"
+    ;;
+  *-????????????????) [ ! -f "$binary.d" ] || kind=binary ;;
+esac
+
+# A test that nextest started never gets here again, so this holds for this binary alone.
+if [ "$kind" = binary ] && [ -n "${NEXTEST:-}" ]; then
+  case " $* " in
+    *' --list '*' --ignored '*) kind=ignored ;;
+    *' --list '*) kind=other ;;
+    *) kind=nextest ;;
+  esac
+fi
+
+if [ "$kind" = other ] || [ -z "$run" ] || [ -n "${DONEGATE_IN_TEST:-}" ]; then
+  eval "exec $runner \"\$@\""
+fi
+
+# The tests see cargo's variables as the user set them.
+export DONEGATE_IN_TEST=1
+unset RUSTDOC "$DONEGATE_CARGO_VARIABLE"
+[ -z "$DONEGATE_RUSTDOC" ] || export RUSTDOC="$DONEGATE_RUSTDOC"
+[ -z "$DONEGATE_CARGO_SETTING" ] || export "$DONEGATE_CARGO_VARIABLE=$DONEGATE_CARGO_SETTING"
+
+number=$$
+while [ -e "$run-$number.about" ]; do number=0$number; done
+record=$run-$number
+shift
+
+start() { eval "$runner \"\$binary\" \"\$@\""; }
+
+# Whether the binary has the standard harness, and that can log results apart from what tests
+# print. Another harness may not take flags at all. The answer is kept for nextest's sake.
+logs_results() {
+  known=$run/${binary##*/}
+  [ ! -e "$known.no" ] || return 1
+  [ -s "$known" ] && return 0
+  LC_ALL=C grep -qF 'RUST_TEST_THREADS is' "$binary" && echo 'harness libtest' >>"$record.about" &&
+    start --logfile "$record.list" --list "$@" >/dev/null 2>&1 && [ -e "$record.list" ] &&
+    echo yes >"$known" && return 0
+  : >"$known.no"
+  return 1
+}
+
+sources=''
+[ "$kind" = doc ] || read -r sources <"$binary.d"
+printf 'kind %s\nfolder %s\nbinary %s\nsources %s\n' \
+  "$kind" "$PWD" "${binary##*/}" "${sources#*: }" >"$record.about"
+
+kept=4000000
+case $kind in
+  doc)
+    for word do
+      shift
+      case $DONEGATE_CARGO_RUNNER:$word in
+        # Dots name no test.
+        *:--quiet | *:-q) word=--format=pretty ;;
+        # Given any runner, rustdoc runs the examples of a crate in one process.
+        :--test-runtool | :--runtool | :"${0%/*}/binary.sh") continue ;;
+      esac
+      set -- "$@" "$word"
+    done
+    ;;
+  nextest)
+    kept=32768 previous=''
+    for word do
+      [ "$previous" != --exact ] || printf 'test %s\n' "$word" >>"$record.about"
+      previous=$word
+    done
+    ! logs_results "$@" || set -- --logfile "$record.log" "$@"
+    [ "$1" != --logfile ] || : >"$record.log"
+    ;;
+  binary)
+    rm -f "$run/${binary##*/}"
+    if logs_results "$@"; then
+      start --logfile "$record.ignored" --list --ignored >/dev/null 2>&1
+      set -- --logfile "$record.log" "$@"
+    fi
+    ;;
+esac
+
+# Files, not pipes: a server that a test leaves behind would hold a pipe open.
+start "$@" >>"$run/$number.out" 2>>"$run/$number.err"
+status=$?
+cat "$run/$number.out"
+# shellcheck disable=SC2016 # The backticks are libtest's.
+sed '1s/^warning: `--logfile` is deprecated//' "$run/$number.err" >&2
+if [ "$status" != 0 ] || [ ! -s "$record.log" ]; then
+  tail -q -c "$kept" "$run/$number.out" "$run/$number.err" >"$record.output"
+fi
+: >"$run/$number.out"
+: >"$run/$number.err"
+echo "status $status" >>"$record.about"
+exit "$status"
