@@ -4,6 +4,7 @@
 mod cargo;
 mod go;
 mod graft;
+mod javascript;
 mod probe;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,9 @@ use super::reports::ReportError;
 pub static RUNNERS: &[&dyn Runner] = &[
     &cargo::Cargo,
     &go::Go,
+    &javascript::JavaScript::Jest,
+    &javascript::JavaScript::Vitest,
+    &javascript::JavaScript::Node,
 ];
 
 /// All that the verifier knows about one family of test runners. An adapter does no I/O.

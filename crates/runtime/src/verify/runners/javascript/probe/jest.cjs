@@ -1,0 +1,87 @@
+// Jest, however it is started: its settings pass through here once it has read them.
+"use strict";
+
+const { beginRun, insideTest, settingsAmong } = require("./journal.cjs");
+
+/**
+ * @typedef {{testRunner: string, setupFiles: string[], setupFilesAfterEnv: string[]}
+ *   & Record<string, any>} Project
+ * @typedef {{globalConfig: Record<string, any>, configs: Project[]}} Settings
+ * @typedef {(argv: Record<string, any>, ...rest: unknown[]) => Promise<Settings>} ReadConfigs
+ */
+
+const RUNS_NO_TESTS = ["listTests", "showConfig", "clearCache", "collectTests"];
+
+function watch() {
+  /** @type {any} */
+  const Module = require("node:module");
+  const load = Module._load;
+  /** @type {(request: string, parent: NodeJS.Module | undefined, ...rest: unknown[]) => any} */
+  Module._load = function (request, parent, ...rest) {
+    const exported = load.call(this, request, parent, ...rest);
+    if (request !== "jest-config" || !parent?.filename?.includes("/@jest/core/")) return exported;
+    return Object.create(exported, { readConfigs: { value: observed(exported.readConfigs) } });
+  };
+}
+
+/**
+ * @param {ReadConfigs} readConfigs
+ * @returns {ReadConfigs}
+ */
+function observed(readConfigs) {
+  return async (argv, ...rest) => {
+    if (insideTest() || RUNS_NO_TESTS.some((option) => argv[option])) {
+      return readConfigs(argv, ...rest);
+    }
+    const run = beginRun("jest");
+    const loadedBefore = new Set(Object.keys(require.cache));
+    const settings = await readConfigs(argv, ...rest);
+    const imported = Object.keys(require.cache).filter((file) => !loadedBefore.has(file));
+    run.write({ type: "support", files: supportFiles(settings, argv.config) });
+    run.write({ type: "support", files: settingsAmong(imported) });
+    const { globalConfig, configs } = settings;
+    const reporters = [
+      ...(globalConfig.reporters ?? [["default", {}]]),
+      // A function, since the options are copied to the workers as JSON.
+      [require.resolve("./jest-reporter.cjs"), { run: () => run }],
+    ];
+    return {
+      ...settings,
+      globalConfig: Object.freeze({ ...globalConfig, bail: 0, reporters }),
+      configs: configs.map((project) => ({
+        ...project,
+        testRunner: require.resolve("./jest-runner.cjs"),
+        originalTestRunner: project.testRunner,
+      })),
+    };
+  };
+}
+
+/**
+ * @param {Settings} settings
+ * @param {unknown} named The `--config` option.
+ * @returns {string[]}
+ */
+function supportFiles({ globalConfig, configs }, named) {
+  const files = [globalConfig, ...configs].flatMap((config) => [
+    config.setupFiles,
+    config.setupFilesAfterEnv,
+    config.globalSetup,
+    config.globalTeardown,
+    config.testEnvironment,
+    config.testRunner,
+    config.testSequencer,
+    config.testResultsProcessor,
+    config.snapshotResolver,
+    config.snapshotSerializers,
+    config.resolver,
+    config.runner,
+    config.filter,
+    config.reporters?.map((/** @type {string[]} */ [file]) => file),
+    config.transform?.map((/** @type {string[]} */ [, file]) => file),
+  ]);
+  if (typeof named === "string") files.push(require("node:path").resolve(named));
+  return files.flat().filter((file) => typeof file === "string");
+}
+
+module.exports = { watch };
