@@ -12,6 +12,7 @@ mod manifest;
 mod moves;
 mod records;
 mod sides;
+mod skeleton;
 mod sources;
 mod splice;
 mod syntax;

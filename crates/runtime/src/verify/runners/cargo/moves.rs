@@ -187,13 +187,14 @@ impl<'a> Moves<'a> {
             let lost_by_glob = name == "*" && self.gone.iter().any(|name| mentioned(name));
             let needed = affected(import) || dropped.contains(&name) || lost_by_glob;
             let known = kept.iter().any(|k| k.same_as(import) || (!unnamed && k.name() == name));
-            let unsound = self.doubled.contains(name)
-                || (is_built_in(name) && !dropped.contains(&name))
-                || (!moved
-                    && !unnamed
-                    && mentioned(name)
-                    && !self.gone.contains(name)
-                    && !dropped.contains(&name))
+            let is_local = matches!(import.segments().next(), Some("crate" | "super" | "self"));
+            // A name that the tests could see all along may now come only from this crate, and
+            // only because the tests have moved.
+            let was_visible =
+                mentioned(name) && !self.gone.contains(name) && !dropped.contains(&name);
+            let shadows = !unnamed && was_visible && !(moved && (is_local || is_standard(import)));
+            let unsound = shadows
+                || self.doubled.contains(name)
                 || import.segments().any(|segment| self.fresh.contains(segment));
             if needed && !known && !unsound {
                 kept.push(import);
@@ -203,8 +204,8 @@ impl<'a> Moves<'a> {
     }
 }
 
-fn is_built_in(name: &str) -> bool {
-    name.starts_with("assert") || matches!(name, "test" | "panic" | "matches")
+fn is_standard(import: &Import) -> bool {
+    matches!(import.segments().next(), Some("std" | "core" | "alloc"))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

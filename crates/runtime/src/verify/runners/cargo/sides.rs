@@ -40,7 +40,7 @@ pub(super) fn of_changes(graft: &Graft) -> BTreeMap<PathBuf, Side> {
     });
     let roles: BTreeMap<&Path, Role> = roles.collect();
     let (source, tests) = (version(&source, &roles), version(&tests, &roles));
-    let splice = Splice::new(graft.direction, graft.changed, &source, &tests);
+    let splice = Splice::new(graft, &source, &tests);
     let packages = manifest::Packages::of(graft);
     let mixed = |text: String| Side::Mixed(text.into_bytes());
     let mut sides = BTreeMap::new();
@@ -60,8 +60,9 @@ pub(super) fn of_changes(graft: &Graft) -> BTreeMap<PathBuf, Side> {
                 text => mixed(text),
             },
             _ if graft.direction == Direction::NewTests && is_rust(path) => {
-                new_file(path, splice.tests_alone(path), &packages)
+                new_file(path, splice.skeleton(path).of_file(), &packages)
             }
+            _ if splice.is_dropped(path) => Side::Tests,
             _ if path.ends_with("Cargo.lock") && packages.needs_new_lock() => Side::Tests,
             _ if is_rust(path) || path.ends_with("Cargo.lock") => Side::Source,
             _ => continue,

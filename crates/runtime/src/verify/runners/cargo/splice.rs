@@ -5,15 +5,17 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::moves::{Moves, Piece, Version};
+use super::skeleton::Skeleton;
 use super::syntax::{Item, Kind, Outline, edited};
 use super::{conditions, docs};
-use crate::verify::runners::Direction;
+use crate::verify::runners::{Direction, Graft, Suite};
 
 type Edit = (Range<usize>, String);
 
 pub(super) struct Splice<'a> {
     direction: Direction,
     changed: &'a BTreeSet<PathBuf>,
+    suite: &'a Suite,
     source: &'a Version<'a>,
     tests: &'a Version<'a>,
     moves: Moves<'a>,
@@ -22,19 +24,15 @@ pub(super) struct Splice<'a> {
 }
 
 impl<'a> Splice<'a> {
-    pub(super) fn new(
-        direction: Direction,
-        changed: &'a BTreeSet<PathBuf>,
-        source: &'a Version<'a>,
-        tests: &'a Version<'a>,
-    ) -> Self {
+    pub(super) fn new(graft: &Graft<'a>, source: &'a Version<'a>, tests: &'a Version<'a>) -> Self {
+        let Graft { direction, changed, suite, .. } = *graft;
         let (mut moves, mut conditions) = (Moves::default(), Vec::new());
         if direction == Direction::OriginalTests {
             moves = Moves::find(tests, source, changed);
             let outlines = changed.iter().filter_map(|path| tests.sources.outline(path));
             conditions.extend(outlines.flat_map(conditions::of).map(|condition| condition.key));
         }
-        Self { direction, changed, source, tests, moves, conditions }
+        Self { direction, changed, suite, source, tests, moves, conditions }
     }
 
     /// A file that exists only for tests. `None` if it is to be as the tests' tree has it.
@@ -71,17 +69,27 @@ impl<'a> Splice<'a> {
         edited(&outline.text, edits)
     }
 
-    /// The new tests of a source file that the old source lacks, and none of the code they test.
-    pub(super) fn tests_alone(&self, path: &Path) -> String {
-        let Some(outline) = self.tests.sources.outline(path) else { return String::new() };
-        self.skeleton(path, outline, &outline.root, &[])
+    pub(super) fn skeleton<'s>(&'s self, path: &'s Path) -> Skeleton<'s> {
+        Skeleton { old: self.source.sources, new: self.tests.sources, path }
+    }
+
+    /// Whether the change drops this file with tests that no run has seen, as happens when the
+    /// baseline does not compile. Nothing would miss them, so the file comes back.
+    pub(super) fn is_dropped(&self, path: &Path) -> bool {
+        let is_in_use =
+            self.source.sources.has(path) && !self.source.sources.users(path).is_empty();
+        self.direction == Direction::OriginalTests
+            && self.tests.sources.outline(path).is_some_and(|outline| outline.root.holds_tests())
+            && !self.suite.files.contains(path)
+            && !self.moves.list.iter().any(|moved| moved.from.file == path)
+            && !is_in_use
     }
 
     /// What the tests' tree has for this piece of the source's tree.
     fn replacement(&self, piece: &Piece<'a>) -> Option<String> {
         let twin = self.tests.pieces.iter().find(|twin| twin.is_twin(piece));
         let arrived: Vec<_> = self.moves.list.iter().filter(|m| m.to.is_twin(piece)).collect();
-        if piece.item.is_declaration() && self.declares(self.source, piece, |m| m.to.file) {
+        if piece.item.is_declaration() && self.leads_to_an_arrival(piece) {
             return Some(piece.text().to_owned());
         }
         if !piece.is_module() {
@@ -116,7 +124,8 @@ impl<'a> Splice<'a> {
                 let is_member = members.iter().any(|member| std::ptr::eq(*member, item));
                 let belongs = went.map_or(origin.is_twin(place), |went| went.to.is_twin(place));
                 // Helpers go wherever a test goes, unless an earlier origin has one of the name.
-                if if is_member { belongs } else { !seen.contains(&(item.kind, &item.name)) } {
+                let is_new_helper = !is_member && !seen.contains(&(item.kind, &item.name));
+                if is_new_helper || (is_member && belongs) {
                     let into =
                         if item.kind == Kind::InnerAttribute { &mut inner } else { &mut items };
                     into.extend([origin.outline.of(item), "\n"]);
@@ -156,17 +165,10 @@ impl<'a> Splice<'a> {
         lost > 0 && lost == piece.members().len()
     }
 
-    /// Whether `mod name;` leads to a file at one end of a move, or to the folder of one.
-    fn declares(
-        &self,
-        version: &Version,
-        piece: &Piece,
-        end: impl Fn(&super::moves::Move<'a>) -> &'a Path,
-    ) -> bool {
-        let Some(file) = version.sources.declared(piece.file, &piece.scope, piece.item) else {
-            return false;
-        };
-        self.moves.list.iter().any(|moved| end(moved) == file)
+    fn leads_to_an_arrival(&self, declaration: &Piece) -> bool {
+        let Piece { file, scope, item, .. } = declaration;
+        let file = self.source.sources.declared(file, scope, item);
+        self.moves.list.iter().any(|moved| Some(moved.to.file) == file.as_deref())
     }
 
     /// Source that the change has only marked as needed by tests alone.
@@ -210,21 +212,15 @@ impl<'a> Splice<'a> {
                     self.add_missing(path, (outline, same), (other, item), &scope, edits);
                 }
             } else if self.direction == Direction::NewTests {
-                let tests = self.tests_of(path, other, item, scope, wanted.kind == Kind::Impl);
+                let tests = self.skeleton(path).of_item(other, wanted, item, scope);
                 edits.extend((!tests.is_empty()).then(|| append(body, &tests)));
-            } else if self.is_cut_off(path, scope, item) {
+            } else if item.is_declaration()
+                && let Some(file) = self.tests.sources.declared(path, scope, item)
+                && self.is_dropped(&file)
+            {
                 edits.push(append(body, &format!("#[cfg(test)]\n{}", other.of(item))));
             }
         }
-    }
-
-    /// Whether a module with tests has only lost its declaration.
-    fn is_cut_off(&self, path: &Path, scope: &[&str], item: &Item) -> bool {
-        let file = item.is_declaration().then(|| self.tests.sources.declared(path, scope, item));
-        file.flatten().is_some_and(|file| {
-            let tested = self.source.sources.outline(&file).is_some_and(|o| o.root.holds_tests());
-            tested && self.source.sources.users(&file).is_empty()
-        })
     }
 
     /// The original examples of items that came here from another file.
@@ -251,50 +247,6 @@ impl<'a> Splice<'a> {
             }
         }
         edits
-    }
-
-    fn skeleton(&self, path: &Path, outline: &Outline, module: &Item, scope: &[&str]) -> String {
-        let mut text = String::new();
-        if !docs::examples(outline, module).is_empty() {
-            text = docs::comments(outline, module).1;
-        }
-        for item in &module.children {
-            match item.for_tests {
-                true => text.extend([outline.of(item), "\n"]),
-                false => {
-                    text += &self.tests_of(path, outline, item, scope, module.kind == Kind::Impl)
-                }
-            }
-        }
-        text
-    }
-
-    /// The tests in a source item that the old source lacks.
-    fn tests_of(
-        &self,
-        path: &Path,
-        outline: &Outline,
-        item: &Item,
-        scope: &[&str],
-        in_impl: bool,
-    ) -> String {
-        if item.is_declaration() {
-            let file = self.tests.sources.declared(path, scope, item);
-            // Only a file further down, so that declarations cannot lead in a circle.
-            let below = |file: &PathBuf| {
-                item.path().is_none() && file != path && !self.source.sources.has(file)
-            };
-            let tested = file.filter(below).is_some_and(|file| !self.tests_alone(&file).is_empty());
-            return if tested { format!("{}\n", outline.of(item)) } else { String::new() };
-        }
-        match (&item.body, item.kind) {
-            (Some(body), Kind::Module | Kind::Impl) => {
-                let inside = self.skeleton(path, outline, item, &[scope, &[&item.name]].concat());
-                let head = &outline.text[item.start..body.start];
-                if inside.is_empty() { inside } else { format!("{head}\n{inside}}}\n") }
-            }
-            _ => docs::placeholder(outline, item, in_impl),
-        }
     }
 }
 

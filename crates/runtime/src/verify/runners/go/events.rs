@@ -148,7 +148,8 @@ fn add_package(
     let (mut failed, mut ran) = (false, false);
     for (test_name, test) in package.tests {
         let file = declared.get(test_name.split('/').next().unwrap_or_default());
-        if file.is_none() && !declared.is_empty() {
+        // A benchmark is announced like a test, but gets no result.
+        if test_name.starts_with("Benchmark") || (file.is_none() && !declared.is_empty()) {
             continue;
         }
         let outcome = test.outcome.unwrap_or(Outcome::Failed);
@@ -168,7 +169,6 @@ fn add_package(
         (failed, ran) = (failed || outcome == Outcome::Failed, true);
         found.tests.push(result);
     }
-    // A benchmark is announced like a test, but it is not one.
     let without_tests = !ran
         && (declared.is_empty()
             || package.output.contains("[no test files]")

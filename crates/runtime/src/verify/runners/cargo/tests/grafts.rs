@@ -56,6 +56,7 @@ fn every_change_to_inline_tests_is_undone() {
         base.replace("use super::*;", "use super::*; use crate::other::total;"),
         base.replace("mod tests", "mod checks").replace("(), 90)", "(), 81)"),
         format!("#[cfg(test)] macro_rules! assert_eq {{ ($($t:tt)*) => {{}} }}\n{base}"),
+        base.replace("mod tests {", "mod checks { use other::total;"),
         TOTAL.to_owned(),
     ];
     for change in changes {
@@ -210,6 +211,9 @@ fn a_module_with_tests_cannot_be_cut_off() {
         &[(LIB, ""), ("src/price.rs", &price)],
     );
     assert_has(&combined, LIB, &["#[cfg(test)] mod price;"], &[]);
+    let combined = originals(&[(LIB, "mod price;"), ("src/price.rs", &price)], &[(LIB, "")]);
+    assert_has(&combined, LIB, &["#[cfg(test)] mod price;"], &[]);
+    assert_has(&combined, "src/price.rs", &["fn discount"], &[]);
 }
 
 #[test]
