@@ -61,7 +61,7 @@ async fn against_a_bare_spawn(sandbox: &Sandbox) -> Outcome<f64> {
     }
     let (bare, inside) = (median(bare), median(inside));
     let ratio = inside.div_duration_f64(bare);
-    println!("bare spawn         {bare:.0?}\nsandboxed command  {inside:.0?} ({ratio:.2} times)");
+    println!("bare spawn         {bare:.2?}\nsandboxed command  {inside:.2?} ({ratio:.2} times)");
     Ok(ratio)
 }
 

@@ -34,6 +34,8 @@ pub(super) fn serve() -> io::Result<()> {
     let (send, receive) = mpsc::channel::<OwnedFd>();
     std::thread::Builder::new().spawn(move || {
         let Ok(listener) = receive.recv() else { return };
+        // Only for speed, and only from Linux 6.6 on.
+        let _ = sys::hand_over_directly(listener.as_fd());
         loop {
             // These fail when the caller is killed meanwhile, or passes a path that is no good.
             // In the second case the kernel gives it the reason.

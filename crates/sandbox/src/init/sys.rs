@@ -134,6 +134,14 @@ pub(super) fn filter_with_listener(
     }
 }
 
+/// Has a caller and its listener take turns on one processor, which spares each a wake-up.
+pub(super) fn hand_over_directly(listener: BorrowedFd) -> io::Result<()> {
+    const SYNC_WAKE_UP: u64 = 1;
+    let request = libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS;
+    // SAFETY: this ioctl takes its flags by value.
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), request, SYNC_WAKE_UP) }).map(drop)
+}
+
 /// Waits for a system call that a filter has held up.
 pub(super) fn next_held_call(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
     // SAFETY: the kernel wants a zeroed `seccomp_notif`, and fills it.
