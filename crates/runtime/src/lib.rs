@@ -11,6 +11,8 @@ pub mod mcp;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod network;
+#[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]
 pub mod survey;

@@ -1,8 +1,11 @@
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::Settings;
 use donegate_runtime::blobs::Blobs;
+use donegate_runtime::network::Witness;
 use donegate_runtime::settings;
 use donegate_runtime::workspace::{Room, Saved, WorkspaceError, Workspaces};
 use donegate_sandbox::{Command, Ending, NotStarted};
@@ -57,7 +60,18 @@ async fn open(
     let masked = Vec::new();
     let policy = PathPolicy::new(&settings.policy)?;
     let base = workspaces.capture(owner, &settings.repo, &policy, &masked)?;
-    workspaces.rooms(owner, settings, &invocation.env, masked)?.for_agent(&base, None, None).await
+    let rooms = workspaces.rooms(owner, settings, &invocation.env, masked)?;
+    rooms.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await
+}
+
+fn tell_of_refusals() -> Witness {
+    let told = Mutex::new(BTreeSet::new());
+    Arc::new(move |connection| {
+        let mut told = told.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_news = |advice: &String| told.len() < MAX_LISTED && told.insert(advice.clone());
+        connection.advice().filter(is_news).into_iter().for_each(print::note);
+        Box::pin(std::future::ready(true))
+    })
 }
 
 async fn run(room: &Room, argv: Vec<String>, as_json: bool) -> Result<Exit, Failure> {

@@ -4,4 +4,5 @@
 
 mod doctor;
 mod settings;
+mod network;
 mod support;

@@ -1,6 +1,7 @@
 //! What an agent may touch and run, decided outside the model.
 
 mod commands;
+mod network;
 mod paths;
 mod rule;
 mod script;
@@ -12,6 +13,7 @@ mod word;
 mod wrappers;
 
 pub use commands::{CommandPolicy, Ruling};
+pub use network::{BadEntry, Connection, NetworkPolicy, Target};
 pub use paths::{Globs, PathPolicy, PathRefusal};
 pub use rule::{RuleError, RuleFault};
 pub use tools::ToolPolicy;

@@ -44,6 +44,7 @@ impl State {
                 let refusal = refusal.map(|reason| Event::Refusal { call: None, reason });
                 [Event::Operation { description }].into_iter().chain(refusal).collect()
             }
+            Input::Connection(connection) => Vec::from_iter(self.connections.event(connection)),
 
             Input::Captured { base, change } => {
                 vec![Event::Base { base }, Event::TreeChange(change)]

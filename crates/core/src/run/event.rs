@@ -14,6 +14,7 @@ use crate::agent::{
 use crate::context::{Opening, Piece, Survey};
 use crate::conversation::{ModelFault, Reply};
 use crate::digest::Digest;
+use crate::policy::Connection;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::verdict::{Baseline, Verification};
@@ -103,6 +104,8 @@ pub enum Event {
         verification: Box<Verification>,
     },
     Review(Review),
+    /// The proxy admitted or refused a connection out of a sandbox.
+    Connection(Connection),
 
     // The agent loop.
     Survey(Survey),

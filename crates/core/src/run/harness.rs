@@ -89,6 +89,7 @@ impl State {
         } else if self.message_unread {
             left.push("The last message has not been acted on.".into());
         }
+        left.extend(self.connections.advice());
         left
     }
 }

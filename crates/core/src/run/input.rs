@@ -7,6 +7,7 @@ use crate::agent::{CallRef, Performed, ThreadId};
 use crate::context::{Piece, Survey};
 use crate::conversation::{ModelFault, Reply, Tokens};
 use crate::digest::Digest;
+use crate::policy::Connection;
 use crate::settings::Settings;
 use crate::verdict::{Baseline, Verification};
 
@@ -38,6 +39,7 @@ pub enum Input {
         description: String,
         refusal: Option<String>,
     },
+    Connection(Connection),
 
     Captured {
         base: Digest,

@@ -11,6 +11,7 @@ mod action;
 mod apply;
 mod decide;
 mod effect;
+mod egress;
 mod event;
 mod harness;
 mod input;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::egress::Connections;
 use super::{Action, Meter, OpenRequest, Stop, StopReason, Worker};
 use crate::agent::{Note, PlanStep, Review, Thread, ThreadId};
 use crate::context::{Survey, Window};
@@ -77,6 +78,7 @@ pub struct State {
     pub(crate) ran_commands: bool,
     /// Whether the run has read text from a network, a forge or an MCP server.
     pub(crate) read_outside_text: bool,
+    pub(super) connections: Connections,
 
     pub(crate) total_meter: Meter,
     pub(crate) allowance_meter: Meter,
@@ -129,6 +131,7 @@ impl State {
             windows: BTreeMap::new(),
             ran_commands: false,
             read_outside_text: false,
+            connections: Connections::default(),
             total_meter: Meter::default(),
             allowance_meter: Meter::default(),
             warned: BTreeSet::new(),

@@ -23,6 +23,7 @@
 //! |---|---|
 //! | `"x-path" = true` | Paths, relative to their file or to `~`. An untrusted file's stay in its repository |
 //! | `"x-glob" = true` | Globs, relative to the repository, which must compile |
+//! | `"x-hosts" = true` | Hosts to reach, which must be well formed |
 //! | `"x-model" = true` | Names of models, which must exist and are completed |
 //! | `"x-variable" = true` | Names of variables, never their values |
 //! | `"x-unit" = "time"` or `"size"` | A quantity written as text, such as `"30m"` or `"8 GiB"` |

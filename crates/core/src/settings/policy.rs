@@ -17,7 +17,9 @@ pub struct PolicySettings {
     /// Paths that are absent from the sandbox, besides untracked secret files such as `.env`.
     #[schemars(extend("x-safe" = "add", "x-adds-up" = true, "x-glob" = true))]
     pub hidden: Vec<String>,
-    /// The hosts that commands may reach, as `host` or `host:port`. With none there is no network.
+    /// The hosts that commands may reach, as `host`, `host:port` or a group such as `@pypi`. With
+    /// none there is no network.
+    #[schemars(extend("x-hosts" = true))]
     pub network: Vec<String>,
     /// The time limit of one command.
     #[serde(with = "humantime_serde")]

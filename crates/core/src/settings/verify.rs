@@ -47,6 +47,12 @@ pub struct VerifySettings {
     /// Installs dependencies: once for the base, and again if the change touches their manifests.
     #[schemars(extend("x-safe" = "any"))]
     pub setup: Option<CommandLine>,
+    /// The hosts that the tests and checks may reach, written as in `policy.network`.
+    #[schemars(extend("x-hosts" = true))]
+    pub network: Vec<String>,
+    /// The hosts that the set-up command may reach, besides those of the agent and the tests.
+    #[schemars(extend("x-hosts" = true))]
+    pub setup_network: Vec<String>,
     /// Further commands that judge the change, such as a type checker, by name.
     #[schemars(extend("x-safe" = "any"))]
     pub checks: BTreeMap<String, CheckSettings>,
@@ -72,6 +78,8 @@ impl Default for VerifySettings {
             source_files: Vec::new(),
             reports: Vec::new(),
             setup: None,
+            network: Vec::new(),
+            setup_network: Vec::new(),
             checks: BTreeMap::new(),
             flaky_reruns: 2,
             allow_secrets: Vec::new(),

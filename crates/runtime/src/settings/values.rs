@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use donegate_core::policy::Globs;
+use donegate_core::policy::{Globs, NetworkPolicy};
 use donegate_core::text::one_line;
 use serde_json::Value;
 
@@ -55,6 +55,10 @@ fn check(schema: Schema, value: &Value) -> Result<(), String> {
         // The value is not quoted: it may be the secret itself.
         let advice = "Put the value in a variable, and give its name without `$`";
         return Err(format!("takes only names of variables, such as API_KEY. {advice}"));
+    }
+    if schema.has("x-hosts") {
+        let hosts: Vec<String> = strings(value).into_iter().map(str::to_owned).collect();
+        NetworkPolicy::new(&hosts).map_err(|error| error.to_string())?;
     }
     if schema.has("x-glob") {
         strings(value).into_iter().try_for_each(check_glob)?;

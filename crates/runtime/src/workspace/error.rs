@@ -14,6 +14,8 @@ pub(super) type Result<T, E = WorkspaceError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
+    #[error("a list of hosts {0}")]
+    Network(#[from] donegate_core::policy::BadEntry),
     #[error("cannot work on {}: {source}. Name a folder that you can read", shown(path))]
     Source { path: PathBuf, source: io::Error },
     #[error("cannot {action} {}: {source}. {}", shown(path), advice(source))]

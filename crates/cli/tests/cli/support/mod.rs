@@ -1,6 +1,7 @@
 //! A user's machine in a temporary folder, with a cleared environment.
 
 pub(crate) mod shop;
+pub(crate) mod site;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

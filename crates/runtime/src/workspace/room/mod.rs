@@ -20,6 +20,7 @@ use tokio::sync::Mutex;
 
 use super::error::Result;
 use super::{Base, Tree, remove};
+use crate::network::serve::Serving;
 use floor::Floor;
 pub use rooms::Rooms;
 use rooms::Terms;
@@ -29,6 +30,7 @@ use watch::Watch;
 pub struct Room {
     // Fields are dropped in this order: the processes end before their files go.
     sandbox: Sandbox,
+    _egress: Vec<Serving>,
     scratch: RoomScratch,
     terms: Arc<Terms>,
     floor: Arc<Floor>,

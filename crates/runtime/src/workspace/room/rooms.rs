@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use donegate_core::digest::Digest;
 use donegate_core::policy::PathPolicy;
@@ -17,6 +17,7 @@ use super::restore::{self, Unmarked};
 use super::watch::Watch;
 use super::{Room, RoomScratch, blocking, shelf};
 use crate::environment::Environment;
+use crate::network::{Egress, Witness};
 use crate::workspace::error::{Result, WorkspaceError};
 use crate::workspace::layers::HOME;
 use crate::workspace::store::{Store, Tenancy};
@@ -38,6 +39,10 @@ pub(super) struct Terms {
     shown: Vec<PathBuf>,
     masked: Vec<PathBuf>,
     env: BTreeMap<OsString, OsString>,
+    agent_egress: Option<Egress>,
+    tests_egress: Option<Egress>,
+    setup_egress: Option<Egress>,
+    witness: Arc<OnceLock<Witness>>,
 }
 
 impl Workspaces {
@@ -54,6 +59,12 @@ impl Workspaces {
         let state = [self.store.home.as_path(), self.store.blobs.folder()];
         let masked = masked.iter().map(PathBuf::as_path).chain(state).map(real).collect();
         let SandboxSettings { processes, memory, disk, output, .. } = settings.sandbox;
+        let witness = Arc::default();
+        let egress = |setting, lists: &[&Vec<String>]| {
+            Egress::new(setting, lists.iter().copied().flatten(), env, Arc::clone(&witness))
+        };
+        let (agent, verify) = (&settings.policy.network, &settings.verify);
+        let for_setup = [agent, &verify.network, &verify.setup_network];
         Ok(Rooms(Arc::new(Terms {
             store: self.store.clone(),
             owner: owner.into(),
@@ -63,6 +74,10 @@ impl Workspaces {
             shown: settings.sandbox.read_only.clone(),
             masked,
             env: variables(&settings.sandbox, env),
+            agent_egress: egress("policy.network", &[agent])?,
+            tests_egress: egress("verify.network", &[&verify.network])?,
+            setup_egress: egress("verify.setup_network", &for_setup)?,
+            witness,
         })))
     }
 }
@@ -98,12 +113,24 @@ impl Rooms {
         shelf: Option<Digest>,
         from: Option<&Snapshot>,
     ) -> Result<Room> {
-        self.open(base, Start::Agent { shelf, from: from.copied() }).await
+        let start = Start::Agent { shelf, from: from.copied() };
+        self.open(base, start, self.0.agent_egress.as_ref()).await
     }
 
     /// A room with the base, the tree, and nothing else that an agent wrote. Policy is not applied.
     pub async fn clean(&self, base: &Base, tree: &Tree) -> Result<Room> {
-        self.open(base, Start::Clean(tree.clone())).await
+        self.open(base, Start::Clean(tree.clone()), self.0.tests_egress.as_ref()).await
+    }
+
+    /// As [`Rooms::clean`], with the network of the set-up command.
+    pub async fn for_setup(&self, base: &Base, tree: &Tree) -> Result<Room> {
+        self.open(base, Start::Clean(tree.clone()), self.0.setup_egress.as_ref()).await
+    }
+
+    /// Has `witness` told of every connection out of these rooms. Only the first one counts.
+    pub fn witnessed_by(self, witness: Witness) -> Self {
+        self.0.witness.get_or_init(|| witness);
+        self
     }
 
     /// A text that changes when a toolchain does.
@@ -111,11 +138,19 @@ impl Rooms {
         self.0.host.fingerprint()
     }
 
-    async fn open(&self, base: &Base, start: Start) -> Result<Room> {
+    async fn open(&self, base: &Base, start: Start, egress: Option<&Egress>) -> Result<Room> {
         let (terms, base) = (self.0.clone(), base.clone());
-        let Furnished { scratch, floor, held, unmarked, unshelved, spec } =
+        let Furnished { scratch, floor, held, unmarked, unshelved, mut spec } =
             blocking(move || terms.furnish(&base, start)).await?;
+        if let Some(egress) = egress {
+            spec.env = egress.variables.clone().into_iter().chain(spec.env).collect();
+            spec.shown.extend(egress.shown.iter().cloned());
+        }
         let sandbox = Sandbox::start(spec).await?;
+        let _egress = match egress {
+            Some(egress) => egress.serve(&sandbox).await?,
+            None => Vec::new(),
+        };
         let floor = Arc::new(floor);
         let (view, watched) = (sandbox.view(), floor.clone());
         let watch = blocking(move || {
@@ -123,7 +158,7 @@ impl Rooms {
             Watch::new(watched, view, held)
         });
         let watch = Arc::new(watch.await?.into());
-        Ok(Room { sandbox, scratch, terms: self.0.clone(), floor, watch, unshelved })
+        Ok(Room { sandbox, _egress, scratch, terms: self.0.clone(), floor, watch, unshelved })
     }
 }
 

@@ -1,0 +1,56 @@
+//! The log of a run's connections, which no flood of them can swell.
+
+use std::collections::BTreeMap;
+
+use super::Event;
+use crate::policy::Connection;
+
+const MOST_ALIKE: u32 = 20;
+/// Counted apart for the admitted and the refused, so that neither can crowd the other out.
+const MOST_TARGETS: usize = 200;
+const MOST_ADVICE: usize = 3;
+
+/// How often each decision has been logged.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Connections(BTreeMap<Connection, u32>);
+
+impl Connections {
+    pub(super) fn event(&self, connection: Connection) -> Option<Event> {
+        let of_its_kind = || self.0.keys().filter(|it| it.admitted == connection.admitted).count();
+        let has_room = match self.0.get(&connection) {
+            Some(logged) => *logged < MOST_ALIKE,
+            None => of_its_kind() < MOST_TARGETS,
+        };
+        has_room.then_some(Event::Connection(connection))
+    }
+
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Connection(connection) => *self.0.entry(connection.clone()).or_default() += 1,
+            Event::SettingsChange { .. } => self.0.clear(),
+            _ => {}
+        }
+    }
+
+    pub(super) fn advice(&self) -> impl Iterator<Item = String> {
+        self.0.keys().filter_map(Connection::advice).take(MOST_ADVICE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_refusals_is_cut_short_and_hides_no_admission() {
+        let mut log = Connections::default();
+        let mut offer = |number: usize, admitted: bool| {
+            let target = format!("h{number}.example:443");
+            let connection = Connection { target, list: String::new(), admitted, lacks: None };
+            log.event(connection).inspect(|event| log.apply(event)).is_some()
+        };
+        assert_eq!((0..1000).filter(|_| offer(0, false)).count(), 20);
+        assert_eq!((1..1000).filter(|number| offer(*number, false)).count(), 199);
+        assert!(offer(5000, true));
+    }
+}

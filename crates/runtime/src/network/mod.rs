@@ -1,0 +1,90 @@
+//! The way out of a sandbox. It has only loopback; the harness listens there and connects outside.
+
+mod dial;
+mod mirrors;
+mod proxy;
+pub(crate) mod serve;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use donegate_core::policy::{BadEntry, Connection, NetworkPolicy};
+use donegate_sandbox::{Sandbox, SandboxError};
+use futures::future::BoxFuture;
+
+use crate::environment::Environment;
+use dial::Dialler;
+use serve::Serving;
+
+/// Fixed, since the variables that name it are set before the sandbox starts. It lies below the
+/// ports that the kernel hands out.
+const PROXY_PORT: u16 = 31_280;
+const OWN_LOOPBACK: &str = "localhost,127.0.0.1,::1";
+
+/// A sandbox tells its tools to stay offline, which a list takes back.
+const ONLINE: [(&str, &str); 4] = [
+    ("UV_OFFLINE", "0"),
+    ("npm_config_offline", "false"),
+    ("CARGO_NET_OFFLINE", "false"),
+    ("GOPROXY", "https://proxy.golang.org"),
+];
+
+/// Hears of each decision before it takes effect. Unless it answers true, nothing is connected.
+pub type Witness = Arc<dyn Fn(Connection) -> BoxFuture<'static, bool> + Send + Sync>;
+
+/// One list of hosts, and all that a sandbox needs to reach them.
+pub(crate) struct Egress {
+    dialler: Arc<Dialler>,
+    pub(crate) variables: BTreeMap<OsString, OsString>,
+    /// Files of certificate authorities that `variables` name.
+    pub(crate) shown: Vec<PathBuf>,
+}
+
+impl Egress {
+    /// `None` for an empty list. `setting` is where a refusal tells the user to add a host.
+    pub(crate) fn new<'a>(
+        setting: &'static str,
+        list: impl IntoIterator<Item = &'a String>,
+        host: &Environment,
+        witness: Arc<OnceLock<Witness>>,
+    ) -> Result<Option<Self>, BadEntry> {
+        let mut policy = NetworkPolicy::new(list)?;
+        if policy.is_empty() {
+            return Ok(None);
+        }
+        let mut variables = BTreeMap::from(ONLINE.map(|(name, value)| (name.into(), value.into())));
+        let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+        for (name, value) in
+            [("http_proxy", &*proxy), ("https_proxy", &proxy), ("no_proxy", OWN_LOOPBACK)]
+        {
+            variables
+                .extend([name.into(), name.to_uppercase()].map(|name| (name.into(), value.into())));
+        }
+        variables.extend(mirrors::admit(&mut policy, host));
+        let authorities = mirrors::authorities(host);
+        let shown = authorities.iter().map(|(_, file)| file.clone()).collect();
+        variables.extend(authorities.into_iter().map(|(name, file)| (name.into(), file.into())));
+        let dialler = Arc::new(Dialler::new(setting, policy, host, witness));
+        Ok(Some(Self { dialler, variables, shown }))
+    }
+
+    /// Serves the sandbox until the result is dropped.
+    pub(crate) async fn serve(&self, sandbox: &Sandbox) -> Result<Vec<Serving>, SandboxError> {
+        let mut serving =
+            vec![proxy::serve(sandbox.listen(PROXY_PORT).await?, self.dialler.clone())?];
+        // Programs skip the proxy for loopback, so a listed port of the host's appears inside. The
+        // sandbox has no right to the ports below 1024.
+        for port in self.dialler.policy.loopback_ports() {
+            if port >= 1024 && port != PROXY_PORT {
+                serving.push(proxy::forward(
+                    sandbox.listen(port).await?,
+                    port,
+                    self.dialler.clone(),
+                )?);
+            }
+        }
+        Ok(serving)
+    }
+}
