@@ -22,7 +22,8 @@ const OTHER_FOLDERS: &str = "vendor _vendor vendored third_party node_modules di
 const GENERATED: &str = ".min.js .min.css -lock.json -lock.yaml .pb.go _pb2.py";
 
 fn listed(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|entry| entry == name)
+    // The plain search is the quicker, and settles most names.
+    list.contains(name) && list.split(' ').any(|entry| entry == name)
 }
 
 impl Role {

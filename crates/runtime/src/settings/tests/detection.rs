@@ -1,9 +1,11 @@
 use super::*;
 
+type Files<'a> = &'a [(&'a str, &'a str)];
+
 #[test]
 fn each_kind_of_project_gives_its_test_command() {
     let npm = r#"{"scripts": {"test": "jest"}}"#;
-    let cases: &[(&[(&str, &str)], Option<&str>)] = &[
+    let cases: &[(Files, Option<&str>)] = &[
         (&[("Cargo.toml", "[package]"), ("Makefile", "test:")], Some("cargo test")),
         (&[("Cargo.toml", "\u{feff}[workspace]\r\n")], Some("cargo test --workspace")),
         (&[("package.json", npm)], Some("npm test")),

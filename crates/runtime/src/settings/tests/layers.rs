@@ -114,3 +114,17 @@ fn recorded_settings_take_flags_but_keep_their_repository() {
     assert_eq!(amended("budget.steps=7").unwrap(), expected);
     assert_eq!(amended("repo=/").unwrap_err().key.as_deref(), Some("repo"));
 }
+
+#[test]
+fn the_examples_of_the_manual_load() {
+    for page in ["settings", "policy", "models", "mcp"] {
+        let path = format!("{}/../../docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
+        let text = fs::read_to_string(path).unwrap();
+        let examples = Vec::from_iter(text.split("```toml\n").skip(1));
+        assert!(!examples.is_empty(), "{page}");
+        for rest in examples {
+            let (example, _) = rest.split_once("```").unwrap();
+            Scene::new().variable("ANTHROPIC_API_KEY").task(example).settings();
+        }
+    }
+}
