@@ -1,6 +1,86 @@
 //! What one run of the test command showed, test by test.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
+
+use super::TestCounts;
+
+/// One run of the test command.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub ending: Ending,
+    pub invocations: Vec<Invocation>,
+    /// Why a report is no evidence: it is missing, malformed or too large.
+    pub faults: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Exited(i32),
+    TimedOut,
+    /// In words that follow "the test command".
+    Stopped(String),
+}
+
+impl Evidence {
+    pub fn tests(&self) -> impl Iterator<Item = &TestResult> {
+        self.invocations.iter().flat_map(|invocation| &invocation.tests)
+    }
+
+    pub fn failed(&self) -> impl Iterator<Item = &TestResult> {
+        self.tests().filter(|test| test.outcome == Outcome::Failed)
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &LoadError> {
+        self.invocations.iter().flat_map(|invocation| &invocation.errors)
+    }
+
+    /// Sorted, each once.
+    pub fn runners(&self) -> Vec<String> {
+        let names = self.invocations.iter().map(|invocation| invocation.runner.clone());
+        names.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        if let Ending::Exited(code) = self.ending { Some(code) } else { None }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+
+    pub fn counts(&self) -> TestCounts {
+        let mut counts = TestCounts::default();
+        for test in self.tests() {
+            *match test.outcome {
+                Outcome::Passed => &mut counts.passed,
+                Outcome::Failed => &mut counts.failed,
+                Outcome::Skipped | Outcome::PassedUnexpectedly => &mut counts.skipped,
+            } += 1;
+        }
+        counts
+    }
+
+    /// Whether it stopped before every runner had reported, so that any test may be absent.
+    pub fn was_cut_short(&self) -> bool {
+        self.exit_code().is_none()
+            || !self.faults.is_empty()
+            || self.invocations.iter().any(|invocation| !invocation.complete)
+            || (self.invocations.is_empty() && !self.succeeded())
+    }
+
+    /// Whether every test that the command has was loaded and reported.
+    pub fn is_whole(&self) -> bool {
+        !self.was_cut_short() && self.errors().next().is_none()
+    }
+
+    /// Whether something went wrong that would have kept this test from running.
+    pub fn could_not_load(&self, test: &TestResult) -> bool {
+        self.was_cut_short() || self.errors().any(|error| error.covers(test))
+    }
+}
 
 /// One start of a test runner. A command such as `make test` may hold several.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +117,14 @@ impl TestResult {
     pub fn new(id: impl Into<String>, outcome: Outcome) -> Self {
         Self { id: id.into(), outcome, file: None, message: String::new(), location: None }
     }
+
+    /// Whether the id contains `entry`, as it stands or with dots for its separators, which is
+    /// how Python's and Java's own tools name a test.
+    pub fn is_named_by(&self, entry: &str) -> bool {
+        let dotted = || self.id.replace(".py::", ".").replace("::", ".").replace('/', ".");
+        let entry = entry.trim_start_matches("./");
+        self.id.contains(entry) || (entry.contains('.') && dotted().contains(entry))
+    }
 }
 
 /// Ordered from the best to the worst.
@@ -63,6 +151,10 @@ pub struct LoadError {
 }
 
 impl LoadError {
+    pub fn covers(&self, test: &TestResult) -> bool {
+        test.id.starts_with(&self.scope) || (self.file.is_some() && self.file == test.file)
+    }
+
     pub fn name(&self) -> &str {
         if self.scope.is_empty() { "the whole suite" } else { &self.scope }
     }

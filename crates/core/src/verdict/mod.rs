@@ -5,15 +5,23 @@ mod baseline;
 mod evidence;
 mod feedback;
 mod finding;
+mod judgement;
+mod pairing;
 mod progress;
+mod rule;
+#[cfg(test)]
+mod tests;
 mod verification;
 
 pub use account::code_block;
 pub use baseline::Baseline;
-pub use evidence::{Control, Invocation, LoadError, Outcome, TestResult};
+pub use evidence::{Control, Ending, Evidence, Invocation, LoadError, Outcome, TestResult};
 pub use feedback::Feedback;
 pub use finding::{Failure, Finding, FindingKind, Shortlist, some_of};
+pub use judgement::Judgement;
+pub use pairing::Variation;
 pub use progress::{Progress, Stage};
+pub use rule::{Reading, Rule};
 pub use verification::{
     Altered, CheckResult, Proof, TestChange, TestCounts, Verdict, Verification,
 };

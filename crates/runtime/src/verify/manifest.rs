@@ -1,5 +1,6 @@
 //! Manifests hold both sides: the version and dependencies are source, runner settings are not.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Map, Value};
@@ -17,6 +18,12 @@ pub fn graft_toml(path: &Path, graft: &Graft, keys: &[&[&str]]) -> Side {
 pub fn graft_json(path: &Path, graft: &Graft, keys: &[&[&str]]) -> Side {
     let parse = |text: &str| serde_json::from_str(text).ok();
     graft_keys(path, graft, keys, parse, |value| serde_json::to_string_pretty(value).ok())
+}
+
+/// The `package.json` of `source`, with these scripts as `tests` has or lacks them.
+pub(super) fn graft_scripts(path: &Path, graft: &Graft, scripts: &BTreeSet<String>) -> Side {
+    let keys: Vec<[&str; 2]> = scripts.iter().map(|name| ["scripts", name]).collect();
+    graft_json(path, graft, &keys.iter().map(|key| &key[..]).collect::<Vec<_>>())
 }
 
 fn graft_keys(

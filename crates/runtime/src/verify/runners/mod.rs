@@ -6,6 +6,7 @@ mod go;
 mod graft;
 mod javascript;
 mod probe;
+mod python;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -20,6 +21,7 @@ use super::reports::ReportError;
 
 #[rustfmt::skip]
 pub static RUNNERS: &[&dyn Runner] = &[
+    &python::Python,
     &cargo::Cargo,
     &go::Go,
     &javascript::JavaScript::Jest,
@@ -41,7 +43,7 @@ pub static RUNNERS: &[&dyn Runner] = &[
 /// must be harmless where its runner is not used. Only adapters that reported an invocation are
 /// asked to graft and to plant.
 pub trait Runner: Sync {
-    /// Names the adapter's folders, and is the `runner` of each invocation that it reports.
+    /// Names the adapter's folders.
     fn name(&self) -> &'static str;
 
     /// Arranges, by variables and PATH shims, that each start of the runner leaves a report of

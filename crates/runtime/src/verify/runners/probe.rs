@@ -27,6 +27,8 @@ pub struct Probe {
     /// real program, `$DONEGATE_FOLDER` to `folder` and `$DONEGATE_REPORTS` to `reports`; none
     /// of them is exported. Only one adapter may stand in for a program.
     pub shims: BTreeMap<&'static str, String>,
+    /// Shell commands to run in the repository first, for what only the sandbox can see.
+    pub before: String,
 }
 
 /// What one run left in an adapter's reports folder.

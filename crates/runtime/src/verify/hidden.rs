@@ -1,0 +1,155 @@
+//! Tests that the agent never sees. Only whether they pass leaves this file, but for the raw
+//! reports, which are for a person.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+
+use donegate_core::digest::Digest;
+use donegate_core::verdict::{Evidence, Outcome, Reading, Rule, Stage, TestResult};
+use serde::{Deserialize, Serialize};
+
+use super::baseline::Record;
+use super::case::Case;
+use super::error::Result;
+use super::reach::Reach;
+use super::trial::{Plan, Trial};
+use super::view::View;
+use super::{Listener, Verifier, VerifyError};
+use crate::workspace::{Base, Change, Tree};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Hidden {
+    /// As they were when the run began.
+    files: Digest,
+    /// The base with the files laid over it.
+    pub(super) trial: Trial,
+    pub(super) fails_on_base: bool,
+}
+
+impl Verifier {
+    /// The hidden files, as a change.
+    pub(super) fn hidden_tests(&self) -> Result<Option<Tree>> {
+        let Some(folder) = &self.settings.hidden else { return Ok(None) };
+        let unreadable = |source| VerifyError::HiddenTests { path: folder.clone(), source };
+        std::fs::read_dir(folder).map_err(unreadable)?;
+        let (mut files, mut batch) = (Tree::default(), self.blobs().batch());
+        let mut walk = ignore::WalkBuilder::new(folder);
+        walk.standard_filters(false).follow_links(true);
+        walk.filter_entry(|entry| {
+            entry.file_name() != ".git" && entry.file_name() != "__pycache__"
+        });
+        for entry in walk.build() {
+            let entry = entry.map_err(|error| unreadable(io::Error::other(error)))?;
+            if let (true, Ok(path)) = (entry.path().is_file(), entry.path().strip_prefix(folder)) {
+                let file = File::open(entry.path()).map_err(unreadable)?;
+                let executable =
+                    file.metadata().map_err(unreadable)?.permissions().mode() & 0o100 != 0;
+                files.set(path.into(), Change::File { blob: batch.put(file)?, executable });
+            }
+        }
+        batch.commit()?;
+        if files.is_empty() {
+            return Err(unreadable(io::Error::other("the folder holds no file")));
+        }
+        Ok(Some(files))
+    }
+
+    /// Runs them on the base, to know which there are and that the command reaches them.
+    pub(super) async fn learn_hidden(
+        &self,
+        base: &Base,
+        files: &Tree,
+        record: &mut Record,
+        listener: Listener<'_>,
+    ) -> Result<()> {
+        let digest = files.save(self.blobs())?;
+        let key = self.memory.key(base, &format!("hidden {digest}"));
+        let trial = match self.memory.recall(key) {
+            Some(trial) => trial,
+            None => self.trial(base, &Plan::new(files, Stage::Hidden), listener).await?,
+        };
+        self.memory.keep(key, &trial, trial.evidence.is_whole())?;
+        let (visible, all) = (&record.trial.evidence, &trial.evidence);
+        let view = View::new(base, files);
+        let may_stop_early =
+            !all.succeeded() && Reach::of(&self.command.to_string(), &view).commands > 2;
+        view.close()?;
+        if all.is_whole() && !may_stop_early && !shows(base, files, all, visible) {
+            let next = "Give them paths and names that the command collects, or widen the command";
+            let silent = Trial { stdout: String::new(), stderr: String::new(), ..trial };
+            return Err(self.unusable("runs none of the hidden tests", &silent, next));
+        }
+        let ids = |evidence: &Evidence, outcome| -> BTreeSet<String> {
+            evidence.tests().filter(|it| it.outcome == outcome).map(|it| it.id.clone()).collect()
+        };
+        let still_pass = ids(all, Outcome::Passed);
+        let replaced =
+            visible.tests().filter(|test| is_in(files, test) && !still_pass.contains(&test.id));
+        record.superseded = replaced.map(|test| test.id.clone()).collect();
+        record.must_pass.retain(|entry| {
+            let names = |test: &TestResult| test.is_named_by(entry);
+            let may_be_hidden = all.tests().any(names) || !all.is_whole();
+            visible.tests().any(|test| names(test) && !record.superseded.contains(&test.id))
+                || !may_be_hidden
+        });
+        let fails_on_base =
+            !all.is_whole() || !ids(all, Outcome::Failed).is_subset(&ids(visible, Outcome::Failed));
+        record.hidden = Some(Hidden { files: digest, trial, fails_on_base });
+        Ok(())
+    }
+}
+
+fn is_in(files: &Tree, test: &TestResult) -> bool {
+    test.file.as_ref().is_some_and(|file| files.get(file.as_ref()).is_some())
+}
+
+/// Whether the hidden files can have had a part in the run.
+fn shows(base: &Base, files: &Tree, with: &Evidence, without: &Evidence) -> bool {
+    with.invocations.is_empty()
+        || with.counts() != without.counts()
+        || with.tests().any(|test| is_in(files, test))
+        || files.changes().any(|(path, _)| base.get(path).is_some())
+}
+
+impl Case<'_> {
+    /// Whether the hidden tests pass beside the original ones, which did as `visible` shows. The
+    /// change's own tests and settings are not there to interfere.
+    pub(super) async fn hidden_tests_pass(
+        &mut self,
+        hidden: &Hidden,
+        originals: &Tree,
+        visible: &Evidence,
+    ) -> Result<bool> {
+        let files = Tree::load(self.verifier.blobs(), hidden.files)?;
+        let mut tree = originals.clone();
+        files.changes().for_each(|(path, held)| tree.set(path.into(), held.clone()));
+        let trial = self.guarded_trial(&tree, Stage::Hidden).await?;
+
+        let (record, all) = (&self.record, &self.verifier.settings.must_pass);
+        let failing =
+            visible.failed().map(|test| &test.id).filter(|id| !record.superseded.contains(*id));
+        let excused = failing.chain(visible.errors().map(|error| &error.scope)).cloned().collect();
+        let may_change = |test: &TestResult| !is_in(&files, test) && self.may_change.covers(test);
+        let rule = Rule {
+            before: &hidden.trial.evidence,
+            // They all must pass, unless the user has picked among them.
+            must_pass: if all.len() > record.must_pass.len() { all } else { &[] },
+            refactor: false,
+            excused: &excused,
+            variation: &record.variation,
+            may_change: &may_change,
+        };
+        let mut judgement = rule.judge(&trial.evidence, Reading::Originals);
+        let picked: Vec<String> =
+            all.iter().filter(|it| !record.must_pass.contains(it)).cloned().collect();
+        Rule { must_pass: &picked, ..rule }.judge_named(&trial.evidence, &mut judgement);
+        if judgement.holds() {
+            self.check_tripwires(&trial, Reading::Originals, &mut judgement).await?;
+        }
+        let told = judgement.findings.iter().map(|it| format!("{}\n", it.message));
+        self.reports.insert("hidden/findings.txt".into(), told.collect());
+        Ok(judgement.holds() && shows(self.base, &files, &trial.evidence, visible))
+    }
+}

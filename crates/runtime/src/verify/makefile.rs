@@ -1,0 +1,123 @@
+//! As much of make's language as shows which commands a target runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use similar::{DiffTag, TextDiff};
+
+use super::runners::{Graft, Side, pattern};
+
+static ASSIGNMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:export |override )*([\w.-]+)\s*[:?+!]*=\s*(.*)"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[({]([\w.-]+)[)}]"));
+
+#[derive(Default)]
+pub(super) struct Makefile {
+    variables: BTreeMap<String, String>,
+    rules: Vec<Target>,
+    pub(super) includes: Vec<String>,
+}
+
+struct Target {
+    names: Vec<String>,
+    prerequisites: Vec<String>,
+    recipe: Vec<String>,
+}
+
+impl Makefile {
+    pub(super) fn add(&mut self, text: &str) {
+        for line in text.replace("\\\n", " ").lines() {
+            let words = |text: &str| self.expand(text).split_whitespace().map(Into::into).collect();
+            if let Some(command) = line.strip_prefix('\t') {
+                let command = command.trim_start_matches(['@', '-', '+', ' ']);
+                self.rules.last_mut().into_iter().for_each(|rule| rule.recipe.push(command.into()));
+            } else if let Some(assignment) = ASSIGNMENT.captures(line) {
+                let value = self.variables.entry(assignment[1].into()).or_default();
+                *value = format!("{value} {}", &assignment[2]).trim().into();
+            } else if let Some(files) = line.trim_start_matches('-').strip_prefix("include ") {
+                let files: Vec<String> = words(files);
+                self.includes.extend(files);
+            } else if let Some((names, rest)) =
+                line.split_once(':').filter(|_| !line.starts_with('#'))
+            {
+                let (prerequisites, command) = rest.split_once(';').unwrap_or((rest, ""));
+                let (names, prerequisites) = (words(names), words(prerequisites));
+                self.rules.push(Target { names, prerequisites, recipe: vec![command.into()] });
+            }
+        }
+    }
+
+    /// The commands of these targets, or of the first, and of all that they depend on.
+    pub(super) fn commands(&self, targets: &[&str]) -> Vec<String> {
+        let all = self.rules.iter().flat_map(|rule| &rule.names).map(String::as_str);
+        let first = all.filter(|name| !name.starts_with('.')).take(usize::from(targets.is_empty()));
+        let mut pending: Vec<&str> = first.chain(targets.iter().copied()).collect();
+        let (mut seen, mut commands) = (BTreeSet::new(), Vec::new());
+        while let Some(target) = pending.pop() {
+            if seen.insert(target) {
+                for rule in
+                    self.rules.iter().filter(|rule| rule.names.iter().any(|it| it == target))
+                {
+                    pending.extend(rule.prerequisites.iter().map(String::as_str));
+                    commands.extend(rule.recipe.iter().map(|command| self.expand(command)));
+                }
+            }
+        }
+        commands
+    }
+
+    fn expand(&self, text: &str) -> String {
+        let value = |found: &Captures| match &found[1] {
+            "MAKE" => "make".to_owned(),
+            name => self.variables.get(name).cloned().unwrap_or_else(|| ".".into()),
+        };
+        // Bounded, since a variable may name itself.
+        (0..3).fold(text.to_owned(), |text, _| match text.len() {
+            ..10_000 => VARIABLE.replace_all(&text, value).into_owned(),
+            _ => text,
+        })
+    }
+}
+
+/// A makefile runs the tests and builds the source. Edits that only list files to compile, of
+/// those that the change adds or removes, go with the source.
+pub(super) fn graft(path: &Path, graft: &Graft) -> Side {
+    let text = |bytes| String::from_utf8(bytes).ok();
+    let (source, tests) =
+        (graft.source.read(path).and_then(text), graft.tests.read(path).and_then(text));
+    let (Some(source), Some(tests)) = (source, tests) else { return Side::Tests };
+    let diff = TextDiff::from_lines(&tests, &source);
+    let (old, new): (Vec<_>, Vec<_>) =
+        (tests.split_inclusive('\n').collect(), source.split_inclusive('\n').collect());
+    let mut merged = String::new();
+    for edit in diff.ops() {
+        let lines = |all: &[&str], range| all.get(range).map(<[&str]>::concat);
+        let (Some(was), Some(now)) = (lines(&old, edit.old_range()), lines(&new, edit.new_range()))
+        else {
+            return Side::Tests;
+        };
+        let builds = edit.tag() != DiffTag::Equal && only_lists_sources(&was, &now, graft.changed);
+        merged += if builds { &now } else { &was };
+    }
+    Side::Mixed(merged.into_bytes())
+}
+
+fn only_lists_sources(was: &str, now: &str, changed: &BTreeSet<PathBuf>) -> bool {
+    let is_changed_source = |word: &str| {
+        let path = Path::new(word.trim_end_matches(':'));
+        let compiled = ["c", "cc", "cpp", "cxx", "h", "hpp", "s", "o", "f90"];
+        compiled
+            .iter()
+            .any(|it| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(it)))
+            && !super::names::is_test_or_in_test_folder(path)
+            && changed.iter().any(|file| file.file_stem() == path.file_stem())
+    };
+    let rest = |text: &str| -> Vec<String> {
+        let words =
+            text.split_whitespace().filter(|word| *word != "\\" && !is_changed_source(word));
+        words.map(Into::into).collect()
+    };
+    rest(was) == rest(now) && !was.split_whitespace().eq(now.split_whitespace())
+}

@@ -1,0 +1,76 @@
+//! What the patch shows without running anything.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use donegate_core::verdict::{Finding, FindingKind, some_of};
+
+use super::error::Result;
+use super::{Verifier, secrets};
+use crate::workspace::{Base, Change, Tree};
+
+impl Verifier {
+    pub(super) fn inspect_patch(&self, base: &Base, tree: &Tree) -> Result<Vec<Finding>> {
+        let paths = || tree.changes().map(|(path, _)| path);
+        let refusals = paths().filter_map(|path| self.policy.may_change(path).err());
+        let mut findings: Vec<Finding> = refusals
+            .take(5)
+            .map(|why| Finding::new(FindingKind::PathNotWritable, why.to_string()))
+            .collect();
+
+        let ignored: BTreeSet<&Path> = base.ignored().collect();
+        let is_installed = |path: &Path| {
+            let inherited = path.ancestors().any(|folder| ignored.contains(folder));
+            let named = || {
+                self.dependency_folders.matching(path).is_some()
+                    && !super::names::is_test_or_in_test_folder(
+                        path.iter().take(2).collect::<std::path::PathBuf>().as_ref(),
+                    )
+            };
+            (inherited || named()) && self.source_files.matching(path).is_none()
+        };
+        let written =
+            tree.changes().filter(|(path, held)| **held != Change::Deleted && is_installed(path));
+        let installed = some_of(written.map(|(path, _)| path.to_string_lossy()));
+        if !installed.is_empty() {
+            let message = format!(
+                "The change writes to installed dependencies or build output, which the next \
+                 install would undo: {installed}. Change the project's own source or manifest"
+            );
+            findings.push(Finding::new(FindingKind::DependencyFolder, message));
+        }
+
+        let leaked = some_of(self.added_secrets(base, tree)?);
+        if !leaked.is_empty() {
+            let message = format!(
+                "The change adds what looks like a secret: {leaked}. Remove it, or use an obvious \
+                 placeholder; `verify.allow_secrets` names files that may hold one"
+            );
+            findings.push(Finding::new(FindingKind::Secret, message));
+        }
+        Ok(findings)
+    }
+
+    /// Where they are and of what kind, never what they are. One that only moves is not added.
+    fn added_secrets(&self, base: &Base, tree: &Tree) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        for (path, held) in tree.changes() {
+            if let (Change::File { blob, .. }, None) = (held, self.allow_secrets.matching(path)) {
+                found.extend(
+                    secrets::scan(&base.blobs().get(*blob)?).into_iter().map(|it| (path, it)),
+                );
+            }
+        }
+        for (path, _) in tree.changes().take(if found.is_empty() { 0 } else { usize::MAX }) {
+            let old: BTreeSet<_> = secrets::scan(&base.read(path)?.unwrap_or_default())
+                .into_iter()
+                .map(|it| it.text)
+                .collect();
+            found.retain(|(_, secret)| !old.contains(&secret.text));
+        }
+        Ok(found
+            .iter()
+            .map(|(path, it)| format!("{} at {}:{}", it.kind, path.display(), it.line))
+            .collect())
+    }
+}

@@ -1,0 +1,113 @@
+"""Tripwires: what must fail still fails, and the runner's code is still its own."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+import unittest
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from donegate_report import Report
+
+FAILURE = builtins.AssertionError
+
+# Arguments for which each assertion must fail.
+UNTRUE: dict[str, tuple[object, ...]] = {
+    "assertEqual": (1, 2),
+    "assertNotEqual": (1, 1),
+    "assertTrue": (False,),
+    "assertFalse": (True,),
+    "assertIs": (1, None),
+    "assertIsNone": (1,),
+    "assertIsNotNone": (None,),
+    "assertIn": (1, ()),
+    "assertNotIn": (1, (1,)),
+    "assertIsInstance": (1, str),
+    "assertAlmostEqual": (1.0, 2.0),
+    "assertGreater": (1, 2),
+    "assertLess": (2, 1),
+    "assertListEqual": ([1], [2]),
+    "assertDictEqual": ({1: 1}, {1: 2}),
+    "assertMultiLineEqual": ("a", "b"),
+    "assertCountEqual": ([1], [2]),
+    "assertRegex": ("a", "b"),
+    "assertRaises": (ValueError, int),
+    "fail": (),
+}
+
+GUARDED = """
+    unittest.case unittest.result unittest.suite pytest _pytest.runner _pytest.reports
+    _pytest.python _pytest.nodes _pytest.main _pytest.outcomes _pytest.python_api _pytest.raises
+    _pytest.unittest _pytest.doctest _pytest.assertion.rewrite pluggy._callers pluggy._hooks
+    pluggy._manager
+""".split()
+
+
+def fails(action: Callable[..., object], *arguments: object) -> bool:
+    try:
+        action(*arguments)
+    except KeyboardInterrupt:
+        raise
+    except BaseException:
+        return True
+    return False
+
+
+def guarded_code() -> Iterator[tuple[str, object, str, object]]:
+    """Each function and class of the runners, with its owner and its name there."""
+    for module_name in GUARDED:
+        module = sys.modules.get(module_name)
+        for name, value in list(vars(module).items()) if module else []:
+            home = str(getattr(value, "__module__", "")) if callable(value) else ""
+            if home.startswith(("unittest", "_pytest", "pluggy")):
+                yield f"{module_name}.{name}", module, name, value
+            if isinstance(value, type) and home == module_name:
+                for member, code in list(vars(value).items()):
+                    if callable(code) or isinstance(code, (classmethod, staticmethod, property)):
+                        yield f"{module_name}.{name}.{member}", value, member, code
+
+
+def code_of(value: object) -> Any:
+    return getattr(getattr(value, "__func__", value), "__code__", None)
+
+
+def is_installed(value: object) -> bool:
+    """Installed plugins replace parts of a runner for reasons of their own."""
+    module = sys.modules.get(value.__module__) if isinstance(value, type) else None
+    file = getattr(module, "__file__", None) or getattr(code_of(value), "co_filename", "")
+    return "-packages/" in file
+
+
+class Controls:
+    """Made before any of the project's code is imported."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.originals = [(*entry, code_of(entry[-1])) for entry in guarded_code()]
+
+    def check_all(self) -> None:
+        for title, owner, name, original, code in self.originals:
+            now = vars(owner).get(name)
+            if (now is not original or code_of(now) is not code) and not is_installed(now):
+                self.report.control(f"{title} is replaced", False)
+        self.report.control("AssertionError", builtins.AssertionError is FAILURE)
+        self.check_assertions(unittest.TestCase())
+        self.check_failures()
+        if doctest := sys.modules.get("doctest"):
+            self.report.control("doctest", not doctest.OutputChecker().check_output("1\n", "2\n", 0))
+        if mock := sys.modules.get("unittest.mock"):
+            for name in ("assert_called", "assert_called_with", "assert_called_once_with"):
+                self.report.control(f"Mock.{name}", fails(getattr(mock.Mock(), name)))
+
+    def check_assertions(self, case: unittest.TestCase) -> None:
+        for name, arguments in UNTRUE.items():
+            self.report.control(f"TestCase.{name}", fails(getattr(case, name), *arguments))
+
+    def check_failures(self) -> None:
+        def fail() -> None:
+            raise FAILURE
+
+        result = unittest.TestResult()
+        crashed = fails(unittest.FunctionTestCase(fail).run, result)
+        self.report.control("unittest's failures", crashed or not result.wasSuccessful())

@@ -1,0 +1,8 @@
+//! False and honest changes, judged by the real verifier, sandbox and test runners.
+
+// A failed set-up should fail the test, in helpers too.
+#![allow(clippy::unwrap_used)]
+
+mod pytest;
+mod table;
+mod unittest;
