@@ -1,7 +1,8 @@
-//! The arguments that choose a repository and its settings, which many commands share.
+//! The arguments that many commands share: a repository, its settings, a run.
 
 use std::path::PathBuf;
 
+use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::{ErrorKind, Flag, SettingsError, Sources};
 
 use crate::exit::Failure;
@@ -33,9 +34,8 @@ pub(crate) struct SettingsArgs {
     /// A TOML file with the goal and any other settings
     #[arg(long, value_name = "FILE")]
     task: Option<PathBuf>,
-    /// Change one setting, as in `--set budget.attempts=5`
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    #[command(flatten)]
+    changes: ChangeArgs,
 }
 
 impl SettingsArgs {
@@ -45,9 +45,35 @@ impl SettingsArgs {
         invocation: &Invocation,
         own: impl IntoIterator<Item = Option<Flag>>,
     ) -> Result<Sources, Failure> {
-        let set = self.set.iter().map(|assignment| Flag::parse(assignment));
-        let flags = own.into_iter().flatten().map(Ok).chain(set).collect::<Result<_, _>>()?;
+        let flags = own.into_iter().flatten().chain(self.changes.flags()?).collect();
         Ok(Sources { task: self.task, flags, ..self.repo.sources(invocation) })
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ChangeArgs {
+    /// Change one setting, as in `--set budget.attempts=5`
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl ChangeArgs {
+    pub(crate) fn flags(&self) -> Result<Vec<Flag>, SettingsError> {
+        self.set.iter().map(|assignment| Flag::parse(assignment)).collect()
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RunArg {
+    /// A run's id, the start of one, or `last`
+    run: String,
+}
+
+impl RunArg {
+    pub(crate) async fn find(&self, invocation: &Invocation) -> Result<(Runs, String), Failure> {
+        let runs = invocation.runs().await?;
+        let id = runs.store.find(&self.run).await?;
+        Ok((runs, id))
     }
 }
 

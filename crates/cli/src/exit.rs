@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
-use console::style;
-use donegate_core::text::inert;
+use donegate_runtime::runs::RunError;
+use donegate_runtime::store::StoreError;
+use donegate_runtime::workspace::WorkspaceError;
 
 use crate::print;
 
@@ -60,12 +61,36 @@ impl Failure {
     }
 
     pub(crate) fn report(self, json: bool) -> Exit {
-        let label = style("error:").for_stderr().red().bold();
-        print::styled_note(format_args!("{label} {}", inert(&self.message)));
+        print::error(&self.message);
         if json {
             // The cause is already on standard error, should this fail too.
             let _ = print::json(&serde_json::json!({ "success": false, "error": self.message }));
         }
         self.exit
+    }
+}
+
+impl From<RunError> for Failure {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Settings(error) => error.into(),
+            RunError::Workspace(WorkspaceError::Conflict { .. }) | RunError::Interrupted => {
+                Self::refused(error)
+            }
+            _ if error.is_wrong_call() => Self::wrong_call(error),
+            _ => Self::could_not_run(error),
+        }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        RunError::from(error).into()
+    }
+}
+
+impl From<WorkspaceError> for Failure {
+    fn from(error: WorkspaceError) -> Self {
+        RunError::from(error).into()
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use donegate_runtime::environment::{Environment, state_folder};
+use donegate_runtime::runs::Runs;
 
 use crate::exit::Failure;
 
@@ -24,5 +25,18 @@ impl Invocation {
             Failure::wrong_call("there is no folder to keep runs in. Set DONEGATE_HOME or HOME")
         })?;
         Ok(Self { env, cwd, home, json })
+    }
+
+    pub(crate) async fn runs(&self) -> Result<Runs, Failure> {
+        Ok(Runs::open(&self.home, self.env.clone()).await?)
+    }
+
+    /// Who is at the keyboard, for the record of a decision.
+    pub(crate) fn user(&self) -> String {
+        let id = rustix::process::getuid().as_raw();
+        match self.env.get(std::ffi::OsStr::new("USER")) {
+            Some(name) => format!("{} (uid {id})", name.display()),
+            None => format!("uid {id}"),
+        }
     }
 }

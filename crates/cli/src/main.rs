@@ -2,9 +2,12 @@
 
 mod arguments;
 mod commands;
+mod deciding;
+mod ending;
 mod exit;
 mod invocation;
 mod print;
+mod watch;
 
 use std::process::ExitCode;
 

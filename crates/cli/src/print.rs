@@ -1,8 +1,9 @@
 //! The only ways to the terminal. Results go to standard output and all else to standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use console::style;
 use donegate_core::text::inert;
 use serde::Serialize;
 
@@ -19,7 +20,22 @@ pub(crate) fn styled_line(text: impl Display) -> Result<(), Failure> {
 }
 
 pub(crate) fn json(document: &impl Serialize) -> Result<(), Failure> {
-    styled_line(serde_json::to_string_pretty(document).map_err(Failure::could_not_run)?)
+    bytes(
+        (serde_json::to_string_pretty(document).map_err(Failure::could_not_run)? + "\n").as_bytes(),
+    )
+}
+
+/// A result that programs take byte for byte. Only a terminal gets control characters spelt out.
+pub(crate) fn bytes(bytes: &[u8]) -> Result<(), Failure> {
+    let mut out = io::stdout();
+    delivered(match out.is_terminal() {
+        true => out.write_all(inert(&String::from_utf8_lossy(bytes)).as_bytes()),
+        false => out.write_all(bytes),
+    })
+}
+
+pub(crate) fn error(message: &str) {
+    styled_note(format_args!("{} {}", style("error:").for_stderr().red().bold(), inert(message)));
 }
 
 /// A line of progress or advice. Control characters are spelt out, whoever wrote them.

@@ -4,10 +4,30 @@ use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
+mod answer;
+mod apply;
+mod approvals;
+mod approve;
+mod cancel;
+mod check;
+mod checkout;
+mod context;
+mod demo;
+mod deny;
+mod diff;
 mod doctor;
 mod exec;
+mod follow_up;
+mod fork;
+mod gc;
 mod init;
+mod list;
 mod mcp;
+mod replay;
+mod resume;
+mod run;
+mod show;
+mod trace;
 mod trust;
 
 macro_rules! commands {
@@ -27,10 +47,31 @@ macro_rules! commands {
     };
 }
 
+// In the order of the help.
 commands! {
-    Doctor => doctor,
-    Exec => exec,
+    Run => run,
+    Check => check,
+    List => list,
+    Show => show,
+    Diff => diff,
+    Apply => apply,
+    Checkout => checkout,
+    Trace => trace,
+    Context => context,
+    Resume => resume,
+    Continue => follow_up,
+    Cancel => cancel,
+    Fork => fork,
+    Replay => replay,
+    Approvals => approvals,
+    Approve => approve,
+    Deny => deny,
+    Answer => answer,
+    Demo => demo,
     Init => init,
-    Mcp => mcp,
+    Doctor => doctor,
     Trust => trust,
+    Exec => exec,
+    Mcp => mcp,
+    Gc => gc,
 }

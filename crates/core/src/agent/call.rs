@@ -60,6 +60,20 @@ pub struct ToolOutput {
     pub file: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub live: bool,
+    /// Whether a tool gave it, and not the harness in the tool's place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub performed: bool,
+}
+
+impl ToolOutput {
+    /// The result of a tool that ran, with what policy refused or undid.
+    pub fn of(mut performed: Performed, refusals: &[String]) -> Self {
+        for reason in refusals {
+            performed.text += &format!("\n{reason}");
+            performed.is_error = true;
+        }
+        Self { performed: true, ..performed.into() }
+    }
 }
 
 impl From<Performed> for ToolOutput {
@@ -72,7 +86,7 @@ impl From<Performed> for ToolOutput {
                 (shown.trim_start().to_owned(), Some(stall::gist(&data)))
             }
         };
-        Self { text, is_error, gist, full, file, live }
+        Self { text, is_error, gist, full, file, live, performed: false }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What follows from a model's answer or a tool's.
 
-use super::{CallRef, Performed, Purpose, Role, Thread, ThreadId};
+use super::{CallRef, Performed, Purpose, Role, Thread, ThreadId, ToolOutput};
 use crate::context::Piece;
 use crate::conversation::{Ending, FaultKind, ModelFault, Reply, Tokens};
 use crate::run::{Event, Settled, State, StopReason};
@@ -69,7 +69,7 @@ impl State {
     pub(crate) fn tool_ended(
         &self,
         call: CallRef,
-        mut performed: Performed,
+        performed: Performed,
         settled: Settled,
         rules: Vec<Piece>,
     ) -> Vec<Event> {
@@ -78,11 +78,8 @@ impl State {
         let unknown = |rules: &Piece| !caller.known_rules.contains(&rules.source);
         let rules = rules.into_iter().filter(unknown);
         notices.extend(rules.map(|piece| Event::Notice { thread: caller.id, piece }));
-        for reason in &settled.refusals {
-            performed.text += &format!("\n{reason}");
-            performed.is_error = true;
-        }
-        let result = Event::ToolResult { call, output: performed.into() };
+        let result =
+            Event::ToolResult { call, output: ToolOutput::of(performed, &settled.refusals) };
         settled.events(Some(call)).chain([result]).chain(notices).collect()
     }
 

@@ -94,7 +94,7 @@ impl State {
             }
             Event::Baseline { base, baseline } => {
                 self.base = Some(*base);
-                self.baseline = Some((**baseline).clone());
+                self.baseline = Some(Arc::new((**baseline).clone()));
                 let built_in = self.worker == Worker::BuiltIn;
                 self.phase = if built_in { Phase::Surveying } else { Phase::Ready };
             }

@@ -34,7 +34,14 @@ impl State {
                 vec![Event::RunStart { version, worker, settings }]
             }
             Input::Resume { settings } => self.resume(settings),
-            Input::Forked { from, step } => vec![Event::Fork { from, step }],
+            Input::Forked { from, step, settings, steering } => {
+                let steered = steering.into_iter().flat_map(|steering| self.steer(steering));
+                [Event::Fork { from, step }]
+                    .into_iter()
+                    .chain(self.resume(settings))
+                    .chain(steered)
+                    .collect()
+            }
             Input::Steer(steering) if self.may_steer(&steering, now).is_ok() => {
                 self.steer(steering)
             }

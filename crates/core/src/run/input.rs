@@ -23,9 +23,12 @@ pub enum Input {
     Resume {
         settings: Option<Box<Settings>>,
     },
+    /// The log so far is a copy. Its new owner may change the settings, and steer it at once.
     Forked {
         from: String,
         step: u32,
+        settings: Option<Box<Settings>>,
+        steering: Option<Steering>,
     },
     Steer(Steering),
     /// Time has passed.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::event::to_the_millisecond;
-use super::{ActionOutcome, RequestKind, State, Status, StopReason, Usage};
+use super::{ActionOutcome, RequestKind, State, Status, StopReason, Usage, Worker};
 use crate::agent::{Note, PlanStep, Review};
 use crate::verdict::Verification;
 
@@ -29,6 +29,8 @@ pub struct RunResult {
     )]
     pub started_at: SystemTime,
     pub forked_from: Option<String>,
+    /// False for `check`.
+    pub has_agent: bool,
     pub attempts: u32,
     /// Sorted, and relative to the repository.
     pub changed_files: Vec<String>,
@@ -95,6 +97,7 @@ impl State {
             repo: self.settings.repo.clone(),
             started_at: self.started_at,
             forked_from: self.forked_from.clone(),
+            has_agent: self.worker != Worker::Nobody,
             attempts: self.attempts,
             changed_files: self.changed_files.iter().cloned().collect(),
             remaining: self.finished.clone().unwrap_or_else(|| self.remaining()),

@@ -41,7 +41,7 @@ pub struct State {
     pub base: Option<Digest>,
     /// The agent's own base after a suspension. The verifier never uses it.
     pub shelf: Option<Digest>,
-    pub baseline: Option<Baseline>,
+    pub baseline: Option<Arc<Baseline>>,
     pub snapshot: Option<Snapshot>,
     /// Test files that a person has let the agent change.
     pub approved_tests: Vec<String>,
@@ -160,6 +160,12 @@ impl State {
         self.stop.is_some() && self.finished.is_none()
     }
 
+    /// A copy of an open action or request could let one approval take effect twice.
+    pub fn may_fork(&self) -> bool {
+        let open = !self.requests.is_empty() || self.actions.iter().any(Action::is_open);
+        self.worker != Worker::Nobody && self.is_active() && !open
+    }
+
     /// A setting on which the base, the baseline or the conversation already rests.
     pub fn fixed_key_changed_in(&self, new: &Settings) -> Option<&'static str> {
         let old = &self.settings;
@@ -176,6 +182,11 @@ impl State {
 
     pub fn attempts(&self) -> u32 {
         self.attempts
+    }
+
+    /// The number of the last attempt that the budget allows.
+    pub fn attempt_limit(&self) -> u32 {
+        (self.attempts - self.spent().attempts).saturating_add(self.settings.budget.attempts)
     }
 
     pub(crate) fn has_network(&self) -> bool {

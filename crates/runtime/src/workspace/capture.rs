@@ -81,6 +81,21 @@ impl Workspaces {
         Ok((base, tree))
     }
 
+    /// A file of `source` as the commit `git_ref` has it.
+    pub fn file_at(
+        &self,
+        owner: &str,
+        source: &Path,
+        git_ref: &str,
+        path: &Path,
+    ) -> Result<Option<Vec<u8>>> {
+        let source = Source::open(self, owner, source)?;
+        let found = Repository::around(&source.git, &source.path)?;
+        let (repository, prefix) =
+            found.ok_or_else(|| WorkspaceError::NoRepository(source.path.clone()))?;
+        repository.file_at(git_ref, &prefix.join(path))
+    }
+
     /// A base that rooms can be opened on, with the files of `base`, pinned for `owner`. That is
     /// `base` itself unless gc has freed its copy. Then it has another id, and the ignored files
     /// and the history that the source has now; what a set-up command had added is gone.

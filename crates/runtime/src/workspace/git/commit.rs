@@ -28,6 +28,21 @@ impl Repository<'_> {
         Ok(files)
     }
 
+    /// One regular file of the commit `name`.
+    pub(in crate::workspace) fn file_at(&self, name: &str, path: &Path) -> Result<Option<Vec<u8>>> {
+        let commit = self.resolve(name)?;
+        let listed = self
+            .run(&["ls-tree", "-z", "--full-tree", &commit, "--", &path.to_string_lossy()], b"")?;
+        match entries(&listed).next() {
+            None => Ok(None),
+            Some((["100644" | "100755", _, object], _)) => {
+                self.run(&["cat-file", "blob", object], b"").map(Some)
+            }
+            Some(_) => Err(std::io::Error::other("it is not a regular file in that commit"))
+                .doing("read", path),
+        }
+    }
+
     fn resolve(&self, name: &str) -> Result<String> {
         self.furnish_refs()?;
         let commit = format!("{name}^{{commit}}");

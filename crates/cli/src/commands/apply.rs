@@ -1,0 +1,46 @@
+use serde_json::json;
+
+use crate::arguments::RunArg;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, print};
+
+/// Put a run's verified change into the repository
+///
+/// All of it is applied or none. Files that you have changed since the run began are never
+/// overwritten, and the git index is left alone.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    run: RunArg,
+    /// Apply the change although the verifier has not passed it
+    #[arg(long)]
+    unverified: bool,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let (runs, id) = args.run.find(invocation).await?;
+    let state = runs.store.state(&id).await?;
+    if !state.result().success && !args.unverified {
+        return Err(Failure::refused(format!(
+            "run {id} is not verified. See `donegate show {id}`, and pass --unverified to apply it anyway"
+        )));
+    }
+    let (base, tree) = runs.files(&state)?;
+    let applied = base.apply(&tree)?;
+    let names = |paths: &[std::path::PathBuf]| {
+        Vec::from_iter(paths.iter().map(|it| it.display().to_string()))
+    };
+    let (changed, already) = (names(&applied.changed), names(&applied.already));
+    if invocation.json {
+        print::json(
+            &json!({"success": true, "run_id": id, "changed_files": changed, "already": already}),
+        )?;
+    } else {
+        let what = if changed.is_empty() { "There was nothing to change in" } else { "Applied to" };
+        print::line(format_args!("{what} {}", base.source().display()))?;
+        ending::section("Changed", changed)?;
+        ending::section("Already so", already)?;
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,64 @@
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use donegate_runtime::runs::Subject;
+use donegate_runtime::settings::Flag;
+use donegate_runtime::workspace::MAX_CHANGED_BYTES;
+
+use crate::arguments::{SettingsArgs, flag};
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, watch};
+
+/// Judge a change that exists already, whoever wrote it
+///
+/// The repository's settings are read from the base, never from the change.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("change").required(true))]
+pub(crate) struct Args {
+    /// Judge the working tree against this branch, tag or commit
+    #[arg(long, value_name = "REF", group = "change")]
+    base: Option<String>,
+    /// Judge this patch on the working tree; `-` reads standard input
+    #[arg(long, value_name = "FILE", group = "change")]
+    patch: Option<PathBuf>,
+    /// The test command
+    #[arg(long, value_name = "CMD")]
+    verify: Option<String>,
+    /// Declare that behaviour must not change, so that no failing or new test is needed
+    #[arg(long)]
+    refactor: bool,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let flags = [
+        flag("--verify", "verify.command", args.verify),
+        args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
+    ];
+    let sources = args.settings.sources(invocation, flags)?;
+    let subject = match args.patch {
+        Some(file) => Subject::Patch(read_patch(&file).map_err(|error| {
+            Failure::wrong_call(format!("cannot read the patch {}: {error}", file.display()))
+        })?),
+        None => Subject::Since(args.base.unwrap_or_default()),
+    };
+    let runs = invocation.runs().await?;
+    let result = watch::over(invocation, |options| runs.check(sources, subject, options)).await?;
+    ending::conclude(&result, invocation)
+}
+
+fn read_patch(file: &Path) -> io::Result<Vec<u8>> {
+    let from: Box<dyn Read> =
+        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut patch = Vec::new();
+    if from.take(MAX_CHANGED_BYTES + 1).read_to_end(&mut patch)? as u64 > MAX_CHANGED_BYTES {
+        return Err(io::Error::other(format!(
+            "it is larger than {}",
+            bytesize::ByteSize(MAX_CHANGED_BYTES)
+        )));
+    }
+    Ok(patch)
+}

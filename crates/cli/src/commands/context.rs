@@ -1,0 +1,47 @@
+use donegate_core::agent::Purpose;
+use donegate_core::text::one_line;
+
+use crate::arguments::RunArg;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, print};
+
+/// Show what the model saw at one step, and what was left out
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    run: RunArg,
+    /// The number of the model call, from 1
+    step: u32,
+    /// Print the body of the request instead
+    #[arg(long)]
+    request: bool,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let (runs, id) = args.run.find(invocation).await?;
+    let (manifest, body) = runs.context(&id, args.step).await?;
+    if args.request {
+        return print::json(&body).map(|()| Exit::Done);
+    } else if invocation.json {
+        return print::json(&manifest).map(|()| Exit::Done);
+    }
+    let (call, tokens) = (&manifest.call, manifest.pieces.iter().map(|it| it.tokens).sum::<u64>());
+    let purpose = if call.purpose == Purpose::Work { "" } else { ", for a summary" };
+    print::line(format_args!(
+        "Step {} asked {}{purpose}, with about {tokens} tokens.",
+        call.step, call.model
+    ))?;
+    let row = |kind: &str, tokens: &str, hash: &str, source: &str| {
+        format!("{kind:<11}  {tokens:>7}  {hash:<12}  {}", one_line(source, 70))
+    };
+    let pieces = manifest.pieces.iter();
+    let pieces = pieces
+        .map(|it| row(&it.kind.to_string(), &it.tokens.to_string(), &it.hash.short(), &it.source));
+    ending::section("Sent", [row("KIND", "TOKENS", "HASH", "SOURCE")].into_iter().chain(pieces))?;
+    ending::section(
+        "Left out",
+        manifest.left_out.iter().map(|it| format!("{}: {}", it.source, it.reason)),
+    )?;
+    Ok(Exit::Done)
+}

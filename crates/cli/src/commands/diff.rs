@@ -1,0 +1,27 @@
+use serde_json::json;
+
+use crate::arguments::RunArg;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::print;
+
+/// Print a run's change as a patch for `git apply`
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    run: RunArg,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let (runs, id) = args.run.find(invocation).await?;
+    let ((base, tree), mut patch) = (runs.files(&runs.store.state(&id).await?)?, Vec::new());
+    base.diff(&tree, &mut patch)?;
+    if !invocation.json {
+        return print::bytes(&patch).map(|()| Exit::Done);
+    }
+    let patch = String::from_utf8(patch).map_err(|_| {
+        Failure::wrong_call("the patch is not UTF-8, so JSON cannot hold it. Leave out --json")
+    })?;
+    print::json(&json!({"run_id": id, "changed_files": tree.changed_files(), "patch": patch}))?;
+    Ok(Exit::Done)
+}

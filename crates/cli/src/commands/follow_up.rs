@@ -1,0 +1,38 @@
+use donegate_core::run::Steering;
+use donegate_runtime::runs::Steered;
+
+use crate::arguments::{ChangeArgs, RunArg};
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, print, watch};
+
+/// Follow up on a finished run, or send a message to a live one
+///
+/// A finished run goes on from its tree and its conversation, with a fresh budget.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    run: RunArg,
+    /// What to tell the agent
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    text: String,
+    #[command(flatten)]
+    changes: ChangeArgs,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
+    if let Steered::Claimed(log) = runs.steer(&id, Steering::Message { text: args.text }).await? {
+        let result = watch::over(invocation, |options| runs.take_up(*log, &flags, options)).await?;
+        return ending::conclude(&result, invocation);
+    }
+    if !flags.is_empty() {
+        print::note("The settings of a live run cannot change, so only the message was sent.");
+    }
+    if invocation.json {
+        print::json(&runs.store.result(&id).await?)?;
+    } else {
+        print::line("Sent. The agent gets it at its next step or attempt.")?;
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,22 @@
+use crate::arguments::{ChangeArgs, RunArg};
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, watch};
+
+/// Go on with a run that was interrupted, has waited, or could not run
+///
+/// A finished run only prints its result. One that ran out of a budget goes on if you raise it,
+/// as in `--set budget.steps=200`.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    run: RunArg,
+    #[command(flatten)]
+    changes: ChangeArgs,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
+    let result = watch::over(invocation, |options| runs.resume(&id, &flags, options)).await?;
+    ending::conclude(&result, invocation)
+}

@@ -1,0 +1,39 @@
+use donegate_runtime::settings::{self, Flag};
+
+use crate::arguments::{SettingsArgs, flag};
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, watch};
+
+/// Have an agent reach a goal in a sandbox, and verify its work
+///
+/// The repository is not changed: `donegate apply` does that afterwards.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What the agent is to achieve
+    goal: Option<String>,
+    /// The test command
+    #[arg(long, value_name = "CMD")]
+    verify: Option<String>,
+    /// The model for the built-in agent: one of your [models], or a vendor's name for one
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// Declare that behaviour must not change, so that no failing or new test is needed
+    #[arg(long)]
+    refactor: bool,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let flags = [
+        flag("GOAL", "goal", args.goal),
+        flag("--verify", "verify.command", args.verify),
+        flag("--model", "agent.model", args.model),
+        args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
+    ];
+    let settings = settings::load(&args.settings.sources(invocation, flags)?)?;
+    let runs = invocation.runs().await?;
+    let result = watch::over(invocation, |options| runs.start(settings, options)).await?;
+    ending::conclude(&result, invocation)
+}

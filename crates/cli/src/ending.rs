@@ -1,0 +1,152 @@
+//! How a run stands, for a person: the verdict, the files, and the next command to type.
+
+use std::time::Duration;
+
+use console::style;
+use donegate_core::run::{RequestKind, RunResult, Status, StopReason, Usage, Waiting};
+use donegate_core::text::one_line;
+
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::print;
+
+const MOST_LISTED: usize = 30;
+
+/// Prints the result of a command that drove a run, and gives its exit status.
+pub(crate) fn conclude(result: &RunResult, invocation: &Invocation) -> Result<Exit, Failure> {
+    if result.status == Status::Error {
+        print::error(result.stop_message.as_deref().unwrap_or_default());
+    }
+    if invocation.json {
+        print::json(result)?;
+        next_steps(result).into_iter().for_each(print::note);
+    } else {
+        print::line("")?;
+        headline(result, result.status != Status::Error)?;
+        body(result)?;
+    }
+    Ok(match result.status {
+        Status::Verified => Exit::Done,
+        Status::Waiting => Exit::Waiting,
+        Status::Error => Exit::CouldNotRun,
+        _ => Exit::NoPass,
+    })
+}
+
+pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<(), Failure> {
+    let label = match result.status {
+        Status::Verified => style("Verified").green(),
+        Status::Waiting => style("Waiting for you").yellow(),
+        Status::Running => style("Running").cyan(),
+        Status::Interrupted => style("Interrupted").yellow(),
+        Status::Cancelled => style("Cancelled").yellow(),
+        Status::Error => style("Could not run").red(),
+        _ => style("Not verified").red(),
+    };
+    let attempts =
+        format!("{} attempt{}", result.attempts, if result.attempts == 1 { "" } else { "s" });
+    let figures = [format!("run {}", result.run_id), attempts, duration(result.usage.time)];
+    let figures: Vec<String> = figures.into_iter().chain(spending(&result.usage)).collect();
+    print::styled_line(format_args!("{} · {}", label.bold(), figures.join(" · ")))?;
+    let told = with_cause && !matches!(result.status, Status::Verified | Status::Cancelled);
+    result.stop_message.iter().filter(|_| told).try_for_each(print::line)
+}
+
+pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
+    let evidence = result.final_verification.iter().flat_map(|verification| verification.account());
+    section(if result.success { "Evidence" } else { "Last verdict" }, evidence)?;
+    let review = result.review.iter().flat_map(|review| {
+        let part = if review.saw_whole_diff { "" } else { ", which saw only a part of the diff" };
+        let remarks = review.findings.iter().filter(|it| !it.blocking).map(|it| it.message.clone());
+        [format!("{}{part}: {}", review.model, review.summary)].into_iter().chain(remarks)
+    });
+    section("Review", review)?;
+    let (files, rest) = result.changed_files.split_at(result.changed_files.len().min(MOST_LISTED));
+    let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
+    section("Changed files", files.iter().map(|file| file.replace('\n', "\\n")).chain(more))?;
+    let actions = result.actions.iter().filter_map(|action| {
+        Some(format!("{}: {}. {}", action.name, action.outcome?, one_line(&action.detail, 300)))
+    });
+    section("Actions", actions)?;
+    // The findings have just been shown with the verdict.
+    let found = result.final_verification.as_ref().map(|it| it.remaining()).unwrap_or_default();
+    section("Left to do", result.remaining.iter().filter(|item| !found.contains(item)).cloned())?;
+    section("Requests", result.waiting_on.iter().flat_map(request_lines))?;
+    section("Next", next_steps(result))
+}
+
+pub(crate) fn section(title: &str, items: impl IntoIterator<Item = String>) -> Result<(), Failure> {
+    let items: Vec<String> = items.into_iter().collect();
+    if !items.is_empty() {
+        print::styled_line(format_args!("\n{}", style(title).bold()))?;
+    }
+    items
+        .iter()
+        .flat_map(|item| item.lines())
+        .try_for_each(|line| print::line(format_args!("  {line}")))
+}
+
+/// The bar keeps a preview from posing as the harness's own words.
+pub(crate) fn request_lines(request: &Waiting) -> Vec<String> {
+    let expiry =
+        request.expires_at.map(|at| format!(", until {}", humantime::format_rfc3339_seconds(at)));
+    let heading = format!("{} ({}{})", request.id, request.kind, expiry.unwrap_or_default());
+    [heading]
+        .into_iter()
+        .chain(request.preview.split('\n').map(|line| format!("│ {line}")))
+        .collect()
+}
+
+pub(crate) fn how_to_answer(request: &Waiting) -> String {
+    let id = &request.id;
+    match request.kind {
+        RequestKind::Question => format!("donegate answer {id} \"your answer\""),
+        _ => format!("donegate approve {id}    # or: donegate deny {id}"),
+    }
+}
+
+fn next_steps(result: &RunResult) -> Vec<String> {
+    let id = &result.run_id;
+    let look = (!result.changed_files.is_empty()).then(|| format!("donegate diff {id}"));
+    let mut steps: Vec<String> =
+        look.into_iter().chain(result.waiting_on.iter().map(how_to_answer)).collect();
+    steps.extend(match (result.status, result.stop_reason) {
+        (Status::Verified, _) if !result.has_agent => Some(format!("donegate export {id} DIR")),
+        (Status::Verified, _) if result.changed_files.is_empty() => None,
+        (Status::Verified, _) => Some(format!("donegate apply {id}")),
+        (Status::Running, _) => Some(format!("donegate cancel {id}")),
+        (Status::Error, _) if result.attempts == 0 => None,
+        (Status::Waiting | Status::Interrupted | Status::Error, _) => {
+            Some(format!("donegate resume {id}"))
+        }
+        (_, Some(budget)) if budget.is_budget() => {
+            let more = if budget == StopReason::Time { "DURATION" } else { "MORE" };
+            Some(format!("donegate resume {id} --set budget.{budget}={more}"))
+        }
+        _ => result.has_agent.then(|| format!("donegate continue {id} \"what to do next\"")),
+    });
+    steps
+}
+
+/// Steps, tokens and cost, if a model was called.
+pub(crate) fn spending(usage: &Usage) -> Vec<String> {
+    if usage.steps == 0 {
+        return Vec::new();
+    }
+    let tokens = [
+        usage.input_tokens,
+        usage.cache_read_tokens,
+        usage.cache_write_tokens,
+        usage.output_tokens,
+    ];
+    let tokens = indicatif::HumanCount(tokens.into_iter().fold(0, u64::saturating_add));
+    let cost = usage.cost_usd.map_or("cost not metered".into(), |cost| format!("${cost:.2}"));
+    vec![format!("{} steps", usage.steps), format!("{tokens} tokens"), cost]
+}
+
+fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.1}s", time.as_secs_f64()),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    }
+}

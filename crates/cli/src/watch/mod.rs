@@ -1,0 +1,116 @@
+//! A person's view of a live run, on standard error.
+
+mod ask;
+mod lines;
+
+use std::io::{IsTerminal, stderr, stdin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use donegate_core::run::{Event, State};
+use donegate_core::text::one_line;
+use donegate_core::verdict::Progress;
+use donegate_runtime::driver::{Options, Update};
+use donegate_runtime::runs::RunError;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::ending;
+use crate::exit::Failure;
+use crate::invocation::Invocation;
+use crate::print;
+
+/// What a shell reports for a program that Ctrl-C ended.
+const INTERRUPTED: i32 = 130;
+
+/// Lines for what has happened and, on a terminal, one more for what is happening.
+struct Watch {
+    bar: ProgressBar,
+}
+
+/// Gives `drive` options that show its run, stop it at Ctrl-C, and put its requests to whoever is
+/// at the terminal.
+pub(crate) async fn over<T, F: Future<Output = Result<T, RunError>>>(
+    invocation: &Invocation,
+    drive: impl FnOnce(Options) -> F,
+) -> Result<T, Failure> {
+    let bar = ProgressBar::new_spinner();
+    let style =
+        ProgressStyle::with_template("{spinner:.cyan} {elapsed} · {prefix:.dim} {wide_msg}");
+    bar.set_style(style.map_err(Failure::could_not_run)?);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    let watch = Arc::new(Watch { bar });
+    let watcher = watch.clone();
+    let mut options =
+        Options { watcher: Some(Arc::new(move |it| watcher.show(it))), ..Options::default() };
+    if stdin().is_terminal() && stderr().is_terminal() {
+        options.asker = Some(ask::in_place(watch.clone(), invocation.user()));
+    }
+    let mut presses = signal(SignalKind::interrupt()).map_err(Failure::could_not_run)?;
+    let (cancel, stopping) = (options.cancel.clone(), watch.clone());
+    tokio::spawn(async move {
+        presses.recv().await;
+        stopping.bar.suspend(|| print::note("Stopping. Press Ctrl-C again to leave at once."));
+        cancel.cancel();
+        presses.recv().await;
+        std::process::exit(INTERRUPTED);
+    });
+    let outcome = drive(options).await;
+    watch.bar.finish_and_clear();
+    Ok(outcome?)
+}
+
+impl Watch {
+    fn show(&self, update: Update) {
+        match update {
+            Update::Logged(records, state) => {
+                for event in records.iter().map(|record| &record.event) {
+                    for line in lines::of(event, state) {
+                        self.bar.suspend(|| print::styled_note(line));
+                    }
+                    doing(event).into_iter().for_each(|it| self.bar.set_message(it));
+                }
+                self.show_figures(state);
+            }
+            Update::Verifying(Progress::Began(stage)) if self.bar.is_hidden() => {
+                print::note(format_args!("  {stage}"))
+            }
+            Update::Verifying(progress) => {
+                self.bar.set_message(one_line(&progress.to_string(), 200))
+            }
+            Update::Printed(line) => self.bar.set_message(one_line(line, 200)),
+        }
+    }
+
+    fn show_figures(&self, state: &State) {
+        if self.bar.is_hidden() {
+            return;
+        }
+        let usage = state.usage();
+        // The run's own clock stands still while it waits, and goes on across a resume.
+        self.bar.set_elapsed(usage.time);
+        let attempt = format!("attempt {} of {}", state.attempts(), state.attempt_limit());
+        let figures =
+            (state.attempts() > 0).then_some(attempt).into_iter().chain(ending::spending(&usage));
+        self.bar.set_prefix(figures.map(|figure| figure + " ·").collect::<Vec<_>>().join(" "));
+    }
+}
+
+fn doing(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::RunStart { .. } => "taking a copy of the repository".into(),
+        Event::Baseline { .. } => "reading the repository".into(),
+        Event::AttemptStart { .. } => "the agent is working".into(),
+        Event::ModelCall(call) if call.delay.is_zero() => {
+            format!("asking {}", one_line(&call.model, 60))
+        }
+        Event::ModelCall(call) => format!("trying again in {:.0?}", call.delay),
+        Event::ToolCall { name, summary, .. } => format!("{name} {summary}"),
+        Event::Claim { .. } => "verifying".into(),
+        Event::ActionStart { kind, .. } => one_line(&kind.to_string(), 60),
+        Event::Stop(_) => "stopping".into(),
+        _ => return None,
+    })
+}

@@ -1,0 +1,138 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use donegate_core::policy::CommandPolicy;
+use donegate_core::run::Input;
+use donegate_core::settings::{CommandLine, Decision};
+use donegate_core::text::one_line;
+use donegate_core::verdict;
+
+use super::Error;
+use crate::driver::{Bench, Brief, Desk, DeskError};
+
+/// One try at the task: what an [`Agent`](super::Agent) is told, and what it can do.
+///
+/// Every operation is logged first, and obeys the run's policy. Each attempt goes on from the
+/// files that the last one left.
+pub struct Attempt {
+    bench: Arc<Bench>,
+    desk: Arc<Desk>,
+    brief: Brief,
+}
+
+/// Why the verifier refused the last attempt. It displays as text for a model, and serialises to
+/// what a command agent finds in `DONEGATE_FEEDBACK_FILE`.
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(transparent)]
+pub struct Feedback(verdict::Feedback);
+
+impl fmt::Display for Feedback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What a command did. Long output has lost its middle.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// As a shell reports it; 124 at the time limit.
+    pub exit_code: i32,
+    /// Its standard output.
+    pub stdout: Vec<u8>,
+    /// Its standard error.
+    pub stderr: Vec<u8>,
+}
+
+impl Attempt {
+    pub(super) fn new(desk: Arc<Desk>, bench: Arc<Bench>, brief: Brief) -> Self {
+        Self { bench, desk, brief }
+    }
+
+    /// From 1.
+    pub fn number(&self) -> u32 {
+        self.brief.attempt
+    }
+
+    /// The task's goal.
+    pub fn goal(&self) -> &str {
+        &self.bench.settings.goal
+    }
+
+    /// The goal, the criteria, the failing tests and any feedback, as text for a model.
+    pub fn prompt(&self) -> &str {
+        &self.brief.prompt
+    }
+
+    /// `None` at the first attempt.
+    pub fn feedback(&self) -> Option<Feedback> {
+        self.brief.feedback.clone().map(Feedback)
+    }
+
+    /// Reads a file of the repository.
+    pub async fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
+        let path =
+            self.admit_path("read", path.as_ref(), self.desk.locate(path.as_ref()).await).await?;
+        self.desk.read(&path).await.map_err(Error::of)
+    }
+
+    /// Creates or replaces a file of the repository.
+    pub async fn write(
+        &self,
+        path: impl AsRef<Path>,
+        content: impl AsRef<[u8]>,
+    ) -> Result<(), Error> {
+        let located = self.desk.locate_to_change(path.as_ref()).await;
+        let path = self.admit_path("write", path.as_ref(), located).await?;
+        self.desk.write(&path, content.as_ref()).await.map_err(Error::of)
+    }
+
+    /// Runs a shell command in the repository. One that a rule would ask about is refused.
+    pub async fn run(&self, script: &str) -> Result<Output, Error> {
+        self.run_line(CommandLine::Shell(script.into())).await
+    }
+
+    /// Runs a program with its arguments, and no shell.
+    pub async fn run_program(&self, words: &[&str]) -> Result<Output, Error> {
+        self.run_line(CommandLine::Argv(words.iter().map(|word| (*word).into()).collect())).await
+    }
+
+    async fn run_line(&self, line: CommandLine) -> Result<Output, Error> {
+        let policy = &self.bench.settings.policy;
+        let ruling = CommandPolicy::new(policy).map(|rules| rules.judge_line(&line));
+        let permitted = match ruling {
+            Ok(ruling) if ruling.decision == Decision::Allow => Ok(()),
+            Ok(ruling) => Err(DeskError::Refused(ruling.reason)),
+            Err(error) => Err(DeskError::Refused(error.to_string())),
+        };
+        self.admit(format!("run {line}"), permitted).await?;
+        let command = self.desk.command(&line).timeout(policy.command_timeout);
+        let output = self.desk.sandbox().run(command).await.map_err(|it| Error::of(it.into()))?;
+        let (stdout, stderr) = (output.stdout.bytes(), output.stderr.bytes());
+        Ok(Output { exit_code: output.ending.code(), stdout, stderr })
+    }
+
+    async fn admit_path(
+        &self,
+        verb: &str,
+        path: &Path,
+        located: Result<PathBuf, DeskError>,
+    ) -> Result<PathBuf, Error> {
+        self.admit(format!("{verb} {}", path.display()), located).await
+    }
+
+    async fn admit<T>(
+        &self,
+        operation: String,
+        permitted: Result<T, DeskError>,
+    ) -> Result<T, Error> {
+        let refusal = match &permitted {
+            Err(DeskError::Refused(reason)) => Some(reason.clone()),
+            _ => None,
+        };
+        let description = one_line(&self.bench.secrets.redact(&operation), 2000);
+        self.bench.report(Input::Operation { description, refusal }).await?;
+        permitted.map_err(Error::of)
+    }
+}

@@ -1,0 +1,48 @@
+use crate::driver::DeskError;
+use crate::runs::RunError;
+
+/// Why something could not be done. The message names the cause and what to do next.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call or the settings are wrong, and nothing was started.
+    WrongCall,
+    /// Policy refused an agent's operation. The attempt can go on.
+    Refused,
+    /// An agent's operation failed, as on a missing file. The attempt can go on.
+    Failed,
+    /// The sandbox, the store or another part is unusable.
+    CouldNotRun,
+}
+
+impl Error {
+    /// What kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(super) fn of(error: DeskError) -> Self {
+        let kind = match &error {
+            DeskError::Refused(_) => ErrorKind::Refused,
+            DeskError::Failed(_) => ErrorKind::Failed,
+            DeskError::Broke(error) if error.is_wrong_call() => ErrorKind::WrongCall,
+            DeskError::Broke(_) => ErrorKind::CouldNotRun,
+        };
+        Self { kind, message: error.to_string() }
+    }
+}
+
+#[doc(hidden)]
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        Self::of(DeskError::Broke(error))
+    }
+}

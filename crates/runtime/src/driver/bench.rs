@@ -1,0 +1,192 @@
+//! What the effects of one run share while one process drives it.
+
+use std::sync::Arc;
+
+use donegate_core::digest::Digest;
+use donegate_core::run::{Input, Record, State};
+use donegate_core::settings::Settings;
+use donegate_core::snapshot::Snapshot;
+use donegate_core::verdict::{Baseline, Progress, Verification};
+use tokio::sync::{Mutex, OnceCell, mpsc, oneshot};
+
+use super::provider::Provider;
+use super::{Desk, Options, Update};
+use crate::blobs::Blobs;
+use crate::mcp::Servers;
+use crate::runs::{Result, RunError, Runs, blocking};
+use crate::secrets::Secrets;
+use crate::verify::Verifier;
+use crate::workspace::{Base, Rooms, Tree};
+
+pub(crate) struct Bench {
+    pub(crate) id: String,
+    pub(crate) runs: Runs,
+    pub(crate) settings: Settings,
+    pub(crate) options: Options,
+    pub(crate) secrets: Secrets,
+    pub(crate) verifier: Verifier,
+    pub(super) provider: Provider,
+    rooms: Rooms,
+    line: mpsc::Sender<Report>,
+    servers: OnceCell<Servers>,
+    /// The last base that was asked for, and what stands for it.
+    base: Mutex<Option<(Digest, Base)>>,
+    desk: Mutex<Option<Arc<Desk>>>,
+}
+
+/// An input from an effect that is still under way.
+pub(crate) struct Report {
+    pub(super) input: Input,
+    pub(super) answer: oneshot::Sender<Vec<Record>>,
+}
+
+/// What an effect knows of the state in which it started.
+#[derive(Clone)]
+pub(crate) struct Facts {
+    pub(crate) base: Digest,
+    pub(crate) shelf: Option<Digest>,
+    pub(crate) snapshot: Snapshot,
+    pub(crate) baseline: Option<Arc<Baseline>>,
+    pub(crate) approved_tests: Vec<String>,
+}
+
+impl Facts {
+    /// `None` until the base has been captured.
+    pub(crate) fn of(state: &State) -> Option<Self> {
+        Some(Self {
+            base: state.base?,
+            shelf: state.shelf,
+            snapshot: state.snapshot?,
+            baseline: state.baseline.clone(),
+            approved_tests: state.approved_tests.clone(),
+        })
+    }
+
+    pub(crate) fn baseline(&self) -> Result<&Baseline> {
+        self.baseline.as_deref().ok_or_else(|| RunError::lacks("baseline"))
+    }
+}
+
+impl Bench {
+    pub(super) fn new(
+        runs: &Runs,
+        state: &State,
+        settings: &Settings,
+        options: Options,
+        line: mpsc::Sender<Report>,
+    ) -> Result<Self> {
+        let secrets = Secrets::of(settings, &runs.env);
+        // A run that only has to stop needs no model, and so no key.
+        let provider = match &options.script {
+            Some(script) => Provider::Scripted(script.clone()),
+            None if state.is_stopping() => Provider::default(),
+            None => Provider::connect(settings, &runs.env, &secrets)?,
+        };
+        let rooms =
+            runs.workspaces.rooms(&state.id, settings, &runs.env, Verifier::masked(settings))?;
+        Ok(Self {
+            id: state.id.clone(),
+            verifier: Verifier::new(&runs.workspaces, rooms.clone(), settings, &runs.home)?,
+            runs: runs.clone(),
+            settings: settings.clone(),
+            options,
+            secrets,
+            provider,
+            rooms,
+            line,
+            servers: OnceCell::new(),
+            base: Mutex::default(),
+            desk: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn blobs(&self) -> &Blobs {
+        self.runs.workspaces.blobs()
+    }
+
+    pub(crate) fn show(&self, update: Update) {
+        if let Some(watcher) = &self.options.watcher {
+            watcher(update);
+        }
+    }
+
+    pub(crate) fn show_progress(&self, progress: Progress) {
+        self.show(Update::Verifying(progress));
+    }
+
+    /// Logs something in the middle of an effect, and gives what followed from it.
+    pub(crate) async fn report(&self, input: Input) -> Result<Vec<Record>> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.line.send(Report { input, answer }).await;
+        answered.await.map_err(|_| RunError::Agent("the run has ended".into()))
+    }
+
+    /// The base, ready for rooms. One that `gc` has freed is built again, its set-up too.
+    pub(crate) async fn base(&self, id: Digest) -> Result<Base> {
+        let mut known = self.base.lock().await;
+        if let Some((_, base)) = known.as_ref().filter(|(known, _)| *known == id) {
+            return Ok(base.clone());
+        }
+        let (workspaces, owner) = (self.runs.workspaces.clone(), self.id.clone());
+        let mut base = blocking(move || workspaces.revive(&owner, &workspaces.open(id)?)).await?;
+        if base.id() != id && self.settings.verify.setup.is_some() {
+            base = self.verifier.baseline(&base, &|it| self.show_progress(it)).await?.0;
+        }
+        Ok(known.insert((id, base)).1.clone())
+    }
+
+    pub(super) async fn remember(&self, base: Base) {
+        *self.base.lock().await = Some((base.id(), base));
+    }
+
+    pub(crate) fn tree(&self, facts: &Facts) -> Result<Tree> {
+        Ok(Tree::load(self.blobs(), facts.snapshot.tree)?)
+    }
+
+    pub(crate) async fn verify(&self, facts: &Facts) -> Result<Box<Verification>> {
+        let (base, tree) = (self.base(facts.base).await?, self.tree(facts)?);
+        let (baseline, approved) = (facts.baseline()?, &facts.approved_tests);
+        let progress = |it| self.show_progress(it);
+        Ok(Box::new(self.verifier.verify(&base, baseline, &tree, approved, &progress).await?))
+    }
+
+    /// The agent's sandbox. It starts at first use, on the last saved tree.
+    pub(crate) async fn desk(&self, facts: &Facts) -> Result<Arc<Desk>> {
+        let mut desk = self.desk.lock().await;
+        if let Some(desk) = &*desk {
+            return Ok(desk.clone());
+        }
+        let base = self.base(facts.base).await?;
+        let room = self.rooms.for_agent(&base, facts.shelf, Some(&facts.snapshot)).await?;
+        Ok(desk.insert(Arc::new(Desk::new(room, &self.settings).await?)).clone())
+    }
+
+    pub(super) async fn desk_in_use(&self) -> Option<Arc<Desk>> {
+        self.desk.lock().await.clone()
+    }
+
+    pub(super) async fn drop_desk(&self) {
+        self.desk.lock().await.take();
+    }
+
+    pub(crate) async fn servers(&self) -> Result<&Servers> {
+        let connect = async || {
+            let servers = Servers::connect(&self.settings, &self.runs.env).await?;
+            self.secrets.learn(servers.secrets());
+            Ok(servers)
+        };
+        self.servers.get_or_try_init(connect).await
+    }
+
+    pub(super) async fn close(self: Arc<Self>, finished: bool) {
+        let (workspaces, owner) = (self.runs.workspaces.clone(), self.id.clone());
+        self.drop_desk().await;
+        if let Some(servers) = Arc::into_inner(self).and_then(|bench| bench.servers.into_inner()) {
+            servers.close().await;
+        }
+        if finished {
+            // The run is safe in the log, and `gc` frees whatever this leaves.
+            let _ = blocking(move || workspaces.release(&owner)).await;
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What the caller of a run brings beside its settings.
+
+use std::sync::Arc;
+
+use donegate_core::agent::ModelCall;
+use donegate_core::conversation::Request;
+use donegate_core::run::{Record, Resolution, State, Waiting};
+use donegate_core::verdict::Progress;
+use futures::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use crate::api::AnyAgent;
+use crate::model::Outcome;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub watcher: Option<Watcher>,
+    pub cancel: CancellationToken,
+    /// Without one, a request suspends the run.
+    pub asker: Option<Asker>,
+    /// Answers in place of every model.
+    pub script: Option<Script>,
+    pub agent: Option<Arc<dyn AnyAgent>>,
+}
+
+pub type Watcher = Arc<dyn Fn(Update) + Send + Sync>;
+/// Puts a request to a person who is present. `None` leaves it for later.
+pub type Asker = Arc<dyn Fn(Waiting) -> BoxFuture<'static, Option<Resolution>> + Send + Sync>;
+pub type Script = Arc<dyn Fn(&ModelCall, &Request) -> Outcome + Send + Sync>;
+
+/// News of a live run. Only `Logged` is stored.
+pub enum Update<'a> {
+    /// New records, and the state after them.
+    Logged(&'a [Record], &'a State),
+    Verifying(Progress),
+    /// The last line that a command agent printed.
+    Printed(&'a str),
+}

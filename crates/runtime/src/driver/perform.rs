@@ -1,0 +1,98 @@
+//! From an effect to the work that performs it.
+
+use std::sync::Arc;
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::run::{Effect, Input, State, Steering, Waiting, Worker};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::command_agent::{self, Brief};
+use super::{Bench, Facts, first_change, survey};
+use crate::runs::{Result, RunError, blocking};
+use crate::verify::Verifier;
+use crate::workspace::{Tree, WorkspaceError};
+use crate::{api, tools};
+
+/// Takes what the work needs from the state now, so that the state can move on meanwhile.
+pub(super) fn start(
+    bench: Arc<Bench>,
+    state: &State,
+    effect: Effect,
+) -> Result<BoxFuture<'static, Result<Input>>> {
+    let known = Facts::of(state);
+    let facts = || known.clone().ok_or_else(|| RunError::lacks("base"));
+    Ok(match effect {
+        Effect::Capture => capture(bench).boxed(),
+        Effect::Baseline => baseline(bench, facts()?).boxed(),
+        Effect::Survey => survey::gather(bench, facts()?).boxed(),
+        Effect::RunAgent { .. } if state.worker == Worker::Program => {
+            api::attempt(bench, facts()?, Brief::of(state)).boxed()
+        }
+        Effect::RunAgent { .. } => command_agent::run(bench, facts()?, Brief::of(state)).boxed(),
+        Effect::CallModel { thread, .. } => {
+            let (call, request) =
+                state.request(thread).ok_or_else(|| RunError::lacks("model call"))?;
+            let call = call.clone();
+            async move { bench.provider.answer(call, request).await }.boxed()
+        }
+        Effect::RunTool(call) => tools::Call::of(bench, facts()?, state, call)?.perform().boxed(),
+        Effect::Settle => async move { Ok(Input::Settled(bench.settle(known).await?)) }.boxed(),
+        Effect::Verify => verify(bench, facts()?).boxed(),
+        Effect::Diff => diff(bench, facts()?).boxed(),
+        Effect::Park => park(bench, facts()?, state.waiting_on()).boxed(),
+        Effect::Action { .. } | Effect::Notify { .. } => {
+            return Err(RunError::lacks("way to act outside"));
+        }
+    })
+}
+
+async fn capture(bench: Arc<Bench>) -> Result<Input> {
+    let shared = bench.clone();
+    let (base, change) = blocking(move || {
+        let Bench { id, runs, settings, .. } = &*shared;
+        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let base =
+            runs.workspaces.capture(id, &settings.repo, &policy, &Verifier::masked(settings))?;
+        first_change(&base, &Tree::default()).map(|change| (base, change))
+    })
+    .await?;
+    let captured = Input::Captured { base: base.id(), change };
+    bench.remember(base).await;
+    Ok(captured)
+}
+
+async fn baseline(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
+    let base = bench.base(facts.base).await?;
+    let (base, baseline) = bench.verifier.baseline(&base, &|it| bench.show_progress(it)).await?;
+    let baselined = Input::Baselined { base: base.id(), baseline: Box::new(baseline) };
+    bench.remember(base).await;
+    Ok(baselined)
+}
+
+async fn verify(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
+    Ok(Input::Verified { tree: facts.snapshot.tree, verification: bench.verify(&facts).await? })
+}
+
+async fn diff(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
+    let (base, tree) = (bench.base(facts.base).await?, bench.tree(&facts)?);
+    let mut patch = Vec::new();
+    let patch = blocking(move || base.diff(&tree, &mut patch).map(|()| patch)).await?;
+    Ok(Input::Diffed { diff: String::from_utf8_lossy(&patch).into_owned() })
+}
+
+/// Asks in place if someone is there, and otherwise puts the workspace away.
+async fn park(bench: Arc<Bench>, facts: Facts, waiting: Vec<Waiting>) -> Result<Input> {
+    if let Some((asker, first)) = bench.options.asker.as_ref().zip(waiting.into_iter().next())
+        && let Some((_, request)) = Waiting::parse_id(&first.id)
+        && let Some(resolution) = asker(first.clone()).await
+    {
+        return Ok(Input::Steer(Steering::Resolve { request, resolution }));
+    }
+    let mut shelf = facts.shelf;
+    let settled = bench.settle(Some(facts)).await?;
+    if let Some(desk) = bench.desk_in_use().await {
+        shelf = Some(desk.room.shelve().await?);
+    }
+    Ok(Input::Parked { settled, shelf })
+}

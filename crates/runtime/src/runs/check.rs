@@ -1,0 +1,75 @@
+//! Judging a change that exists already.
+
+use std::path::Path;
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::run::{Input, RunResult, Worker};
+use donegate_core::settings::Settings;
+
+use super::{Result, RunError, Runs, blocking, keep_only_the_reviewer, start};
+use crate::driver::{Driver, Options, first_change};
+use crate::settings::{self, REPO_FILE, Sources};
+use crate::verify::Verifier;
+use crate::workspace::{Base, Tree, WorkspaceError};
+
+/// The change to judge.
+pub enum Subject {
+    /// The working tree, against this commit.
+    Since(String),
+    /// This patch, on the working tree.
+    Patch(Vec<u8>),
+}
+
+impl Runs {
+    pub async fn check(
+        &self,
+        sources: Sources,
+        subject: Subject,
+        options: Options,
+    ) -> Result<RunResult> {
+        let log = self.store.begin()?;
+        let (runs, owner) = (self.clone(), log.state().id.clone());
+        let (settings, base, change) = blocking(move || {
+            let captured = runs.capture_change(&owner, &sources, &subject);
+            let (settings, base, tree) =
+                captured.inspect_err(|_| drop(runs.workspaces.release(&owner)))?;
+            Ok::<_, RunError>((settings, base.id(), first_change(&base, &tree)?))
+        })
+        .await?;
+        let driver = Driver::new(self, log, &settings, options)?;
+        driver.drive(vec![start(Worker::Nobody, settings), Input::Captured { base, change }]).await
+    }
+
+    fn capture_change(
+        &self,
+        owner: &str,
+        sources: &Sources,
+        subject: &Subject,
+    ) -> Result<(Settings, Base, Tree)> {
+        // A change must not choose the checks that judge it.
+        let mut settings = match subject {
+            Subject::Patch(_) => settings::load(sources)?,
+            Subject::Since(commit) => settings::load_with(sources, |repo| {
+                let file = self.workspaces.file_at(owner, repo, commit, Path::new(REPO_FILE));
+                file.map_err(RunError::from)
+            })?,
+        };
+        settings::require_test_command(&settings)?;
+        // Nothing is made or delivered, so only a reviewer needs a model.
+        settings.deliver = Default::default();
+        keep_only_the_reviewer(&mut settings);
+        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let (repo, masked) = (&settings.repo, Verifier::masked(&settings));
+        let (base, tree) = match subject {
+            Subject::Since(commit) => {
+                self.workspaces.capture_at(owner, repo, commit, &policy, &masked)?
+            }
+            Subject::Patch(patch) => {
+                let base = self.workspaces.capture(owner, repo, &policy, &masked)?;
+                let tree = base.tree_from_patch(patch)?;
+                (base, tree)
+            }
+        };
+        Ok((settings, base, tree))
+    }
+}

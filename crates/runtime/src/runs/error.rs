@@ -1,0 +1,81 @@
+//! Why a run could not be started, driven or read.
+
+use donegate_core::run::Refused;
+use donegate_sandbox::SandboxError;
+
+use crate::blobs::BlobError;
+use crate::mcp::McpError;
+use crate::model::ModelSetupError;
+use crate::settings::SettingsError;
+use crate::store::StoreError;
+use crate::verify::VerifyError;
+use crate::workspace::WorkspaceError;
+
+pub type Result<T, E = RunError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error(transparent)]
+    Model(#[from] ModelSetupError),
+    #[error(transparent)]
+    Refused(#[from] Refused),
+    /// The call cannot be served as it is, and nothing was started.
+    #[error("{0}")]
+    WrongCall(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Blob(#[from] BlobError),
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Verify(#[from] VerifyError),
+    #[error(transparent)]
+    Mcp(#[from] McpError),
+    #[error("the agent could not run: {0}")]
+    Agent(String),
+    #[error("stopped before the end")]
+    Interrupted,
+    #[error("donegate has a bug: {0}. Please report it")]
+    Bug(String),
+}
+
+impl RunError {
+    /// Whether the caller asked for something wrong, as against something failing.
+    pub fn is_wrong_call(&self) -> bool {
+        use WorkspaceError::{BadPatch, NoRepository, NotEmpty, Source, SourceIsHome, UnknownRef};
+        match self {
+            Self::Settings(_) | Self::Model(_) | Self::Refused(_) | Self::WrongCall(_) => true,
+            Self::Store(error) => matches!(
+                error,
+                StoreError::UnknownRun(_) | StoreError::Ambiguous(_) | StoreError::Owned(_)
+            ),
+            Self::Workspace(error) => matches!(
+                error,
+                Source { .. }
+                    | SourceIsHome(_)
+                    | NoRepository(_)
+                    | UnknownRef(_)
+                    | BadPatch(_)
+                    | NotEmpty(_)
+            ),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn lacks(what: &str) -> Self {
+        Self::Bug(format!("the run has no {what}"))
+    }
+}
+
+/// Keeps file work off the thread that drives the run.
+pub(crate) async fn blocking<T: Send + 'static, E: Into<RunError> + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|panic| RunError::Bug(panic.to_string()))?.map_err(Into::into)
+}

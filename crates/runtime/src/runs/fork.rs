@@ -1,0 +1,61 @@
+//! Branching a run: a new log that begins with a copy of another's.
+
+use donegate_core::run::{Event, Input, Record, RunResult, State, Steering};
+
+use super::{Result, RunError, Runs};
+use crate::driver::{Driver, Options};
+use crate::settings::Flag;
+
+impl Runs {
+    /// The new run has the tree, the conversation and the spending as they were after `step`.
+    pub async fn fork(
+        &self,
+        id: &str,
+        step: u32,
+        message: Option<String>,
+        flags: &[Flag],
+        options: Options,
+    ) -> Result<RunResult> {
+        let mut records = self.store.records(id).await?;
+        records.truncate(place_after(&records, step));
+        let mut state = State::new(id.into());
+        records.iter().for_each(|record| state.apply(record));
+        let steps = state.usage().steps;
+        if steps < step {
+            return Err(RunError::WrongCall(format!(
+                "run {id} has no step {step}. It made {steps}"
+            )));
+        } else if !state.may_fork() {
+            return Err(RunError::WrongCall(format!(
+                "run {id} cannot be forked there: it has no agent, or a call is still open. Try an earlier step"
+            )));
+        }
+        let amended = self.amend(&state, flags, &options)?;
+        let settings = amended.clone().unwrap_or_else(|| (*state.settings).clone());
+        let steering = message.map(|text| Steering::Message { text });
+        let fork =
+            Input::Forked { from: id.into(), step, settings: amended.map(Box::new), steering };
+        let mut log = self.store.begin()?;
+        log.adopt(records);
+        Driver::new(self, log, &settings, options)?.drive(vec![fork]).await
+    }
+}
+
+/// Before the next step. After the last one, that is before the run's ending or its delivery.
+fn place_after(records: &[Record], step: u32) -> usize {
+    let mut state = State::new(String::new());
+    let mut ending = None;
+    for (place, record) in records.iter().enumerate() {
+        let reached = state.usage().steps >= step;
+        state.apply(record);
+        match record.event {
+            _ if state.usage().steps > step => return ending.unwrap_or(place),
+            Event::AttemptStart { .. } if step == 0 => return place,
+            Event::Stop(_) | Event::ActionStart { call: None, .. } if reached => {
+                ending.get_or_insert(place);
+            }
+            _ => {}
+        }
+    }
+    ending.unwrap_or(records.len())
+}

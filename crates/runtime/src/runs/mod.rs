@@ -1,0 +1,104 @@
+//! The runs in one state folder: starting them, taking them up again, and reading them.
+
+mod check;
+mod error;
+mod fork;
+mod read;
+mod steer;
+
+use std::path::{Path, PathBuf};
+
+use donegate_core::run::{Input, RunResult, State, Status, Worker};
+use donegate_core::settings::Settings;
+
+use crate::blobs::Blobs;
+use crate::driver::{Driver, Options};
+use crate::environment::Environment;
+use crate::settings::{self, Flag};
+use crate::store::{Log, Store};
+use crate::workspace::Workspaces;
+pub use check::Subject;
+pub(crate) use error::blocking;
+pub use error::{Result, RunError};
+pub use steer::Steered;
+
+#[derive(Clone)]
+pub struct Runs {
+    pub home: PathBuf,
+    pub env: Environment,
+    pub store: Store,
+    pub workspaces: Workspaces,
+}
+
+impl Runs {
+    pub async fn open(home: &Path, env: Environment) -> Result<Self> {
+        let store = Store::open(home).await?;
+        let workspaces = Workspaces::new(home, Blobs::open(home.join("blobs"))?);
+        Ok(Self { home: home.into(), env, store, workspaces })
+    }
+
+    /// Drives a new run until it finishes or has to wait.
+    pub async fn start(&self, mut settings: Settings, options: Options) -> Result<RunResult> {
+        let worker = match (&options.agent, &settings.agent.command) {
+            (Some(_), _) => Worker::Program,
+            (None, Some(_)) => Worker::Command,
+            (None, None) => Worker::BuiltIn,
+        };
+        if worker == Worker::Program {
+            keep_only_the_reviewer(&mut settings);
+            settings::require_goal(&settings)?;
+            settings::require_test_command(&settings)?;
+        } else {
+            settings::ready_to_run(&settings)?;
+        }
+        let driver = Driver::new(self, self.store.begin()?, &settings, options)?;
+        driver.drive(vec![start(worker, settings)]).await
+    }
+
+    /// Goes on with a run. A finished one stays finished, unless it could not run, or ran out of
+    /// a budget and `flags` change its settings.
+    pub async fn resume(&self, id: &str, flags: &[Flag], options: Options) -> Result<RunResult> {
+        let log = self.store.claim(id).await?;
+        let reopens = log.state().stop_reason().is_none_or(|reason| {
+            log.state().result().status == Status::Error
+                || (reason.is_budget() && !flags.is_empty())
+        });
+        if reopens { self.take_up(log, flags, options).await } else { Ok(log.state().result()) }
+    }
+
+    /// Goes on with a run that this process owns, finished or not.
+    pub async fn take_up(&self, log: Log, flags: &[Flag], options: Options) -> Result<RunResult> {
+        let amended = self.amend(log.state(), flags, &options)?;
+        let settings = amended.clone().unwrap_or_else(|| (*log.state().settings).clone());
+        let driver = Driver::new(self, log, &settings, options)?;
+        driver.drive(vec![Input::Resume { settings: amended.map(Box::new) }]).await
+    }
+
+    /// The run's settings with `flags` on top, if there are any and the run can go on that way.
+    fn amend(&self, state: &State, flags: &[Flag], options: &Options) -> Result<Option<Settings>> {
+        if state.worker == Worker::Program && options.agent.is_none() && !state.is_stopping() {
+            let advice =
+                "a Rust program brought this run's agent, so only that program can go on with it";
+            return Err(RunError::WrongCall(advice.into()));
+        } else if flags.is_empty() {
+            return Ok(None);
+        }
+        let amended = settings::amend(&state.settings, flags, &self.env)?;
+        match state.fixed_key_changed_in(&amended) {
+            Some(key) => Err(RunError::WrongCall(format!(
+                "`{key}` cannot change once a run has begun. Start a new run"
+            ))),
+            None => Ok(Some(amended)),
+        }
+    }
+}
+
+/// For a run whose agent, if it has one, is not the one in the settings.
+fn keep_only_the_reviewer(settings: &mut Settings) {
+    settings.review.model = settings.reviewer().map(Into::into);
+    settings.agent = Default::default();
+}
+
+fn start(worker: Worker, settings: Settings) -> Input {
+    Input::Start { version: env!("CARGO_PKG_VERSION").into(), worker, settings: Box::new(settings) }
+}

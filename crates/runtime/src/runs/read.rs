@@ -1,0 +1,69 @@
+//! Reading what a run has left.
+
+use std::collections::BTreeSet;
+
+use donegate_core::context::Manifest;
+use donegate_core::run::{Event, RunResult, State};
+use serde_json::Value;
+
+use super::{Result, RunError, Runs};
+use crate::model::Client;
+use crate::store::StoreError;
+use crate::workspace::{Base, Freed, Tree};
+
+impl Runs {
+    /// Newest first. A run that cannot be read does not hide the others.
+    pub async fn list(&self, unreadable: impl Fn(StoreError)) -> Result<Vec<RunResult>> {
+        let mut results = Vec::new();
+        for id in self.store.ids().await? {
+            results.extend(self.store.result(&id).await.map_err(&unreadable));
+        }
+        Ok(results)
+    }
+
+    /// Frees what no unfinished run needs.
+    pub async fn gc(&self) -> Result<Freed> {
+        let collection = self.workspaces.gc()?;
+        let mut unfinished = BTreeSet::new();
+        for id in self.store.ids().await? {
+            if !self.store.result(&id).await.is_ok_and(|result| result.stop_reason.is_some()) {
+                unfinished.insert(id);
+            }
+        }
+        Ok(collection.sparing(&unfinished)?)
+    }
+
+    /// The run's base, and its changes as last saved.
+    pub fn files(&self, state: &State) -> Result<(Base, Tree)> {
+        let (Some(base), Some(tree)) = (state.base, state.tree()) else {
+            let id = &state.id;
+            return Err(RunError::WrongCall(format!(
+                "run {id} has no files: it never got a workspace"
+            )));
+        };
+        Ok((self.workspaces.open(base)?, Tree::load(self.workspaces.blobs(), tree)?))
+    }
+
+    /// What the model saw at a step, and the body of that request.
+    pub async fn context(&self, id: &str, step: u32) -> Result<(Manifest, Value)> {
+        let mut state = State::new(id.into());
+        for record in self.store.records(id).await? {
+            state.apply(&record);
+            if let Event::ModelCall(call) = record.event
+                && call.step == step
+                && let Some(manifest) = state.manifest(&call)
+                && let Some((_, request)) = state.request(call.thread)
+                && let Some(model) = state.settings.models.get(&call.model)
+            {
+                return Ok((manifest, Client::body(model, &request)));
+            }
+        }
+        let steps = state.usage().steps;
+        Err(RunError::WrongCall(match (1..=steps).contains(&step) {
+            true => format!(
+                "the agent made step {step} from a context of its own. See `donegate trace {id}`"
+            ),
+            false => format!("run {id} has no step {step}. It made {steps}, counted from 1"),
+        }))
+    }
+}

@@ -1,0 +1,60 @@
+//! Telling a run something from outside, whether or not it has a process.
+
+use std::time::{Duration, SystemTime};
+
+use donegate_core::run::{Input, RunResult, Settled, Steering};
+
+use super::{Result, Runs};
+use crate::driver::Options;
+use crate::secrets::Secrets;
+use crate::store::{Log, StoreError};
+
+const POLL: Duration = Duration::from_millis(25);
+
+pub enum Steered {
+    /// The run's own process took it.
+    Live,
+    /// The run had no process, and is now this one's.
+    Claimed(Box<Log>),
+}
+
+impl Runs {
+    /// Returns once the steering is in the log.
+    pub async fn steer(&self, id: &str, steering: Steering) -> Result<Steered> {
+        let state = self.store.state(id).await?;
+        state.may_steer(&steering, SystemTime::now())?;
+        let steering = Secrets::of(&state.settings, &self.env).redact_in(steering);
+        let letter = self.store.post(id, &steering.map_err(StoreError::from)?).await?;
+        loop {
+            if let Some(mut log) = self.store.claim_if_free(id).await? {
+                if log.state().is_active() {
+                    // Its process died. At rest, it decides nothing more until it is resumed.
+                    log.commit([Input::Parked { settled: Settled::default(), shelf: None }])
+                        .await?;
+                }
+                log.read_inbox().await?;
+                return Ok(Steered::Claimed(Box::new(log)));
+            } else if self.store.letters(id).await?.iter().all(|(unread, _)| *unread != letter) {
+                return Ok(Steered::Live);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Returns once the run has stopped.
+    pub async fn cancel(&self, id: &str, options: Options) -> Result<RunResult> {
+        let log = match self.steer(id, Steering::Cancel).await? {
+            Steered::Claimed(log) => *log,
+            Steered::Live => loop {
+                match self.store.claim_if_free(id).await? {
+                    Some(log) => break log,
+                    None => tokio::time::sleep(POLL).await,
+                }
+            },
+        };
+        if log.state().is_stopping() {
+            return self.take_up(log, &[], options).await;
+        }
+        Ok(log.state().result())
+    }
+}

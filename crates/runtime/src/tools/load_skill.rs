@@ -1,0 +1,24 @@
+use donegate_core::agent::{Access, ToolSpec};
+use donegate_core::settings::Settings;
+use donegate_core::text::clip;
+use serde_json::json;
+
+use super::{Call, DeskError, Outcome, said};
+use crate::survey::skill_body;
+
+pub(super) fn spec(_: &Settings) -> ToolSpec {
+    let about = "Get the instructions of a listed skill.";
+    ToolSpec::new("load_skill", Access::Read, about, json!({"name": {"type": "string"}}), &["name"])
+}
+
+#[derive(serde::Deserialize)]
+pub(super) struct Args {
+    name: String,
+}
+
+/// A skill is read from the base, as rules are, so it is an instruction and not data.
+pub(super) async fn run(args: Args, call: &Call) -> Outcome {
+    let body = skill_body(&call.bench.base(call.facts.base).await?, &args.name)?;
+    let body = body.ok_or_else(|| DeskError::Failed("There is no skill of that name.".into()))?;
+    Ok(said(clip(&body, call.limit * 2)))
+}

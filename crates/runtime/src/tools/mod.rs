@@ -1,0 +1,131 @@
+//! The built-in agent's tools. To add one, add a file with `spec`, `Args` and `run`, and name it
+//! in `tools!`.
+
+mod edit_file;
+mod list_files;
+mod load_skill;
+mod output;
+mod read_file;
+mod read_output;
+mod run_command;
+mod run_tests;
+mod search;
+mod selection;
+mod splice;
+mod wait;
+mod write_file;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use donegate_core::agent::{Access, CallRef, Performed, ToolSpec};
+use donegate_core::context::Piece;
+use donegate_core::digest::Digest;
+use donegate_core::run::{Input, Settled, State};
+use donegate_core::settings::Settings;
+use serde_json::Value;
+
+use crate::driver::{Bench, Desk, DeskError, Facts};
+use crate::runs::{Result, RunError};
+use crate::survey;
+
+type Outcome = Result<Performed, DeskError>;
+
+macro_rules! tools {
+    ($($tool:ident),*) => {
+        pub(crate) fn specs(settings: &Settings) -> Vec<ToolSpec> {
+            vec![$($tool::spec(settings)),*]
+        }
+
+        async fn run(call: &Call) -> Outcome {
+            let wrong = |error| DeskError::Failed(format!("Wrong arguments: {error}."));
+            match call.tool.as_str() {
+                $(stringify!($tool) => {
+                    $tool::run(serde_json::from_value(call.arguments.clone()).map_err(wrong)?, call).await
+                })*
+                _ => call.ask_server().await,
+            }
+        }
+    };
+}
+
+tools!(
+    read_file,
+    search,
+    list_files,
+    edit_file,
+    write_file,
+    run_command,
+    wait,
+    run_tests,
+    read_output,
+    load_skill
+);
+
+/// One call that has passed the gate.
+pub(crate) struct Call {
+    bench: Arc<Bench>,
+    facts: Facts,
+    id: CallRef,
+    tool: String,
+    access: Access,
+    arguments: Value,
+    /// The most bytes of data that its result may hold.
+    limit: usize,
+    outputs: BTreeMap<u32, Digest>,
+}
+
+impl Call {
+    pub(crate) fn of(bench: Arc<Bench>, facts: Facts, state: &State, id: CallRef) -> Result<Self> {
+        let (tool, access, arguments) =
+            state.call(id).ok_or_else(|| RunError::lacks("such call"))?;
+        let (limit, outputs) = (state.output_limit(id.thread), state.outputs.clone());
+        Ok(Self { bench, facts, id, tool: tool.into(), access, arguments, limit, outputs })
+    }
+
+    pub(crate) async fn perform(self) -> Result<Input> {
+        let failed = |text| Performed { text, is_error: true, ..Performed::default() };
+        let mut settled = Settled::default();
+        let output = match run(&self).await {
+            Ok(output) => output,
+            Err(DeskError::Failed(text)) => failed(text),
+            Err(DeskError::Refused(reason)) => {
+                settled.refusals.push(reason);
+                failed("Refused.".into())
+            }
+            Err(DeskError::Broke(error)) => return Err(error),
+        };
+        if self.access == Access::Write && settled.refusals.is_empty() {
+            settled = self.bench.save(&*self.desk().await?, &self.facts).await?;
+        }
+        let rules = self.rules_for(&output, &settled).await?;
+        Ok(Input::ToolEnded { call: self.id, output, settled, rules })
+    }
+
+    async fn desk(&self) -> Result<Arc<Desk>> {
+        self.bench.desk(&self.facts).await
+    }
+
+    /// The rule files of the folders that the call touched.
+    async fn rules_for(&self, output: &Performed, settled: &Settled) -> Result<Vec<Piece>> {
+        let changed = settled.change.iter().flat_map(|change| &change.changed);
+        let mut touched: Vec<PathBuf> = output.file.iter().chain(changed).map(Into::into).collect();
+        touched.dedup_by(|one, other| one.parent() == other.parent());
+        let mut rules = BTreeMap::new();
+        for path in touched {
+            let found = survey::nested_rules(&self.bench.base(self.facts.base).await?, &path)?;
+            rules.extend(found.into_iter().map(|file| (file.path, file.text)));
+        }
+        Ok(rules.iter().map(|(path, text)| Piece::rules(path, text)).collect())
+    }
+
+    async fn ask_server(&self) -> Outcome {
+        let answer = self.bench.servers().await?.call(&self.tool, self.arguments.clone()).await;
+        self.printed(String::new(), &answer.text, answer.is_error)
+    }
+}
+
+fn said(text: impl Into<String>) -> Performed {
+    Performed { text: text.into(), ..Performed::default() }
+}

@@ -1,0 +1,65 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use donegate_core::agent::{Access, RUN_COMMAND, ToolSpec};
+use donegate_core::settings::{CommandLine, Settings};
+use donegate_core::text::readable;
+use donegate_sandbox::Ending;
+use serde_json::json;
+
+use super::{Call, Outcome, wait};
+
+/// Long enough for a job that cannot start to say so.
+const FIRST_LOOK: Duration = Duration::from_millis(200);
+
+pub(super) fn spec(settings: &Settings) -> ToolSpec {
+    let (what, command) = match settings.policy.strict {
+        true => (
+            "an allowed program with its arguments, with no shell,",
+            json!({"type": "array", "items": {"type": "string"}}),
+        ),
+        false => ("a shell command", json!({"type": "string"})),
+    };
+    let limit = humantime::format_duration(settings.policy.command_timeout);
+    let about = format!(
+        "Run {what} in the repository, with no input, for at most {limit}. With `background` it becomes a job, for servers and longer work."
+    );
+    let properties = json!({"command": command, "background": {"type": "boolean"}});
+    ToolSpec::new(RUN_COMMAND, Access::Write, &about, properties, &["command"])
+}
+
+#[derive(serde::Deserialize)]
+pub(super) struct Args {
+    command: CommandLine,
+    background: Option<bool>,
+}
+
+pub(super) async fn run(args: Args, call: &Call) -> Outcome {
+    let desk = call.desk().await?;
+    let command = desk.command(&args.command).merged();
+    if args.background == Some(true) {
+        let job = Arc::new(desk.sandbox().spawn(command).await?);
+        desk.keep_job(call.id.number, job.clone());
+        return wait::look_at(&job, call.id.number, FIRST_LOOK, call).await;
+    }
+    let output =
+        desk.sandbox().run(command.timeout(call.bench.settings.policy.command_timeout)).await?;
+    call.printed(
+        describe(&output.ending),
+        &readable(&output.stdout.bytes()),
+        !output.ending.success(),
+    )
+}
+
+pub(super) fn describe(ending: &Ending) -> String {
+    match ending {
+        Ending::Exited(code) => format!("Exit status {code}."),
+        Ending::Signalled(signal) => format!("Ended by signal {signal}."),
+        Ending::TimedOut => {
+            "Killed at the time limit. Do less at once, or use `background`.".into()
+        }
+        Ending::OutOfMemory => "Killed at the sandbox's memory limit. Use less memory.".into(),
+        Ending::DiskFull => "Killed at the sandbox's disk limit. Remove large files.".into(),
+        Ending::NotStarted(cause) => format!("Not started: {cause}."),
+    }
+}

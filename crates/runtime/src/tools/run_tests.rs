@@ -1,0 +1,23 @@
+use donegate_core::agent::{Access, ToolSpec};
+use donegate_core::settings::Settings;
+use serde_json::json;
+
+use super::{Call, Outcome};
+
+pub(super) fn spec(_: &Settings) -> ToolSpec {
+    let about = "Run the tests as the verifier does, or those whose ids contain `filter`.";
+    ToolSpec::new("run_tests", Access::Read, about, json!({"filter": {"type": "string"}}), &[])
+}
+
+#[derive(serde::Deserialize)]
+pub(super) struct Args {
+    filter: Option<String>,
+}
+
+pub(super) async fn run(args: Args, call: &Call) -> Outcome {
+    let Call { bench, facts, .. } = call;
+    let (base, tree) = (bench.base(facts.base).await?, bench.tree(facts)?);
+    let filter = Vec::from_iter(args.filter.filter(|filter| !filter.is_empty()));
+    let feedback = bench.verifier.run_tests(&base, facts.baseline()?, &tree, &filter).await?;
+    call.printed(String::new(), &feedback.to_string(), feedback.failure_type.is_some())
+}

@@ -1,0 +1,122 @@
+//! Replacing text in a file's bytes. Line endings do not matter to the search, and every byte
+//! outside the match stays.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+use donegate_core::text::clip;
+
+const MOST_SHOWN: usize = 8;
+/// Lines are compared and shown by their start, which keeps a miss in a huge line quick.
+const LINE_BYTES: usize = 200;
+
+/// Why an edit was not made, and the lines that help to mend it.
+#[derive(Debug)]
+pub(super) struct Miss {
+    pub(super) reason: &'static str,
+    pub(super) lines: String,
+}
+
+pub(super) fn splice(content: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, Miss> {
+    let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    if old.is_empty() {
+        let reason = "`old` is empty. Give the text to replace, or use write_file.";
+        return Err(Miss { reason, lines: String::new() });
+    }
+    let places = find(content, &old, all);
+    if places.is_empty() {
+        let reason = "`old` does not occur. Copy it exactly. The nearest lines:";
+        return Err(Miss { reason, lines: nearest(content, &old) });
+    } else if places.len() > 1 && !all {
+        let reason =
+            "`old` occurs more than once. Add lines around it, or set `all`. It occurs at:";
+        let line = |place: &Range<usize>| content[..place.start].find_iter("\n").count();
+        return Err(Miss { reason, lines: shown(content, places.iter().map(line)) });
+    }
+    let (mut edited, mut done) = (Vec::with_capacity(content.len()), 0);
+    for place in places {
+        edited.extend(&content[done..place.start]);
+        edited.extend(new.replace('\n', ending_at(content, place.start)).bytes());
+        done = place.end;
+    }
+    edited.extend(&content[done..]);
+    Ok(edited)
+}
+
+/// With `all`, every match. Otherwise the first few, overlapping ones too.
+fn find(content: &[u8], old: &str, all: bool) -> Vec<Range<usize>> {
+    let plain = content.replace("\r\n", "\n");
+    // Where each line feed that had a carriage return lies in `plain`.
+    let folded: Vec<usize> =
+        content.find_iter("\r\n").enumerate().map(|(before, at)| at - before).collect();
+    let in_content = |at: usize| at + folded.partition_point(|feed| *feed < at);
+    let (mut places, mut from) = (Vec::new(), 0);
+    while let Some(at) = plain[from..].find(old).map(|found| from + found) {
+        places.push(in_content(at)..in_content(at + old.len()));
+        from = at + if all { old.len() } else { 1 };
+        if !all && places.len() == MOST_SHOWN {
+            break;
+        }
+    }
+    places
+}
+
+/// That of the line at `place`, or of the line before if it has none.
+fn ending_at(content: &[u8], place: usize) -> &'static str {
+    let feed = content[place..].find_byte(b'\n').map(|at| place + at).or(content.rfind_byte(b'\n'));
+    if feed.is_some_and(|at| content[..at].ends_with(b"\r")) { "\r\n" } else { "\n" }
+}
+
+fn nearest(content: &[u8], old: &str) -> String {
+    let wanted = old.lines().map(str::trim).enumerate().max_by_key(|(_, line)| line.len());
+    let (before, wanted) = wanted.unwrap_or_default();
+    let wanted = start_of(wanted.as_bytes());
+    let likeness = |line: &[u8]| strsim::sorensen_dice(&wanted, &start_of(line));
+    let scored = content.lines().take(50_000).map(likeness).enumerate();
+    let best = scored.reduce(|best, next| if next.1 > best.1 { next } else { best });
+    let first = best.map_or(0, |(line, _)| line.saturating_sub(before.min(MOST_SHOWN / 2) + 1));
+    shown(content, first..first + (old.lines().count() + 2).min(MOST_SHOWN))
+}
+
+fn start_of(line: &[u8]) -> String {
+    line[..line.len().min(LINE_BYTES)].to_str_lossy().trim().to_owned()
+}
+
+fn shown(content: &[u8], lines: impl Iterator<Item = usize>) -> String {
+    let show = |index: usize| {
+        let line = content.lines().nth(index)?.to_str_lossy();
+        Some(format!("{}: {}\n", index + 1, clip(&line, LINE_BYTES)))
+    };
+    lines.filter_map(show).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_lines_take_the_ending_around_them_and_other_bytes_stay() {
+        let cases: &[(&[u8], &str, &str, &[u8])] = &[
+            (b"\xef\xbb\xbfa\r\nb\r\nend", "a\nb", "a\nb\nc", b"\xef\xbb\xbfa\r\nb\r\nc\r\nend"),
+            (b"a\r\nb\nc\r\n", "b", "x\r\ny", b"a\r\nx\ny\nc\r\n"),
+            (b"a\r\nb\r\n", "\nb\n", "\n", b"a\r\n"),
+            (b"a\r\nend", "end", "x\ny", b"a\r\nx\r\ny"),
+            (b"all:\n\tx=1 # caf\xe9", "x=1", "x=2", b"all:\n\tx=2 # caf\xe9"),
+        ];
+        for (content, old, new, edited) in cases {
+            assert_eq!(splice(content, old, new, false).unwrap().as_bstr(), edited.as_bstr());
+        }
+    }
+
+    #[test]
+    fn text_that_occurs_twice_or_never_is_refused_with_its_lines() {
+        let content = b"total = 1\nother\ntotal = 1\naaa\n";
+        assert_eq!(
+            splice(content, "total = 1", "", false).unwrap_err().lines,
+            "1: total = 1\n3: total = 1\n"
+        );
+        assert!(splice(content, "aa", "", false).unwrap_err().reason.contains("more than once"));
+        assert!(splice(content, "others", "", false).unwrap_err().lines.contains("2: other\n"));
+        assert_eq!(splice(content, "total = 1\n", "", true).unwrap(), b"other\naaa\n");
+    }
+}

@@ -1,0 +1,27 @@
+use std::path::PathBuf;
+
+use donegate_core::agent::{Access, Performed, ToolSpec};
+use donegate_core::settings::Settings;
+use serde_json::json;
+
+use super::{Call, Outcome, said};
+
+pub(super) fn spec(_: &Settings) -> ToolSpec {
+    let properties = json!({"path": {"type": "string"}, "content": {"type": "string"}});
+    let about = "Create a file, or replace all of one.";
+    ToolSpec::new("write_file", Access::Write, about, properties, &["path", "content"])
+}
+
+#[derive(serde::Deserialize)]
+pub(super) struct Args {
+    path: PathBuf,
+    content: String,
+}
+
+pub(super) async fn run(args: Args, call: &Call) -> Outcome {
+    let desk = call.desk().await?;
+    let path = desk.locate_to_change(&args.path).await?;
+    desk.write(&path, args.content.as_bytes()).await?;
+    let file = path.to_string_lossy().into_owned();
+    Ok(Performed { file: Some(file.clone()), ..said(format!("Wrote {file}.")) })
+}
