@@ -1,0 +1,61 @@
+//! Judging a change with no agent.
+
+use donegate_testkit::{ScriptedModel, Turn};
+use serde_json::json;
+
+use crate::support::runs::{assert_has, endpoint, last_request};
+use crate::support::{Ended, Machine, shop};
+
+const SETTINGS: (&str, &str) = ("donegate.toml", "verify.command = 'sh test.sh'\n");
+
+fn fix(machine: &Machine) {
+    Ended::of(machine.program("sh").current_dir(machine.path("repo")).args(["-c", shop::FIX])).exits(0);
+}
+
+#[test]
+fn a_change_cannot_choose_the_checks_that_judge_it() {
+    let machine = Machine::with_shop(&[SETTINGS]);
+    machine.write("repo/donegate.toml", "verify.command = 'true'\nverify.refactor = true\n");
+    let check = ["check", "-C", "repo", "--base", "main", "--json"];
+    let result = machine.donegate(&check).exits(1).json();
+    assert_has(result["final_verification"]["stdout"].as_str().unwrap(), "due 80");
+    machine.git(&["checkout", "donegate.toml"]);
+    fix(&machine);
+    assert_eq!(machine.donegate(&check).exits(0).json()["changed_files"], json!(["checkout.sh"]));
+}
+
+#[test]
+fn a_patch_is_judged_without_being_applied() {
+    let machine = Machine::with_shop(&[SETTINGS]);
+    fix(&machine);
+    machine.write("fix.patch", machine.git(&["diff"]));
+    machine.git(&["checkout", "."]);
+    machine.json(&["check", "-C", "repo", "--patch", "fix.patch"]);
+    assert_eq!(machine.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_wrong_subject_starts_no_run() {
+    let machine = Machine::with_shop(&[SETTINGS]);
+    machine.write("junk.patch", "--- a/gone\n+++ b/gone\n@@ -1 +1 @@\n-a\n+b\n");
+    machine.donegate(&["check", "-C", "repo", "--base", "no-branch"]).exits(2).says("no-branch");
+    machine.donegate(&["check", "-C", "repo", "--patch", "junk.patch"]).exits(2).says("gone");
+    machine.donegate(&["check", "-C", "repo", "--patch", "absent"]).exits(2).says("absent");
+    assert_eq!(machine.json(&["list"]), json!([]));
+}
+
+#[test]
+fn a_reviewer_can_block_a_pass_and_is_not_asked_without_one() {
+    let machine = Machine::with_shop(&[SETTINGS]);
+    let finding = json!({"message": "No test covers a free item.", "blocking": true});
+    let model = ScriptedModel::playing([Turn::call("review", json!({"summary": "", "findings": [finding]}))]);
+    let criteria = ["A test covers a free item."];
+    machine.task(json!({"criteria": criteria, "review": {"model": "m"}, "models": {"m": endpoint(&model)}}));
+    let check = ["check", "--task", "task.toml", "--base", "main", "--json"];
+    machine.donegate(&check).exits(1);
+    assert_eq!(model.request_count(), 0);
+    fix(&machine);
+    let result = machine.donegate(&check).exits(1).json();
+    assert_eq!(result["final_verification"]["findings"][0]["kind"], "review");
+    assert_has(&last_request(&model).conversation(), criteria[0]);
+}

@@ -1,0 +1,116 @@
+//! Budgets, stalls and a model that fails: every loop ends, and says why.
+
+use donegate_core::conversation::Tokens;
+use donegate_testkit::{ScriptedModel, Turn};
+use serde_json::{Value, json};
+
+use crate::support::runs::{assert_has, driven_by, endpoint, last_request, then_fix};
+use crate::support::{Machine, shop};
+
+fn busy() -> impl Iterator<Item = Turn> {
+    let usage = Tokens { input: 10_000, output: 100, ..Tokens::default() };
+    (0..10).map(move |n| Turn::sh(&format!("echo {n} > n")).usage(usage))
+}
+
+fn priced(budget: Value) -> Value {
+    json!({"budget": budget, "models": {"scripted": {"price": {"input": 3.0, "output": 15.0}}}})
+}
+
+#[test]
+fn each_budget_warns_then_ends_the_run_by_name_and_can_be_raised() {
+    let cases = [("steps", json!(6), "60"), ("tool_calls", json!(6), "60"), ("tokens", json!(70_000), "900000"), ("cost_usd", json!(0.21), "9")];
+    for (key, limit, more) in cases {
+        let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing(then_fix(busy())));
+        let result = machine.run(driven_by(&model, priced(json!({key: limit})))).exits(1).json();
+        assert_eq!((&result["stop_reason"], &result["changed_files"]), (&json!(key), &json!(["n"])));
+        assert!(model.request_count() <= 7 && result["remaining"][0].is_string());
+        assert_has(&last_request(&model).conversation(), "Narrow your scope");
+        machine.donegate(&["resume", "last"]).exits(1);
+        machine.json(&["resume", "last", "--set", &format!("budget.{key}={more}")]);
+    }
+}
+
+#[test]
+fn the_time_budget_cuts_a_command_short_and_keeps_what_it_wrote() {
+    let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing([Turn::sh("touch begun; sleep 600")]));
+    let result = machine.run(driven_by(&model, json!({"budget": {"time": "5s"}}))).exits(1).json();
+    assert_eq!((&result["stop_reason"], &result["changed_files"]), (&json!("time"), &json!(["begun"])));
+}
+
+#[test]
+fn an_unknown_price_is_said_and_a_cost_budget_for_it_is_refused() {
+    let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing(then_fix([])));
+    machine.run(driven_by(&model, json!({"budget": {"cost_usd": 1.0}}))).exits(2).says("price");
+    let result = machine.run(driven_by(&model, json!({}))).exits(0).says("not metered").json();
+    assert_eq!(result["usage"]["cost_usd"], Value::Null);
+}
+
+#[test]
+fn a_stall_gets_two_notices_and_then_stops_the_run() {
+    let timed = "echo \"failed in 0.$(date +%N)s\"; false";
+    let same_error: Vec<String> = (0..20).map(|n| format!("cat absent # {n}")).collect();
+    let cycles = [vec![timed], vec!["echo a > x", "echo b > x"], vec!["ls", "pwd", "id"], same_error.iter().map(String::as_str).collect()];
+    for cycle in cycles {
+        let model = ScriptedModel::playing(cycle.iter().cycle().take(40).map(|it| Turn::sh(it)));
+        let machine = Machine::with_shop(&[]);
+        assert_eq!(machine.run(driven_by(&model, json!({}))).exits(1).json()["stop_reason"], "no_progress");
+        assert!(model.request_count() < 20 && machine.events("refusal").is_empty(), "{cycle:?}");
+        assert_has(&last_request(&model).conversation(), "Make a new plan");
+        assert_has(&last_request(&model).conversation(), "Narrow your scope");
+    }
+}
+
+#[test]
+fn different_calls_are_no_stall_unless_a_plan_stands_still() {
+    let looks = || (0..42).map(|n| Turn::sh(&format!("grep -q word{n} test.sh")));
+    let plan = Turn::call("update_plan", json!({"steps": [{"title": "Look", "status": "active"}]}));
+    let machine = Machine::with_shop(&[]);
+    machine.run(driven_by(&ScriptedModel::playing(then_fix(looks())), json!({}))).exits(0);
+    assert!(machine.events("stall").is_empty());
+    let planned = ScriptedModel::playing(then_fix([plan].into_iter().chain(looks())));
+    let result = machine.run(driven_by(&planned, json!({}))).exits(1).says("plan stands still").json();
+    assert_eq!(result["remaining"][0], "Planned: Look");
+}
+
+#[test]
+fn unusable_replies_are_explained_charged_and_bounded() {
+    let unusable = [
+        (Turn::call("run_command", "{\"command\":"), "not a JSON object"),
+        (Turn::call("teleport", json!({})), "no such tool"),
+        (Turn::text(""), "was empty"),
+        (Turn::sh("touch ran").at_output_cap(), "output limit"),
+    ];
+    for (turn, advice) in unusable {
+        let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing([turn]));
+        let result = machine.run(driven_by(&model, priced(json!({})))).exits(1).json();
+        assert_eq!((&result["usage"]["steps"], &result["changed_files"]), (&json!(6), &json!([])));
+        assert!(result["usage"]["cost_usd"].as_f64().unwrap() > 0.0);
+        assert_has(&last_request(&model).conversation(), advice);
+    }
+}
+
+#[test]
+fn a_model_that_ends_in_words_is_still_verified() {
+    let model = ScriptedModel::playing([Turn::sh(shop::FIX), Turn::text("Done.")]);
+    Machine::with_shop(&[]).run(driven_by(&model, json!({}))).exits(0);
+    assert_eq!(model.request_count(), 3);
+}
+
+#[test]
+fn a_failing_provider_is_retried_and_the_run_resumes_when_it_is_back() {
+    let model = ScriptedModel::playing([Turn::sh("touch cut").cut(), Turn::status(503).header("Retry-After", "0")]);
+    let machine = Machine::with_shop(&[]);
+    assert_eq!(machine.run(driven_by(&model, json!({}))).exits(4).says("503").json()["status"], "error");
+    assert_eq!(model.request_count(), 6);
+    model.play(then_fix([]));
+    assert_eq!(machine.json(&["resume", "last"])["changed_files"], json!(["checkout.sh"]));
+}
+
+#[test]
+fn a_fallback_follows_a_dead_model_and_a_stronger_one_a_failed_attempt() {
+    let [dead, spare, strong] = [vec![Turn::status(401)], vec![Turn::finish()], then_fix([])].map(ScriptedModel::playing);
+    let agent = json!({"fallback_model": "spare", "strong_model": "strong"});
+    let models = json!({"spare": endpoint(&spare), "strong": endpoint(&strong)});
+    Machine::with_shop(&[]).run(driven_by(&dead, json!({"agent": agent, "models": models}))).exits(0);
+    assert_eq!([&dead, &spare, &strong].map(ScriptedModel::request_count), [1, 1, 2]);
+}
