@@ -63,7 +63,10 @@ impl Secrets {
     }
 
     /// Redacts every string inside `value`.
-    pub(crate) fn redact_in<T: Serialize + DeserializeOwned>(&self, value: T) -> serde_json::Result<T> {
+    pub(crate) fn redact_in<T: Serialize + DeserializeOwned>(
+        &self,
+        value: T,
+    ) -> serde_json::Result<T> {
         if self.0.read().unwrap_or_else(PoisonError::into_inner).finder.is_none() {
             return Ok(value);
         }

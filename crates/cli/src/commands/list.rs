@@ -22,8 +22,8 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
     };
     print::styled_line(style(row("RUN", "STATUS", "STARTED", "REPOSITORY", "GOAL")).bold())?;
     for run in &results {
-        let started =
-            jiff::ZonedDateTime::try_from(run.started_at).map(|at| at.strftime("%F %R").to_string());
+        let started = jiff::ZonedDateTime::try_from(run.started_at)
+            .map(|at| at.strftime("%F %R").to_string());
         let repo = one_line(&run.repo.file_name().unwrap_or_default().to_string_lossy(), 16);
         let goal = one_line(if run.goal.is_empty() { "(check)" } else { &run.goal }, 60);
         print::line(row(

@@ -2,7 +2,8 @@
 
 use console::{Style, style};
 use donegate_core::agent::{Role, ThreadId};
-use donegate_core::run::{Event, State, Worker};
+use donegate_core::context::without_data_tags;
+use donegate_core::run::{Event, Record, State, Worker};
 use donegate_core::text::{inert, one_line};
 use donegate_core::verdict::{Verdict, Verification};
 use humantime::format_duration;
@@ -11,7 +12,13 @@ const WIDTH: usize = 240;
 /// Of a command agent's output, which the log keeps at greater length.
 const LAST_LINES: usize = 3;
 
-pub(super) fn of(event: &Event, state: &State) -> Vec<String> {
+pub(super) fn of(records: &[Record], state: &State) -> Vec<String> {
+    let refused = records.iter().any(|record| matches!(record.event, Event::Refusal { .. }));
+    records.iter().flat_map(|record| of_event(&record.event, state, refused)).collect()
+}
+
+/// With `refused`, a failed result would only repeat the refusal beside it.
+fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
     let plain = |text: String| vec![one_line(&text, WIDTH)];
     let inner = |look: Style, label: &str, text: &str| {
         vec![format!("  {} {}", look.for_stderr().apply_to(inert(label)), one_line(text, WIDTH))]
@@ -45,6 +52,11 @@ pub(super) fn of(event: &Event, state: &State) -> Vec<String> {
             last.chain([format!("  The agent exited with {code}.")]).collect()
         }
         Event::Refusal { reason, .. } => inner(warning, "  refused:", reason),
+        Event::ToolResult { output, .. }
+            if output.is_error && output.gist.is_some() && !refused =>
+        {
+            inner(quiet, "  failed:", &without_data_tags(&output.text))
+        }
         Event::ModelFault { fault, .. } => inner(warning, "model:", &fault.message),
         Event::ModelFallback { from, to, .. } => {
             inner(warning, "model:", &format!("{to} takes over from {from}"))

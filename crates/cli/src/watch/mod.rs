@@ -66,11 +66,11 @@ impl Watch {
     fn show(&self, update: Update) {
         match update {
             Update::Logged(records, state) => {
-                for event in records.iter().map(|record| &record.event) {
-                    for line in lines::of(event, state) {
-                        self.bar.suspend(|| print::styled_note(line));
-                    }
-                    doing(event).into_iter().for_each(|it| self.bar.set_message(it));
+                for line in lines::of(records, state) {
+                    self.bar.suspend(|| print::styled_note(line));
+                }
+                if let Some(doing) = records.iter().rev().find_map(|record| doing(&record.event)) {
+                    self.bar.set_message(doing);
                 }
                 self.show_figures(state);
             }

@@ -14,7 +14,7 @@ mod window;
 
 pub use manifest::{Entry, Manifest};
 pub use opening::{Omission, Opening, Survey};
-pub use piece::{Piece, PieceKind, as_data};
+pub use piece::{Piece, PieceKind, as_data, without_data_tags};
 
 pub(crate) use system::system_prompt;
 pub(crate) use window::Window;

@@ -74,6 +74,12 @@ pub fn as_data(text: &str) -> String {
     format!("<data-{tag}>\n{text}{end}</data-{tag}>")
 }
 
+/// A result as a person wants to read it.
+pub fn without_data_tags(text: &str) -> String {
+    let is_tag = |line: &str| line.starts_with("<data-") || line.starts_with("</data-");
+    text.lines().filter(|line| !is_tag(line)).collect::<Vec<_>>().join("\n")
+}
+
 pub(super) fn joined(pieces: &[Piece]) -> String {
     pieces.iter().map(|piece| piece.text.as_str()).collect::<Vec<_>>().join("\n\n")
 }

@@ -42,7 +42,12 @@ fn the_goal_rules_plan_and_last_feedback_survive_word_for_word() {
         for sent in main.filter(|it| it.call.purpose == Purpose::Work) {
             let text = serde_json::to_string(&sent.request.messages).unwrap();
             for kept in [GOAL, RULES].into_iter().chain(sent.to_keep.iter().map(String::as_str)) {
-                assert!(text.contains(kept), "seed {}, step {}: {kept}", world.seed, sent.call.step);
+                assert!(
+                    text.contains(kept),
+                    "seed {}, step {}: {kept}",
+                    world.seed,
+                    sent.call.step
+                );
             }
         }
     }
@@ -56,8 +61,11 @@ fn between_compactions_a_request_only_extends_the_last() {
             match &record.event {
                 Event::Compaction { thread, .. } => drop(last.remove(thread)),
                 Event::ModelCall(call) if call.purpose == Purpose::Work => {
-                    let Some(sent) = world.sent.iter().find(|it| it.call == *call) else { continue };
-                    let before = last.insert(call.thread, &sent.request.messages).unwrap_or_default();
+                    let Some(sent) = world.sent.iter().find(|it| it.call == *call) else {
+                        continue;
+                    };
+                    let before =
+                        last.insert(call.thread, &sent.request.messages).unwrap_or_default();
                     assert!(sent.request.messages.starts_with(before), "seed {}", world.seed);
                 }
                 _ => {}
@@ -73,8 +81,12 @@ fn every_call_gets_one_result_and_no_budget_is_passed() {
         let (mut started, mut answered) = (BTreeSet::new(), BTreeSet::new());
         for record in &world.records {
             match record.event {
-                Event::ToolCall { call, .. } => assert!(started.insert(call), "seed {}", world.seed),
-                Event::ToolResult { call, .. } => assert!(answered.insert(call), "seed {}", world.seed),
+                Event::ToolCall { call, .. } => {
+                    assert!(started.insert(call), "seed {}", world.seed)
+                }
+                Event::ToolResult { call, .. } => {
+                    assert!(answered.insert(call), "seed {}", world.seed)
+                }
                 _ => {}
             }
         }
@@ -99,7 +111,12 @@ fn a_run_is_verified_only_by_a_pass_on_its_own_tree_that_no_review_blocks() {
         });
         assert_eq!(last, Some((world.state.tree(), Verdict::Pass)), "seed {}", world.seed);
         let review = world.state.result().review;
-        assert_eq!(review.is_some(), world.state.settings.reviewer().is_some(), "seed {}", world.seed);
+        assert_eq!(
+            review.is_some(),
+            world.state.settings.reviewer().is_some(),
+            "seed {}",
+            world.seed
+        );
         assert!(review.iter().flat_map(|it| &it.findings).all(|finding| !finding.blocking));
         verified += 1;
     }
@@ -111,7 +128,9 @@ fn a_stored_log_folds_to_the_same_result() {
     for world in worlds() {
         let mut folded = State::new(world.state.id.clone());
         for record in &world.records {
-            folded.apply(&serde_json::from_str::<Record>(&serde_json::to_string(record).unwrap()).unwrap());
+            folded.apply(
+                &serde_json::from_str::<Record>(&serde_json::to_string(record).unwrap()).unwrap(),
+            );
         }
         assert_eq!(folded.result(), world.state.result(), "seed {}", world.seed);
     }

@@ -4,11 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use donegate_core::agent::{Access, ModelCall, Performed, ToolSpec};
 use donegate_core::context::{Piece, Survey};
-use donegate_core::conversation::{Ending, FaultKind, ModelFault, Reply, Request, Tokens, ToolCall};
+use donegate_core::conversation::{
+    Ending, FaultKind, ModelFault, Reply, Request, Tokens, ToolCall,
+};
 use donegate_core::digest::Digest;
 use donegate_core::run::{
-    ActionStep, Commit, CommitEnding, Effect, Event, Input, Presence, Record, RequestKind, Resolution,
-    Settled, State, Steering, TreeChange, Worker,
+    ActionStep, Commit, CommitEnding, Effect, Event, Input, Presence, Record, RequestKind,
+    Resolution, Settled, State, Steering, TreeChange, Worker,
 };
 use donegate_core::snapshot::Snapshot;
 use donegate_core::verdict::{Verdict, Verification};
@@ -54,7 +56,8 @@ impl World {
 
     fn settings(&mut self) -> serde_json::Value {
         let dice = &mut self.dice;
-        let model = json!({"context_window": dice.u64(2000..9000), "price": {"input": 1.0, "output": 2.0}});
+        let model =
+            json!({"context_window": dice.u64(2000..9000), "price": {"input": 1.0, "output": 2.0}});
         json!({
             "goal": GOAL,
             "agent": {"model": "m", "fallback_model": dice.bool().then_some("spare"), "max_depth": 2},
@@ -97,10 +100,12 @@ impl World {
                 Input::ModelAnswered { thread, tokens, reply: self.reply() }
             }
             Effect::RunTool(call) => {
-                let data = Some("数".repeat(self.dice.usize(..self.state.output_limit(call.thread) / 3)));
+                let data =
+                    Some("数".repeat(self.dice.usize(..self.state.output_limit(call.thread) / 3)));
                 let output = Performed { data, is_error: self.dice.bool(), ..Performed::default() };
                 let writes = self.state.call(call).unwrap().1 == Access::Write;
-                let settled = Settled { change: writes.then(|| self.change()), refusals: Vec::new() };
+                let settled =
+                    Settled { change: writes.then(|| self.change()), refusals: Vec::new() };
                 Input::ToolEnded { call, output, settled, rules: Vec::new() }
             }
             Effect::Settle => Input::Settled(Settled::default()),
@@ -119,9 +124,12 @@ impl World {
 
     fn verdict(&mut self) -> Box<Verification> {
         let stdout = format!("Feedback {}.", self.records.len());
-        let mut verification = Verification { verdict: Verdict::Pass, stdout, ..Verification::default() };
+        let mut verification =
+            Verification { verdict: Verdict::Pass, stdout, ..Verification::default() };
         if self.dice.bool() {
-            verification.block(serde_json::from_value(json!({"kind": "review", "message": "No."})).unwrap());
+            verification.block(
+                serde_json::from_value(json!({"kind": "review", "message": "No."})).unwrap(),
+            );
         }
         Box::new(verification)
     }
@@ -138,16 +146,25 @@ impl World {
             _ => (self.dice.usize(1..4), Ending::Complete),
         };
         let text = "Thinking aloud. ".repeat(self.dice.usize(..20));
-        Ok(Reply { text, calls: (0..calls).map(|index| self.call(index)).collect(), ending, native: None })
+        Ok(Reply {
+            text,
+            calls: (0..calls).map(|index| self.call(index)).collect(),
+            ending,
+            native: None,
+        })
     }
 
     fn call(&mut self, index: usize) -> ToolCall {
         let number = self.records.len();
-        let reviews = self.sent.last().is_some_and(|it| it.request.tools.iter().any(|tool| tool.name == "review"));
+        let reviews = self
+            .sent
+            .last()
+            .is_some_and(|it| it.request.tools.iter().any(|tool| tool.name == "review"));
         let (name, arguments) = match self.dice.u32(..100) {
-            0..80 if reviews => {
-                ("review", json!({"summary": "", "findings": [{"message": "Hm.", "blocking": self.dice.bool()}]}))
-            }
+            0..80 if reviews => (
+                "review",
+                json!({"summary": "", "findings": [{"message": "Hm.", "blocking": self.dice.bool()}]}),
+            ),
             0..5 => ("finish", json!({})),
             5..10 => ("update_plan", json!({"steps": [{"title": format!("Step {number}.")}]})),
             10..15 => ("delegate", json!({"task": "Look.", "write": self.dice.bool()})),
@@ -160,7 +177,11 @@ impl World {
             33..65 => ("read", json!({"path": number})),
             _ => ("write", json!({"path": number})),
         };
-        ToolCall { id: format!("c{number}-{index}"), name: name.into(), arguments: arguments.to_string() }
+        ToolCall {
+            id: format!("c{number}-{index}"),
+            name: name.into(),
+            arguments: arguments.to_string(),
+        }
     }
 
     fn person(&mut self) -> Input {
@@ -168,7 +189,9 @@ impl World {
         let resolution = match self.dice.u32(..4) {
             0 => return Input::Parked { settled: Settled::default(), shelf: None },
             1 => Resolution::Denied { by, reason: None },
-            _ if open.kind == RequestKind::Question => Resolution::Answered { by, text: "That one.".into() },
+            _ if open.kind == RequestKind::Question => {
+                Resolution::Answered { by, text: "That one.".into() }
+            }
             _ => Resolution::Approved { by },
         };
         Input::Steer(Steering::Resolve { request: open.request, resolution })
@@ -177,13 +200,16 @@ impl World {
     fn action(&mut self, action: u32, step: ActionStep) -> Input {
         use CommitEnding::{CutOff, Failed, Succeeded};
         match step {
-            ActionStep::Preview => Input::ActionPreviewed { action, preview: Ok("Version 2".into()) },
+            ActionStep::Preview => {
+                Input::ActionPreviewed { action, preview: Ok("Version 2".into()) }
+            }
             ActionStep::Commit => {
                 let ending = self.dice.choice([Succeeded, Failed, CutOff]).unwrap();
                 Input::ActionCommitted { action, commit: Commit { ending, output: String::new() } }
             }
             _ => {
-                let presence = self.dice.choice([Presence::Present, Presence::Absent, Presence::Unknown]);
+                let presence =
+                    self.dice.choice([Presence::Present, Presence::Absent, Presence::Unknown]);
                 Input::ActionChecked { action, presence: presence.unwrap(), detail: String::new() }
             }
         }
@@ -193,7 +219,9 @@ impl World {
 fn survey() -> Survey {
     let tools = [("read", Access::Read), ("write", Access::Write), ("server", Access::Risky)];
     Survey {
-        tools: tools.map(|(name, access)| ToolSpec::new(name, access, "A tool.", json!({}), &[])).into(),
+        tools: tools
+            .map(|(name, access)| ToolSpec::new(name, access, "A tool.", json!({}), &[]))
+            .into(),
         rules: vec![Piece::rules("AGENTS.md", RULES)],
         map: (0..300).map(|number| format!("src/file{number}.py: total")).collect(),
         ..Survey::default()

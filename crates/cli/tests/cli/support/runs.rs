@@ -54,7 +54,10 @@ pub(crate) fn on_shop(more: Value) -> Value {
 
 /// The built-in agent on `model` and the shop, with `more` on top.
 pub(crate) fn driven_by(model: &ScriptedModel, more: Value) -> Value {
-    merged(on_shop(json!({"agent": {"model": "scripted"}, "models": {"scripted": endpoint(model)}})), more)
+    merged(
+        on_shop(json!({"agent": {"model": "scripted"}, "models": {"scripted": endpoint(model)}})),
+        more,
+    )
 }
 
 pub(crate) fn endpoint(model: &ScriptedModel) -> Value {
@@ -80,7 +83,12 @@ pub(crate) fn by_history(turns: Vec<Turn>) -> ScriptedModel {
 }
 
 pub(crate) fn replies_in(request: &Received) -> usize {
-    request.body["messages"].as_array().unwrap().iter().filter(|it| it["role"] == "assistant").count()
+    request.body["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["role"] == "assistant")
+        .count()
 }
 
 /// `turns`, and then the fix and a request to finish.
@@ -90,7 +98,8 @@ pub(crate) fn then_fix(turns: impl IntoIterator<Item = Turn>) -> Vec<Turn> {
 
 /// The tool results in a request over Chat Completions.
 pub(crate) fn results_in(request: &Received) -> Vec<String> {
-    let results = request.body["messages"].as_array().unwrap().iter().filter(|it| it["role"] == "tool");
+    let results =
+        request.body["messages"].as_array().unwrap().iter().filter(|it| it["role"] == "tool");
     results.map(|result| result["content"].as_str().unwrap().to_owned()).collect()
 }
 
