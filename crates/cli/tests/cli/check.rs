@@ -9,7 +9,8 @@ use crate::support::{Ended, Machine, shop};
 const SETTINGS: (&str, &str) = ("donegate.toml", "verify.command = 'sh test.sh'\n");
 
 fn fix(machine: &Machine) {
-    Ended::of(machine.program("sh").current_dir(machine.path("repo")).args(["-c", shop::FIX])).exits(0);
+    Ended::of(machine.program("sh").current_dir(machine.path("repo")).args(["-c", shop::FIX]))
+        .exits(0);
 }
 
 #[test]
@@ -48,9 +49,14 @@ fn a_wrong_subject_starts_no_run() {
 fn a_reviewer_can_block_a_pass_and_is_not_asked_without_one() {
     let machine = Machine::with_shop(&[SETTINGS]);
     let finding = json!({"message": "No test covers a free item.", "blocking": true});
-    let model = ScriptedModel::playing([Turn::call("review", json!({"summary": "", "findings": [finding]}))]);
+    let model = ScriptedModel::playing([Turn::call(
+        "review",
+        json!({"summary": "", "findings": [finding]}),
+    )]);
     let criteria = ["A test covers a free item."];
-    machine.task(json!({"criteria": criteria, "review": {"model": "m"}, "models": {"m": endpoint(&model)}}));
+    machine.task(
+        json!({"criteria": criteria, "review": {"model": "m"}, "models": {"m": endpoint(&model)}}),
+    );
     let check = ["check", "--task", "task.toml", "--base", "main", "--json"];
     machine.donegate(&check).exits(1);
     assert_eq!(model.request_count(), 0);

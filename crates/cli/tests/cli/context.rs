@@ -10,26 +10,41 @@ use crate::support::{Machine, shop};
 #[test]
 fn the_first_request_holds_the_task_and_stays_small() {
     let skill = "---\nname: rounding\ndescription: How to round money\n---\nRound half to even.\n";
-    let machine = Machine::with_shop(&[(".agents/skills/rounding/SKILL.md", skill), ("private/plans.md", "x")]);
-    let model = ScriptedModel::playing(then_fix([Turn::call("load_skill", json!({"name": "rounding"}))]));
-    let settings = json!({"criteria": ["Totals never go below zero."], "policy": {"hidden": ["private"]}});
+    let machine = Machine::with_shop(&[
+        (".agents/skills/rounding/SKILL.md", skill),
+        ("private/plans.md", "x"),
+    ]);
+    let model =
+        ScriptedModel::playing(then_fix([Turn::call("load_skill", json!({"name": "rounding"}))]));
+    let settings =
+        json!({"criteria": ["Totals never go below zero."], "policy": {"hidden": ["private"]}});
     machine.run(driven_by(&model, settings)).exits(0);
     let first = &model.requests()[0];
-    for words in [shop::GOAL, "below zero", "whole cents", "due 80", "checkout.sh", "How to round money"] {
+    for words in
+        [shop::GOAL, "below zero", "whole cents", "due 80", "checkout.sh", "How to round money"]
+    {
         assert_has(&first.conversation(), words);
     }
-    assert!(!first.conversation().contains("half to even") && !first.conversation().contains("plans.md"));
+    assert!(
+        !first.conversation().contains("half to even")
+            && !first.conversation().contains("plans.md")
+    );
     assert_has(&last_request(&model).conversation(), "half to even");
-    assert!(first.body["tools"].to_string().len() + first.body["messages"][0].to_string().len() < 8000);
+    assert!(
+        first.body["tools"].to_string().len() + first.body["messages"][0].to_string().len() < 8000
+    );
 }
 
 #[test]
 fn nested_rules_come_once_when_their_folder_is_touched_and_a_changed_file_is_noticed() {
-    let machine = Machine::with_shop(&[("tax/AGENTS.md", "Rates are in basis points."), ("tax/rate", "1")]);
+    let machine =
+        Machine::with_shop(&[("tax/AGENTS.md", "Rates are in basis points."), ("tax/rate", "1")]);
     let read = Turn::call("read_file", json!({"path": "tax/rate"}));
     let model = ScriptedModel::playing(then_fix([read, Turn::sh("echo 2 > tax/rate")]));
     machine.run(driven_by(&model, json!({}))).exits(0);
-    let seen = |words: &str| Vec::from_iter(model.requests().iter().map(|it| it.conversation().matches(words).count()));
+    let seen = |words: &str| {
+        Vec::from_iter(model.requests().iter().map(|it| it.conversation().matches(words).count()))
+    };
     assert_eq!(seen("basis points"), [0, 1, 1, 1]);
     assert_eq!(seen("Changed since you read it"), [0, 0, 1, 1]);
 }
@@ -37,7 +52,10 @@ fn nested_rules_come_once_when_their_folder_is_touched_and_a_changed_file_is_not
 #[test]
 fn a_window_smaller_than_the_settings_say_is_learnt_from_an_overflow() {
     for api in [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic] {
-        let plan = Turn::call("update_plan", json!({"steps": [{"title": "Count first", "status": "active"}]}));
+        let plan = Turn::call(
+            "update_plan",
+            json!({"steps": [{"title": "Count first", "status": "active"}]}),
+        );
         let work = (1..25).map(|n| Turn::sh(&format!("seq {n}000 {n}400 | tee n")).thinking("Hm."));
         let mut turns = then_fix([plan, Turn::finish()].into_iter().chain(work)).into_iter();
         let model = ScriptedModel::answering(move |request| match request.tools().is_empty() {
@@ -48,7 +66,9 @@ fn a_window_smaller_than_the_settings_say_is_learnt_from_an_overflow() {
         machine.run(driven_by(&model, json!({"models": {"scripted": {"api": api}}}))).exits(0);
         assert_eq!((model.refusals(), model.overflows()), (vec![], 1), "{api:?}");
         assert!(machine.events("compaction").len() > 1);
-        for words in [shop::GOAL, "whole cents", "Count first", "The verifier refused", "been counting"] {
+        for words in
+            [shop::GOAL, "whole cents", "Count first", "The verifier refused", "been counting"]
+        {
             assert_has(&last_request(&model).conversation(), words);
         }
     }
@@ -57,15 +77,21 @@ fn a_window_smaller_than_the_settings_say_is_learnt_from_an_overflow() {
 #[test]
 fn context_gives_the_exact_request_of_every_step_and_what_was_left_out() {
     let small = ScriptedModel::playing([Turn::text("A summary.")]);
-    let model = ScriptedModel::playing(then_fix((1..8).map(|n| Turn::sh(&format!("seq {n}000 {n}900")))));
+    let model =
+        ScriptedModel::playing(then_fix((1..8).map(|n| Turn::sh(&format!("seq {n}000 {n}900")))));
     let models = json!({"scripted": {"context_window": 8000}, "small": endpoint(&small)});
     let machine = Machine::with_shop(&[]);
-    machine.run(driven_by(&model, json!({"agent": {"small_model": "small"}, "models": models}))).exits(0);
+    machine
+        .run(driven_by(&model, json!({"agent": {"small_model": "small"}, "models": models})))
+        .exits(0);
     let mut sent = [model.requests(), small.requests()].concat();
     sent.sort_by_key(|request| request.arrived);
     assert!(small.request_count() > 0);
     for (step, request) in (1..).zip(&sent) {
-        assert_eq!(machine.json(&["context", "last", &step.to_string(), "--request"]), request.body);
+        assert_eq!(
+            machine.json(&["context", "last", &step.to_string(), "--request"]),
+            request.body
+        );
     }
     let manifest = machine.donegate(&["context", "last", &sent.len().to_string()]).exits(0).stdout;
     assert_has(&manifest, "AGENTS.md");

@@ -11,15 +11,24 @@ use crate::support::{Machine, shell_agent, shop};
 #[test]
 fn researchers_run_in_parallel_with_a_fresh_context_and_only_read() {
     let ask = json!({"task": "Find the total."});
-    let report = json!({"conclusion": "It is in total().", "references": ["checkout.sh:3", "test.sh:1"]});
+    let report =
+        json!({"conclusion": "It is in total().", "references": ["checkout.sh:3", "test.sh:1"]});
     let read = Turn::call("read_file", json!({"path": "checkout.sh"}));
     let small = by_history(vec![Turn::sh("touch no"), read, Turn::call("report", report)]);
-    let model = ScriptedModel::playing(then_fix([Turn::call("delegate", &ask).and_call("delegate", &ask)]));
+    let model =
+        ScriptedModel::playing(then_fix([Turn::call("delegate", &ask).and_call("delegate", &ask)]));
     let machine = Machine::with_shop(&[]);
-    let settings = json!({"agent": {"small_model": "small"}, "models": {"small": endpoint(&small)}});
+    let settings =
+        json!({"agent": {"small_model": "small"}, "models": {"small": endpoint(&small)}});
     let result = machine.run(driven_by(&model, settings)).exits(0).json();
-    assert_eq!((&result["usage"]["steps"], &result["changed_files"]), (&json!(9), &json!(["checkout.sh"])));
-    assert!(machine.events("thread_start")[2]["seq"].as_u64() < machine.events("thread_finish")[0]["seq"].as_u64());
+    assert_eq!(
+        (&result["usage"]["steps"], &result["changed_files"]),
+        (&json!(9), &json!(["checkout.sh"]))
+    );
+    assert!(
+        machine.events("thread_start")[2]["seq"].as_u64()
+            < machine.events("thread_finish")[0]["seq"].as_u64()
+    );
     let request = last_request(&small);
     assert!(!request.conversation().contains(shop::GOAL) && !request.tools().contains(&"delegate"));
     assert_has(&results_in(&last_request(&model))[1], "- checkout.sh:3\n- test.sh:1 (not opened");
@@ -27,7 +36,8 @@ fn researchers_run_in_parallel_with_a_fresh_context_and_only_read() {
 
 #[test]
 fn a_helper_can_write_holds_no_action_and_stops_at_its_share() {
-    let (mut count, mut main) = (0, vec![Turn::finish(), Turn::call("delegate", json!({"task": "Fix.", "write": true}))]);
+    let (mut count, mut main) =
+        (0, vec![Turn::finish(), Turn::call("delegate", json!({"task": "Fix.", "write": true}))]);
     let model = ScriptedModel::answering(move |request| {
         count += 1;
         match request.tools().contains(&"publish") {
@@ -35,7 +45,8 @@ fn a_helper_can_write_holds_no_action_and_stops_at_its_share() {
             false => Turn::sh(&format!("{}; echo {count}", shop::FIX)),
         }
     });
-    let publish = json!({"description": "Publish.", "preview": "true", "commit": "true", "verify": "true"});
+    let publish =
+        json!({"description": "Publish.", "preview": "true", "commit": "true", "verify": "true"});
     let settings = json!({"budget": {"steps": 21}, "actions": {"publish": publish}});
     Machine::with_shop(&[]).run(driven_by(&model, settings)).exits(0);
     assert_eq!(model.request_count(), 2 + 5);
@@ -44,9 +55,16 @@ fn a_helper_can_write_holds_no_action_and_stops_at_its_share() {
 
 #[test]
 fn a_blocking_finding_returns_as_feedback_and_the_reviewer_sees_only_the_change() {
-    let review = |findings| Turn::call("review", json!({"summary": "Read it.", "findings": findings}));
-    let reviewer = ScriptedModel::playing([review(json!([{"message": "Add a changelog.", "blocking": true}])), review(json!([]))]);
-    let script = format!("echo private-reasoning; {}; grep -q changelog $DONEGATE_PROMPT_FILE && echo x > CHANGES", shop::FIX);
+    let review =
+        |findings| Turn::call("review", json!({"summary": "Read it.", "findings": findings}));
+    let reviewer = ScriptedModel::playing([
+        review(json!([{"message": "Add a changelog.", "blocking": true}])),
+        review(json!([])),
+    ]);
+    let script = format!(
+        "echo private-reasoning; {}; grep -q changelog $DONEGATE_PROMPT_FILE && echo x > CHANGES",
+        shop::FIX
+    );
     let machine = Machine::with_shop(&[]);
     let result = machine.run(json!({
         "agent": shell_agent(&script),
@@ -55,18 +73,26 @@ fn a_blocking_finding_returns_as_feedback_and_the_reviewer_sees_only_the_change(
         "models": {"reviewer": endpoint(&reviewer)},
     }));
     let result = result.exits(0).json();
-    assert_eq!((&result["attempts"], &result["review"]["summary"]), (&json!(2), &json!("Read it.")));
+    assert_eq!(
+        (&result["attempts"], &result["review"]["summary"]),
+        (&json!(2), &json!("Read it."))
+    );
     let request = last_request(&reviewer);
     assert_has(&request.conversation(), "b/CHANGES");
     assert_eq!(request.tools(), ["review"]);
-    assert!(!request.conversation().contains("private-reasoning") && !request.conversation().contains("whole cents"));
+    assert!(
+        !request.conversation().contains("private-reasoning")
+            && !request.conversation().contains("whole cents")
+    );
 }
 
 #[test]
 fn a_reviewer_that_gives_no_opinion_grants_no_pass() {
-    let (model, reviewer) = (ScriptedModel::playing(then_fix([])), ScriptedModel::playing([Turn::text("Fine.")]));
+    let (model, reviewer) =
+        (ScriptedModel::playing(then_fix([])), ScriptedModel::playing([Turn::text("Fine.")]));
     let machine = Machine::with_shop(&[]);
-    let settings = json!({"review": {"model": "reviewer"}, "models": {"reviewer": endpoint(&reviewer)}});
+    let settings =
+        json!({"review": {"model": "reviewer"}, "models": {"reviewer": endpoint(&reviewer)}});
     machine.run(driven_by(&model, settings)).exits(4).says("no review");
     reviewer.play([Turn::call("review", json!({"summary": "Fine.", "findings": []}))]);
     machine.json(&["resume", "last"]);

@@ -18,11 +18,19 @@ fn priced(budget: Value) -> Value {
 
 #[test]
 fn each_budget_warns_then_ends_the_run_by_name_and_can_be_raised() {
-    let cases = [("steps", json!(6), "60"), ("tool_calls", json!(6), "60"), ("tokens", json!(70_000), "900000"), ("cost_usd", json!(0.21), "9")];
+    let cases = [
+        ("steps", json!(6), "60"),
+        ("tool_calls", json!(6), "60"),
+        ("tokens", json!(70_000), "900000"),
+        ("cost_usd", json!(0.21), "9"),
+    ];
     for (key, limit, more) in cases {
         let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing(then_fix(busy())));
         let result = machine.run(driven_by(&model, priced(json!({key: limit})))).exits(1).json();
-        assert_eq!((&result["stop_reason"], &result["changed_files"]), (&json!(key), &json!(["n"])));
+        assert_eq!(
+            (&result["stop_reason"], &result["changed_files"]),
+            (&json!(key), &json!(["n"]))
+        );
         assert!(model.request_count() <= 7 && result["remaining"][0].is_string());
         assert_has(&last_request(&model).conversation(), "Narrow your scope");
         machine.donegate(&["resume", "last"]).exits(1);
@@ -32,9 +40,13 @@ fn each_budget_warns_then_ends_the_run_by_name_and_can_be_raised() {
 
 #[test]
 fn the_time_budget_cuts_a_command_short_and_keeps_what_it_wrote() {
-    let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing([Turn::sh("touch begun; sleep 600")]));
+    let (machine, model) =
+        (Machine::with_shop(&[]), ScriptedModel::playing([Turn::sh("touch begun; sleep 600")]));
     let result = machine.run(driven_by(&model, json!({"budget": {"time": "5s"}}))).exits(1).json();
-    assert_eq!((&result["stop_reason"], &result["changed_files"]), (&json!("time"), &json!(["begun"])));
+    assert_eq!(
+        (&result["stop_reason"], &result["changed_files"]),
+        (&json!("time"), &json!(["begun"]))
+    );
 }
 
 #[test]
@@ -49,11 +61,19 @@ fn an_unknown_price_is_said_and_a_cost_budget_for_it_is_refused() {
 fn a_stall_gets_two_notices_and_then_stops_the_run() {
     let timed = "echo \"failed in 0.$(date +%N)s\"; false";
     let same_error: Vec<String> = (0..20).map(|n| format!("cat absent # {n}")).collect();
-    let cycles = [vec![timed], vec!["echo a > x", "echo b > x"], vec!["ls", "pwd", "id"], same_error.iter().map(String::as_str).collect()];
+    let cycles = [
+        vec![timed],
+        vec!["echo a > x", "echo b > x"],
+        vec!["ls", "pwd", "id"],
+        same_error.iter().map(String::as_str).collect(),
+    ];
     for cycle in cycles {
         let model = ScriptedModel::playing(cycle.iter().cycle().take(40).map(|it| Turn::sh(it)));
         let machine = Machine::with_shop(&[]);
-        assert_eq!(machine.run(driven_by(&model, json!({}))).exits(1).json()["stop_reason"], "no_progress");
+        assert_eq!(
+            machine.run(driven_by(&model, json!({}))).exits(1).json()["stop_reason"],
+            "no_progress"
+        );
         assert!(model.request_count() < 20 && machine.events("refusal").is_empty(), "{cycle:?}");
         assert_has(&last_request(&model).conversation(), "Make a new plan");
         assert_has(&last_request(&model).conversation(), "Narrow your scope");
@@ -68,7 +88,8 @@ fn different_calls_are_no_stall_unless_a_plan_stands_still() {
     machine.run(driven_by(&ScriptedModel::playing(then_fix(looks())), json!({}))).exits(0);
     assert!(machine.events("stall").is_empty());
     let planned = ScriptedModel::playing(then_fix([plan].into_iter().chain(looks())));
-    let result = machine.run(driven_by(&planned, json!({}))).exits(1).says("plan stands still").json();
+    let result =
+        machine.run(driven_by(&planned, json!({}))).exits(1).says("plan stands still").json();
     assert_eq!(result["remaining"][0], "Planned: Look");
 }
 
@@ -98,9 +119,15 @@ fn a_model_that_ends_in_words_is_still_verified() {
 
 #[test]
 fn a_failing_provider_is_retried_and_the_run_resumes_when_it_is_back() {
-    let model = ScriptedModel::playing([Turn::sh("touch cut").cut(), Turn::status(503).header("Retry-After", "0")]);
+    let model = ScriptedModel::playing([
+        Turn::sh("touch cut").cut(),
+        Turn::status(503).header("Retry-After", "0"),
+    ]);
     let machine = Machine::with_shop(&[]);
-    assert_eq!(machine.run(driven_by(&model, json!({}))).exits(4).says("503").json()["status"], "error");
+    assert_eq!(
+        machine.run(driven_by(&model, json!({}))).exits(4).says("503").json()["status"],
+        "error"
+    );
     assert_eq!(model.request_count(), 6);
     model.play(then_fix([]));
     assert_eq!(machine.json(&["resume", "last"])["changed_files"], json!(["checkout.sh"]));
@@ -108,9 +135,12 @@ fn a_failing_provider_is_retried_and_the_run_resumes_when_it_is_back() {
 
 #[test]
 fn a_fallback_follows_a_dead_model_and_a_stronger_one_a_failed_attempt() {
-    let [dead, spare, strong] = [vec![Turn::status(401)], vec![Turn::finish()], then_fix([])].map(ScriptedModel::playing);
+    let [dead, spare, strong] =
+        [vec![Turn::status(401)], vec![Turn::finish()], then_fix([])].map(ScriptedModel::playing);
     let agent = json!({"fallback_model": "spare", "strong_model": "strong"});
     let models = json!({"spare": endpoint(&spare), "strong": endpoint(&strong)});
-    Machine::with_shop(&[]).run(driven_by(&dead, json!({"agent": agent, "models": models}))).exits(0);
+    Machine::with_shop(&[])
+        .run(driven_by(&dead, json!({"agent": agent, "models": models})))
+        .exits(0);
     assert_eq!([&dead, &spare, &strong].map(ScriptedModel::request_count), [1, 1, 2]);
 }

@@ -2,7 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod check;
+mod context;
+mod delegation;
 mod doctor;
-mod settings;
+mod limits;
 mod network;
+mod run;
+mod settings;
+mod steering;
+mod store;
 mod support;
+mod tools;

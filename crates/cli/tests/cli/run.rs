@@ -16,7 +16,8 @@ fn the_demo_shows_each_refusal_and_ends_verified() {
     machine.set("PATH", "/usr/bin:/bin");
     machine.set("TMPDIR", machine.path("home"));
     let ended = machine.donegate(&["demo"]).exits(0).says("The model is a script");
-    let ended = ended.says("leads outside the repository").says("is read-only").says("Verdict: fail");
+    let ended =
+        ended.says("leads outside the repository").says("is read-only").says("Verdict: fail");
     assert_has(&ended.says("files are unchanged").stdout, "donegate apply");
     assert_eq!(machine.json(&["list"])[0]["attempts"], 2);
 }
@@ -40,9 +41,15 @@ fn a_command_agent_gets_feedback_and_goes_on_from_its_last_tree() {
 #[test]
 fn a_command_agent_is_told_what_policy_undid() {
     let machine = Machine::with_shop(&[]);
-    let script = format!("mkdir -p new; echo x > new/AGENTS.md; grep -q new/AGENTS.md $DONEGATE_PROMPT_FILE && {}", shop::FIX);
+    let script = format!(
+        "mkdir -p new; echo x > new/AGENTS.md; grep -q new/AGENTS.md $DONEGATE_PROMPT_FILE && {}",
+        shop::FIX
+    );
     let result = machine.run(agent(&script)).exits(0).says("refused:").json();
-    assert_eq!((&result["attempts"], &result["changed_files"]), (&json!(2), &json!(["checkout.sh"])));
+    assert_eq!(
+        (&result["attempts"], &result["changed_files"]),
+        (&json!(2), &json!(["checkout.sh"]))
+    );
 }
 
 #[test]
@@ -73,12 +80,18 @@ fn gc_frees_the_copy_and_keeps_the_run_whole() {
 #[test]
 fn what_cannot_run_is_named_and_costs_no_model_call() {
     let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing([Turn::finish()]));
-    machine.run(driven_by(&model, json!({"verify": {"command": "no-such-runner"}}))).exits(4).says("no-such-runner");
+    machine
+        .run(driven_by(&model, json!({"verify": {"command": "no-such-runner"}})))
+        .exits(4)
+        .says("no-such-runner");
     machine.run(driven_by(&model, json!({"repo": "nowhere"}))).exits(2).says("nowhere");
     machine.run(driven_by(&model, json!({"agent": {"model": "nobody"}}))).exits(2).says("nobody");
     let keyed = json!({"models": {"scripted": {"api_key_env": "SHOP_KEY"}}});
     machine.run(driven_by(&model, keyed)).exits(2).says("SHOP_KEY");
-    machine.run(on_shop(json!({"agent": {"command": ["no-such-agent"]}}))).exits(4).says("no-such-agent");
+    machine
+        .run(on_shop(json!({"agent": {"command": ["no-such-agent"]}})))
+        .exits(4)
+        .says("no-such-agent");
     assert_eq!((model.request_count(), machine.json(&["list"]).as_array().unwrap().len()), (0, 2));
     machine.donegate(&["show", "nothing"]).exits(2).says("donegate list");
 }
@@ -89,7 +102,11 @@ fn a_key_reaches_the_provider_and_never_the_state_folder() {
     let mut machine = Machine::with_shop(&[]);
     machine.set("SHOP_KEY", KEY);
     let long = "seq 20000; echo $SHOP_KEY; seq 20000";
-    let model = ScriptedModel::playing(then_fix([Turn::sh("echo $SHOP_KEY"), Turn::sh(long), Turn::text(KEY)]));
+    let model = ScriptedModel::playing(then_fix([
+        Turn::sh("echo $SHOP_KEY"),
+        Turn::sh(long),
+        Turn::text(KEY),
+    ]));
     let settings = json!({
         "goal": format!("Fix it. My key is {KEY}."),
         "models": {"scripted": {"api_key_env": "SHOP_KEY"}},
@@ -99,7 +116,10 @@ fn a_key_reaches_the_provider_and_never_the_state_folder() {
     assert_eq!(model.requests()[0].headers["authorization"], format!("Bearer {KEY}"));
     assert!(!format!("{ended:?}").contains(KEY));
     let found = machine.program("grep").args(["-rl", KEY, "state"]).output().unwrap();
-    assert_eq!((found.status.code(), String::from_utf8(found.stdout).unwrap()), (Some(1), String::new()));
+    assert_eq!(
+        (found.status.code(), String::from_utf8(found.stdout).unwrap()),
+        (Some(1), String::new())
+    );
 }
 
 #[test]
@@ -108,8 +128,16 @@ fn an_agents_text_cannot_steer_the_terminal() {
     let give_up = Turn::call("give_up", json!({"reason": "\u{1b}]0;owned\u{7}"}));
     let model = ScriptedModel::playing([Turn::sh("touch '\u{1b}[2Jfile'"), give_up]);
     machine.task(driven_by(&model, json!({"goal": "\u{1b}[31mred"})));
-    for args in [&["run", "--task", "task.toml"][..], &["show", "last"], &["list"], &["context", "last", "2"]] {
+    for args in [
+        &["run", "--task", "task.toml"][..],
+        &["show", "last"],
+        &["list"],
+        &["context", "last", "2"],
+    ] {
         let ended = machine.donegate(args);
-        assert!(!ended.stdout.is_empty() && !(ended.stdout + &ended.stderr).contains('\u{1b}'), "{args:?}");
+        assert!(
+            !ended.stdout.is_empty() && !(ended.stdout + &ended.stderr).contains('\u{1b}'),
+            "{args:?}"
+        );
     }
 }

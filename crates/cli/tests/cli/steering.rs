@@ -5,7 +5,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::support::runs::{
-    Started, assert_has, by_history, driven_by, endpoint, is_running, last_request, on_shop, results_in, then_fix,
+    Started, assert_has, by_history, driven_by, endpoint, is_running, last_request, on_shop,
+    results_in, then_fix,
 };
 use crate::support::{Machine, shell_agent, shop, wait_until};
 
@@ -34,7 +35,10 @@ fn a_kill_in_the_second_of_three_calls_repeats_only_that_one() {
     assert_has(&machine.patch(), "@@ -0,0 +1,3 @@\n+1\n+2\n+3\n");
     assert_eq!(results_in(&model.requests()[1]).len(), 3);
     assert_has(&last_request(&model).conversation(), "build output");
-    assert_eq!((machine.json(&["resume", "last"])["success"].clone(), model.request_count()), (json!(true), 3));
+    assert_eq!(
+        (machine.json(&["resume", "last"])["success"].clone(), model.request_count()),
+        (json!(true), 3)
+    );
 }
 
 #[test]
@@ -53,7 +57,11 @@ fn cancel_and_ctrl_c_stop_a_run_and_keep_its_tree() {
         }
         assert!(!started.0.wait().unwrap().success());
         let result = machine.json(&["show", "last"]);
-        assert_eq!((&result["status"], &result["changed_files"]), (&json!("cancelled"), &json!(["kept"])), "{how}");
+        assert_eq!(
+            (&result["status"], &result["changed_files"]),
+            (&json!("cancelled"), &json!(["kept"])),
+            "{how}"
+        );
         wait_until(|| !is_running(&format!("sleep {seconds}")));
         machine.donegate(&["cancel", "last"]).exits(2).says("already finished");
     }
@@ -92,23 +100,37 @@ fn a_message_reaches_a_live_run_at_its_next_step() {
 #[test]
 fn a_fork_starts_from_a_step_with_other_settings_and_leaves_the_original() {
     let give_up = Turn::call("give_up", json!({"reason": "Too hard."}));
-    let model = ScriptedModel::playing([Turn::sh("touch first"), Turn::sh("touch second"), give_up]);
+    let model =
+        ScriptedModel::playing([Turn::sh("touch first"), Turn::sh("touch second"), give_up]);
     let (machine, other) = (Machine::with_shop(&[]), ScriptedModel::playing(then_fix([])));
-    let original = machine.run(driven_by(&model, json!({"models": {"other": endpoint(&other)}}))).exits(1).json();
+    let original = machine
+        .run(driven_by(&model, json!({"models": {"other": endpoint(&other)}})))
+        .exits(1)
+        .json();
     let id = original["run_id"].as_str().unwrap();
     let fork = machine.json(&["fork", id, "--at", "1", "--set", "agent.model=other"]);
-    assert_eq!((&fork["changed_files"], &fork["forked_from"]), (&json!(["checkout.sh", "first"]), &json!(id)));
+    assert_eq!(
+        (&fork["changed_files"], &fork["forked_from"]),
+        (&json!(["checkout.sh", "first"]), &json!(id))
+    );
     assert_has(&other.requests()[0].conversation(), "touch first");
     assert_eq!(machine.json(&["show", id]), original);
     machine.donegate(&["fork", id, "--at", "9"]).exits(2).says("no step 9");
-    machine.donegate(&["fork", id, "--at", "1", "--set", "verify.command=true"]).exits(2).says("cannot change");
+    machine
+        .donegate(&["fork", id, "--at", "1", "--set", "verify.command=true"])
+        .exits(2)
+        .says("cannot change");
 }
 
 #[test]
 fn a_replay_needs_no_provider_and_finds_the_first_divergence() {
     let mut machine = Machine::with_shop(&[]);
     machine.set("SEASON", "summer");
-    let turns = [Turn::call("read_file", json!({"path": "../no"})), Turn::finish(), Turn::sh("echo $SEASON > season")];
+    let turns = [
+        Turn::call("read_file", json!({"path": "../no"})),
+        Turn::finish(),
+        Turn::sh("echo $SEASON > season"),
+    ];
     let model = ScriptedModel::playing(then_fix(turns));
     machine.run(driven_by(&model, json!({"sandbox": {"pass_env": ["SEASON"]}}))).exits(0);
     drop(model);
@@ -123,7 +145,8 @@ fn a_replay_needs_no_provider_and_finds_the_first_divergence() {
 fn twenty_runs_at_once_on_one_store_all_finish() {
     let machine = Machine::with_shop(&[]);
     machine.task(on_shop(json!({"agent": shell_agent(shop::FIX)})));
-    let mut started: Vec<Started> = (0..20).map(|_| machine.start(&["run", "--task", "task.toml"])).collect();
+    let mut started: Vec<Started> =
+        (0..20).map(|_| machine.start(&["run", "--task", "task.toml"])).collect();
     assert!(started.iter_mut().all(|run| run.0.wait().unwrap().success()));
     let runs = machine.json(&["list"]);
     assert_eq!(runs.as_array().unwrap().iter().filter(|run| run["success"] == true).count(), 20);

@@ -7,7 +7,11 @@ use crate::support::Machine;
 use crate::support::runs::{assert_has, driven_by, is_running, last_request, results_in, then_fix};
 
 /// Plays the turns in a run that ends verified, and gives their results.
-fn results(machine: &Machine, settings: Value, turns: impl IntoIterator<Item = Turn>) -> Vec<String> {
+fn results(
+    machine: &Machine,
+    settings: Value,
+    turns: impl IntoIterator<Item = Turn>,
+) -> Vec<String> {
     let model = ScriptedModel::playing(then_fix(turns));
     machine.run(driven_by(&model, settings)).exits(0);
     results_in(&last_request(&model))
@@ -25,10 +29,21 @@ fn write(path: &str) -> Turn {
 fn file_tools_obey_policy_through_dots_and_links() {
     let machine = Machine::with_shop(&[("secrets/key", "hidden-text"), ("real.txt", "old\n")]);
     let outside = machine.write("outside.txt", "outside-text");
-    let links = format!("ln -s {} out; ln -s AGENTS.md rules; ln -s real.txt link", outside.display());
-    let refused = [read("../outside.txt"), read("out"), write("out"), write("rules"), write("x/../AGENTS.md"), read("secrets/key")];
+    let links =
+        format!("ln -s {} out; ln -s AGENTS.md rules; ln -s real.txt link", outside.display());
+    let refused = [
+        read("../outside.txt"),
+        read("out"),
+        write("out"),
+        write("rules"),
+        write("x/../AGENTS.md"),
+        read("secrets/key"),
+    ];
     let count = refused.len();
-    let turns = [Turn::sh(&links)].into_iter().chain(refused).chain([write("link"), Turn::sh("rm out rules")]);
+    let turns = [Turn::sh(&links)]
+        .into_iter()
+        .chain(refused)
+        .chain([write("link"), Turn::sh("rm out rules")]);
     let results = results(&machine, json!({"policy": {"hidden": ["secrets/**"]}}), turns);
     assert!(results[1..=count].iter().all(|it| it.starts_with("Refused.")), "{results:#?}");
     assert_eq!(machine.events("refusal").len(), count);
@@ -41,7 +56,10 @@ fn file_tools_obey_policy_through_dots_and_links() {
 fn an_edit_of_several_parts_is_all_or_nothing_and_keeps_the_mode() {
     let machine = Machine::with_shop(&[]);
     let edit = |second: &str| {
-        Turn::call("edit_file", json!({"path": "-a 数据", "old": "one", "new": "1", "more": [{"old": second, "new": "2"}]}))
+        Turn::call(
+            "edit_file",
+            json!({"path": "-a 数据", "old": "one", "new": "1", "more": [{"old": second, "new": "2"}]}),
+        )
     };
     let make = Turn::sh("printf 'one\\r\\ntwo' > './-a 数据'; chmod +x './-a 数据'");
     let results = results(&machine, json!({}), [make, edit("too"), read("-a 数据"), edit("two")]);
@@ -53,11 +71,22 @@ fn an_edit_of_several_parts_is_all_or_nothing_and_keeps_the_mode() {
 
 #[test]
 fn odd_files_are_described_or_capped() {
-    let make = Turn::sh("mkdir build; cd build; head -c 5000000 /dev/zero | tr '\\0' x > line; printf 'a\\0b' > bin; mkfifo pipe");
-    let turns = [make, read("build/line"), read("build/bin"), read("build/pipe"), read("build"), read("absent")];
+    let make = Turn::sh(
+        "mkdir build; cd build; head -c 5000000 /dev/zero | tr '\\0' x > line; printf 'a\\0b' > bin; mkfifo pipe",
+    );
+    let turns = [
+        make,
+        read("build/line"),
+        read("build/bin"),
+        read("build/pipe"),
+        read("build"),
+        read("absent"),
+    ];
     let results = results(&Machine::with_shop(&[]), json!({}), turns);
     assert!(results[1].len() < 25_000 && results[1].contains("bytes left out"));
-    for (result, words) in results[2..].iter().zip(["binary", "not a regular file", "folder", "no such file"]) {
+    for (result, words) in
+        results[2..].iter().zip(["binary", "not a regular file", "folder", "no such file"])
+    {
         assert_has(result, words);
     }
 }
@@ -93,7 +122,8 @@ fn long_output_becomes_a_summary_and_a_reference() {
 
 #[test]
 fn a_job_can_be_polled_without_a_stall_and_is_gone_before_verification() {
-    let start = Turn::call("run_command", json!({"command": "echo up; sleep 41811", "background": true}));
+    let start =
+        Turn::call("run_command", json!({"command": "echo up; sleep 41811", "background": true}));
     let polls = vec![Turn::call("wait", json!({"job": 1, "seconds": 0})); 12];
     let machine = Machine::with_shop(&[]);
     let results = results(&machine, json!({}), [start].into_iter().chain(polls));
@@ -105,7 +135,8 @@ fn a_job_can_be_polled_without_a_stall_and_is_gone_before_verification() {
 #[test]
 fn a_command_is_killed_at_its_limit_and_its_output_comes_back() {
     let turns = [Turn::sh("echo begun; trap '' TERM; sleep 41812")];
-    let results = results(&Machine::with_shop(&[]), json!({"policy": {"command_timeout": "1s"}}), turns);
+    let results =
+        results(&Machine::with_shop(&[]), json!({"policy": {"command_timeout": "1s"}}), turns);
     assert_has(&results[0], "time limit");
     assert_has(&results[0], "begun");
 }
@@ -114,16 +145,27 @@ fn a_command_is_killed_at_its_limit_and_its_output_comes_back() {
 fn the_strict_preset_takes_only_listed_programs_and_no_shell() {
     let run = |words: Value| Turn::call("run_command", json!({"command": words}));
     let fix = run(json!(["sed", "-i", "/AGAIN/d", "checkout.sh"]));
-    let model = ScriptedModel::playing([Turn::sh("sed --version"), run(json!(["touch", "a"])), fix, Turn::finish()]);
+    let model = ScriptedModel::playing([
+        Turn::sh("sed --version"),
+        run(json!(["touch", "a"])),
+        fix,
+        Turn::finish(),
+    ]);
     let policy = json!({"strict": true, "rules": [{"command": "sed", "decision": "allow"}]});
     let machine = Machine::with_shop(&[]);
     let result = machine.run(driven_by(&model, json!({"policy": policy}))).exits(0).json();
-    assert_eq!((machine.events("refusal").len(), &result["changed_files"]), (2, &json!(["checkout.sh"])));
+    assert_eq!(
+        (machine.events("refusal").len(), &result["changed_files"]),
+        (2, &json!(["checkout.sh"]))
+    );
 }
 
 #[test]
 fn tools_can_be_denied_or_limited_by_phase() {
-    let plan = Turn::call("update_plan", json!({"steps": [{"title": "Fix the total", "status": "active"}]}));
+    let plan = Turn::call(
+        "update_plan",
+        json!({"steps": [{"title": "Fix the total", "status": "active"}]}),
+    );
     let model = ScriptedModel::playing(then_fix([write("early.txt"), read("checkout.sh"), plan]));
     let settings = json!({"agent": {"phases": {"unplanned": ["@read"]}}, "policy": {"tools": {"search": "deny"}}});
     let machine = Machine::with_shop(&[]);

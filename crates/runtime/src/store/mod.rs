@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 
 pub use error::StoreError;
 pub use log::Log;
+pub use schema::FORMAT;
 
 type Result<T> = std::result::Result<T, StoreError>;
 

@@ -10,7 +10,7 @@ use super::{Result, StoreError, lock};
 
 pub(super) const FILE: &str = "runs.db";
 /// The version of the tables, the events and the blobs that they name.
-pub(super) const FORMAT: i64 = 1;
+pub const FORMAT: i64 = 1;
 
 const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL);
