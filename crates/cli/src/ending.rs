@@ -55,12 +55,7 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<(), Failu
 pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
     let evidence = result.final_verification.iter().flat_map(|verification| verification.account());
     section(if result.success { "Evidence" } else { "Last verdict" }, evidence)?;
-    let review = result.review.iter().flat_map(|review| {
-        let part = if review.saw_whole_diff { "" } else { ", which saw only a part of the diff" };
-        let remarks = review.findings.iter().filter(|it| !it.blocking).map(|it| it.message.clone());
-        [format!("{}{part}: {}", review.model, review.summary)].into_iter().chain(remarks)
-    });
-    section("Review", review)?;
+    section("Review", result.review.iter().map(ToString::to_string))?;
     let (files, rest) = result.changed_files.split_at(result.changed_files.len().min(MOST_LISTED));
     let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
     section("Changed files", files.iter().map(|file| file.replace('\n', "\\n")).chain(more))?;

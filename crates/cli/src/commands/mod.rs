@@ -17,6 +17,7 @@ mod deny;
 mod diff;
 mod doctor;
 mod exec;
+mod export;
 mod follow_up;
 mod fork;
 mod gc;
@@ -56,6 +57,7 @@ commands! {
     Diff => diff,
     Apply => apply,
     Checkout => checkout,
+    Export => export,
     Trace => trace,
     Context => context,
     Resume => resume,

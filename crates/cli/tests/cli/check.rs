@@ -65,3 +65,21 @@ fn a_reviewer_can_block_a_pass_and_is_not_asked_without_one() {
     assert_eq!(result["final_verification"]["findings"][0]["kind"], "review");
     assert_has(&last_request(&model).conversation(), criteria[0]);
 }
+
+#[test]
+fn the_exported_evidence_stands_on_its_own() {
+    let test = "from shop import TOTAL\n\ndef test_total():\n    assert TOTAL == 90\n";
+    let machine = Machine::with_shop(&[("shop.py", "TOTAL = 80\n"), ("test_shop.py", test)]);
+    machine.write("repo/shop.py", "TOTAL = 90\n");
+    machine.json(&["check", "-C", "repo", "--base", "main", "--verify", "python3 -m pytest -q"]);
+    assert_has(&machine.donegate(&["show", "last"]).stdout, "test_shop.py::test_total");
+    let files = machine.json(&["export", "last", "out"])["files"].clone();
+    let reports = files.as_array().unwrap().iter().filter_map(|it| it.as_str()).filter(|it| it.starts_with("reports/"));
+    assert_has(&reports.map(|it| machine.read(format!("out/{it}"))).collect::<String>(), "test_total");
+    assert_has(&machine.read("out/summary.md"), "test_shop.py::test_total");
+    let hashes: serde_json::Value = serde_json::from_str(&machine.read("out/hashes.json")).unwrap();
+    assert_eq!(hashes["patch"], json!(donegate_core::digest::Digest::of(machine.patch())));
+    assert_eq!(hashes["tree"], hashes["judged_tree"]);
+    machine.git(&["apply", "--check", "--reverse", "../out/change.patch"]);
+    machine.donegate(&["export", "last", "out"]).exits(2).says("not empty");
+}

@@ -38,6 +38,16 @@ impl Review {
     }
 }
 
+impl std::fmt::Display for Review {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let part = if self.saw_whole_diff { "" } else { ", which saw only a part of the diff" };
+        write!(f, "{}{part}: {}", self.model, self.summary)?;
+        self.findings.iter().try_for_each(|finding| {
+            write!(f, "\n- {}{}", if finding.blocking { "Blocks: " } else { "" }, finding.message)
+        })
+    }
+}
+
 impl State {
     /// The model that reviews, if a review is wanted.
     pub(crate) fn reviewer(&self) -> Option<&str> {

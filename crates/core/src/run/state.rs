@@ -197,6 +197,11 @@ impl State {
         self.snapshot.as_ref().map(|snapshot| snapshot.tree)
     }
 
+    /// The tree that the last verdict is about.
+    pub fn judged_tree(&self) -> Option<Digest> {
+        self.verification.as_ref().map(|(tree, _)| *tree)
+    }
+
     pub fn verification(&self) -> Option<&Verification> {
         self.verification.as_ref().map(|(_, verification)| verification)
     }

@@ -2,6 +2,7 @@
 
 mod check;
 mod error;
+mod export;
 mod fork;
 mod read;
 mod steer;

@@ -1,0 +1,77 @@
+//! A run's evidence, as a folder that stands on its own.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::fs;
+
+use donegate_core::digest::Digest;
+use donegate_core::run::{RunResult, State};
+use donegate_core::verdict::code_block;
+use serde_json::{Value, json};
+
+use super::{Result, Runs};
+use crate::verify::Verifier;
+use crate::workspace::WorkspaceError;
+
+impl Runs {
+    /// Gives the names of the files.
+    pub async fn export(&self, id: &str, folder: &Path) -> Result<Vec<String>> {
+        let state = self.store.state(id).await?;
+        let result = state.result();
+        let ((base, tree), mut patch) = (self.files(&state)?, Vec::new());
+        base.diff(&tree, &mut patch)?;
+        let pretty = |value: Value| format!("{value:#}\n").into_bytes();
+        let settings = pretty(json!(state.settings));
+        let hashes = json!({
+            "base": state.base,
+            "tree": state.tree(),
+            "judged_tree": state.judged_tree(),
+            "settings": Digest::of(&settings),
+            "patch": Digest::of(&patch),
+        });
+        let mut files = BTreeMap::from([
+            ("summary.md".to_owned(), summary(&state, &result, &hashes).into_bytes()),
+            ("result.json".to_owned(), pretty(json!(result))),
+            ("hashes.json".to_owned(), pretty(hashes)),
+            ("settings.json".to_owned(), settings),
+            ("change.patch".to_owned(), patch),
+        ]);
+        if let Some(verification) = state.verification() {
+            for (name, report) in Verifier::reports(base.blobs(), verification)? {
+                files.insert(format!("reports/{name}"), report.into_bytes());
+            }
+        }
+        write_all(folder, &files)?;
+        Ok(files.into_keys().collect())
+    }
+}
+
+fn summary(state: &State, result: &RunResult, hashes: &Value) -> String {
+    let mut parts = vec![format!("# Run {}: {}", result.run_id, result.status)];
+    let mut section = |title: &str, text: String| {
+        parts.extend((!text.is_empty()).then(|| format!("## {title}\n\n{}", code_block(&text))));
+    };
+    section("Goal", result.goal.clone());
+    section("Changed files", result.changed_files.join("\n"));
+    section("Left to do", result.remaining.join("\n"));
+    section("Review", result.review.as_ref().map(ToString::to_string).unwrap_or_default());
+    section("SHA-256", format!("{hashes:#}"));
+    let verdict = match state.verification() {
+        None => "There is no verdict.".into(),
+        Some(it) if state.judged_tree() == state.tree() => it.markdown(),
+        Some(it) => format!("**The files have changed since this verdict.**\n\n{}", it.markdown()),
+    };
+    parts.insert(1, verdict);
+    parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+fn write_all(folder: &Path, files: &BTreeMap<String, Vec<u8>>) -> Result<(), WorkspaceError> {
+    if fs::read_dir(folder).is_ok_and(|mut names| names.next().is_some()) {
+        return Err(WorkspaceError::NotEmpty(folder.into()));
+    }
+    files.iter().try_for_each(|(name, content)| {
+        let path = folder.join(name);
+        let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, content));
+        written.map_err(|source| WorkspaceError::Io { action: "write", path, source })
+    })
+}
