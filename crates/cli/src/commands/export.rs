@@ -24,9 +24,14 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     let files = runs.export(&id, &folder).await?;
     if invocation.json {
         let folder = folder.to_string_lossy();
-        print::json(&serde_json::json!({"success": true, "run_id": id, "folder": folder, "files": files}))?;
+        print::json(
+            &serde_json::json!({"success": true, "run_id": id, "folder": folder, "files": files}),
+        )?;
     } else {
-        print::line(format_args!("Wrote the evidence. Start with {}", folder.join("summary.md").display()))?;
+        print::line(format_args!(
+            "Wrote the evidence. Start with {}",
+            folder.join("summary.md").display()
+        ))?;
     }
     Ok(Exit::Done)
 }

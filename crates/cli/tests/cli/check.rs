@@ -74,8 +74,16 @@ fn the_exported_evidence_stands_on_its_own() {
     machine.json(&["check", "-C", "repo", "--base", "main", "--verify", "python3 -m pytest -q"]);
     assert_has(&machine.donegate(&["show", "last"]).stdout, "test_shop.py::test_total");
     let files = machine.json(&["export", "last", "out"])["files"].clone();
-    let reports = files.as_array().unwrap().iter().filter_map(|it| it.as_str()).filter(|it| it.starts_with("reports/"));
-    assert_has(&reports.map(|it| machine.read(format!("out/{it}"))).collect::<String>(), "test_total");
+    let reports = files
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it.as_str())
+        .filter(|it| it.starts_with("reports/"));
+    assert_has(
+        &reports.map(|it| machine.read(format!("out/{it}"))).collect::<String>(),
+        "test_total",
+    );
     assert_has(&machine.read("out/summary.md"), "test_shop.py::test_total");
     let hashes: serde_json::Value = serde_json::from_str(&machine.read("out/hashes.json")).unwrap();
     assert_eq!(hashes["patch"], json!(donegate_core::digest::Digest::of(machine.patch())));

@@ -1,8 +1,8 @@
 //! A run's evidence, as a folder that stands on its own.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::fs;
+use std::path::Path;
 
 use donegate_core::digest::Digest;
 use donegate_core::run::{RunResult, State};
@@ -71,7 +71,8 @@ fn write_all(folder: &Path, files: &BTreeMap<String, Vec<u8>>) -> Result<(), Wor
     }
     files.iter().try_for_each(|(name, content)| {
         let path = folder.join(name);
-        let written = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, content));
+        let written = fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| fs::write(&path, content));
         written.map_err(|source| WorkspaceError::Io { action: "write", path, source })
     })
 }
