@@ -6,6 +6,7 @@ mod check;
 mod context;
 mod delegation;
 mod doctor;
+mod exec;
 mod limits;
 mod network;
 mod run;

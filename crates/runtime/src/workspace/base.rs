@@ -1,5 +1,6 @@
 //! The state of a source that a run starts from.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::Read;
@@ -217,6 +218,12 @@ impl Contents {
         let stat =
             |layer: &Folder| layer.holder(path).and_then(|(above, name)| above.stat(name)).ok();
         self.layers.iter().find_map(stat)
+    }
+
+    /// The names that any layer has in `folder`.
+    pub(super) fn names(&self, folder: &Path) -> impl Iterator<Item = OsString> {
+        let names = |layer: &Folder| layer.folder(folder).and_then(|open| open.names()).ok();
+        self.layers.iter().filter_map(names).flatten().map(|(name, _)| name)
     }
 
     pub(super) fn size(&self, path: &Path) -> Option<u64> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use donegate_core::digest::Digest;
 
@@ -11,6 +12,8 @@ use super::error::{Doing, Result, WorkspaceError};
 use super::store::{self, BaseEntry, Lock, Stack, names};
 use super::tree::Change;
 use super::{Workspaces, remove};
+
+const DRAFT_LIFE: Duration = Duration::from_hours(1);
 
 /// A collection that has begun. Until it ends, no run can start or open a room.
 pub struct Collection {
@@ -61,6 +64,7 @@ impl Collection {
             freed.owners += usize::from(unused.exists());
             freed.bytes += discard(&unused)?;
         }
+        freed.bytes += discard_old_drafts(self.workspaces.blobs().folder())?;
         let mut kept = self.pinned()?;
         let stored = self.keep_records(&mut kept, &mut freed)?;
         let trash = root.join("trash");
@@ -131,6 +135,16 @@ impl Collection {
         on_record.extend(seen);
         Ok(bytes)
     }
+}
+
+/// A crash leaves the blobs that were on their way in. Their writers hold no lock, so age decides.
+fn discard_old_drafts(blobs: &Path) -> Result<u64> {
+    let is_abandoned = |entry: &fs::DirEntry| {
+        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        entry.file_name().as_encoded_bytes().starts_with(b".draft-") && age() > Some(DRAFT_LIFE)
+    };
+    let entries = fs::read_dir(blobs).doing("list", blobs)?.flatten();
+    entries.filter(is_abandoned).map(|draft| discard(&draft.path())).sum()
 }
 
 /// Removes a folder, and tells how much of the disk it took.

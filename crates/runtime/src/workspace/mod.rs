@@ -23,6 +23,8 @@ mod remove;
 mod room;
 mod scan;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::path::Path;

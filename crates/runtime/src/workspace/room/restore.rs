@@ -1,7 +1,6 @@
 //! Filling an upper layer before its sandbox starts.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use donegate_sandbox::View;
@@ -9,9 +8,11 @@ use donegate_sandbox::View;
 use super::digests::Digests;
 use super::floor::Floor;
 use super::look::{Look, Seen, Sides};
+use super::shelf::UPPER;
 use crate::workspace::error::{Doing, Result};
 use crate::workspace::folder::{Folder, present};
 use crate::workspace::lay::{Target, Writer};
+use crate::workspace::layers::make_folder;
 use crate::workspace::paths::{self, PathMap};
 use crate::workspace::tree::{Change, Files, Tree};
 use crate::workspace::{WorkspaceError, remove};
@@ -21,10 +22,24 @@ pub(super) struct Unmarked(Vec<PathBuf>);
 
 /// Makes the floor with `upper` over it hold `wanted`. What a shelf has put there stays as it is
 /// where it agrees, times included, so that a build goes on where it stopped.
-pub(super) fn restore(floor: &Floor, upper: &Path, wanted: &Sides<Tree>) -> Result<Unmarked> {
-    let (look, laid) = (floor.look(&View::Overlay { upper: upper.into() })?, floor.laid());
-    let mut writer = Writer::new(upper, Target::Upper, &floor.contents);
+pub(super) fn restore(
+    floor: &Floor,
+    scratch: &Path,
+    wanted: &Sides<Tree>,
+    gone: &PathMap<()>,
+) -> Result<Unmarked> {
+    let upper = scratch.join(UPPER);
+    if !upper.is_dir() {
+        make_folder(&upper, 0o755).doing("create", &upper)?;
+    }
+    let mut writer = Writer::new(&upper, Target::Upper, &floor.contents);
     let mut unmarked = Vec::new();
+    for path in gone.keys().filter(|path| !wanted.files.0.has_under(path)) {
+        if !writer.white_out(path)? {
+            unmarked.push(path.clone());
+        }
+    }
+    let (look, laid) = (floor.look(&View::Overlay { upper: upper.clone() })?, floor.laid());
     let sides =
         [(&wanted.files, &look.seen.files, laid.files), (&wanted.git, &look.seen.git, laid.git)];
     for (tree, seen, laid) in sides {
@@ -90,21 +105,11 @@ impl Unmarked {
                 let source = rustix::io::Errno::NOTSUP.into();
                 return Err(WorkspaceError::Io { action: "mark as deleted", path, source });
             };
-            if present(Folder::open(folder).and_then(|top| top.holder(&path).map(drop)))
-                .doing("read", folder)?
-                .is_some()
-            {
+            let past_no_link = Folder::open(folder).and_then(|top| top.holder(&path));
+            if present(past_no_link).doing("read", folder)?.is_some() {
                 remove::all(&folder.join(path))?;
             }
         }
         Ok(())
     }
-}
-
-pub(super) fn make_upper(scratch: &Path) -> Result<PathBuf> {
-    let upper = scratch.join("upper");
-    if !fs::exists(&upper).doing("read", &upper)? {
-        crate::workspace::layers::make_folder(&upper, 0o755).doing("create", &upper)?;
-    }
-    Ok(upper)
 }

@@ -43,6 +43,8 @@ pub(super) struct Terms {
     tests_egress: Option<Egress>,
     setup_egress: Option<Egress>,
     witness: Arc<OnceLock<Witness>>,
+    /// A plain copy even where the machine allows an overlay.
+    as_copy: bool,
 }
 
 impl Workspaces {
@@ -78,6 +80,7 @@ impl Workspaces {
             tests_egress: egress("verify.network", &[&verify.network])?,
             setup_egress: egress("verify.setup_network", &for_setup)?,
             witness,
+            as_copy: false,
         })))
     }
 }
@@ -138,6 +141,12 @@ impl Rooms {
         self.0.host.fingerprint()
     }
 
+    #[cfg(test)]
+    pub(in crate::workspace) fn with_copies(mut self, as_copy: bool) -> Self {
+        Arc::get_mut(&mut self.0).unwrap().as_copy = as_copy;
+        self
+    }
+
     async fn open(&self, base: &Base, start: Start, egress: Option<&Egress>) -> Result<Room> {
         let (terms, base) = (self.0.clone(), base.clone());
         let Furnished { scratch, floor, held, unmarked, unshelved, mut spec } =
@@ -146,7 +155,11 @@ impl Rooms {
             spec.env = egress.variables.clone().into_iter().chain(spec.env).collect();
             spec.shown.extend(egress.shown.iter().cloned());
         }
-        let sandbox = Sandbox::start(spec).await?;
+        let sandbox = if self.0.as_copy {
+            Sandbox::start_on_copy(spec).await?
+        } else {
+            Sandbox::start(spec).await?
+        };
         let _egress = match egress {
             Some(egress) => egress.serve(&sandbox).await?,
             None => Vec::new(),
@@ -182,11 +195,12 @@ impl Terms {
         };
         held.files.check_paths()?;
         let unpack = |shelf| shelf::unpack(&tenancy, &floor, shelf, &scratch.0);
-        let unshelved = shelf.map_or(Ok(false), unpack)?;
+        let gone = shelf.map_or(Ok(None), unpack)?;
+        let unshelved = gone.is_some();
         if let Some(home) = floor.home().filter(|_| !unshelved) {
             shelf::copy(&home, &scratch.0.join(HOME))?;
         }
-        let unmarked = restore::restore(&floor, &restore::make_upper(&scratch.0)?, &held)?;
+        let unmarked = restore::restore(&floor, &scratch.0, &held, &gone.unwrap_or_default())?;
         let spec = Spec {
             limits: self.limits,
             read_only,

@@ -11,19 +11,27 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 use donegate_sandbox::View;
 use rustix::fs::{FileType, Stat};
+use serde::{Deserialize, Serialize};
 
 use super::floor::Floor;
 use super::look::{self, raced};
-use crate::workspace::base::Contents;
 use crate::workspace::error::{Doing, Result};
 use crate::workspace::folder::{self, Folder, Stamp, hand_over, make_opaque, white_out};
 use crate::workspace::layers::{HOME, make_folder, set_modified};
+use crate::workspace::paths::{self, PathMap};
+use crate::workspace::remove;
 use crate::workspace::store::{self, Durability, Tenancy};
-use crate::workspace::{paths, remove};
 
-const UPPER: &str = "upper";
-/// The base that the shelf lies over.
-const BASE: &str = "base";
+pub(super) const UPPER: &str = "upper";
+const LABEL: &str = "label";
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    /// The base that the shelf lies over.
+    base: Digest,
+    /// The base's ignored paths that a plain copy no longer had. An overlay has whiteouts instead.
+    gone: PathMap<()>,
+}
 
 /// `limit` bounds the bytes that are kept; a sparse file takes no room until it is copied.
 pub(super) fn shelve(
@@ -34,11 +42,12 @@ pub(super) fn shelve(
     limit: u64,
 ) -> Result<Digest> {
     let draft = tenancy.scratch()?;
-    let unless_in = matches!(view, View::Copy { .. }).then_some(&floor.contents);
-    let mut mirror = Mirror { room: limit, unless_in };
+    let copied = matches!(view, View::Copy { .. }).then_some(floor);
+    let mut mirror = Mirror { copied, ..Mirror::within(limit) };
     mirror.copy(look::top(view), &draft.path().join(UPPER))?;
-    Mirror { unless_in: None, ..mirror }.copy(&scratch.join(HOME), &draft.path().join(HOME))?;
-    store::save(&draft.path().join(BASE), &floor.base.id(), Durability::Crash)?;
+    Mirror::within(mirror.room).copy(&scratch.join(HOME), &draft.path().join(HOME))?;
+    let label = Label { base: floor.base.id(), gone: mirror.gone };
+    store::save(&draft.path().join(LABEL), &label, Durability::Crash)?;
     store::sync_disk(draft.path())?;
     let (name, shelves) = (Digest::of(store::random_name()), tenancy.shelves());
     store::make_private(&shelves)?;
@@ -47,40 +56,44 @@ pub(super) fn shelve(
     Ok(name)
 }
 
-/// Fills a new room's `scratch`, and tells whether the shelf was still there. It stays, in case
-/// of a crash; the run's older ones go.
+/// Fills a new room's `scratch`, and gives the paths that are still to be deleted, or `None` if
+/// the shelf is lost. It stays, in case of a crash; the run's older ones go.
 pub(super) fn unpack(
     tenancy: &Tenancy,
     floor: &Floor,
     name: Digest,
     scratch: &Path,
-) -> Result<bool> {
+) -> Result<Option<PathMap<()>>> {
     let (shelves, name) = (tenancy.shelves(), name.to_string());
     let shelf = shelves.join(&name);
-    if store::load(&shelf.join(BASE)).ok().flatten() != Some(floor.base.id()) {
-        return Ok(false);
-    }
+    let label = store::load::<Label>(&shelf.join(LABEL)).ok().flatten();
+    let Some(label) = label.filter(|label| label.base == floor.base.id()) else { return Ok(None) };
     for part in [UPPER, HOME] {
         copy(&shelf.join(part), &scratch.join(part))?;
     }
     let older = store::names(&shelves)?.into_iter().filter(|other| *other != name);
     remove::in_background(older.map(|other| shelves.join(other)).collect());
-    Ok(true)
+    Ok(Some(label.gone))
 }
 
 /// Copies a folder that a sandbox wrote, with its times, modes and overlay marks.
 pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
-    Mirror { room: u64::MAX, unless_in: None }.copy(from, to)
+    Mirror::within(u64::MAX).copy(from, to)
 }
 
 struct Mirror<'a> {
     /// The bytes that may still be copied.
     room: u64,
-    /// Files that are as these layers have them are left out.
-    unless_in: Option<&'a Contents>,
+    /// What a plain copy was made of. The files that it still has as they were are left out.
+    copied: Option<&'a Floor>,
+    gone: PathMap<()>,
 }
 
 impl Mirror<'_> {
+    fn within(room: u64) -> Self {
+        Self { room, copied: None, gone: PathMap::default() }
+    }
+
     fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
         make_folder(to, 0o755).doing("create", to)?;
         match raced(Folder::open_unlocked(from), from)? {
@@ -90,6 +103,13 @@ impl Mirror<'_> {
     }
 
     fn folder(&mut self, folder: &Folder, path: &Path, top: &Path) -> Result<()> {
+        if let Some(floor) = self.copied {
+            let (laid, names) = (floor.laid(), floor.contents.names(path));
+            let gone = names.filter(|name| folder.stat(name.as_ref()).is_err());
+            let ignored = |path: &PathBuf| !laid.files.has_under(path) && !laid.git.has_under(path);
+            self.gone
+                .extend(gone.map(|name| path.join(name)).filter(ignored).map(|path| (path, ())));
+        }
         for (name, _) in raced(folder.names(), path)?.unwrap_or_default() {
             let (name, path) = (PathBuf::from(&name), path.join(name));
             let Some(stat) = raced(folder.stat(&name), &path)? else { continue };
@@ -103,8 +123,10 @@ impl Mirror<'_> {
 
     fn is_below(&self, path: &Path, stat: &Stat) -> bool {
         let outline = |stat: &Stat| (stat.st_mode, stat.st_size, Stamp::of(stat).modified);
-        let below = self.unless_in.filter(|_| folder::kind(stat).is_file());
-        below.and_then(|layers| layers.stat(path)).is_some_and(|old| outline(&old) == outline(stat))
+        let below = self.copied.filter(|_| folder::kind(stat).is_file());
+        below
+            .and_then(|floor| floor.contents.stat(path))
+            .is_some_and(|old| outline(&old) == outline(stat))
     }
 
     fn entry(

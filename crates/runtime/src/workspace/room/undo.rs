@@ -209,9 +209,11 @@ impl Mending {
             let (floor, wanted) = (floor.clone(), (path.clone(), held.clone()));
             let content = blocking(move || floor.contents.bytes(&wanted.0, &wanted.1)).await?;
             let mut outcome = put(sandbox, path, held, &content).await;
-            if matches!(outcome, Err(FileError::Denied)) {
-                sandbox.run(unlock_parents(path)).await?;
-                outcome = put(sandbox, path, held, &content).await;
+            for unlock in [unlock_above, unlock_below] {
+                if matches!(outcome, Err(FileError::Denied)) {
+                    sandbox.run(unlock(path)).await?;
+                    outcome = put(sandbox, path, held, &content).await;
+                }
             }
             match outcome {
                 Ok(()) => {}
@@ -246,10 +248,18 @@ async fn put(
 }
 
 /// The agent may have taken the right to write away from the folders above a path.
-fn unlock_parents(path: &Path) -> Command {
-    let mut folders: Vec<String> =
-        path.ancestors().skip(1).map(|folder| format!("./{}", folder.display())).collect();
+fn unlock_above(path: &Path) -> Command {
+    let mut folders: Vec<String> = path.ancestors().skip(1).map(operand).collect();
     folders.extend(["u+rwx", "/bin/chmod"].map(String::from));
     folders.reverse();
     Command::argv(folders)
+}
+
+fn unlock_below(path: &Path) -> Command {
+    Command::argv(["/bin/chmod", "-R", "u+rwX", &operand(path)].map(String::from).into())
+}
+
+/// No name can be taken for an option.
+fn operand(path: &Path) -> String {
+    format!("./{}", path.display())
 }
