@@ -89,7 +89,7 @@ fn files_that_a_command_locked_are_still_seen_and_removed() {
         exec.uid(NOBODY).gid(NOBODY);
     }
     let script = "mkdir -p a/b build/c; echo x > a/b/file; echo x > a/AGENTS.md
-                  chmod 0 a/b/file a/b a build/c build";
+                  chmod 0 a/b/file a/b a build/c build .";
     let ended = Ended::of(exec.args(["exec", "-C", "repo", "--json", "--", "sh", "-c", script]));
     let outcome = ended.exits(0).json();
     assert_eq!(outcome["changed_files"], json!(["a/b/file"]));

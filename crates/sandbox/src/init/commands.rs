@@ -75,6 +75,10 @@ impl<'a> Commands<'a> {
         mut streams: impl Iterator<Item = OwnedFd>,
     ) -> io::Result<Option<Pid>> {
         let (name, arguments) = command.argv.split_first().ok_or(Errno::NOENT)?;
+        // After a `chmod -R 644 .` no command could start, not even the one that would mend it.
+        if rustix::fs::access(&*self.plan.workspace, Access::EXEC_OK).is_err() {
+            rustix::fs::chmod(&*self.plan.workspace, 0o755.into())?;
+        }
         let child = std::process::Command::new(self.find(name, command)?)
             .arg0(name)
             .args(arguments)
