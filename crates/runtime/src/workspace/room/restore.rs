@@ -17,6 +17,9 @@ use crate::workspace::paths::{self, PathMap};
 use crate::workspace::tree::{Change, Files, Tree};
 use crate::workspace::{WorkspaceError, remove};
 
+/// A tree knows no empty folders, but git knows a repository by these two.
+const GIT_FOLDERS: [&str; 2] = ["objects", "refs"];
+
 /// Deletions that the upper layer's file system could not mark.
 pub(super) struct Unmarked(Vec<PathBuf>);
 
@@ -53,10 +56,9 @@ pub(super) fn restore(
         }
         due.iter().try_for_each(|(path, held)| writer.put(path, held))?;
     }
-    // A tree knows no empty folders, and git knows a repository by these two.
     for (head, _) in wanted.git.changes().filter(|(_, held)| **held != Change::Deleted) {
         if let Some(git) = head.parent().filter(|_| head.ends_with(".git/HEAD")) {
-            ["objects", "refs"].iter().try_for_each(|name| writer.folder(&git.join(name)))?;
+            GIT_FOLDERS.iter().try_for_each(|name| writer.folder(&git.join(name)))?;
         }
     }
     Ok(Unmarked(unmarked))
@@ -81,7 +83,11 @@ fn due(look: &Look, seen: &PathMap<Seen>, tree: &Tree, laid: &Files) -> Result<F
 fn deletions<'a>(floor: &Floor, due: &'a Files, tree: &Tree, laid: &Files) -> Vec<&'a Path> {
     let remains = |path: &Path| *tree.get(path).unwrap_or_else(|| laid.at(path)) != Change::Deleted;
     let is_emptied = |folder: &Path| {
-        !floor.base.record().ignored.has_under(folder)
+        let marks_git =
+            GIT_FOLDERS.iter().any(|name| folder.ends_with(Path::new(".git").join(name)));
+        let is_needed = marks_git && remains(&folder.with_file_name("HEAD"));
+        !is_needed
+            && !floor.base.record().ignored.has_under(folder)
             && !tree.0.under(folder).chain(laid.under(folder)).any(|(path, _)| remains(path))
     };
     let (mut deletions, mut emptied) = (Vec::<&Path>::new(), HashMap::new());

@@ -14,7 +14,7 @@ const LISTING: &str = "find . -name build -prune -o ! -type d -printf '%p %y %m 
 
 fn desk() -> Desk {
     let mut desk = Desk::new(FILES);
-    desk.host("chmod +x run.sh; ln -s run.sh start");
+    desk.host("chmod 755 run.sh; ln -s run.sh start");
     let policy = &mut desk.settings.policy;
     (policy.writable, policy.hidden) = (vec!["src/**".into()], vec!["src/keys".into()]);
     policy.read_only.extend(["tests/**", "src/*.lock"].map(Into::into));

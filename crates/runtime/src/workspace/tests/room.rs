@@ -10,6 +10,7 @@ async fn a_snapshot_holds_every_kind_of_change() {
         rm -r tests; mkdir tests; echo new > tests/other.py; rm -r docs; echo file > docs
         mv lib moved; cp .gitignore same; mv same .gitignore; mkdir empty"#;
     let desk = Desk::new(&[SHOP, &[("docs/a/b", "b"), ("lib/c", "c")]].concat());
+    desk.host("chmod -R go=rX .");
     let (base, room) = desk.room().await;
     let saved = step(&room, script).await;
     desk.host(script);
