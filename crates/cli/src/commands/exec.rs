@@ -57,7 +57,7 @@ async fn open(
     settings: &Settings,
     invocation: &Invocation,
 ) -> Result<Room, WorkspaceError> {
-    let masked = Vec::new();
+    let masked = donegate_runtime::verify::Verifier::masked(settings);
     let policy = PathPolicy::new(&settings.policy)?;
     let base = workspaces.capture(owner, &settings.repo, &policy, &masked)?;
     let rooms = workspaces.rooms(owner, settings, &invocation.env, masked)?;

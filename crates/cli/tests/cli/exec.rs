@@ -36,11 +36,13 @@ fn settings_apply_and_json_has_the_whole_outcome() {
     machine.set("PASSED", "yes");
     machine.set("KEPT_OUT", "planted");
     machine.write("repo/.env", "planted");
+    machine.write("repo/held-back/test", "planted");
     machine.task(json!({
+        "verify": { "hidden": "repo/held-back" },
         "sandbox": { "pass_env": ["PASSED"] },
         "policy": { "writable": ["*.sh"] },
     }));
-    let script = "echo $PASSED $KEPT_OUT; cat .env ../task.toml 2>&-; touch a.sh a.txt";
+    let script = "echo $PASSED $KEPT_OUT; cat .env held-back/* ../task.toml 2>&-; touch a.sh a.txt";
     let args = ["exec", "--task", "task.toml", "--json", "--", "sh", "-c", script];
     let refusal = "A new file was removed: a.txt is not writable. Change only what matches: *.sh";
     assert_eq!(
