@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{ModelCall, Purpose, Role, Thread, ThreadId};
 use crate::context::Piece;
 use crate::conversation::{FaultKind, ModelFault};
-use crate::run::{Event, Phase, State, StopReason};
+use crate::run::{Event, Gauge, Phase, State, StopReason};
 
 /// Replies in a row from which nothing could run.
 const MOST_UNUSABLE: u32 = 6;
@@ -77,13 +77,20 @@ impl State {
         let gauge = (unwarned
             .filter(|it| thread.id == ThreadId::MAIN && !self.warned.contains(it)))
         .map(|budget| self.gauge(budget))
-        .find(|gauge| gauge.used >= gauge.limit * NEARLY_SPENT && gauge.left() > 0.0)?;
+        .find(|gauge| gauge.left() > 0.0 && self.is_nearly_spent(*gauge))?;
         let text = format!(
             "The budget is nearly spent: {} used. Narrow your scope to the smallest change that \
              meets the goal, then call finish.",
             gauge.describe()
         );
         Some(vec![Event::BudgetWarning { budget: gauge.budget }, thread.tell("the budget", text)])
+    }
+
+    /// A few large calls can pass from well under the mark to the limit, so those count too.
+    fn is_nearly_spent(&self, gauge: Gauge) -> bool {
+        let per_step = gauge.used / f64::from(self.spent().steps.max(1));
+        let by_size = matches!(gauge.budget, StopReason::Tokens | StopReason::CostUsd);
+        gauge.used >= gauge.limit * NEARLY_SPENT || (by_size && gauge.left() < 3.0 * per_step)
     }
 
     /// Calls the model, unless a budget cannot pay for it.

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{Action, Event, Phase, Resolution, State, Stop, StopReason, Worker};
+use super::{Action, Event, Gauge, Phase, Resolution, State, Stop, StopReason, Worker};
 use crate::verdict::{Verdict, Verification};
 
 impl State {
@@ -16,7 +16,7 @@ impl State {
         }
         if self.out_of_time_at().is_some_and(|deadline| deadline <= now) {
             let gauge = self.gauge(StopReason::Time);
-            return Some(vec![super::usage::Gauge { used: gauge.limit, ..gauge }.stop()]);
+            return Some(vec![Gauge { used: gauge.limit, ..gauge }.stop()]);
         }
         self.expire_request(now)
             .or_else(|| self.actions.iter().find_map(Action::next))

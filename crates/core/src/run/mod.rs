@@ -32,4 +32,4 @@ pub use stop::{Status, Stop, StopReason};
 pub use usage::{Charge, Usage};
 
 pub(crate) use state::Phase;
-pub(crate) use usage::Meter;
+pub(crate) use usage::{Gauge, Meter};
