@@ -94,6 +94,15 @@ fn different_calls_are_no_stall_unless_a_plan_stands_still() {
 }
 
 #[test]
+fn many_different_tries_that_one_rule_refuses_are_no_stall() {
+    let model = ScriptedModel::playing(then_fix(
+        (0..15).map(|n| Turn::sh(&format!("echo {n} && touch a"))),
+    ));
+    let policy = json!({"rules": [{"command": "touch", "decision": "deny"}]});
+    Machine::with_shop(&[]).run(driven_by(&model, json!({"policy": policy}))).exits(0);
+}
+
+#[test]
 fn unusable_replies_are_explained_charged_and_bounded() {
     let unusable = [
         (Turn::call("run_command", "{\"command\":"), "not a JSON object"),

@@ -68,6 +68,9 @@ impl State {
                 });
                 self.set_stage(*call, Stage::Running);
             }
+            Event::Refusal { call: Some(call), .. } => {
+                self.with_call(*call, |it| it.refused = true)
+            }
             Event::ToolStart { call } => self.set_stage(*call, Stage::Running),
             Event::ActionStart { call: Some(call), .. } => self.set_stage(*call, Stage::Held),
             Event::RequestOpen(open) => {
@@ -131,7 +134,13 @@ impl State {
             self.calls_made += 1;
             let access = thread.tool(&written.name).map(|tool| tool.access);
             let id = CallRef { thread: id, number: self.calls_made };
-            thread.calls.push(Call { id, written: written.clone(), access, stage: Stage::Queued });
+            thread.calls.push(Call {
+                id,
+                written: written.clone(),
+                access,
+                stage: Stage::Queued,
+                refused: false,
+            });
         }
         thread.take_reply(call.step, reply);
     }
@@ -160,7 +169,7 @@ impl State {
         let tree = self.tree();
         self.with_thread(id.thread, |thread| {
             if call.stage != Stage::Queued && !moves::ends_thread(call.name()) {
-                thread.watch.observe(call.signature(), output, tree, planned);
+                thread.watch.observe(&call, output, tree, planned);
             }
             thread.known_files.extend(output.file.clone());
             thread.file_results();
@@ -176,9 +185,13 @@ impl State {
     }
 
     fn set_stage(&mut self, id: CallRef, stage: Stage) {
+        self.with_call(id, |call| call.stage = stage);
+    }
+
+    fn with_call(&mut self, id: CallRef, change: impl FnOnce(&mut Call)) {
         self.with_thread(id.thread, |thread| {
             if let Some(call) = thread.calls.iter_mut().find(|it| it.id == id && !it.is_done()) {
-                call.stage = stage;
+                change(call);
             }
         });
     }

@@ -97,6 +97,8 @@ pub(crate) struct Call {
     /// `None` for a tool that the thread does not have.
     pub(super) access: Option<Access>,
     pub(super) stage: Stage,
+    /// Whether policy or a person refused it, or a part of what it did.
+    pub(super) refused: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

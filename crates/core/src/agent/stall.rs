@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::call::Call;
 use super::{Role, Thread, ToolOutput};
 use crate::digest::Digest;
 use crate::run::{Event, State, StopReason};
@@ -51,7 +52,7 @@ pub(super) struct Watch {
 impl Watch {
     pub(super) fn observe(
         &mut self,
-        call: Digest,
+        call: &Call,
         output: &ToolOutput,
         tree: Option<Digest>,
         planned: bool,
@@ -59,8 +60,10 @@ impl Watch {
         if output.live {
             return;
         }
+        // One rule can refuse many different tries, and a refusal does not end a run.
+        let is_error = output.is_error && !call.refused;
         let mut seen =
-            Seen { call, gist: output.gist, is_error: output.is_error, tree, symptom: None };
+            Seen { call: call.signature(), gist: output.gist, is_error, tree, symptom: None };
         let new_tree = self.recent.iter().all(|earlier| earlier.tree != tree);
         self.idle_under_plan = if planned && !new_tree { self.idle_under_plan + 1 } else { 0 };
         seen.symptom = self.symptom(&seen, new_tree);
