@@ -7,6 +7,7 @@
 #![doc = include_str!("../examples/own_agent.rs")]
 //! ```
 
+mod actions;
 mod api;
 mod secrets;
 mod tools;
@@ -20,6 +21,8 @@ pub use donegate_core::run::{Status, StopReason};
 
 #[doc(hidden)]
 pub mod blobs;
+#[doc(hidden)]
+pub mod delivery;
 #[doc(hidden)]
 pub mod driver;
 #[doc(hidden)]

@@ -28,15 +28,30 @@ struct Known {
     finder: Option<AhoCorasick>,
 }
 
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_uppercase();
+    ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL"].iter().any(|word| name.contains(word))
+}
+
 impl Secrets {
-    /// The models' keys, and the passed variables whose names say that they are secret.
+    /// The models' keys, the forges' tokens, and the passed variables whose names say that they are secret.
     pub(crate) fn of(settings: &Settings, env: &Environment) -> Self {
-        let sounds_secret = |name: &&String| {
-            let name = name.to_uppercase();
-            ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL"].iter().any(|word| name.contains(word))
-        };
         let keys = settings.models.values().filter_map(|model| model.api_key_env.as_ref());
-        let names = keys.chain(settings.sandbox.pass_env.iter().filter(sounds_secret));
+        let forges = settings.known_forges();
+        let tokens = forges.iter().map(|(_, forge)| &forge.token_env);
+        let passed = settings.sandbox.pass_env.iter().filter(|name| sounds_secret(name));
+        Self::named(keys.chain(tokens).chain(passed).map(String::as_str), env)
+    }
+
+    /// Every variable whose name says that it is secret, for the output of a command that gets all.
+    pub(crate) fn among(env: &Environment) -> Self {
+        Self::named(
+            env.keys().filter_map(|name| name.to_str()).filter(|name| sounds_secret(name)),
+            env,
+        )
+    }
+
+    fn named<'a>(names: impl Iterator<Item = &'a str>, env: &Environment) -> Self {
         let secrets = Self::default();
         secrets.learn(names.filter_map(|name| Some(env.get(OsStr::new(name))?.to_str()?.into())));
         secrets

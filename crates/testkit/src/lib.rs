@@ -11,12 +11,14 @@
 //! assert_eq!(model.settings(Api::Anthropic).base_url, Some(model.url()));
 //! ```
 
+mod forge;
 mod refusals;
 mod server;
 mod socket;
 mod turn;
 mod wire;
 
+pub use forge::{Forge, MergeRequest, Mishap};
 pub use refusals::{check_request, tokens_in};
 pub use server::{Received, ScriptedModel};
 pub use turn::Turn;

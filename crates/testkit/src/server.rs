@@ -188,7 +188,7 @@ fn serve(connection: TcpStream, stage: &Weak<Stage>) -> io::Result<()> {
 }
 
 impl Stage {
-    fn answer(&self, Incoming { path, headers, body }: Incoming) -> Outgoing {
+    fn answer(&self, Incoming { path, headers, body, .. }: Incoming) -> Outgoing {
         let arrived = Instant::now();
         let api = match path.split('?').next().unwrap_or_default() {
             route if route.ends_with("/chat/completions") => Api::OpenaiChat,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::turn::Delivery;
 
 pub(crate) struct Incoming {
+    pub(crate) method: String,
     pub(crate) path: String,
     pub(crate) headers: BTreeMap<String, String>,
     pub(crate) body: Vec<u8>,
@@ -39,7 +40,12 @@ pub(crate) fn read(connection: &mut BufReader<TcpStream>) -> io::Result<Incoming
     let length = headers.get("content-length").map_or(Ok(0), |length| length.parse());
     let mut body = vec![0; length.map_err(io::Error::other)?];
     connection.read_exact(&mut body)?;
-    Ok(Incoming { path: request.path.unwrap_or_default().to_owned(), headers, body })
+    Ok(Incoming {
+        method: request.method.unwrap_or_default().to_owned(),
+        path: request.path.unwrap_or_default().to_owned(),
+        headers,
+        body,
+    })
 }
 
 /// Fails when the connection can serve no further request.

@@ -12,6 +12,7 @@ mod cancel;
 mod check;
 mod checkout;
 mod context;
+mod deliver;
 mod demo;
 mod deny;
 mod diff;
@@ -56,6 +57,7 @@ commands! {
     Show => show,
     Diff => diff,
     Apply => apply,
+    Deliver => deliver,
     Checkout => checkout,
     Export => export,
     Trace => trace,

@@ -1,3 +1,5 @@
+use donegate_runtime::delivery::issue_flags;
+use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, Flag};
 
 use crate::arguments::{SettingsArgs, flag};
@@ -12,6 +14,9 @@ use crate::{ending, watch};
 pub(crate) struct Args {
     /// What the agent is to achieve
     goal: Option<String>,
+    /// Take the goal from an issue on GitHub or GitLab
+    #[arg(long, value_name = "URL", conflicts_with = "goal")]
+    issue: Option<String>,
     /// The test command
     #[arg(long, value_name = "CMD")]
     verify: Option<String>,
@@ -32,7 +37,12 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         flag("--model", "agent.model", args.model),
         args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
     ];
-    let settings = settings::load(&args.settings.sources(invocation, flags)?)?;
+    let mut settings = settings::load(&args.settings.sources(invocation, flags)?)?;
+    if let Some(address) = &args.issue {
+        let flags =
+            issue_flags(address, &settings, &invocation.env).await.map_err(RunError::from)?;
+        settings = settings::amend(&settings, &flags, &invocation.env)?;
+    }
     let runs = invocation.runs().await?;
     let result = watch::over(invocation, |options| runs.start(settings, options)).await?;
     ending::conclude(&result, invocation)

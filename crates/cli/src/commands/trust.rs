@@ -30,6 +30,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         let review = Review::of(&sources)?;
         if !args.show {
             review.trust(&invocation.home)?;
+            if review.freezes {
+                print::note("Its commands will run from a copy of the files as they are now.");
+            }
         }
         (review.file.clone(), review.is_trusted(&invocation.home), Some(review.grants))
     };

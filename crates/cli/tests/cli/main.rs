@@ -2,11 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod actions;
+mod approvals;
 mod check;
 mod context;
 mod delegation;
+mod delivery;
 mod doctor;
 mod exec;
+mod forges;
 mod limits;
 mod network;
 mod run;

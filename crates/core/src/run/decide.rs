@@ -34,6 +34,9 @@ impl State {
                 vec![Event::RunStart { version, worker, settings }]
             }
             Input::Resume { settings } => self.resume(settings),
+            Input::Deliver { settings } => {
+                self.resume(settings).into_iter().chain(self.deliver_anew()).collect()
+            }
             Input::Forked { from, step, settings, steering } => {
                 let steered = steering.into_iter().flat_map(|steering| self.steer(steering));
                 [Event::Fork { from, step }]

@@ -45,11 +45,11 @@ impl State {
         if self.stop.is_some() {
             let in_doubt = self.actions.iter().filter(|action| action.is_in_doubt());
             let settle = (!self.settled).then_some(Effect::Settle);
-            return in_doubt.filter_map(|action| action.effect()).chain(settle).collect();
+            return in_doubt.filter_map(|action| action.effect(self)).chain(settle).collect();
         }
         let mut effects = Vec::from_iter(self.phase_effect());
         effects.extend(self.threads.values().flat_map(|thread| thread.effects()));
-        effects.extend(self.actions.iter().filter_map(|action| action.effect()));
+        effects.extend(self.actions.iter().filter_map(|action| action.effect(self)));
         if self.settings.approvals.notify.is_some() {
             let untold = self.requests.keys().filter(|request| !self.notified.contains(request));
             effects.extend(untold.map(|&request| Effect::Notify { request }));

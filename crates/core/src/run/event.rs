@@ -191,6 +191,8 @@ pub enum Event {
     },
 
     // Risky actions.
+    /// A person asked for delivery, so the steps that have failed are taken again.
+    Deliver,
     ActionStart {
         action: u32,
         kind: ActionKind,
@@ -206,6 +208,8 @@ pub enum Event {
         action: u32,
         preview: String,
         binding: Digest,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        git_commit: Option<String>,
     },
     /// Logged before the commit starts.
     ActionCommit {

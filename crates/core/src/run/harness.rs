@@ -19,7 +19,7 @@ impl State {
             return Some(vec![Gauge { used: gauge.limit, ..gauge }.stop()]);
         }
         self.expire_request(now)
-            .or_else(|| self.actions.iter().find_map(Action::next))
+            .or_else(|| self.actions.iter().find_map(|action| action.next(self)))
             .or_else(|| self.next_in_threads())
             .or_else(|| match self.phase {
                 Phase::Ready => Some(self.start_attempt()),
@@ -59,7 +59,7 @@ impl State {
         if let Some(&request) = self.requests.keys().next() {
             return Some(vec![Event::RequestClose { request, resolution: Resolution::Withdrawn }]);
         }
-        let ended = self.actions.iter().find_map(|it| it.next().or_else(|| it.call_off()));
+        let ended = self.actions.iter().find_map(|it| it.next(self).or_else(|| it.call_off()));
         let cut_off = ended.unwrap_or_else(|| self.cut_off_threads(stop));
         if !cut_off.is_empty() {
             return Some(cut_off);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, Presence, Resolution, TreeChange, Worker};
+use super::{Commit, Presence, Preview, Resolution, TreeChange, Worker};
 use crate::agent::{CallRef, Performed, ThreadId};
 use crate::context::{Piece, Survey};
 use crate::conversation::{ModelFault, Reply, Tokens};
@@ -24,6 +24,10 @@ pub enum Input {
         settings: Option<Box<Settings>>,
     },
     /// The log so far is a copy. Its new owner may change the settings, and steer it at once.
+    /// As `Resume`, and a person asks for the verified tree to be delivered.
+    Deliver {
+        settings: Option<Box<Settings>>,
+    },
     Forked {
         from: String,
         step: u32,
@@ -94,7 +98,7 @@ pub enum Input {
     },
     ActionPreviewed {
         action: u32,
-        preview: Result<String, String>,
+        preview: Result<Preview, String>,
     },
     ActionCommitted {
         action: u32,

@@ -21,7 +21,9 @@ mod state;
 mod stop;
 mod usage;
 
-pub use action::{Action, ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence};
+pub use action::{
+    Action, ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence, Preview,
+};
 pub use effect::Effect;
 pub use event::{Event, Record, TreeChange, Worker};
 pub use input::{Input, Refused, Settled, Steering};

@@ -71,15 +71,23 @@ pub enum Resolution {
 }
 
 impl Resolution {
-    /// What to tell the model if this is a no.
-    pub(crate) fn denial(&self) -> Option<String> {
-        let cause = match self {
+    /// Why this is a no, if it is one.
+    pub(super) fn refusal(&self) -> Option<String> {
+        Some(match self {
             Self::Approved { .. } | Self::Answered { .. } => return None,
             Self::Denied { reason: Some(reason), .. } => format!("The user denied this: {reason}"),
             Self::Denied { reason: None, .. } => "The user denied this.".into(),
-            Self::Withdrawn => return Some("The run stopped before anyone answered.".into()),
+            Self::Withdrawn => "The request was withdrawn before anyone answered.".into(),
             Self::Expired => "Nobody answered in time, which counts as a denial.".into(),
-        };
+        })
+    }
+
+    /// What to tell the model if this is a no.
+    pub(crate) fn denial(&self) -> Option<String> {
+        let cause = self.refusal()?;
+        if *self == Self::Withdrawn {
+            return Some(cause);
+        }
         Some(format!("{cause}\nDo not ask again. Go on without it, or give up and say why."))
     }
 }

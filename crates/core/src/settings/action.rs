@@ -40,9 +40,9 @@ pub struct ActionSettings {
     #[serde(default = "default_timeout", with = "humantime_serde")]
     #[schemars(with = "String", extend("x-positive" = true, "x-unit" = "time"))]
     pub timeout: Duration,
-    /// Where its commands run. The folder of the file that defines the action unless set.
+    /// Where its commands run. Unless set, the folder of the file that sets `commit`.
     #[serde(default)]
-    #[schemars(extend("x-path" = true))]
+    #[schemars(extend("x-path" = true, "x-folder-of" = "commit"))]
     pub folder: Option<PathBuf>,
 }
 
@@ -58,6 +58,21 @@ impl ActionSettings {
         schema
     }
 
+    /// Whether [`Self::schema`] is one that every model API takes for a tool.
+    pub fn check_schema(&self) -> Result<(), String> {
+        let schema = self.schema();
+        jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;
+        let is_argument = |(_, value): &(&String, &Value)| value["type"].is_string();
+        let is_keyword = |name: &str| name == "properties" || name.ends_with("Properties");
+        let mut given = self.arguments.iter().flatten();
+        if let Some((name, _)) = given.find(|entry| is_argument(entry) && !is_keyword(entry.0)) {
+            return Err(format!("`{name}` belongs under `properties`"));
+        } else if schema["type"] != "object" {
+            return Err("its `type` must be \"object\"".into());
+        }
+        Ok(())
+    }
+
     pub fn check(&self, arguments: &Value) -> Result<(), String> {
         let validator = jsonschema::validator_for(&self.schema()).map_err(|it| it.to_string())?;
         validator.validate(arguments).map_err(|error| error.to_string())
@@ -67,7 +82,9 @@ impl ActionSettings {
         let Some(given) = arguments.as_object() else { return false };
         let fits = |glob: &String, value: &Value| {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(text))
+            // Or `docs/*` would approve `docs/../secrets`.
+            let climbs = text.split('/').any(|name| name == "..") && text != *glob;
+            !climbs && Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(text))
         };
         self.auto_approve.iter().any(|rule| {
             rule.len() == given.len()
@@ -82,6 +99,9 @@ impl ActionSettings {
 pub struct ApprovalSettings {
     /// Runs outside the sandbox when a request opens, and gets it as JSON on standard input.
     pub notify: Option<CommandLine>,
+    /// Where `notify` runs. Unless set, the folder of the file that sets it.
+    #[schemars(extend("x-path" = true, "x-folder-of" = "notify"))]
+    pub folder: Option<PathBuf>,
     /// A request that nobody answers in this time is denied.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>", extend("x-positive" = true, "x-unit" = "time"))]

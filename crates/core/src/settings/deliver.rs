@@ -1,14 +1,54 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What becomes of a verified tree.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeliverSettings {
-    /// The steps to take. A merge request implies a push.
+    /// The steps to take. A merge request includes its push.
     pub to: Vec<Delivery>,
     /// The steps that need no person.
     pub auto_approve: Vec<Delivery>,
+    /// The branch to write. `{run}` stands for the run's id.
+    pub branch: String,
+    /// The git remote to push to.
+    pub remote: String,
+    /// The branch that a merge request goes into. Unless set, the one that the run began on if the
+    /// remote has it, and otherwise the default branch.
+    pub target: Option<String>,
+    /// The commit's subject and the merge request's title. The goal's first line unless set.
+    pub title: Option<String>,
+    /// Whether a merge request opens as a draft.
+    #[schemars(extend("x-safe" = "stricter"))]
+    pub draft: bool,
+    /// The issue that a merge request closes, as its address or as `#7`.
+    pub closes: Option<String>,
+    /// Whether changes that were not committed when the run began are delivered too.
+    pub include_uncommitted: bool,
+    /// The time limit of each call of git.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String", extend("x-positive" = true, "x-unit" = "time"))]
+    pub timeout: Duration,
+}
+
+impl Default for DeliverSettings {
+    fn default() -> Self {
+        Self {
+            to: Vec::new(),
+            auto_approve: Vec::new(),
+            branch: "donegate/{run}".into(),
+            remote: "origin".into(),
+            target: None,
+            title: None,
+            draft: false,
+            closes: None,
+            include_uncommitted: false,
+            timeout: Duration::from_mins(10),
+        }
+    }
 }
 
 /// In the order in which they are taken.
@@ -25,10 +65,59 @@ pub enum Delivery {
 
 impl DeliverSettings {
     pub fn steps(&self) -> Vec<Delivery> {
-        let implied = self.to.contains(&Delivery::MergeRequest).then_some(Delivery::Push);
-        let mut steps: Vec<Delivery> = self.to.iter().copied().chain(implied).collect();
+        let mut steps = self.to.clone();
+        steps.retain(|step| *step != Delivery::Push || !self.to.contains(&Delivery::MergeRequest));
         steps.sort();
         steps.dedup();
         steps
+    }
+}
+
+/// A site that hosts repositories, issues and merge requests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForgeSettings {
+    /// Which API it has.
+    pub kind: ForgeKind,
+    /// The variable that holds its token.
+    #[schemars(extend("x-variable" = true))]
+    pub token_env: String,
+    /// The address of its web pages. `https://` and the host unless set.
+    #[serde(default)]
+    pub url: Option<String>,
+    /// An HTTP proxy to reach it through. The usual variables apply unless set.
+    #[serde(default)]
+    pub proxy: Option<String>,
+    /// A PEM file with more certificate authorities to trust.
+    #[serde(default)]
+    #[schemars(extend("x-path" = true))]
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ForgeKind {
+    Github,
+    Gitlab,
+}
+
+impl super::Settings {
+    /// The user's forges by host, and the vendors' own hosts that those do not replace.
+    pub fn known_forges(&self) -> Vec<(String, ForgeSettings)> {
+        let vendors = [
+            ("github.com", ForgeKind::Github, "GITHUB_TOKEN"),
+            ("github.com", ForgeKind::Github, "GH_TOKEN"),
+            ("gitlab.com", ForgeKind::Gitlab, "GITLAB_TOKEN"),
+        ];
+        let is_free = |host: &str| !self.forges.keys().any(|own| own.eq_ignore_ascii_case(host));
+        let vendors =
+            vendors.into_iter().filter(|(host, ..)| is_free(host)).map(|(host, kind, variable)| {
+                let token_env = variable.into();
+                (
+                    host.into(),
+                    ForgeSettings { kind, token_env, url: None, proxy: None, ca_file: None },
+                )
+            });
+        self.forges.clone().into_iter().chain(vendors).collect()
     }
 }

@@ -22,6 +22,7 @@
 //! | Mark | Meaning |
 //! |---|---|
 //! | `"x-path" = true` | Paths, relative to their file or to `~`. An untrusted file's stay in its repository |
+//! | `"x-folder-of" = "KEY"` | A folder for commands. Unless set, that of the trusted layer which sets that key of its table |
 //! | `"x-glob" = true` | Globs, relative to the repository, which must compile |
 //! | `"x-hosts" = true` | Hosts to reach, which must be well formed |
 //! | `"x-model" = true` | Names of models, which must exist and are completed |
@@ -52,7 +53,7 @@ pub use action::{ActionSettings, ApprovalSettings};
 pub use agent::{AgentSettings, Phases, ReviewSettings};
 pub use budget::Budget;
 pub use command::CommandLine;
-pub use deliver::{DeliverSettings, Delivery};
+pub use deliver::{DeliverSettings, Delivery, ForgeKind, ForgeSettings};
 pub use mcp::McpSettings;
 pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
@@ -83,6 +84,8 @@ pub struct Settings {
     pub actions: BTreeMap<String, ActionSettings>,
     pub approvals: ApprovalSettings,
     pub deliver: DeliverSettings,
+    /// Forges other than github.com and gitlab.com, by the host in a remote's address.
+    pub forges: BTreeMap<String, ForgeSettings>,
     pub policy: PolicySettings,
     pub budget: Budget,
     pub sandbox: SandboxSettings,

@@ -80,6 +80,10 @@ impl Bench {
         let provider = match &options.script {
             Some(script) => Provider::Scripted(script.clone()),
             None if state.is_stopping() => Provider::default(),
+            // Nor does one that only has to be delivered, unless a message comes meanwhile.
+            None if state.is_deliverable() => {
+                Provider::connect(settings, &runs.env, &secrets).unwrap_or_default()
+            }
             None => Provider::connect(settings, &runs.env, &secrets)?,
         };
         let rooms =

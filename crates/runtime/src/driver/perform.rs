@@ -12,7 +12,7 @@ use super::{Bench, Facts, first_change, survey};
 use crate::runs::{Result, RunError, blocking};
 use crate::verify::Verifier;
 use crate::workspace::{Tree, WorkspaceError};
-use crate::{api, tools};
+use crate::{actions, api, tools};
 
 /// Takes what the work needs from the state now, so that the state can move on meanwhile.
 pub(super) fn start(
@@ -41,9 +41,8 @@ pub(super) fn start(
         Effect::Verify => verify(bench, facts()?).boxed(),
         Effect::Diff => diff(bench, facts()?).boxed(),
         Effect::Park => park(bench, facts()?, state.waiting_on()).boxed(),
-        Effect::Action { .. } | Effect::Notify { .. } => {
-            return Err(RunError::lacks("way to act outside"));
-        }
+        Effect::Action { action, step } => actions::start(bench, state, action, step)?,
+        Effect::Notify { request } => actions::notify(bench, state, request).boxed(),
     })
 }
 

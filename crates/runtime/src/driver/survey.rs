@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use donegate_core::agent::{Access, ToolSpec, move_names};
+use donegate_core::agent::{Access, ToolSpec};
 use donegate_core::context::{Piece, Survey};
 use donegate_core::run::Input;
 use donegate_core::text::one_line;
@@ -23,8 +23,8 @@ pub(super) async fn gather(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
         definition: tool.definition,
         access: if tool.harmless { Access::Lookup } else { Access::Risky },
     }));
-    let taken = tools.iter().map(|tool| tool.name().to_owned()).chain(move_names());
-    if let Some(name) = taken.into_iter().find(|name| bench.settings.actions.contains_key(name)) {
+    let taken = tools.iter().map(ToolSpec::name);
+    if let Some(name) = taken.into_iter().find(|name| bench.settings.actions.contains_key(*name)) {
         return Err(RunError::Agent(format!(
             "`{name}` names both a tool and an action. Rename the action"
         )));

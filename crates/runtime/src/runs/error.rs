@@ -4,6 +4,7 @@ use donegate_core::run::Refused;
 use donegate_sandbox::SandboxError;
 
 use crate::blobs::BlobError;
+use crate::delivery::DeliveryError;
 use crate::mcp::McpError;
 use crate::model::ModelSetupError;
 use crate::settings::SettingsError;
@@ -36,6 +37,8 @@ pub enum RunError {
     Verify(#[from] VerifyError),
     #[error(transparent)]
     Mcp(#[from] McpError),
+    #[error(transparent)]
+    Delivery(#[from] DeliveryError),
     #[error("the agent could not run: {0}")]
     Agent(String),
     #[error("stopped before the end")]
@@ -50,6 +53,7 @@ impl RunError {
         use WorkspaceError::{BadPatch, NoRepository, NotEmpty, Source, SourceIsHome, UnknownRef};
         match self {
             Self::Settings(_) | Self::Model(_) | Self::Refused(_) | Self::WrongCall(_) => true,
+            Self::Delivery(error) => !error.may_pass(),
             Self::Store(error) => matches!(
                 error,
                 StoreError::UnknownRun(_) | StoreError::Ambiguous(_) | StoreError::Owned(_)

@@ -1,6 +1,7 @@
 //! The runs in one state folder: starting them, taking them up again, and reading them.
 
 mod check;
+mod deliver;
 mod error;
 mod export;
 mod fork;
@@ -52,7 +53,10 @@ impl Runs {
         } else {
             settings::ready_to_run(&settings)?;
         }
-        let driver = Driver::new(self, self.store.begin()?, &settings, options)?;
+        let log = self.store.begin()?;
+        let ready = crate::delivery::check_ready(self, &log.state().id, &settings);
+        options.cancel.run_until_cancelled(ready).await.ok_or(RunError::Interrupted)??;
+        let driver = Driver::new(self, log, &settings, options)?;
         driver.drive(vec![start(worker, settings)]).await
     }
 
@@ -77,7 +81,8 @@ impl Runs {
 
     /// The run's settings with `flags` on top, if there are any and the run can go on that way.
     fn amend(&self, state: &State, flags: &[Flag], options: &Options) -> Result<Option<Settings>> {
-        if state.worker == Worker::Program && options.agent.is_none() && !state.is_stopping() {
+        let needs_no_agent = state.is_stopping() || state.is_deliverable();
+        if state.worker == Worker::Program && options.agent.is_none() && !needs_no_agent {
             let advice =
                 "a Rust program brought this run's agent, so only that program can go on with it";
             return Err(RunError::WrongCall(advice.into()));

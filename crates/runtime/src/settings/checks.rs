@@ -36,6 +36,7 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
         stack.invalid(&key, format!("is not a glob: {}. Write it like `db_*`", error.kind()))
     })?;
     settings.mcp.iter().try_for_each(|(name, server)| check_server(&stack, name, server))?;
+    super::actions::check(&stack, &settings)?;
     for (name, model) in &mut settings.models {
         if model.name.is_empty() {
             model.name.clone_from(name);

@@ -41,7 +41,7 @@ pub fn init(sources: &Sources, test_command: Option<&str>) -> Result<Initialised
             format!("cannot be written: {error}. Check the folder's permissions and free space"),
         ),
     })?;
-    trust::record(&sources.home, &file, content.as_bytes())?;
+    trust::record(&sources.home, &file, content.as_bytes(), None)?;
     Ok(Initialised { file, test })
 }
 

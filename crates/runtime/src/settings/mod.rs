@@ -3,9 +3,11 @@
 //! The loader knows the keys only through the schema and its marks, which
 //! [`donegate_core::settings`] describes.
 
+mod actions;
 mod checks;
 mod detect;
 mod error;
+mod frozen;
 mod init;
 mod layer;
 mod ready;
@@ -73,9 +75,9 @@ pub fn load_with<E: From<SettingsError>>(
     let mut stack = Stack::on(&Settings::default())?;
     below.iter().try_for_each(|layer| stack.push(layer, Trust::Trusted))?;
     if let Some(content) = repo_file(&repo)? {
-        let trusted = trust::is_trusted(&sources.home, &repo.join(REPO_FILE), &content);
-        let layer = repo_layer(sources, &repo, &content)?;
-        stack.push(&layer, if trusted { Trust::Trusted } else { Trust::Untrusted })?;
+        let mut layer = repo_layer(sources, &repo, &content)?;
+        let trust = trust::apply(&sources.home, &repo.join(REPO_FILE), &content, &mut layer);
+        stack.push(&layer, trust)?;
     }
     above.iter().try_for_each(|layer| stack.push(layer, Trust::Trusted))?;
     Ok(Settings { repo, ..checks::finish(stack, &sources.env)? })

@@ -58,7 +58,7 @@ pub fn require_test_command(settings: &Settings) -> Result<(), SettingsError> {
     Err(lacks(format!("there is no test command (`verify.command`). {advice}")))
 }
 
-fn is_blank(command: &CommandLine) -> bool {
+pub(super) fn is_blank(command: &CommandLine) -> bool {
     match command {
         CommandLine::Shell(script) => script.trim().is_empty(),
         CommandLine::Argv(words) => words.first().is_none_or(String::is_empty),

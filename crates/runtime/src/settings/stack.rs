@@ -125,6 +125,15 @@ impl Merge<'_> {
         for (name, field, value) in fields() {
             self.value(field, &key.child(name), merged.entry(name).or_insert(Value::Null), value);
         }
+        // An untrusted file could repeat the user's command, and so choose what `./publish` is.
+        for (name, field) in schema.fields().into_iter().filter(|_| self.trust == Trust::Trusted) {
+            let follows = field.mark("x-folder-of").as_str();
+            if follows.is_some_and(|command| table.contains_key(command))
+                && !table.contains_key(name)
+            {
+                merged.insert(name.into(), self.layer.folder.to_string_lossy().into());
+            }
+        }
         *slot = merged.into();
     }
 

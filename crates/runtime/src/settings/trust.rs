@@ -13,7 +13,7 @@ use super::repo::{self, REPO_FILE};
 use super::safe::excesses;
 use super::schema::{Schema, strings, walk};
 use super::stack::{Stack, Trust};
-use super::{Sources, repo_layer};
+use super::{Sources, frozen, repo_layer};
 
 /// A repository's settings file as it was read once, so that what is shown is what is trusted.
 #[derive(Debug)]
@@ -21,6 +21,8 @@ pub struct Review {
     pub file: PathBuf,
     /// What the file does only once it is trusted.
     pub grants: Vec<Grant>,
+    /// Whether it has commands that run outside the sandbox, from a copy of the repository.
+    pub freezes: bool,
     content: Vec<u8>,
 }
 
@@ -53,7 +55,7 @@ impl Review {
             remove(&mut stack.value, &key);
         }
         finish(stack, &sources.env)?;
-        Ok(Self { file, grants, content })
+        Ok(Self { file, grants, freezes: frozen::is_needed(&mut layer), content })
     }
 
     pub fn is_trusted(&self, home: &Path) -> bool {
@@ -61,7 +63,13 @@ impl Review {
     }
 
     pub fn trust(&self, home: &Path) -> Result<(), SettingsError> {
-        record(home, &self.file, &self.content)
+        let repo = self.file.parent().filter(|_| self.freezes);
+        let copy = repo.map(|repo| frozen::copy(home, repo, &versions(home, &self.file)));
+        let copy = copy.transpose().map_err(|error| {
+            let message = format!("cannot be copied for its commands to run from: {error}");
+            Place::file(repo.unwrap_or(home)).error(ErrorKind::Unwritable, message)
+        })?;
+        record(home, &self.file, &self.content, copy.as_deref())
     }
 }
 
@@ -111,22 +119,43 @@ fn leaves(key: Key, value: Value, found: &mut Vec<(Key, Value, Vec<String>)>) {
     }
 }
 
-/// Holds one empty file for each trusted version, so that switching branches does not ask again.
+/// Holds one file for each trusted version, so that switching branches does not ask again. It is
+/// empty, or names the folder beside it that has the repository's files as they were then.
 fn versions(home: &Path, file: &Path) -> PathBuf {
     home.join("trusted").join(Digest::of(file.as_os_str().as_encoded_bytes()).to_string())
 }
 
-pub(super) fn is_trusted(home: &Path, file: &Path, content: &[u8]) -> bool {
+fn is_trusted(home: &Path, file: &Path, content: &[u8]) -> bool {
     versions(home, file).join(Digest::of(content).to_string()).is_file()
 }
 
-pub(super) fn record(home: &Path, file: &Path, content: &[u8]) -> Result<(), SettingsError> {
+/// Says how far the repository's layer is trusted, and has its commands run from the trusted copy.
+pub(super) fn apply(home: &Path, file: &Path, content: &[u8], layer: &mut Layer) -> Trust {
+    let folder = versions(home, file);
+    match std::fs::read_to_string(folder.join(Digest::of(content).to_string())) {
+        Ok(_) if !frozen::is_needed(layer) => Trust::Trusted,
+        Ok(copy) if !copy.is_empty() && folder.join(&copy).is_dir() => {
+            frozen::run_from(layer, &folder.join(copy));
+            Trust::Trusted
+        }
+        _ => Trust::Untrusted,
+    }
+}
+
+pub(super) fn record(
+    home: &Path,
+    file: &Path,
+    content: &[u8],
+    copy: Option<&str>,
+) -> Result<(), SettingsError> {
     let folder = versions(home, file);
     let mut builder = std::fs::DirBuilder::new();
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     let made = builder.recursive(true).create(&folder);
-    made.and_then(|()| std::fs::write(folder.join(Digest::of(content).to_string()), ""))
-        .map_err(|e| unwritable(home, &e))
+    made.and_then(|()| {
+        std::fs::write(folder.join(Digest::of(content).to_string()), copy.unwrap_or_default())
+    })
+    .map_err(|e| unwritable(home, &e))
 }
 
 /// Forgets every trusted version of the repository's file, and returns the file's path.

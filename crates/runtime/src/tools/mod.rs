@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use donegate_core::agent::{Access, CallRef, Performed, ToolSpec};
+use donegate_core::agent::{Access, CallRef, Performed, ToolSpec, move_names};
 use donegate_core::context::Piece;
 use donegate_core::digest::Digest;
 use donegate_core::run::{Input, Settled, State};
@@ -36,6 +36,10 @@ macro_rules! tools {
     ($($tool:ident),*) => {
         pub(crate) fn specs(settings: &Settings) -> Vec<ToolSpec> {
             vec![$($tool::spec(settings)),*]
+        }
+
+        pub(crate) fn is_built_in(name: &str) -> bool {
+            [$(stringify!($tool)),*].contains(&name) || move_names().iter().any(|it| it == name)
         }
 
         async fn run(call: &Call) -> Outcome {

@@ -12,6 +12,7 @@ use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Doing, Result, WorkspaceError};
+use super::export::Head;
 use super::folder::Folder;
 use super::git::ObjectFormat;
 use super::hidden::Hidden;
@@ -35,6 +36,7 @@ pub(super) struct Record {
     pub(super) ignored: PathMap<()>,
     pub(super) unreadable: PathMap<()>,
     pub(super) object_format: ObjectFormat,
+    pub(super) head: Option<Head>,
     pub(super) rules: IgnoreRules,
     pub(super) hidden: Hidden,
     /// What a set-up command made of `files`. A sandbox starts with it; the source lacks it.

@@ -240,6 +240,7 @@ impl<'a> Source<'a> {
                 .as_ref()
                 .map(Repository::object_format)
                 .unwrap_or_default(),
+            head: origin.repository.as_ref().and_then(Repository::head),
             rules,
             hidden,
             prepared: Default::default(),

@@ -15,7 +15,7 @@ const MAX_OPEN_FOLDERS: usize = 48;
 const MAX_PASSES: usize = 8;
 
 /// Removes a file, a link or a whole folder. It is no error if another does so meanwhile.
-pub(super) fn all(path: &Path) -> Result<()> {
+pub(crate) fn all(path: &Path) -> Result<()> {
     let remove = || {
         let (parent, name) = Folder::beside(path)?;
         let mut passes = 0;

@@ -9,7 +9,7 @@ use donegate_core::conversation::{
 };
 use donegate_core::digest::Digest;
 use donegate_core::run::{
-    ActionStep, Commit, CommitEnding, Effect, Event, Input, Presence, Record, RequestKind,
+    ActionStep, Commit, CommitEnding, Effect, Event, Input, Presence, Preview, Record, RequestKind,
     Resolution, Settled, State, Steering, TreeChange, Worker,
 };
 use donegate_core::snapshot::Snapshot;
@@ -201,7 +201,8 @@ impl World {
         use CommitEnding::{CutOff, Failed, Succeeded};
         match step {
             ActionStep::Preview => {
-                Input::ActionPreviewed { action, preview: Ok("Version 2".into()) }
+                let preview = Preview { text: "Version 2".into(), git_commit: None };
+                Input::ActionPreviewed { action, preview: Ok(preview) }
             }
             ActionStep::Commit => {
                 let ending = self.dice.choice([Succeeded, Failed, CutOff]).unwrap();

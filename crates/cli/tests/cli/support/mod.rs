@@ -1,5 +1,6 @@
 //! A user's machine in a temporary folder, with a cleared environment.
 
+pub(crate) mod requests;
 pub(crate) mod runs;
 pub(crate) mod shop;
 pub(crate) mod site;

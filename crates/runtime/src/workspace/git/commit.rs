@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use donegate_core::digest::Digest;
 
-use super::{Repository, entries, nul_separated};
+use super::{Repository, entries, nul_separated, read};
 use crate::blobs::copy_and_digest;
 use crate::workspace::error::{Doing, Result, WorkspaceError};
+use crate::workspace::export::Head;
 use crate::workspace::folder::{self, Folder};
 use crate::workspace::listing::{Item, Kind, Listing};
 use crate::workspace::store::Scratch;
@@ -41,6 +42,22 @@ impl Repository<'_> {
             Some(_) => Err(std::io::Error::other("it is not a regular file in that commit"))
                 .doing("read", path),
         }
+    }
+
+    /// `None` before the first commit. Git is asked only where the branch has no file of its own.
+    pub(in crate::workspace) fn head(&self) -> Option<Head> {
+        let line =
+            |folder, name: &str| Some(read(folder, name).ok()?.trim().to_str().ok()?.to_owned());
+        let head = line(&self.own, "HEAD")?;
+        let branch = head.strip_prefix("ref: refs/heads/").filter(|name| !name.contains(".."));
+        let direct = branch
+            .map_or(Some(head.clone()), |name| line(&self.shared, &format!("refs/heads/{name}")));
+        let direct =
+            direct.filter(|id| id.len() >= 40 && id.bytes().all(|it| it.is_ascii_hexdigit()));
+        Some(Head {
+            commit: direct.or_else(|| self.resolve("HEAD").ok())?,
+            branch: branch.map(Into::into),
+        })
     }
 
     fn resolve(&self, name: &str) -> Result<String> {

@@ -63,17 +63,7 @@ impl Git {
     }
 
     fn command(&self, git_folder: &Path) -> Result<Command> {
-        // An activated `.venv` puts a folder on PATH that an agent could have written.
-        let trusted = |program: &PathBuf| {
-            let runs =
-                |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o111 != 0;
-            let outside = |folder: PathBuf| !folder.starts_with(&self.source);
-            program.is_absolute()
-                && program.metadata().is_ok_and(runs)
-                && program.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(outside))
-        };
-        let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        let program = std::env::split_paths(&path).map(|folder| folder.join("git")).find(trusted);
+        let program = program(std::env::var_os("PATH").as_deref(), &self.source);
         let mut command =
             Command::new(program.ok_or_else(|| WorkspaceError::GitMissing(self.source.clone()))?);
         command.env_clear().current_dir(self.scratch.path()).env("GIT_DIR", git_folder).envs([
@@ -103,6 +93,20 @@ impl Git {
             message,
         })
     }
+}
+
+/// The first git on `path` that does not lie in `source`.
+pub(crate) fn program(path: Option<&OsStr>, source: &Path) -> Option<PathBuf> {
+    // An activated `.venv` puts a folder on PATH that an agent could have written.
+    let trusted = |program: &PathBuf| {
+        let runs = |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o111 != 0;
+        let outside = |folder: PathBuf| !folder.starts_with(source);
+        program.is_absolute()
+            && program.metadata().is_ok_and(runs)
+            && program.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(outside))
+    };
+    let path = path.unwrap_or("/usr/bin:/bin".as_ref());
+    std::env::split_paths(path).map(|folder| folder.join("git")).find(trusted)
 }
 
 pub(super) struct Repository<'a> {

@@ -1,0 +1,158 @@
+//! What follows from each step of an action.
+
+use serde_json::{Value, json};
+
+use super::{
+    Action, ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence, Preview, Stage,
+};
+use crate::digest::Digest;
+use crate::run::{Event, RequestKind, State, Subject};
+use crate::verdict::{Verdict, Verification};
+
+/// Commits of one action that need no person, when each was cut off and left nothing behind.
+const MOST_COMMITS: u32 = 3;
+
+impl Action {
+    pub(in crate::run) fn next(&self, state: &State) -> Option<Vec<Event>> {
+        if self.stage == Stage::HalfCompensated {
+            return Some(self.trouble(state, "It failed, and its compensation was cut off.", ""));
+        }
+        let Stage::Declined(denial) = &self.stage else { return None };
+        Some(match self.presence {
+            Presence::Unknown => self.finish(ActionOutcome::Unknown, denial),
+            _ if self.commits > 0 || self.troubled => self.finish(ActionOutcome::Failed, denial),
+            _ => self.finish(ActionOutcome::Denied, denial),
+        })
+    }
+
+    /// Ends an action that a stop finds before its commit.
+    pub(in crate::run) fn call_off(&self) -> Option<Vec<Event>> {
+        (self.is_open() && !self.is_in_doubt())
+            .then(|| self.finish(ActionOutcome::Failed, "The run stopped first."))
+    }
+
+    pub(in crate::run) fn recover(&self) -> Option<Event> {
+        let commit = Commit { ending: CommitEnding::CutOff, output: "The harness stopped.".into() };
+        (self.stage == Stage::At(ActionStep::Commit))
+            .then_some(Event::ActionCommitEnd { action: self.number, commit })
+    }
+
+    pub(in crate::run) fn verified(&self, tree: Digest, verification: &Verification) -> Vec<Event> {
+        if verification.verdict == Verdict::Pass {
+            return vec![Event::ActionVerify { action: self.number, tree }];
+        }
+        let detail = format!("It needs a tree that passes.\n{}", verification.feedback());
+        self.finish(ActionOutcome::Failed, &detail)
+    }
+
+    pub(in crate::run) fn previewed(
+        &self,
+        state: &State,
+        preview: Result<Preview, String>,
+    ) -> Vec<Event> {
+        let Preview { text: preview, git_commit } = match preview {
+            Ok(preview) => preview,
+            // With no model to tell, the run would end as if all were well.
+            Err(cause) if self.call.is_none() => {
+                return self.trouble(state, "It cannot start.", &cause);
+            }
+            Err(cause) => return self.finish(ActionOutcome::Failed, &cause),
+        };
+        let Self { number: action, kind, arguments, .. } = self;
+        let definition = state.action_settings(kind);
+        let binding = Digest::of_json(json!([kind, definition, arguments, preview, state.tree()]));
+        let person = self.approval.as_ref().filter(|(approved, _)| *approved == binding);
+        let rule = state.rule_approves(kind, arguments).then(|| "a rule".to_owned());
+        let then = match person.map(|(_, by)| by.clone()).or(rule) {
+            Some(approver) => {
+                Event::ActionCommit { action: *action, key: self.key.clone(), approver }
+            }
+            None => {
+                let mut shown = format!("Action: {kind}\n");
+                if arguments.as_object().is_some_and(|given| !given.is_empty()) {
+                    shown += &format!("Arguments: {arguments}\n");
+                }
+                if self.approval.is_some() {
+                    shown += "This has changed since it was approved.\n";
+                }
+                state.ask(Subject::Action(*action), RequestKind::Action, shown + &preview)
+            }
+        };
+        vec![Event::ActionPreview { action: *action, preview, binding, git_commit }, then]
+    }
+
+    pub(in crate::run) fn checked(
+        &self,
+        state: &State,
+        presence: Presence,
+        detail: String,
+    ) -> Vec<Event> {
+        let action = self.number;
+        let settings = state.action_settings(&self.kind);
+        let cut_off = self.commit.as_ref().is_some_and(|it| it.ending == CommitEnding::CutOff);
+        let repeatable = settings.is_none_or(|it| it.idempotent) && self.commits < MOST_COMMITS;
+        let output = self.commit.as_ref().map_or("", |commit| &commit.output);
+        let account = [output.trim(), detail.trim()].join("\n").trim().to_owned();
+        let then = match presence {
+            Presence::Present => self.finish(ActionOutcome::Done, &account),
+            Presence::Unknown => self.trouble(state, "Whether it happened is unknown.", &account),
+            Presence::Absent if self.retry_approved || (cut_off && repeatable) => {
+                vec![Event::ActionRetry { action }]
+            }
+            Presence::Absent if !cut_off && settings.is_some_and(|it| it.compensate.is_some()) => {
+                vec![Event::ActionCompensate { action }]
+            }
+            Presence::Absent => self.trouble(state, "Its effect is not there.", &account),
+        };
+        [Event::ActionCheck { action, presence, detail }].into_iter().chain(then).collect()
+    }
+
+    pub(in crate::run) fn compensated(
+        &self,
+        state: &State,
+        outcome: Result<String, String>,
+    ) -> Vec<Event> {
+        let failure = self.commit.as_ref().map_or("", |commit| &commit.output);
+        match outcome {
+            Ok(output) => self.finish(ActionOutcome::Compensated, &format!("{failure}\n{output}")),
+            Err(cause) => self.trouble(state, "It failed, and so did its compensation.", &cause),
+        }
+    }
+
+    fn trouble(&self, state: &State, summary: &str, account: &str) -> Vec<Event> {
+        let Self { kind, key, .. } = self;
+        let told = format!("{summary}\n{account}");
+        let preview = format!(
+            "Action: {kind}\nIdempotency key: {key}\n{}\n\
+             Approve to look again, and to try again if it is absent. Deny to leave it as it is.",
+            told.trim_end()
+        );
+        vec![state.ask(Subject::Action(self.number), RequestKind::ActionTrouble, preview)]
+    }
+
+    fn finish(&self, outcome: ActionOutcome, detail: &str) -> Vec<Event> {
+        let finish = Event::ActionFinish { action: self.number, outcome, detail: detail.into() };
+        let result = self.call.map(|call| {
+            call.result(format!("Outcome: {outcome}.\n{detail}"), outcome != ActionOutcome::Done)
+        });
+        [finish].into_iter().chain(result).collect()
+    }
+}
+
+impl State {
+    fn rule_approves(&self, kind: &ActionKind, arguments: &Value) -> bool {
+        // Outside text may have chosen the arguments, or the content that is delivered.
+        !self.read_outside_text
+            && match kind {
+                ActionKind::Delivery(step) => self.settings.deliver.auto_approve.contains(step),
+                ActionKind::Custom(name) => {
+                    // A new call has a new key, so it could do a second time what may have happened.
+                    let in_doubt =
+                        |it: &Action| it.kind == *kind && it.presence == Presence::Unknown;
+                    !self.is_set_to_ask(name)
+                        && !self.actions.iter().any(in_doubt)
+                        && self.action_settings(kind).is_some_and(|it| it.approves(arguments))
+                }
+            }
+    }
+}

@@ -1,0 +1,242 @@
+//! A risky action: preview, approve, commit, then ask the real system what happened.
+
+mod decide;
+mod delivery;
+mod terms;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use super::{Effect, Event, RequestKind, Resolution, State, Subject};
+use crate::agent::CallRef;
+use crate::digest::Digest;
+use crate::settings::{ActionSettings, Settings};
+pub use terms::{ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence, Preview};
+
+#[derive(Clone, Debug, PartialEq)]
+enum Stage {
+    At(ActionStep),
+    Asking,
+    /// A crash cut the compensation off, and only a person can say what it has left.
+    HalfCompensated,
+    /// A person said no; the text is for the model.
+    Declined(String),
+    Finished(ActionOutcome, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Action {
+    /// From 1 within the run.
+    pub number: u32,
+    pub kind: ActionKind,
+    pub arguments: Value,
+    /// The same for every commit of this action.
+    pub key: String,
+    /// The last preview. During a commit it is the one that was approved.
+    pub preview: String,
+    pub started_at: SystemTime,
+    /// The git commits that a delivery has tried to write, the latest last.
+    pub git_commits: Vec<String>,
+    previewed_git_commit: Option<String>,
+    /// The run's tree and settings when the action started.
+    tree: Option<Digest>,
+    settings: Arc<Settings>,
+    /// The tree that passed for this action's sake.
+    passed: Option<Digest>,
+    call: Option<CallRef>,
+    stage: Stage,
+    binding: Option<Digest>,
+    /// The binding that a person approved, and who.
+    approval: Option<(Digest, String)>,
+    commits: u32,
+    commit: Option<Commit>,
+    presence: Presence,
+    /// A person has asked for one more commit, should the effect be absent.
+    retry_approved: bool,
+    /// Something went wrong, and was put to a person.
+    troubled: bool,
+    /// A person has asked for the delivery anew since this step failed.
+    superseded: bool,
+}
+
+impl Action {
+    pub(super) fn new(
+        state: &State,
+        number: u32,
+        kind: ActionKind,
+        arguments: Value,
+        call: Option<CallRef>,
+    ) -> Self {
+        Self {
+            number,
+            kind,
+            arguments,
+            key: format!("donegate-{}-{number}", state.id),
+            preview: String::new(),
+            started_at: state.clock,
+            git_commits: Vec::new(),
+            previewed_git_commit: None,
+            tree: state.tree(),
+            settings: state.settings.clone(),
+            passed: None,
+            call,
+            stage: Stage::At(ActionStep::Preview),
+            binding: None,
+            approval: None,
+            commits: 0,
+            commit: None,
+            presence: Presence::Absent,
+            retry_approved: false,
+            troubled: false,
+            superseded: false,
+        }
+    }
+
+    pub(super) fn apply(&mut self, event: &Event) {
+        let number = self.number;
+        self.stage = match event {
+            Event::Resume if self.stage == Stage::At(ActionStep::Compensate) => {
+                Stage::HalfCompensated
+            }
+            Event::Deliver => {
+                self.superseded |= self.call.is_none() && !self.is_in_doubt();
+                return;
+            }
+            Event::ActionVerify { action, tree } if *action == number => {
+                self.passed = Some(*tree);
+                return;
+            }
+            Event::ActionRetry { action } if *action == number => Stage::At(ActionStep::Preview),
+            Event::ActionPreview { action, preview, binding, git_commit } if *action == number => {
+                self.previewed_git_commit.clone_from(git_commit);
+                self.preview.clone_from(preview);
+                self.binding = Some(*binding);
+                return;
+            }
+            Event::RequestOpen(open) if open.subject == Subject::Action(number) => {
+                self.troubled = open.kind == RequestKind::ActionTrouble;
+                Stage::Asking
+            }
+            Event::ActionCommit { action, key, .. } if *action == number => {
+                self.key.clone_from(key);
+                self.commits += 1;
+                self.git_commits.extend(self.previewed_git_commit.clone());
+                self.presence = Presence::Unknown;
+                self.retry_approved = false;
+                Stage::At(ActionStep::Commit)
+            }
+            Event::ActionCommitEnd { action, commit } if *action == number => {
+                self.commit = Some(commit.clone());
+                Stage::At(ActionStep::Check)
+            }
+            Event::ActionCheck { action, presence, .. } if *action == number => {
+                self.presence = *presence;
+                return;
+            }
+            Event::ActionCompensate { action } if *action == number => {
+                Stage::At(ActionStep::Compensate)
+            }
+            Event::ActionFinish { action, outcome, detail } if *action == number => {
+                Stage::Finished(*outcome, detail.clone())
+            }
+            _ => return,
+        };
+    }
+
+    pub(super) fn resolve(&mut self, asked: RequestKind, resolution: &Resolution) {
+        self.stage = match resolution {
+            Resolution::Approved { .. } if asked == RequestKind::ActionTrouble => {
+                self.retry_approved = true;
+                Stage::At(if self.commits > 0 { ActionStep::Check } else { ActionStep::Preview })
+            }
+            // The preview runs again, so that the approval covers only what it showed.
+            Resolution::Approved { by } => {
+                self.approval = self.binding.map(|binding| (binding, by.clone()));
+                Stage::At(ActionStep::Preview)
+            }
+            // Only a model needs to be told how to go on.
+            _ if self.call.is_none() => Stage::Declined(resolution.refusal().unwrap_or_default()),
+            _ => Stage::Declined(resolution.denial().unwrap_or_default()),
+        };
+    }
+
+    pub(super) fn effect(&self, state: &State) -> Option<Effect> {
+        let Stage::At(step) = self.stage else { return None };
+        // Asked before every preview, since a background job can change the tree during a wait.
+        let needs_pass = state.action_settings(&self.kind).is_some_and(|it| it.requires_verified);
+        let unjudged = needs_pass && self.passed != state.tree() && !state.tests_pass_on_tree();
+        let step = if step == ActionStep::Preview && unjudged { ActionStep::Verify } else { step };
+        Some(Effect::Action { action: self.number, step })
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.outcome().is_none()
+    }
+
+    /// Between a commit and the knowledge of what it did. No stop interrupts that.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        matches!(self.stage, Stage::At(step) if step >= ActionStep::Commit)
+    }
+
+    pub(super) fn outcome(&self) -> Option<(ActionOutcome, &str)> {
+        match &self.stage {
+            Stage::Finished(outcome, detail) => Some((*outcome, detail)),
+            _ => None,
+        }
+    }
+
+    /// What a person should know of this action when the run ends.
+    pub(super) fn loose_end(&self) -> Option<String> {
+        let Self { kind, key, .. } = self;
+        match (self.presence, self.outcome()) {
+            (Presence::Present, _) => None,
+            _ if self.superseded => None,
+            (Presence::Unknown, _) => {
+                Some(format!("Find out whether `{kind}` happened. Its idempotency key is {key}."))
+            }
+            (_, Some((outcome, _))) if self.call.is_none() || self.commits > 0 => {
+                Some(format!("`{kind}` did not happen: {outcome}."))
+            }
+            (_, None) => Some(format!("`{kind}` has not happened.")),
+            _ => None,
+        }
+    }
+}
+
+impl State {
+    pub fn action(&self, number: u32) -> Option<&Action> {
+        self.actions.iter().find(|action| action.number == number)
+    }
+
+    /// Whether an action will give this call its result.
+    pub(crate) fn acts_for(&self, call: CallRef) -> bool {
+        self.actions.iter().any(|action| action.is_open() && action.call == Some(call))
+    }
+
+    pub(super) fn for_action(
+        &self,
+        number: u32,
+        f: impl FnOnce(&Action) -> Vec<Event>,
+    ) -> Vec<Event> {
+        self.action(number).map(f).unwrap_or_default()
+    }
+
+    pub(crate) fn start_action(
+        &self,
+        kind: ActionKind,
+        arguments: Value,
+        call: Option<CallRef>,
+    ) -> Event {
+        let action = self.actions.last().map_or(1, |last| last.number + 1);
+        Event::ActionStart { action, kind, arguments, call }
+    }
+
+    fn action_settings(&self, kind: &ActionKind) -> Option<&ActionSettings> {
+        match kind {
+            ActionKind::Custom(name) => self.settings.actions.get(name),
+            ActionKind::Delivery(_) => None,
+        }
+    }
+}

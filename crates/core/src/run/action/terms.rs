@@ -1,0 +1,87 @@
+//! The words in which an action is logged.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Delivery;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ActionKind {
+    /// One of the user's `[actions]`, called by the model.
+    Custom(String),
+    /// A step of `[deliver]`, taken by the harness after a pass.
+    Delivery(Delivery),
+}
+
+impl fmt::Display for ActionKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Custom(name) => f.write_str(name),
+            Self::Delivery(delivery) => delivery.serialize(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ActionStep {
+    /// Judge the tree, for an action that requires a pass.
+    Verify,
+    Preview,
+    Commit,
+    /// Ask the real system whether the effect is there, once any earlier commit has ended.
+    Check,
+    Compensate,
+}
+
+/// What a commit would do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preview {
+    pub text: String,
+    /// What a delivery would write.
+    pub git_commit: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub ending: CommitEnding,
+    pub output: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommitEnding {
+    Succeeded,
+    Failed,
+    /// By a crash, a time-out or a lost connection.
+    CutOff,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    Present,
+    Absent,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ActionOutcome {
+    /// The real system confirmed it.
+    Done,
+    Denied,
+    Failed,
+    /// It failed, and the compensating command ran.
+    Compensated,
+    /// It may or may not have happened.
+    Unknown,
+}
+
+impl fmt::Display for ActionOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

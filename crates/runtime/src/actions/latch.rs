@@ -1,0 +1,46 @@
+//! The lock that a commit's processes inherit. They outlive the harness, and so does the lock.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(20);
+
+/// Dropping it frees the lock only once every process that inherited it has ended.
+pub(crate) struct Latch(File);
+
+impl Latch {
+    /// Waits out whatever is left of the earlier commits under this key.
+    pub(super) async fn wait_for(home: &Path, key: &str, limit: Duration) -> Result<Self, String> {
+        let path = home.join("locks").join(key);
+        let unusable = |error: io::Error| format!("Cannot lock {}: {error}.", path.display());
+        let created = File::options().create(true).append(true).open(&path);
+        let file = created.and_then(|_| File::open(&path)).map_err(unusable)?;
+        let began = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(TryLockError::Error(error)) => return Err(unusable(error)),
+                Err(TryLockError::WouldBlock) if began.elapsed() < limit => {
+                    tokio::time::sleep(POLL).await;
+                }
+                Err(TryLockError::WouldBlock) => {
+                    return Err(format!(
+                        "A process of the commit is still running. `fuser {}` names it.",
+                        path.display()
+                    ));
+                }
+            }
+        }
+    }
+
+    pub(super) fn share(&self) -> io::Result<File> {
+        self.0.try_clone()
+    }
+
+    /// For a commit that ended by itself: a server that it left running is no part of it.
+    pub(super) fn free(&self) -> io::Result<()> {
+        self.0.unlock()
+    }
+}

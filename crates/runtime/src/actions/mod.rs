@@ -1,0 +1,91 @@
+//! What a run does outside its sandbox: the steps of a risky action, and telling a person.
+
+mod custom;
+mod files;
+mod latch;
+mod notify;
+mod process;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use donegate_core::run::{Action, ActionKind, ActionStep, Commit, CommitEnding, Input, Presence};
+use donegate_core::run::{Preview, State};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use crate::delivery::Courier;
+use crate::driver::{Bench, Facts};
+use crate::runs::{Result, RunError};
+use custom::Custom;
+pub(crate) use latch::Latch;
+pub(crate) use notify::notify;
+pub(crate) use process::{Ended, Ending, Process};
+
+/// An effect on the world. A fault is text for a person, and never stops the run.
+pub(crate) trait Act: Send + Sync + 'static {
+    /// How long a commit may take.
+    fn time_limit(&self) -> Duration;
+    /// Changes nothing.
+    fn preview(&self) -> impl Future<Output = Result<Preview, String>> + Send;
+    fn commit(&self, latch: &Latch) -> impl Future<Output = Commit> + Send;
+    fn check(&self) -> impl Future<Output = (Presence, String)> + Send;
+    fn compensate(&self, _latch: &Latch) -> impl Future<Output = Result<String, String>> + Send {
+        async { Err("Nothing can undo it.".into()) }
+    }
+}
+
+pub(crate) fn start(
+    bench: Arc<Bench>,
+    state: &State,
+    number: u32,
+    step: ActionStep,
+) -> Result<BoxFuture<'static, Result<Input>>> {
+    let action = state.action(number).ok_or_else(|| RunError::lacks("such action"))?.clone();
+    let facts = Facts::of(state).ok_or_else(|| RunError::lacks("base"))?;
+    Ok(match &action.kind {
+        ActionKind::Custom(name) => {
+            let custom = Custom::new(&bench, &facts, name, &action)?;
+            perform(custom, bench, facts, action, step).boxed()
+        }
+        ActionKind::Delivery(delivery) => {
+            let courier = Courier::new(&bench, &facts, state, *delivery, &action)?;
+            perform(courier, bench, facts, action, step).boxed()
+        }
+    })
+}
+
+async fn perform(
+    act: impl Act,
+    bench: Arc<Bench>,
+    facts: Facts,
+    Action { number: action, key, .. }: Action,
+    step: ActionStep,
+) -> Result<Input> {
+    let latch = Latch::wait_for(&bench.runs.home, &key, act.time_limit());
+    Ok(match step {
+        ActionStep::Verify => {
+            let verification = bench.verify(&facts).await?;
+            Input::ActionVerified { action, tree: facts.snapshot.tree, verification }
+        }
+        ActionStep::Preview => Input::ActionPreviewed { action, preview: act.preview().await },
+        ActionStep::Commit => {
+            let commit = match latch.await {
+                Ok(latch) => act.commit(&latch).await,
+                Err(output) => Commit { ending: CommitEnding::Failed, output },
+            };
+            Input::ActionCommitted { action, commit }
+        }
+        ActionStep::Check => {
+            let (presence, detail) = match latch.await {
+                Ok(_no_commit_runs) => act.check().await,
+                Err(cause) => (Presence::Unknown, cause),
+            };
+            Input::ActionChecked { action, presence, detail }
+        }
+        ActionStep::Compensate => {
+            let outcome = async { act.compensate(&latch.await?).await };
+            Input::ActionCompensated { action, outcome: outcome.await }
+        }
+    })
+}

@@ -1,0 +1,44 @@
+//! Telling a person that a run waits for them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use donegate_core::run::{Input, State, Waiting};
+use donegate_core::text::clip;
+use serde_json::json;
+
+use super::Process;
+use crate::driver::Bench;
+use crate::runs::Result;
+use crate::secrets::Secrets;
+
+/// The run cannot suspend, or ask in place, until the command has ended.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const MOST_TOLD: usize = 1000;
+
+pub(crate) fn notify(
+    bench: Arc<Bench>,
+    state: &State,
+    request: u32,
+) -> impl Future<Output = Result<Input>> + use<> {
+    let is_wanted = |it: &Waiting| Waiting::parse_id(&it.id).is_some_and(|(_, it)| it == request);
+    let mut message = json!(state.waiting_on().into_iter().find(is_wanted));
+    message["goal"] = json!(state.settings.goal);
+    message["repo"] = json!(state.settings.repo);
+    async move {
+        let error = tell(&bench, format!("{message}\n").as_bytes()).await.err();
+        Ok(Input::Notified { request, error })
+    }
+}
+
+async fn tell(bench: &Bench, message: &[u8]) -> Result<(), String> {
+    let (approvals, env) = (&bench.settings.approvals, &bench.runs.env);
+    let Some((line, folder)) = approvals.notify.clone().zip(approvals.folder.as_deref()) else {
+        return Err("The notify command has no folder. Set `approvals.folder`.".into());
+    };
+    let ended = Process::new(line, folder, env, TIME_LIMIT).input(message).run().await;
+    if ended.succeeded() {
+        return Ok(());
+    }
+    Err(clip(&Secrets::among(env).redact(&ended.account("The notify command")), MOST_TOLD))
+}

@@ -1,0 +1,68 @@
+use reqwest::{Method, Url};
+use serde_json::{Value, json};
+
+use super::{Dialect, Found, Proposal, Query};
+
+pub(super) struct Github;
+
+impl Dialect for Github {
+    fn noun(&self) -> &'static str {
+        "pull request"
+    }
+
+    fn api(&self, site: &Url) -> String {
+        match site.host_str() {
+            Some(host) if host == "github.com" || host.ends_with(".ghe.com") => {
+                format!("https://api.{host}")
+            }
+            _ => format!("{}/api/v3", site.as_str().trim_end_matches('/')),
+        }
+    }
+
+    fn headers(&self, token: Option<&str>) -> Vec<(&'static str, String)> {
+        // The oldest version, which every Enterprise Server has too.
+        let fixed =
+            [("accept", "application/vnd.github+json"), ("x-github-api-version", "2022-11-28")];
+        let token = token.map(|token| ("authorization", format!("Bearer {token}")));
+        fixed.map(|(name, value)| (name, value.into())).into_iter().chain(token).collect()
+    }
+
+    fn list(&self, project: &str, branch: &str) -> Query {
+        let head = format!("{}:{branch}", project.split('/').next().unwrap_or_default());
+        let fields = json!({"head": head, "state": "all", "per_page": "100"});
+        Query { method: Method::GET, path: format!("repos/{project}/pulls"), fields }
+    }
+
+    fn read(&self, request: &Value) -> Option<Found> {
+        let found = Found {
+            number: request["number"].as_u64()?,
+            is_open: request["state"] == "open",
+            url: request["html_url"].as_str()?.into(),
+            description: request["body"].as_str().unwrap_or_default().into(),
+        };
+        (request["head"]["repo"]["id"] == request["base"]["repo"]["id"]).then_some(found)
+    }
+
+    fn create(&self, project: &str, proposal: &Proposal) -> Query {
+        let Proposal { source, target, title, description, draft, .. } = proposal;
+        let fields = json!({"head": source, "base": target, "title": title, "body": description, "draft": draft});
+        Query { method: Method::POST, path: format!("repos/{project}/pulls"), fields }
+    }
+
+    fn describe(&self, project: &str, number: u64, description: &str) -> Query {
+        let path = format!("repos/{project}/pulls/{number}");
+        Query { method: Method::PATCH, path, fields: json!({"body": description}) }
+    }
+
+    fn issue(&self, project: &str, number: u64) -> Query {
+        Query {
+            method: Method::GET,
+            path: format!("repos/{project}/issues/{number}"),
+            fields: json!({}),
+        }
+    }
+
+    fn text_field(&self) -> &'static str {
+        "body"
+    }
+}

@@ -1,0 +1,63 @@
+use reqwest::{Method, Url};
+use serde_json::{Value, json};
+
+use super::{Dialect, Found, Proposal, Query};
+
+pub(super) struct Gitlab;
+
+fn path(project: &str, rest: &str) -> String {
+    format!("projects/{}/{rest}", project.replace('/', "%2F").replace('+', "%2B"))
+}
+
+impl Dialect for Gitlab {
+    fn noun(&self) -> &'static str {
+        "merge request"
+    }
+
+    fn api(&self, site: &Url) -> String {
+        format!("{}/api/v4", site.as_str().trim_end_matches('/'))
+    }
+
+    fn headers(&self, token: Option<&str>) -> Vec<(&'static str, String)> {
+        token.map(|token| ("private-token", token.into())).into_iter().collect()
+    }
+
+    fn list(&self, project: &str, branch: &str) -> Query {
+        let fields = json!({"source_branch": branch, "state": "all", "per_page": "100"});
+        Query { method: Method::GET, path: path(project, "merge_requests"), fields }
+    }
+
+    fn read(&self, request: &Value) -> Option<Found> {
+        let found = Found {
+            number: request["iid"].as_u64()?,
+            is_open: request["state"] == "opened",
+            url: request["web_url"].as_str()?.into(),
+            description: request["description"].as_str().unwrap_or_default().into(),
+        };
+        (request["source_project_id"] == request["target_project_id"]).then_some(found)
+    }
+
+    fn create(&self, project: &str, proposal: &Proposal) -> Query {
+        let Proposal { source, target, title, description, draft, .. } = proposal;
+        let title = format!("{}{title}", if *draft { "Draft: " } else { "" });
+        let fields = json!({"source_branch": source, "target_branch": target, "title": title, "description": description});
+        Query { method: Method::POST, path: path(project, "merge_requests"), fields }
+    }
+
+    fn describe(&self, project: &str, number: u64, description: &str) -> Query {
+        let path = path(project, &format!("merge_requests/{number}"));
+        Query { method: Method::PUT, path, fields: json!({"description": description}) }
+    }
+
+    fn issue(&self, project: &str, number: u64) -> Query {
+        Query {
+            method: Method::GET,
+            path: path(project, &format!("issues/{number}")),
+            fields: json!({}),
+        }
+    }
+
+    fn text_field(&self) -> &'static str {
+        "description"
+    }
+}

@@ -1,0 +1,162 @@
+//! Turning a run's files into git trees, in an index that is not the user's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::error::{DeliveryError, Result};
+use super::git::{Git, fields, nul_separated, path_of};
+use crate::workspace::{Base, Change, Tree, remove};
+
+const SUBMODULE: &str = "160000";
+
+/// Starts as a commit, and changes only where it is told to. So all that a run never saw stays as
+/// it is: hidden files, submodules, and what lies outside its folder or a sparse checkout.
+/// Paths are relative to the run's folder.
+pub(super) struct Index<'a> {
+    git: &'a Git,
+    base: &'a Base,
+    /// The commit's modes and objects.
+    committed: BTreeMap<PathBuf, (String, String)>,
+}
+
+impl<'a> Index<'a> {
+    pub(super) async fn at(git: &'a Git, base: &'a Base, commit: &str) -> Result<Self> {
+        fs::create_dir_all(git.work())?;
+        git.aside(&["read-tree", commit]).bytes().await?;
+        let listed = git.call(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes().await?;
+        let entry = |line: &[u8]| {
+            let (words, path) = line.split_once_str("\t")?;
+            let [mode, _, object] = words.to_str().ok()?.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some((
+                path_of(path).strip_prefix(&git.prefix).ok()?.into(),
+                (mode.into(), object.into()),
+            ))
+        };
+        Ok(Self { git, base, committed: fields(&listed).filter_map(entry).collect() })
+    }
+
+    /// Brings the index to the files that the run started from. Also gives how many it could
+    /// not compare, because a filter stands between them and what git stores.
+    pub(super) async fn add_base(&self) -> Result<(String, usize)> {
+        let (base, committed) = (self.base.clone(), self.committed.clone());
+        let compare = tokio::task::spawn_blocking(move || base.files_unlike(&committed));
+        let mut paths = compare.await.map_err(std::io::Error::other)??;
+        let is_gone = |path: &&PathBuf| self.base.get(path).is_none() && !self.base.left_out(path);
+        paths.extend(self.committed.keys().filter(is_gone).cloned());
+        paths.retain(|path| !self.is_in_submodule(path));
+        let (unseen, filtered) = (self.unseen_by_git(&paths).await?, self.filtered(&paths).await?);
+        let is_encoded = |path: &PathBuf| {
+            filtered.contains(path)
+                && self.committed.contains_key(path)
+                && self.base.get(path).is_some()
+        };
+        let uncompared = paths.iter().filter(|path| is_encoded(path)).count();
+        paths.retain(|path| !unseen.contains(path) && !is_encoded(path));
+        Ok((self.update(&Tree::default(), paths).await?, uncompared))
+    }
+
+    pub(super) async fn add_change(&self, tree: &Tree) -> Result<String> {
+        let paths: Vec<PathBuf> = tree.changes().map(|(path, _)| path.into()).collect();
+        let nested: Vec<PathBuf> =
+            paths.iter().filter(|it| self.is_in_submodule(it)).cloned().collect();
+        if nested.is_empty() {
+            self.update(tree, paths).await
+        } else {
+            Err(DeliveryError::InSubmodule(nested))
+        }
+    }
+
+    fn is_in_submodule(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|above| self.committed.get(above).is_some_and(|(mode, _)| mode == SUBMODULE))
+    }
+
+    /// The differences that `git status` would not show: files outside a sparse checkout, and
+    /// those that only the user's global rules ignore.
+    async fn unseen_by_git(&self, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let listed = self.git.call(&["ls-files", "-t", "-z"]).bytes().await?;
+        let tagged = fields(&listed).filter_map(|line| line.split_once_str(" "));
+        let tracked: BTreeMap<PathBuf, &[u8]> =
+            tagged.map(|(tag, path)| (path_of(path), tag)).collect();
+        let tag = |path: &Path| tracked.get(&self.git.prefix.join(path)).copied();
+        // The dot keeps a name that starts with a colon from being read as a pattern.
+        let top = Path::new(".").join(&self.git.prefix);
+        let new =
+            paths.iter().filter(|path| tag(path).is_none() && !self.committed.contains_key(*path));
+        let asked = nul_separated(new.map(|path| top.join(path)));
+        let ask = self.git.call(&["check-ignore", "--no-index", "-z", "--stdin"]).input(&asked);
+        let ignored = ask.output(true).await?.unwrap_or_default();
+        let ignored =
+            fields(&ignored).filter_map(|path| Some(path_of(path).strip_prefix(&top).ok()?.into()));
+        let sparse =
+            paths.iter().filter(|path| tag(path) == Some(b"S") && self.base.get(path).is_none());
+        Ok(ignored.chain(sparse.cloned()).collect())
+    }
+
+    async fn filtered(&self, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let asked = self.names_of(paths);
+        let told = self
+            .git
+            .aside(&["check-attr", "-z", "--stdin", "filter"])
+            .input(&asked)
+            .bytes()
+            .await?;
+        let told: Vec<&[u8]> = fields(&told).collect();
+        let is_set = |answer: &[&[u8]]| !matches!(answer[2], b"unspecified" | b"unset");
+        let answers = paths.iter().zip(told.chunks_exact(3));
+        Ok(answers.filter(|(_, answer)| is_set(answer)).map(|(path, _)| path.clone()).collect())
+    }
+
+    /// Git reads the files itself, and so converts line endings as `git add` would.
+    async fn update(&self, tree: &Tree, paths: Vec<PathBuf>) -> Result<String> {
+        let is_held = |path: &PathBuf| {
+            tree.get(path).or(self.base.get(path)).is_some_and(|it| *it != Change::Deleted)
+        };
+        let (written, deleted): (Vec<PathBuf>, Vec<PathBuf>) = paths.into_iter().partition(is_held);
+        // By the old attributes too: without its filter, an encrypted file would go out in the clear.
+        let mut filtered = self.filtered(&written).await?;
+        let (base, files, to) = (
+            self.base.clone(),
+            (tree.clone(), written.clone()),
+            self.git.work().join(&self.git.prefix),
+        );
+        let write = tokio::task::spawn_blocking(move || base.write_only(&files.0, &files.1, &to));
+        write.await.map_err(std::io::Error::other)??;
+        filtered.extend(self.filtered(&written).await?);
+        let updated = async {
+            if !filtered.is_empty() {
+                return Err(DeliveryError::Filtered(filtered.into_iter().collect()));
+            }
+            for (how, paths) in [("--force-remove", deleted), ("--add", written)] {
+                if !paths.is_empty() {
+                    let names = self.names_of(&paths);
+                    self.git
+                        .aside(&["update-index", how, "-z", "--stdin"])
+                        .input(&names)
+                        .bytes()
+                        .await?;
+                }
+            }
+            self.git.aside(&["write-tree", "--missing-ok"]).text().await
+        };
+        let updated = updated.await;
+        remove::all(&self.git.work())?;
+        fs::create_dir(self.git.work())?;
+        updated
+    }
+
+    fn names_of(&self, paths: &[PathBuf]) -> Vec<u8> {
+        nul_separated(paths.iter().map(|path| self.git.prefix.join(path)))
+    }
+}

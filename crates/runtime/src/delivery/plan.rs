@@ -1,0 +1,129 @@
+//! All that one step of a delivery would do, and the preview that says so.
+
+use donegate_core::settings::Delivery;
+use donegate_core::text::one_line;
+
+use super::commits::Start;
+use super::destination::Destination;
+use super::error::{DeliveryError, Result};
+use super::forge::{Project, Proposal};
+use super::git::{Git, short};
+use super::{Courier, wording};
+use crate::actions::Latch;
+use crate::driver::Bench;
+
+const MOST_LISTED: usize = 100;
+const MOST_DIFF_BYTES: usize = 32 << 10;
+
+pub(super) struct Plan {
+    pub(super) commit: String,
+    /// It must read the same before and after a half-done try, or the repeat would ask again.
+    pub(super) preview: String,
+    parent: String,
+    destination: Destination,
+    request: Option<(Project, Proposal)>,
+}
+
+impl Plan {
+    pub(super) async fn of(courier: &Courier, git: &Git) -> Result<Self> {
+        let Courier { action, run, earlier, .. } = courier;
+        let Bench { id, runs, settings, .. } = &*courier.bench;
+        let deliver = &settings.deliver;
+        let base = runs.workspaces.open(courier.base)?;
+        let start = Start::find(git, &base, deliver, run.started_at).await?;
+        let title = wording::title(settings);
+        let commit = start.commit(&courier.tree, &wording::commit_message(&title, id)).await?;
+        let destination = Destination::of(git, deliver, courier.step, id).await?;
+        let own = [&earlier[..], &action.git_commits, std::slice::from_ref(&commit)].concat();
+        destination.admits(git, &commit, &own).await?;
+
+        let mut preview = reach(git, &destination, &start, &commit, earlier).await?;
+        let mut request = None;
+        if courier.step == Delivery::MergeRequest {
+            let project = Project::of(&destination, settings, &runs.env)?;
+            let proposal = Proposal {
+                source: destination.branch.clone(),
+                target: destination.target(deliver, &base)?,
+                title,
+                description: wording::description(settings, run, &commit, &action.key),
+                draft: deliver.draft,
+                own_mark: wording::start_of_mark(&action.key),
+            };
+            preview += &format!("\n{}", proposal.preview(&project));
+            request = Some((project, proposal));
+        }
+        preview += &content(git, &commit, id).await?;
+        Ok(Self { commit, preview, parent: start.parent, destination, request })
+    }
+
+    pub(super) async fn carry_out(&self, git: &Git, latch: &Latch) -> Result<String> {
+        self.destination.write(git, &self.commit, &self.parent, latch).await?;
+        if let Some((project, proposal)) = &self.request {
+            project
+                .propose(proposal)
+                .await
+                .map_err(|cause| DeliveryError::AfterPush(cause.into()))?;
+        }
+        Ok(String::new())
+    }
+}
+
+/// Where the commit goes, and what goes with it.
+async fn reach(
+    git: &Git,
+    to: &Destination,
+    start: &Start<'_>,
+    commit: &str,
+    earlier: &[String],
+) -> Result<String> {
+    let warning = if to.is_default() { " That is the DEFAULT BRANCH." } else { "" };
+    let mut text = format!("Write commit {} to {to}.{warning}\n", short(commit));
+    text += &format!("It rests on your commit {}.\n", short(&start.parent));
+    if !to.is_default() && earlier.iter().any(|earlier| earlier != commit) {
+        text += "It replaces what this run delivered to that branch before.\n";
+    }
+    text +=
+        &list("These commits of yours go with it:", to.newly_published(git, &start.parent).await?);
+    let uncommitted = start.uncommitted.iter().map(|path| path.to_string_lossy().into());
+    text += &list(
+        "Your uncommitted changes to these go with it, in a commit of their own:",
+        uncommitted.collect(),
+    );
+    if start.uncompared > 0 {
+        let count = start.uncompared;
+        text += &format!(
+            "Files under a git filter stay as committed, and were not compared: {count}.\n"
+        );
+    }
+    Ok(text)
+}
+
+/// The commit as git would show it.
+async fn content(git: &Git, commit: &str, run: &str) -> Result<String> {
+    let show = async |what: &[&str]| {
+        let plain = ["diff-tree", "-r", "--no-color", "--no-ext-diff", "--no-textconv"];
+        git.call(&[&plain, what, &[commit]].concat()).text().await
+    };
+    let header =
+        show(&["-s", "--no-show-signature", "--format=Commit: %H%nAuthor: %an <%ae>%nSubject: %s"])
+            .await?;
+    let files = show(&["--no-commit-id", "--name-status"]).await?;
+    let files = list("Files:", files.lines().map(Into::into).collect());
+    let diff = show(&["--no-commit-id", "-p", "--full-index"]).await?;
+    Ok(match diff.len() {
+        ..=MOST_DIFF_BYTES => format!("\n{header}\n{files}\n{diff}"),
+        size => format!(
+            "\n{header}\n{files}\nThe diff has {size} bytes and is NOT SHOWN here. Read it first: donegate diff {run}"
+        ),
+    })
+}
+
+fn list(heading: &str, items: Vec<String>) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    let shown = items.iter().take(MOST_LISTED).map(|item| format!("  {}\n", one_line(item, 300)));
+    let rest = items.len().checked_sub(MOST_LISTED).filter(|rest| *rest > 0);
+    let rest = rest.map(|rest| format!("  and {rest} more, NOT SHOWN\n"));
+    format!("{heading}\n{}", shown.chain(rest).collect::<String>())
+}

@@ -1,0 +1,34 @@
+//! Delivering a run that is verified already.
+
+use donegate_core::run::{Input, RunResult, Worker};
+
+use super::{Result, RunError, Runs};
+use crate::driver::{Driver, Options};
+use crate::settings::Flag;
+
+impl Runs {
+    /// Takes the steps of `[deliver]` that have not happened, with `flags` on the run's settings.
+    pub async fn deliver(&self, id: &str, flags: &[Flag], options: Options) -> Result<RunResult> {
+        let log = self.store.claim(id).await?;
+        let state = log.state();
+        let refuse = |message: String| Err(RunError::WrongCall(message));
+        if state.worker == Worker::Nobody {
+            return refuse(format!(
+                "run {id} only judged a change that you have. Commit and push that"
+            ));
+        } else if !state.is_deliverable() {
+            return refuse(format!(
+                "run {id} is not verified, and only a verified tree is delivered. See `donegate show {id}`"
+            ));
+        }
+        let amended = self.amend(state, flags, &options)?;
+        let settings = amended.clone().unwrap_or_else(|| (*state.settings).clone());
+        if settings.deliver.to.is_empty() {
+            return refuse(format!(
+                "run {id} has nowhere to go. Pass `--to branch`, `push` or `merge_request`"
+            ));
+        }
+        let driver = Driver::new(self, log, &settings, options)?;
+        driver.drive(vec![Input::Deliver { settings: amended.map(Box::new) }]).await
+    }
+}

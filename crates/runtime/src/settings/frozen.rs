@@ -1,0 +1,69 @@
+//! The copy of a trusted repository that its own commands run from. In the repository itself
+//! they would be whatever the last applied patch made of them.
+
+use std::convert::Infallible;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::settings::PolicySettings;
+use serde_json::{Value, json};
+
+use super::error::Key;
+use super::layer::Layer;
+use super::schema::{Schema, walk};
+use crate::blobs::Blobs;
+use crate::workspace::{Tree, WorkspaceError, Workspaces, remove};
+
+/// Calls `visit` on each table that may name a folder for its commands, with that folder's key
+/// and the key of the command that it follows.
+fn for_each_table(layer: &mut Layer, mut visit: impl FnMut(&mut Value, &str, &str)) {
+    let mut visit = |schema: Schema, _: &Key, table: &mut Value| {
+        for (name, field) in schema.fields() {
+            if let Some(command) = field.mark("x-folder-of").as_str() {
+                visit(table, name, command);
+            }
+        }
+        Ok::<(), Infallible>(())
+    };
+    let Ok(()) = walk(Schema::root(), &Key::default(), &mut layer.value, &mut visit);
+}
+
+pub(super) fn is_needed(layer: &mut Layer) -> bool {
+    let mut needed = false;
+    for_each_table(layer, |table, folder, command| {
+        needed |= !table[folder].is_null() || !table[command].is_null();
+    });
+    needed
+}
+
+/// Moves the layer's commands from its repository to the copy.
+pub(super) fn run_from(layer: &mut Layer, copy: &Path) {
+    let repo = std::mem::replace(&mut layer.folder, copy.into());
+    for_each_table(layer, |table, folder, _| {
+        let inside = table[folder].as_str().and_then(|it| Path::new(it).strip_prefix(&repo).ok());
+        if let Some(moved) = inside.map(|inside| copy.join(inside)) {
+            table[folder] = json!(moved.to_string_lossy());
+        }
+    });
+}
+
+/// Copies the files that count into a new folder in `parent`, and gives its name. An earlier
+/// copy stays, since a run that waits may still need it.
+pub(super) fn copy(home: &Path, repo: &Path, parent: &Path) -> Result<String, WorkspaceError> {
+    let private = DirBuilder::new().recursive(true).mode(0o700).create(parent);
+    private.map_err(|source| WorkspaceError::Io {
+        action: "create",
+        path: parent.into(),
+        source,
+    })?;
+    let workspaces = Workspaces::new(home, Blobs::open(home.join("blobs"))?);
+    let name = format!("files-{:012x}", fastrand::u64(..1 << 48));
+    let policy = PathPolicy::new(&PolicySettings::default())?;
+    let base = workspaces.capture(&name, repo, &policy, &[]);
+    let written = base.and_then(|base| base.checkout(&Tree::default(), &parent.join(&name)));
+    workspaces.release(&name)?;
+    written.inspect_err(|_| drop(remove::all(&parent.join(&name))))?;
+    Ok(name)
+}
