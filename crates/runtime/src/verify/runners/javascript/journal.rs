@@ -105,13 +105,16 @@ fn controls(files: &BTreeMap<String, TestFile>) -> Vec<Control> {
     if kept.is_empty() {
         return Vec::new();
     }
-    let unguarded = files.values().any(|file| {
-        let passes = file.tests.iter().any(|test| test.outcome == Outcome::Passed);
-        passes
-            && file.ended == file.started
-            && file.errors.is_empty()
-            && file.broken_controls.is_none()
-    });
+    // Where one process loads every file, its controls have no file's name.
+    let shared = files.get("").is_some_and(|process| process.broken_controls.is_some());
+    let unguarded = !shared
+        && files.values().any(|file| {
+            let passes = file.tests.iter().any(|test| test.outcome == Outcome::Passed);
+            passes
+                && file.ended == file.started
+                && file.errors.is_empty()
+                && file.broken_controls.is_none()
+        });
     let broken: BTreeSet<_> = kept.into_iter().flatten().collect();
     let everywhere = Control { name: "the controls run in every file".into(), held: !unguarded };
     let broken = broken.into_iter().map(|name| Control { name: name.clone(), held: false });

@@ -41,14 +41,10 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("vitest-setup.mjs", include_str!("probe/vitest-setup.mjs")),
 ];
 
-/// Puts the script back where the command sets `NODE_OPTIONS` itself, as jest with ES modules must.
-const NODE_SHIM: &str = r#"flag=--require=$DONEGATE_FOLDER/preload.cjs
-case ${DONEGATE_INSIDE_TEST:+$flag}${NODE_OPTIONS-} in
-  *"$flag"*) ;;
-  *) export NODE_OPTIONS="$flag ${NODE_OPTIONS-}" ;;
-esac
-exec "$DONEGATE_REAL" "$@"
-"#;
+/// Coverage reports and transforms leave alone what lies under `node_modules`.
+const HOME: &str = "node_modules/donegate";
+/// Vitest would leave a set-up file alone there too, so it has these at the top.
+const SET_UP: &[&str] = &["vitest-setup.mjs", "tripwires.cjs"];
 
 impl JavaScript {
     /// Carries the adapter's reports folder to the one that installs the script.
@@ -61,14 +57,19 @@ impl JavaScript {
             .into_iter()
             .filter_map(|runner| Some((runner.name(), probe.env.remove(&runner.variable())?)))
             .collect();
-        let flag = format!("--require={}/preload.cjs", probe.folder);
+        let flag = format!("--require={}/{HOME}/preload.cjs", probe.folder);
         let root = probe.root.to_string_lossy();
         let place = serde_json::json!({ "root": root, "flag": flag, "reports": reports });
-        probe.files.insert("place.json".into(), place.to_string().into_bytes());
-        probe.files.extend(SCRIPTS.iter().map(|&(name, text)| (name.into(), text.into())));
+        probe.files.insert(format!("{HOME}/place.json"), place.to_string().into_bytes());
+        for &(name, text) in SCRIPTS {
+            probe.files.insert(format!("{HOME}/{name}"), text.into());
+            if SET_UP.contains(&name) {
+                probe.files.insert(name.into(), text.into());
+            }
+        }
         let options = probe.env.entry("NODE_OPTIONS".into()).or_default();
         *options = format!("{flag} {options}").trim_end().into();
-        probe.shims.insert("node", NODE_SHIM.into());
+        probe.shims.insert("node", include_str!("node.sh").into());
     }
 }
 

@@ -1,6 +1,7 @@
 // Writes jest's results to the journal, beside the project's own reporters.
 "use strict";
 
+const { invocation } = require("./jest.cjs");
 const { describe } = require("./journal.cjs");
 
 /**
@@ -12,13 +13,7 @@ const { describe } = require("./journal.cjs");
  */
 
 module.exports = class Reporter {
-  /**
-   * @param {unknown} _settings
-   * @param {{run: () => Run}} options
-   */
-  constructor(_settings, options) {
-    this.run = options.run();
-  }
+  run = /** @type {Run} */ (invocation.run);
 
   onRunStart() {
     this.run.testsBegan = true;

@@ -36,6 +36,7 @@ module.exports = async function run(settings, project, environment, runtime, fil
   wires.check();
   wires.provoke("assert", assert, ASSERT);
   if (environment.global.expect) wires.provoke("expect", environment.global.expect, EXPECT);
+  wires.provokeChai(file, (name) => runtime.requireModuleOrMock(file, name));
   const failed = result.testResults.filter(({ status }) => status === "failed");
   if (failed.length < threw.size) wires.overturned();
   // Before version 30 a result does not say that its test is expected to fail.

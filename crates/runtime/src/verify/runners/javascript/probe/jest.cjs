@@ -12,6 +12,9 @@ const { beginRun, insideTest, settingsAmong } = require("./journal.cjs");
 
 const RUNS_NO_TESTS = ["listTests", "showConfig", "clearCache", "collectTests"];
 
+/** @type {{run?: ReturnType<typeof beginRun>}} For the reporter, which jest makes itself. */
+const invocation = {};
+
 function watch() {
   /** @type {any} */
   const Module = require("node:module");
@@ -33,7 +36,7 @@ function observed(readConfigs) {
     if (insideTest() || RUNS_NO_TESTS.some((option) => argv[option])) {
       return readConfigs(argv, ...rest);
     }
-    const run = beginRun("jest");
+    const run = (invocation.run = beginRun("jest"));
     const loadedBefore = new Set(Object.keys(require.cache));
     const settings = await readConfigs(argv, ...rest);
     const imported = Object.keys(require.cache).filter((file) => !loadedBefore.has(file));
@@ -42,8 +45,7 @@ function observed(readConfigs) {
     const { globalConfig, configs } = settings;
     const reporters = [
       ...(globalConfig.reporters ?? [["default", {}]]),
-      // A function, since the options are copied to the workers as JSON.
-      [require.resolve("./jest-reporter.cjs"), { run: () => run }],
+      [require.resolve("./jest-reporter.cjs"), {}],
     ];
     return {
       ...settings,
@@ -84,4 +86,4 @@ function supportFiles({ globalConfig, configs }, named) {
   return files.flat().filter((file) => typeof file === "string");
 }
 
-module.exports = { watch };
+module.exports = { invocation, watch };

@@ -2,6 +2,7 @@
 "use strict";
 
 const { AsyncResource } = require("node:async_hooks");
+const { createRequire } = require("node:module");
 const path = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { describe } = require("./journal.cjs");
@@ -130,10 +131,14 @@ class TestProcess {
       error = `process.exit(${status}) was called before the tests had run\n${this.#exit}`;
     } else if (status !== 0 && (cutShort || !this.#failed)) {
       error = this.#crash ?? `the process ended with status ${status}`;
+    } else if (this.#announced === 0) {
+      // A handler may have swallowed what stopped the file from loading.
+      error = this.#crash;
     }
     wires.check();
     wires.provoke("assert", require("node:assert"), ASSERT);
     if (this.#context?.assert) wires.provoke("t.assert", this.#context.assert, ASSERT);
+    wires.provokeChai(file, (name) => createRequire(file)(name));
     const hidden = [...this.#threw].some(({ name }) => !this.#notPassed.has(name));
     if (hidden && allReported) wires.overturned();
     this.write({ type: "controls", file, broken: [...wires.broken] });

@@ -1,6 +1,8 @@
 // Controls that run inside a test process: assertions are the same functions, and still fail.
 "use strict";
 
+const { readFileSync } = require("node:fs");
+
 /** @typedef {Record<string, (subject: any) => unknown>} Falsehoods Claims that must throw. */
 
 /** @type {Falsehoods} For node's `assert`, and for what imitates it. */
@@ -33,6 +35,15 @@ const EXPECT = {
   toHaveLength: (expect) => expect([]).toHaveLength(1),
   toMatch: (expect) => expect("a").toMatch(/b/),
   toThrow: (expect) => expect(() => {}).toThrow(),
+};
+
+/** @type {Falsehoods} */
+const CHAI = {
+  "expect.equal": (chai) => chai.expect(1).to.equal(2),
+  "expect.eql": (chai) => chai.expect([1]).to.eql([2]),
+  "assert.equal": (chai) => chai.assert.equal(1, 2),
+  "assert.strictEqual": (chai) => chai.assert.strictEqual(1, 2),
+  "assert.deepEqual": (chai) => chai.assert.deepEqual([1], [2]),
 };
 
 // Tests may replace these later.
@@ -93,6 +104,21 @@ class Tripwires {
       }
       this.broken.add(`${name}.${kind} can fail`);
     }
+  }
+
+  /**
+   * Tries chai too, if the test file imports it.
+   * @param {string} file
+   * @param {(name: string) => unknown} load As the test file would.
+   */
+  provokeChai(file, load) {
+    let chai;
+    try {
+      if (/["']chai["']/.test(readFileSync(file, "utf8"))) chai = load("chai");
+    } catch {
+      // Older versions of node cannot require an ES module.
+    }
+    if (chai) this.provoke("chai", chai, CHAI);
   }
 
   /** A test threw, and the runner did not call it a failure. */

@@ -17,7 +17,7 @@ import { invocation } from "./vitest.cjs";
 
 const { run, namesReporter, program } = /** @type {Required<typeof invocation>} */ (invocation);
 const { write } = run;
-const CONTROLS = fileURLToPath(new URL("vitest-setup.mjs", import.meta.url));
+const CONTROLS = fileURLToPath(new URL("../../vitest-setup.mjs", import.meta.url));
 
 export default class Reporter {
   /** @type {any} */
