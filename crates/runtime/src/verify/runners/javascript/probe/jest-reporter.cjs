@@ -2,7 +2,7 @@
 "use strict";
 
 const { invocation } = require("./jest.cjs");
-const { describe } = require("./journal.cjs");
+const { describe, outcomeOf } = require("./journal.cjs");
 
 /**
  * @typedef {ReturnType<typeof import("./journal.cjs").beginRun>} Run
@@ -33,8 +33,8 @@ module.exports = class Reporter {
     for (const test of result.testResults) {
       const names = [...test.ancestorTitles, test.title];
       const message = describe(test.failureMessages.join("\n"));
-      const passed = test.status === "passed" && !test.failing;
-      const outcome = passed ? "passed" : test.status === "failed" ? "failed" : "skipped";
+      const ran = test.status === "passed" || test.status === "failed";
+      const outcome = ran ? outcomeOf(test.status === "passed", test.failing) : "skipped";
       write({ type: "test", file, names, outcome, message });
     }
     if (result.brokenControls) write({ type: "controls", file, broken: result.brokenControls });

@@ -6,7 +6,7 @@ const path = require("node:path");
 
 /**
  * @typedef {"node" | "jest" | "vitest"} Runner
- * @typedef {"passed" | "skipped" | "failed"} Outcome
+ * @typedef {"passed" | "skipped" | "passed_unexpectedly" | "failed"} Outcome
  * @typedef {{type: "start" | "end"}
  *   | {type: "file", file: string}
  *   | {type: "uncaught", file: string, message: string}
@@ -82,6 +82,16 @@ function describe(error) {
 }
 
 /**
+ * @param {boolean} passed As the runner has it.
+ * @param {unknown} expectedToFail
+ * @returns {Outcome}
+ */
+function outcomeOf(passed, expectedToFail) {
+  if (expectedToFail) return passed ? "skipped" : "passed_unexpectedly";
+  return passed ? "passed" : "failed";
+}
+
+/**
  * Starts the journal of a runner that does all its reporting from this process.
  * @param {Runner} runner
  */
@@ -98,4 +108,4 @@ function beginRun(runner) {
   return run;
 }
 
-module.exports = { beginRun, describe, enterTests, insideTest, isOwn, openJournal, settingsAmong };
+module.exports = { beginRun, describe, enterTests, insideTest, isOwn, openJournal, outcomeOf, settingsAmong };

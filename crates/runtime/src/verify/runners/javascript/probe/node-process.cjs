@@ -5,7 +5,7 @@ const { AsyncResource } = require("node:async_hooks");
 const { createRequire } = require("node:module");
 const path = require("node:path");
 const { fileURLToPath } = require("node:url");
-const { describe } = require("./journal.cjs");
+const { describe, outcomeOf } = require("./journal.cjs");
 const { ASSERT } = require("./tripwires.cjs");
 
 /**
@@ -67,10 +67,10 @@ class TestProcess {
     const names = [...this.#names.slice(0, data.nesting), data.name];
     const error = data.details?.error;
     const message = passed ? "" : describe(error?.cause ?? error);
-    const excuse = [data.skip, data.todo, data.expectFailure].find((it) => it || it === "");
-    const outcome = excuse !== undefined ? "skipped" : passed ? "passed" : "failed";
+    const excuse = [data.skip, data.todo].find((it) => it || it === "");
+    const outcome = excuse !== undefined ? "skipped" : outcomeOf(passed, data.expectFailure);
     this.#reported += 1;
-    this.#failed ||= outcome === "failed";
+    this.#failed ||= !passed && outcome !== "skipped";
     if (outcome !== "passed") this.#notPassed.add(data.name);
     if (data.details?.type !== "suite" && path.resolve(data.name) !== file) {
       const why = typeof excuse === "string" ? excuse : message;

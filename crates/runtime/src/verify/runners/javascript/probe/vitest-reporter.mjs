@@ -3,7 +3,7 @@
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
-import { describe, settingsAmong } from "./journal.cjs";
+import { describe, outcomeOf, settingsAmong } from "./journal.cjs";
 import { Tripwires } from "./tripwires.cjs";
 import { invocation } from "./vitest.cjs";
 
@@ -119,12 +119,11 @@ function report(task) {
     if (tasks) {
       if (message && state === "fail") write({ type: "error", file, message });
       for (const child of tasks) visit(child, [...names, child.name], excused || message !== "");
-    } else if (state === "pass" && !fails) {
-      if (controls?.threwAndPassed.includes(id)) wires.overturned();
-      write({ type: "test", file, names, outcome: "passed", message: "" });
-    } else if (state === "fail") {
-      write({ type: "test", file, names, outcome: "failed", message });
-    } else if (excused || [mode, state].some((it) => ["skip", "todo", "pass"].includes(it ?? ""))) {
+    } else if (state === "pass" || state === "fail") {
+      const outcome = outcomeOf(state === "pass", fails);
+      if (outcome === "passed" && controls?.threwAndPassed.includes(id)) wires.overturned();
+      write({ type: "test", file, names, outcome, message: state === "fail" ? message : "" });
+    } else if (excused || [mode, state].some((it) => it === "skip" || it === "todo")) {
       write({ type: "test", file, names, outcome: "skipped", message: result?.note ?? "" });
     } else {
       finished = false;
