@@ -3,6 +3,10 @@
 // A failed set-up should fail the test, in helpers too.
 #![allow(clippy::unwrap_used)]
 
+mod jest;
+mod node;
+mod npm;
 mod pytest;
 mod table;
 mod unittest;
+mod vitest;

@@ -155,7 +155,7 @@ impl TestFile {
     /// To node, a script that asserts as it loads is a test, and so is an empty file or a helper.
     /// Only the first is evidence.
     fn count_plain_script(&mut self, path: &str, reports: &Reports) {
-        static ASSERTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bassert(\.\w+)*\("));
+        static ASSERTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bassert\b"));
         static NOT_A_SCRIPT: LazyLock<Regex> =
             LazyLock::new(|| pattern(r#"["']node:test["']|\bexports\b|(?m)^export\b"#));
         if !self.tests.is_empty() || self.ended == 0 {

@@ -108,4 +108,13 @@ function beginRun(runner) {
   return run;
 }
 
-module.exports = { beginRun, describe, enterTests, insideTest, isOwn, openJournal, outcomeOf, settingsAmong };
+module.exports = {
+  beginRun,
+  describe,
+  enterTests,
+  insideTest,
+  isOwn,
+  openJournal,
+  outcomeOf,
+  settingsAmong,
+};
