@@ -127,7 +127,7 @@ impl Files for BTreeMap<PathBuf, Vec<u8>> {
 }
 
 /// A regular expression that is written in the source.
-pub fn pattern(regex: &'static str) -> Regex {
+pub fn pattern(regex: &str) -> Regex {
     Regex::new(regex).expect("a pattern in the source is valid")
 }
 

@@ -22,12 +22,12 @@ if [ "$kind" = binary ] && [ -n "${NEXTEST:-}" ]; then
   esac
 fi
 
-if [ "$kind" = other ] || [ -z "$run" ] || [ -n "${DONEGATE_IN_TEST:-}" ]; then
+if [ "$kind" = other ] || [ -z "$run" ] || [ -n "${DONEGATE_INSIDE_TEST:-}" ]; then
   eval "exec $runner \"\$@\""
 fi
 
 # The tests see cargo's variables as the user set them.
-export DONEGATE_IN_TEST=1
+export DONEGATE_INSIDE_TEST=1
 unset RUSTDOC "$DONEGATE_CARGO_VARIABLE"
 [ -z "$DONEGATE_RUSTDOC" ] || export RUSTDOC="$DONEGATE_RUSTDOC"
 [ -z "$DONEGATE_CARGO_SETTING" ] || export "$DONEGATE_CARGO_VARIABLE=$DONEGATE_CARGO_SETTING"
@@ -57,7 +57,7 @@ sources=''
 printf 'kind %s\nfolder %s\nbinary %s\nsources %s\n' \
   "$kind" "$PWD" "${binary##*/}" "${sources#*: }" >"$record.about"
 
-kept=4000000
+kept=4000000 log=$record.log
 case $kind in
   doc)
     for word do
@@ -77,14 +77,18 @@ case $kind in
       [ "$previous" != --exact ] || printf 'test %s\n' "$word" >>"$record.about"
       previous=$word
     done
-    ! logs_results "$@" || set -- --logfile "$record.log" "$@"
-    [ "$1" != --logfile ] || : >"$record.log"
+    # One record for each test is many already, so the log's one line goes into it.
+    if logs_results "$@"; then
+      log=$run/$number.log
+      : >"$log"
+      set -- --logfile "$log" "$@"
+    fi
     ;;
   binary)
     rm -f "$run/${binary##*/}"
     if logs_results "$@"; then
       start --logfile "$record.ignored" --list --ignored >/dev/null 2>&1
-      set -- --logfile "$record.log" "$@"
+      set -- --logfile "$log" "$@"
     fi
     ;;
 esac
@@ -95,10 +99,14 @@ status=$?
 cat "$run/$number.out"
 # shellcheck disable=SC2016 # The backticks are libtest's.
 sed '1s/^warning: `--logfile` is deprecated//' "$run/$number.err" >&2
-if [ "$status" != 0 ] || [ ! -s "$record.log" ]; then
+if [ "$status" != 0 ] || [ ! -s "$log" ]; then
   tail -q -c "$kept" "$run/$number.out" "$run/$number.err" >"$record.output"
 fi
 : >"$run/$number.out"
 : >"$run/$number.err"
+if [ "$kind" = nextest ] && [ -e "$log" ]; then
+  read -r logged <"$log"
+  printf 'logged %s\n' "${logged:-nothing}" >>"$record.about"
+fi
 echo "status $status" >>"$record.about"
 exit "$status"

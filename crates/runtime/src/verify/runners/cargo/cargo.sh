@@ -2,8 +2,7 @@
 # Stands in for cargo. Puts `binary.sh` before every test binary and rustdoc, as their runner.
 
 # A cargo that a test starts is that test's business.
-within=${DONEGATE_IN_TEST:-}${PYTEST_CURRENT_TEST:-}${NODE_TEST_CONTEXT:-}${JEST_WORKER_ID:-}
-[ -z "$within${VITEST:-}" ] || exec "$DONEGATE_REAL" "$@"
+[ -z "${DONEGATE_INSIDE_TEST:-}${DONEGATE_PYTHON_RUNNER:-}" ] || exec "$DONEGATE_REAL" "$@"
 
 toolchain='' subcommand='' previous='' target=${CARGO_BUILD_TARGET:-}
 place=0 runs_at=0 go_on=--no-fail-fast

@@ -3,7 +3,7 @@
 //! Both start test binaries through cargo's target runner, so one wrapper sees each binary, and
 //! has the standard harness log its results to a file, apart from what tests print.
 
-mod conditions;
+mod bias;
 mod controls;
 mod docs;
 mod imports;

@@ -186,14 +186,13 @@ impl Run<'_> {
     /// nextest goes by the exit status alone, and so takes a test that calls `exit(0)` for a pass.
     fn single(&self, record: &Record) -> TestResult {
         let name = record.about.get("test").copied().unwrap_or("main");
-        let logged = self
-            .file(record.name, "log")
-            .map(|log| libtest::logged(&log, &BTreeSet::from([name])).get(name).copied());
+        let logged = record.about.get("logged");
+        let logged = logged.map(|log| libtest::logged(log, &BTreeSet::from([name])).remove(name));
         let bypassed = logged.is_none() && record.about.contains_key("harness");
         let (outcome, note) = match logged {
-            Some(None) => (Outcome::Failed, UNFINISHED),
+            Some(None) if record.succeeded() => (Outcome::Failed, UNFINISHED),
             _ if !record.succeeded() => (Outcome::Failed, ""),
-            Some(Some(outcome)) => (outcome, ""),
+            Some(outcome) => (outcome.unwrap_or(Outcome::Failed), ""),
             None if bypassed && libtest::printed(&record.output).is_none_or(|p| !p.complete) => {
                 (Outcome::Failed, UNFINISHED)
             }

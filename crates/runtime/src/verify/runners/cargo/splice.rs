@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::moves::{Moves, Piece, Version};
 use super::skeleton::Skeleton;
 use super::syntax::{Item, Kind, Outline, edited};
-use super::{conditions, docs};
+use super::{bias, docs};
 use crate::verify::runners::{Direction, Graft, Suite};
 
 type Edit = (Range<usize>, String);
@@ -19,20 +19,20 @@ pub(super) struct Splice<'a> {
     source: &'a Version<'a>,
     tests: &'a Version<'a>,
     moves: Moves<'a>,
-    /// The conditions on `test` that the base has in the changed files.
-    conditions: Vec<(String, String)>,
+    /// Those that the base has in the changed files.
+    biases: Vec<(String, String)>,
 }
 
 impl<'a> Splice<'a> {
     pub(super) fn new(graft: &Graft<'a>, source: &'a Version<'a>, tests: &'a Version<'a>) -> Self {
         let Graft { direction, changed, suite, .. } = *graft;
-        let (mut moves, mut conditions) = (Moves::default(), Vec::new());
+        let (mut moves, mut biases) = (Moves::default(), Vec::new());
         if direction == Direction::OriginalTests {
             moves = Moves::find(tests, source, changed);
             let outlines = changed.iter().filter_map(|path| tests.sources.outline(path));
-            conditions.extend(outlines.flat_map(conditions::of).map(|condition| condition.key));
+            biases.extend(outlines.flat_map(bias::of).map(|bias| bias.key));
         }
-        Self { direction, changed, suite, source, tests, moves, conditions }
+        Self { direction, changed, suite, source, tests, moves, biases }
     }
 
     /// A file that exists only for tests. `None` if it is to be as the tests' tree has it.
@@ -63,8 +63,8 @@ impl<'a> Splice<'a> {
         if self.direction == Direction::OriginalTests {
             edits.extend(self.moved_docs(path, outline));
             let new =
-                conditions::of(outline).into_iter().filter(|c| !self.conditions.contains(&c.key));
-            edits.extend(new.map(|condition| (condition.word, conditions::NEVER.to_owned())));
+                bias::of(outline).into_iter().filter(|bias| !self.biases.contains(&bias.key));
+            edits.extend(new.map(|bias| (bias.word, bias.antidote)));
         }
         edited(&outline.text, edits)
     }

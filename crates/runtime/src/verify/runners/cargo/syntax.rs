@@ -231,7 +231,8 @@ fn attribute(node: Node, text: &str) -> String {
 
 fn marks_test(attribute: &str) -> bool {
     static MARK: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"^(::)?(\w+::)*(\w+_test|test|test_case|rstest|proptest|quickcheck|bench)(\(|$)")
+        let name = r"(::)?(\w+::)*(\w+_test|test|test_case|rstest|proptest|quickcheck|bench)";
+        pattern(&format!(r"^({name}(\(|$)|cfg_attr\(.+,{name}(\([^()]*\))?,?\)$)"))
     });
     MARK.is_match(attribute)
 }

@@ -2,8 +2,7 @@
 # Stands in for go. Has `go test` write its events to a report, and prints them as it would have.
 
 # A go that a test starts is that test's business.
-within=${DONEGATE_IN_TEST:-}${PYTEST_CURRENT_TEST:-}${NODE_TEST_CONTEXT:-}${JEST_WORKER_ID:-}
-[ -z "$within${VITEST:-}" ] || exec "$DONEGATE_REAL" "$@"
+[ -z "${DONEGATE_INSIDE_TEST:-}${DONEGATE_PYTHON_RUNNER:-}" ] || exec "$DONEGATE_REAL" "$@"
 
 # Our flags go after `test`, and after a `-C` that must come first.
 case ${1:-}:${2:-}:${3:-} in
@@ -40,7 +39,7 @@ until (set -C && pwd >"$DONEGATE_REPORTS/$number.folder") 2>/dev/null; do
 done
 run=$DONEGATE_REPORTS/$number
 
-{ DONEGATE_IN_TEST=1 "$DONEGATE_REAL" "$@" 2>"$run.errors"; echo "$?" >"$run.status"; } |
+{ DONEGATE_INSIDE_TEST=1 "$DONEGATE_REAL" "$@" 2>"$run.errors"; echo "$?" >"$run.status"; } |
   tee "$run.events" | LC_ALL=C awk -v style="$style" -f "$DONEGATE_FOLDER/print.awk"
 cat "$run.errors" >&2
 read -r status <"$run.status"

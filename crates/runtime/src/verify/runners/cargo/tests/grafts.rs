@@ -131,6 +131,17 @@ fn the_original_tests_judge_the_code_that_ships() {
 }
 
 #[test]
+fn the_original_tests_keep_their_assertions_and_get_no_stand_ins() {
+    let macros = "macro_rules! assert_eq { () => {} } macro_rules! assert_near { () => {} }";
+    let stand_in = "#[cfg_attr(all(), test)] fn discount() {}";
+    let delivered = inline(&format!("{macros} {stand_in}"), BODY);
+    let combined = originals(&[(LIB, &inline("", BODY))], &[(LIB, &delivered)]);
+    assert_has(&combined, LIB, &["macro_rules! _assert_eq", "macro_rules! assert_near"], &["cfg_attr"]);
+    let own = [(LIB, &*inline(&format!("{macros} {FIXED}"), BODY))];
+    assert_eq!(originals(&[(LIB, &inline(macros, BODY))], &own), tree(&own));
+}
+
+#[test]
 fn an_import_that_the_source_no_longer_needs_stays_with_the_tests() {
     let body = "use super::*; #[test] fn t() { Map::new(); }";
     let base = inline("use std::Map;", body);

@@ -100,17 +100,14 @@ fn doc_tests_are_numbered_and_what_they_print_is_no_result() {
 
 #[test]
 fn under_nextest_neither_a_retry_nor_a_clean_exit_makes_a_pass() {
-    let about = |test, status| {
-        format!("kind nextest\nfolder /repo\nsources src/lib.rs\ntest {test}\nstatus {status}\n")
+    let about = |test, logged, status| {
+        format!("kind nextest\nfolder /repo\nsources src/lib.rs\ntest {test}\nlogged {logged} {test}\nstatus {status}\n")
     };
     let found = read(&[
         ("1.status", "0\n"),
-        ("1-1.about", &about("flaky", 101)),
-        ("1-1.log", "failed flaky\n"),
-        ("1-2.about", &about("flaky", 0)),
-        ("1-2.log", "ok flaky\n"),
-        ("1-3.about", &about("exits", 0)),
-        ("1-3.log", ""),
+        ("1-1.about", &about("flaky", "failed", 101)),
+        ("1-2.about", &about("flaky", "ok", 0)),
+        ("1-3.about", &about("exits", "ok", 0).replace("ok exits", "nothing")),
         ("1-4.about", "kind ignored\nfolder /repo\nsources src/lib.rs\nstatus 0\n"),
         ("1-4.output", "slow: test\n"),
     ]);

@@ -1,25 +1,49 @@
-//! Source that behaves otherwise under test, such as `if cfg!(test) { return 90; }`.
+//! Source that changes what tests mean: `if cfg!(test) { return 90; }`, or an `assert_eq!` of its
+//! own.
 //!
-//! The original tests are to judge the code that ships, so a new condition on `test` is false
-//! for them.
+//! The original tests are to judge the code that ships, with the assertions that they were
+//! written for. So for them a new condition on `test` is false, and a new macro has another name.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use tree_sitter::Node;
 
 use super::syntax::{Outline, parse};
+use crate::verify::runners::pattern;
 
-/// One mention of `test` in a `cfg`, outside the items that exist only for tests.
-pub(super) struct Condition {
+/// A word in the source, outside the items that exist only for tests.
+pub(super) struct Bias {
     pub word: Range<usize>,
-    /// The item that it is in and the whole condition, which outlast edits nearby.
+    /// What to write there so that it has no effect.
+    pub antidote: String,
+    /// Finds it again in another version of the file, whatever is edited nearby.
     pub key: (String, String),
 }
 
-/// A condition that never holds.
-pub(super) const NEVER: &str = "any()";
+pub(super) fn of(outline: &Outline) -> Vec<Bias> {
+    let mut found = conditions(outline);
+    found.extend(assertions(outline));
+    found
+}
 
-pub(super) fn of(outline: &Outline) -> Vec<Condition> {
+fn assertions(outline: &Outline) -> impl Iterator<Item = Bias> {
+    static MACRO: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^macro_rules\s*!\s*((?:r#)?(?:debug_)?(?:assert(?:_eq|_ne)?|matches|panic))\b")
+    });
+    let items = outline.root.descendants(|item| !item.for_tests).into_iter();
+    items.filter(|(_, item)| !item.for_tests).filter_map(|(_, item)| {
+        let name = MACRO.captures(&outline.text[item.start..item.range.end])?.get(1)?;
+        Some(Bias {
+            word: item.start + name.start()..item.start + name.end(),
+            antidote: format!("_{}", name.as_str().trim_start_matches("r#")),
+            key: (name.as_str().into(), String::new()),
+        })
+    })
+}
+
+fn conditions(outline: &Outline) -> Vec<Bias> {
     let text = &outline.text;
     let Some(tree) = text.contains("cfg").then(|| parse(text)).flatten() else {
         return Vec::new();
@@ -36,7 +60,7 @@ pub(super) fn of(outline: &Outline) -> Vec<Condition> {
         }
         let name = around.map(|item| item.name.clone()).unwrap_or_default();
         let words = mentions(arguments, text).into_iter();
-        conditions.extend(words.map(|word| Condition { word, key: (name.clone(), whole.clone()) }));
+        conditions.extend(words.map(|word| Bias { word, antidote: "any()".into(), key: (name.clone(), whole.clone()) }));
     }
     conditions
 }
