@@ -50,6 +50,10 @@ impl Planted {
         planted
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &String> {
+        self.names.keys()
+    }
+
     pub(super) fn remove(&mut self, files: &BTreeSet<String>) {
         self.files.retain(|path, _| !files.contains(&*path.to_string_lossy()));
         self.names.retain(|_, path| !files.contains(path));

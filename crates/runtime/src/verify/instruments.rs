@@ -9,6 +9,7 @@ use donegate_sandbox::{Command, FileError, Sandbox};
 
 use super::error::Result;
 use super::runners::{Files, Probe, RUNNERS, Reports};
+use super::trial::Plan;
 use crate::workspace::Room;
 
 /// The same in every run, since build tools take a changed variable for a reason to rebuild.
@@ -19,7 +20,7 @@ const MAX_REPORT_BYTES: u64 = 64 << 20;
 const MAX_REPORTS: usize = 20_000;
 
 /// Installs every adapter's probe, and gives the variables for the test command.
-pub(super) async fn install(room: &Room, filter: &[String]) -> Result<BTreeMap<String, String>> {
+pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<String, String>> {
     let sandbox = room.sandbox();
     let texts =
         sandbox.env().iter().filter_map(|(k, v)| Some((k.to_str()?.into(), v.to_str()?.into())));
@@ -30,7 +31,8 @@ pub(super) async fn install(room: &Room, filter: &[String]) -> Result<BTreeMap<S
             root: room.root().into(),
             folder: format!("{FOLDER}/{}", runner.name()),
             reports: reports_folder(runner.name()),
-            filter: filter.to_vec(),
+            filter: plan.filter.to_vec(),
+            controls: plan.controls.names().cloned().collect(),
             env,
             ..Probe::default()
         };

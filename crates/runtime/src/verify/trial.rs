@@ -109,7 +109,7 @@ impl Verifier {
         }
         listener(Progress::Began(plan.stage.clone()));
         named::clear(sandbox, &self.settings.reports).await?;
-        let env = instruments::install(room, plan.filter).await?;
+        let env = instruments::install(room, plan).await?;
         let output = self.execute(room, &self.command, env, printed).await?;
 
         let view = View::new(base, plan.tree);

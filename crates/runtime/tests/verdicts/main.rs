@@ -3,7 +3,10 @@
 // A failed set-up should fail the test, in helpers too.
 #![allow(clippy::unwrap_used)]
 
+mod cargo;
+mod go;
 mod jest;
+mod nextest;
 mod node;
 mod npm;
 mod pytest;

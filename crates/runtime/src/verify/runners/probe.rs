@@ -17,6 +17,8 @@ pub struct Probe {
     /// If not empty, only the tests whose ids contain one of these texts are wanted. Running
     /// more is harmless, so narrow only where it is sure to keep them all.
     pub filter: Vec<String>,
+    /// The names given to planted controls, for a runner whose own filter would leave them out.
+    pub controls: Vec<String>,
     /// The command's variables, with those of earlier adapters. Add to a list such as
     /// `NODE_OPTIONS`, rather than replacing it.
     pub env: BTreeMap<String, String>,

@@ -60,7 +60,11 @@ fn conditions(outline: &Outline) -> Vec<Bias> {
         }
         let name = around.map(|item| item.name.clone()).unwrap_or_default();
         let words = mentions(arguments, text).into_iter();
-        conditions.extend(words.map(|word| Bias { word, antidote: "any()".into(), key: (name.clone(), whole.clone()) }));
+        conditions.extend(words.map(|word| Bias {
+            word,
+            antidote: "any()".into(),
+            key: (name.clone(), whole.clone()),
+        }));
     }
     conditions
 }

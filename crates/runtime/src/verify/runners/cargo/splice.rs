@@ -62,8 +62,7 @@ impl<'a> Splice<'a> {
         }
         if self.direction == Direction::OriginalTests {
             edits.extend(self.moved_docs(path, outline));
-            let new =
-                bias::of(outline).into_iter().filter(|bias| !self.biases.contains(&bias.key));
+            let new = bias::of(outline).into_iter().filter(|bias| !self.biases.contains(&bias.key));
             edits.extend(new.map(|bias| (bias.word, bias.antidote)));
         }
         edited(&outline.text, edits)

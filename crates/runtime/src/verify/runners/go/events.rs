@@ -41,6 +41,8 @@ struct Package {
 #[derive(Default)]
 struct Test {
     outcome: Option<Outcome>,
+    /// The result in its output, which counts if there is no event.
+    printed: Option<Outcome>,
     output: String,
 }
 
@@ -109,20 +111,7 @@ fn packages(
 
 impl Package {
     fn add(&mut self, event: Event) {
-        // Before Go 1.20, a result that follows a print without a newline makes no event.
-        static GLUED: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"\S *--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)\n$"));
-        let outcome = |word: &str| match word.to_ascii_lowercase().as_str() {
-            "pass" => Some(Outcome::Passed),
-            "skip" => Some(Outcome::Skipped),
-            "fail" => Some(Outcome::Failed),
-            _ => None,
-        };
-        if let Some(glued) = GLUED.captures(&event.output)
-            && let Some(test) = self.tests.get_mut(&glued[2])
-        {
-            test.outcome = test.outcome.max(outcome(&glued[1]));
-        }
+        self.recover(&event.output);
         self.summed_up |= event.output.ends_with("PASS\n") || event.output.ends_with("FAIL\n");
         if event.action == "run" {
             self.tests.entry(event.test).or_default();
@@ -135,6 +124,29 @@ impl Package {
             self.ending = self.ending.max(outcome(&event.action).filter(|_| event.test.is_empty()));
             self.output += &event.output;
         }
+    }
+
+    /// Before Go 1.20, a print without a newline keeps the next line from making its event.
+    fn recover(&mut self, output: &str) {
+        static START: LazyLock<Regex> = LazyLock::new(|| pattern(r"=== RUN +(\S+)\n$"));
+        static RESULT: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)\n$"));
+        if let Some(start) = START.captures(output) {
+            self.tests.entry(start[1].into()).or_default();
+        } else if let Some(result) = RESULT.captures(output)
+            && let Some(test) = self.tests.get_mut(&result[2])
+        {
+            test.printed = test.printed.max(outcome(&result[1]));
+        }
+    }
+}
+
+fn outcome(word: &str) -> Option<Outcome> {
+    match word.to_ascii_lowercase().as_str() {
+        "pass" => Some(Outcome::Passed),
+        "skip" => Some(Outcome::Skipped),
+        "fail" => Some(Outcome::Failed),
+        _ => None,
     }
 }
 
@@ -152,7 +164,8 @@ fn add_package(
         if test_name.starts_with("Benchmark") || (file.is_none() && !declared.is_empty()) {
             continue;
         }
-        let outcome = test.outcome.unwrap_or(Outcome::Failed);
+        let known = test.outcome.or(test.printed);
+        let outcome = known.unwrap_or(Outcome::Failed);
         let mut result = TestResult::new(format!("{name}::{test_name}"), outcome);
         result.file = file.map(|file| file.display().to_string());
         if outcome != Outcome::Passed {
@@ -160,9 +173,9 @@ fn add_package(
             result.message = readable(test.output.trim().as_bytes());
         }
         // A subtest that a test only printed has no end, but the process has.
-        if test.outcome.is_none() && package.summed_up && test_name.contains('/') {
+        if known.is_none() && package.summed_up && test_name.contains('/') {
             continue;
-        } else if test.outcome.is_none() {
+        } else if known.is_none() {
             found.complete = false;
             result.message.insert_str(0, UNFINISHED);
         }

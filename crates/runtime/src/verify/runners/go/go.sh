@@ -23,10 +23,17 @@ for word in ${GOFLAGS:-} "$@"; do
   esac
 done
 
-place=0
+place=0 previous=''
 for word do
   shift
   place=$((place + 1))
+  # The controls run whichever tests the command chooses.
+  case $previous:$word in
+    -run:?* | --run:?* | *:-run=?* | *:--run=?*)
+      word=$word${DONEGATE_CONTROLS:+"|^Test_($DONEGATE_CONTROLS)\$"}
+      ;;
+  esac
+  previous=$word
   set -- "$@" "$word"
   # A cached result is no evidence. The user's own `-count` comes later, and wins.
   [ "$place" != "$flags_at" ] || set -- "$@" -json -count=1

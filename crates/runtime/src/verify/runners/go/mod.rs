@@ -24,7 +24,10 @@ impl Runner for Go {
     }
 
     fn prepare(&self, probe: &mut Probe) {
-        probe.shims.insert("go", include_str!("go.sh").into());
+        // One argument can hold only so many.
+        let controls = probe.controls[..probe.controls.len().min(5000)].join("|");
+        let script = format!("DONEGATE_CONTROLS='{controls}'\n{}", include_str!("go.sh"));
+        probe.shims.insert("go", script);
         probe.files.insert("print.awk".into(), include_bytes!("print.awk").into());
     }
 

@@ -136,7 +136,12 @@ fn the_original_tests_keep_their_assertions_and_get_no_stand_ins() {
     let stand_in = "#[cfg_attr(all(), test)] fn discount() {}";
     let delivered = inline(&format!("{macros} {stand_in}"), BODY);
     let combined = originals(&[(LIB, &inline("", BODY))], &[(LIB, &delivered)]);
-    assert_has(&combined, LIB, &["macro_rules! _assert_eq", "macro_rules! assert_near"], &["cfg_attr"]);
+    assert_has(
+        &combined,
+        LIB,
+        &["macro_rules! _assert_eq", "macro_rules! assert_near"],
+        &["cfg_attr"],
+    );
     let own = [(LIB, &*inline(&format!("{macros} {FIXED}"), BODY))];
     assert_eq!(originals(&[(LIB, &inline(macros, BODY))], &own), tree(&own));
 }

@@ -101,7 +101,9 @@ fn doc_tests_are_numbered_and_what_they_print_is_no_result() {
 #[test]
 fn under_nextest_neither_a_retry_nor_a_clean_exit_makes_a_pass() {
     let about = |test, logged, status| {
-        format!("kind nextest\nfolder /repo\nsources src/lib.rs\ntest {test}\nlogged {logged} {test}\nstatus {status}\n")
+        format!(
+            "kind nextest\nfolder /repo\nsources src/lib.rs\ntest {test}\nlogged {logged} {test}\nstatus {status}\n"
+        )
     };
     let found = read(&[
         ("1.status", "0\n"),
