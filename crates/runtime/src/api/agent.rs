@@ -1,3 +1,4 @@
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use donegate_core::run::Input;
@@ -14,7 +15,7 @@ type Outcome = Result<Claim, Box<dyn std::error::Error + Send + Sync>>;
 /// the [`Attempt`] stays in the sandbox.
 pub trait Agent: Send + Sync + 'static {
     /// Works on the task once. The future is dropped if the run is cancelled or out of time.
-    /// An error ends the run with the status `error`.
+    /// An error or a panic ends the run with the status `error`.
     fn attempt(
         &self,
         attempt: &Attempt,
@@ -48,7 +49,8 @@ pub(crate) async fn attempt(
 ) -> Result<Input, RunError> {
     let agent = bench.options.agent.clone().ok_or_else(|| RunError::lacks("agent"))?;
     let attempt = Attempt::new(bench.desk(&facts).await?, bench, brief);
-    let (summary, gave_up) = match agent.boxed_attempt(&attempt).await {
+    let outcome = AssertUnwindSafe(async { agent.boxed_attempt(&attempt).await }).catch_unwind();
+    let (summary, gave_up) = match outcome.await.unwrap_or_else(|_| Err("it panicked".into())) {
         Ok(Claim::Finished(summary)) => (summary, false),
         Ok(Claim::GaveUp(reason)) => (reason, true),
         Err(error) => return Err(RunError::Agent(error.to_string())),

@@ -27,6 +27,28 @@ pub struct Attempt {
 #[serde(transparent)]
 pub struct Feedback(verdict::Feedback);
 
+impl Feedback {
+    /// The kind of the first finding, such as `command_failed`.
+    pub fn failure_type(&self) -> Option<String> {
+        self.0.failure_type.map(|kind| kind.to_string())
+    }
+
+    /// The test command's, if it ran to its end.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.0.exit_code
+    }
+
+    /// The test command's standard output. A long one has lost its middle.
+    pub fn stdout(&self) -> &str {
+        &self.0.stdout
+    }
+
+    /// The test command's standard error, likewise.
+    pub fn stderr(&self) -> &str {
+        &self.0.stderr
+    }
+}
+
 impl fmt::Display for Feedback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
