@@ -15,7 +15,7 @@ const USER: &str = "donegate";
 /// Who root is inside. Many programs behave differently, or refuse to run, as uid 0.
 const STAND_IN_FOR_ROOT: (u32, u32) = (1000, 1000);
 
-const VARIABLES: [(&str, &str); 9] = [
+const VARIABLES: [(&str, &str); 10] = [
     ("HOME", HOME),
     ("USER", USER),
     ("LOGNAME", USER),
@@ -26,6 +26,11 @@ const VARIABLES: [(&str, &str); 9] = [
     ("EDITOR", "true"),
     ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
+    // At the end of its input, vim waits for keys on standard error for good.
+    (
+        "VIMINIT",
+        "if !has('nvim') && !has('ttyin') | set updatetime=500 | execute 'autocmd CursorHold * cquit' | endif",
+    ),
 ];
 
 pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, Failure> {

@@ -98,3 +98,11 @@ fn files_that_a_command_locked_are_still_seen_and_removed() {
     assert_eq!(outcome["reverted"].as_array().unwrap().len(), 1, "{outcome}");
     assert_eq!(runs_left(&machine), 0);
 }
+
+#[test]
+fn an_editor_that_waits_for_keys_ends_and_one_that_is_given_them_works() {
+    let script =
+        r"timeout 60 vim a; echo $? > status; printf 'ihi\033:wq\n' | vim b; cat status b >&2";
+    let ended = shop().donegate(&["exec", "--json", "-C", "repo", "--", "sh", "-c", script]).json();
+    assert!(ended["stderr"].as_str().unwrap().ends_with("1\nhi\n"), "{ended}");
+}

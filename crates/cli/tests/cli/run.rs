@@ -53,6 +53,16 @@ fn a_command_agent_is_told_what_policy_undid() {
 }
 
 #[test]
+fn a_command_agent_that_a_limit_killed_is_said_to_be() {
+    let settings = json!({
+        "agent": shell_agent("exec tail /dev/zero"),
+        "sandbox": {"memory": "64 MiB"},
+        "budget": {"attempts": 1},
+    });
+    Machine::with_shop(&[]).run(on_shop(settings)).exits(1).says("Raise `sandbox.memory`");
+}
+
+#[test]
 fn an_unverified_change_is_applied_only_on_request_and_never_over_the_users_own() {
     let machine = Machine::with_shop(&[]);
     let result = machine.run(agent("echo '# tried' >> checkout.sh")).exits(1).json();

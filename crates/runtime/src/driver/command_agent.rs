@@ -68,6 +68,11 @@ pub(super) async fn run(bench: Arc<Bench>, facts: Facts, brief: Brief) -> Result
             bench.show(Update::Printed(&bench.secrets.redact(line)));
         }
     };
+    printed.push(match ending {
+        Ending::OutOfMemory => b"\n[Killed at the memory limit. Raise `sandbox.memory`]",
+        Ending::DiskFull => b"\n[Killed at the disk limit. Raise `sandbox.disk`]",
+        _ => b"",
+    });
     if let Ending::NotStarted(cause) = ending {
         return Err(RunError::Agent(format!(
             "`{line}`: {cause}. The sandbox shows the repository, system folders and the toolchains \
