@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use donegate_runtime::blobs::Blobs;
 use donegate_runtime::environment::{Environment, state_folder};
 use donegate_runtime::runs::Runs;
+use donegate_runtime::workspace::Workspaces;
 
 use crate::exit::Failure;
 
@@ -29,6 +31,12 @@ impl Invocation {
 
     pub(crate) async fn runs(&self) -> Result<Runs, Failure> {
         Ok(Runs::open(&self.home, self.env.clone()).await?)
+    }
+
+    /// For a command that needs no store.
+    pub(crate) fn workspaces(&self) -> Result<Workspaces, Failure> {
+        let blobs = Blobs::open(self.home.join("blobs")).map_err(Failure::could_not_run)?;
+        Ok(Workspaces::new(&self.home, blobs).for_user(&self.env))
     }
 
     /// Who is at the keyboard, for the record of a decision.

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::Settings;
-use donegate_runtime::blobs::Blobs;
 use donegate_runtime::network::Witness;
 use donegate_runtime::settings;
 use donegate_runtime::workspace::{Room, Saved, WorkspaceError, Workspaces};
@@ -35,8 +34,8 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     let settings = settings::load(&args.settings.sources(invocation, [])?)?;
-    let blobs = Blobs::open(invocation.home.join("blobs")).map_err(Failure::could_not_run)?;
-    let workspaces = Workspaces::new(&invocation.home, blobs);
+    settings::require_folders(&settings, &invocation.env)?;
+    let workspaces = invocation.workspaces()?;
     let owner = format!("exec-{:016x}", RandomState::new().hash_one(()));
     let outcome = match open(&workspaces, &owner, &settings, invocation).await {
         Ok(room) => tokio::select! {

@@ -1,4 +1,5 @@
 use bytesize::ByteSize;
+use donegate_runtime::workspace::{Freed, Workspaces};
 
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
@@ -11,7 +12,17 @@ use crate::print;
 pub(crate) struct Args {}
 
 pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let freed = invocation.runs().await?.gc().await?;
+    let mut first = Freed::default();
+    let runs = match invocation.runs().await {
+        Ok(runs) => runs,
+        // On a full disk the store opens only once something else has gone.
+        Err(failure) => {
+            first = invocation.workspaces().ok().and_then(without_store).ok_or(failure)?;
+            invocation.runs().await?
+        }
+    };
+    let mut freed = runs.gc().await?;
+    (freed.bytes, freed.bases) = (freed.bytes + first.bytes, freed.bases + first.bases);
     freed.problems.iter().for_each(print::note);
     if invocation.json {
         print::json(
@@ -21,4 +32,8 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
         print::line(format_args!("Freed {}.", ByteSize(freed.bytes)))?;
     }
     Ok(Exit::Done)
+}
+
+fn without_store(workspaces: Workspaces) -> Option<Freed> {
+    workspaces.gc().ok()?.sparing_all().ok()
 }

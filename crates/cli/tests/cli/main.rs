@@ -10,6 +10,7 @@ mod delegation;
 mod delivery;
 mod doctor;
 mod exec;
+mod folders;
 mod forges;
 mod limits;
 mod network;

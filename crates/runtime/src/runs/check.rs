@@ -55,6 +55,7 @@ impl Runs {
             })?,
         };
         settings::require_test_command(&settings)?;
+        settings::require_folders(&settings, &self.env)?;
         // Nothing is made or delivered, so only a reviewer needs a model.
         settings.deliver = Default::default();
         keep_only_the_reviewer(&mut settings);

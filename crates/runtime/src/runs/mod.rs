@@ -35,7 +35,7 @@ pub struct Runs {
 impl Runs {
     pub async fn open(home: &Path, env: Environment) -> Result<Self> {
         let store = Store::open(home).await?;
-        let workspaces = Workspaces::new(home, Blobs::open(home.join("blobs"))?);
+        let workspaces = Workspaces::new(home, Blobs::open(home.join("blobs"))?).for_user(&env);
         Ok(Self { home: home.into(), env, store, workspaces })
     }
 
@@ -53,6 +53,7 @@ impl Runs {
         } else {
             settings::ready_to_run(&settings)?;
         }
+        settings::require_folders(&settings, &self.env)?;
         let log = self.store.begin()?;
         let ready = crate::delivery::check_ready(self, &log.state().id, &settings);
         options.cancel.run_until_cancelled(ready).await.ok_or(RunError::Interrupted)??;

@@ -31,7 +31,7 @@ pub use detect::{Detected, detect_test_command};
 pub use error::{ErrorKind, Place, SettingsError};
 pub use init::{Initialised, init};
 pub use layer::Flag;
-pub use ready::{ready_to_run, require_agent, require_goal, require_test_command};
+pub use ready::{ready_to_run, require_agent, require_folders, require_goal, require_test_command};
 pub use repo::REPO_FILE;
 pub use trust::{Grant, Review, revoke_trust};
 

@@ -1,10 +1,11 @@
-//! What a run needs beyond valid settings. `exec` needs none of it, and `check` only the last.
+//! What a run needs beyond valid settings. `check` needs no goal or agent, and `exec` only folders.
 
 use donegate_core::settings::{CommandLine, Settings};
 
-use super::detect::detect_test_command;
+use super::detect::{detect_test_command, has_manifest};
 use super::error::{ErrorKind, Key, Place, SettingsError, quoted};
 use super::schema::Schema;
+use super::{Env, REPO_FILE, folder_in};
 
 /// Checks for a goal, an agent and a test command, and names all that are missing.
 pub fn ready_to_run(settings: &Settings) -> Result<(), SettingsError> {
@@ -56,6 +57,25 @@ pub fn require_test_command(settings: &Settings) -> Result<(), SettingsError> {
         }
     };
     Err(lacks(format!("there is no test command (`verify.command`). {advice}")))
+}
+
+/// Checks the host's folders that a sandbox would show.
+pub fn require_folders(settings: &Settings, env: &Env) -> Result<(), SettingsError> {
+    let repo = &settings.repo;
+    let home = folder_in(env, "HOME").and_then(|home| home.canonicalize().ok());
+    if home.as_ref() == Some(repo) && !repo.join(REPO_FILE).exists() && !has_manifest(repo) {
+        return Err(lacks(format!(
+            "{} is your home folder, and the agent would see all that it holds. Name the project's \
+             folder with -C, or run `donegate init` if this is the project",
+            repo.display()
+        )));
+    }
+    settings.sandbox.read_only.iter().try_for_each(|shown| {
+        shown.metadata().map(drop).map_err(|error| {
+            let shown = shown.display();
+            lacks(format!("`sandbox.read_only` names {shown}: {error}. Correct or remove it"))
+        })
+    })
 }
 
 pub(super) fn is_blank(command: &CommandLine) -> bool {

@@ -48,7 +48,11 @@ pub fn survey(base: &Base, goal: &str, hints: &str) -> Result<Findings> {
 
 /// A file that a person wrote for a model, cut at `limit` bytes with a line that says so.
 fn prose(base: &Base, path: &Path, limit: usize) -> Result<Option<String>> {
-    let Some(mut content) = base.reader()?.start_of(path, limit + 1)? else { return Ok(None) };
+    let content = match base.reader()?.start_of(path, limit + 1)? {
+        None => base.start_of_ignored(path, limit + 1)?,
+        counted => counted,
+    };
+    let Some(mut content) = content else { return Ok(None) };
     let is_cut = content.len() > limit;
     content.truncate(limit);
     let text = encoding_rs::UTF_8.decode(&content).0.replace("\r\n", "\n");

@@ -38,7 +38,8 @@ fn rules_in(base: &Base, folders: &[&Path]) -> Result<Vec<RuleFile>> {
         let ending = &bytes[bytes.len().saturating_sub(NAMES[0].len())..];
         NAMES.iter().any(|name| ending.eq_ignore_ascii_case(name.as_bytes()))
     };
-    let candidates = Vec::from_iter(base.files().filter(is_rules));
+    // Many keep their own rules out of git.
+    let candidates = Vec::from_iter(base.files().chain(base.ignored()).filter(is_rules));
     let mut rules: Vec<RuleFile> = Vec::new();
     for folder in folders {
         let first = rules.len();

@@ -101,7 +101,9 @@ impl Call {
             Err(DeskError::Broke(error)) => return Err(error),
         };
         if self.access == Access::Write && settled.refusals.is_empty() {
-            settled = self.bench.save(&*self.desk().await?, &self.facts).await?;
+            let desk = self.desk().await?;
+            settled = self.bench.save(&desk, &self.facts).await?;
+            settled.refusals.extend(output.data.iter().flat_map(|it| desk.room.refusals_in(it)));
         }
         let rules = self.rules_for(&output, &settled).await?;
         Ok(Input::ToolEnded { call: self.id, output, settled, rules })

@@ -20,6 +20,7 @@ use super::ignore::IgnoreRules;
 use super::lay::{self, Writer};
 use super::layers::FILES;
 use super::paths::{self, PathMap, raw};
+use super::remove;
 use super::store::{Stack, Store};
 use super::tree::{Change, Files, Tree};
 use crate::blobs::{Blobs, with_digest};
@@ -105,6 +106,18 @@ impl Base {
         self.record.ignored.keys().map(PathBuf::as_path)
     }
 
+    /// At most `limit` bytes of a file that [`Base::ignored`] lists, until gc frees the copy.
+    pub fn start_of_ignored(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
+        if !self.record.ignored.contains_key(path) {
+            return Ok(None);
+        }
+        let (Some(file), mut start) = (self.contents()?.in_layers(path), Vec::new()) else {
+            return Ok(None);
+        };
+        file.take(limit as u64).read_to_end(&mut start).doing("read", path)?;
+        Ok(Some(start))
+    }
+
     /// Whether a new file at `path` would be ignored, as one in a dependency folder is.
     pub fn ignores(&self, path: &Path) -> bool {
         let rules = &self.record.rules;
@@ -168,6 +181,9 @@ impl Base {
     /// Writes the files that count, with `tree` laid over them, into a new or empty folder.
     pub fn checkout(&self, tree: &Tree, to: &Path) -> Result<()> {
         tree.check_paths()?;
+        if to.is_file() {
+            return Err(WorkspaceError::NotEmpty(to.into()));
+        }
         fs::create_dir_all(to).doing("create", to)?;
         if fs::read_dir(to).doing("list", to)?.next().is_some() {
             return Err(WorkspaceError::NotEmpty(to.into()));
@@ -175,7 +191,12 @@ impl Base {
         let contents = self.contents()?;
         let mut writer = Writer::new(to, lay::Target::Checkout, &contents);
         let kept = self.record.files.iter().filter(|(path, _)| tree.get(path).is_none());
-        kept.chain(tree.0.iter()).try_for_each(|(path, held)| writer.put(path, held))
+        let mut all = kept.chain(tree.0.iter());
+        // Half of the files would pass for the run's, and would stand in the way of another try.
+        all.clone().try_for_each(|(path, held)| writer.put(path, held)).inspect_err(|_| {
+            let tops = all.by_ref().filter_map(|(path, _)| path.iter().next());
+            tops.for_each(|top| drop(remove::all(&to.join(top))));
+        })
     }
 
     pub(super) fn contents(&self) -> Result<Contents> {

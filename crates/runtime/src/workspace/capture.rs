@@ -35,6 +35,7 @@ impl Workspaces {
         let origin = Origin::find(&source)?;
         let mut rules = IgnoreRules::new(&origin.prefix);
         if let Some(repository) = &origin.repository {
+            rules.add(Path::new(""), &source.git.user_excludes(&self.user)?);
             repository.add_outer_rules(&mut rules);
         }
         let scanner = source.scanner(rules, source.hidden(policy, hide)?, origin.tracked_paths());
@@ -195,6 +196,7 @@ impl<'a> Source<'a> {
 
     fn rules_of(&self, commit: &CommitFiles, prefix: &Path) -> Result<IgnoreRules> {
         let mut rules = IgnoreRules::new(prefix);
+        rules.add(Path::new(""), &self.git.user_excludes(&self.workspaces.user)?);
         for (path, item) in commit.items.iter().filter(|(_, item)| item.kind == Kind::File) {
             let content = || {
                 let mut text = Vec::new();

@@ -9,7 +9,7 @@ use std::time::Duration;
 use donegate_core::digest::Digest;
 
 use super::error::{Doing, Result, WorkspaceError};
-use super::store::{self, BaseEntry, Lock, Stack, names};
+use super::store::{self, BaseEntry, Lock, RELEASED, Stack, names};
 use super::tree::Change;
 use super::{Workspaces, remove};
 
@@ -43,7 +43,9 @@ impl Workspaces {
         let owners = self.store.root.join("owners");
         let mut idle = BTreeSet::new();
         for owner in names(&owners)? {
-            if Lock::if_free(&owners.join(&owner).join("lock"))?.is_some() {
+            if owner.starts_with(RELEASED)
+                || Lock::if_free(&owners.join(&owner).join("lock"))?.is_some()
+            {
                 idle.insert(owner);
             }
         }
@@ -52,6 +54,13 @@ impl Workspaces {
 }
 
 impl Collection {
+    /// For when it cannot be known which runs have finished.
+    pub fn sparing_all(self) -> Result<Freed> {
+        let mut all = self.idle.clone();
+        all.retain(|owner| !owner.starts_with(RELEASED));
+        self.sparing(&all)
+    }
+
     /// Frees the scratch space of every run that has no process, and every copy that neither a
     /// live nor an `unfinished` run has pinned.
     pub fn sparing(self, unfinished: &BTreeSet<String>) -> Result<Freed> {
@@ -85,7 +94,8 @@ impl Collection {
     fn pinned(&self) -> Result<HashSet<String>> {
         let owners = self.workspaces.store.root.join("owners");
         let mut layers = HashSet::new();
-        for pins in names(&owners)?.into_iter().map(|owner| owners.join(owner).join("pins")) {
+        let present = names(&owners)?.into_iter().filter(|owner| !owner.starts_with(RELEASED));
+        for pins in present.map(|owner| owners.join(owner).join("pins")) {
             for pin in names(&pins)? {
                 layers.extend(store::load::<Stack>(&pins.join(pin))?.unwrap_or_default());
             }

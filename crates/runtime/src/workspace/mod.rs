@@ -34,6 +34,7 @@ use std::sync::Arc;
 use donegate_core::digest::Digest;
 
 use crate::blobs::Blobs;
+use crate::environment::Environment;
 pub use apply::Applied;
 pub use base::Base;
 use error::Result;
@@ -58,11 +59,18 @@ const FORMAT: u32 = 1;
 #[derive(Clone)]
 pub struct Workspaces {
     store: Arc<store::Store>,
+    user: Arc<Environment>,
 }
 
 impl Workspaces {
     pub fn new(home: &Path, blobs: Blobs) -> Self {
-        Self { store: Arc::new(store::Store::new(home, blobs)) }
+        Self { store: Arc::new(store::Store::new(home, blobs)), user: Arc::default() }
+    }
+
+    /// Ignores what git ignores for the user who has these variables.
+    #[must_use]
+    pub fn for_user(self, env: &Environment) -> Self {
+        Self { user: Arc::new(env.clone()), ..self }
     }
 
     pub fn blobs(&self) -> &Blobs {
@@ -76,6 +84,7 @@ impl Workspaces {
     }
 
     /// The run is over: drops its scratch space and its pins. Its bases stay readable.
+    /// The files go in the background, and dropping the last handle on this folder waits for that.
     pub fn release(&self, owner: &str) -> Result<()> {
         self.store.release(owner)
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
 use rustix::fs::{self as sys, AtFlags};
 
@@ -36,11 +37,12 @@ pub(crate) fn all(path: &Path) -> Result<()> {
 }
 
 /// What is left when the process ends goes at the run's release, or at the next gc.
-pub(super) fn in_background(paths: Vec<PathBuf>) {
-    if !paths.is_empty() {
-        let remove = move || paths.iter().for_each(|path| drop(all(path)));
-        drop(std::thread::Builder::new().name("remove".into()).spawn(remove));
+pub(super) fn in_background(paths: Vec<PathBuf>) -> Option<JoinHandle<()>> {
+    if paths.is_empty() {
+        return None;
     }
+    let remove = move || paths.iter().for_each(|path| drop(all(path)));
+    std::thread::Builder::new().name("remove".into()).spawn(remove).ok()
 }
 
 fn entry(

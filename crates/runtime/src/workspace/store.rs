@@ -18,6 +18,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::thread::JoinHandle;
 
 use donegate_core::digest::Digest;
 use serde::de::DeserializeOwned;
@@ -28,11 +29,22 @@ use super::folder::present;
 use super::{FORMAT, remove};
 use crate::blobs::Blobs;
 
+/// Starts the name of an owner's folder that is being removed.
+pub(super) const RELEASED: &str = "released-";
+
 pub(super) struct Store {
     pub(super) home: PathBuf,
     pub(super) root: PathBuf,
     pub(super) blobs: Blobs,
     claims: Mutex<HashMap<String, Lock>>,
+    removals: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let removals = self.removals.get_mut().unwrap_or_else(PoisonError::into_inner);
+        removals.drain(..).for_each(|removal| drop(removal.join()));
+    }
 }
 
 /// The names of a base's layers, topmost first. Empty once gc has freed them.
@@ -47,7 +59,8 @@ pub(super) struct BaseEntry {
 impl Store {
     pub(super) fn new(home: &Path, blobs: Blobs) -> Self {
         let home = std::path::absolute(home).unwrap_or_else(|_| home.into());
-        Self { root: home.join("workspaces"), home, blobs, claims: Mutex::default() }
+        let (claims, removals) = Default::default();
+        Self { root: home.join("workspaces"), home, blobs, claims, removals }
     }
 
     pub(super) fn layer(&self, name: &str) -> PathBuf {
@@ -103,7 +116,13 @@ impl Store {
     pub(super) fn release(&self, owner: &str) -> Result<()> {
         let folder = self.owner_folder(owner)?;
         let _no_gc = Lock::shared(&self.root.join("lock"))?;
-        remove::all(&folder)?;
+        // Should this process die first, gc takes the folder for that of a finished run.
+        let released = folder.with_file_name(format!("{RELEASED}{}", random_name()));
+        if present(fs::rename(&folder, &released)).doing("remove", &folder)?.is_some() {
+            let mut removals = self.removals.lock().unwrap_or_else(PoisonError::into_inner);
+            removals.retain(|removal| !removal.is_finished());
+            removals.extend(remove::in_background(vec![released]));
+        }
         self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(owner);
         Ok(())
     }

@@ -5,6 +5,7 @@
 //! and the repository's objects as data.
 
 mod commit;
+mod excludes;
 mod history;
 mod parts;
 mod sandboxed;

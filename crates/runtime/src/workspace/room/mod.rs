@@ -4,6 +4,7 @@ mod digests;
 mod floor;
 mod look;
 mod prepared;
+mod refused;
 mod restore;
 mod rooms;
 mod shelf;
@@ -35,7 +36,8 @@ pub struct Room {
     terms: Arc<Terms>,
     floor: Arc<Floor>,
     watch: Arc<Mutex<Watch>>,
-    unshelved: bool,
+    /// The paths that are mounted read-only.
+    read_only: Vec<PathBuf>,
 }
 
 /// A snapshot whose blobs are on disk for good.
@@ -55,12 +57,6 @@ impl Room {
     /// Where the workspace lies inside: the source's own path.
     pub fn root(&self) -> &Path {
         self.floor.base.source()
-    }
-
-    /// Whether a shelf was asked for and found. One is lost with its run's scratch space, and
-    /// does not follow a fork.
-    pub fn unshelved(&self) -> bool {
-        self.unshelved
     }
 
     /// Saves the changes so far. Those outside policy or past the limits are undone instead.

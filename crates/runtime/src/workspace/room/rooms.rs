@@ -103,7 +103,6 @@ struct Furnished {
     floor: Floor,
     held: Sides<Tree>,
     unmarked: Unmarked,
-    unshelved: bool,
     spec: Spec,
 }
 
@@ -149,12 +148,13 @@ impl Rooms {
 
     async fn open(&self, base: &Base, start: Start, egress: Option<&Egress>) -> Result<Room> {
         let (terms, base) = (self.0.clone(), base.clone());
-        let Furnished { scratch, floor, held, unmarked, unshelved, mut spec } =
+        let Furnished { scratch, floor, held, unmarked, mut spec } =
             blocking(move || terms.furnish(&base, start)).await?;
         if let Some(egress) = egress {
             spec.env = egress.variables.clone().into_iter().chain(spec.env).collect();
             spec.shown.extend(egress.shown.iter().cloned());
         }
+        let read_only = spec.read_only.clone();
         let sandbox = if self.0.as_copy {
             Sandbox::start_on_copy(spec).await?
         } else {
@@ -171,7 +171,7 @@ impl Rooms {
             Watch::new(watched, view, held)
         });
         let watch = Arc::new(watch.await?.into());
-        Ok(Room { sandbox, _egress, scratch, terms: self.0.clone(), floor, watch, unshelved })
+        Ok(Room { sandbox, _egress, scratch, terms: self.0.clone(), floor, watch, read_only })
     }
 }
 
@@ -196,8 +196,7 @@ impl Terms {
         held.files.check_paths()?;
         let unpack = |shelf| shelf::unpack(&tenancy, &floor, shelf, &scratch.0);
         let gone = shelf.map_or(Ok(None), unpack)?;
-        let unshelved = gone.is_some();
-        if let Some(home) = floor.home().filter(|_| !unshelved) {
+        if let Some(home) = floor.home().filter(|_| gone.is_none()) {
             shelf::copy(&home, &scratch.0.join(HOME))?;
         }
         let unmarked = restore::restore(&floor, &scratch.0, &held, &gone.unwrap_or_default())?;
@@ -209,7 +208,7 @@ impl Terms {
             env: self.env.clone(),
             ..Spec::new(self.host.clone(), base.source().into(), floor.lower(), scratch.0.clone())
         };
-        Ok(Furnished { scratch, floor, held, unmarked, unshelved, spec })
+        Ok(Furnished { scratch, floor, held, unmarked, spec })
     }
 
     fn load(&self, from: Option<Snapshot>) -> Result<Sides<Tree>> {

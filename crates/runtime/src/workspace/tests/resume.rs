@@ -75,13 +75,11 @@ async fn a_shelf_keeps_ignored_files_home_and_times() {
     // The second time is after a crash.
     for _ in 0..2 {
         let room = desk.rooms().for_agent(&base, Some(shelf), Some(&saved.snapshot)).await.unwrap();
-        assert!(room.unshelved());
         assert_eq!(inside(&room, listing).await, before);
         assert_eq!(step(&room, "echo more >> build/out").await.snapshot, saved.snapshot);
     }
     desk.workspaces.release("run").unwrap();
     let room = desk.rooms().for_agent(&base, Some(shelf), Some(&saved.snapshot)).await.unwrap();
-    assert!(!room.unshelved());
     assert_eq!(inside(&room, "ls build; cat src/shop.py").await, "stale\nfixed\n");
 }
 
