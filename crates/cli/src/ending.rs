@@ -43,8 +43,7 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<(), Failu
         Status::Error => style("Could not run").red(),
         _ => style("Not verified").red(),
     };
-    let attempts =
-        format!("{} attempt{}", result.attempts, if result.attempts == 1 { "" } else { "s" });
+    let attempts = counted(result.attempts, "attempt");
     let figures = [format!("run {}", result.run_id), attempts, duration(result.usage.time)];
     let figures: Vec<String> = figures.into_iter().chain(spending(&result.usage)).collect();
     print::styled_line(format_args!("{} · {}", label.bold(), figures.join(" · ")))?;
@@ -56,9 +55,7 @@ pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
     let evidence = result.final_verification.iter().flat_map(|verification| verification.account());
     section(if result.success { "Evidence" } else { "Last verdict" }, evidence)?;
     section("Review", result.review.iter().map(ToString::to_string))?;
-    let (files, rest) = result.changed_files.split_at(result.changed_files.len().min(MOST_LISTED));
-    let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
-    section("Changed files", files.iter().map(|file| file.replace('\n', "\\n")).chain(more))?;
+    files("Changed files", &result.changed_files)?;
     let actions = result.actions.iter().filter_map(|action| {
         Some(format!("{}: {}. {}", action.name, action.outcome?, one_line(&action.detail, 300)))
     });
@@ -68,6 +65,12 @@ pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
     section("Left to do", result.remaining.iter().filter(|item| !found.contains(item)).cloned())?;
     section("Requests", result.waiting_on.iter().flat_map(request_lines))?;
     section("Next", next_steps(result))
+}
+
+pub(crate) fn files(title: &str, names: &[String]) -> Result<(), Failure> {
+    let (listed, rest) = names.split_at(names.len().min(MOST_LISTED));
+    let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
+    section(title, listed.iter().map(|name| name.replace('\n', "\\n")).chain(more))
 }
 
 pub(crate) fn section(title: &str, items: impl IntoIterator<Item = String>) -> Result<(), Failure> {
@@ -136,7 +139,11 @@ pub(crate) fn spending(usage: &Usage) -> Vec<String> {
     ];
     let tokens = indicatif::HumanCount(tokens.into_iter().fold(0, u64::saturating_add));
     let cost = usage.cost_usd.map_or("cost not metered".into(), |cost| format!("${cost:.2}"));
-    vec![format!("{} steps", usage.steps), format!("{tokens} tokens"), cost]
+    vec![counted(usage.steps, "step"), format!("{tokens} tokens"), cost]
+}
+
+pub(crate) fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn duration(time: Duration) -> String {

@@ -63,11 +63,15 @@ impl Failure {
     pub(crate) fn report(self, json: bool) -> Exit {
         print::error(&self.message);
         if json {
-            // The cause is already on standard error, should this fail too.
-            let _ = print::json(&serde_json::json!({ "success": false, "error": self.message }));
+            print_failure(&self.message);
         }
         self.exit
     }
+}
+
+/// The JSON of a command that has no result. Standard error has the cause, should this fail too.
+pub(crate) fn print_failure(message: &str) {
+    let _ = print::json(&serde_json::json!({ "success": false, "error": message }));
 }
 
 impl From<RunError> for Failure {

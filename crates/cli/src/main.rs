@@ -29,9 +29,18 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { json, command } = Cli::parse();
+    let Cli { json, command } = Cli::try_parse().unwrap_or_else(|error| leave(&error));
     let exit = execute(command, json).unwrap_or_else(|failure| failure.report(json));
     ExitCode::from(exit.code())
+}
+
+/// Prints the help, the version, or what is wrong with the call.
+fn leave(error: &clap::Error) -> ! {
+    let mut own = std::env::args_os().take_while(|word| word != "--");
+    if error.use_stderr() && own.any(|word| word == "--json") {
+        exit::print_failure(error.to_string().trim_start_matches("error: ").trim_end());
+    }
+    error.exit()
 }
 
 fn execute(command: Command, json: bool) -> Result<Exit, Failure> {

@@ -39,8 +39,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     } else {
         let what = if changed.is_empty() { "There was nothing to change in" } else { "Applied to" };
         print::line(format_args!("{what} {}", base.source().display()))?;
-        ending::section("Changed", changed)?;
-        ending::section("Already so", already)?;
+        ending::files("Changed", &changed)?;
+        ending::files("Already so", &already)?;
     }
     Ok(Exit::Done)
 }

@@ -8,6 +8,8 @@ use donegate_core::text::{inert, one_line};
 use donegate_core::verdict::{Verdict, Verification};
 use humantime::format_duration;
 
+use crate::ending::counted;
+
 const WIDTH: usize = 240;
 /// Of a command agent's output, which the log keeps at greater length.
 const LAST_LINES: usize = 3;
@@ -90,13 +92,13 @@ fn opening(state: &State, verb: &str) -> Vec<String> {
     let (settings, budget) = (&state.settings, &state.settings.budget);
     let mut lines = vec![format!("{verb} {} on {}", state.id, settings.repo.display())];
     let mut limits =
-        vec![format!("{} attempts", budget.attempts), format_duration(budget.time).to_string()];
+        vec![counted(budget.attempts, "attempt"), format_duration(budget.time).to_string()];
     let models = settings.models_in_use();
     let priced =
         |name: &&str| settings.models.get(*name).is_some_and(|model| model.price.is_some());
     let (priced, unpriced): (Vec<&str>, Vec<&str>) = models.iter().copied().partition(priced);
     if !models.is_empty() {
-        limits.extend([format!("{} steps", budget.steps), format!("{} tokens", budget.tokens)]);
+        limits.extend([counted(budget.steps, "step"), format!("{} tokens", budget.tokens)]);
     }
     limits.extend((!priced.is_empty()).then(|| format!("${:.2}", budget.cost_cap())));
     if state.worker != Worker::Nobody {

@@ -8,6 +8,7 @@ mod check;
 mod context;
 mod delegation;
 mod delivery;
+mod display;
 mod doctor;
 mod exec;
 mod folders;

@@ -145,7 +145,9 @@ impl Driver {
 
     async fn read_inbox(&mut self) -> Result<()> {
         let records = self.log.read_inbox().await?;
-        self.bench.show(Update::Logged(&records, self.log.state()));
+        if !records.is_empty() {
+            self.bench.show(Update::Logged(&records, self.log.state()));
+        }
         Ok(())
     }
 }
