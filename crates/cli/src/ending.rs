@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use console::style;
-use donegate_core::run::{RequestKind, RunResult, Status, StopReason, Usage, Waiting};
+use donegate_core::run::{
+    ActionOutcome, RequestKind, RunResult, Status, StopReason, Usage, Waiting,
+};
 use donegate_core::text::one_line;
 
 use crate::exit::{Exit, Failure};
@@ -103,11 +105,18 @@ pub(crate) fn how_to_answer(request: &Waiting) -> String {
     }
 }
 
+/// Whether the run is verified, and its delivery was denied or has failed.
+pub(crate) fn is_undelivered(result: &RunResult) -> bool {
+    let last = result.actions.last().filter(|action| action.is_delivery);
+    result.success && last.is_some_and(|action| action.outcome != Some(ActionOutcome::Done))
+}
+
 fn next_steps(result: &RunResult) -> Vec<String> {
     let id = &result.run_id;
     let look = (!result.changed_files.is_empty()).then(|| format!("donegate diff {id}"));
     let mut steps: Vec<String> =
         look.into_iter().chain(result.waiting_on.iter().map(how_to_answer)).collect();
+    steps.extend(is_undelivered(result).then(|| format!("donegate deliver {id}")));
     steps.extend(match (result.status, result.stop_reason) {
         (Status::Verified, _) if !result.has_agent => Some(format!("donegate export {id} DIR")),
         (Status::Verified, _) if result.changed_files.is_empty() => None,

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use donegate_core::run::{ActionOutcome, RequestKind, Resolution, RunResult, Waiting};
+use donegate_core::run::{RequestKind, Resolution, Waiting};
 use donegate_runtime::driver::Asker;
 use donegate_runtime::settings::Flag;
 
@@ -37,12 +37,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         }
         runs.deliver(&id, &flags, options)
     });
-    let result: RunResult = result.await?;
-    // A verified run has nothing left to do but the steps that did not happen.
-    let last = result.actions.last().and_then(|action| action.outcome);
-    let undelivered = !result.remaining.is_empty() && last != Some(ActionOutcome::Done);
+    let result = result.await?;
     Ok(match ending::conclude(&result, invocation)? {
-        Exit::Done if undelivered => Exit::NoPass,
+        Exit::Done if ending::is_undelivered(&result) => Exit::NoPass,
         exit => exit,
     })
 }

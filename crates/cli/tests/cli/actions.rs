@@ -117,6 +117,17 @@ fn a_preview_that_fails_hangs_or_cannot_be_shown_whole_commits_nothing() {
 }
 
 #[test]
+fn a_slow_preview_does_not_use_up_the_time_to_answer() {
+    let (machine, model) = (Machine::with_shop(&[]), by_history(then_fix([publish()])));
+    let mut settings = action(json!({"preview": "sleep 1"}));
+    settings["approvals"] = json!({"expire_after": "1h"});
+    machine.run(driven_by(&model, settings)).waits_for("action");
+    let opened = &machine.events("request_open")[0];
+    let time = |name: &str| humantime::parse_rfc3339(opened[name].as_str().unwrap()).unwrap();
+    assert_eq!(time("expires_at").duration_since(time("at")).unwrap().as_secs(), 3600);
+}
+
+#[test]
 fn a_preview_dies_with_the_harness() {
     let (machine, _model) = publishing(json!({"preview": "sleep $((52900 + 12)) & wait"}));
     let started = machine.start(&RUN);

@@ -140,17 +140,14 @@ fn a_verified_run_is_delivered_later_from_where_it_began() {
     machine.git(&["add", "notes"]);
     machine.git(&["commit", "-qm", "Notes"]);
     let result = machine.donegate(&deliver).exits(0).json();
-    assert_eq!(
-        (outcomes(&result), &result["remaining"]),
-        (vec!["failed", "done", "done"], &json!([]))
-    );
+    assert_eq!((outcomes(&result), &result["remaining"]), (vec!["done", "done"], &json!([])));
     let branch = format!("donegate/{}", id.as_str().unwrap());
     assert_eq!(machine.git(&["rev-parse", &branch]), machine.origin(&["rev-parse", &branch]));
     assert_eq!(
         machine.git(&["rev-parse", &format!("{branch}^")]),
         machine.git(&["rev-parse", "main"])
     );
-    assert_eq!(outcomes(&machine.donegate(&deliver).exits(0).json()).len(), 3);
+    assert_eq!(outcomes(&machine.donegate(&deliver).exits(0).json()).len(), 2);
 
     machine.run(on_shop(json!({"agent": shell_agent(shop::FIX)}))).exits(0);
     let began = machine.git(&["rev-parse", "main"]);
@@ -159,6 +156,25 @@ fn a_verified_run_is_delivered_later_from_where_it_began() {
     machine.json(&["gc"]);
     machine.json(&["deliver", "last", "--to", "branch", "--yes", "--set", "deliver.branch=second"]);
     assert_eq!(machine.git(&["rev-parse", "second^"]), began);
+}
+
+#[test]
+fn asking_for_more_work_withdraws_the_delivery_that_waits() {
+    let machine = Machine::with_origin(&[]);
+    let mut settings = asked(delivering("push", "echo $DONEGATE_ATTEMPT > turn"));
+    settings["budget"] = json!({"attempts": 1});
+    let first = machine.run(settings).waits_for("action");
+    let second =
+        machine.donegate(&["continue", "last", "Once more.", "--json"]).waits_for("action");
+    machine.donegate(&["approve", &first.id]).exits(2);
+    let result = machine.decide("deny", &second).exits(0).says("donegate deliver").json();
+    assert_eq!(outcomes(&result), ["denied"]);
+    let terminal = machine.at_terminal(&["deliver", "last"]);
+    terminal.shows("Approve?");
+    terminal.press("no\n");
+    assert_eq!(terminal.exit(), Some(1));
+    assert_eq!(machine.json(&["deliver", "last", "--yes"])["remaining"], json!([]));
+    assert_eq!(machine.origin(&["show", "fix:turn"]), "2\n");
 }
 
 #[test]
@@ -273,10 +289,13 @@ fn a_sub_folder_of_a_sparse_linked_worktree_keeps_all_that_the_run_never_saw() {
     machine.git(&["commit", "-qm", "Add a submodule"]);
     machine.git(&["worktree", "add", "-q", "--detach", "../linked"]);
     machine.git(&["-C", "../linked", "sparse-checkout", "set", "--no-cone", "/*", "!/app/far/"]);
-    let mut settings = delivering("branch", "true");
+    let mut settings = delivering("branch", "[ $DONEGATE_ATTEMPT = 1 ] || touch more");
     settings["repo"] = "linked/app".into();
     machine.run(settings).exits(0);
     assert_eq!(machine.git(&["diff", "--name-status", "main", "fix"]), "M\tapp/checkout.sh\n");
+    machine.git(&["switch", "-q", "fix"]);
+    let more = machine.donegate(&["continue", "last", "Once more.", "--json"]);
+    assert_has(&more.waits_for("action_trouble").preview, "is checked out");
 }
 
 #[test]

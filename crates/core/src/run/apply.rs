@@ -61,7 +61,7 @@ impl State {
             Event::Message { text } => {
                 self.messages.push(text.clone());
                 self.message_unread = true;
-                if self.finished.is_some() {
+                if self.finished.is_some() || self.is_verified() {
                     let attempts = u32::from(self.phase == Phase::Working);
                     self.allowance_meter = Meter { attempts, ..Meter::default() };
                     self.warned.clear();

@@ -17,7 +17,8 @@ impl State {
         let mut events = self.decide(input, now);
         loop {
             for event in events {
-                let record = Record { seq: self.seq + 1, at: now, event };
+                let record =
+                    Record { seq: self.seq + 1, at: now, event: self.with_expiry(event, now) };
                 self.apply(&record);
                 records.push(record);
             }
@@ -35,7 +36,8 @@ impl State {
             }
             Input::Resume { settings } => self.resume(settings),
             Input::Deliver { settings } => {
-                self.resume(settings).into_iter().chain(self.deliver_anew()).collect()
+                let resumed = self.resume(settings).into_iter();
+                resumed.chain([Event::Deliver]).chain(self.withdraw_delivery()).collect()
             }
             Input::Forked { from, step, settings, steering } => {
                 let steered = steering.into_iter().flat_map(|steering| self.steer(steering));
@@ -122,6 +124,7 @@ impl State {
                 let piece = Piece::person(&text);
                 let mut events = vec![Event::Message { text }];
                 events.extend(self.tell_main_thread(piece));
+                events.extend(self.withdraw_delivery());
                 events
             }
             Steering::Resolve { request, resolution } => {

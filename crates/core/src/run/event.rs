@@ -56,7 +56,7 @@ pub enum Event {
         from: String,
         step: u32,
     },
-    /// A person's words for the agent. On a finished run they start the budget afresh.
+    /// A person's words for the agent. On a finished or verified run they start the budget afresh.
     Message {
         text: String,
     },

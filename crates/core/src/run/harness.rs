@@ -72,7 +72,8 @@ impl State {
 
     /// What is left to do, as far as the evidence shows.
     pub(super) fn remaining(&self) -> Vec<String> {
-        let mut left: Vec<String> = self.actions.iter().filter_map(Action::loose_end).collect();
+        let mut left: Vec<String> =
+            self.actions.iter().filter_map(|it| it.loose_end(self)).collect();
         if self.is_verified() && !self.message_unread {
             return left;
         }

@@ -100,10 +100,17 @@ impl OpenRequest {
 
 impl State {
     pub(crate) fn ask(&self, subject: Subject, kind: RequestKind, preview: String) -> Event {
-        let lifetime = self.settings.approvals.expire_after;
-        let expires_at = lifetime.and_then(|lifetime| self.clock.checked_add(lifetime));
         let request = self.requests_made + 1;
-        Event::RequestOpen(OpenRequest { request, subject, kind, preview, expires_at })
+        Event::RequestOpen(OpenRequest { request, subject, kind, preview, expires_at: None })
+    }
+
+    /// A request's time runs from when it is logged, which may be long after the last event.
+    pub(super) fn with_expiry(&self, mut event: Event, now: SystemTime) -> Event {
+        if let Event::RequestOpen(open) = &mut event {
+            let lifetime = self.settings.approvals.expire_after;
+            open.expires_at = lifetime.and_then(|lifetime| now.checked_add(lifetime));
+        }
+        event
     }
 
     pub(super) fn may_resolve(

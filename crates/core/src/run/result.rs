@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::event::to_the_millisecond;
-use super::{ActionOutcome, RequestKind, State, Status, StopReason, Usage, Worker};
+use super::{ActionKind, ActionOutcome, RequestKind, State, Status, StopReason, Usage, Worker};
 use crate::agent::{Note, PlanStep, Review};
 use crate::verdict::Verification;
 
@@ -72,6 +72,8 @@ impl Waiting {
 #[non_exhaustive]
 pub struct ActionReport {
     pub name: String,
+    /// Whether it is a step of `[deliver]`, and not a call by the model.
+    pub is_delivery: bool,
     pub idempotency_key: String,
     /// `None` until it has finished.
     pub outcome: Option<ActionOutcome>,
@@ -127,12 +129,16 @@ impl State {
     }
 
     fn action_reports(&self) -> Vec<ActionReport> {
-        let reports = self.actions.iter().map(|action| ActionReport {
-            name: action.kind.to_string(),
-            idempotency_key: action.key.clone(),
-            outcome: action.outcome().map(|(outcome, _)| outcome),
-            detail: action.outcome().map_or_else(String::new, |(_, detail)| detail.into()),
-        });
+        let reports =
+            self.actions.iter().filter(|action| !action.came_to_nothing()).map(|action| {
+                ActionReport {
+                    name: action.kind.to_string(),
+                    is_delivery: matches!(action.kind, ActionKind::Delivery(_)),
+                    idempotency_key: action.key.clone(),
+                    outcome: action.outcome().map(|(outcome, _)| outcome),
+                    detail: action.outcome().map_or_else(String::new, |(_, detail)| detail.into()),
+                }
+            });
         reports.collect()
     }
 }

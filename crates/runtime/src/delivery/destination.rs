@@ -11,6 +11,9 @@ use super::git::Git;
 use crate::actions::Latch;
 use crate::workspace::Base;
 
+/// A token may stand in for the user in an address. A shorter name is a person's.
+const SHORTEST_TOKEN: usize = 20;
+
 pub(super) struct Destination {
     pub(super) branch: String,
     /// Where the branch is now. It is written only if it is still there.
@@ -37,7 +40,8 @@ impl Remote {
         let written = written.ok_or_else(|| DeliveryError::NoRemote(name.into()))?;
         let url = git.call(&["remote", "get-url", "--push", "--", name]).text().await?;
         if let Ok(url) = Url::parse(&url) {
-            git.secrets.learn([url.password().unwrap_or(url.username()).into()]);
+            let token = Some(url.username()).filter(|name| name.len() >= SHORTEST_TOKEN);
+            git.secrets.learn(url.password().or(token).map(Into::into));
         }
         let listed =
             git.call(&["ls-remote", "--symref", "--", &url, "HEAD", "refs/heads/*"]).text().await?;

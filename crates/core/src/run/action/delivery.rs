@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Action, ActionKind, Presence};
-use crate::run::{Event, Resolution, State, Worker};
+use crate::run::{Event, OpenRequest, Resolution, State, Subject, Worker};
 
 impl State {
     /// Whether the agent's work is done and verified, so that only delivering it can be left.
@@ -26,10 +26,13 @@ impl State {
     }
 
     /// Each step can safely start over under a new key, because it recognises its run's work.
-    pub(in crate::run) fn deliver_anew(&self) -> impl Iterator<Item = Event> {
-        let withdraw =
-            |&request| Event::RequestClose { request, resolution: Resolution::Withdrawn };
-        [Event::Deliver].into_iter().chain(self.requests.keys().map(withdraw))
+    pub(in crate::run) fn withdraw_delivery(&self) -> impl Iterator<Item = Event> {
+        let is_delivery = |open: &&OpenRequest| match open.subject {
+            Subject::Action(number) => self.action(number).is_some_and(|it| it.call.is_none()),
+            Subject::Call(_) => false,
+        };
+        let waiting = self.requests.values().filter(is_delivery).map(|open| open.request);
+        waiting.map(|request| Event::RequestClose { request, resolution: Resolution::Withdrawn })
     }
 }
 

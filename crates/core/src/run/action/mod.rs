@@ -57,7 +57,7 @@ pub struct Action {
     retry_approved: bool,
     /// Something went wrong, and was put to a person.
     troubled: bool,
-    /// A person has asked for the delivery anew since this step failed.
+    /// Of a delivery: a person has since asked for it anew, or for more work.
     superseded: bool,
 }
 
@@ -100,8 +100,8 @@ impl Action {
             Event::Resume if self.stage == Stage::At(ActionStep::Compensate) => {
                 Stage::HalfCompensated
             }
-            Event::Deliver => {
-                self.superseded |= self.call.is_none() && !self.is_in_doubt();
+            Event::Deliver | Event::Message { .. } => {
+                self.superseded |= self.call.is_none() && !matches!(self.stage, Stage::At(_));
                 return;
             }
             Event::ActionVerify { action, tree } if *action == number => {
@@ -187,12 +187,19 @@ impl Action {
         }
     }
 
+    /// Whether it was set aside before it could do anything.
+    pub(super) fn came_to_nothing(&self) -> bool {
+        self.superseded && self.commits == 0
+    }
+
     /// What a person should know of this action when the run ends.
-    pub(super) fn loose_end(&self) -> Option<String> {
+    pub(super) fn loose_end(&self, state: &State) -> Option<String> {
         let Self { kind, key, .. } = self;
+        let is_later = |other: &Self| other.number > self.number && other.kind == *kind;
         match (self.presence, self.outcome()) {
             (Presence::Present, _) => None,
-            _ if self.superseded => None,
+            _ if self.call.is_none() && state.actions.iter().any(is_later) => None,
+            (Presence::Absent, _) if self.superseded => None,
             (Presence::Unknown, _) => {
                 Some(format!("Find out whether `{kind}` happened. Its idempotency key is {key}."))
             }
