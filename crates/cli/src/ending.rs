@@ -53,6 +53,19 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<(), Failu
     result.stop_message.iter().filter(|_| told).try_for_each(print::line)
 }
 
+/// Which release the run is of, and what sets it apart from that.
+pub(crate) fn release_lines(result: &RunResult) -> Vec<String> {
+    let release = result.release.iter().map(|id| format!("Release {id}"));
+    let overrides = (!result.release_overrides.is_empty()).then(|| {
+        let keys = result.release_overrides.join(", ");
+        format!("It overrides the release's {keys}, so it counts toward no gate or canary.")
+    });
+    let harness = result.release_harness.iter().map(|version| {
+        format!("The release was made by another donegate, {version}. Create and gate it again.")
+    });
+    release.chain(overrides).chain(harness).collect()
+}
+
 pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
     let evidence = result.final_verification.iter().flat_map(|verification| verification.account());
     section(if result.success { "Evidence" } else { "Last verdict" }, evidence)?;

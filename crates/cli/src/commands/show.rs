@@ -18,6 +18,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     }
     ending::headline(&result, true)?;
     print::line(format_args!("On {}", result.repo.display()))?;
+    ending::release_lines(&result).into_iter().try_for_each(print::line)?;
     result
         .forked_from
         .iter()

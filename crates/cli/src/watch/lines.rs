@@ -91,6 +91,7 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
 fn opening(state: &State, verb: &str) -> Vec<String> {
     let (settings, budget) = (&state.settings, &state.settings.budget);
     let mut lines = vec![format!("{verb} {} on {}", state.id, settings.repo.display())];
+    lines.extend(crate::ending::release_lines(&state.result()));
     let mut limits =
         vec![counted(budget.attempts, "attempt"), format_duration(budget.time).to_string()];
     let models = settings.models_in_use();

@@ -98,6 +98,10 @@ impl State {
             _ if call.access == Some(Access::Action) => Decision::Allow,
             // Outside text may have chosen this call.
             _ if call.access == Some(Access::Risky) && self.read_outside_text => Decision::Ask,
+            // An eval only measures, and changes nothing outside by itself.
+            _ if call.access == Some(Access::Risky) && self.settings.eval.is_some() => {
+                Decision::Ask
+            }
             decision => decision,
         };
         let command = serde_json::from_value::<CommandLine>(arguments["command"].clone());

@@ -20,7 +20,7 @@ mod tool;
 
 pub use call::{CallRef, Performed, ToolOutput};
 pub use delegate::Share;
-pub use moves::names as move_names;
+pub use moves::{built_in_wording, names as move_names};
 pub use plan::{Note, NoteKind, PlanStep, StepStatus};
 pub use review::{Review, ReviewFinding};
 pub use stall::StallStage;

@@ -96,6 +96,11 @@ pub fn names() -> Vec<String> {
     all().into_iter().map(|tool| tool.definition.name).collect()
 }
 
+/// The system prompts and the moves, as a model reads them.
+pub fn built_in_wording() -> Value {
+    json!([crate::context::SYSTEM_PROMPTS, all()])
+}
+
 #[rustfmt::skip]
 fn all() -> Vec<ToolSpec> {
     let tool = |name, about, properties, required| ToolSpec::new(name, Access::Move, about, properties, required);

@@ -32,6 +32,15 @@ impl State {
         pieces
     }
 
+    /// What the agent starts from. The reviewer judges by the goal alone.
+    fn assignment(&self) -> Vec<Piece> {
+        let text = Some(self.settings.agent.instructions.trim()).filter(|text| !text.is_empty());
+        let instructions = text.map(|text| {
+            Piece::new(PieceKind::Rules, "agent.instructions", format!("# Instructions\n{text}"))
+        });
+        instructions.into_iter().chain(self.goal_pieces()).chain([self.terms()]).collect()
+    }
+
     /// The test command and the paths that the agent may change.
     fn terms(&self) -> Piece {
         let (policy, mut text) = (&self.settings.policy, "# Terms".to_owned());
@@ -67,8 +76,7 @@ impl State {
         if self.threads.contains_key(&ThreadId::MAIN) {
             return self.tell_main_thread(self.feedback_piece()?);
         }
-        let given =
-            self.goal_pieces().into_iter().chain([self.terms()]).chain(self.feedback_piece());
+        let given = self.assignment().into_iter().chain(self.feedback_piece());
         Some(self.thread_start(Role::Main, given.collect()))
     }
 
@@ -78,8 +86,7 @@ impl State {
 
     /// All that an agent with a context of its own needs for this attempt.
     pub fn prompt(&self) -> String {
-        let mut pieces = self.goal_pieces();
-        pieces.push(self.terms());
+        let mut pieces = self.assignment();
         pieces.extend(self.feedback_piece().or_else(|| {
             let briefing = as_data(&self.baseline.as_ref()?.briefing());
             let text = format!("# The tests before any change\n{briefing}");

@@ -16,5 +16,5 @@ pub use manifest::{Entry, Manifest};
 pub use opening::{Omission, Opening, Survey};
 pub use piece::{Piece, PieceKind, as_data, without_data_tags};
 
-pub(crate) use system::system_prompt;
+pub(crate) use system::{SYSTEM_PROMPTS, system_prompt};
 pub(crate) use window::Window;

@@ -44,6 +44,8 @@ const REVIEWER: &str = with_data_rule!(
      mend it; matters of taste do not block. Answer by calling review."
 );
 
+pub(crate) const SYSTEM_PROMPTS: [&str; 4] = [MAIN, RESEARCHER, HELPER, REVIEWER];
+
 pub(crate) fn system_prompt(role: &Role) -> &'static str {
     match role {
         Role::Main => MAIN,

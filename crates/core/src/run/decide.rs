@@ -32,7 +32,8 @@ impl State {
     fn decide(&self, input: Input, now: SystemTime) -> Vec<Event> {
         match input {
             Input::Start { version, worker, settings } => {
-                vec![Event::RunStart { version, worker, settings }]
+                let release = settings.release.as_ref().map(|release| release.id.clone());
+                vec![Event::RunStart { version, release, worker, settings }]
             }
             Input::Resume { settings } => self.resume(settings),
             Input::Deliver { settings } => {

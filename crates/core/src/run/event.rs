@@ -43,6 +43,9 @@ pub enum Event {
     // The run.
     RunStart {
         version: String,
+        /// The settings say more of it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        release: Option<String>,
         worker: Worker,
         settings: Box<Settings>,
     },

@@ -15,6 +15,16 @@ use crate::verdict::Verification;
 #[non_exhaustive]
 pub struct RunResult {
     pub run_id: String,
+    /// The release that it was started from.
+    pub release: Option<String>,
+    /// The keys that the release pins and the run has changed. With any, the run is no evidence
+    /// about the release.
+    #[serde(default)]
+    pub release_overrides: Vec<String>,
+    /// The harness that made the release, if another one started the run.
+    pub release_harness: Option<String>,
+    /// The eval that it is part of.
+    pub eval: Option<String>,
     pub status: Status,
     /// True only when the status is `Verified`.
     pub success: bool,
@@ -89,8 +99,13 @@ impl State {
             None if self.suspended => Status::Waiting,
             None => Status::Running,
         };
+        let release = self.settings.release.as_ref();
         RunResult {
             run_id: self.id.clone(),
+            release: release.map(|it| it.id.clone()),
+            release_overrides: release.iter().flat_map(|it| it.overrides.clone()).collect(),
+            release_harness: release.and_then(|it| it.harness.clone()),
+            eval: self.settings.eval.clone(),
             status,
             success: status == Status::Verified,
             stop_reason: stop.map(|stop| stop.reason),

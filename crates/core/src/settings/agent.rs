@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +33,15 @@ pub struct AgentSettings {
     /// How deep sub-agents may nest. With 0 there are none.
     #[schemars(extend("x-safe" = "lower"))]
     pub max_depth: u32,
+    /// Text that the agent is given before the goal.
+    #[schemars(extend("x-safe" = "any"))]
+    pub instructions: String,
+    /// Folders of skills, each in a folder with a `SKILL.md`. They win over the repository's.
+    #[schemars(extend("x-path" = true))]
+    pub skills: Vec<PathBuf>,
+    /// A command agent gets it as `DONEGATE_SEED`. An eval sets it for each run.
+    #[schemars(extend("x-safe" = "any"))]
+    pub seed: Option<u32>,
     pub phases: Phases,
 }
 
@@ -45,6 +56,9 @@ impl Default for AgentSettings {
             strong_after: 1,
             retries: 5,
             max_depth: 1,
+            instructions: String::new(),
+            skills: Vec::new(),
+            seed: None,
             phases: Phases::default(),
         }
     }

@@ -30,6 +30,7 @@
 //! | `"x-unit" = "time"` or `"size"` | A quantity written as text, such as `"30m"` or `"8 GiB"` |
 //! | `"x-positive" = true` | Above zero |
 //! | `"x-adds-up" = true` | A list that every layer adds to, and none replaces |
+//! | `"x-release" = "open"` or `"whole"` | On a section. A release pins only what it writes of an open one, and fixes every key of a whole one. It pins the others, and fixes what it writes |
 //! | `"x-replaces" = [..]` | Setting the key unsets these keys of its table from earlier layers. In `[agent]`, such a key chooses the agent |
 
 mod action;
@@ -40,6 +41,7 @@ mod deliver;
 mod mcp;
 mod model;
 mod policy;
+mod release;
 mod sandbox;
 mod verify;
 
@@ -57,6 +59,7 @@ pub use deliver::{DeliverSettings, Delivery, ForgeKind, ForgeSettings};
 pub use mcp::McpSettings;
 pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
+pub use release::{CanarySettings, GateSettings, ReleaseMark, Tag};
 pub use sandbox::SandboxSettings;
 pub use verify::{CheckSettings, VerifySettings};
 
@@ -64,33 +67,53 @@ pub use verify::{CheckSettings, VerifySettings};
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// What the agent is to achieve.
-    #[schemars(extend("x-safe" = "any"))]
+    #[schemars(extend("x-safe" = "any", "x-release" = "open"))]
     pub goal: String,
     /// Whether strangers may have written the goal, as with a forge issue.
-    #[schemars(extend("x-safe" = "stricter"))]
+    #[schemars(extend("x-safe" = "stricter", "x-release" = "open"))]
     pub goal_is_outside_text: bool,
     /// Acceptance criteria in words, beyond the tests.
-    #[schemars(extend("x-safe" = "any"))]
+    #[schemars(extend("x-safe" = "any", "x-release" = "open"))]
     pub criteria: Vec<String>,
+    /// Why a task is in its suite: `original_failure`, `neighbouring_case`, `adversarial` or
+    /// `held_out`.
+    #[schemars(extend("x-safe" = "any", "x-release" = "open"))]
+    pub tags: Vec<Tag>,
     /// The folder to work on.
-    #[schemars(extend("x-safe" = "any", "x-path" = true))]
+    #[schemars(extend("x-safe" = "any", "x-path" = true, "x-release" = "open"))]
     pub repo: PathBuf,
+    #[schemars(extend("x-release" = "whole"))]
     pub agent: AgentSettings,
     /// Model endpoints, by the name that `agent.model` uses.
+    #[schemars(extend("x-release" = "whole"))]
     pub models: BTreeMap<String, ModelSettings>,
+    #[schemars(extend("x-release" = "open"))]
     pub verify: VerifySettings,
     pub review: ReviewSettings,
     /// Risky actions, by the name of their tool.
     pub actions: BTreeMap<String, ActionSettings>,
+    #[schemars(extend("x-release" = "open"))]
     pub approvals: ApprovalSettings,
+    #[schemars(extend("x-release" = "open"))]
     pub deliver: DeliverSettings,
     /// Forges other than github.com and gitlab.com, by the host in a remote's address.
+    #[schemars(extend("x-release" = "open"))]
     pub forges: BTreeMap<String, ForgeSettings>,
     pub policy: PolicySettings,
     pub budget: Budget,
     pub sandbox: SandboxSettings,
     /// MCP servers, by the name that starts the names of their tools.
     pub mcp: BTreeMap<String, McpSettings>,
+    pub gate: GateSettings,
+    pub canary: CanarySettings,
+    // No file can set these two, since the schema does not have them.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseMark>,
+    /// The eval that the run is part of.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eval: Option<String>,
 }
 
 impl Settings {

@@ -50,6 +50,7 @@ impl Task {
             repo: self.repo.clone(),
             task: self.file.clone(),
             flags: self.values.iter().map(flag).collect(),
+            ..Sources::default()
         })?)
     }
 }

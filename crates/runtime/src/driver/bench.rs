@@ -15,6 +15,7 @@ use crate::blobs::Blobs;
 use crate::mcp::Servers;
 use crate::runs::{Result, RunError, Runs, blocking};
 use crate::secrets::Secrets;
+use crate::survey::OwnSkills;
 use crate::verify::Verifier;
 use crate::workspace::{Base, Rooms, Tree};
 
@@ -24,6 +25,7 @@ pub(crate) struct Bench {
     pub(crate) settings: Settings,
     pub(crate) options: Options,
     pub(crate) secrets: Secrets,
+    pub(crate) skills: OwnSkills,
     pub(crate) verifier: Verifier,
     pub(super) provider: Provider,
     rooms: Rooms,
@@ -91,6 +93,11 @@ impl Bench {
         Ok(Self {
             id: state.id.clone(),
             verifier: Verifier::new(&runs.workspaces, rooms.clone(), settings, &runs.home)?,
+            skills: OwnSkills::read(if state.is_stopping() {
+                &[]
+            } else {
+                &settings.agent.skills
+            })?,
             runs: runs.clone(),
             settings: settings.clone(),
             options,
@@ -162,6 +169,11 @@ impl Bench {
         }
         let base = self.base(facts.base).await?;
         let room = self.rooms.for_agent(&base, facts.shelf, Some(&facts.snapshot)).await?;
+        for (path, file) in self.skills.files() {
+            let failed = |error| RunError::Agent(format!("cannot write its skills: {error}"));
+            room.sandbox().write(&path, &file.content).await.map_err(failed)?;
+            room.sandbox().set_executable(&path, file.executable).await.map_err(failed)?;
+        }
         Ok(desk.insert(Arc::new(Desk::new(room, &self.settings).await?)).clone())
     }
 

@@ -48,7 +48,8 @@ impl Brief {
     }
 }
 
-pub(super) async fn run(bench: Arc<Bench>, facts: Facts, brief: Brief) -> Result<Input> {
+pub(super) async fn run(bench: Arc<Bench>, facts: Facts, mut brief: Brief) -> Result<Input> {
+    brief.prompt += &bench.skills.listing();
     let line = bench.settings.agent.command.as_ref().ok_or_else(|| RunError::lacks("agent"))?;
     let desk = bench.desk(&facts).await?;
     let mut command = desk.command(line).merged();
@@ -56,6 +57,8 @@ pub(super) async fn run(bench: Arc<Bench>, facts: Facts, brief: Brief) -> Result
     command
         .env
         .extend(env.map_err(|error| RunError::Agent(format!("cannot write its prompt: {error}")))?);
+    let seed = bench.settings.agent.seed;
+    command.env.extend(seed.map(|seed| ("DONEGATE_SEED".into(), seed.to_string())));
     let job = desk.sandbox().spawn(command).await?;
     let mut printed = Captured::new(bench.settings.sandbox.output.as_u64());
     let ending = loop {

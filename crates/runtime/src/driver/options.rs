@@ -14,6 +14,8 @@ use crate::model::Outcome;
 
 #[derive(Clone, Default)]
 pub struct Options {
+    /// The id for a new run, from a caller that must find it again after a crash.
+    pub id: Option<String>,
     pub watcher: Option<Watcher>,
     pub cancel: CancellationToken,
     /// Without one, a request suspends the run.

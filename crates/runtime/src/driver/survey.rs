@@ -29,6 +29,8 @@ pub(super) async fn gather(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
             "`{name}` names both a tool and an action. Rename the action"
         )));
     }
+    let own = bench.skills.by_name();
+    let theirs = found.skills.iter().filter(|it| !own.contains_key(&it.name.to_lowercase()));
     let skill = |it: &survey::Skill| one_line(&format!("{}: {}", it.name, it.description), 1100);
     let file = |it: &survey::MapEntry| {
         let symbols = it.symbols[..it.symbols.len().min(MOST_SYMBOLS)].join(", ");
@@ -40,7 +42,7 @@ pub(super) async fn gather(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
     Ok(Input::Surveyed(Survey {
         tools,
         rules: found.rules.iter().map(|rules| Piece::rules(&rules.path, &rules.text)).collect(),
-        skills: found.skills.iter().map(skill).collect(),
+        skills: own.values().map(|(it, _)| it).chain(theirs).map(skill).collect(),
         map: found.map.iter().map(file).collect(),
         files: found.files,
     }))

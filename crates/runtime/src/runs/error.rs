@@ -9,6 +9,7 @@ use crate::mcp::McpError;
 use crate::model::ModelSetupError;
 use crate::settings::SettingsError;
 use crate::store::StoreError;
+use crate::survey::SkillsError;
 use crate::verify::VerifyError;
 use crate::workspace::WorkspaceError;
 
@@ -20,6 +21,8 @@ pub enum RunError {
     Settings(#[from] SettingsError),
     #[error(transparent)]
     Model(#[from] ModelSetupError),
+    #[error(transparent)]
+    Skills(#[from] SkillsError),
     #[error(transparent)]
     Refused(#[from] Refused),
     /// The call cannot be served as it is, and nothing was started.
@@ -54,6 +57,7 @@ impl RunError {
         match self {
             Self::Settings(_) | Self::Model(_) | Self::Refused(_) | Self::WrongCall(_) => true,
             Self::Delivery(error) => !error.may_pass(),
+            Self::Skills(_) => true,
             Self::Store(error) => matches!(
                 error,
                 StoreError::UnknownRun(_) | StoreError::Ambiguous(_) | StoreError::Owned(_)

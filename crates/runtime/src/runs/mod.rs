@@ -1,5 +1,6 @@
 //! The runs in one state folder: starting them, taking them up again, and reading them.
 
+mod build;
 mod check;
 mod deliver;
 mod error;
@@ -19,6 +20,7 @@ use crate::environment::Environment;
 use crate::settings::{self, Flag};
 use crate::store::{Log, Store};
 use crate::workspace::Workspaces;
+pub use build::harness_version;
 pub use check::Subject;
 pub(crate) use error::blocking;
 pub use error::{Result, RunError};
@@ -54,7 +56,7 @@ impl Runs {
             settings::ready_to_run(&settings)?;
         }
         settings::require_folders(&settings, &self.env)?;
-        let log = self.store.begin()?;
+        let log = self.store.begin_as(options.id.clone())?;
         let ready = crate::delivery::check_ready(self, &log.state().id, &settings);
         options.cancel.run_until_cancelled(ready).await.ok_or(RunError::Interrupted)??;
         let driver = Driver::new(self, log, &settings, options)?;

@@ -28,6 +28,16 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
         );
         return Err(stack.invalid(&Key::of(key), message));
     }
+    if settings.agent.instructions.len() > MAX_GOAL_BYTES {
+        let message = "is over the limit of 64 KiB. Move the details to a skill";
+        return Err(stack.invalid(&Key::of("agent.instructions"), message));
+    }
+    for (tag, share) in &settings.gate.min_success_by_tag {
+        if !(0.0..=1.0).contains(share) {
+            let key = Key::of("gate.min_success_by_tag").child(tag);
+            return Err(stack.invalid(&key, "must be from 0 to 1"));
+        }
+    }
     CommandPolicy::new(&settings.policy).map_err(|error| {
         stack.invalid(&Key::of("policy.rules").child(error.index), format!("is not valid: {error}"))
     })?;

@@ -1,4 +1,5 @@
-//! Loading settings: the user's file, the repository's, the task file and flags, later over earlier.
+//! Loading settings: the user's file, the repository's, a release, the task file and flags, later
+//! over earlier.
 //!
 //! The loader knows the keys only through the schema and its marks, which
 //! [`donegate_core::settings`] describes.
@@ -13,10 +14,12 @@ mod layer;
 mod ready;
 #[cfg(test)]
 mod reference;
+mod release;
 mod repo;
 mod safe;
 mod schema;
 mod stack;
+mod suite;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -32,7 +35,9 @@ pub use error::{ErrorKind, Place, SettingsError};
 pub use init::{Initialised, init};
 pub use layer::Flag;
 pub use ready::{ready_to_run, require_agent, require_folders, require_goal, require_test_command};
+pub use release::{Pinned, Pins};
 pub use repo::REPO_FILE;
+pub use suite::{TaskFile, TaskReview, task_files};
 pub use trust::{Grant, Review, revoke_trust};
 
 use crate::environment::Environment as Env;
@@ -50,7 +55,10 @@ pub struct Sources {
     pub home: PathBuf,
     /// The folder given with `-C`.
     pub repo: Option<PathBuf>,
+    pub release: Option<Pinned>,
     pub task: Option<PathBuf>,
+    /// Then it is trusted only once its folder is.
+    pub task_is_in_suite: bool,
     pub flags: Vec<Flag>,
 }
 
@@ -60,7 +68,11 @@ pub fn load(sources: &Sources) -> Result<Settings, SettingsError> {
         // Naming the repository's own file as the task trusts it for this once.
         let task =
             sources.task.as_ref().and_then(|task| sources.cwd.join(task).canonicalize().ok());
-        if task == Some(repo.join(REPO_FILE)) { Ok(None) } else { repo::read_file(repo) }
+        if task == Some(repo.join(REPO_FILE)) && !sources.task_is_in_suite {
+            Ok(None)
+        } else {
+            repo::read_file(repo)
+        }
     })
 }
 
@@ -70,22 +82,25 @@ pub fn load_with<E: From<SettingsError>>(
     sources: &Sources,
     repo_file: impl FnOnce(&Path) -> Result<Option<Vec<u8>>, E>,
 ) -> Result<Settings, E> {
-    let (below, above) = (sources.user_layer()?, sources.layers_above_repo()?);
-    let repo = sources.repo_among(below.iter().chain(&above))?;
-    let mut stack = Stack::on(&Settings::default())?;
-    below.iter().try_for_each(|layer| stack.push(layer, Trust::Trusted))?;
+    let above = sources.layers_above_release()?;
+    let repo = sources.repo_under(&above)?;
+    let mut stack = sources.stack_below_repo()?;
     if let Some(content) = repo_file(&repo)? {
         let mut layer = repo_layer(sources, &repo, &content)?;
         let trust = trust::apply(&sources.home, &repo.join(REPO_FILE), &content, &mut layer);
         stack.push(&layer, trust)?;
     }
-    above.iter().try_for_each(|layer| stack.push(layer, Trust::Trusted))?;
-    Ok(Settings { repo, ..checks::finish(stack, &sources.env)? })
+    let mut release = None;
+    match &sources.release {
+        Some(pinned) => release = Some(pinned.push_under(&above, &mut stack)?),
+        None => above.iter().try_for_each(|(layer, trust)| stack.push(layer, *trust))?,
+    }
+    Ok(Settings { repo, release, ..checks::finish(stack, &sources.env)? })
 }
 
 /// The repository that [`load`] would work on.
 pub fn locate(sources: &Sources) -> Result<PathBuf, SettingsError> {
-    sources.repo_among(sources.user_layer()?.iter().chain(&sources.layers_above_repo()?))
+    sources.repo_under(&sources.layers_above_release()?)
 }
 
 /// A run's recorded settings with flags on top. Paths in flags are relative to the working folder.
@@ -101,8 +116,14 @@ pub fn amend(settings: &Settings, flags: &[Flag], env: &Env) -> Result<Settings,
             .invalid(&key, "cannot change once a run has begun. Start a new run"));
     }
     let mut stack = Stack::on(settings)?;
+    let before = stack.value.clone();
     stack.push(&layer, Trust::Trusted)?;
-    checks::finish(stack, env)
+    let overrides = release::pinned_changes(&before, &release::normal(&stack)?);
+    let mut amended = checks::finish(stack, env)?;
+    if let Some(release) = &mut amended.release {
+        release.overrides.extend(overrides);
+    }
+    Ok(amended)
 }
 
 /// An empty or relative value counts as unset, as the XDG specification asks.
@@ -146,17 +167,31 @@ impl Sources {
             .transpose()
     }
 
-    /// Earliest first. A pinned configuration belongs at the front.
-    fn layers_above_repo(&self) -> Result<Vec<Layer>, SettingsError> {
-        let task = self.task.iter().map(|task| self.file_layer(&self.cwd.join(task)));
-        task.chain([self.prepared(Layer::of_flags(&self.flags, &self.cwd))]).collect()
+    fn stack_below_repo(&self) -> Result<Stack, SettingsError> {
+        let (mut stack, user) = (Stack::on(&Settings::default())?, self.user_layer()?);
+        match &self.release {
+            Some(release) => release.lay_over(user, &mut stack)?,
+            None => user.iter().try_for_each(|user| stack.push(user, Trust::Trusted))?,
+        }
+        Ok(stack)
     }
 
-    fn repo_among<'a>(
-        &self,
-        layers: impl Iterator<Item = &'a Layer>,
-    ) -> Result<PathBuf, SettingsError> {
-        let named = layers.filter_map(|layer| Some((layer.value["repo"].as_str()?, layer))).last();
+    /// Earliest first, and last the flags.
+    fn layers_above_release(&self) -> Result<Vec<(Layer, Trust)>, SettingsError> {
+        let mut layers = match self.task.as_ref().map(|task| self.cwd.join(task)) {
+            Some(task) if self.task_is_in_suite => self.suite_layers(&task)?.into(),
+            Some(task) => vec![(self.file_layer(&task)?, Trust::Trusted)],
+            None => Vec::new(),
+        };
+        layers.push((self.prepared(Layer::of_flags(&self.flags, &self.cwd))?, Trust::Trusted));
+        Ok(layers)
+    }
+
+    fn repo_under(&self, above: &[(Layer, Trust)]) -> Result<PathBuf, SettingsError> {
+        let below = [self.user_layer()?, self.release.as_ref().map(Pinned::fixed_layer)];
+        let layers = below.iter().flatten().chain(above.iter().map(|(layer, _)| layer));
+        let named =
+            layers.filter_map(|layer| Some((layer.value["repo"].as_str()?, layer))).next_back();
         match (&self.repo, named) {
             (Some(folder), _) => repo::named(&self.cwd.join(folder), &Place::Flag("-C".into())),
             (None, Some((folder, layer))) => {

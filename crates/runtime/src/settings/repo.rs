@@ -40,9 +40,12 @@ pub(super) fn around(cwd: &Path, user_home: Option<&Path>) -> Result<PathBuf, Se
                 || folder.parent().is_none())
     };
     let folders = || cwd.ancestors().take_while(may_be_root);
-    let marked =
-        folders().find(|folder| folder.join(REPO_FILE).exists() || folder.join(".git").exists());
+    let marked = folders().find(|folder| is_marked(folder));
     Ok(marked.or_else(|| folders().find(|folder| has_manifest(folder))).unwrap_or(&cwd).into())
+}
+
+pub(super) fn is_marked(folder: &Path) -> bool {
+    folder.join(REPO_FILE).exists() || folder.join(".git").exists()
 }
 
 /// The content of the repository's settings file, if it has one.

@@ -83,7 +83,7 @@ fn at<'a>(settings: &'a Value, key: &Key) -> &'a Value {
     key.0.iter().fold(settings, |value, name| &value[name])
 }
 
-fn grants(layer: &mut Layer, earlier: &Value) -> Vec<Grant> {
+pub(super) fn grants(layer: &mut Layer, earlier: &Value) -> Vec<Grant> {
     let mut found: Vec<(Key, Value, Vec<String>)> = Vec::new();
     for excess in excesses(layer, earlier) {
         leaves(excess.key, excess.value, &mut found);
@@ -121,7 +121,7 @@ fn leaves(key: Key, value: Value, found: &mut Vec<(Key, Value, Vec<String>)>) {
 
 /// Holds one file for each trusted version, so that switching branches does not ask again. It is
 /// empty, or names the folder beside it that has the repository's files as they were then.
-fn versions(home: &Path, file: &Path) -> PathBuf {
+pub(super) fn versions(home: &Path, file: &Path) -> PathBuf {
     home.join("trusted").join(Digest::of(file.as_os_str().as_encoded_bytes()).to_string())
 }
 
@@ -169,7 +169,7 @@ pub fn revoke_trust(sources: &Sources) -> Result<PathBuf, SettingsError> {
     }
 }
 
-fn unwritable(home: &Path, error: &io::Error) -> SettingsError {
+pub(super) fn unwritable(home: &Path, error: &io::Error) -> SettingsError {
     let message = format!(
         "cannot record trust: {error}. Make the folder writable, or set DONEGATE_HOME to another"
     );

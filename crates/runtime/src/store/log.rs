@@ -26,7 +26,15 @@ pub struct Log {
 impl Store {
     /// A new run. Nothing shows of it until its first commit.
     pub fn begin(&self) -> Result<Log> {
-        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        self.begin_as(None)
+    }
+
+    pub fn new_id() -> String {
+        format!("{:012x}", fastrand::u64(..1 << 48))
+    }
+
+    pub(crate) fn begin_as(&self, id: Option<String>) -> Result<Log> {
+        let id = id.unwrap_or_else(Self::new_id);
         let lock =
             lock::take(&self.lock_path(&id))?.ok_or_else(|| StoreError::Owned(id.clone()))?;
         Ok(Log {

@@ -4,6 +4,7 @@
 //! and nothing that an agent wrote can become a rule. These functions block.
 
 mod map;
+mod own_skills;
 mod rank;
 mod role;
 mod rules;
@@ -19,6 +20,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::workspace::{Base, WorkspaceError};
 pub use map::MapEntry;
+pub(crate) use own_skills::OwnSkills;
+pub use own_skills::{SkillFile, SkillFolder, SkillsError};
 pub use rules::{RuleFile, nested_rules};
 pub use skills::{Skill, skill_body};
 

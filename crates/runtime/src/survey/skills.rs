@@ -11,7 +11,7 @@ use crate::workspace::Base;
 
 /// Of two skills with one name, the earlier folder's wins.
 const FOLDERS: [&str; 3] = [".agents/skills", ".claude/skills", ".github/skills"];
-const FILE: &str = "SKILL.md";
+pub(super) const FILE: &str = "SKILL.md";
 const MAX_SKILLS: usize = 200;
 const MAX_BYTES: usize = 64 << 10;
 /// The limits of the specification, in characters.
@@ -62,7 +62,7 @@ fn files_in(base: &Base, folder: &Path) -> BTreeSet<PathBuf> {
 }
 
 /// A missing name is the folder's, and a missing description the first line of the body.
-fn parse(path: &Path, text: &str) -> Option<(Skill, String)> {
+pub(super) fn parse(path: &Path, text: &str) -> Option<(Skill, String)> {
     let lines = Vec::from_iter(text.trim_start().lines());
     let is_fence = |line: &&str| line.trim_end() == "---";
     let end =

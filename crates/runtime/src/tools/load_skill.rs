@@ -18,6 +18,10 @@ pub(super) struct Args {
 
 /// A skill is read from the base, as rules are, so it is an instruction and not data.
 pub(super) async fn run(args: Args, call: &Call) -> Outcome {
+    if let Some((skill, body)) = call.bench.skills.by_name().get(&args.name.trim().to_lowercase()) {
+        let body = clip(body, call.limit * 2);
+        return Ok(said(format!("{body}\n\n[Commands find its files beside {}.]", skill.path)));
+    }
     let body = skill_body(&call.bench.base(call.facts.base).await?, &args.name)?;
     let body = body.ok_or_else(|| DeskError::Failed("There is no skill of that name.".into()))?;
     Ok(said(clip(&body, call.limit * 2)))

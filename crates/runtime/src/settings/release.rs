@@ -1,0 +1,201 @@
+//! A release as layers of settings.
+//!
+//! All that it resolved lies below the repository's file, in place of the user's, so that neither
+//! a later edit nor a new default changes it, while a repository can still add its denials. What
+//! it fixes lies above.
+
+use std::collections::BTreeSet;
+
+use donegate_core::settings::{ReleaseMark, Settings};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::error::{Key, Place, SettingsError};
+use super::layer::{Layer, Places};
+use super::schema::Schema;
+use super::stack::{Stack, Trust};
+use super::{Sources, checks, require_agent};
+
+/// The settings in a release. They stay JSON, since the release's id rests on them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pins {
+    /// The pinned sections in full, and the fixed keys of the others.
+    pub settings: Value,
+    /// The keys, as `section.key`, that no repository changes and no task may.
+    pub fixed: BTreeSet<String>,
+}
+
+/// A release, for one run.
+#[derive(Clone, Debug)]
+pub struct Pinned {
+    pub id: String,
+    /// The harness that made it, if that is not this one.
+    pub harness: Option<String>,
+    pub pins: Pins,
+}
+
+impl Pins {
+    /// What the task file and the flags of `sources` pin, on top of their release or else of the
+    /// user's file.
+    pub fn of(sources: &Sources) -> Result<Self, SettingsError> {
+        let mut stack = sources.stack_below_repo()?;
+        let mut fixed = BTreeSet::new();
+        if let Some(parent) = &sources.release {
+            parent.fix(&mut stack)?;
+            fixed.clone_from(&parent.pins.fixed);
+        }
+        let below = normal(&stack)?;
+        for (layer, trust) in sources.layers_above_release()? {
+            stack.push(&layer, trust)?;
+            fixed.extend(keys(&layer.value));
+        }
+        fixed.extend(changed(&below, &normal(&stack)?));
+        let finished = checks::finish(stack, &sources.env)?;
+        let mut resolved = Stack::on(&finished)?.value;
+        let in_use = checks::models_in_use(&mut resolved);
+        if let Some(models) = resolved["models"].as_object_mut() {
+            let is_wanted = |name: &String| {
+                in_use.iter().any(|(_, used)| used == name)
+                    || fixed.contains(&format!("models.{name}"))
+            };
+            models.retain(|name, _| is_wanted(name));
+        }
+        // A release that chooses no agent leaves the choice to the repository or the task.
+        let has_agent = require_agent(&finished).is_ok();
+        let chooses = |key: &String| schema_of(key).is_some_and(|it| it.has("x-replaces"));
+        let is_open = |key: &String| !has_agent && key.starts_with("agent.") && chooses(key);
+        let pinned: BTreeSet<String> =
+            keys(&resolved).filter(|key| is_pinned(key) && !is_open(key)).collect();
+        fixed.extend(pinned.iter().filter(|key| section(key).is_some_and(is_whole)).cloned());
+        Ok(Self { settings: only(&resolved, pinned.iter().chain(&fixed)), fixed })
+    }
+
+    /// Fails if a newer harness made them, with keys that this one does not know.
+    pub fn read(&self) -> Result<Settings, SettingsError> {
+        Settings::deserialize(&self.settings).map_err(|error| {
+            let message = format!("this donegate cannot use the release: {error}. Upgrade it");
+            place().invalid(&Key::default(), message)
+        })
+    }
+}
+
+impl Pinned {
+    /// Takes the place of the user's pinned sections. Their denials still add up.
+    pub(super) fn lay_over(
+        &self,
+        user: Option<Layer>,
+        stack: &mut Stack,
+    ) -> Result<(), SettingsError> {
+        self.pins.read()?;
+        if let Some(mut user) = user {
+            let stays = |key: &String| {
+                !is_pinned(key) || section(key).is_some_and(is_whole) || adds_up(key)
+            };
+            user.value = only(&user.value, &Vec::from_iter(keys(&user.value).filter(stays)));
+            if let Some(Value::Array(rules)) = user.value.pointer_mut("/policy/rules") {
+                rules.retain(|rule| rule["decision"] != "allow");
+            }
+            stack.push(&user, Trust::Trusted)?;
+        }
+        stack.push(&layer(self.pins.settings.clone()), Trust::Trusted)
+    }
+
+    pub(super) fn fixed_layer(&self) -> Layer {
+        layer(only(&self.pins.settings, &self.pins.fixed))
+    }
+
+    /// A fixed table replaces the earlier one, where an ordinary layer's would merge with it.
+    pub(super) fn fix(&self, stack: &mut Stack) -> Result<(), SettingsError> {
+        for key in self.pins.fixed.iter().filter(|key| !adds_up(key)) {
+            if let Some((section, name)) = key.split_once('.')
+                && let Some(table) = stack.value[section].as_object_mut()
+            {
+                table.remove(name);
+            }
+        }
+        stack.push(&self.fixed_layer(), Trust::Trusted)
+    }
+
+    /// Pushes the release, the task and the flags. A task, like a repository, may set what is
+    /// pinned but not fixed.
+    pub(super) fn push_under(
+        &self,
+        above: &[(Layer, Trust)],
+        stack: &mut Stack,
+    ) -> Result<ReleaseMark, SettingsError> {
+        self.fix(stack)?;
+        let released = normal(stack)?;
+        let mut before_flags = Value::Null;
+        for (layer, trust) in above {
+            before_flags = normal(stack)?;
+            stack.push(layer, *trust)?;
+        }
+        let run = normal(stack)?;
+        let by_anyone = changed(&released, &run).into_iter();
+        let by_anyone = by_anyone.filter(|key| self.pins.fixed.contains(key) && !adds_up(key));
+        let overrides = by_anyone.chain(pinned_changes(&before_flags, &run)).collect();
+        Ok(ReleaseMark { id: self.id.clone(), overrides, harness: self.harness.clone() })
+    }
+}
+
+pub(super) fn pinned_changes(old: &Value, new: &Value) -> impl Iterator<Item = String> + use<> {
+    changed(old, new).into_iter().filter(|key| is_pinned(key))
+}
+
+/// With every value in one spelling, so that `60s` is no change from `1m`.
+pub(super) fn normal(stack: &Stack) -> Result<Value, SettingsError> {
+    Ok(Stack::on(&stack.settings()?)?.value)
+}
+
+fn place() -> Place {
+    Place::Flag("--release".into())
+}
+
+fn layer(value: Value) -> Layer {
+    Layer { value, places: Places([(Key::default(), place())].into()), folder: "/".into() }
+}
+
+/// The keys of each section, and the top-level values.
+fn keys(settings: &Value) -> impl Iterator<Item = String> {
+    settings.as_object().into_iter().flatten().flat_map(|(section, value)| match value {
+        Value::Object(table) => table.keys().map(|key| format!("{section}.{key}")).collect(),
+        _ => vec![section.clone()],
+    })
+}
+
+fn at<'a>(settings: &'a Value, key: &str) -> &'a Value {
+    key.splitn(2, '.').fold(settings, |value, name| &value[name])
+}
+
+fn changed(old: &Value, new: &Value) -> BTreeSet<String> {
+    keys(old).chain(keys(new)).filter(|key| at(old, key) != at(new, key)).collect()
+}
+
+fn only<'a>(settings: &Value, keys: impl IntoIterator<Item = &'a String>) -> Value {
+    let mut part = json!({});
+    for key in keys {
+        *key.splitn(2, '.').fold(&mut part, |slot, name| &mut slot[name]) =
+            at(settings, key).clone();
+    }
+    part
+}
+
+fn section(key: &str) -> Option<Schema> {
+    Schema::root().child(key.split('.').next()?)
+}
+
+fn schema_of(key: &str) -> Option<Schema> {
+    Schema::at(&Key(key.splitn(2, '.').map(Into::into).collect()))
+}
+
+fn is_pinned(key: &str) -> bool {
+    section(key).is_some_and(|section| section.mark("x-release") != "open")
+}
+
+fn is_whole(section: Schema) -> bool {
+    section.mark("x-release") == "whole"
+}
+
+fn adds_up(key: &str) -> bool {
+    schema_of(key).is_some_and(|schema| schema.has("x-adds-up"))
+}

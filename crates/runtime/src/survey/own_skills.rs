@@ -1,0 +1,105 @@
+//! The skills in `agent.skills`, which lie on the host and not in the repository.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::skills::{FILE, Skill, parse};
+
+/// Where a sandbox has them, each folder under its position in the list.
+const INSIDE: &str = "/tmp/.donegate-skills";
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The files of one folder of skills, by their paths in it.
+pub struct SkillFolder(pub BTreeMap<PathBuf, SkillFile>);
+
+pub struct SkillFile {
+    pub content: Vec<u8>,
+    pub executable: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the skills in {}: {cause}. Check `agent.skills`", folder.display())]
+pub struct SkillsError {
+    folder: PathBuf,
+    cause: io::Error,
+}
+
+impl SkillFolder {
+    /// Leaves out what starts with a dot, such as `.git` and `.env`.
+    pub fn read(folder: &Path) -> Result<Self, SkillsError> {
+        Self::walk(folder).map_err(|cause| SkillsError { folder: folder.into(), cause })
+    }
+
+    fn walk(folder: &Path) -> io::Result<Self> {
+        let (mut files, mut bytes) = (BTreeMap::new(), 0);
+        let mut walk = ignore::WalkBuilder::new(folder);
+        for entry in walk.standard_filters(false).hidden(true).follow_links(true).build() {
+            let entry = entry.map_err(io::Error::other)?;
+            let about = entry.path().metadata()?;
+            let (true, Ok(path)) = (about.is_file(), entry.path().strip_prefix(folder)) else {
+                continue;
+            };
+            bytes += about.len();
+            if bytes > MAX_BYTES {
+                return Err(io::Error::other("the folder is over the limit of 16 MiB"));
+            }
+            let executable = about.permissions().mode() & 0o100 != 0;
+            files.insert(
+                path.into(),
+                SkillFile { content: std::fs::read(entry.path())?, executable },
+            );
+        }
+        let found = Self(files);
+        if found.skills(Path::new("")).next().is_none() {
+            return Err(io::Error::other(format!("no folder directly inside it has a {FILE}")));
+        }
+        Ok(found)
+    }
+
+    fn skills(&self, inside: &Path) -> impl Iterator<Item = (Skill, String)> {
+        self.0.iter().filter_map(move |(path, file)| {
+            let [_, name] = Vec::from_iter(path)[..] else { return None };
+            let text = name.eq_ignore_ascii_case(FILE).then_some(&file.content)?;
+            parse(&inside.join(path), &encoding_rs::UTF_8.decode(text).0.replace("\r\n", "\n"))
+        })
+    }
+}
+
+/// Every folder of `agent.skills`, as it was when a process took up the run.
+pub(crate) struct OwnSkills(Vec<(PathBuf, SkillFolder)>);
+
+impl OwnSkills {
+    pub(crate) fn read(folders: &[PathBuf]) -> Result<Self, SkillsError> {
+        let read = |(position, folder): (usize, &PathBuf)| {
+            Ok((Path::new(INSIDE).join(position.to_string()), SkillFolder::read(folder)?))
+        };
+        folders.iter().enumerate().map(read).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Each skill and its body, by its name in lower case. An earlier folder's wins.
+    pub(crate) fn by_name(&self) -> BTreeMap<String, (Skill, String)> {
+        let skills = self.0.iter().rev().flat_map(|(inside, folder)| folder.skills(inside));
+        skills.map(|(skill, body)| (skill.name.to_lowercase(), (skill, body))).collect()
+    }
+
+    /// By their paths in a sandbox.
+    pub(crate) fn files(&self) -> Vec<(PathBuf, &SkillFile)> {
+        let files = self.0.iter().flat_map(|(inside, folder)| {
+            folder.0.iter().map(|(path, file)| (inside.join(path), file))
+        });
+        files.collect()
+    }
+
+    /// For the prompt of an agent that has no `load_skill`.
+    pub(crate) fn listing(&self) -> String {
+        let lines = self.by_name().into_values().map(|(Skill { name, description, path }, _)| {
+            format!("- {name}: {description} ({path})\n")
+        });
+        match lines.collect::<String>() {
+            lines if lines.is_empty() => lines,
+            lines => format!("\n# Skills: read the file of one that fits\n{lines}"),
+        }
+    }
+}
