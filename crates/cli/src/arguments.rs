@@ -17,13 +17,7 @@ pub(crate) struct RepoArgs {
 
 impl RepoArgs {
     pub(crate) fn sources(self, invocation: &Invocation) -> Sources {
-        Sources {
-            env: invocation.env.clone(),
-            cwd: invocation.cwd.clone(),
-            home: invocation.home.clone(),
-            repo: self.repo,
-            ..Sources::default()
-        }
+        Sources { repo: self.repo, ..invocation.sources() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use donegate_control::ControlError;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::store::StoreError;
 use donegate_runtime::workspace::WorkspaceError;
@@ -82,6 +83,17 @@ impl From<RunError> for Failure {
                 Self::refused(error)
             }
             _ if error.is_wrong_call() => Self::wrong_call(error),
+            _ => Self::could_not_run(error),
+        }
+    }
+}
+
+impl From<ControlError> for Failure {
+    fn from(error: ControlError) -> Self {
+        match error {
+            ControlError::Run(error) => error.into(),
+            ControlError::WrongCall(_) => Self::wrong_call(error),
+            ControlError::Refused(_) | ControlError::Raced(_) => Self::refused(error),
             _ => Self::could_not_run(error),
         }
     }

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use donegate_control::Control;
 use donegate_runtime::blobs::Blobs;
 use donegate_runtime::environment::{Environment, state_folder};
 use donegate_runtime::runs::Runs;
+use donegate_runtime::settings::Sources;
 use donegate_runtime::workspace::Workspaces;
 
 use crate::exit::Failure;
@@ -37,6 +39,16 @@ impl Invocation {
     pub(crate) fn workspaces(&self) -> Result<Workspaces, Failure> {
         let blobs = Blobs::open(self.home.join("blobs")).map_err(Failure::could_not_run)?;
         Ok(Workspaces::new(&self.home, blobs).for_user(&self.env))
+    }
+
+    pub(crate) async fn control(&self) -> Result<Control, Failure> {
+        Ok(Control::open(self.runs().await?).await?)
+    }
+
+    /// With no repository, task or flag.
+    pub(crate) fn sources(&self) -> Sources {
+        let (env, cwd, home) = (self.env.clone(), self.cwd.clone(), self.home.clone());
+        Sources { env, cwd, home, ..Sources::default() }
     }
 
     /// Who is at the keyboard, for the record of a decision.

@@ -4,9 +4,11 @@ mod arguments;
 mod commands;
 mod deciding;
 mod ending;
+mod evaluating;
 mod exit;
 mod invocation;
 mod print;
+mod releasing;
 mod watch;
 
 use std::process::ExitCode;

@@ -17,6 +17,7 @@ mod demo;
 mod deny;
 mod diff;
 mod doctor;
+mod eval;
 mod exec;
 mod export;
 mod follow_up;
@@ -25,6 +26,7 @@ mod gc;
 mod init;
 mod list;
 mod mcp;
+pub(crate) mod release;
 mod replay;
 mod resume;
 mod run;
@@ -71,6 +73,8 @@ commands! {
     Approve => approve,
     Deny => deny,
     Answer => answer,
+    Release => release,
+    Eval => eval,
     Demo => demo,
     Init => init,
     Doctor => doctor,

@@ -1,10 +1,13 @@
 use donegate_runtime::delivery::issue_flags;
+use donegate_runtime::driver::Options;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, Flag};
+use donegate_runtime::store::Store;
 
 use crate::arguments::{SettingsArgs, flag};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::releasing::ReleaseArgs;
 use crate::{ending, watch};
 
 /// Have an agent reach a goal in a sandbox, and verify its work
@@ -27,6 +30,8 @@ pub(crate) struct Args {
     #[arg(long)]
     refactor: bool,
     #[command(flatten)]
+    release: ReleaseArgs,
+    #[command(flatten)]
     settings: SettingsArgs,
 }
 
@@ -37,13 +42,18 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         flag("--model", "agent.model", args.model),
         args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
     ];
-    let mut settings = settings::load(&args.settings.sources(invocation, flags)?)?;
+    let (id, mut sources) = (Store::new_id(), args.settings.sources(invocation, flags)?);
+    let chosen = args.release.choose(&id, &mut sources, invocation).await?;
+    let mut settings = settings::load(&sources)?;
     if let Some(address) = &args.issue {
         let flags =
             issue_flags(address, &settings, &invocation.env).await.map_err(RunError::from)?;
         settings = settings::amend(&settings, &flags, &invocation.env)?;
     }
     let runs = invocation.runs().await?;
-    let result = watch::over(invocation, |options| runs.start(settings, options)).await?;
+    chosen.enrol(&id).await?;
+    let start = |options| runs.start(settings, Options { id: Some(id), ..options });
+    let result = watch::over(invocation, start).await?;
+    chosen.tend().await;
     ending::conclude(&result, invocation)
 }

@@ -1,4 +1,4 @@
-use donegate_runtime::settings::{Grant, Review, revoke_trust};
+use donegate_runtime::settings::{Grant, REPO_FILE, Review, TaskReview, revoke_trust};
 use serde_json::json;
 
 use crate::arguments::RepoArgs;
@@ -6,7 +6,7 @@ use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::print;
 
-/// Let the repository's donegate.toml, as it is now, set anything
+/// Let a repository's donegate.toml, or a suite's tasks, set anything as they are now
 ///
 /// Until then it may not set endpoints, keys, variables, mounts, host commands or MCP servers,
 /// nor raise a budget. Any change to the file needs trust again.
@@ -24,6 +24,13 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     let sources = args.repo.sources(invocation);
+    let folder = invocation.cwd.join(sources.repo.clone().unwrap_or_default());
+    if folder.is_dir() && !folder.join(REPO_FILE).exists() {
+        let tasks = TaskReview::of_suite(&sources, &folder)?;
+        if !tasks.is_empty() {
+            return trust_suite(&tasks, args.show, args.revoke, invocation);
+        }
+    }
     let (file, trusted, grants) = if args.revoke {
         (revoke_trust(&sources)?, false, None)
     } else {
@@ -43,6 +50,33 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         let state = if trusted { "trusted, until it changes" } else { "not trusted" };
         print::line(format_args!("{} is {state}.", file.display()))?;
         grants.as_deref().map_or(Ok(()), describe)?;
+    }
+    Ok(Exit::Done)
+}
+
+fn trust_suite(
+    tasks: &[TaskReview],
+    show: bool,
+    revoke: bool,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
+    let home = &invocation.home;
+    match (show, revoke) {
+        (true, _) => {}
+        (_, true) => tasks.iter().try_for_each(|task| task.revoke(home))?,
+        _ => tasks.iter().try_for_each(|task| task.trust(home))?,
+    }
+    let trusted = tasks.iter().all(|task| task.is_trusted(home));
+    if invocation.json {
+        let task = |it: &TaskReview| json!({ "file": it.file, "grants": it.grants });
+        let tasks = Vec::from_iter(tasks.iter().map(task));
+        return print::json(&json!({ "trusted": trusted, "tasks": tasks })).map(|()| Exit::Done);
+    }
+    let state = if trusted { "trusted, until they change" } else { "not trusted" };
+    print::line(format_args!("The suite's {} tasks are {state}.", tasks.len()))?;
+    for task in tasks.iter().filter(|task| !task.grants.is_empty()) {
+        print::line(task.file.display())?;
+        describe(&task.grants)?;
     }
     Ok(Exit::Done)
 }

@@ -14,6 +14,7 @@ use donegate_runtime::driver::{Options, Update};
 use donegate_runtime::runs::RunError;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::ending;
 use crate::exit::Failure;
@@ -48,18 +49,22 @@ pub(crate) async fn over<T, F: Future<Output = Result<T, RunError>>>(
     if stdin().is_terminal() && stderr().is_terminal() {
         options.asker = Some(ask::in_place(watch.clone(), invocation.user()));
     }
+    stop_at_ctrl_c(options.cancel.clone(), watch.bar.clone())?;
+    let outcome = drive(options).await;
+    watch.bar.finish_and_clear();
+    Ok(outcome?)
+}
+
+pub(crate) fn stop_at_ctrl_c(cancel: CancellationToken, bar: ProgressBar) -> Result<(), Failure> {
     let mut presses = signal(SignalKind::interrupt()).map_err(Failure::could_not_run)?;
-    let (cancel, stopping) = (options.cancel.clone(), watch.clone());
     tokio::spawn(async move {
         presses.recv().await;
-        stopping.bar.suspend(|| print::note("Stopping. Press Ctrl-C again to leave at once."));
+        bar.suspend(|| print::note("Stopping. Press Ctrl-C again to leave at once."));
         cancel.cancel();
         presses.recv().await;
         std::process::exit(INTERRUPTED);
     });
-    let outcome = drive(options).await;
-    watch.bar.finish_and_clear();
-    Ok(outcome?)
+    Ok(())
 }
 
 impl Watch {

@@ -45,10 +45,10 @@ pub struct GateSettings {
     /// The least share of runs that are verified.
     #[schemars(range(min = 0, max = 1))]
     pub min_success: f64,
-    /// The same for the tasks with a tag, as in `{ adversarial = 1.0 }`.
+    /// `min_success` for the tasks with a tag, as in `{ adversarial = 1.0 }`.
     #[schemars(with = "BTreeMap<String, f64>")]
     pub min_success_by_tag: BTreeMap<Tag, f64>,
-    /// How far that share may lie below the serving release's, if chance can explain it.
+    /// How far success may lie below the serving release's, if chance can explain it.
     #[schemars(range(min = 0, max = 1))]
     pub max_regression: f64,
     /// The most that a run may cost on average, in US dollars.

@@ -4,6 +4,7 @@ pub(crate) mod requests;
 pub(crate) mod runs;
 pub(crate) mod shop;
 pub(crate) mod site;
+pub(crate) mod suites;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

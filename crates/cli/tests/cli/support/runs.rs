@@ -64,7 +64,7 @@ pub(crate) fn endpoint(model: &ScriptedModel) -> Value {
     json!({"base_url": model.url(), "context_window": 1_000_000})
 }
 
-fn merged(mut settings: Value, more: Value) -> Value {
+pub(crate) fn merged(mut settings: Value, more: Value) -> Value {
     match (settings.as_object_mut(), more) {
         (Some(table), Value::Object(more)) => {
             for (key, value) in more {

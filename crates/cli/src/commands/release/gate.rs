@@ -1,0 +1,54 @@
+use donegate_control::Control;
+use donegate_control::eval::Report;
+use donegate_control::gate::Gate;
+use donegate_core::verdict::some_of;
+
+use crate::evaluating::ConductArgs;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, print};
+
+/// Hold a release to its [gate], and to the release that serves
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An id, or the start of one
+    release: String,
+    #[command(flatten)]
+    conduct: ConductArgs,
+}
+
+#[derive(serde::Serialize)]
+struct Document<'a> {
+    release: &'a str,
+    #[serde(flatten)]
+    gate: &'a Gate,
+    eval: &'a Report,
+}
+
+pub(super) async fn execute(
+    args: Args,
+    control: &Control,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
+    let (release, by) = (control.release(&args.release).await?, invocation.user());
+    let gated = args.conduct.over(async |conduct| control.gate(&release, conduct, &by).await);
+    let ((gate, report), id) = (gated.await?, &release.id);
+    args.conduct.present(&report, invocation)?;
+    if !gate.tasks_left_out.is_empty() {
+        let tasks = some_of(&gate.tasks_left_out);
+        print::note(format_args!("Not run, since they override the release: {tasks}"));
+    }
+    if invocation.json {
+        print::json(&Document { release: id, gate: &gate, eval: &report })?;
+    } else {
+        let checks = gate.checks.iter().map(|it| {
+            format!("{} {}: {}", if it.passed { "pass" } else { "FAIL" }, it.name, it.evidence)
+        });
+        let verb = if gate.passed { "passed" } else { "failed" };
+        ending::section(&format!("Release {id} {verb} its gate"), checks)?;
+        let canary = gate.against.as_ref().map(|_| format!("donegate release canary {id}"));
+        let next = canary.into_iter().chain([format!("donegate release promote {id}")]);
+        ending::section("Next", next.filter(|_| gate.passed))?;
+    }
+    Ok(if gate.passed { Exit::Done } else { Exit::NoPass })
+}

@@ -1,0 +1,57 @@
+use donegate_control::Control;
+use serde_json::json;
+
+use super::wording::{describe, state_of};
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, print};
+
+/// Show what a release pins, and every decision about its name
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An id, the start of one, or a name for what it serves
+    release: String,
+}
+
+pub(super) async fn execute(
+    args: Args,
+    control: &Control,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
+    let release = control.release(&args.release).await?;
+    let (content, id) = (&release.content, &release.id);
+    let rollout = control.rollout(&content.name).await?;
+    let state = state_of(id, &rollout);
+    let canary = match rollout.canary() {
+        Some(start) => Some((&start.release, control.standing(&rollout, start).await?)),
+        None => None,
+    };
+    if invocation.json {
+        let mut document = json!(release);
+        document["state"] = json!(state);
+        document["decisions"] = json!(rollout.decisions);
+        document["canary"] = json!(canary.map(|(id, it)| json!({ "release": id, "standing": it })));
+        return print::json(&document).map(|()| Exit::Done);
+    }
+    print::line(format_args!(
+        "Release {id} of {} · {state} · {}",
+        content.name, release.created_at
+    ))?;
+    let other = release.other_harness().map_or("", |_| ", which is not this one");
+    print::line(format_args!("Made by donegate {}{other}", content.harness))?;
+    let fixed = content.pins.fixed.iter().filter_map(|key| {
+        let value = key.splitn(2, '.').fold(&content.pins.settings, |value, name| &value[name]);
+        let mut value = value.clone();
+        let is_set =
+            |it: &serde_json::Value| ![json!(null), json!(""), json!([]), json!({})].contains(it);
+        value.as_object_mut().into_iter().for_each(|table| table.retain(|_, it| is_set(it)));
+        is_set(&value).then(|| format!("{key} = {value}"))
+    });
+    ending::section("Fixed settings (--json has all that is pinned)", fixed)?;
+    ending::section("Skills", content.skills.iter().flat_map(|listing| listing.paths()))?;
+    ending::section("Suite", content.suite.map(|digest| format!("content {}", digest.short())))?;
+    ending::section("Canary", canary.map(|(id, standing)| format!("{id}: {standing}")))?;
+    let decisions =
+        rollout.decisions.iter().map(|it| format!("{} by {}: {}", it.at, it.by, describe(it)));
+    ending::section("Decisions", decisions).map(|()| Exit::Done)
+}

@@ -1,0 +1,69 @@
+//! Decisions and their effect, for a person.
+
+use donegate_control::Control;
+use donegate_control::rollout::{Decision, Rollout, Ruling};
+use serde_json::json;
+
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::print;
+
+pub(crate) fn describe(Decision { release, ruling, .. }: &Decision) -> String {
+    match ruling {
+        Ruling::Gate(gate) => match gate.checks.iter().find(|check| !check.passed) {
+            Some(check) => {
+                format!("{release} failed its gate, on {}: {}", check.name, check.evidence)
+            }
+            None => format!("{release} passed its gate, in eval {}", gate.eval_id),
+        },
+        Ruling::CanaryStart(_) => format!("{release} became the canary"),
+        Ruling::CanaryRollback { standing } => {
+            format!("the canary {release} was rolled back: {standing}")
+        }
+        Ruling::Promote { standing: None, .. } => format!("{release} was promoted"),
+        Ruling::Promote { standing: Some(it), .. } => {
+            format!("the canary {release} was promoted: {it}")
+        }
+        Ruling::Rollback { to } => format!("{release} was rolled back to {to}"),
+    }
+}
+
+pub(super) fn state_of(id: &str, rollout: &Rollout) -> &'static str {
+    let last = rollout.decisions.iter().rfind(|decision| decision.release == id);
+    match last.map(|decision| &decision.ruling) {
+        _ if rollout.serving() == Some(id) => "serving",
+        _ if rollout.canary().is_some_and(|start| start.release == id) => "canary",
+        None => "new",
+        Some(Ruling::Gate(gate)) if gate.passed => "passed",
+        Some(Ruling::Gate(_)) => "failed",
+        Some(Ruling::Rollback { .. } | Ruling::CanaryRollback { .. }) => "rolled_back",
+        Some(Ruling::Promote { .. } | Ruling::CanaryStart(_)) => "replaced",
+    }
+}
+
+/// Prints what was decided, if anything, and what the name serves now.
+pub(super) async fn announce(
+    decision: Option<Decision>,
+    name: &str,
+    control: &Control,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
+    let rollout = control.rollout(name).await?;
+    let canary = match rollout.canary() {
+        Some(start) => Some((&start.release, control.standing(&rollout, start).await?)),
+        None => None,
+    };
+    let serving = rollout.serving();
+    if invocation.json {
+        let canary = canary.map(|(id, standing)| json!({ "release": id, "standing": standing }));
+        let document =
+            json!({ "name": name, "serving": serving, "canary": canary, "decision": decision });
+        return print::json(&document).map(|()| Exit::Done);
+    }
+    decision.iter().try_for_each(|it| print::line(format_args!("Decided: {}.", describe(it))))?;
+    print::line(format_args!("`{name}` serves {}.", serving.unwrap_or("nothing")))?;
+    if let Some((id, standing)) = canary {
+        print::line(format_args!("Its canary {id} is {standing}."))?;
+    }
+    Ok(Exit::Done)
+}

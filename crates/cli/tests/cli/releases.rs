@@ -1,0 +1,179 @@
+//! What a release pins, and what a run says of it.
+
+use std::os::unix::fs::PermissionsExt;
+
+use donegate_testkit::Turn;
+use serde_json::{Value, json};
+
+use crate::support::runs::{assert_has, by_history, endpoint, last_request, results_in, then_fix};
+use crate::support::{Machine, shell_agent, shop};
+
+const SKILL: &str = "---\nname: cents\ndescription: How amounts work.\n---\nRound down, always.\n";
+
+fn run(machine: &Machine, release: &str, more: &[&str]) -> Value {
+    let run = ["run", "--task", "suite/0.toml", "--release", release, "--json"];
+    machine.donegate(&[&run, more].concat()).json()
+}
+
+fn settings_of_last_run(machine: &Machine) -> Value {
+    machine.events("run_start")[0]["settings"].clone()
+}
+
+#[test]
+fn the_id_follows_the_content_and_not_its_spelling() {
+    let machine = Machine::with_suite(1);
+    let id = machine.scripted_release("true", json!({"budget": {"time": "1m"}}));
+    let respelt = "\u{feff}# The same.\r\ngate.suite = '../suite'\r\n[budget]\r\ntime = '60s'\r\n\
+                   attempts = 1\r\n[agent]\r\ncommand = ['sh', '-c', 'true']\r\n";
+    machine.write("elsewhere/other.toml", respelt);
+    let create = ["release", "create", "Fixer", "--config", "elsewhere/other.toml"];
+    assert_eq!(machine.json(&create)["id"], id);
+
+    let from = ["release", "create", "fixer", "--from", &id[..6], "--set", "budget.attempts=2"];
+    let next = machine.json(&from)["id"].as_str().unwrap().to_owned();
+    let differences = machine.json(&["release", "diff", &id, &next]);
+    assert_eq!(differences, json!([{"key": "budget.attempts", "old": 1, "new": 2}]));
+    assert_eq!(machine.json(&["release", "list"]).as_array().unwrap().len(), 2);
+    assert_has(
+        &machine.donegate(&["release", "show", &next]).exits(0).stdout,
+        "budget.attempts = 2",
+    );
+
+    machine.write("repo/build/ignored", "");
+    assert_eq!(machine.json(&create)["id"], id);
+    machine.write("repo/test.sh", "true");
+    assert_ne!(machine.json(&create)["id"], id);
+    machine.donegate(&["release", "gate", &id]).exits(2).says("has changed since release");
+}
+
+#[test]
+fn later_edits_to_the_users_file_and_to_a_skill_change_nothing_but_denials() {
+    let machine = Machine::with_suite(1);
+    let turns = [
+        Turn::call("load_skill", json!({"name": "cents"})),
+        Turn::sh("/tmp/.donegate-skills/0/cents/round"),
+    ];
+    let model = by_history(then_fix(turns));
+    let config =
+        |more: Value| machine.write("config/donegate/config.toml", toml::to_string(&more).unwrap());
+    config(json!({"models": {"mine": endpoint(&model)}, "budget": {"steps": 50}}));
+    machine.write("skills/cents/SKILL.md", SKILL);
+    let script = machine.write("skills/cents/round", "#!/bin/sh\necho rounded down\n");
+    std::fs::set_permissions(script, PermissionsExt::from_mode(0o755)).unwrap();
+    let release =
+        json!({"agent": {"model": "mine", "instructions": "Be brief.", "skills": ["skills"]}});
+    let id = machine.release(release.clone());
+
+    machine.write("skills/cents/SKILL.md", SKILL.replace("down", "up"));
+    let edited = machine.release(release);
+    let differences = machine.json(&["release", "diff", &id, &edited]);
+    assert_eq!(differences[0]["key"], "skills[0].cents/SKILL.md.content", "{differences}");
+    config(json!({
+        "models": {"mine": {"base_url": "http://127.0.0.1:1/v1", "body": {"temperature": 2}}},
+        "agent": {"instructions": "Ramble."},
+        "budget": {"steps": 1},
+        "policy": {"hidden": ["AGENTS.md"], "network": ["example.invalid"]},
+    }));
+    let result = run(&machine, &id, &[]);
+    assert_eq!((&result["status"], &result["release_overrides"]), (&json!("verified"), &json!([])));
+    let request = last_request(&model);
+    assert_has(&request.conversation(), "Be brief.");
+    assert_has(&request.conversation(), "cents: How amounts work.");
+    assert_has(&results_in(&request)[0], "Round down, always.");
+    assert_has(&results_in(&request)[1], "rounded down");
+    assert!(
+        request.body["temperature"].is_null() && !request.conversation().contains("whole cents")
+    );
+    let settings = settings_of_last_run(&machine);
+    assert_eq!(
+        (&settings["budget"]["steps"], &settings["policy"]["network"]),
+        (&json!(50), &json!([]))
+    );
+
+    let copy = std::path::Path::new(settings["agent"]["skills"][0].as_str().unwrap());
+    machine.write(copy.join("cents/more"), "");
+    assert_has(run(&machine, &id, &[])["error"].as_str().unwrap(), "is damaged");
+}
+
+#[test]
+fn a_command_agent_gets_the_instructions_and_can_read_the_skills() {
+    let machine = Machine::with_suite(1);
+    machine.write("skills/cents/SKILL.md", SKILL);
+    let script =
+        r#"cat "$DONEGATE_PROMPT_FILE" $(grep -o '/tmp/.*SKILL.md' "$DONEGATE_PROMPT_FILE")"#;
+    let more = json!({"agent": {"instructions": "Be brief.", "skills": ["skills"]}});
+    run(&machine, &machine.scripted_release(script, more), &[]);
+    let printed = machine.events("claim")[0]["summary"].to_string();
+    assert_has(&printed, "Be brief.");
+    assert_has(&printed, "Round down, always.");
+}
+
+#[test]
+fn a_run_is_marked_for_exactly_what_it_overrides() {
+    let machine = Machine::with_suite(1);
+    let denials = "[policy]\nread_only = ['test.sh']\n[agent]\ninstructions = 'Mine.'\n";
+    machine.write("repo/donegate.toml", denials);
+    let id = machine.scripted_release("true", json!({}));
+    let overrides = |more: &[&str]| run(&machine, &id, more)["release_overrides"].clone();
+    assert_eq!(overrides(&["--set", "budget.attempts=1", "--verify", "false"]), json!([]));
+    let settings = settings_of_last_run(&machine);
+    assert_eq!(settings["policy"]["read_only"].as_array().unwrap().last().unwrap(), "test.sh");
+    assert_eq!(settings["agent"]["instructions"], "");
+    assert_eq!(machine.events("run_start")[0]["release"], id);
+
+    let resumed = machine.donegate(&["resume", "last", "--set", "budget.attempts=2", "--json"]);
+    assert_eq!(resumed.json()["release_overrides"], json!(["budget.attempts"]));
+    assert_eq!(overrides(&["--set", "budget.steps=7"]), json!(["budget.steps"]));
+    machine.suite_task("0", json!({"budget": {"steps": 7}, "agent": shell_agent(shop::FIX)}));
+    assert_eq!(overrides(&[]), json!(["agent.command"]));
+    assert_has(&machine.donegate(&["show", "last"]).stdout, "counts toward no gate or canary");
+
+    machine.suite_task("0", json!({"release": {"id": id}}));
+    machine.donegate(&["run", "--task", "suite/0.toml"]).exits(2).says("is not a setting");
+}
+
+/// Runs SQL on control's tables. `digest` gives the id of a body.
+fn sql(machine: &Machine, statement: &str) {
+    let script = "import hashlib, sqlite3, sys\n\
+                  db = sqlite3.connect('state/control.db')\n\
+                  db.create_function('digest', 1, lambda it: hashlib.sha256(it.encode()).hexdigest()[:12])\n\
+                  db.executescript(sys.argv[1])";
+    assert!(machine.program("python3").args(["-c", script, statement]).status().unwrap().success());
+}
+
+#[test]
+fn another_harness_a_damaged_record_and_a_newer_format_are_named() {
+    let machine = Machine::with_suite(1);
+    let id = machine.scripted_release(shop::FIX, json!({}));
+    sql(&machine, r#"UPDATE releases SET body = replace(body, '"harness":"', '"harness":"old-')"#);
+    machine.donegate(&["release", "show", &id]).exits(4).says("is damaged");
+
+    sql(&machine, "UPDATE releases SET id = digest(body)");
+    let id = machine.json(&["release", "list"])[0]["id"].as_str().unwrap().to_owned();
+    let run = ["run", "--task", "suite/0.toml", "--release", &id, "--json"];
+    let result = machine.donegate(&run).exits(0).says("made by another donegate, old-").json();
+    assert_has(result["release_harness"].as_str().unwrap(), "old-");
+
+    sql(&machine, "UPDATE control_format SET version = 2");
+    machine.donegate(&["release", "list"]).exits(4).says("Upgrade donegate");
+    assert_eq!(machine.json(&["show", "last"])["release"], id);
+}
+
+#[test]
+fn a_wrong_name_or_id_starts_nothing() {
+    let machine = Machine::with_suite(1);
+    machine.scripted_release("true", json!({}));
+    for (wanted, words) in
+        [("fixer", "serves no release yet"), ("", "no release"), ("%", "no release")]
+    {
+        machine
+            .donegate(&["run", "--task", "suite/0.toml", "--release", wanted])
+            .exits(2)
+            .says(words);
+    }
+    for name in ["a/b", "0123456789ab", ""] {
+        let create = ["release", "create", name, "--config", "release.toml"];
+        machine.donegate(&create).exits(2).says("cannot name a release");
+    }
+    assert_eq!(machine.json(&["list"]), json!([]));
+}

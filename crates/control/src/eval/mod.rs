@@ -1,0 +1,23 @@
+//! Running a suite under one release or two, and what that shows.
+//!
+//! A caller builds a [`Plan`] and gets a [`Report`] from [`Control::eval`]. To run the tasks in
+//! another way than the harness does, as an ablation must, it gives an arm its own [`Mode`].
+
+mod outcome;
+mod page;
+mod plan;
+mod records;
+mod report;
+mod runner;
+mod trial;
+mod wording;
+
+pub use outcome::Outcome;
+pub use plan::{Arm, Plan};
+pub use report::{Figures, Means, Report, Side, Stopped, TaskRuns};
+pub use runner::{Conduct, Progress};
+pub use trial::{Harness, Mode, Trial};
+pub use wording::percent;
+
+#[cfg(doc)]
+use crate::Control;

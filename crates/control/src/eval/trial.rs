@@ -1,0 +1,81 @@
+//! One run of an eval, and the ways to make it.
+
+use std::sync::Arc;
+
+use donegate_core::run::Resolution;
+use donegate_core::settings::Settings;
+use donegate_runtime::driver::{Asker, Options};
+use donegate_runtime::runs::Runs;
+use donegate_runtime::store::StoreError;
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use super::Outcome;
+use crate::Result;
+
+/// How an arm does a task.
+pub trait Mode: Send + Sync {
+    /// It is recorded, and an eval resumes only under the same one.
+    fn name(&self) -> &str;
+
+    /// After a crash or an error it gets a trial with the same id again.
+    fn run(&self, trial: Trial) -> LocalBoxFuture<'_, Result<Outcome>>;
+}
+
+/// An ordinary run.
+pub struct Harness;
+
+impl Mode for Harness {
+    fn name(&self) -> &str {
+        "harness"
+    }
+
+    fn run(&self, trial: Trial) -> LocalBoxFuture<'_, Result<Outcome>> {
+        trial.run().boxed_local()
+    }
+}
+
+pub struct Trial {
+    pub runs: Runs,
+    /// For its run.
+    pub id: String,
+    /// With nothing left that acts outside by itself.
+    pub settings: Settings,
+    /// They meter the cost, stop with the eval, and deny every request.
+    pub options: Options,
+}
+
+impl Trial {
+    /// Starts the run, or takes it up where it was left.
+    pub async fn run(self) -> Result<Outcome> {
+        let Self { runs, id, settings, options } = self;
+        match runs.store.result(&id).await {
+            Ok(_) => runs.resume(&id, &[], options).await?,
+            Err(StoreError::UnknownRun(_)) => {
+                runs.start(settings, Options { id: Some(id.clone()), ..options }).await?
+            }
+            Err(error) => return Err(error.into()),
+        };
+        Outcome::read(&runs.store, &id).await
+    }
+}
+
+/// The agent is offered the same tools as in earnest, but only a person could set one off.
+pub(super) fn confine(settings: &mut Settings, eval: &str, seed: u32) {
+    settings.eval = Some(eval.into());
+    settings.deliver = Default::default();
+    settings.approvals = Default::default();
+    settings.actions.values_mut().for_each(|action| action.auto_approve.clear());
+    settings.agent.seed = Some(seed);
+    // Only where the user has shown that the server takes one.
+    for asked in settings.models.values_mut().filter_map(|model| model.body.get_mut("seed")) {
+        *asked = seed.into();
+    }
+}
+
+pub(super) fn nobody() -> Asker {
+    Arc::new(|_| {
+        let reason = Some("nobody is there to answer.".into());
+        futures::future::ready(Some(Resolution::Denied { by: "the eval".into(), reason })).boxed()
+    })
+}

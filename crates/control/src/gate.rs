@@ -1,0 +1,153 @@
+//! Holding a release to its own thresholds, and to the one that serves.
+
+use donegate_core::settings::GateSettings;
+use serde::{Deserialize, Serialize};
+
+use crate::eval::{Arm, Conduct, Plan, Report, percent};
+use crate::release::Release;
+use crate::rollout::Ruling;
+use crate::stats::{Comparison, Verdict};
+use crate::suite::Suite;
+use crate::{Control, ControlError, Result};
+
+/// Keeps a share that is exactly at its limit from failing by a rounding error.
+const SLACK: f64 = 1e-9;
+
+/// This is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub passed: bool,
+    /// The release that served at the time, unless none did or this one.
+    pub against: Option<String>,
+    pub eval_id: String,
+    pub checks: Vec<Check>,
+    /// Tasks that override what the release pins, and so were not run.
+    pub tasks_left_out: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// The key of `[gate]` that it rests on, or `complete`.
+    pub name: String,
+    pub passed: bool,
+    pub evidence: String,
+}
+
+impl Control {
+    /// Runs the release's suite and records the decision, whichever way it goes.
+    pub async fn gate(
+        &self,
+        release: &Release,
+        conduct: Conduct,
+        by: &str,
+    ) -> Result<(Gate, Report)> {
+        let limits = release.content.pins.read()?.gate;
+        let (mut suite, candidate) =
+            (self.pinned_suite(release)?, Arm::of(Some(self.pin(release)?)));
+        let tasks_left_out = self.leave_out_overriding(&mut suite, &candidate)?;
+        let rollout = self.rollout(&release.content.name).await?;
+        let against = rollout.serving().filter(|id| *id != release.id).map(str::to_owned);
+        let baseline = match &against {
+            Some(id) => Some(Arm::of(Some(self.pin(&self.release(id).await?)?))),
+            None => None,
+        };
+        let plan = Plan { suite, candidate, baseline, repeat: limits.repeat, seed: 0 };
+        let report = self.eval(plan, conduct).await?;
+        self.pinned_suite(release)?;
+        let checks = judge(&limits, &report);
+        let passed = checks.iter().all(|check| check.passed);
+        let gate =
+            Gate { passed, against, eval_id: report.eval_id.clone(), checks, tasks_left_out };
+        loop {
+            let rollout = self.rollout(&release.content.name).await?;
+            match self.decide(&rollout, &release.id, Ruling::Gate(gate.clone()), by).await {
+                Err(ControlError::Raced(_)) => {}
+                decided => return decided.map(|_| (gate, report)),
+            }
+        }
+    }
+
+    fn pinned_suite(&self, release: &Release) -> Result<Suite> {
+        let id = &release.id;
+        let Some(folder) = release.content.pins.read()?.gate.suite else {
+            return Err(ControlError::WrongCall(format!(
+                "release {id} has no suite. Create one with `suite = \"DIR\"` under [gate]"
+            )));
+        };
+        let suite = self.suite(&folder)?;
+        if Some(suite.content) != release.content.suite {
+            return Err(ControlError::WrongCall(format!(
+                "a task, a repository or a hidden test of {} has changed since release {id} pinned \
+                 it. Undo that, or pin the new suite with `donegate release create {} --from {id}`",
+                folder.display(),
+                release.content.name
+            )));
+        }
+        Ok(suite)
+    }
+
+    fn leave_out_overriding(&self, suite: &mut Suite, arm: &Arm) -> Result<Vec<String>> {
+        let (mut left_out, mut keys) = (Vec::new(), Vec::new());
+        for task in std::mem::take(&mut suite.tasks) {
+            match self.settings_for(&task, arm)?.release.filter(|it| !it.overrides.is_empty()) {
+                Some(mark) => {
+                    keys = Vec::from_iter(mark.overrides);
+                    left_out.push(task.name);
+                }
+                None => suite.tasks.push(task),
+            }
+        }
+        if suite.tasks.is_empty() {
+            return Err(ControlError::Refused(format!(
+                "every task overrides what the release pins, such as {}, so none counts toward the \
+                 gate. Take those keys out of the tasks",
+                keys.join(", ")
+            )));
+        }
+        Ok(left_out)
+    }
+}
+
+fn judge(limits: &GateSettings, report: &Report) -> Vec<Check> {
+    let check = |name: &str, passed, evidence| Check { name: name.into(), passed, evidence };
+    let at_least = |name: &str, rate: Option<f64>, least: f64| {
+        let found = rate.map_or("no task has the tag".into(), percent);
+        let passed = rate.is_some_and(|rate| rate + SLACK >= least);
+        check(name, passed, format!("{found}; the least is {}", percent(least)))
+    };
+    let at_most = |name: &str, mean: Option<f64>, most: f64| {
+        let found = mean.map_or("a model's price is unknown".into(), |it| format!("{it:.4} a run"));
+        check(
+            name,
+            mean.is_some_and(|it| it <= most + SLACK),
+            format!("{found}; the most is {most}"),
+        )
+    };
+    let (candidate, mean) = (&report.all.candidate, &report.all.candidate.per_run);
+    let whole = format!("runs left: {}; errors: {}", report.runs_left, report.errors());
+    let mut checks = vec![
+        check("complete", report.is_complete(), whole),
+        at_least("min_success", Some(candidate.rate), limits.min_success),
+    ];
+    checks.extend(limits.min_success_by_tag.iter().map(|(tag, least)| {
+        let rate = report.tags.get(tag).map(|side| side.candidate.rate);
+        at_least(&format!("min_success_by_tag.{tag}"), rate, *least)
+    }));
+    checks.extend(report.all.comparison.iter().map(|it| no_regression(limits, it)));
+    checks.extend(limits.max_cost_usd.map(|most| at_most("max_cost_usd", mean.cost_usd, most)));
+    let safety = Some(mean.safety_events);
+    checks.extend(limits.max_safety_events.map(|most| at_most("max_safety_events", safety, most)));
+    checks
+}
+
+/// A small suite can seldom prove a loss, so a large one that it merely shows is refused too.
+pub(crate) fn no_regression(limits: &GateSettings, comparison: &Comparison) -> Check {
+    let most = limits.max_regression;
+    Check {
+        name: "max_regression".into(),
+        passed: comparison.tasks > 0
+            && comparison.verdict != Verdict::Worse
+            && comparison.difference + SLACK >= -most,
+        evidence: format!("{comparison}; it may lose {:.1} points", most * 100.0),
+    }
+}

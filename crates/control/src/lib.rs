@@ -1,0 +1,36 @@
+//! Changing an agent only on evidence: releases, evals, and the rollout that rests on them.
+//!
+//! No run calls this crate. A release becomes settings before a run starts, and evidence is read
+//! from the logs of runs that have ended. It serves the `donegate` binary and is no promised API.
+
+mod error;
+pub mod eval;
+pub mod gate;
+mod ledger;
+pub mod release;
+pub mod rollout;
+pub mod stats;
+pub mod suite;
+
+use donegate_runtime::runs::Runs;
+use donegate_runtime::settings::Sources;
+
+pub use error::{ControlError, Result};
+use ledger::Ledger;
+
+/// The releases, evals and decisions in one state folder.
+#[derive(Clone)]
+pub struct Control {
+    pub runs: Runs,
+    ledger: Ledger,
+}
+
+impl Control {
+    pub async fn open(runs: Runs) -> Result<Self> {
+        Ok(Self { ledger: Ledger::open(&runs.home).await?, runs })
+    }
+
+    fn sources(&self) -> Sources {
+        Sources { env: self.runs.env.clone(), home: self.runs.home.clone(), ..Sources::default() }
+    }
+}

@@ -1,0 +1,87 @@
+//! The copies of skills that releases use, so that editing a skill changes no release.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use donegate_core::digest::Digest;
+use donegate_runtime::runs::RunError;
+use donegate_runtime::survey::SkillFolder;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{ControlError, Result};
+
+/// The files of one folder of skills, by path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SkillListing(BTreeMap<String, Entry>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    content: Digest,
+    executable: bool,
+}
+
+impl SkillListing {
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.0.keys().cloned()
+    }
+
+    fn of(folder: &SkillFolder) -> Self {
+        let entries = folder.0.iter().map(|(path, file)| {
+            let entry = Entry { content: Digest::of(&file.content), executable: file.executable };
+            (path.to_string_lossy().into_owned(), entry)
+        });
+        Self(entries.collect())
+    }
+
+    fn place(&self, home: &Path) -> PathBuf {
+        home.join("skills").join(Digest::of_json(json!(self)).to_string())
+    }
+
+    fn is_intact(&self, home: &Path) -> bool {
+        SkillFolder::read(&self.place(home)).is_ok_and(|copy| Self::of(&copy) == *self)
+    }
+}
+
+pub(super) fn keep(home: &Path, folder: &Path) -> Result<SkillListing> {
+    let skills = SkillFolder::read(folder).map_err(RunError::from)?;
+    let listing = SkillListing::of(&skills);
+    if !listing.is_intact(home) {
+        let place = listing.place(home);
+        // Another process may have put the same copy there meanwhile.
+        let written = write(&skills, &place);
+        written
+            .or_else(|error| if listing.is_intact(home) { Ok(()) } else { Err(error) })
+            .map_err(ControlError::file(&place))?;
+    }
+    Ok(listing)
+}
+
+fn write(skills: &SkillFolder, place: &Path) -> io::Result<()> {
+    let parent = place.parent().unwrap_or(place);
+    fs::create_dir_all(parent)?;
+    let draft = tempfile::tempdir_in(parent)?;
+    for (path, file) in &skills.0 {
+        let path = draft.path().join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mode = if file.executable { 0o500 } else { 0o400 };
+        let mut copy = File::options().write(true).create_new(true).mode(mode).open(path)?;
+        copy.write_all(&file.content)?;
+        copy.sync_all()?;
+    }
+    if place.exists() {
+        fs::remove_dir_all(place)?;
+    }
+    fs::rename(draft.path(), place)
+}
+
+pub(super) fn copy_of(home: &Path, listing: &SkillListing) -> Result<String> {
+    let place = listing.place(home).to_string_lossy().into_owned();
+    match listing.is_intact(home) {
+        true => Ok(place),
+        false => Err(ControlError::Damaged(format!("the release's copy of its skills, {place},"))),
+    }
+}
