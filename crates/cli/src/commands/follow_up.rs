@@ -22,6 +22,8 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
+    // A refused call must leave no message in the log.
+    runs.settings_with(&runs.store.state(&id).await?, &flags)?;
     if let Steered::Claimed(log) = runs.steer(&id, Steering::Message { text: args.text }).await? {
         let result = watch::over(invocation, |options| runs.take_up(*log, &flags, options)).await?;
         return ending::conclude(&result, invocation);

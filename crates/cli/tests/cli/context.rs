@@ -98,3 +98,38 @@ fn context_gives_the_exact_request_of_every_step_and_what_was_left_out() {
     assert_has(&manifest, "replaced by the summary");
     machine.donegate(&["context", "last", "99"]).exits(2).says("no step 99");
 }
+
+/// Plays `work` and the fix in a window of 8,000 tokens, and gives the requests that asked for work.
+fn in_a_small_window(machine: &Machine, work: impl IntoIterator<Item = Turn>) -> String {
+    let mut turns = then_fix(work).into_iter();
+    let model = ScriptedModel::answering(move |request| match request.tools().is_empty() {
+        true => Turn::text("A summary."),
+        false => turns.next().unwrap(),
+    });
+    let model = model.with_window(8000);
+    let models = json!({"scripted": {"context_window": 8000}});
+    machine.run(driven_by(&model, json!({"models": models}))).exits(0);
+    let requests = model.requests();
+    requests.iter().filter(|it| !it.tools().is_empty()).map(|it| it.conversation()).collect()
+}
+
+#[test]
+fn a_compaction_keeps_the_result_that_the_model_has_not_yet_seen() {
+    let machine = Machine::with_shop(&[]);
+    let work = (1..7).map(|n| {
+        let command = format!("seq {n}000 {n}600; echo mark$(({n} * 11))");
+        Turn::sh(&format!("seq {n}100 {n}700")).and_call("run_command", json!({"command": command}))
+    });
+    let seen = in_a_small_window(&machine, work);
+    assert!(!machine.events("compaction").is_empty());
+    (1..7).for_each(|n| assert_has(&seen, &format!("mark{}", n * 11)));
+}
+
+#[test]
+fn nested_rules_too_long_for_the_window_are_cut() {
+    let rules = "Rates are in basis points.\n".repeat(1200);
+    let machine = Machine::with_shop(&[("tax/AGENTS.md", rules.as_str()), ("tax/rate", "1")]);
+    let seen = in_a_small_window(&machine, [Turn::call("read_file", json!({"path": "tax/rate"}))]);
+    assert_has(&seen, "basis points");
+    assert_has(&seen, "bytes left out");
+}

@@ -97,3 +97,57 @@ fn a_reviewer_that_gives_no_opinion_grants_no_pass() {
     reviewer.play([Turn::call("review", json!({"summary": "Fine.", "findings": []}))]);
     machine.json(&["resume", "last"]);
 }
+
+#[test]
+fn researchers_that_fail_together_all_move_to_the_next_model() {
+    let ask = json!({"task": "Find the total."});
+    let mut main = then_fix([Turn::call("delegate", &ask).and_call("delegate", &ask)]).into_iter();
+    let model =
+        ScriptedModel::answering(move |request| match request.tools().contains(&"report") {
+            true => Turn::call("report", json!({"conclusion": "Found."})),
+            false => main.next().unwrap(),
+        });
+    let dead = ScriptedModel::playing([Turn::status(401)]);
+    let settings = json!({"agent": {"small_model": "dead"}, "models": {"dead": endpoint(&dead)}});
+    Machine::with_shop(&[]).run(driven_by(&model, settings)).exits(0);
+    assert_eq!((dead.request_count(), model.request_count()), (2, 5));
+}
+
+#[test]
+fn researchers_together_cannot_spend_their_parents_budget() {
+    let ask = json!({"task": "Find the total."});
+    let six = (0..5).fold(Turn::call("delegate", &ask), |turn, _| turn.and_call("delegate", &ask));
+    let (mut count, mut main) = (0, then_fix([six]).into_iter());
+    let model = ScriptedModel::answering(move |request| {
+        count += 1;
+        match request.tools().contains(&"report") {
+            true => Turn::call("search", json!({"pattern": format!("word{count}")})),
+            false => main.next().unwrap(),
+        }
+    });
+    Machine::with_shop(&[]).run(driven_by(&model, json!({"budget": {"steps": 25}}))).exits(0);
+}
+
+#[test]
+fn a_diff_that_overflows_the_reviewers_window_is_cut_and_the_review_says_so() {
+    let review = Turn::call("review", json!({"summary": "Fine.", "findings": []}));
+    let reviewer = ScriptedModel::playing([review]).with_window(8000);
+    let result = Machine::with_shop(&[]).run(json!({
+        "agent": shell_agent(&format!("{}; seq 20000 > numbers", shop::FIX)),
+        "verify": {"command": shop::VERIFY},
+        "review": {"model": "reviewer"},
+        "models": {"reviewer": endpoint(&reviewer)},
+    }));
+    assert_eq!(result.exits(0).json()["review"]["saw_whole_diff"], false);
+}
+
+#[test]
+fn a_fork_can_add_a_review_and_a_resume_can_drop_one() {
+    let (model, reviewer) =
+        (ScriptedModel::playing(then_fix([])), ScriptedModel::playing([Turn::status(401)]));
+    let machine = Machine::with_shop(&[]);
+    machine.run(driven_by(&model, json!({"models": {"reviewer": endpoint(&reviewer)}}))).exits(0);
+    machine.donegate(&["fork", "last", "--at", "2", "--set", "review.model=reviewer"]).exits(4);
+    machine.json(&["resume", "last", "--set", "review.enabled=false"]);
+    assert_eq!((model.request_count(), reviewer.request_count()), (2, 1));
+}

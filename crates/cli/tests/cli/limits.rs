@@ -63,6 +63,7 @@ fn a_stall_gets_two_notices_and_then_stops_the_run() {
     let same_error: Vec<String> = (0..20).map(|n| format!("cat absent # {n}")).collect();
     let cycles = [
         vec![timed],
+        vec!["echo failed at tick $(date +%N); false"],
         vec!["echo a > x", "echo b > x"],
         vec!["ls", "pwd", "id"],
         same_error.iter().map(String::as_str).collect(),
@@ -152,4 +153,18 @@ fn a_fallback_follows_a_dead_model_and_a_stronger_one_a_failed_attempt() {
         .run(driven_by(&dead, json!({"agent": agent, "models": models})))
         .exits(0);
     assert_eq!([&dead, &spare, &strong].map(ScriptedModel::request_count), [1, 1, 2]);
+}
+
+#[test]
+fn a_malformed_finish_and_empty_replies_between_words_are_bounded_too() {
+    let cycles = [
+        vec![Turn::call("finish", json!({"summary": 5}))],
+        vec![Turn::text("Let me see."), Turn::text("")],
+    ];
+    for cycle in cycles {
+        let model = ScriptedModel::playing(cycle.into_iter().cycle().take(20));
+        let result = Machine::with_shop(&[]).run(driven_by(&model, json!({}))).exits(1).json();
+        assert_eq!(result["stop_reason"], "no_progress");
+        assert!(model.request_count() < 20);
+    }
 }

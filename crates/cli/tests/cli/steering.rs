@@ -151,3 +151,20 @@ fn twenty_runs_at_once_on_one_store_all_finish() {
     let runs = machine.json(&["list"]);
     assert_eq!(runs.as_array().unwrap().iter().filter(|run| run["success"] == true).count(), 20);
 }
+
+#[test]
+fn a_follow_up_on_a_pass_is_no_retry_and_one_that_could_not_begin_is_not_lost() {
+    let (model, strong) =
+        (ScriptedModel::playing(then_fix([])), ScriptedModel::playing([Turn::finish()]));
+    let machine = Machine::with_shop(&[]);
+    let settings =
+        json!({"agent": {"strong_model": "strong"}, "models": {"strong": endpoint(&strong)}});
+    machine.run(driven_by(&model, settings)).exits(0);
+    machine.donegate(&["continue", "last", "Never.", "--set", "goal=other"]).exits(2);
+    assert!(machine.events("message").is_empty());
+    let unpriced = ["continue", "last", "Look again.", "--set", "budget.cost_usd=1.0"];
+    machine.donegate(&unpriced).exits(2).says("price");
+    machine.json(&["resume", "last"]);
+    assert_has(&last_request(&model).conversation(), "Look again.");
+    assert_eq!(strong.request_count(), 0);
+}

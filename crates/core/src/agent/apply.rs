@@ -149,11 +149,12 @@ impl State {
         let Some((call, sent)) = self.end_model_call(id, charge) else { return };
         let overflow = fault.kind == FaultKind::Overflow;
         if overflow {
-            self.windows.entry(call.model).or_default().learn_overflow(sent, fault.window);
+            self.windows.entry(call.model.clone()).or_default().learn_overflow(sent, fault.window);
         }
         self.with_thread(id, |Thread { setbacks, .. }| {
             *(if overflow { &mut setbacks.overflows } else { &mut setbacks.faults }) += 1;
             setbacks.fault = Some(fault.clone());
+            setbacks.model = call.model;
         });
     }
 
@@ -168,7 +169,8 @@ impl State {
         let planned = id.thread == ThreadId::MAIN && self.plan.iter().any(|step| step.is_open());
         let tree = self.tree();
         self.with_thread(id.thread, |thread| {
-            if call.stage != Stage::Queued && !moves::ends_thread(call.name()) {
+            let ends = moves::ends_thread(call.name()) && !output.is_error;
+            if call.stage != Stage::Queued && !ends {
                 thread.watch.observe(&call, output, tree, planned);
             }
             thread.known_files.extend(output.file.clone());
@@ -217,6 +219,7 @@ impl Thread {
         let before = std::mem::take(&mut self.setbacks);
         if reply.only_speaks() {
             self.setbacks.replies_without_calls = before.replies_without_calls + 1;
+            self.setbacks.unusable_replies = before.unusable_replies;
         } else if !acts {
             self.setbacks.unusable_replies = before.unusable_replies + 1;
         }

@@ -4,6 +4,7 @@ use super::{CallRef, Performed, Purpose, Role, Thread, ThreadId, ToolOutput};
 use crate::context::Piece;
 use crate::conversation::{Ending, FaultKind, ModelFault, Reply, Tokens};
 use crate::run::{Event, Settled, State, StopReason};
+use crate::text::clip;
 
 const CUT: &str =
     "Your last reply was cut off before its end, so nothing of it ran. Send it again.";
@@ -76,7 +77,10 @@ impl State {
         let Some(caller) = self.threads.get(&call.thread) else { return Vec::new() };
         let mut notices = self.changed_under_readers(call, &performed, &settled);
         let unknown = |rules: &Piece| !caller.known_rules.contains(&rules.source);
-        let rules = rules.into_iter().filter(unknown);
+        // Rules outlast every compaction, so a file that would crowd out all work is cut here.
+        let most = 2 * self.output_limit(caller.id);
+        let fitted = |rules: Piece| Piece { text: clip(&rules.text, most), ..rules };
+        let rules = rules.into_iter().filter(unknown).map(fitted);
         notices.extend(rules.map(|piece| Event::Notice { thread: caller.id, piece }));
         let result =
             Event::ToolResult { call, output: ToolOutput::of(performed, &settled.refusals) };

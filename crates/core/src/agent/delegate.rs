@@ -33,7 +33,12 @@ impl State {
         task: &str,
         write: bool,
     ) -> Vec<Event> {
-        let left = |budget| self.gauge(budget).left().min(from.left(budget)) * PART;
+        let works_for_it = |it: &&Thread| it.role.parent().is_some_and(|by| by.thread == from.id);
+        let siblings: Vec<&Thread> = self.threads.values().filter(works_for_it).collect();
+        let left = |budget: StopReason| {
+            let promised: f64 = siblings.iter().map(|it| it.left(budget).max(0.0)).sum();
+            (self.gauge(budget).left().min(from.left(budget)) - promised).max(0.0) * PART
+        };
         let share = Share {
             parent: call,
             depth: from.role.depth() + 1,

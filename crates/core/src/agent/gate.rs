@@ -121,7 +121,8 @@ impl State {
 
     fn permit_in_phase(&self, call: &Call) -> Result<(), String> {
         let phases = &self.settings.agent.phases;
-        let (allowed, when) = match (self.plan.is_empty(), self.attempts > 1, &phases.retrying) {
+        let retrying = self.failed_attempts > 0;
+        let (allowed, when) = match (self.plan.is_empty(), retrying, &phases.retrying) {
             (_, true, Some(_)) => (&phases.retrying, "after a failed attempt"),
             (true, ..) => (&phases.unplanned, "until you have called update_plan"),
             (false, ..) => (&phases.planned, "once there is a plan"),

@@ -7,7 +7,8 @@ impl State {
     /// The models that have not failed, the first choice first.
     pub(super) fn models_for(&self, role: &Role, purpose: Purpose) -> impl Iterator<Item = &str> {
         let agent = &self.settings.agent;
-        let strong = agent.strong_model.as_deref().filter(|_| self.attempts > agent.strong_after);
+        let strong =
+            agent.strong_model.as_deref().filter(|_| self.failed_attempts >= agent.strong_after);
         let choices = match (role, purpose) {
             (Role::Reviewer, _) => [self.reviewer(), None],
             (Role::Researcher(_), _) | (_, Purpose::Summary { .. }) => {

@@ -82,7 +82,12 @@ impl Watch {
 
     fn symptom(&self, now: &Seen, new_tree: bool) -> Option<Symptom> {
         let same_result = || self.recent.iter().filter(|earlier| earlier.gist == now.gist);
-        if same_result().any(|earlier| earlier.call == now.call && earlier.tree == now.tree) {
+        let same_call = |earlier: &Seen| earlier.call == now.call && earlier.tree == now.tree;
+        // No pattern knows every way to print a timing, so a failure that is at once repeated
+        // counts whatever it prints.
+        let fails_again =
+            now.is_error && self.recent.back().is_some_and(|last| last.is_error && same_call(last));
+        if fails_again || same_result().any(same_call) {
             Some(Symptom::SameCall)
         } else if !new_tree && self.recent.back().is_some_and(|last| last.tree != now.tree) {
             Some(Symptom::Reverted)

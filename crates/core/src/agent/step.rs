@@ -7,7 +7,7 @@ use crate::context::Piece;
 use crate::conversation::{FaultKind, ModelFault};
 use crate::run::{Event, Gauge, Phase, State, StopReason};
 
-/// Replies in a row from which nothing could run.
+/// Replies from which nothing could run, with no call between them that could.
 const MOST_UNUSABLE: u32 = 6;
 /// Overflows in a row, each after a harder compaction.
 const MOST_OVERFLOWS: u32 = 4;
@@ -54,7 +54,7 @@ impl State {
 
     fn leave_model(&self, thread: &Thread, fault: &ModelFault) -> Vec<Event> {
         let mut usable = self.models_for(&thread.role, Purpose::Work);
-        let from = usable.next().unwrap_or_default();
+        let from = thread.setbacks.model.as_str();
         if let Some(to) = usable.find(|other| *other != from) {
             return vec![Event::ModelFallback {
                 thread: thread.id,

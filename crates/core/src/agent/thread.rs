@@ -121,6 +121,8 @@ pub(crate) struct Thread {
 pub(super) struct Setbacks {
     /// That of the last call, until something is done about it.
     pub(super) fault: Option<ModelFault>,
+    /// The model whose fault it is. Another thread may have left that model since.
+    pub(super) model: String,
     pub(super) faults: u32,
     pub(super) overflows: u32,
     pub(super) unusable_replies: u32,

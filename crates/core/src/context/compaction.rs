@@ -17,7 +17,7 @@ impl State {
         if !(thread.has_overflowed() || full && has_replies) {
             return None;
         }
-        let keep_from = cut(&thread.turns, room / 4);
+        let keep_from = cut(&thread.turns, room);
         if thread.turns[..keep_from].iter().map(Turn::bytes).sum::<usize>() < WORTH_A_SUMMARY {
             return Some(vec![self.compaction(thread, keep_from, None)]);
         }
@@ -34,7 +34,14 @@ impl State {
         let room = self.room_for(&thread.role, thread.fixed_bytes);
         let dropped = &thread.turns[..keep_from];
         let mut draft = Draft::new(room / 3);
-        carried_over(thread, keep_from).into_iter().for_each(|piece| draft.keep(piece));
+        for cut_before in thread.opening.left_out.iter().filter(|it| it.kind == PieceKind::Diff) {
+            draft.omit(cut_before.kind, &cut_before.source, cut_before.reason.clone());
+        }
+        for piece in carried_over(thread, keep_from) {
+            // A diff was cut to fit the window, which may have turned out smaller since.
+            let most = if piece.kind == PieceKind::Diff { room / 5 * 3 } else { usize::MAX };
+            draft.keep_within(piece, most);
+        }
         if thread.role == Role::Main && !self.plan.is_empty() {
             let steps: Vec<String> = self.plan.iter().map(ToString::to_string).collect();
             let text = format!("# Your plan\n{}", steps.join("\n"));
@@ -67,14 +74,16 @@ impl State {
 }
 
 /// The earliest place after the first reply from which the turns fit. Only the place before a
-/// reply is legal, or the end: anywhere else would part a call from its result.
+/// reply is legal, or the end: anywhere else would part a call from its result. The last reply
+/// gets more of the room, since the model has not yet seen its results.
 fn cut(turns: &[Turn], room: usize) -> usize {
     let is_reply = |turn: &Turn| matches!(turn, Turn::Reply { .. });
     let first = turns.iter().position(is_reply).unwrap_or(turns.len());
     let (mut place, mut bytes) = (turns.len(), 0);
     for (index, turn) in turns.iter().enumerate().skip(first + 1).rev() {
         bytes += turn.bytes();
-        if bytes > room {
+        let most = if place == turns.len() { room / 5 * 3 } else { room / 4 };
+        if bytes > most {
             break;
         } else if is_reply(turn) {
             place = index;

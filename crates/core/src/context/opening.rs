@@ -54,6 +54,15 @@ impl Draft {
         self.opening.pieces.push(piece);
     }
 
+    /// As `keep`, with its middle cut if it is longer than `most`.
+    pub(super) fn keep_within(&mut self, piece: Piece, most: usize) {
+        if piece.text.len() > most {
+            let reason = format!("{} bytes did not fit", piece.text.len() - most);
+            self.omit(piece.kind, &piece.source, reason);
+        }
+        self.keep(Piece { text: clip(&piece.text, most), ..piece });
+    }
+
     pub(super) fn omit(&mut self, kind: PieceKind, source: &str, reason: String) {
         self.opening.left_out.push(Omission { kind, source: source.into(), reason });
     }
@@ -109,12 +118,7 @@ impl State {
         }
         for rules in self.survey.rules.iter().filter(|_| *role != Role::Reviewer) {
             // Once in, rules are never cut again. Those that would crowd out all work are cut here.
-            let most = (room / 2).max(1000);
-            if rules.text.len() > most {
-                let reason = format!("{} bytes did not fit", rules.text.len() - most);
-                draft.omit(rules.kind, &rules.source, reason);
-            }
-            draft.keep(Piece { text: clip(&rules.text, most), ..rules.clone() });
+            draft.keep_within(rules.clone(), (room / 2).max(1000));
         }
         self.complete(role, draft)
     }

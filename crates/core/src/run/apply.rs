@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Action, Event, Meter, Phase, Record, State, Subject, TreeChange, Worker};
-use crate::agent::Review;
+use crate::agent::{Review, Role};
 use crate::verdict::Verdict;
 
 impl State {
@@ -44,11 +44,17 @@ impl State {
             Event::SettingsChange { settings } => {
                 self.settings = Arc::new((**settings).clone());
                 self.warned.clear();
+                let in_review = matches!(self.phase, Phase::Diffing | Phase::Reviewing);
+                if in_review && self.reviewer().is_none() {
+                    self.threads.retain(|_, thread| thread.role != Role::Reviewer);
+                    self.phase = Phase::Judged;
+                }
             }
             Event::Resume => {
                 // What a suspension put away is older than what a crash has lost since.
                 self.shelf = self.shelf.filter(|_| self.suspended);
                 self.suspended = false;
+                self.follow_up_due = false;
                 if self.finished.take().is_some() {
                     self.stop = None;
                     self.failed_models.clear();
@@ -57,10 +63,15 @@ impl State {
             Event::Fork { from, .. } => {
                 self.started_at = self.clock;
                 self.forked_from = Some(from.clone());
+                // Its settings may ask for more than the pass that it inherits, such as a review.
+                if self.is_verified() {
+                    self.phase = Phase::Verifying;
+                }
             }
             Event::Message { text } => {
                 self.messages.push(text.clone());
                 self.message_unread = true;
+                self.follow_up_due |= self.finished.is_some();
                 if self.finished.is_some() || self.is_verified() {
                     let attempts = u32::from(self.phase == Phase::Working);
                     self.allowance_meter = Meter { attempts, ..Meter::default() };
@@ -104,6 +115,8 @@ impl State {
             }
             Event::AttemptStart { attempt } => {
                 self.attempts = *attempt;
+                let failed = self.verification().is_some_and(|it| it.verdict != Verdict::Pass);
+                self.failed_attempts += u32::from(failed);
                 self.meter(|meter| meter.attempts += 1);
                 self.message_unread = false;
                 let nobody = self.worker == Worker::Nobody;

@@ -55,6 +55,8 @@ pub struct State {
     pub(crate) clock: SystemTime,
     pub(crate) phase: Phase,
     pub(crate) attempts: u32,
+    /// Earlier attempts that did not pass. A follow-up on a pass is not a retry.
+    pub(crate) failed_attempts: u32,
     pub(crate) changed_files: BTreeSet<String>,
     /// The last verdict, and the tree that it is about.
     pub(crate) verification: Option<(Digest, Verification)>,
@@ -64,6 +66,8 @@ pub struct State {
     pub(crate) messages: Vec<String>,
     /// Whether a message has come since the attempt could last take it in.
     pub(crate) message_unread: bool,
+    /// Whether a message has come since the run finished, and no process has taken it up.
+    pub follow_up_due: bool,
 
     pub(crate) survey: Survey,
     pub(crate) threads: BTreeMap<ThreadId, Thread>,
@@ -115,12 +119,14 @@ impl State {
             clock: SystemTime::UNIX_EPOCH,
             phase: Phase::Capturing,
             attempts: 0,
+            failed_attempts: 0,
             changed_files: BTreeSet::new(),
             verification: None,
             review: None,
             undone: Vec::new(),
             messages: Vec::new(),
             message_unread: false,
+            follow_up_due: false,
             survey: Survey::default(),
             threads: BTreeMap::new(),
             threads_made: 0,

@@ -144,6 +144,10 @@ impl Driver {
     }
 
     async fn read_inbox(&mut self) -> Result<()> {
+        // It could no longer act on a message. The sender takes the run up once it has finished.
+        if self.log.state().is_stopping() {
+            return Ok(());
+        }
         let records = self.log.read_inbox().await?;
         if !records.is_empty() {
             self.bench.show(Update::Logged(&records, self.log.state()));

@@ -63,12 +63,13 @@ impl Runs {
         driver.drive(vec![start(worker, settings)]).await
     }
 
-    /// Goes on with a run. A finished one stays finished, unless it could not run, or ran out of
-    /// a budget and `flags` change its settings.
+    /// Goes on with a run. A finished one stays finished, unless it could not run, has a
+    /// follow-up that was never begun, or ran out of a budget and `flags` change its settings.
     pub async fn resume(&self, id: &str, flags: &[Flag], options: Options) -> Result<RunResult> {
         let log = self.store.claim(id).await?;
         let reopens = log.state().stop_reason().is_none_or(|reason| {
             log.state().result().status == Status::Error
+                || log.state().follow_up_due
                 || (reason.is_budget() && !flags.is_empty())
         });
         if reopens { self.take_up(log, flags, options).await } else { Ok(log.state().result()) }
@@ -89,7 +90,13 @@ impl Runs {
             let advice =
                 "a Rust program brought this run's agent, so only that program can go on with it";
             return Err(RunError::WrongCall(advice.into()));
-        } else if flags.is_empty() {
+        }
+        self.settings_with(state, flags)
+    }
+
+    /// Refuses `flags` that change what the run already rests on.
+    pub fn settings_with(&self, state: &State, flags: &[Flag]) -> Result<Option<Settings>> {
+        if flags.is_empty() {
             return Ok(None);
         }
         let amended = settings::amend(&state.settings, flags, &self.env)?;
