@@ -6,6 +6,7 @@ mod actions;
 mod approvals;
 mod check;
 mod context;
+mod crashes;
 mod delegation;
 mod delivery;
 mod display;
