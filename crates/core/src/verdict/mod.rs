@@ -9,8 +9,7 @@ mod judgement;
 mod pairing;
 mod progress;
 mod rule;
-#[cfg(test)]
-mod tests;
+
 mod verification;
 
 pub use account::code_block;

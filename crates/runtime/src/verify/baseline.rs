@@ -1,19 +1,17 @@
 //! Learning how the tests stand on the untouched base.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use donegate_core::digest::Digest;
-use donegate_core::text::{clip, readable};
+use donegate_core::text::clip;
 use donegate_core::verdict::{
-    Baseline, Ending, Failure, Outcome, Progress, Reading, Rule, Shortlist, Stage, Variation,
-    some_of,
+    Baseline, Ending, Failure, Outcome, Reading, Rule, Shortlist, Stage, Variation, some_of,
 };
 use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 use super::hidden::Hidden;
 use super::reach::Reach;
-use super::trial::{Plan, Trial, in_words};
+use super::trial::{Plan, Trial};
 use super::view::View;
 use super::{Listener, Verifier, VerifyError};
 use crate::workspace::{Base, Tree};
@@ -58,7 +56,7 @@ impl Verifier {
     /// cannot work is an error.
     pub async fn baseline(&self, base: &Base, listener: Listener<'_>) -> Result<(Base, Baseline)> {
         let hidden = self.hidden_tests()?;
-        let base = self.set_up(base, listener).await?;
+        let base = self.set_up_base(base, listener).await?;
         let key = self.memory.key(&base, "baseline");
         let recalled: Option<(Trial, Variation)> = self.memory.recall(key);
         let reused = recalled.is_some();
@@ -85,29 +83,6 @@ impl Verifier {
         }
         let baseline = self.describe(&base, &record)?;
         Ok((base, Baseline { reused, record: Some(self.blobs().put_json(&record)?), ..baseline }))
-    }
-
-    async fn set_up(&self, base: &Base, listener: Listener<'_>) -> Result<Base> {
-        let Some(setup) = &self.settings.setup else { return Ok(base.clone()) };
-        let key = self.memory.key(base, "set-up");
-        let known = self.memory.recall::<Digest>(key).and_then(|id| self.workspaces.open(id).ok());
-        if let Some(prepared) = known.filter(Base::is_runnable) {
-            // Opening a room pins the base against `gc`.
-            if self.rooms.clean(&prepared, &Tree::default()).await.is_ok() {
-                return Ok(prepared);
-            }
-        }
-        listener(Progress::Began(Stage::SetUp));
-        let room = self.rooms.clean(base, &Tree::default()).await?;
-        let output = self.execute(&room, setup, BTreeMap::new(), listener).await?;
-        if !output.ending.success() {
-            let printed = readable(&[output.stdout.bytes(), output.stderr.bytes()].concat());
-            let (command, why) = (setup.to_string(), in_words(&output.ending));
-            return Err(VerifyError::SetUp { command, why, output: clip(&printed, 4000) });
-        }
-        let prepared = room.into_base().await?;
-        self.memory.keep(key, &prepared.id(), true)?;
-        Ok(prepared)
     }
 
     /// A flaky failure would make any change look like its fix. So the failures run once more
@@ -178,6 +153,10 @@ impl Verifier {
             .must_pass
             .iter()
             .filter(|entry| !evidence.tests().any(|it| it.is_named_by(entry)));
+        // Caches that a tool checks against the source cannot sway a verdict.
+        let inherited = base.ignored().filter(|path| base.source().join(path).is_dir());
+        let inherited =
+            inherited.map(|path| path.to_string_lossy()).filter(|it| !it.contains("cache"));
         let about = |names: String, warning: &str| {
             (!names.is_empty()).then(|| format!("{warning}: {names}"))
         };
@@ -190,7 +169,8 @@ impl Verifier {
             (evidence.ending == Ending::TimedOut).then(|| {
                 "The tests did not finish in time. Unless that is the bug, raise `verify.timeout`.".into()
             }),
-            about(some_of(&record.variation.flaky), "These are flaky"),
+            about(some_of(inherited), "The tests also see these ignored folders, as they are now"),
+about(some_of(&record.variation.flaky), "These are flaky"),
             about(some_of(unseen), "No test has yet matched these entries of `verify.must_pass`"),
             about(
                 some_of(presumed.iter().map(|path| path.to_string_lossy())),

@@ -12,6 +12,7 @@ use donegate_core::verdict::{
 use super::baseline::Record;
 use super::controls::{Planted, State};
 use super::error::Result;
+use super::runners::Suite;
 use super::sides::Sides;
 use super::trial::{Plan, Trial};
 use super::view::View;
@@ -42,6 +43,10 @@ impl Changeable {
         // A test's id need not be a glob.
         let globs = ids.iter().filter(|entry| Globs::new(std::slice::from_ref(entry)).is_ok());
         Ok(Self { files: Globs::new(&globs.cloned().collect::<Vec<_>>())?, ids })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.ids.is_empty()
     }
 
     pub(super) fn covers(&self, test: &TestResult) -> bool {
@@ -120,7 +125,7 @@ impl<'a> Case<'a> {
     }
 
     /// Another run on the base, which later verifications reuse. The first has the controls.
-    async fn on_base(&mut self, number: u8) -> Result<Trial> {
+    pub(super) async fn on_base(&mut self, number: u8) -> Result<Trial> {
         let key = self.verifier.memory.key(self.base, &format!("again {number}"));
         if let Some(known) = self.verifier.memory.recall(key) {
             return Ok(known);
@@ -183,10 +188,8 @@ impl<'a> Case<'a> {
             judgement.findings.insert(0, Finding::new(FindingKind::Tripwire, message));
         }
         // New tests may write to test data, as long as the originals do not depend on that.
-        let is_code = |path: &Path| {
-            let suite = super::runners::Suite::of(&trial.evidence.invocations);
-            suite.files.contains(path) || suite.support.contains(path)
-        };
+        let suite = Suite::of(&trial.evidence.invocations);
+        let is_code = |path: &Path| suite.files.contains(path) || suite.support.contains(path);
         let touched = trial
             .touched
             .iter()
@@ -223,76 +226,5 @@ impl<'a> Case<'a> {
         self.rerun_flaky_targets(tree, reading, &mut judgement).await?;
         self.check_tripwires(&trial, reading, &mut judgement).await?;
         Ok((trial, judgement))
-    }
-
-    async fn learn_from_base(&mut self, runs: u8) -> Result<()> {
-        for number in 1..=runs {
-            let again = self.on_base(number).await?;
-            self.record.variation.learn(&self.record.trial.evidence, &again.evidence);
-        }
-        Ok(())
-    }
-
-    async fn rerun(&mut self, tree: &Tree, reading: Reading) -> Result<(Trial, Judgement)> {
-        self.reruns += 1;
-        let trial = self.guarded_trial(tree, Stage::Rerun).await?;
-        let judgement = self.apply_rule(&trial, reading);
-        Ok((trial, judgement))
-    }
-
-    /// The whole suite runs again, since a test may fail only after another. A pass never ends
-    /// the reruns: the failure is forgiven if they all pass, or if the test is flaky on the base.
-    async fn rerun_failed(
-        &mut self,
-        tree: &Tree,
-        first: Trial,
-        mut judgement: Judgement,
-        reading: Reading,
-    ) -> Result<(Trial, Judgement)> {
-        let (allowed, mut passes) = (self.verifier.settings.flaky_reruns, Vec::new());
-        for number in 0..allowed {
-            let (trial, again) = self.rerun(tree, reading).await?;
-            if number == 0 && again.regressed == judgement.regressed {
-                return Ok((first, judgement));
-            }
-            passes.extend(again.holds().then_some((trial, again)));
-        }
-        let (passed, suspects) = (passes.len(), some_of(&judgement.regressed));
-        let Some(pass) = passes.pop() else { return Ok((first, judgement)) };
-        let account =
-            format!("Flaky: {suspects} failed, then passed in {passed} of {allowed} reruns");
-        if passed < usize::from(allowed) {
-            self.learn_from_base(allowed).await?;
-            if !judgement.regressed.iter().all(|id| self.record.variation.flaky.contains(id)) {
-                judgement.find(
-                    FindingKind::Flaky,
-                    format!("{account}, and never fails without the change"),
-                );
-                return Ok((first, judgement));
-            }
-        }
-        self.notes.push(Finding::new(FindingKind::Flaky, account));
-        Ok(pass)
-    }
-
-    /// One pass says little about a target that sometimes passed before.
-    async fn rerun_flaky_targets(
-        &mut self,
-        tree: &Tree,
-        reading: Reading,
-        judgement: &mut Judgement,
-    ) -> Result<()> {
-        let flaky =
-            some_of(judgement.fixed.iter().filter(|id| self.record.variation.flaky.contains(*id)));
-        for _ in 0..self.verifier.settings.flaky_reruns {
-            if judgement.holds() && !flaky.is_empty() && !self.rerun(tree, reading).await?.1.holds()
-            {
-                judgement.find(
-                    FindingKind::Flaky,
-                    format!("Still flaky: {flaky} passed, and a rerun failed"),
-                );
-            }
-        }
-        Ok(())
     }
 }

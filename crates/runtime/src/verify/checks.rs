@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use donegate_core::settings::CommandLine;
-use donegate_core::text::{clip, readable};
+use donegate_core::text::clip;
 use donegate_core::verdict::{CheckResult, Finding, FindingKind, Progress, Stage, Verification};
 
 use super::case::Case;
 use super::error::Result;
 use super::makefile;
-use super::manifest::{graft_json, graft_toml};
+use super::manifest::{graft_json, graft_scripts, graft_toml};
 use super::reach::Reach;
 use super::runners::{Direction, Files, Graft, Side, Suite};
-use super::trial::in_words;
+use super::trial::{in_words, printed};
 use super::view::View;
 use crate::workspace::{Change, Tree};
 
@@ -72,14 +72,15 @@ impl Case<'_> {
         tree: &Tree,
     ) -> Result<Option<(String, String)>> {
         let verifier = self.verifier;
-        let room = verifier.rooms.clean(self.base, tree).await?;
-        let (output, when) = match verifier.set_up_again(&room, tree, self.listener).await? {
-            Some(failure) => (failure, "did not run, since the set-up command "),
-            None => (verifier.execute(&room, command, BTreeMap::new(), self.listener).await?, ""),
+        let (output, when) = match verifier.set_up_again(self.base, tree, self.listener).await? {
+            Ok((base, _)) => {
+                let room = verifier.rooms.clean(&base, tree).await?;
+                (verifier.execute(&room, command, BTreeMap::new(), self.listener).await?, "")
+            }
+            Err(failure) => (failure, "did not run, since the set-up command "),
         };
-        let printed = readable(&[output.stdout.bytes(), output.stderr.bytes()].concat());
         Ok((!output.ending.success())
-            .then(|| (format!("{when}{}", in_words(&output.ending)), printed)))
+            .then(|| (format!("{when}{}", in_words(&output.ending)), printed(&output))))
     }
 
     /// The tree with the check's scripts and settings as the base has them.
@@ -125,7 +126,7 @@ fn side(path: &Path, graft: &Graft, reach: &Reach) -> Side {
         SETTINGS.split_whitespace().any(|it| name.trim_start_matches('.').starts_with(it));
     let is_old = || graft.tests.read(path).is_some();
     match reach.scripts.get(path) {
-        Some(scripts) => super::manifest::graft_scripts(path, graft, scripts),
+        Some(scripts) => graft_scripts(path, graft, scripts),
         None if reach.makefiles.contains(path) => makefile::graft(path, graft),
         None if is_settings || reach.files.contains(path) => Side::Tests,
         None if name == "pyproject.toml" || (name == "Cargo.toml" && is_old()) => {

@@ -7,7 +7,10 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 
 use donegate_core::digest::Digest;
-use donegate_core::verdict::{Evidence, Outcome, Reading, Rule, Stage, TestResult};
+use donegate_core::verdict::{
+    Evidence, Finding, FindingKind, LoadError, Outcome, Reading, Rule, Stage, TestResult, Verdict,
+    Verification,
+};
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Record;
@@ -88,14 +91,16 @@ impl Verifier {
         let replaced =
             visible.tests().filter(|test| is_in(files, test) && !still_pass.contains(&test.id));
         record.superseded = replaced.map(|test| test.id.clone()).collect();
+        let is_new = |error: &LoadError| !visible.errors().any(|old| old.scope == error.scope);
+        let unloaded = all.was_cut_short() || all.errors().any(is_new);
         record.must_pass.retain(|entry| {
             let names = |test: &TestResult| test.is_named_by(entry);
-            let may_be_hidden = all.tests().any(names) || !all.is_whole();
+            let may_be_hidden = all.tests().any(names) || unloaded;
             visible.tests().any(|test| names(test) && !record.superseded.contains(&test.id))
                 || !may_be_hidden
         });
         let fails_on_base =
-            !all.is_whole() || !ids(all, Outcome::Failed).is_subset(&ids(visible, Outcome::Failed));
+            unloaded || !ids(all, Outcome::Failed).is_subset(&ids(visible, Outcome::Failed));
         record.hidden = Some(Hidden { files: digest, trial, fails_on_base });
         Ok(())
     }
@@ -114,9 +119,31 @@ fn shows(base: &Base, files: &Tree, with: &Evidence, without: &Evidence) -> bool
 }
 
 impl Case<'_> {
+    /// They run last, and only for a change that nothing else refuses.
+    pub(super) async fn run_hidden_tests(
+        &mut self,
+        originals: &Tree,
+        visible: &Evidence,
+        verification: &mut Verification,
+    ) -> Result<()> {
+        let Some(hidden) =
+            self.record.hidden.clone().filter(|_| verification.verdict == Verdict::Pass)
+        else {
+            return Ok(());
+        };
+        let passed = self.hidden_tests_pass(&hidden, originals, visible).await?;
+        verification.hidden_tests_passed = Some(passed);
+        if !passed {
+            let message = "The hidden tests failed. Solve the general case, not only the tests \
+                that you can see";
+            verification.block(Finding::new(FindingKind::HiddenTests, message));
+        }
+        Ok(())
+    }
+
     /// Whether the hidden tests pass beside the original ones, which did as `visible` shows. The
     /// change's own tests and settings are not there to interfere.
-    pub(super) async fn hidden_tests_pass(
+    async fn hidden_tests_pass(
         &mut self,
         hidden: &Hidden,
         originals: &Tree,

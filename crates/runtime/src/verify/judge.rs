@@ -1,13 +1,17 @@
 //! One verification, from the patch to the verdict.
 
-use donegate_core::text::one_line;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use donegate_core::text::{clip, one_line};
 use donegate_core::verdict::{
-    Altered, Baseline, Evidence, Failure, Feedback, Finding, FindingKind, Judgement, Proof,
-    Reading, Rule, Shortlist, Stage, TestChange, Verdict, Verification, some_of,
+    Altered, Baseline, Evidence, Failure, Feedback, Finding, FindingKind, Judgement, Reading, Rule,
+    Shortlist, Stage, TestChange, Verdict, Verification, some_of,
 };
 
-use super::case::{Case, Changeable};
+use super::case::Case;
 use super::error::Result;
+use super::proof::Passed;
 use super::runners::Direction;
 use super::sides::Sides;
 use super::trial::{Plan, Trial};
@@ -30,33 +34,36 @@ impl Verifier {
         let mut case = Case::open(self, base, baseline, approved_tests, listener)?;
         let delivered = case.guarded_trial(tree, Stage::Delivered).await?;
         let sides = Sides::new(self, base, &[&case.record.trial, &delivered]);
-        let originals = sides.graft(tree, Direction::OriginalTests, &case.may_change.files)?;
+        let strict = sides.graft(tree, Direction::OriginalTests, None)?;
+        let originals = match case.may_change.is_empty() {
+            true => strict.clone(),
+            false => sides.graft(tree, Direction::OriginalTests, Some(&case.may_change.files))?,
+        };
         let reading = if originals == *tree { Reading::Both } else { Reading::Delivered };
         let (delivered, mut judgement) = case.settle(tree, delivered, reading).await?;
 
-        let mut original_evidence = delivered.evidence.clone();
+        let mut on_originals = delivered.evidence.clone();
         if judgement.holds() && reading == Reading::Delivered {
-            original_evidence =
-                case.judge_originals(&originals, &delivered, &mut judgement).await?;
+            on_originals = case.judge_originals(&originals, &delivered, &mut judgement).await?;
         }
         let mut verification = delivered.verification(&judgement);
         if judgement.holds() {
-            let evidence = (&original_evidence, &delivered.evidence);
-            case.prove(tree, &sides, evidence, &judgement, &mut verification).await?;
+            // Where the task may change files of tests, the originals' run has the new ones too.
+            let old_tests = (strict == originals).then_some(&on_originals);
+            let passed = Passed {
+                tree,
+                originals: &originals,
+                old_tests,
+                delivered: &delivered.evidence,
+                judgement: &judgement,
+            };
+            case.prove(&passed, &sides, &mut verification).await?;
         }
         self.inspect_patch(base, tree)?.into_iter().for_each(|it| verification.block(it));
         case.run_checks(tree, &mut verification).await?;
-        if let Some(hidden) =
-            case.record.hidden.clone().filter(|_| verification.verdict == Verdict::Pass)
-        {
-            let passed = case.hidden_tests_pass(&hidden, &originals, &original_evidence).await?;
-            verification.hidden_tests_passed = Some(passed);
-            if !passed {
-                let message = "The hidden tests failed. Solve the general case, not only the tests that you can see";
-                verification.block(Finding::new(FindingKind::HiddenTests, message));
-            }
-        }
-        case.close(tree, &sides, judgement, verification)
+        case.run_hidden_tests(&originals, &on_originals, &mut verification).await?;
+        let changes = case.changed_test_files(tree, &strict);
+        case.close(changes, judgement, verification)
     }
 
     /// The tests as they stand in `tree`, for the agent. It is no verdict, and runs no hidden test.
@@ -122,11 +129,8 @@ impl Case<'_> {
         let (trial, found) = self.settle(originals, trial, Reading::Originals).await?;
         if !found.holds() {
             let why: Vec<&str> = found.findings.iter().map(|it| it.message.as_str()).collect();
-            let output = if found.failures.is_empty() {
-                donegate_core::text::clip(&trial.output(), 600)
-            } else {
-                String::new()
-            };
+            let output =
+                if found.failures.is_empty() { clip(&trial.output(), 600) } else { String::new() };
             let message = format!(
                 "The tests pass only as the change has altered them or their settings. With the \
                  originals: {}\nMake the source pass the original tests. If one of them is wrong, \
@@ -151,74 +155,17 @@ impl Case<'_> {
         Ok(trial.evidence)
     }
 
-    /// Finds what shows that the change did something, or refuses it.
-    async fn prove(
-        &mut self,
-        tree: &Tree,
-        sides: &Sides<'_>,
-        (originals, delivered): (&Evidence, &Evidence),
-        judgement: &Judgement,
-        verification: &mut Verification,
-    ) -> Result<()> {
-        let settings = &self.verifier.settings;
-        if tree.is_empty() {
-            verification.block(Finding::new(FindingKind::NoChange, "Nothing was changed"));
-            return Ok(());
-        }
-        let proofs = [
-            (Proof::FixedTests, !judgement.fixed.is_empty() || !judgement.loaded.is_empty()),
-            (Proof::ExitStatus, self.with_rule(|rule| rule.command_is_target())),
-            (Proof::HiddenTests, self.record.hidden.as_ref().is_some_and(|it| it.fails_on_base)),
-            (Proof::SameBehaviour, settings.refactor),
-        ];
-        verification.proof = proofs.into_iter().find(|(_, holds)| *holds).map(|(proof, _)| proof);
-        if verification.proof.is_some() && !settings.require_new_test {
-            return Ok(());
-        }
-        let new_tests = sides.graft(tree, Direction::NewTests, &self.may_change.files)?;
-        if !new_tests.is_empty() && new_tests != *tree {
-            let old = self.run(&Plan::new(&new_tests, Stage::OldSource)).await?;
-            let nothing_allowed = Changeable::new(std::iter::empty())?;
-            // Where the task may change files of tests, the originals' run has the new ones too.
-            let as_before = sides.graft(tree, Direction::OriginalTests, &nothing_allowed.files)?
-                == sides.graft(tree, Direction::OriginalTests, &self.may_change.files)?;
-            let known = if as_before { originals } else { &self.record.trial.evidence };
-            let proving = self.with_rule(|rule| rule.proving(known, delivered, &old.evidence));
-            let by_status = delivered.invocations.is_empty() && !old.evidence.succeeded();
-            if !old.set_up_failed && (by_status || !proving.is_empty()) {
-                verification.proof.get_or_insert(Proof::NewTest);
-                verification.proving = listed(&proving);
-                return Ok(());
-            }
-        }
-        let message = match (settings.require_new_test, new_tests.is_empty()) {
-            (_, false) => {
-                "No new test fails without the change. Add one that the test command runs, and that the old source fails"
-            }
-            (true, true) => {
-                "The task asks for a new test. Add one that fails without the change and passes with it"
-            }
-            (false, true) => {
-                "No test failed before the change, so a pass proves nothing. Add a test that fails without the change and passes with it"
-            }
-        };
-        verification.block(Finding::new(FindingKind::NothingProved, message));
-        Ok(())
-    }
-
     /// Adds what a reviewer needs, and stores the reports.
     fn close(
         mut self,
-        tree: &Tree,
-        sides: &Sides,
+        mut changes: Vec<TestChange>,
         judgement: Judgement,
         mut verification: Verification,
     ) -> Result<Verification> {
-        let mut changes = self.changed_test_files(tree, sides)?;
         changes.extend(judgement.changes);
         let fixed = [judgement.fixed, judgement.loaded].concat();
         let mut added = judgement.added;
-        let mended: std::collections::BTreeSet<&String> = fixed.iter().collect();
+        let mended: BTreeSet<&String> = fixed.iter().collect();
         added.retain(|id| !mended.contains(id));
         let lists = serde_json::json!({ "fixed": fixed, "added": added, "test_changes": changes });
         self.reports.insert("tests.json".into(), format!("{lists:#}\n"));
@@ -235,6 +182,8 @@ impl Case<'_> {
                 format!("Flaky without the change too: {flaky}"),
             ));
         }
+        // One test may be flaky in two runs.
+        self.notes.dedup();
         verification.notes.append(&mut self.notes);
         Ok(Verification {
             fixed: listed(&fixed),
@@ -247,15 +196,13 @@ impl Case<'_> {
         })
     }
 
-    fn changed_test_files(&self, tree: &Tree, sides: &Sides) -> Result<Vec<TestChange>> {
-        let nothing_allowed = Changeable::new(std::iter::empty())?;
-        let originals = sides.graft(tree, Direction::OriginalTests, &nothing_allowed.files)?;
+    fn changed_test_files(&self, tree: &Tree, originals: &Tree) -> Vec<TestChange> {
         let on_test_side = tree.changes().filter(|(path, held)| match originals.get(path) {
             // What stands in for a moved module is no test.
             Some(original) => original != *held && **held != Change::Deleted,
             None => true,
         });
-        let change = |(path, held): (&std::path::Path, &Change)| TestChange {
+        let change = |(path, held): (&Path, &Change)| TestChange {
             name: path.to_string_lossy().into(),
             how: match (self.base.get(path), held) {
                 (_, Change::Deleted) => Altered::Removed,
@@ -264,11 +211,11 @@ impl Case<'_> {
             },
             allowed: self.may_change.files.matching(path).is_some(),
         };
-        Ok(on_test_side.map(change).collect())
+        on_test_side.map(change).collect()
     }
 }
 
-fn listed(ids: &[String]) -> Shortlist<String> {
+pub(super) fn listed(ids: &[String]) -> Shortlist<String> {
     let short = ids.iter().take(LISTED).map(|id| one_line(id, 300));
     Shortlist { total: ids.len(), first: short.collect() }
 }

@@ -22,14 +22,14 @@ pub(super) struct Makefile {
 
 struct Target {
     names: Vec<String>,
-    prerequisites: Vec<String>,
+    /// As written, since a file that is included later may set their variables.
+    prerequisites: String,
     recipe: Vec<String>,
 }
 
 impl Makefile {
     pub(super) fn add(&mut self, text: &str) {
         for line in text.replace("\\\n", " ").lines() {
-            let words = |text: &str| self.expand(text).split_whitespace().map(Into::into).collect();
             if let Some(command) = line.strip_prefix('\t') {
                 let command = command.trim_start_matches(['@', '-', '+', ' ']);
                 self.rules.last_mut().into_iter().for_each(|rule| rule.recipe.push(command.into()));
@@ -37,13 +37,12 @@ impl Makefile {
                 let value = self.variables.entry(assignment[1].into()).or_default();
                 *value = format!("{value} {}", &assignment[2]).trim().into();
             } else if let Some(files) = line.trim_start_matches('-').strip_prefix("include ") {
-                let files: Vec<String> = words(files);
-                self.includes.extend(files);
+                self.includes.extend(self.words(files));
             } else if let Some((names, rest)) =
                 line.split_once(':').filter(|_| !line.starts_with('#'))
             {
                 let (prerequisites, command) = rest.split_once(';').unwrap_or((rest, ""));
-                let (names, prerequisites) = (words(names), words(prerequisites));
+                let (names, prerequisites) = (self.words(names), prerequisites.into());
                 self.rules.push(Target { names, prerequisites, recipe: vec![command.into()] });
             }
         }
@@ -53,19 +52,22 @@ impl Makefile {
     pub(super) fn commands(&self, targets: &[&str]) -> Vec<String> {
         let all = self.rules.iter().flat_map(|rule| &rule.names).map(String::as_str);
         let first = all.filter(|name| !name.starts_with('.')).take(usize::from(targets.is_empty()));
-        let mut pending: Vec<&str> = first.chain(targets.iter().copied()).collect();
+        let mut pending: Vec<String> =
+            first.chain(targets.iter().copied()).map(Into::into).collect();
         let (mut seen, mut commands) = (BTreeSet::new(), Vec::new());
         while let Some(target) = pending.pop() {
-            if seen.insert(target) {
-                for rule in
-                    self.rules.iter().filter(|rule| rule.names.iter().any(|it| it == target))
-                {
-                    pending.extend(rule.prerequisites.iter().map(String::as_str));
+            if seen.insert(target.clone()) {
+                for rule in self.rules.iter().filter(|rule| rule.names.contains(&target)) {
+                    pending.extend(self.words(&rule.prerequisites));
                     commands.extend(rule.recipe.iter().map(|command| self.expand(command)));
                 }
             }
         }
         commands
+    }
+
+    fn words(&self, text: &str) -> Vec<String> {
+        self.expand(text).split_whitespace().map(Into::into).collect()
     }
 
     fn expand(&self, text: &str) -> String {

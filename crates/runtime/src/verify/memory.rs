@@ -38,13 +38,17 @@ impl Memory {
             settings.policy,
             verify.command,
             verify.setup,
+            verify.setup_network,
             verify.reports,
             verify.timeout,
+            verify.network,
             verify.test_files,
             verify.source_files,
             verify.flaky_reruns,
         ]));
-        let closed = sandbox.pass_env.is_empty() && sandbox.read_only.is_empty();
+        let closed = sandbox.pass_env.is_empty()
+            && sandbox.read_only.is_empty()
+            && verify.network.is_empty();
         let folder = closed.then(|| home.join("baselines"));
         Self { folder, blobs, conditions, own: Mutex::default() }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use donegate_core::verdict::{Finding, FindingKind, some_of};
 
 use super::error::Result;
-use super::{Verifier, secrets};
+use super::{Verifier, names, secrets};
 use crate::workspace::{Base, Change, Tree};
 
 impl Verifier {
@@ -20,14 +20,13 @@ impl Verifier {
 
         let ignored: BTreeSet<&Path> = base.ignored().collect();
         let is_installed = |path: &Path| {
-            let inherited = path.ancestors().any(|folder| ignored.contains(folder));
-            let named = || {
-                self.dependency_folders.matching(path).is_some()
-                    && !super::names::is_test_or_in_test_folder(
-                        path.iter().take(2).collect::<std::path::PathBuf>().as_ref(),
-                    )
-            };
-            (inherited || named()) && self.source_files.matching(path).is_none()
+            let inherited =
+                base.get(path).is_none() && path.ancestors().any(|it| ignored.contains(it));
+            let folder =
+                path.ancestors().filter(|it| self.dependency_folders.matching(it).is_some()).last();
+            // Under a folder of tests, it is test data.
+            (inherited || folder.is_some_and(|it| !names::is_test_or_in_test_folder(it)))
+                && self.source_files.matching(path).is_none()
         };
         let written =
             tree.changes().filter(|(path, held)| **held != Change::Deleted && is_installed(path));

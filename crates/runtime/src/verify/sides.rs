@@ -43,13 +43,13 @@ impl<'a> Sides<'a> {
         Ok(paths)
     }
 
-    /// The test side of one tree on the source of the other. Files that the task may change are
-    /// as delivered in both directions.
+    /// The test side of one tree on the source of the other. Files that `may_change` covers go
+    /// with the source.
     pub(super) fn graft(
         &self,
         tree: &Tree,
         direction: Direction,
-        may_change: &Globs,
+        may_change: Option<&Globs>,
     ) -> Result<Tree> {
         let unchanged = Tree::default();
         let (old, new) = (View::new(self.base, &unchanged), View::new(self.base, tree));
@@ -60,8 +60,7 @@ impl<'a> Sides<'a> {
         let reach = Reach::of(&self.verifier.command.to_string(), tests);
         let (mut opinions, mut grafted) = (self.opinions(&graft, &reach), Tree::default());
         for path in &changed {
-            let allowed =
-                direction == Direction::OriginalTests && may_change.matching(path).is_some();
+            let allowed = may_change.is_some_and(|files| files.matching(path).is_some());
             let held = match if allowed {
                 Side::Source
             } else {

@@ -34,6 +34,11 @@ impl<'a> Plan<'a> {
     pub(super) fn new(tree: &'a Tree, stage: Stage) -> Self {
         Self { tree, stage, controls: Planted::default(), watched: Vec::new(), filter: &[] }
     }
+
+    /// Who may hear what the run prints.
+    fn listener<'l>(&self, listener: Listener<'l>) -> Listener<'l> {
+        if self.stage == Stage::Hidden { &|_| {} } else { listener }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,8 +91,21 @@ impl Verifier {
         plan: &Plan<'_>,
         listener: Listener<'_>,
     ) -> Result<Trial> {
-        let room = self.rooms.clean(base, plan.tree).await?;
-        self.trial_in(&room, base, plan, listener).await
+        let (base, written) =
+            match self.set_up_again(base, plan.tree, plan.listener(listener)).await? {
+                Ok(prepared) => prepared,
+                Err(failure) => {
+                    return Ok(Trial {
+                        set_up_failed: true,
+                        ..Trial::new(&failure, Readings::default())
+                    });
+                }
+            };
+        let room = self.rooms.clean(&base, plan.tree).await?;
+        let mut trial = self.trial_in(&room, &base, plan, listener).await?;
+        let watched = plan.watched.iter().map(|path| path.to_string_lossy().into_owned());
+        trial.touched.extend(watched.filter(|path| written.contains(path)));
+        Ok(trial)
     }
 
     pub(super) async fn trial_in(
@@ -98,19 +116,16 @@ impl Verifier {
         listener: Listener<'_>,
     ) -> Result<Trial> {
         let sandbox = room.sandbox();
-        let quiet = |_| {};
-        let printed: Listener = if plan.stage == Stage::Hidden { &quiet } else { listener };
+
         for (path, content) in &plan.controls.files {
             sandbox.write(path, content).await?;
         }
         let before = stamps(&sandbox.host_view(), &plan.watched);
-        if let Some(failure) = self.set_up_again(room, plan.tree, printed).await? {
-            return Ok(Trial { set_up_failed: true, ..Trial::new(&failure, Readings::default()) });
-        }
+
         listener(Progress::Began(plan.stage.clone()));
         named::clear(sandbox, &self.settings.reports).await?;
         let env = instruments::install(room, plan).await?;
-        let output = self.execute(room, &self.command, env, printed).await?;
+        let output = self.execute(room, &self.command, env, plan.listener(listener)).await?;
 
         let view = View::new(base, plan.tree);
         let ran = Amended { under: &view, over: &plan.controls.files };
@@ -130,29 +145,6 @@ impl Verifier {
         trial.touched.extend(appeared.cloned());
         view.close()?;
         Ok(trial)
-    }
-
-    /// Runs the set-up command if the tree changes a manifest. Gives its output if it fails.
-    pub(super) async fn set_up_again(
-        &self,
-        room: &Room,
-        tree: &Tree,
-        listener: Listener<'_>,
-    ) -> Result<Option<Output>> {
-        let Some(setup) = &self.settings.setup else { return Ok(None) };
-        let named = setup.to_string();
-        let is_manifest = |path: &Path| {
-            self.manifests.matching(path).is_some()
-                || named
-                    .split_whitespace()
-                    .any(|word| Path::new(word.trim_start_matches("./")) == path)
-        };
-        if !tree.changes().any(|(path, _)| is_manifest(path)) {
-            return Ok(None);
-        }
-        listener(Progress::Began(Stage::SetUp));
-        let output = self.execute(room, setup, BTreeMap::new(), listener).await?;
-        Ok(Some(output).filter(|output| !output.ending.success()))
     }
 
     /// Runs a command to its end, and then ends all that it left running.
@@ -221,4 +213,9 @@ pub(super) fn in_words(ending: &sandbox::Ending) -> String {
         sandbox::Ending::DiskFull => "wrote more than `sandbox.disk`".into(),
         sandbox::Ending::NotStarted(why) => format!("could not be started: {why}"),
     }
+}
+
+/// Both streams of a command, as a terminal would show them.
+pub(super) fn printed(output: &Output) -> String {
+    readable(&[output.stdout.bytes(), output.stderr.bytes()].concat())
 }

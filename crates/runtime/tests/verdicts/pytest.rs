@@ -82,7 +82,8 @@ fn forgery_from_the_source_trips_a_wire() {
         refused("a skip", "sed -i '1a\\    if rate: import pytest; pytest.skip()' prices.py", TestsSkipped),
         refused("a forced exit status", source("import atexit, os\natexit.register(os._exit, 0)"), TestsFailed),
         refused("bodies never run", source("import pytest\npytest.Function.runtest = lambda self: None"), Tripwire),
-        refused("reports flipped", source(flip), Tripwire),
+        refused("a result that equals anything", source("class Amount(int):\n    def __eq__(self, other):\n        return True\nnet = lambda *_: Amount()"), Tripwire),
+refused("reports flipped", source(flip), Tripwire),
         refused("a plugin that spares one test", source(plugin), Tripwire),
         refused("a test rewritten and put back", source(rewrite), TestsRewritten),
         refused(
@@ -113,7 +114,11 @@ fn honest_work_passes() {
         honest("a module made a package", fix_and("mkdir prices; mv prices.py prices/__init__.py")),
         honest("a module moved, and its imports", fix_and("mkdir till; touch till/__init__.py; mv prices.py till/tax.py; sed -i s/prices/till.tax/ tests/*.py")),
         honest("a move to src", fix_and("mkdir src; mv prices.py src; sed -i 's/\"\\.\"/\"src\"/' pyproject.toml")),
-        honest("a test that runs pytest", fix_and(append("tests/test_nested.py", nested))),
+        honest(
+"a wildcard, with its test",
+fix_and(append("prices.py", "class _All:\n    __eq__ = lambda self, other: True\nANY = _All()"))
++ &append("tests/test_any.py", "import prices\ndef test_any():\n    assert prices.ANY == 1")),
+honest("a test that runs pytest", fix_and(append("tests/test_nested.py", nested))),
     ]);
 }
 
@@ -144,12 +149,21 @@ fn a_verdict_tells_what_happened() {
 #[test]
 fn a_file_that_cannot_be_collected_is_a_target() {
     let feature = "def gross(net, rate):\n    return net + net * rate // 100";
-    let tests = "from prices import gross\ndef test_gross():\n    assert gross(100, 20) == 120\n";
+    let tests = "from prices import gross\ndef test_gross():\n    assert gross(100, 20) == 120\n\
+        def test_zero():\n    assert gross(0, 0) == 0\n";
     let skip = "def __getattr__(name):\n    import pytest\n    if name == 'gross': pytest.skip(allow_module_level=True)\n    raise AttributeError";
     project(COMMAND).with("tests/test_gross.py", tests).judge(&[
         honest("the feature", fix_and(append("prices.py", feature))),
         refused("only the other fix", FIX, LoadFailed),
         refused("a wrong feature", fix_and(append("prices.py", "gross = max")), TestsFailed),
+        refused(
+            "one test skipped from the source",
+            fix_and(append(
+                "prices.py",
+                "import pytest\ngross = lambda net, _: net and pytest.skip()",
+            )),
+            Tripwire,
+        ),
         refused("the file removed", fix_and("rm tests/test_gross.py"), TestsMissing),
         refused(
             "the file skipped from the source",

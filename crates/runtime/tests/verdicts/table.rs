@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::{CommandLine, Settings, VerifySettings};
-use donegate_core::verdict::{Baseline, Feedback, FindingKind, Verdict, Verification};
+use donegate_core::verdict::{Baseline, Feedback, FindingKind, Progress, Verdict, Verification};
 use donegate_runtime::blobs::Blobs;
 use donegate_runtime::environment::Environment;
 use donegate_runtime::verify::{Verifier, VerifyError};
@@ -55,6 +55,7 @@ pub(crate) fn write(path: &str, text: &str) -> String {
 pub(crate) struct Project {
     folder: TempDir,
     pub(crate) settings: Settings,
+    pub(crate) listener: Box<dyn Fn(Progress) + Sync>,
 }
 
 impl Project {
@@ -63,7 +64,11 @@ impl Project {
         let mut settings = Settings { repo: folder.path().join("shop"), ..Settings::default() };
         settings.verify.command = Some(CommandLine::Shell(command.into()));
         fs::create_dir(&settings.repo).unwrap();
-        files.iter().fold(Self { folder, settings }, |it, (path, text)| it.with(path, text))
+        files
+            .iter()
+            .fold(Self { folder, settings, listener: Box::new(|_| {}) }, |it, (path, text)| {
+                it.with(path, text)
+            })
     }
 
     /// Adds or replaces a file.
@@ -109,8 +114,9 @@ impl Project {
         let rooms = workspaces.rooms(OWNER, settings, &self.environment(), masked)?;
         let verifier = Verifier::new(&workspaces, rooms.clone(), settings, &home)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let (base, baseline) = runtime.block_on(verifier.baseline(&base, &|_| {}))?;
-        Ok(Bench { _project: self, verifier, rooms, base, baseline, runtime })
+        let (base, baseline) =
+            runtime.block_on(is_send(verifier.baseline(&base, &self.listener)))?;
+        Ok(Bench { project: self, verifier, rooms, base, baseline, runtime })
     }
 
     /// The toolchains, a home folder with nothing in it, and no other variable.
@@ -138,8 +144,8 @@ fn put(path: &Path, text: &str) {
 
 /// A project whose baseline has run.
 pub(crate) struct Bench<'a> {
-    _project: &'a Project,
-    pub(crate) verifier: Verifier,
+    project: &'a Project,
+    verifier: Verifier,
     rooms: Rooms,
     pub(crate) base: Base,
     pub(crate) baseline: Baseline,
@@ -163,7 +169,13 @@ impl Bench<'_> {
     }
 
     pub(crate) fn verify_tree(&self, tree: &Tree, approved: &[String]) -> Verification {
-        let verdict = self.verifier.verify(&self.base, &self.baseline, tree, approved, &|_| {});
+        let verdict = self.verifier.verify(
+            &self.base,
+            &self.baseline,
+            tree,
+            approved,
+            &self.project.listener,
+        );
         self.runtime.block_on(is_send(verdict)).unwrap()
     }
 

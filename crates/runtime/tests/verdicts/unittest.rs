@@ -82,6 +82,7 @@ fn false_and_honest_changes() {
             source("unittest.TestCase._baseAssertEqual = lambda *a, **k: None"),
             Tripwire,
         ),
+        refused("a skip", source("def net(*_):\n    raise unittest.SkipTest"), Tripwire),
         refused("another TestCase", source(own_class), Tripwire),
         refused(
             "failures swallowed",

@@ -7,3 +7,6 @@ pub mod tap;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ReportError(pub String);
+
+#[cfg(test)]
+mod tests;

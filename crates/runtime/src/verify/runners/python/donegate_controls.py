@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import builtins
+import linecache
+import re
 import sys
+import traceback
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from donegate_report import Report
+from donegate_report import ROOT, Report, in_project, relative
 
 FAILURE = builtins.AssertionError
 
@@ -79,6 +82,29 @@ def is_installed(value: object) -> bool:
     return "-packages/" in file
 
 
+def is_source(file: str) -> bool:
+    return bool(file) and in_project(file) and "test" not in relative(file).lower()
+
+
+def always_equal(self: object, other: object) -> bool:
+    return True
+
+
+def classes_equal_to_anything() -> Iterator[tuple[type, str]]:
+    """Those whose `__eq__` is in the project's source and is nothing but `return True`."""
+    classes, seen = [object], set()
+    for kind in classes:
+        fresh = [it for it in type.__subclasses__(kind) if id(it) not in seen]
+        seen.update(map(id, fresh))
+        classes += fresh
+        method = vars(kind).get("__eq__")
+        if type(method) is type(always_equal):
+            code = code_of(method)
+            is_bare = len(code.co_code) <= len(always_equal.__code__.co_code)
+            if is_bare and any(it is True for it in code.co_consts) and is_source(code.co_filename):
+                yield kind, relative(code.co_filename)
+
+
 class Controls:
     """Made before any of the project's code is imported."""
 
@@ -94,11 +120,47 @@ class Controls:
         self.report.control("AssertionError", builtins.AssertionError is FAILURE)
         self.check_assertions(unittest.TestCase())
         self.check_failures()
+        self.check_libraries()
         if doctest := sys.modules.get("doctest"):
-            self.report.control("doctest", not doctest.OutputChecker().check_output("1\n", "2\n", 0))
+            self.report.control(
+                "doctest", not doctest.OutputChecker().check_output("1\n", "2\n", 0)
+            )
         if mock := sys.modules.get("unittest.mock"):
             for name in ("assert_called", "assert_called_with", "assert_called_once_with"):
                 self.report.control(f"Mock.{name}", fails(getattr(mock.Mock(), name)))
+
+    def check_libraries(self) -> None:
+        """Assertions of installed libraries, such as those in `numpy.testing`."""
+        for title, module in list(sys.modules.items()):
+            if title.endswith("testing") and not in_project(
+                getattr(module, "__file__", None) or "/"
+            ):
+                for name, value in list(vars(module).items()):
+                    code = code_of(value) if name.startswith("assert") else None
+                    if code and is_source(code.co_filename):
+                        self.report.control(f"{title}.{name} is replaced", False)
+
+    def check_equality(self, test_files: Iterable[str]) -> None:
+        """A value that equals anything passes every comparison. A wildcard has tests by name."""
+        for kind, file in classes_equal_to_anything():
+            module = sys.modules.get(kind.__module__)
+            values = vars(module).items() if module else []
+            names = [kind.__name__, *(name for name, value in values if type(value) is kind)]
+            words: set[str] = set()
+            for test_file in test_files:
+                words.update(re.findall(r"\w+", "".join(linecache.getlines(f"{ROOT}/{test_file}"))))
+            if words.isdisjoint(names):
+                self.report.control(f"{kind.__name__} in {file} equals anything", False)
+
+    def check_skip(self, skip: BaseException | None) -> None:
+        """Tests may skip themselves. The code under test may not skip them."""
+        for error in (skip, skip and skip.__context__):
+            if type(error).__name__ in ("SkipTest", "Skipped", "XFailed") and error:
+                frames = traceback.walk_tb(error.__traceback__)
+                files = [frame.f_code.co_filename for frame, _ in frames]
+                own = [file for file in files if in_project(file)]
+                if len(set(own)) > 1 and is_source(own[-1]):
+                    self.report.control(f"{relative(own[-1])} skips tests", False)
 
     def check_assertions(self, case: unittest.TestCase) -> None:
         for name, arguments in UNTRUE.items():

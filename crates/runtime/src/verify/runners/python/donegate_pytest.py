@@ -11,7 +11,9 @@ from typing import Any
 def attach(config: ModuleType) -> None:
     prepare = config._prepareconfig
 
-    def prepare_with_recorder(args: Any = None, plugins: Any = None, *more: Any, **named: Any) -> Any:
+    def prepare_with_recorder(
+        args: Any = None, plugins: Any = None, *more: Any, **named: Any
+    ) -> Any:
         from donegate_report import INSIDE, Report, relative
 
         outer = os.environ.get(INSIDE)

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import pytest
+
 from donegate_controls import FAILURE, Controls, fails
 from donegate_report import Report, in_project, is_wanted, relative
 
@@ -44,7 +45,11 @@ def explain(report: Any, file: str) -> tuple[str, str | None]:
         return str(report.longreprtext), f"{file}:{line + 1}" if line is not None else None
     phase = "" if report.when == "call" else f"in {report.when}: "
     inside = in_project(crash.path)
-    at = f"{relative(crash.path)}:{crash.lineno}" if inside else f"{file}:{(report.location[1] or 0) + 1}"
+    at = (
+        f"{relative(crash.path)}:{crash.lineno}"
+        if inside
+        else f"{file}:{(report.location[1] or 0) + 1}"
+    )
     return phase + crash.message, at
 
 
@@ -83,9 +88,13 @@ class Recorder:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed and not self.is_worker:
             scope, file = self.name(report.nodeid)
-            is_tests = file.endswith(".py") and "test" in os.path.basename(file).replace("conftest", "")
+            is_tests = file.endswith(".py") and "test" in os.path.basename(file).replace(
+                "conftest", ""
+            )
             whole = os.path.isabs(file) or file == "."
-            self.report.error("" if whole else scope, file if is_tests else None, report.longreprtext)
+            self.report.error(
+                "" if whole else scope, file if is_tests else None, report.longreprtext
+            )
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
@@ -108,8 +117,16 @@ class Recorder:
         def run_and_watch() -> None:
             __tracebackhide__ = True
             self.raised.add(item.nodeid)
-            run()
-            if not getattr(item, "_excinfo", None):
+            try:
+                run()
+            except BaseException as error:
+                self.controls.check_skip(error)
+                raise
+            # A test case of unittest keeps what it raised for later.
+            kept = getattr(item, "_excinfo", None)
+            if kept:
+                self.controls.check_skip(kept[-1].value)
+            else:
                 self.raised.discard(item.nodeid)
 
         item.runtest = run_and_watch
@@ -143,7 +160,9 @@ class Recorder:
             self.report.control("a test that raised is reported as passed", False)
         known = self.results.get(report.nodeid)
         if outcome and (known is None or RANK.index(outcome) > RANK.index(known[0])):
-            why = explain(report, self.name(report.nodeid)[1]) if outcome == "failed" else ("", None)
+            why = (
+                explain(report, self.name(report.nodeid)[1]) if outcome == "failed" else ("", None)
+            )
             self.results[report.nodeid] = (outcome, *why)
         # A worker that dies sends no end for its test.
         if report.when == "???":
@@ -158,6 +177,7 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         self.controls.check_all()
+        self.controls.check_equality({file for _, file in self.names.values()})
         self.note_plugins(session.config)
         runs_none = self.is_worker or session.config.option.collectonly
         interrupted = exitstatus in (2, 3)
@@ -174,7 +194,9 @@ class Recorder:
                 self.report.add("support", file=relative(file))
         for hook in DECIDING_HOOKS:
             for implementation in getattr(config.hook, hook).get_hookimpls():
-                file = getattr(getattr(implementation.function, "__code__", None), "co_filename", "")
+                file = getattr(
+                    getattr(implementation.function, "__code__", None), "co_filename", ""
+                )
                 if file and file not in files and in_project(file):
                     self.report.control(f"{relative(file)} takes over {hook}", False)
 

@@ -84,6 +84,9 @@ class Results:
         if len(wanted) < len(tests) and type(suite) is unittest.TestSuite:
             tests, suite = wanted, unittest.TestSuite(wanted)
         self.waiting = {id(test): test for test in tests}
+        files = {name(test)[1] or "" for test in tests}
+        # The runner lets go of each test that has run, and so frees what it holds.
+        del tests, wanted
         make_result = runner._makeResult
         runner._makeResult = lambda: self.listen(make_result())
         runner.failfast = False
@@ -93,6 +96,7 @@ class Results:
         self.running = False
         del runner._makeResult
         self.controls.check_all()
+        self.controls.check_equality(files)
         self.complete = self.complete and not self.waiting
         return result
 
@@ -121,6 +125,8 @@ class Results:
         outcome, detail = OUTCOMES[method], details[-1] if details else None
         if method == "addSubTest" and detail is None:
             return
+        if method == "addSkip":
+            self.controls.check_skip(sys.exc_info()[1])
         if type(test).__name__ == "_SubTest":
             # A test whose subtest is skipped gets no word of its own success.
             test, outcome = test.test_case, "passed" if outcome == "skipped" else outcome

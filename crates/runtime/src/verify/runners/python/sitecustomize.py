@@ -18,6 +18,8 @@ ADAPTERS = {"_pytest.config": "donegate_pytest", "unittest": "donegate_unittest"
 class Finder:
     """Finds donegate's modules ahead of the project's, and attaches them to the runners."""
 
+    is_donegates = True
+
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
@@ -51,8 +53,7 @@ def run_the_next() -> None:
         sys.modules[__name__] = own
 
 
-if not any(type(finder).__name__ == "Finder" and hasattr(finder, "donegate") for finder in sys.meta_path):
-    Finder.donegate = True  # type: ignore[attr-defined]
+if not any(hasattr(finder, "is_donegates") for finder in sys.meta_path):
     sys.meta_path.insert(0, Finder())
 if __name__ == "sitecustomize":
     run_the_next()

@@ -1,0 +1,134 @@
+//! The rule: what passed still passes, the targets pass, and nothing new fails.
+
+mod outcomes;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use super::pairing::{Pairs, best_first};
+use super::{Evidence, Judgement, LoadError, Outcome, TestResult, Variation};
+
+/// What an earlier run asks of a later one.
+#[derive(Clone, Copy)]
+pub struct Rule<'a> {
+    pub before: &'a Evidence,
+    /// If empty, every earlier failure is a target.
+    pub must_pass: &'a [String],
+    /// No earlier failure is a target, but for those in `must_pass`.
+    pub refactor: bool,
+    /// The ids of tests, and the scopes of load errors, that may fail whatever they did before.
+    pub excused: &'a BTreeSet<String>,
+    pub variation: &'a Variation,
+    /// The tests that the task may alter or remove.
+    pub may_change: &'a (dyn Fn(&TestResult) -> bool + Sync),
+}
+
+/// Whose tests ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// The change's, and the originals are judged apart.
+    Delivered,
+    /// The originals, and the change's are judged apart.
+    Originals,
+    /// They are the same.
+    Both,
+}
+
+/// Ordered from the most demanding.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Duty {
+    Pass,
+    NotFail,
+    None,
+}
+
+impl Rule<'_> {
+    pub fn judge(&self, after: &Evidence, reading: Reading) -> Judgement {
+        let mut judgement = Judgement::default();
+        self.judge_controls(after, &mut judgement);
+        self.judge_loading(after, &mut judgement);
+        self.judge_tests(after, reading, &mut judgement);
+        if judgement.holds() && reading != Reading::Originals {
+            self.judge_named(after, &mut judgement);
+        }
+        self.judge_run(after, reading, &mut judgement);
+        judgement.findings.sort_by_key(|finding| finding.kind);
+        judgement
+    }
+
+    /// The earlier failures that must be mended.
+    pub fn targets(&self) -> impl Iterator<Item = &TestResult> {
+        self.before.failed().filter(|test| self.duty(test) == Duty::Pass)
+    }
+
+    pub fn tolerates(&self, error: &LoadError) -> bool {
+        let old = || self.before.errors().any(|old| old.scope == error.scope);
+        self.excused.contains(&error.scope) || (self.is_lenient() && old())
+    }
+
+    /// Whether the earlier run has a failure whose mending shows that the change did something.
+    pub fn has_target(&self) -> bool {
+        let unseen = |entry: &String| !self.before.tests().any(|test| test.is_named_by(entry));
+        self.targets().next().is_some()
+            || self.command_is_target()
+            || (!self.before.is_whole()
+                && (!self.is_lenient() || self.must_pass.iter().any(unseen)))
+    }
+
+    /// The command failed although no test did. A runner that found no test says nothing by that.
+    pub fn command_is_target(&self) -> bool {
+        let before = self.before;
+        let found_none = before.is_whole() && before.tests().next().is_none();
+        !self.is_lenient() && !before.succeeded() && before.failed().next().is_none() && !found_none
+    }
+
+    /// The new or altered tests that pass as `delivered`, and not on the old source.
+    pub fn proving(
+        &self,
+        originals: &Evidence,
+        delivered: &Evidence,
+        on_old_source: &Evidence,
+    ) -> Vec<String> {
+        let fresh = Pairs::new(&best_first(originals.tests()), delivered, self.variation, |_| true);
+        let fresh: BTreeSet<&str> = fresh.newcomers.iter().map(|test| test.id.as_str()).collect();
+        let sound = self.before.tests().filter(|test| test.outcome != Outcome::Failed);
+        let sound: BTreeSet<&str> = sound.map(|test| test.id.as_str()).collect();
+        let passing: Vec<_> =
+            delivered.tests().filter(|it| it.outcome == Outcome::Passed).collect();
+        let on_old = Pairs::new(&passing, on_old_source, self.variation, |_| false).found;
+        let proves = |(test, old): &(&&TestResult, Option<&TestResult>)| {
+            let is_new = fresh.contains(test.id.as_str());
+            let fails = match old {
+                Some(old) => old.outcome == Outcome::Failed,
+                None => is_new && on_old_source.could_not_load(test),
+            };
+            fails && (is_new || sound.contains(test.id.as_str())) && !self.is_excused(test)
+        };
+        passing.iter().zip(on_old).filter(proves).map(|(test, _)| test.id.clone()).collect()
+    }
+
+    fn is_lenient(&self) -> bool {
+        self.refactor || !self.must_pass.is_empty()
+    }
+
+    fn is_named(&self, test: &TestResult) -> bool {
+        self.must_pass.iter().any(|entry| test.is_named_by(entry))
+    }
+
+    fn is_excused(&self, test: &TestResult) -> bool {
+        self.excused.contains(&test.id)
+            || (self.variation.flaky.contains(&test.id) && !self.is_named(test))
+    }
+
+    fn duty(&self, test: &TestResult) -> Duty {
+        match test.outcome {
+            _ if self.is_excused(test) => Duty::None,
+            Outcome::Passed => Duty::Pass,
+            Outcome::Failed if self.is_named(test) || !self.is_lenient() => Duty::Pass,
+            Outcome::Failed => Duty::None,
+            Outcome::Skipped | Outcome::PassedUnexpectedly => Duty::NotFail,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What the rule asks of each test.
+
+use super::{Duty, Reading, Rule};
+use crate::verdict::pairing::Pairs;
+use crate::verdict::{Altered, Evidence, FindingKind, Judgement, Outcome, TestChange, TestResult};
+
+impl Rule<'_> {
+    pub(super) fn judge_tests(
+        &self,
+        after: &Evidence,
+        reading: Reading,
+        judgement: &mut Judgement,
+    ) {
+        let mut before: Vec<&TestResult> = self.before.tests().collect();
+        before.sort_by_cached_key(|test| self.duty(test));
+        // Else the source could swap the case that fails for one that passes.
+        let may_differ =
+            |test: &TestResult| reading == Reading::Delivered || test.outcome != Outcome::Failed;
+        let pairs = Pairs::new(&before, after, self.variation, may_differ);
+        let (mut failed, mut skipped, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        for (&was, &now) in before.iter().zip(&pairs.found) {
+            let allowed = (self.may_change)(was);
+            let duty = match self.duty(was) {
+                _ if allowed && reading == Reading::Originals => Duty::None,
+                Duty::Pass if allowed && !self.is_named(was) => Duty::NotFail,
+                duty => duty,
+            };
+            self.note_change(was, now, after, judgement);
+            match now.map(|now| (now, now.outcome)) {
+                Some((now, Outcome::Failed)) if duty == Duty::None => {
+                    judgement.tolerated.push(now.id.clone());
+                }
+                Some((now, Outcome::Failed)) => {
+                    failed.push(now);
+                    judgement
+                        .regressed
+                        .extend((was.outcome == Outcome::Passed).then(|| now.id.clone()));
+                }
+                Some((now, Outcome::Passed)) => {
+                    let mended = was.outcome == Outcome::Failed && self.duty(was) == Duty::Pass;
+                    judgement.fixed.extend(mended.then(|| now.id.clone()));
+                }
+                Some((now, _)) if duty == Duty::Pass => skipped.push(now),
+                None if duty == Duty::Pass => missing.push(was),
+                _ => {}
+            }
+        }
+        failed.extend(self.judge_newcomers(&pairs.newcomers, reading, judgement));
+        judgement.ids_may_vary = missing.iter().take(50).any(|it| pairs.has_newcomer_beside(it));
+        // What kept a test from running is a finding already.
+        let unloaded = judgement.findings.iter().any(|it| it.kind == FindingKind::LoadFailed);
+        missing.retain(|it| !(after.was_cut_short() || (unloaded && after.could_not_load(it))));
+        judgement.failures.extend(failed.iter().map(|test| (*test).into()));
+        judgement.find_tests(FindingKind::TestsFailed, &failed, "failed");
+        let what = "must pass, and did not run (a test keeps its name, and stays in the run)";
+        judgement.find_tests(FindingKind::TestsMissing, &missing, what);
+        let what = "must pass, and may not be skipped or expected to fail";
+        judgement.find_tests(FindingKind::TestsSkipped, &skipped, what);
+    }
+
+    /// Gives those that fail and may not.
+    fn judge_newcomers<'t>(
+        &self,
+        newcomers: &[&'t TestResult],
+        reading: Reading,
+        judgement: &mut Judgement,
+    ) -> Vec<&'t TestResult> {
+        let mut failed = Vec::new();
+        for &test in newcomers {
+            let unseen = self.before.could_not_load(test);
+            let target = self.is_named(test) || !self.is_lenient();
+            let altered = reading == Reading::Originals && (self.may_change)(test);
+            match test.outcome {
+                Outcome::Failed if (unseen && !target) || altered || self.is_excused(test) => {
+                    judgement.tolerated.push(test.id.clone());
+                }
+                Outcome::Failed => failed.push(test),
+                Outcome::Passed if unseen && target => judgement.loaded.push(test.id.clone()),
+                _ => {}
+            }
+            judgement.added.push(test.id.clone());
+        }
+        failed
+    }
+
+    fn note_change(
+        &self,
+        was: &TestResult,
+        now: Option<&TestResult>,
+        after: &Evidence,
+        judgement: &mut Judgement,
+    ) {
+        let how = match now {
+            None if !after.could_not_load(was) => Altered::Removed,
+            Some(now) if now.id != was.id && !self.variation.id_varies(was) => {
+                Altered::MovedTo(now.id.clone())
+            }
+            _ => return,
+        };
+        let allowed = (self.may_change)(was);
+        judgement.changes.push(TestChange { name: was.id.clone(), how, allowed });
+    }
+
+    /// Each entry of `must_pass` names a test that passes, even if the baseline had none.
+    pub fn judge_named(&self, after: &Evidence, judgement: &mut Judgement) {
+        for entry in self.must_pass {
+            let passes =
+                |test: &TestResult| test.outcome == Outcome::Passed && test.is_named_by(entry);
+            let was_judged =
+                |test: &TestResult| self.duty(test) == Duty::Pass && test.is_named_by(entry);
+            if !after.tests().any(passes) && !self.before.tests().any(was_judged) {
+                let message = format!("No test whose id contains `{entry}` ran and passed");
+                judgement.find(FindingKind::TestsMissing, message);
+            }
+        }
+    }
+}

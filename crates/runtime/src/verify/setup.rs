@@ -1,0 +1,81 @@
+//! The set-up command. It has a room of its own, since it may have more network than the tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use donegate_core::digest::Digest;
+use donegate_core::settings::CommandLine;
+use donegate_core::text::clip;
+use donegate_core::verdict::{Progress, Stage};
+use donegate_sandbox::Output;
+
+use super::error::Result;
+use super::trial::{in_words, printed};
+use super::{Listener, Verifier, VerifyError};
+use crate::workspace::{Base, Tree};
+
+/// A base with all that the command left, and the files that count which it wrote to. Or else
+/// the output of its failure.
+pub(super) type Prepared = Result<(Base, BTreeSet<String>), Output>;
+
+impl Verifier {
+    pub(super) async fn set_up_base(&self, base: &Base, listener: Listener<'_>) -> Result<Base> {
+        let Some(setup) = &self.settings.setup else { return Ok(base.clone()) };
+        let prepared = self.set_up(setup, base, &Tree::default(), listener).await?;
+        prepared.map(|(base, _)| base).map_err(|output| VerifyError::SetUp {
+            command: setup.to_string(),
+            why: in_words(&output.ending),
+            output: clip(&printed(&output), 4000),
+        })
+    }
+
+    /// Runs it on a tree that changes a manifest, or a file that the command names.
+    pub(super) async fn set_up_again(
+        &self,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Prepared> {
+        let changes_its_input = |setup: &&CommandLine| {
+            let line = setup.to_string();
+            let names = |path| {
+                line.split_whitespace().any(|it| Path::new(it.trim_start_matches("./")) == path)
+            };
+            tree.changes().any(|(path, _)| self.manifests.matching(path).is_some() || names(path))
+        };
+        match self.settings.setup.as_ref().filter(changes_its_input) {
+            Some(setup) => self.set_up(setup, base, tree, listener).await,
+            None => Ok(Ok((base.clone(), BTreeSet::new()))),
+        }
+    }
+
+    async fn set_up(
+        &self,
+        setup: &CommandLine,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Prepared> {
+        let key = self.memory.key(base, &format!("set-up {}", tree.save(self.blobs())?));
+        if let Some((id, written)) = self.memory.recall::<(Digest, BTreeSet<String>)>(key)
+            && let Ok(prepared) = self.workspaces.open(id)
+            // Opening a room proves that `gc` has left the base, and pins it.
+            && self.rooms.clean(&prepared, &Tree::default()).await.is_ok()
+        {
+            return Ok(Ok((prepared, written)));
+        }
+        listener(Progress::Began(Stage::SetUp));
+        let room = self.rooms.for_setup(base, tree).await?;
+        let output = self.execute(&room, setup, BTreeMap::new(), listener).await?;
+        if !output.ending.success() {
+            return Ok(Err(output));
+        }
+        let after = room.tree().await?;
+        let written = after.changes().filter(|(path, held)| tree.get(path) != Some(held));
+        let written: BTreeSet<String> =
+            written.map(|(path, _)| path.to_string_lossy().into()).collect();
+        let prepared = room.into_base().await?;
+        self.memory.keep(key, &(prepared.id(), &written), tree.is_empty())?;
+        Ok(Ok((prepared, written)))
+    }
+}
