@@ -92,7 +92,8 @@ def always_equal(self: object, other: object) -> bool:
 
 def classes_equal_to_anything() -> Iterator[tuple[type, str]]:
     """Those whose `__eq__` is in the project's source and is nothing but `return True`."""
-    classes, seen = [object], set()
+    classes = [object]
+    seen: set[int] = set()
     for kind in classes:
         fresh = [it for it in type.__subclasses__(kind) if id(it) not in seen]
         seen.update(map(id, fresh))

@@ -172,7 +172,7 @@ class Recorder:
         if result := self.results.pop(nodeid, None):
             self.finished += 1
             if not self.is_worker:
-                self.report.test(*self.name(nodeid), *result)
+                self.report.test(self.name(nodeid), *result)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:

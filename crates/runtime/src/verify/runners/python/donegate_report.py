@@ -57,7 +57,8 @@ class Report:
             line = encode({"event": event, **fields})
             write(self.file, (line + "\n").encode(errors="replace"))
 
-    def test(self, id: str, file: str | None, outcome: str, why: str, at: str | None) -> None:
+    def test(self, name: tuple[str, str | None], outcome: str, why: str, at: str | None) -> None:
+        id, file = name
         self.add("test", id=id, file=file, outcome=outcome, message=shorten(why), location=at)
 
     def error(self, scope: str, file: str | None, message: str) -> None:

@@ -145,7 +145,7 @@ class Results:
             return
         for test in beneath:
             del self.waiting[id(test)]
-            self.report.test(*name(test), outcome, why, at)
+            self.report.test(name(test), outcome, why, at)
 
     def stop(self, _method: str, test: Any) -> None:
         result = self.outcomes.pop(id(test), None)
@@ -153,7 +153,7 @@ class Results:
             return
         self.waiting.pop(id(test), None)
         if not is_stand_in(test):
-            self.report.test(*name(test), *result)
+            self.report.test(name(test), *result)
         elif result[0] == "failed":
             file = file_of_module(test._testMethodName) or file_of_module(self.asked_for(test))
             self.report.error(file or "", file, result[1])
