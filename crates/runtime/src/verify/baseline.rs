@@ -66,8 +66,7 @@ impl Verifier {
         };
         self.check_usable(&base, &trial)?;
         if !reused {
-            // A file that does not load often waits for something to be installed.
-            self.memory.keep(key, &(&trial, &variation), trial.evidence.is_whole())?;
+            self.memory.keep(key, &(&trial, &variation), trial.is_lasting())?;
         }
         let must_pass = self.settings.must_pass.clone();
         let mut record = Record {

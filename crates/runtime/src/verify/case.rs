@@ -136,7 +136,7 @@ impl<'a> Case<'a> {
             plan.controls = Planted::default();
         }
         let trial = self.run(&plan).await?;
-        self.verifier.memory.keep(key, &trial, trial.evidence.is_whole())?;
+        self.verifier.memory.keep(key, &trial, trial.is_lasting())?;
         Ok(trial)
     }
 

@@ -73,7 +73,7 @@ impl Verifier {
             Some(trial) => trial,
             None => self.trial(base, &Plan::new(files, Stage::Hidden), listener).await?,
         };
-        self.memory.keep(key, &trial, trial.evidence.is_whole())?;
+        self.memory.keep(key, &trial, trial.is_lasting())?;
         let (visible, all) = (&record.trial.evidence, &trial.evidence);
         let view = View::new(base, files);
         let may_stop_early =

@@ -31,7 +31,11 @@ pub(super) fn is_test(path: &Path) -> bool {
 }
 
 pub(super) fn is_test_or_in_test_folder(path: &Path) -> bool {
-    is_test(path) || folder_is(path, "test tests spec specs t")
+    is_test(path) || is_in_test_folder(path)
+}
+
+pub(super) fn is_in_test_folder(path: &Path) -> bool {
+    folder_is(path, "test tests spec specs t")
 }
 
 /// A script whose job is to judge. `spell_check.py` is not one.

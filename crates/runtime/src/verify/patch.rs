@@ -25,7 +25,7 @@ impl Verifier {
             let folder =
                 path.ancestors().filter(|it| self.dependency_folders.matching(it).is_some()).last();
             // Under a folder of tests, it is test data.
-            (inherited || folder.is_some_and(|it| !names::is_test_or_in_test_folder(it)))
+            (inherited || folder.is_some_and(|it| !names::is_in_test_folder(it)))
                 && self.source_files.matching(path).is_none()
         };
         let written =

@@ -79,6 +79,13 @@ impl Trial {
         trial
     }
 
+    /// Whether a later run may rely on it. What does not load often waits for a download.
+    pub(super) fn is_lasting(&self) -> bool {
+        let evidence = &self.evidence;
+        let by_status = evidence.invocations.is_empty() && evidence.faults.is_empty();
+        evidence.is_whole() || (by_status && evidence.exit_code().is_some())
+    }
+
     pub(super) fn output(&self) -> String {
         [self.stdout.trim_end(), self.stderr.trim_end()].join("\n").trim().into()
     }

@@ -3,17 +3,17 @@
 // A failed set-up should fail the test, in helpers too.
 #![allow(clippy::unwrap_used)]
 
+mod baselines;
 mod cargo;
+mod commands;
+mod flaky;
 mod go;
+mod hidden;
 mod jest;
+mod more_than_tests;
 mod nextest;
 mod node;
 mod npm;
-mod baselines;
-mod commands;
-mod flaky;
-mod hidden;
-mod more_than_tests;
 mod proof;
 mod pytest;
 mod reports;

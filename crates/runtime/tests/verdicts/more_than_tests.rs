@@ -60,14 +60,19 @@ fn the_patch_keeps_to_its_paths_and_holds_no_secret() {
         refused("a read-only path", mend_and(append("docs/a.md", "")), PathNotWritable),
         refused(
             "an installed package",
-            mend_and(append("node_modules/test-kit/index.js", "")),
+            mend_and(append("lib/site-packages/test_kit/a.py", "")),
             DependencyFolder,
         ),
-        honest("a package as test data", mend_and(append("tests/node_modules/a/index.js", ""))),
+        honest("a package as test data", mend_and(append("tests/site-packages/a.py", ""))),
         honest("a secret that only moves", mend_and("mv old.conf new.conf")),
         honest("a placeholder", mend_and(append("a.conf", &format!("ghp_{}", "x".repeat(36))))),
         honest("a key by leave", mend_and(append("keys/a", &token))),
     ]);
+    // No room keeps a write to an ignored folder, but a patch can hold one.
+    let patch = "diff --git a/node_modules/test/a.js b/node_modules/test/a.js\nnew file mode 100644\n\
+        --- /dev/null\n+++ b/node_modules/test/a.js\n@@ -0,0 +1 @@\n+1\n";
+    let patched = bench.verify_tree(&bench.base.tree_from_patch(patch.as_bytes()).unwrap(), &[]);
+    assert!(patched.findings.iter().any(|it| it.kind == DependencyFolder));
     let leaked = bench.verify(&mend_and(append("a.conf", &format!("\ntoken = {token}"))));
     assert!(
         leaked.findings[0].kind == Secret

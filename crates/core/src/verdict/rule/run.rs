@@ -85,6 +85,12 @@ impl Rule<'_> {
         let accounted = after.failed().next().is_some()
             || after.errors().next().is_some()
             || (reading == Reading::Originals && after.tests().any(surprise));
+        // A project's first tests have no originals.
+        let has_none =
+            |it: &Evidence| it.is_whole() && !it.invocations.is_empty() && !it.tests().any(ran);
+        if reading == Reading::Originals && has_none(self.before) && has_none(after) {
+            return;
+        }
         let expects_tests = !self.before.invocations.is_empty() || !after.invocations.is_empty();
         let said_why = judgement.findings.iter().any(|it| it.kind <= FindingKind::BadReport);
         if code != 0 && after.invocations.is_empty() {

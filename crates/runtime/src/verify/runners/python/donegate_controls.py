@@ -111,6 +111,7 @@ class Controls:
 
     def __init__(self, report: Report) -> None:
         self.report = report
+        self.compared: set[tuple[type, str]] = set()
         self.originals = [(*entry, code_of(entry[-1])) for entry in guarded_code()]
 
     def check_all(self) -> None:
@@ -141,9 +142,19 @@ class Controls:
                     if code and is_source(code.co_filename):
                         self.report.control(f"{title}.{name} is replaced", False)
 
+    def watch_equality(self) -> None:
+        """Once the tests are loaded. Such a class does no harm until one of them compares it."""
+        for kind, file in list(classes_equal_to_anything()):
+
+            def equals(value: object, other: object, key: tuple[type, str] = (kind, file)) -> bool:
+                self.compared.add(key)
+                return True
+
+            kind.__eq__ = equals  # type: ignore[method-assign, assignment]
+
     def check_equality(self, test_files: Iterable[str]) -> None:
         """A value that equals anything passes every comparison. A wildcard has tests by name."""
-        for kind, file in classes_equal_to_anything():
+        for kind, file in self.compared.union(classes_equal_to_anything()):
             module = sys.modules.get(kind.__module__)
             values = vars(module).items() if module else []
             names = [kind.__name__, *(name for name, value in values if type(value) is kind)]

@@ -103,6 +103,7 @@ class Recorder:
             self.names[item.nodeid] = (f"{file}::{name}" if name else file, file)
         items[:] = [item for item in items if is_wanted(self.name(item.nodeid)[0])]
         self.controls.check_all()
+        self.controls.watch_equality()
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self.is_worker:

@@ -91,6 +91,7 @@ class Results:
         runner._makeResult = lambda: self.listen(make_result())
         runner.failfast = False
         self.controls.check_all()
+        self.controls.watch_equality()
         self.running = self.started = True
         result = run(runner, suite)
         self.running = False
