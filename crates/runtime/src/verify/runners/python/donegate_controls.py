@@ -42,8 +42,7 @@ UNTRUE: dict[str, tuple[object, ...]] = {
 GUARDED = """
     unittest.case unittest.result unittest.suite pytest _pytest.runner _pytest.reports
     _pytest.python _pytest.nodes _pytest.main _pytest.outcomes _pytest.python_api _pytest.raises
-    _pytest.unittest _pytest.doctest _pytest.assertion.rewrite pluggy._callers pluggy._hooks
-    pluggy._manager
+    _pytest.unittest _pytest.doctest _pytest.assertion.rewrite
 """.split()
 
 
@@ -59,7 +58,7 @@ def fails(action: Callable[..., object], *arguments: object) -> bool:
 
 def guarded_code() -> Iterator[tuple[str, object, str, object]]:
     """Each function and class of the runners, with its owner and its name there."""
-    for module_name in GUARDED:
+    for module_name in GUARDED + [name for name in sys.modules if name.startswith("pluggy.")]:
         module = sys.modules.get(module_name)
         for name, value in list(vars(module).items()) if module else []:
             home = str(getattr(value, "__module__", "")) if callable(value) else ""
@@ -123,11 +122,13 @@ class Controls:
         self.check_assertions(unittest.TestCase())
         self.check_failures()
         self.check_libraries()
-        if doctest := sys.modules.get("doctest"):
+        doctest = sys.modules.get("doctest")
+        if doctest:
             self.report.control(
                 "doctest", not doctest.OutputChecker().check_output("1\n", "2\n", 0)
             )
-        if mock := sys.modules.get("unittest.mock"):
+        mock = sys.modules.get("unittest.mock")
+        if mock:
             for name in ("assert_called", "assert_called_with", "assert_called_once_with"):
                 self.report.control(f"Mock.{name}", fails(getattr(mock.Mock(), name)))
 

@@ -170,7 +170,8 @@ class Recorder:
             self.pytest_runtest_logfinish(report.nodeid)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        if result := self.results.pop(nodeid, None):
+        result = self.results.pop(nodeid, None)
+        if result:
             self.finished += 1
             if not self.is_worker:
                 self.report.test(self.name(nodeid), *result)

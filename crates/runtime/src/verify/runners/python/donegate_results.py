@@ -41,7 +41,8 @@ def name(test: Any) -> tuple[str, str | None]:
     """The id and the file."""
     module = type(test).__module__
     path = getattr(sys.modules.get(module), "__file__", None)
-    if example := getattr(test, "_dt_test", None):
+    example = getattr(test, "_dt_test", None)
+    if example:
         path = example.filename
     file = relative(os.path.abspath(path)) if path else None
     if file is None or not in_project(file):

@@ -52,3 +52,24 @@ pub(super) fn read(report: &[u8]) -> Result<Invocation, ReportError> {
     }
     Ok(invocation)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const REPORT: &str = r#"{"event": "start", "runner": "pytest"}
+{"event": "began", "id": "t.py::数", "file": "t.py"}
+{"event": "test", "id": "t.py::数", "outcome": "passed", "message": ""}
+{"event": "end", "complete": true}
+"#;
+
+    #[test]
+    fn only_the_whole_report_is_complete() {
+        let whole = read(REPORT.as_bytes()).unwrap();
+        assert_eq!((whole.complete, whole.tests[0].outcome), (true, Outcome::Passed));
+        for length in 0..REPORT.len() {
+            assert!(!read(&REPORT.as_bytes()[..length]).unwrap().complete, "{length}");
+        }
+        assert!(read(REPORT.repeat(2).as_bytes()).is_err());
+    }
+}
