@@ -9,6 +9,8 @@
 
 mod actions;
 mod api;
+mod credentials;
+mod gateway;
 mod secrets;
 mod tools;
 

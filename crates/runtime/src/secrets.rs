@@ -22,6 +22,12 @@ const MARK: &str = "[secret]";
 #[derive(Clone, Default)]
 pub(crate) struct Secrets(Arc<RwLock<Known>>);
 
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(MARK)
+    }
+}
+
 #[derive(Default)]
 struct Known {
     values: BTreeSet<String>,
@@ -60,7 +66,12 @@ impl Secrets {
     pub(crate) fn learn(&self, secrets: impl IntoIterator<Item = SecretString>) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let values = secrets.into_iter().map(|secret| secret.expose_secret().trim().to_owned());
-        known.values.extend(values.filter(|value| value.len() >= SHORTEST));
+        for value in values.filter(|value| value.len() >= SHORTEST) {
+            // As JSON writers spell it, some of which escape a slash.
+            let quoted = Value::from(value.as_str()).to_string();
+            let escaped = &quoted[1..quoted.len() - 1];
+            known.values.extend([escaped.replace('/', "\\/"), escaped.into(), value]);
+        }
         if !known.values.is_empty() {
             let finder =
                 AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&known.values);
@@ -75,6 +86,15 @@ impl Secrets {
             Some(finder) => finder.replace_all(text, &vec![MARK; finder.patterns_len()]).into(),
             None => text.into(),
         }
+    }
+
+    pub(crate) fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        self.redactor().finish(bytes)
+    }
+
+    /// For output that comes in pieces.
+    pub(crate) fn redactor(&self) -> Redactor {
+        Redactor { secrets: self.clone(), held: Vec::new() }
     }
 
     /// Redacts every string inside `value`.
@@ -103,5 +123,77 @@ impl Secrets {
             },
             _ => false,
         }
+    }
+}
+
+/// Redacts a stream. It holds back only an end that could be the start of a secret.
+pub(crate) struct Redactor {
+    secrets: Secrets,
+    held: Vec<u8>,
+}
+
+impl Redactor {
+    pub(crate) fn push(&mut self, piece: &[u8]) -> Vec<u8> {
+        self.take(piece, false)
+    }
+
+    /// As [`Redactor::push`] with the last piece.
+    pub(crate) fn finish(&mut self, piece: &[u8]) -> Vec<u8> {
+        self.take(piece, true)
+    }
+
+    pub(crate) fn take(&mut self, piece: &[u8], is_last: bool) -> Vec<u8> {
+        let known = self.secrets.0.read().unwrap_or_else(PoisonError::into_inner);
+        let Some(finder) = &known.finder else { return piece.to_vec() };
+        let text = [&self.held, piece].concat();
+        let may_go_on = |start: &usize| {
+            let end = &text[*start..];
+            !is_last
+                && known
+                    .values
+                    .iter()
+                    .any(|it| it.len() > end.len() && it.as_bytes().starts_with(end))
+        };
+        let near_end = text.len().saturating_sub(finder.max_pattern_len());
+        let undecided =
+            |from: usize| (from.max(near_end)..text.len()).find(may_go_on).unwrap_or(text.len());
+        let (mut passed, mut done, mut hold_from) =
+            (Vec::with_capacity(text.len()), 0, undecided(0));
+        for found in finder.find_iter(&text) {
+            if found.start() >= hold_from {
+                break;
+            }
+            passed.extend_from_slice(&text[done..found.start()]);
+            passed.extend_from_slice(MARK.as_bytes());
+            done = found.end();
+            if done > hold_from {
+                hold_from = undecided(done);
+            }
+        }
+        passed.extend_from_slice(&text[done..hold_from]);
+        self.held = text[hold_from..].to_vec();
+        passed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_is_redacted_as_its_whole_text_is_wherever_it_is_cut() {
+        let secrets = Secrets::default();
+        secrets.learn(["planted/secret-p", "planted/secret-p-longer"].map(Into::into));
+        let text = r"a planted/secret-p-longer, planted\/secret-pplanted/secret-p 数 planted/sec";
+        let expected = "a [secret], [secret][secret] 数 planted/sec";
+        assert_eq!(secrets.redact(text), expected);
+        for size in 1..=text.len() {
+            let mut redactor = secrets.redactor();
+            let mut passed =
+                Vec::from_iter(text.as_bytes().chunks(size).flat_map(|it| redactor.push(it)));
+            passed.extend(redactor.finish(b""));
+            assert_eq!(String::from_utf8(passed).unwrap(), expected, "pieces of {size}");
+        }
+        assert_eq!(secrets.redactor().push(b"data: planted\n\n"), b"data: planted\n\n");
     }
 }

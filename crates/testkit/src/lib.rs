@@ -1,4 +1,5 @@
-//! A model on loopback that plays a script, over Chat Completions, Responses and Messages.
+//! A model on loopback that plays a script, over Chat Completions, Responses, Messages and
+//! Gemini's API.
 //!
 //! It runs on plain threads, so tests and benchmarks need no async runtime. It refuses what the
 //! real APIs refuse, and shares no wire code with the client that it tests.

@@ -17,7 +17,7 @@ pub fn tokens_in(body: &Value) -> u64 {
 
 /// Gives the reason for which `api` would refuse `body`, size aside.
 pub fn check_request(api: Api, body: &Value) -> Checked {
-    require(!text(&body["model"]).is_empty(), "model is required")?;
+    require(api == Api::Gemini || !text(&body["model"]).is_empty(), "model is required")?;
     require(body["tools"] != json!([]), "tools must not be an empty list")?;
     let mut names = BTreeSet::new();
     for name in tool_names(body) {
@@ -30,6 +30,7 @@ pub fn check_request(api: Api, body: &Value) -> Checked {
         Api::OpenaiChat => chat(body),
         Api::OpenaiResponses => responses(body),
         Api::Anthropic => messages(body),
+        Api::Gemini => require(!list(&body["contents"]).is_empty(), "contents is required"),
     }
 }
 

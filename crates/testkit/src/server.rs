@@ -38,7 +38,8 @@ pub struct Received {
 impl Received {
     /// The system prompt or messages, as JSON text to search.
     pub fn conversation(&self) -> String {
-        let parts = ["system", "instructions", "messages", "input"];
+        let parts =
+            ["system", "instructions", "systemInstruction", "messages", "input", "contents"];
         parts.iter().filter_map(|part| self.body.get(part)).map(Value::to_string).collect()
     }
 
@@ -194,6 +195,7 @@ impl Stage {
             route if route.ends_with("/chat/completions") => Api::OpenaiChat,
             route if route.ends_with("/responses") => Api::OpenaiResponses,
             route if route.ends_with("/v1/messages") => Api::Anthropic,
+            route if route.ends_with("enerateContent") => Api::Gemini,
             _ => return self.refuse(Api::OpenaiChat, 404, format!("no route {path}")),
         };
         if api == Api::Anthropic && !headers.contains_key("anthropic-version") {

@@ -41,8 +41,10 @@ pub(crate) fn answer(request: &Received, number: usize, input: u64, turn: Turn) 
                 Api::OpenaiChat => chat(&request.body, number, &turn, used),
                 Api::OpenaiResponses => responses(number, &turn, used),
                 Api::Anthropic => messages(&request.body, number, &turn, used),
+                Api::Gemini => gemini(&turn, used),
             };
-            if turn.unstreamed || request.body["stream"] != true {
+            let wants_stream = request.body["stream"] == true || request.path.contains("alt=sse");
+            if turn.unstreamed || !wants_stream {
                 plain(200, "application/json", forms.document.to_string())
             } else {
                 Outgoing {
@@ -81,7 +83,9 @@ pub(crate) fn overflow(api: Api, tokens: u64, window: u64) -> Outgoing {
             "This model's maximum context length is {window} tokens. \
              However, your messages resulted in {tokens} tokens."
         ),
-        Api::OpenaiResponses => "Your input exceeds the context window of this model.".to_owned(),
+        Api::OpenaiResponses | Api::Gemini => {
+            "Your input exceeds the context window of this model.".to_owned()
+        }
     };
     error(api, 400, &message, Some("context_length_exceeded"))
 }
@@ -162,8 +166,7 @@ fn responses(number: usize, turn: &Turn, used: Tokens) -> Forms {
     }
     for (index, (name, arguments)) in turn.calls.iter().enumerate() {
         let id = format!("call_{number}_{index}");
-        let item =
-            json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+        let item = json!({"type": "function_call", "status": "completed", "call_id": id, "name": name, "arguments": arguments});
         items.push((item, "function_call_arguments", arguments));
     }
     let mut response = json!({"id": format!("resp_{number}"), "object": "response", "created_at": 1, "model": "scripted", "status": "in_progress", "output": []});
@@ -184,6 +187,24 @@ fn responses(number: usize, turn: &Turn, used: Tokens) -> Forms {
     response["usage"] = totals(used, "input_tokens", "output_tokens");
     let ending = vec![json!({"type": format!("response.{status}"), "response": response})];
     Forms { document: response, content, ending }
+}
+
+fn gemini(turn: &Turn, used: Tokens) -> Forms {
+    let texts = halves(&turn.text).into_iter().filter(|half| !half.is_empty());
+    let calls = turn.calls.iter().map(|(name, arguments)| {
+        json!({"functionCall": {"name": name, "args": serde_json::from_str(arguments).unwrap_or(json!({}))}})
+    });
+    let parts = Vec::from_iter(texts.map(|text| json!({"text": text})).chain(calls));
+    let with = |parts: &[Value]| json!({"candidates": [{"index": 0, "content": {"role": "model", "parts": parts}}]});
+    let last = |parts: &[Value]| {
+        let mut last = with(parts);
+        last["candidates"][0]["finishReason"] =
+            json!(if turn.at_output_cap { "MAX_TOKENS" } else { "STOP" });
+        last["usageMetadata"] = json!({"promptTokenCount": used.prompt(), "cachedContentTokenCount": used.cache_read, "candidatesTokenCount": used.output, "totalTokenCount": used.total()});
+        last
+    };
+    let content = parts.chunks(1).map(with).collect();
+    Forms { document: last(&parts), content, ending: vec![last(&[json!({"text": ""})])] }
 }
 
 fn messages(body: &Value, number: usize, turn: &Turn, used: Tokens) -> Forms {

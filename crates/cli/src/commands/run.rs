@@ -23,9 +23,13 @@ pub(crate) struct Args {
     /// The test command
     #[arg(long, value_name = "CMD")]
     verify: Option<String>,
-    /// The model for the built-in agent: one of your [models], or a vendor's name for one
+    /// The agent's model: one of your [models], or a vendor's name for one
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// An installed agent in place of the built-in one: aider, claude, codex, gemini,
+    /// mini-swe-agent, opencode, or one of your [presets]
+    #[arg(long, value_name = "PRESET")]
+    agent: Option<String>,
     /// Declare that behaviour must not change, so that no failing or new test is needed
     #[arg(long)]
     refactor: bool,
@@ -40,6 +44,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         flag("GOAL", "goal", args.goal),
         flag("--verify", "verify.command", args.verify),
         flag("--model", "agent.model", args.model),
+        flag("--agent", "agent.preset", args.agent),
         args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
     ];
     let (id, mut sources) = (Store::new_id(), args.settings.sources(invocation, flags)?);

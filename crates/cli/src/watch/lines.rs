@@ -25,6 +25,10 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
     let inner = |look: Style, label: &str, text: &str| {
         vec![format!("  {} {}", look.for_stderr().apply_to(inert(label)), one_line(text, WIDTH))]
     };
+    // For words that end with what to do.
+    let whole = |look: Style, label: &str, text: &str| {
+        vec![format!("  {} {}", look.for_stderr().apply_to(label), inert(text))]
+    };
     let (quiet, warning) = (Style::new().dim(), Style::new().yellow());
     match event {
         Event::RunStart { .. } => opening(state, "Run"),
@@ -59,7 +63,13 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
         {
             inner(quiet, "  failed:", &without_data_tags(&output.text))
         }
-        Event::ModelFault { fault, .. } => inner(warning, "model:", &fault.message),
+        Event::Connection(connection) if state.is_first(connection) => {
+            connection.advice().map_or_else(Vec::new, |it| whole(warning, "network:", &it))
+        }
+        Event::GatewayRefusal { reason } => whole(warning, "gateway:", reason),
+        Event::ModelFault { fault, .. } | Event::GatewayReply { fault: Some(fault), .. } => {
+            inner(warning, "model:", &fault.message)
+        }
         Event::ModelFallback { from, to, .. } => {
             inner(warning, "model:", &format!("{to} takes over from {from}"))
         }

@@ -113,6 +113,10 @@ fn doing(event: &Event) -> Option<String> {
         }
         Event::ModelCall(call) => format!("trying again in {:.0?}", call.delay),
         Event::ToolCall { name, summary, .. } => format!("{name} {summary}"),
+        Event::GatewayCall { step, model, .. } => {
+            format!("step {step}: the agent asks {}", one_line(model, 60))
+        }
+        Event::GatewayReply { .. } => "the agent is working".into(),
         Event::Claim { .. } => "verifying".into(),
         Event::ActionStart { kind, .. } => one_line(&kind.to_string(), 60),
         Event::Stop(_) => "stopping".into(),

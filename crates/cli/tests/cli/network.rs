@@ -1,9 +1,12 @@
 //! The way out of a sandbox. Every server here is the test's own, on loopback.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
+use crate::support::runs::on_shop;
 use crate::support::site::Site;
-use crate::support::{Ended, Machine, shop};
+use crate::support::{Ended, Machine, shell_agent, shop};
 
 /// Without `--noproxy`, curl would look for loopback addresses inside the sandbox.
 const THROUGH_PROXY: &str = "curl -sSm 20 --noproxy ''";
@@ -167,4 +170,56 @@ fn a_group_leads_pip_to_the_users_own_mirror() {
     // The first test keeps pip off the real index, should the mirror not have been found.
     let script = format!("[ -n \"$PIP_INDEX_URL\" ] && {PIP_INSTALL} && python3 build/greeting.py");
     assert_eq!(exec(&machine, &["@pypi"], &script).exits(0).stdout, "installed\n");
+}
+
+#[test]
+fn a_run_logs_each_decision_and_a_failed_one_says_what_to_add() {
+    let (machine, site) = machine_and_site();
+    let other = Site::serving(machine.path("site"));
+    let (at, unlisted) = (site.address(), other.address());
+    let agent = shell_agent(&format!(
+        "{THROUGH_PROXY} {at}; for n in $(seq 30); do {THROUGH_PROXY} {unlisted}; done"
+    ));
+    let task = json!({"agent": agent, "policy": {"network": [at]}, "budget": {"attempts": 1}});
+    let advice = format!("add \"{unlisted}\" to `policy.network`");
+    let result = machine.run(on_shop(task)).exits(1).says(&advice).json();
+    assert!(
+        result["remaining"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it.as_str().unwrap().contains(&advice))
+    );
+    let logged = machine.events("connection");
+    assert_eq!((&logged[0]["target"], &logged[0]["admitted"]), (&json!(at), &json!(true)));
+    assert_eq!((logged.len(), &logged[20]["admitted"]), (21, &json!(false)));
+}
+
+#[test]
+fn the_agent_the_tests_and_the_set_up_each_reach_only_their_own_hosts() {
+    let (machine, agents) = machine_and_site();
+    let [tests, setups] = [(); 2].map(|()| Site::serving(machine.path("site")));
+    let call_all = |caller: &str| {
+        let calls = [&agents, &tests, &setups].map(|site| {
+            let at = site.address();
+            format!("{THROUGH_PROXY} {at}/{caller}; curl -s {at}/{caller}; ")
+        });
+        calls.concat()
+    };
+    // A changed manifest has the set-up run again, in the room where the tests then run.
+    let agent =
+        shell_agent(&format!("{}echo > requirements.txt; {}", call_all("agent"), shop::FIX));
+    let verify = json!({
+        "command": call_all("tests") + shop::VERIFY, "network": [tests.address()],
+        "setup": call_all("setup") + "true", "setup_network": [setups.address()],
+    });
+    machine
+        .run(json!({"agent": agent, "verify": verify, "policy": {"network": [agents.address()]}}))
+        .exits(0);
+    let callers =
+        |site: &Site| BTreeSet::from_iter(site.heads().iter().map(|head| head[5..10].to_owned()));
+    assert_eq!(Vec::from_iter(callers(&agents)), ["agent", "setup"]);
+    assert_eq!(Vec::from_iter(callers(&tests)), ["setup", "tests"]);
+    assert_eq!(Vec::from_iter(callers(&setups)), ["setup"]);
+    assert!(setups.heads().len() >= 4, "{:?}", setups.heads());
 }

@@ -13,6 +13,7 @@ impl State {
         self.apply_to_attempt(&record.event);
         self.apply_to_requests(&record.event);
         self.apply_to_threads(&record.event);
+        self.apply_to_gateway(&record.event);
         self.connections.apply(&record.event);
         if let Event::ActionStart { action, kind, arguments, call } = &record.event {
             let started = Action::new(self, *action, kind.clone(), arguments.clone(), *call);

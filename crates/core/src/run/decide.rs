@@ -58,6 +58,13 @@ impl State {
                 [Event::Operation { description }].into_iter().chain(refusal).collect()
             }
             Input::Connection(connection) => Vec::from_iter(self.connections.event(connection)),
+            Input::GatewayAsked { model, prompt } => {
+                Vec::from_iter(self.gateway_asked(model, prompt))
+            }
+            Input::GatewayAnswered { step, tokens, fault } => {
+                Vec::from_iter(self.gateway_answered(step, tokens, fault))
+            }
+            Input::GatewayRefused { reason } => Vec::from_iter(self.gateway.refuse(reason)),
 
             Input::Captured { base, change } => {
                 vec![Event::Base { base }, Event::TreeChange(change)]
@@ -138,6 +145,7 @@ impl State {
     fn resume(&self, settings: Option<Box<Settings>>) -> Vec<Event> {
         let mut events = vec![Event::Resume];
         events.extend(self.recover_threads());
+        events.extend(self.gateway.abandon());
         events.extend(settings.map(|settings| Event::SettingsChange { settings }));
         events.extend(self.actions.iter().filter_map(|action| action.recover()));
         events

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Event;
+use super::{Event, State};
 use crate::policy::Connection;
 
 const MOST_ALIKE: u32 = 20;
@@ -34,6 +34,13 @@ impl Connections {
 
     pub(super) fn advice(&self) -> impl Iterator<Item = String> {
         self.0.keys().filter_map(Connection::advice).take(MOST_ADVICE)
+    }
+}
+
+impl State {
+    /// Whether this decision has been logged only once.
+    pub fn is_first(&self, connection: &Connection) -> bool {
+        self.connections.0.get(connection) == Some(&1)
     }
 }
 

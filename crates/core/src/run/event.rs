@@ -89,6 +89,26 @@ pub enum Event {
     Operation {
         description: String,
     },
+    /// An outside agent's model call, logged before it is sent.
+    GatewayCall {
+        step: u32,
+        model: String,
+        estimate: Charge,
+    },
+    GatewayReply {
+        step: u32,
+        charge: Charge,
+        fault: Option<ModelFault>,
+    },
+    /// A crash or a stop cut the call off. It stays charged, by estimate.
+    GatewayAbandon {
+        step: u32,
+        charge: Charge,
+    },
+    /// The gateway did not send a request.
+    GatewayRefusal {
+        reason: String,
+    },
     /// The agent asks for a verdict. What it says counts for nothing.
     Claim {
         summary: String,
@@ -247,7 +267,7 @@ pub enum Event {
 #[serde(rename_all = "snake_case")]
 pub enum Worker {
     BuiltIn,
-    /// `agent.command`.
+    /// `agent.command` or `agent.preset`.
     Command,
     /// An agent that a Rust program brought.
     Program,

@@ -35,6 +35,8 @@ impl State {
         } else if self.is_verified() && !self.message_unread {
             let delivery = self.next_delivery().map(|start| vec![start]);
             delivery.or_else(|| stop(StopReason::Verified, "The verifier passed this tree."))
+        } else if let Some(stop) = self.gateway.dead_end() {
+            Some(vec![stop])
         } else if self.worker != Worker::Nobody {
             Some(self.start_attempt())
         } else if verification.verdict == Verdict::CouldNotRun {
@@ -60,7 +62,8 @@ impl State {
             return Some(vec![Event::RequestClose { request, resolution: Resolution::Withdrawn }]);
         }
         let ended = self.actions.iter().find_map(|it| it.next(self).or_else(|| it.call_off()));
-        let cut_off = ended.unwrap_or_else(|| self.cut_off_threads(stop));
+        let mut cut_off = ended.unwrap_or_else(|| self.cut_off_threads(stop));
+        cut_off.extend(self.gateway.abandon());
         if !cut_off.is_empty() {
             return Some(cut_off);
         }
@@ -90,7 +93,7 @@ impl State {
         } else if self.message_unread {
             left.push("The last message has not been acted on.".into());
         }
-        left.extend(self.connections.advice());
+        left.extend(self.connections.advice().chain(self.gateway.advice()));
         left
     }
 }

@@ -47,6 +47,19 @@ pub enum Input {
         refusal: Option<String>,
     },
     Connection(Connection),
+    /// An outside agent wants a model call, of about `prompt` tokens.
+    GatewayAsked {
+        model: String,
+        prompt: u64,
+    },
+    GatewayAnswered {
+        step: u32,
+        tokens: Tokens,
+        fault: Option<ModelFault>,
+    },
+    GatewayRefused {
+        reason: String,
+    },
 
     Captured {
         base: Digest,

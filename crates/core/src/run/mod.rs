@@ -13,6 +13,7 @@ mod decide;
 mod effect;
 mod egress;
 mod event;
+mod gateway;
 mod harness;
 mod input;
 mod request;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::egress::Connections;
+use super::gateway::GatewayCalls;
 use super::{Action, Meter, OpenRequest, Stop, StopReason, Worker};
 use crate::agent::{Note, PlanStep, Review, Thread, ThreadId};
 use crate::context::{Survey, Window};
@@ -83,6 +84,7 @@ pub struct State {
     /// Whether the run has read text from a network, a forge or an MCP server.
     pub(crate) read_outside_text: bool,
     pub(super) connections: Connections,
+    pub(super) gateway: GatewayCalls,
 
     pub(crate) total_meter: Meter,
     pub(crate) allowance_meter: Meter,
@@ -138,6 +140,7 @@ impl State {
             ran_commands: false,
             read_outside_text: false,
             connections: Connections::default(),
+            gateway: GatewayCalls::default(),
             total_meter: Meter::default(),
             allowance_meter: Meter::default(),
             warned: BTreeSet::new(),
@@ -182,6 +185,7 @@ impl State {
             ("verify", self.baseline.is_some() && old.verify != verify),
             ("policy.hidden", old.policy.hidden != new.policy.hidden),
             ("agent.command", old.agent.command.is_some() != new.agent.command.is_some()),
+            ("agent.preset", old.agent.preset != new.agent.preset),
         ];
         changed.into_iter().find_map(|(key, changed)| changed.then_some(key))
     }

@@ -140,7 +140,10 @@ impl State {
     pub(crate) fn cannot_afford(&self, least: Charge) -> Option<Gauge> {
         let mut due = Meter::default();
         let under_way = self.threads.values().filter_map(|thread| self.call_estimate(thread));
-        under_way.chain([least]).for_each(|charge| due.charge(charge));
+        under_way
+            .chain(self.gateway.estimates())
+            .chain([least])
+            .for_each(|charge| due.charge(charge));
         self.lacks(StopReason::Steps, 1.0)
             .or_else(|| self.lacks(StopReason::Tokens, due.tokens.total() as f64))
             .or_else(|| self.lacks(StopReason::CostUsd, due.cost_usd))

@@ -36,6 +36,10 @@ pub struct ActionSettings {
     /// Rules that approve a call with no person. Each gives a glob for every argument of the call.
     #[serde(default)]
     pub auto_approve: Vec<BTreeMap<String, String>>,
+    /// Names from `[credentials]`, which its commands get as variables.
+    #[serde(default)]
+    #[schemars(extend("x-variable" = true))]
+    pub credentials: Vec<String>,
     /// The time limit of each of its commands.
     #[serde(default = "default_timeout", with = "humantime_serde")]
     #[schemars(with = "String", extend("x-positive" = true, "x-unit" = "time"))]

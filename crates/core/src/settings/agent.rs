@@ -9,12 +9,20 @@ use super::CommandLine;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
-    /// The model that drives the built-in loop.
+    /// The model that drives the built-in loop, or that a command or preset reaches through the
+    /// gateway.
     #[schemars(extend("x-safe" = "any", "x-model" = true, "x-replaces" = ["command", "preset"]))]
     pub model: Option<String>,
     /// Any program, run in the sandbox once an attempt.
     #[schemars(extend("x-safe" = "any", "x-replaces" = ["model", "preset"]))]
     pub command: Option<CommandLine>,
+    /// An installed agent: `aider`, `claude`, `codex`, `gemini`, `mini-swe-agent`, `opencode`, or
+    /// one of `[presets]`.
+    #[schemars(extend("x-safe" = "any", "x-replaces" = ["command"]))]
+    pub preset: Option<String>,
+    /// Lets a command or preset ask for tools that the provider runs, such as web search. They
+    /// reach past `policy.network`, and their fees are not metered.
+    pub provider_tools: bool,
     /// Takes over from a model that fails for good.
     #[schemars(extend("x-safe" = "any", "x-model" = true))]
     pub fallback_model: Option<String>,
@@ -45,11 +53,20 @@ pub struct AgentSettings {
     pub phases: Phases,
 }
 
+impl AgentSettings {
+    /// Whether a program in the sandbox does the work, and not the built-in loop.
+    pub fn is_outside(&self) -> bool {
+        self.command.is_some() || self.preset.is_some()
+    }
+}
+
 impl Default for AgentSettings {
     fn default() -> Self {
         Self {
             model: None,
             command: None,
+            preset: None,
+            provider_tools: false,
             fallback_model: None,
             small_model: None,
             strong_model: None,

@@ -37,10 +37,12 @@ mod action;
 mod agent;
 mod budget;
 mod command;
+mod credential;
 mod deliver;
 mod mcp;
 mod model;
 mod policy;
+mod preset;
 mod release;
 mod sandbox;
 mod verify;
@@ -55,10 +57,12 @@ pub use action::{ActionSettings, ApprovalSettings};
 pub use agent::{AgentSettings, Phases, ReviewSettings};
 pub use budget::Budget;
 pub use command::CommandLine;
+pub use credential::CredentialSettings;
 pub use deliver::{DeliverSettings, Delivery, ForgeKind, ForgeSettings};
 pub use mcp::McpSettings;
 pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
+pub use preset::PresetSettings;
 pub use release::{CanarySettings, GateSettings, ReleaseMark, Tag};
 pub use sandbox::SandboxSettings;
 pub use verify::{CheckSettings, VerifySettings};
@@ -87,6 +91,10 @@ pub struct Settings {
     /// Model endpoints, by the name that `agent.model` uses.
     #[schemars(extend("x-release" = "whole"))]
     pub models: BTreeMap<String, ModelSettings>,
+    /// Installed agents, by the name that `agent.preset` uses.
+    pub presets: BTreeMap<String, PresetSettings>,
+    /// Short-lived secrets, by the name of the variable that each stands for.
+    pub credentials: BTreeMap<String, CredentialSettings>,
     #[schemars(extend("x-release" = "open"))]
     pub verify: VerifySettings,
     pub review: ReviewSettings,
@@ -117,6 +125,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The chosen preset, with its name.
+    pub fn preset(&self) -> Option<(&String, &PresetSettings)> {
+        self.presets.get_key_value(self.agent.preset.as_ref()?)
+    }
+
     /// The model that reviews, if a review is wanted.
     pub fn reviewer(&self) -> Option<&str> {
         let usual =

@@ -75,6 +75,26 @@ pub enum Api {
     OpenaiChat,
     OpenaiResponses,
     Anthropic,
+    Gemini,
+}
+
+impl Api {
+    /// Whether an endpoint of this kind takes requests in the format `asked`.
+    pub fn serves(self, asked: Self) -> bool {
+        match self {
+            Self::OpenaiChat | Self::OpenaiResponses => {
+                matches!(asked, Self::OpenaiChat | Self::OpenaiResponses)
+            }
+            Self::Anthropic => asked == self,
+            Self::Gemini => matches!(asked, Self::Gemini | Self::OpenaiChat),
+        }
+    }
+}
+
+impl std::fmt::Display for Api {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -57,10 +57,13 @@ impl Custom {
         let runs = &self.bench.runs;
         let folder =
             self.settings.folder.as_deref().ok_or("The action has no `folder`. Set one.")?;
+        let minted = self.bench.credentials.mint(self.settings.credentials.iter().collect()).await;
+        let minted = minted.map_err(|error| format!("The action has no secret: {error}."))?;
+        let env = self.bench.credentials.environment(&minted);
         let files = Files::of(&runs.home, &self.action);
         let strays = self.hand_over(files.clone()).await;
         let strays = strays.map_err(|error| format!("Cannot write the run's files: {error}"))?;
-        let process = Process::new(line.clone(), folder, &runs.env, self.settings.timeout)
+        let process = Process::new(line.clone(), folder, &env, self.settings.timeout)
             .env("DONEGATE_IDEMPOTENCY_KEY", &self.action.key)
             .env("DONEGATE_ARGS_FILE", files.arguments())
             .env("DONEGATE_TREE", files.tree());
@@ -103,7 +106,8 @@ impl Act for Custom {
             ));
         }
         // Not as a terminal would show it: a carriage return could hide part of a line.
-        let mut text = self.secrets.redact(&ended.output.text()).replace("\r\n", "\n");
+        let text = ended.output.text();
+        let mut text = self.bench.secrets.redact(&self.secrets.redact(&text)).replace("\r\n", "\n");
         if !strays.is_empty() {
             let names = clip(&format!("{strays:?}"), MOST_TOLD);
             text += &format!("\nLeft out of the tree, as links to nothing inside it: {names}\n");

@@ -7,11 +7,12 @@ use donegate_core::run::{Input, Record, State};
 use donegate_core::settings::Settings;
 use donegate_core::snapshot::Snapshot;
 use donegate_core::verdict::{Baseline, Progress, Verification};
-use tokio::sync::{Mutex, OnceCell, mpsc, oneshot};
+use tokio::sync::{Mutex, OnceCell};
 
 use super::provider::Provider;
-use super::{Desk, Options, Update};
+use super::{Desk, Options, Reporter, Update};
 use crate::blobs::Blobs;
+use crate::credentials::Credentials;
 use crate::mcp::Servers;
 use crate::runs::{Result, RunError, Runs, blocking};
 use crate::secrets::Secrets;
@@ -26,20 +27,15 @@ pub(crate) struct Bench {
     pub(crate) options: Options,
     pub(crate) secrets: Secrets,
     pub(crate) skills: OwnSkills,
+    pub(crate) credentials: Credentials,
     pub(crate) verifier: Verifier,
     pub(super) provider: Provider,
     rooms: Rooms,
-    line: mpsc::Sender<Report>,
+    pub(super) reporter: Reporter,
     servers: OnceCell<Servers>,
     /// The last base that was asked for, and what stands for it.
     base: Mutex<Option<(Digest, Base)>>,
     desk: Mutex<Option<Arc<Desk>>>,
-}
-
-/// An input from an effect that is still under way.
-pub(crate) struct Report {
-    pub(super) input: Input,
-    pub(super) answer: oneshot::Sender<Vec<Record>>,
 }
 
 /// What an effect knows of the state in which it started.
@@ -75,21 +71,23 @@ impl Bench {
         state: &State,
         settings: &Settings,
         options: Options,
-        line: mpsc::Sender<Report>,
+        reporter: Reporter,
     ) -> Result<Self> {
         let secrets = Secrets::of(settings, &runs.env);
+        let credentials = Credentials::new(settings, &runs.env, &secrets);
         // A run that only has to stop needs no model, and so no key.
         let provider = match &options.script {
             Some(script) => Provider::Scripted(script.clone()),
             None if state.is_stopping() => Provider::default(),
             // Nor does one that only has to be delivered, unless a message comes meanwhile.
             None if state.is_deliverable() => {
-                Provider::connect(settings, &runs.env, &secrets).unwrap_or_default()
+                Provider::connect(settings, &credentials).unwrap_or_default()
             }
-            None => Provider::connect(settings, &runs.env, &secrets)?,
+            None => Provider::connect(settings, &credentials)?,
         };
         let rooms =
             runs.workspaces.rooms(&state.id, settings, &runs.env, Verifier::masked(settings))?;
+        let rooms = rooms.witnessed_by(reporter.clone().witness());
         Ok(Self {
             id: state.id.clone(),
             verifier: Verifier::new(&runs.workspaces, rooms.clone(), settings, &runs.home)?,
@@ -102,9 +100,10 @@ impl Bench {
             settings: settings.clone(),
             options,
             secrets,
+            credentials,
             provider,
             rooms,
-            line,
+            reporter,
             servers: OnceCell::new(),
             base: Mutex::default(),
             desk: Mutex::default(),
@@ -127,9 +126,7 @@ impl Bench {
 
     /// Logs something in the middle of an effect, and gives what followed from it.
     pub(crate) async fn report(&self, input: Input) -> Result<Vec<Record>> {
-        let (answer, answered) = oneshot::channel();
-        let _ = self.line.send(Report { input, answer }).await;
-        answered.await.map_err(|_| RunError::Agent("the run has ended".into()))
+        self.reporter.report(input).await
     }
 
     /// The base, ready for rooms. One that `gc` has freed is built again, its set-up too.
@@ -186,11 +183,8 @@ impl Bench {
     }
 
     pub(crate) async fn servers(&self) -> Result<&Servers> {
-        let connect = async || {
-            let servers = Servers::connect(&self.settings, &self.runs.env).await?;
-            self.secrets.learn(servers.secrets());
-            Ok(servers)
-        };
+        let connect =
+            async || Ok(Servers::with_credentials(&self.settings, &self.credentials).await?);
         self.servers.get_or_try_init(connect).await
     }
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 use donegate_core::run::{Input, State};
 use donegate_core::text::{clip, readable};
 use donegate_core::verdict::Feedback;
-use donegate_sandbox::{Captured, Ending, FileError};
+use donegate_sandbox::{Captured, Ending, FileError, Job};
 
-use super::{Bench, Desk, Facts, Update};
+use super::{Bench, Desk, Facts, Update, preset};
+use crate::gateway::Gateway;
 use crate::runs::{Result, RunError};
 
 const FOLDER: &str = "/tmp/.donegate-attempt";
@@ -50,26 +51,24 @@ impl Brief {
 
 pub(super) async fn run(bench: Arc<Bench>, facts: Facts, mut brief: Brief) -> Result<Input> {
     brief.prompt += &bench.skills.listing();
-    let line = bench.settings.agent.command.as_ref().ok_or_else(|| RunError::lacks("agent"))?;
     let desk = bench.desk(&facts).await?;
-    let mut command = desk.command(line).merged();
-    let env = brief.hand_over(&desk).await;
-    command
-        .env
-        .extend(env.map_err(|error| RunError::Agent(format!("cannot write its prompt: {error}")))?);
+    let unwritten = |error| RunError::Agent(format!("cannot write its prompt or files: {error}"));
+    let mut command = match (bench.settings.preset(), &bench.settings.agent.command) {
+        (Some((name, preset)), _) => {
+            preset::prepare(name, preset, desk.sandbox()).await.map_err(unwritten)?
+        }
+        (None, line) => desk.command(line.as_ref().ok_or_else(|| RunError::lacks("agent"))?),
+    };
+    let program = command.argv.first().cloned().unwrap_or_default();
+    let gateway = open_gateway(&bench, &desk).await?;
+    command.env.extend(gateway.iter().flat_map(Gateway::variables));
+    command.env.extend(brief.hand_over(&desk).await.map_err(unwritten)?);
     let seed = bench.settings.agent.seed;
     command.env.extend(seed.map(|seed| ("DONEGATE_SEED".into(), seed.to_string())));
-    let job = desk.sandbox().spawn(command).await?;
-    let mut printed = Captured::new(bench.settings.sandbox.output.as_u64());
-    let ending = loop {
-        let ending = job.wait(GLANCE).await;
-        let new = job.take_output().0.bytes();
-        printed.push(&new);
-        if let Some(ending) = ending {
-            break ending;
-        } else if let Some(line) = readable(&new).lines().rfind(|line| !line.trim().is_empty()) {
-            bench.show(Update::Printed(&bench.secrets.redact(line)));
-        }
+    let (ending, mut printed) = watch(&bench, desk.sandbox().spawn(command.merged()).await?).await;
+    let was_answered = match gateway {
+        Some(gateway) => gateway.close().await,
+        None => ending.success(),
     };
     printed.push(match ending {
         Ending::OutOfMemory => b"\n[Killed at the memory limit. Raise `sandbox.memory`]",
@@ -78,10 +77,41 @@ pub(super) async fn run(bench: Arc<Bench>, facts: Facts, mut brief: Brief) -> Re
     });
     if let Ending::NotStarted(cause) = ending {
         return Err(RunError::Agent(format!(
-            "`{line}`: {cause}. The sandbox shows the repository, system folders and the toolchains \
+            "`{program}`: {cause}. The sandbox shows the repository, system folders and the toolchains \
              on PATH; add other folders with `sandbox.read_only`"
         )));
+    } else if was_answered && bench.settings.preset().is_some() {
+        preset::mark_conversation(desk.sandbox()).await;
     }
+    // Once more, since colour codes may have stood inside a secret.
     let summary = clip(&bench.secrets.redact(&readable(&printed.bytes())), MOST_OUTPUT);
     Ok(Input::AgentExited { summary, exit_code: Some(ending.code()), gave_up: false })
+}
+
+/// `None` for an agent that has no model.
+async fn open_gateway(bench: &Bench, desk: &Desk) -> Result<Option<Gateway>> {
+    let agent = &bench.settings.agent;
+    let models = bench.provider.for_gateway(agent);
+    if models.is_empty() {
+        return Ok(None);
+    }
+    let listener = desk.sandbox().listen(0).await?;
+    let gateway = Gateway::open(listener, models, agent.provider_tools, bench.reporter.clone());
+    gateway.map(Some).map_err(|error| RunError::Agent(format!("cannot open its gateway: {error}")))
+}
+
+/// Shows the agent's last line from time to time, until it ends.
+async fn watch(bench: &Bench, job: Job) -> (Ending, Captured) {
+    let mut printed = Captured::new(bench.settings.sandbox.output.as_u64());
+    let mut redactor = bench.secrets.redactor();
+    loop {
+        let ending = job.wait(GLANCE).await;
+        let new = redactor.take(&job.take_output().0.bytes(), ending.is_some());
+        printed.push(&new);
+        if let Some(ending) = ending {
+            return (ending, printed);
+        } else if let Some(line) = readable(&new).lines().rfind(|line| !line.trim().is_empty()) {
+            bench.show(Update::Printed(&bench.secrets.redact(line)));
+        }
+    }
 }

@@ -7,8 +7,10 @@ mod crash;
 mod desk;
 mod options;
 mod perform;
+mod preset;
 mod provider;
 mod replay;
+mod reporter;
 mod saving;
 mod survey;
 
@@ -24,11 +26,14 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::runs::{Result, RunError, Runs};
 use crate::store::{Log, StoreError};
-pub(crate) use bench::{Bench, Facts, Report};
+pub(crate) use bench::{Bench, Facts};
 pub(crate) use command_agent::Brief;
 pub(crate) use desk::{Desk, DeskError};
 pub use options::{Asker, Options, Script, Update, Watcher};
+pub(crate) use preset::require_program;
 pub use replay::{Divergence, Replayed};
+use reporter::Report;
+pub(crate) use reporter::Reporter;
 pub(crate) use saving::first_change;
 
 /// How often a live run looks for steering from other processes.
@@ -51,7 +56,7 @@ impl Driver {
         options: Options,
     ) -> Result<Self> {
         let (line, reports) = mpsc::channel(16);
-        let bench = Bench::new(runs, log.state(), settings, options, line)?;
+        let bench = Bench::new(runs, log.state(), settings, options, Reporter(line))?;
         Ok(Self {
             log,
             bench: Arc::new(bench),

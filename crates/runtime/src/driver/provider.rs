@@ -1,20 +1,20 @@
 //! Where a run's model calls go.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use donegate_core::agent::ModelCall;
-use donegate_core::conversation::Request;
+use donegate_core::conversation::{Request, Tokens};
 use donegate_core::run::Input;
-use donegate_core::settings::Settings;
+use donegate_core::settings::{AgentSettings, Settings};
 
 use super::Script;
-use crate::environment::Environment;
-use crate::model::{Client, Outcome};
+use crate::credentials::Credentials;
+use crate::model::{Client, Keyed, Outcome};
 use crate::runs::{Result, RunError};
-use crate::secrets::Secrets;
 
 pub(super) enum Provider {
-    Endpoints(BTreeMap<String, Client>),
+    Endpoints(BTreeMap<String, Arc<Keyed>>),
     Scripted(Script),
 }
 
@@ -25,11 +25,7 @@ impl Default for Provider {
 }
 
 impl Provider {
-    pub(super) fn connect(
-        settings: &Settings,
-        env: &Environment,
-        secrets: &Secrets,
-    ) -> Result<Self> {
+    pub(super) fn connect(settings: &Settings, credentials: &Credentials) -> Result<Self> {
         if settings.review.enabled == Some(true) && settings.reviewer().is_none() {
             return Err(RunError::WrongCall("a review needs a model. Set `review.model`".into()));
         }
@@ -42,11 +38,17 @@ impl Provider {
                      unknown. Set `price` in its [models] table, or limit `budget.tokens` instead"
                 )));
             }
-            let client = Client::new(model, env)?;
-            secrets.learn(client.secrets().iter().cloned());
-            clients.insert(name.to_owned(), client);
+            clients.insert(name.to_owned(), Arc::new(Keyed::new(model, credentials)?));
         }
         Ok(Self::Endpoints(clients))
+    }
+
+    /// What an outside agent may call, its own model first. The reviewer's is not among them.
+    pub(super) fn for_gateway(&self, agent: &AgentSettings) -> Vec<(String, Arc<Keyed>)> {
+        let (Self::Endpoints(clients), Some(own)) = (self, &agent.model) else { return Vec::new() };
+        let others = [&agent.small_model, &agent.strong_model, &agent.fallback_model];
+        let names = [own].into_iter().chain(others.into_iter().flatten());
+        names.filter_map(|name| Some((name.clone(), clients.get(name)?.clone()))).collect()
     }
 
     pub(super) async fn answer(&self, call: ModelCall, request: Request) -> Result<Input> {
@@ -58,7 +60,14 @@ impl Provider {
                 if !call.delay.is_zero() {
                     tokio::time::sleep(call.delay).await;
                 }
-                client.call(&request, &mut |_| ()).await
+                let request = &request;
+                let ask =
+                    |client: Arc<Client>| async move { client.call(request, &mut |_| ()).await };
+                let outcome = client.call(ask, |outcome| outcome.reply.as_ref().err()).await;
+                outcome.unwrap_or_else(|fault| Outcome {
+                    tokens: Tokens::default(),
+                    reply: Err(fault),
+                })
             }
         };
         Ok(Input::ModelAnswered { thread: call.thread, tokens, reply })

@@ -59,7 +59,13 @@ impl Runs {
         }
         let owner = State::new(format!("replay-{:012x}", fastrand::u64(..1 << 48)));
         let (line, _) = tokio::sync::mpsc::channel(1);
-        let bench = Arc::new(Bench::new(self, &owner, &offline(&last.settings), options, line)?);
+        let bench = Arc::new(Bench::new(
+            self,
+            &owner,
+            &offline(&last.settings),
+            options,
+            super::Reporter(line),
+        )?);
         let (state, started) = (State::new(id.into()), BTreeMap::new());
         let mut replay = Replay { bench, state, started, outcome: Replayed::default() };
         let cancel = replay.bench.options.cancel.clone();
@@ -75,6 +81,7 @@ fn offline(settings: &Settings) -> Settings {
     let mut offline = settings.clone();
     offline.agent = Default::default();
     offline.agent.command.clone_from(&settings.agent.command);
+    offline.agent.preset.clone_from(&settings.agent.preset);
     offline.review = Default::default();
     offline.deliver = Default::default();
     offline.policy.network.clear();

@@ -22,6 +22,8 @@ pub struct McpError {
 /// Each reads on from the server's name.
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {
+    #[error("has no secret: {0}")]
+    Mint(crate::credentials::MintError),
     #[error("has nothing to start or reach. Set its `command` or its `url`")]
     NoTransport,
     #[error("needs the variable {0}, which is empty or not set. Export it")]

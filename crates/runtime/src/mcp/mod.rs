@@ -8,6 +8,7 @@ mod connection;
 mod error;
 mod output;
 mod remote;
+mod server;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -18,13 +19,14 @@ use donegate_core::conversation::ToolDefinition;
 use donegate_core::settings::Settings;
 use donegate_core::text::one_line;
 use futures::future::{join_all, try_join_all};
-use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::credentials::Credentials;
 use crate::environment::Environment;
-use connection::Connection;
+use crate::secrets::Secrets;
 pub use error::{McpError, Trouble};
 pub use output::McpOutput;
+use server::Server;
 
 /// OpenAI takes 128 tools, and donegate has some of its own.
 const MAX_TOOLS: usize = 100;
@@ -42,14 +44,23 @@ pub struct McpTool {
 /// The servers of one run. Their programs end when this is dropped, or when the harness dies.
 #[derive(Default)]
 pub struct Servers {
-    connections: BTreeMap<String, Connection>,
+    connections: BTreeMap<String, Server>,
 }
 
 impl Servers {
     /// Starts or reaches every server at once, and lists its tools.
     pub async fn connect(settings: &Settings, env: &Environment) -> Result<Self, McpError> {
-        let connect = |(name, server): (&'_ String, _)| Connection::open(name.clone(), server, env);
-        let connecting = Vec::from_iter(settings.mcp.iter().map(connect));
+        Self::with_credentials(settings, &Credentials::new(settings, env, &Secrets::default()))
+            .await
+    }
+
+    /// The secrets of `credentials` learn all that the servers are given.
+    pub(crate) async fn with_credentials(
+        settings: &Settings,
+        credentials: &Credentials,
+    ) -> Result<Self, McpError> {
+        let connect = |(name, server)| Server::open(name, server, credentials.clone());
+        let connecting = Vec::from_iter(settings.mcp.clone().into_iter().map(connect));
         let connections = settings.mcp.keys().cloned().zip(try_join_all(connecting).await?);
         let servers = Self { connections: connections.collect() };
         let counts = || servers.connections.iter().map(|(name, c)| (c.tools.len(), name));
@@ -69,11 +80,6 @@ impl Servers {
         tools
     }
 
-    /// What the servers were given from variables, to be kept out of logs.
-    pub fn secrets(&self) -> Vec<SecretString> {
-        self.connections.values().flat_map(|connection| connection.secrets.clone()).collect()
-    }
-
     /// Calls a tool once. Every failure is an output for the model to read.
     pub async fn call(&self, name: &str, arguments: Value) -> McpOutput {
         let mut connections = self.connections.values();
@@ -88,6 +94,6 @@ impl Servers {
 
     /// Lets each server finish, and ends those that do not.
     pub async fn close(self) {
-        join_all(Vec::from_iter(self.connections.into_values().map(Connection::close))).await;
+        join_all(Vec::from_iter(self.connections.into_values().map(Server::close))).await;
     }
 }

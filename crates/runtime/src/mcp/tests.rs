@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use donegate_core::conversation::{Message, Request};
 use donegate_core::settings::{Api, ModelSettings};
-use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::io::AsyncBufReadExt;
 
@@ -101,7 +100,6 @@ async fn a_program_gets_only_named_variables_and_its_faults_are_outputs() {
         serde_json::from_str(&servers.call("all__get-env", json!({})).await.text).unwrap();
     assert!(env.as_object_mut().unwrap().remove("PATH").is_some());
     assert_eq!(env, json!({"MODE": "plain", "SHOP_TOKEN": "[redacted]"}));
-    assert_eq!(servers.secrets()[0].expose_secret(), SECRET);
 
     for arguments in [json!({"a": "one"}), json!([1, 2])] {
         assert!(servers.call("all__get-sum", arguments).await.is_error);

@@ -17,6 +17,7 @@ const LONGEST_NAME: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 
+#[derive(Clone)]
 pub(super) struct Offer {
     /// The name that the server knows.
     pub(super) own_name: String,

@@ -23,9 +23,33 @@ const OPENAI: Vendor = Vendor {
     url_variable: "OPENAI_BASE_URL",
 };
 
+const GOOGLE: Vendor = Vendor {
+    base_url: "https://generativelanguage.googleapis.com",
+    key_variable: "GEMINI_API_KEY",
+    url_variable: "GOOGLE_GEMINI_BASE_URL",
+};
+
+pub(crate) fn usual_key_variable(api: Api) -> &'static str {
+    vendor(api).key_variable
+}
+
+/// Whether the key is set of the vendor that makes the model of this name.
+pub(crate) fn has_vendors_key(name: &str, env: &Env) -> bool {
+    variable(env, usual_key_variable(makers_api(name))).is_some()
+}
+
+fn makers_api(name: &str) -> Api {
+    match name.to_lowercase() {
+        name if name.starts_with("claude") => Api::Anthropic,
+        name if name.starts_with("gemini") => Api::Gemini,
+        _ => Api::OpenaiChat,
+    }
+}
+
 fn vendor(api: Api) -> &'static Vendor {
     match api {
         Api::Anthropic => &ANTHROPIC,
+        Api::Gemini => &GOOGLE,
         Api::OpenaiChat | Api::OpenaiResponses => &OPENAI,
     }
 }
@@ -45,7 +69,10 @@ pub fn implied(name: &str, env: &Env) -> Option<ModelSettings> {
             ..ModelSettings::default()
         })
     };
-    let is_claude = name.to_lowercase().starts_with("claude");
+    if let Some(model) = through(Api::Gemini, true).filter(|_| makers_api(name) == Api::Gemini) {
+        return Some(model);
+    }
+    let is_claude = makers_api(name) == Api::Anthropic;
     let mut choices = [through(Api::Anthropic, is_claude), through(Api::OpenaiChat, !is_claude)];
     if !is_claude {
         choices.reverse();

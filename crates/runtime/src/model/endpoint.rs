@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use donegate_core::settings::{Api, ModelSettings};
 use reqwest::Url;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::http::{self, Route, RouteError};
-use super::{DEFAULT_IDLE_TIMEOUT, Env, catalog, format, variable};
+use super::{DEFAULT_IDLE_TIMEOUT, Env, Relayed, catalog, format, variable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModelSetupError {
@@ -25,8 +25,12 @@ pub enum ModelSetupError {
 #[derive(Clone, Debug)]
 pub(super) struct Endpoint {
     http: reqwest::Client,
+    /// Up to the API's version.
+    base: Url,
     url: Url,
     headers: HeaderMap,
+    /// Gemini's own format takes the key in another header than its Chat Completions do.
+    gemini_key: Option<HeaderValue>,
     pub(super) idle_timeout: Duration,
     pub(super) secrets: Vec<SecretString>,
 }
@@ -37,13 +41,19 @@ impl Endpoint {
         env: &Env,
         key: Option<SecretString>,
     ) -> Result<Self, ModelSetupError> {
-        let url = url_of(settings)?;
+        let base = base_of(settings)?;
+        let url = below(&base, settings.api == Api::Gemini, format::of(settings.api).route());
         let mut secrets = Vec::from_iter(key.clone());
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         for (name, value) in format::of(settings.api).headers() {
             set(&mut headers, name, value)?;
         }
+        let gemini_key = key
+            .as_ref()
+            .filter(|_| settings.api == Api::Gemini && settings.api_key_header.is_none());
+        let gemini_key =
+            gemini_key.map(|key| sensitive("x-goog-api-key", key.expose_secret())).transpose()?;
         if let Some(key) = key {
             let name = key_header(settings);
             set(&mut headers, name, &http::credential(name, key.expose_secret()).1)?;
@@ -65,11 +75,37 @@ impl Endpoint {
         };
         let builder = reqwest::Client::builder().read_timeout(idle_timeout);
         let http = route.client(builder, env, &mut secrets)?;
-        Ok(Self { http, url, headers, idle_timeout, secrets })
+        Ok(Self { http, base, url, headers, gemini_key, idle_timeout, secrets })
     }
 
     pub(super) async fn post(&self, body: String) -> reqwest::Result<reqwest::Response> {
         self.http.post(self.url.clone()).headers(self.headers.clone()).body(body).send().await
+    }
+
+    /// The sender's version of the API counts, unless the settings name one.
+    pub(super) async fn relay(
+        &self,
+        settings: &ModelSettings,
+        request: Relayed,
+    ) -> reqwest::Result<reqwest::Response> {
+        let Relayed { api, route, query, mut headers, body } = request;
+        let mut url = below(&self.base, settings.api == Api::Gemini && api != Api::Gemini, &route);
+        let query = Vec::from_iter(self.base.query().into_iter().chain(query)).join("&");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+        for (name, value) in &self.headers {
+            if name == "anthropic-beta" {
+                headers.append(name, value.clone());
+            } else if !headers.contains_key(name)
+                || settings.headers.keys().any(|set| name == set.as_str())
+            {
+                headers.insert(name, value.clone());
+            }
+        }
+        if let Some(key) = self.gemini_key.as_ref().filter(|_| api == Api::Gemini) {
+            headers.remove(AUTHORIZATION);
+            headers.insert("x-goog-api-key", key.clone());
+        }
+        self.http.post(url).headers(headers).body(body).send().await
     }
 
     /// The address without its query, where some services take a key.
@@ -105,22 +141,36 @@ fn key_header(settings: &ModelSettings) -> &str {
 fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), ModelSetupError> {
     let header =
         HeaderName::try_from(name).map_err(|_| ModelSetupError::HeaderName(name.to_owned()))?;
-    let mut value =
-        HeaderValue::try_from(value).map_err(|_| ModelSetupError::HeaderValue(name.to_owned()))?;
-    value.set_sensitive(true);
-    headers.insert(header, value);
+    headers.insert(header, sensitive(name, value)?);
     Ok(())
 }
 
+fn sensitive(name: &str, value: &str) -> Result<HeaderValue, ModelSetupError> {
+    let mut value =
+        HeaderValue::try_from(value).map_err(|_| ModelSetupError::HeaderValue(name.to_owned()))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
 /// Takes a base as people paste it: with a final slash, a query, or the route already on it.
-fn url_of(settings: &ModelSettings) -> Result<Url, RouteError> {
+fn base_of(settings: &ModelSettings) -> Result<Url, RouteError> {
     let base = catalog::base_url(settings);
     let mut url = http::address("base_url", base, "http://127.0.0.1:8080/v1")?;
     let route = format::of(settings.api).route();
     let path = url.path().trim_end_matches('/');
     let path = path.strip_suffix(route).unwrap_or(path);
-    let lacks_version = settings.api == Api::Anthropic && !path.ends_with("/v1");
-    let path = format!("{path}{}{route}", if lacks_version { "/v1" } else { "" });
+    let path = match settings.api {
+        Api::Anthropic if !path.ends_with("/v1") => format!("{path}/v1"),
+        Api::Gemini if !path.contains("/v1") => format!("{path}/v1beta"),
+        Api::Gemini => path.trim_end_matches("/openai").to_owned(),
+        _ => path.to_owned(),
+    };
     url.set_path(&path);
     Ok(url)
+}
+
+fn below(base: &Url, is_geminis_chat: bool, route: &str) -> Url {
+    let (mut url, between) = (base.clone(), if is_geminis_chat { "/openai" } else { "" });
+    url.set_path(&format!("{}{between}{route}", base.path().trim_end_matches('/')));
+    url
 }

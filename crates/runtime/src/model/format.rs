@@ -9,10 +9,15 @@ use super::{anthropic, chat, responses};
 
 const BYTES_PER_TOKEN: usize = 4;
 
+pub(crate) fn estimated_tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
 pub(super) fn of(api: Api) -> &'static dyn Format {
     match api {
         Api::Anthropic => &anthropic::Messages,
-        Api::OpenaiChat => &chat::Completions,
+        // Its endpoint takes Chat Completions beside its own format.
+        Api::OpenaiChat | Api::Gemini => &chat::Completions,
         Api::OpenaiResponses => &responses::Responses,
     }
 }
@@ -76,7 +81,7 @@ impl<'a> Progress<'a> {
     }
 
     pub(super) fn estimated_prompt(&self) -> u64 {
-        self.request_bytes.div_ceil(BYTES_PER_TOKEN) as u64
+        estimated_tokens(self.request_bytes)
     }
 
     pub(super) fn charge(&self, finished: bool) -> Tokens {
@@ -86,7 +91,7 @@ impl<'a> Progress<'a> {
         }
         // A count from the start of a broken stream leaves out what came after it.
         if tokens.output == 0 || !(finished || self.closed) {
-            tokens.output = tokens.output.max(self.reply_bytes.div_ceil(BYTES_PER_TOKEN) as u64);
+            tokens.output = tokens.output.max(estimated_tokens(self.reply_bytes));
         }
         tokens
     }

@@ -10,7 +10,9 @@ mod fault;
 mod format;
 mod history;
 pub(crate) mod http;
+mod keyed;
 mod receive;
+mod relay;
 mod responses;
 #[cfg(test)]
 mod tests;
@@ -23,11 +25,17 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use crate::environment::Environment as Env;
+use crate::secrets::Secrets;
 pub use catalog::{complete_settings, implied};
+pub(crate) use catalog::{has_vendors_key, usual_key_variable};
 use endpoint::Endpoint;
 pub use endpoint::ModelSetupError;
 use fault::Problem;
 use format::Progress;
+pub(crate) use format::estimated_tokens;
+pub(crate) use keyed::Keyed;
+pub(crate) use receive::LINGER;
+pub(crate) use relay::{Failure, Meter, Relayed};
 
 /// Long enough for a model that thinks, or reads a long prompt on a CPU, before its first word.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -37,6 +45,7 @@ const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Client {
     settings: ModelSettings,
     endpoint: Endpoint,
+    known: Secrets,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +67,9 @@ impl Client {
         env: &Env,
         key: Option<SecretString>,
     ) -> Result<Self, ModelSetupError> {
-        Ok(Self { endpoint: Endpoint::new(settings, env, key)?, settings: settings.clone() })
+        let (endpoint, known) = (Endpoint::new(settings, env, key)?, Secrets::default());
+        known.learn(endpoint.secrets.iter().cloned());
+        Ok(Self { endpoint, known, settings: settings.clone() })
     }
 
     /// The key and every other secret that this client sends, to be kept out of logs.

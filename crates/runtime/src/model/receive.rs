@@ -15,9 +15,9 @@ use super::format::{self, Draft, Progress, Reader};
 
 /// Room for the longest replies that models write, at a few hundred bytes of framing a token.
 pub(super) const REPLY_LIMIT: usize = 64 << 20;
-const ERROR_LIMIT: usize = 64 << 10;
+pub(super) const ERROR_LIMIT: usize = 64 << 10;
 /// A connection can serve the next call only if its body is read to the end.
-const LINGER: Duration = Duration::from_millis(50);
+pub(crate) const LINGER: Duration = Duration::from_millis(50);
 
 pub(super) async fn reply(
     mut response: Response,

@@ -2,7 +2,6 @@
 //!
 //! Only the user's variables and files count, never a repository's.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use donegate_core::policy::{NetworkPolicy, Target};
@@ -32,7 +31,7 @@ const AUTHORITY_VARIABLES: [&str; 6] = [
 ];
 
 /// Adds the mirror of each listed group, and gives the variables that lead there.
-pub(super) fn admit(policy: &mut NetworkPolicy, host: &Environment) -> Vec<(OsString, OsString)> {
+pub(super) fn admit(policy: &mut NetworkPolicy, host: &Environment) -> Vec<(String, String)> {
     let mut variables = Vec::new();
     for (group, names, in_files) in TOOLS {
         let named = || names.iter().find_map(|name| variable(host, name)).map(str::to_owned);
@@ -41,7 +40,7 @@ pub(super) fn admit(policy: &mut NetworkPolicy, host: &Environment) -> Vec<(OsSt
             continue;
         };
         policy.add_mirror(target);
-        variables.extend(names.iter().map(|name| (name.into(), url.as_str().into())));
+        variables.extend(names.iter().map(|name| (name.to_string(), url.to_string())));
     }
     variables
 }

@@ -5,8 +5,8 @@ mod mirrors;
 mod proxy;
 pub(crate) mod serve;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -37,7 +37,8 @@ pub type Witness = Arc<dyn Fn(Connection) -> BoxFuture<'static, bool> + Send + S
 /// One list of hosts, and all that a sandbox needs to reach them.
 pub(crate) struct Egress {
     dialler: Arc<Dialler>,
-    pub(crate) variables: BTreeMap<OsString, OsString>,
+    /// For package tools.
+    variables: BTreeMap<String, String>,
     /// Files of certificate authorities that `variables` name.
     pub(crate) shown: Vec<PathBuf>,
 }
@@ -55,29 +56,50 @@ impl Egress {
             return Ok(None);
         }
         let mut variables = BTreeMap::from(ONLINE.map(|(name, value)| (name.into(), value.into())));
-        let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
-        for (name, value) in
-            [("http_proxy", &*proxy), ("https_proxy", &proxy), ("no_proxy", OWN_LOOPBACK)]
-        {
-            variables
-                .extend([name.into(), name.to_uppercase()].map(|name| (name.into(), value.into())));
-        }
         variables.extend(mirrors::admit(&mut policy, host));
         let authorities = mirrors::authorities(host);
         let shown = authorities.iter().map(|(_, file)| file.clone()).collect();
-        variables.extend(authorities.into_iter().map(|(name, file)| (name.into(), file.into())));
+        variables.extend(
+            authorities
+                .into_iter()
+                .map(|(name, file)| (name.into(), file.to_string_lossy().into())),
+        );
         let dialler = Arc::new(Dialler::new(setting, policy, host, witness));
         Ok(Some(Self { dialler, variables, shown }))
     }
 
+    /// For a sandbox that [`Egress::serve`] will serve.
+    pub(crate) fn variables(&self) -> BTreeMap<String, String> {
+        self.variables_with(PROXY_PORT)
+    }
+
     /// Serves the sandbox until the result is dropped.
     pub(crate) async fn serve(&self, sandbox: &Sandbox) -> Result<Vec<Serving>, SandboxError> {
-        let mut serving =
-            vec![proxy::serve(sandbox.listen(PROXY_PORT).await?, self.dialler.clone())?];
+        self.serve_on(sandbox.listen(PROXY_PORT).await?, &BTreeSet::new(), sandbox).await
+    }
+
+    /// Serves a sandbox that `other` may serve already, for commands that get these variables.
+    pub(crate) async fn serve_beside(
+        &self,
+        other: Option<&Self>,
+        sandbox: &Sandbox,
+    ) -> Result<(Vec<Serving>, BTreeMap<String, String>), SandboxError> {
+        let taken = other.map(|other| other.dialler.policy.loopback_ports()).unwrap_or_default();
+        let listener = sandbox.listen(PROXY_PORT + 1).await?;
+        Ok((self.serve_on(listener, &taken, sandbox).await?, self.variables_with(PROXY_PORT + 1)))
+    }
+
+    async fn serve_on(
+        &self,
+        proxy: TcpListener,
+        taken: &BTreeSet<u16>,
+        sandbox: &Sandbox,
+    ) -> Result<Vec<Serving>, SandboxError> {
+        let mut serving = vec![proxy::serve(proxy, self.dialler.clone())?];
         // Programs skip the proxy for loopback, so a listed port of the host's appears inside. The
         // sandbox has no right to the ports below 1024.
-        for port in self.dialler.policy.loopback_ports() {
-            if port >= 1024 && port != PROXY_PORT {
+        for &port in self.dialler.policy.loopback_ports().difference(taken) {
+            if port >= 1024 && ![PROXY_PORT, PROXY_PORT + 1].contains(&port) {
                 serving.push(proxy::forward(
                     sandbox.listen(port).await?,
                     port,
@@ -86,5 +108,15 @@ impl Egress {
             }
         }
         Ok(serving)
+    }
+
+    fn variables_with(&self, port: u16) -> BTreeMap<String, String> {
+        let (mut variables, proxy) = (self.variables.clone(), format!("http://127.0.0.1:{port}"));
+        for (name, value) in
+            [("http_proxy", &*proxy), ("https_proxy", &proxy), ("no_proxy", OWN_LOOPBACK)]
+        {
+            variables.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+        }
+        variables
     }
 }

@@ -15,7 +15,7 @@ use donegate_core::run::{Input, RunResult, State, Status, Worker};
 use donegate_core::settings::Settings;
 
 use crate::blobs::Blobs;
-use crate::driver::{Driver, Options};
+use crate::driver::{Driver, Options, require_program};
 use crate::environment::Environment;
 use crate::settings::{self, Flag};
 use crate::store::{Log, Store};
@@ -43,10 +43,10 @@ impl Runs {
 
     /// Drives a new run until it finishes or has to wait.
     pub async fn start(&self, mut settings: Settings, options: Options) -> Result<RunResult> {
-        let worker = match (&options.agent, &settings.agent.command) {
+        let worker = match (&options.agent, settings.agent.is_outside()) {
             (Some(_), _) => Worker::Program,
-            (None, Some(_)) => Worker::Command,
-            (None, None) => Worker::BuiltIn,
+            (None, true) => Worker::Command,
+            (None, false) => Worker::BuiltIn,
         };
         if worker == Worker::Program {
             keep_only_the_reviewer(&mut settings);
@@ -54,6 +54,7 @@ impl Runs {
             settings::require_test_command(&settings)?;
         } else {
             settings::ready_to_run(&settings)?;
+            require_program(&settings, &self.env)?;
         }
         settings::require_folders(&settings, &self.env)?;
         let log = self.store.begin_as(options.id.clone())?;

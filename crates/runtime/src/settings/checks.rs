@@ -3,11 +3,12 @@
 use std::convert::Infallible;
 
 use donegate_core::policy::{CommandPolicy, ToolPolicy};
-use donegate_core::settings::{McpSettings, ModelSettings, Settings};
+use donegate_core::settings::{ActionSettings, McpSettings, ModelSettings, Settings};
 use donegate_core::text::one_line;
 
 use super::Env;
 use super::error::{Key, SettingsError, nearest, quoted};
+use super::presets;
 use super::schema::{Schema, strings, walk};
 use super::stack::{Stack, needs_trust};
 use crate::model;
@@ -52,6 +53,8 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
             model.name.clone_from(name);
         }
     }
+    check_credentials(&stack, &settings)?;
+    presets::complete(&mut stack, &mut settings, env)?;
     for (key, name) in models_in_use(&mut stack.value) {
         complete_model(&stack, &mut settings, &key, &name, env)?;
     }
@@ -69,6 +72,31 @@ pub(super) fn models_in_use(settings: &mut serde_json::Value) -> Vec<(Key, Strin
             Ok(())
         });
     named
+}
+
+fn check_credentials(stack: &Stack, settings: &Settings) -> Result<(), SettingsError> {
+    for name in settings.credentials.keys() {
+        let message =
+            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                "must have the name of a variable, such as API_KEY"
+            } else if settings.sandbox.pass_env.contains(name) {
+                "never enters the sandbox. Take it out of `sandbox.pass_env`"
+            } else {
+                continue;
+            };
+        return Err(stack.invalid(&Key::of("credentials").child(name), message));
+    }
+    for (action, ActionSettings { credentials, .. }) in &settings.actions {
+        if let Some(name) = credentials.iter().find(|it| !settings.credentials.contains_key(*it)) {
+            let message = format!(
+                "names `{name}`, which nothing mints. Add [credentials.{name}] with its `command`"
+            );
+            return Err(
+                stack.invalid(&Key::of("actions").child(action).child("credentials"), message)
+            );
+        }
+    }
+    Ok(())
 }
 
 fn check_server(stack: &Stack, name: &str, server: &McpSettings) -> Result<(), SettingsError> {

@@ -11,6 +11,7 @@ mod error;
 mod frozen;
 mod init;
 mod layer;
+mod presets;
 mod ready;
 #[cfg(test)]
 mod reference;

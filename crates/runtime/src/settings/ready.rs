@@ -31,6 +31,8 @@ pub fn require_agent(settings: &Settings) -> Result<(), SettingsError> {
         fields.iter().any(|(name, field)| field.has("x-replaces") && !agent[name].is_null());
     if settings.agent.command.as_ref().is_some_and(is_blank) {
         return Err(lacks("`agent.command` is empty. Name a program, or remove the key"));
+    } else if let Some(mismatch) = super::presets::mismatch(settings) {
+        return Err(lacks(mismatch));
     } else if chosen {
         return Ok(());
     }
@@ -40,7 +42,7 @@ pub fn require_agent(settings: &Settings) -> Result<(), SettingsError> {
         format!("with one of {}", quoted(settings.models.keys().map(String::as_str)))
     };
     Err(lacks(format!(
-        "there is no agent. Pass `--model NAME` {models}, or set `model` or `command` under [agent]"
+        "there is no agent. Pass `--model NAME` {models}, or `--agent NAME`, or set `model` or `command` under [agent]"
     )))
 }
 

@@ -110,7 +110,7 @@ impl Readings {
         let mut readings = Self::default();
         for runner in RUNNERS {
             let name = runner.name();
-            let files = readings.fetch_folder(room.sandbox(), name).await?;
+            let files = readings.fetch_folder(room, name).await?;
             if files.is_empty() {
                 continue;
             }
@@ -132,15 +132,15 @@ impl Readings {
 
     async fn fetch_folder(
         &mut self,
-        sandbox: &Sandbox,
+        room: &Room,
         runner: &str,
     ) -> Result<BTreeMap<String, Vec<u8>>> {
         let folder = PathBuf::from(reports_folder(runner));
-        let listed = sandbox.list(&folder).await;
+        let listed = room.sandbox().list(&folder).await;
         let mut files = BTreeMap::new();
         for entry in self.or_fault(listed, &folder)?.unwrap_or_default() {
             if entry.kind == donegate_sandbox::EntryKind::File {
-                let Some(raw) = self.fetch(sandbox, &folder.join(&entry.name)).await? else {
+                let Some(raw) = self.fetch(room, &folder.join(&entry.name)).await? else {
                     break;
                 };
                 files.insert(entry.name.to_string_lossy().into_owned(), raw);
@@ -150,11 +150,8 @@ impl Readings {
     }
 
     /// One report, or a fault.
-    pub(super) async fn fetch(
-        &mut self,
-        sandbox: &Sandbox,
-        path: &Path,
-    ) -> Result<Option<Vec<u8>>> {
+    pub(super) async fn fetch(&mut self, room: &Room, path: &Path) -> Result<Option<Vec<u8>>> {
+        let sandbox = room.sandbox();
         let Some(file) = self.or_fault(sandbox.read(path, 0, 0).await, path)? else {
             return Ok(None);
         };
@@ -167,7 +164,9 @@ impl Readings {
             ));
             return Ok(None);
         }
-        Ok(self.or_fault(sandbox.read(path, 0, file.size).await, path)?.map(|file| file.bytes))
+        Ok(self
+            .or_fault(sandbox.read(path, 0, file.size).await, path)?
+            .map(|file| room.secrets().redact_bytes(&file.bytes)))
     }
 
     /// The code under test can do as it likes with these files.

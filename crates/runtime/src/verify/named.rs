@@ -55,7 +55,7 @@ pub(super) async fn read(
     };
     for glob in globs {
         if glob != STANDARD_OUTPUT {
-            read_files(room.sandbox(), glob, readings, &mut add).await?;
+            read_files(room, glob, readings, &mut add).await?;
         } else if stdout.omitted() > 0 {
             readings.faults.push("The report on standard output is past `sandbox.output`".into());
         } else {
@@ -66,17 +66,17 @@ pub(super) async fn read(
 }
 
 async fn read_files(
-    sandbox: &Sandbox,
+    room: &Room,
     glob: &str,
     readings: &mut Readings,
     add: &mut (impl FnMut(&mut Readings, &str, Vec<u8>) + Send),
 ) -> Result<()> {
-    let paths = matches(sandbox, glob).await?;
+    let paths = matches(room.sandbox(), glob).await?;
     if paths.is_empty() {
         readings.faults.push(format!("The test command wrote no report at {glob}"));
     }
     for path in paths {
-        let Some(raw) = readings.fetch(sandbox, &path).await? else { break };
+        let Some(raw) = readings.fetch(room, &path).await? else { break };
         add(readings, &path.to_string_lossy(), raw);
     }
     Ok(())

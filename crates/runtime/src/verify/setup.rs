@@ -1,6 +1,6 @@
 //! The set-up command. It has a room of its own, since it may have more network than the tests.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use donegate_core::digest::Digest;
@@ -65,8 +65,9 @@ impl Verifier {
             return Ok(Ok((prepared, written)));
         }
         listener(Progress::Began(Stage::SetUp));
-        let room = self.rooms.for_setup(base, tree).await?;
-        let output = self.execute(&room, setup, BTreeMap::new(), listener).await?;
+        let room = self.rooms.clean(base, tree).await?;
+        let (_serving, env) = room.open_for_setup().await?;
+        let output = self.execute(&room, setup, env, listener).await?;
         if !output.ending.success() {
             return Ok(Err(output));
         }

@@ -169,6 +169,7 @@ impl Verifier {
         let job =
             room.sandbox().spawn(Command { env, ..command.timeout(self.settings.timeout) }).await?;
         let [mut stdout, mut stderr] = [(); 2].map(|()| Captured::new(self.output_limit));
+        let [mut clean_out, mut clean_err] = [(); 2].map(|()| room.secrets().redactor());
         let mut line = String::new();
         loop {
             let ending = job.wait(Duration::from_millis(250)).await;
@@ -176,7 +177,8 @@ impl Verifier {
                 room.sandbox().end_processes().await?;
             }
             let (out, err) = job.take_output();
-            let (out, err) = (out.bytes(), err.bytes());
+            let out = clean_out.take(&out.bytes(), ending.is_some());
+            let err = clean_err.take(&err.bytes(), ending.is_some());
             stdout.push(&out);
             stderr.push(&err);
             if let Some(ending) = ending {

@@ -11,6 +11,8 @@ mod shelf;
 mod undo;
 mod watch;
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,6 +24,7 @@ use tokio::sync::Mutex;
 use super::error::Result;
 use super::{Base, Tree, remove};
 use crate::network::serve::Serving;
+use crate::secrets::Secrets;
 use floor::Floor;
 pub use rooms::Rooms;
 use rooms::Terms;
@@ -57,6 +60,23 @@ impl Room {
     /// Where the workspace lies inside: the source's own path.
     pub fn root(&self) -> &Path {
         self.floor.base.source()
+    }
+
+    /// What must be kept out of all that is read from this room.
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.terms.secrets
+    }
+
+    /// Opens the set-up command's way out of a clean room, until the first result is dropped.
+    /// The command needs the variables.
+    pub(crate) async fn open_for_setup(&self) -> Result<(Vec<Serving>, BTreeMap<String, String>)> {
+        let Terms { setup_egress: Some(egress), tests_egress, env, .. } = &*self.terms else {
+            return Ok(Default::default());
+        };
+        let (serving, mut variables) =
+            egress.serve_beside(tests_egress.as_ref(), &self.sandbox).await?;
+        variables.retain(|name, _| !env.contains_key(OsStr::new(name)));
+        Ok((serving, variables))
     }
 
     /// Saves the changes so far. Those outside policy or past the limits are undone instead.

@@ -18,6 +18,7 @@ use super::watch::Watch;
 use super::{Room, RoomScratch, blocking, shelf};
 use crate::environment::Environment;
 use crate::network::{Egress, Witness};
+use crate::secrets::Secrets;
 use crate::workspace::error::{Result, WorkspaceError};
 use crate::workspace::layers::HOME;
 use crate::workspace::store::{Store, Tenancy};
@@ -38,10 +39,11 @@ pub(super) struct Terms {
     host: Host,
     shown: Vec<PathBuf>,
     masked: Vec<PathBuf>,
-    env: BTreeMap<OsString, OsString>,
+    pub(super) env: BTreeMap<OsString, OsString>,
+    pub(super) secrets: Secrets,
     agent_egress: Option<Egress>,
-    tests_egress: Option<Egress>,
-    setup_egress: Option<Egress>,
+    pub(super) tests_egress: Option<Egress>,
+    pub(super) setup_egress: Option<Egress>,
     witness: Arc<OnceLock<Witness>>,
     /// A plain copy even where the machine allows an overlay.
     as_copy: bool,
@@ -76,6 +78,7 @@ impl Workspaces {
             shown: settings.sandbox.read_only.clone(),
             masked,
             env: variables(&settings.sandbox, env),
+            secrets: Secrets::of(settings, env),
             agent_egress: egress("policy.network", &[agent])?,
             tests_egress: egress("verify.network", &[&verify.network])?,
             setup_egress: egress("verify.setup_network", &for_setup)?,
@@ -124,11 +127,6 @@ impl Rooms {
         self.open(base, Start::Clean(tree.clone()), self.0.tests_egress.as_ref()).await
     }
 
-    /// As [`Rooms::clean`], with the network of the set-up command.
-    pub async fn for_setup(&self, base: &Base, tree: &Tree) -> Result<Room> {
-        self.open(base, Start::Clean(tree.clone()), self.0.setup_egress.as_ref()).await
-    }
-
     /// Has `witness` told of every connection out of these rooms. Only the first one counts.
     pub fn witnessed_by(self, witness: Witness) -> Self {
         self.0.witness.get_or_init(|| witness);
@@ -151,10 +149,13 @@ impl Rooms {
         let Furnished { scratch, floor, held, unmarked, mut spec } =
             blocking(move || terms.furnish(&base, start)).await?;
         if let Some(egress) = egress {
-            spec.env = egress.variables.clone().into_iter().chain(spec.env).collect();
-            spec.shown.extend(egress.shown.iter().cloned());
+            let variables =
+                egress.variables().into_iter().map(|(name, value)| (name.into(), value.into()));
+            spec.env = variables.chain(spec.env).collect();
         }
         let read_only = spec.read_only.clone();
+        // The set-up's list holds both of the others, and they all name the same files.
+        spec.shown.extend(self.0.setup_egress.iter().flat_map(|egress| egress.shown.clone()));
         let sandbox = if self.0.as_copy {
             Sandbox::start_on_copy(spec).await?
         } else {

@@ -1,0 +1,65 @@
+//! The only paths that the gateway serves. Files, batches, keys and the rest of an account stay
+//! out of reach.
+
+use donegate_core::settings::Api;
+
+/// Each with its API, and whether it only counts tokens.
+const FIXED: [(&str, Api, bool); 5] = [
+    ("/chat/completions", Api::OpenaiChat, false),
+    ("/responses", Api::OpenaiResponses, false),
+    ("/responses/compact", Api::OpenaiResponses, false),
+    ("/messages", Api::Anthropic, false),
+    ("/messages/count_tokens", Api::Anthropic, true),
+];
+const GEMINI_METHODS: [(&str, bool); 3] =
+    [("generateContent", false), ("streamGenerateContent", false), ("countTokens", true)];
+const QUERIES: [&str; 2] = ["alt=sse", "beta=true"];
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Route {
+    pub(super) api: Api,
+    /// Below the version.
+    pub(super) path: String,
+    pub(super) query: Option<&'static str>,
+    /// Gemini names it here, and the others in the body.
+    pub(super) model: Option<String>,
+    pub(super) only_counts: bool,
+}
+
+impl Route {
+    pub(super) fn of(path: &str, query: &str) -> Option<Self> {
+        let path = ["/v1beta", "/v1"].iter().find_map(|version| path.strip_prefix(version))?;
+        let query = QUERIES.into_iter().find(|known| query.split('&').any(|it| it == *known));
+        let route =
+            |api, model, only_counts| Self { api, path: path.into(), query, model, only_counts };
+        if let Some((_, api, only_counts)) = FIXED.iter().find(|(fixed, ..)| *fixed == path) {
+            return Some(route(*api, None, *only_counts));
+        }
+        let (model, method) = path.strip_prefix("/models/")?.rsplit_once(':')?;
+        let (_, only_counts) = GEMINI_METHODS.iter().find(|(known, _)| *known == method)?;
+        Some(route(Api::Gemini, Some(model.into()), *only_counts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_inference_has_a_route() {
+        let stream = Route::of("/v1beta/models/m:streamGenerateContent", "key=a&alt=sse").unwrap();
+        assert_eq!((stream.model.as_deref(), stream.query), (Some("m"), Some("alt=sse")));
+        assert_eq!(Route::of("/v1/messages", "project=other").unwrap().query, None);
+        for path in [
+            "/v1/files",
+            "/v1/models",
+            "/v1/messages/batches",
+            "/v1/responses/resp_1",
+            "/v1/chat/completions/../../files",
+            "/v1beta/models/m:batchGenerateContent",
+            "/messages",
+        ] {
+            assert_eq!(Route::of(path, ""), None, "{path}");
+        }
+    }
+}
