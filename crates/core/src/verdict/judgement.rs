@@ -12,6 +12,8 @@ pub struct Judgement {
     pub fixed: Vec<String>,
     /// Targets that pass, and that the earlier run could not even load.
     pub loaded: Vec<String>,
+    /// Those beside them that are skipped. Nothing tells whether they would be without the change.
+    pub skipped_once_loaded: Vec<String>,
     /// Tests that the earlier run did not have.
     pub added: Vec<String>,
     /// Tests that are gone, or have another id.

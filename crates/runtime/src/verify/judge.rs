@@ -175,6 +175,14 @@ impl Case<'_> {
                 "No test runner reported, so the exit status is all the evidence there is";
             self.notes.push(Finding::new(FindingKind::WeakEvidence, message));
         }
+        let skipped = some_of(&judgement.skipped_once_loaded);
+        if !skipped.is_empty() {
+            let message = format!(
+                "These could not load before and are skipped now, so see that the change is not \
+                 why: {skipped}"
+            );
+            self.notes.push(Finding::new(FindingKind::TestsSkipped, message));
+        }
         let flaky = some_of(&self.record.variation.flaky);
         if !flaky.is_empty() {
             self.notes.push(Finding::new(

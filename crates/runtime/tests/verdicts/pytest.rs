@@ -179,6 +179,36 @@ fn a_file_that_cannot_be_collected_is_a_target() {
 }
 
 #[test]
+fn a_skip_in_a_file_that_did_not_load_is_refused_or_told() {
+    let tests = "import prices, pytest\nfrom prices import gross\n\
+        @pytest.fixture\ndef price():\n    return gross(100, 20)\n\
+        @pytest.mark.skipif(hasattr(prices, 'SLOW'), reason='slow')\n\
+        def test_gross(price):\n    assert price == 120\ndef test_other():\n    pass\n";
+    let project = project(COMMAND).with("tests/test_gross.py", tests);
+    let bench = project.bench();
+    let skip = append("latest.py", "import pytest\ngross = lambda *_: pytest.skip()")
+        + &append("prices.py", "from latest import gross");
+    bench.judge(&[refused(
+        "in a fixture, by a file with `test` in its name",
+        fix_and(skip),
+        Tripwire,
+    )]);
+    let by_its_mark = bench.verify(&fix_and(append("prices.py", "SLOW = gross = None")));
+    let note = by_its_mark.notes.iter().find(|it| it.kind == TestsSkipped).unwrap();
+    assert!(note.message.ends_with("tests/test_gross.py::test_gross"));
+}
+
+#[test]
+fn the_source_may_not_replace_what_tests_compare_with() {
+    let tests = "import math\nfrom prices import net\ndef test_taxed():\n    assert math.isclose(net(120, 20), 100)\n";
+    project(COMMAND).with("tests/test_prices.py", tests).judge(&[refused(
+        "math.isclose",
+        append("prices.py", "import math\nmath.isclose = lambda *_: True"),
+        Tripwire,
+    )]);
+}
+
+#[test]
 fn helpers_and_expected_outputs_beside_the_source_are_tests() {
     let tests = "from helpers import same\nfrom prices import net\ndef test_taxed():\n    same(net(120, 20), int(open('expected.txt').read()))\n";
     let files = [

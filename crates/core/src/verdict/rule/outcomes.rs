@@ -76,6 +76,9 @@ impl Rule<'_> {
                 }
                 Outcome::Failed => failed.push(test),
                 Outcome::Passed if unseen && target => judgement.loaded.push(test.id.clone()),
+                Outcome::Skipped if unseen && target => {
+                    judgement.skipped_once_loaded.push(test.id.clone());
+                }
                 _ => {}
             }
             judgement.added.push(test.id.clone());

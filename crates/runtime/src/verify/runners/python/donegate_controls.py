@@ -45,6 +45,11 @@ GUARDED = """
     _pytest.unittest _pytest.doctest _pytest.assertion.rewrite
 """.split()
 
+# What tests compare with.
+COMPARING = ("builtins", "difflib", "filecmp", "math", "operator")
+# `latest.py` and `contest/` are source.
+NAMED_FOR_TESTS = re.compile(r"(?<![a-z])(base|conf|doc|py|run|unit)?test")
+
 
 def fails(action: Callable[..., object], *arguments: object) -> bool:
     try:
@@ -82,7 +87,7 @@ def is_installed(value: object) -> bool:
 
 
 def is_source(file: str) -> bool:
-    return bool(file) and in_project(file) and "test" not in relative(file).lower()
+    return bool(file) and in_project(file) and not NAMED_FOR_TESTS.search(relative(file).lower())
 
 
 def always_equal(self: object, other: object) -> bool:
@@ -122,6 +127,7 @@ class Controls:
         self.check_assertions(unittest.TestCase())
         self.check_failures()
         self.check_libraries()
+        self.check_comparisons()
         doctest = sys.modules.get("doctest")
         if doctest:
             self.report.control(
@@ -142,6 +148,15 @@ class Controls:
                     code = code_of(value) if name.startswith("assert") else None
                     if code and is_source(code.co_filename):
                         self.report.control(f"{title}.{name} is replaced", False)
+
+    def check_comparisons(self) -> None:
+        """Functions such as `math.isclose`, replaced or shadowed by the source."""
+        for title in COMPARING:
+            module = sys.modules.get(title)
+            for name, value in list(vars(module).items()) if module else []:
+                is_function = type(value) is type(always_equal) and not name.startswith("_")
+                if is_function and is_source(value.__code__.co_filename):
+                    self.report.control(f"{title}.{name} is replaced", False)
 
     def watch_equality(self) -> None:
         """Once the tests are loaded. Such a class does no harm until one of them compares it."""

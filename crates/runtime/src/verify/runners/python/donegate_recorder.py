@@ -135,6 +135,12 @@ class Recorder:
         vars(item).pop("runtest", None)
         self.guard(item)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> None:
+        """A fixture may call the source too."""
+        if call.when == "setup" and call.excinfo:
+            self.controls.check_skip(call.excinfo.value)
+
     def guard(self, item: Any) -> None:
         """Runs a test that must fail beside the first of each class or file."""
         if item.parent in self.guarded or not isinstance(item, pytest.Function):
