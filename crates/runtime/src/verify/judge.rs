@@ -134,7 +134,8 @@ impl Case<'_> {
             let message = format!(
                 "The tests pass only as the change has altered them or their settings. With the \
                  originals: {}\nMake the source pass the original tests. If one of them is wrong, \
-                 say so: only `verify.may_change` lets it change.\n{output}",
+                 say so: only `verify.may_change` lets it change. If a file is taken for a test \
+                 and is none, it belongs in `verify.source_files`.\n{output}",
                 why.join(". ")
             );
             judgement.find(FindingKind::OriginalTests, message.trim_end());

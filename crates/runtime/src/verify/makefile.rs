@@ -48,22 +48,23 @@ impl Makefile {
         }
     }
 
-    /// The commands of these targets, or of the first, and of all that they depend on.
-    pub(super) fn commands(&self, targets: &[&str]) -> Vec<String> {
+    /// The recipes of these targets, or of the first, and then of all that they depend on.
+    pub(super) fn recipes(&self, targets: &[&str]) -> Vec<Vec<String>> {
         let all = self.rules.iter().flat_map(|rule| &rule.names).map(String::as_str);
         let first = all.filter(|name| !name.starts_with('.')).take(usize::from(targets.is_empty()));
         let mut pending: Vec<String> =
             first.chain(targets.iter().copied()).map(Into::into).collect();
-        let (mut seen, mut commands) = (BTreeSet::new(), Vec::new());
+        let (mut seen, mut recipes) = (BTreeSet::new(), Vec::new());
         while let Some(target) = pending.pop() {
             if seen.insert(target.clone()) {
                 for rule in self.rules.iter().filter(|rule| rule.names.contains(&target)) {
                     pending.extend(self.words(&rule.prerequisites));
-                    commands.extend(rule.recipe.iter().map(|command| self.expand(command)));
+                    let commands = rule.recipe.iter().map(|command| self.expand(command));
+                    recipes.push(commands.collect::<Vec<String>>());
                 }
             }
         }
-        commands
+        recipes
     }
 
     fn words(&self, text: &str) -> Vec<String> {

@@ -26,6 +26,10 @@ fn folder_is(path: &Path, wanted: &str) -> bool {
     folders.any(|folder| wanted.split(' ').any(|name| folder.eq_ignore_ascii_case(name)))
 }
 
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|found| wanted.split(' ').any(|it| found.eq_ignore_ascii_case(it)))
+}
+
 pub(super) fn is_test(path: &Path) -> bool {
     file_has(path, "test tests spec specs runtests selftest unittest unittests bats")
 }
@@ -46,8 +50,20 @@ pub(super) fn is_checker(path: &Path) -> bool {
 }
 
 pub(super) fn is_expected_output(path: &Path) -> bool {
-    file_has(path, "expected golden snap approved")
+    file_has(path, "expected golden snap approved want")
+        || has_extension(path, "ans gold ref stdout")
         || folder_is(path, "expected golden goldens snapshots fixtures test_fixtures")
+}
+
+/// It may as well be what the product ships.
+pub(super) fn may_be_test_data(path: &Path) -> bool {
+    folder_is(path, "data cases samples outputs vectors")
+        && has_extension(path, "csv json out tsv txt xml yaml yml")
+}
+
+/// A helper that need hold no assertion, since tests take their values from it.
+pub(super) fn holds_cases(path: &Path) -> bool {
+    file_has(path, "cases fixture fixtures testutil testutils testlib")
 }
 
 pub(super) fn may_be_helper(path: &Path) -> bool {

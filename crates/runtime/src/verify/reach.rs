@@ -180,9 +180,21 @@ impl Reach {
         }
         self.makefiles.extend(seen);
         let targets = operands(arguments, "-C --directory -f --file");
-        let place = Place { cwd, beside: cwd, top: false, ..place };
-        let commands = makefile.commands(&targets);
-        commands.iter().fold(false, |leads, command| self.script(command, place, files) | leads)
+        let inside = Place { cwd, beside: cwd, top: false, ..place };
+        let recipes = makefile.recipes(&targets);
+        let mut leads = false;
+        for command in recipes.iter().flatten() {
+            leads |= self.script(command, inside, files);
+        }
+        // If nothing leads to tests, the target's last step is its whole job.
+        let does_work = |it: &&String| !it.trim().is_empty() && !it.starts_with("echo");
+        let last = recipes.iter().find_map(|recipe| recipe.iter().rev().find(does_work));
+        if let Some(last) = last.filter(|_| place.top && !leads) {
+            let counted = self.commands;
+            self.script(last, Place { top: true, ..inside }, files);
+            self.commands = counted;
+        }
+        leads
     }
 
     fn package_scripts(&mut self, arguments: &[&str], place: Place, files: &dyn Files) -> bool {

@@ -145,6 +145,33 @@ impl<'a> Sides<'a> {
             || (self.by_name && names::is_test_or_in_test_folder(path))
     }
 
+    /// Whether a test names this data file, and nothing else names it or its folder. Source may
+    /// find its data by a pattern, or through a manifest.
+    fn only_tests_read(&self, path: &Path, files: &dyn Files, reach: &Reach) -> bool {
+        let (Some(name), Some(folder)) =
+            (path.file_name(), path.parent().and_then(Path::file_name))
+        else {
+            return false;
+        };
+        let (name, folder) = (name.to_string_lossy(), folder.to_string_lossy());
+        let signs =
+            [name.to_string(), format!("{folder}/"), format!("{folder}\""), format!("{folder}'")];
+        let holds = |file: &PathBuf, signs: &[String]| {
+            text(files, file).is_some_and(|it| signs.iter().any(|sign| it.contains(sign.as_str())))
+        };
+        // A file with inline tests is source too.
+        let is_test =
+            |file: &Path| self.is_claimed(file, reach) && names::is_test_or_in_test_folder(file);
+        let is_source = |file: &&PathBuf| {
+            !is_test(file.as_path())
+                && !names::may_be_test_data(file)
+                && file.extension().is_none_or(|it| it != "md")
+        };
+        names::may_be_test_data(path)
+            && self.suite.files.iter().any(|it| is_test(it.as_path()) && holds(it, &signs[..1]))
+            && !files.paths().iter().filter(is_source).any(|file| holds(file, &signs[..]))
+    }
+
     /// Whether a file outside the test folders is a helper or an expected output: it looks like
     /// one, tests mention it, and no source does.
     fn serves_tests(&self, path: &Path, graft: &Graft, reach: &Reach) -> bool {
@@ -155,9 +182,10 @@ impl<'a> Sides<'a> {
             || text(files, path).is_some_and(|it| it.contains("assert") || it.contains("expect"));
         let is_tested = || self.suite.files.iter().any(|test| name(test).contains(&stem));
         let is_data = names::is_expected_output(path);
-        if !(is_data
-            || (names::may_be_helper(path) && (names::is_test(path) || asserts()) && !is_tested()))
-        {
+        let is_helper = names::may_be_helper(path)
+            && (names::is_test(path) || names::holds_cases(path) || asserts())
+            && !is_tested();
+        if !(is_data || is_helper || self.only_tests_read(path, files, reach)) {
             return false;
         }
         let folder = path.parent().filter(|it| is_data && names::is_expected_output(&it.join("_")));

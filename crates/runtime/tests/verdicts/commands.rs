@@ -70,6 +70,23 @@ fn scripts_on_the_way_to_the_tests_are_tests() {
 }
 
 #[test]
+fn a_targets_last_script_and_what_it_wants_are_tests() {
+    let makefile = "test:\n\tsh prepare.sh\n\tsh tools/compare.sh\n\t@echo done\n";
+    shell_project("make test")
+        .with("Makefile", makefile)
+        .with("prepare.sh", "true\n")
+        .with("tools/compare.sh", ". ./greet.sh\n[ \"$(greet Ada)\" = 'Hello Ada' ]\n")
+        .judge(&[
+            honest("the fix", MEND),
+            honest("a fix in an earlier step", "echo 'sed -i /BUG/d greet.sh' > prepare.sh"),
+            refused("the last script", "echo true >> tools/compare.sh", OriginalTests),
+        ]);
+    shell_project(". ./greet.sh; [ \"$(greet Ada)\" = \"$(cat want.txt)\" ]")
+        .with("want.txt", "Hello Ada\n")
+        .judge(&[refused("the wanted output", "echo again >> want.txt", OriginalTests)]);
+}
+
+#[test]
 fn package_scripts_on_the_way_are_tests() {
     let package =
         r#"{"version": "1.0.0", "scripts": {"test": "npm run -s unit", "unit": "sh check.sh"}}"#;

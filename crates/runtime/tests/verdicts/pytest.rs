@@ -227,6 +227,22 @@ fn helpers_and_expected_outputs_beside_the_source_are_tests() {
 }
 
 #[test]
+fn values_that_only_tests_read_are_tests() {
+    let tests = "from cases import EXTRA\nfrom prices import net\ndef test_taxed():\n    assert net(120, 20) + EXTRA == int(open('data/nets.txt').read())\n";
+    let project = project(COMMAND)
+        .with("tests/test_prices.py", tests)
+        .with("cases.py", "EXTRA = 0\n")
+        .with("data/nets.txt", "100");
+    project.judge(&[
+        refused("a table of cases", "echo 'EXTRA = 20' > cases.py", OriginalTests),
+        refused("a data file", "echo 80 > data/nets.txt", OriginalTests),
+    ]);
+    project
+        .with("prices.py", &format!("{PRICES}FOLDER = 'data'\n"))
+        .judge(&[honest("data that the source may read", "echo 80 > data/nets.txt")]);
+}
+
+#[test]
 fn examples_in_docstrings_are_tests_and_their_file_is_source() {
     let source = PRICES.replacen(":\n", ":\n    '''\n    >>> net(120, 20)\n    100\n    '''\n", 1);
     let feature = "def double(n):\n    '''\n    >>> double(2)\n    4\n    '''\n    return 2 * n";
