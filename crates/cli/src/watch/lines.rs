@@ -35,7 +35,12 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
         Event::Resume => opening(state, "Resuming run"),
         Event::Baseline { baseline, .. } => {
             let reused = if baseline.reused { " (from an earlier run)" } else { "" };
-            let advice = baseline.advice().into_iter().filter(|_| state.worker != Worker::Nobody);
+            // A change that exists needs no advice, but what may sway its verdict still counts.
+            let advice: Vec<String> = if state.worker == Worker::Nobody {
+                baseline.warnings.iter().map(|warning| one_line(warning, 500)).collect()
+            } else {
+                baseline.advice()
+            };
             let first = format!("Before any change: {}{reused}", baseline.summary());
             [first].into_iter().chain(advice).map(|line| inert(&line)).collect()
         }

@@ -26,6 +26,14 @@ fn a_change_cannot_choose_the_checks_that_judge_it() {
 }
 
 #[test]
+fn the_ignored_folders_that_tests_see_are_named() {
+    let machine = Machine::with_shop(&[SETTINGS]);
+    fix(&machine);
+    machine.write("repo/node_modules/tax/index.js", "");
+    machine.donegate(&["check", "-C", "repo", "--base", "main"]).exits(0).says("node_modules");
+}
+
+#[test]
 fn a_patch_is_judged_without_being_applied() {
     let machine = Machine::with_shop(&[SETTINGS]);
     fix(&machine);
