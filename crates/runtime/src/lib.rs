@@ -30,6 +30,8 @@ pub mod driver;
 #[doc(hidden)]
 pub mod environment;
 #[doc(hidden)]
+pub mod isolation;
+#[doc(hidden)]
 pub mod mcp;
 #[doc(hidden)]
 pub mod model;

@@ -66,6 +66,9 @@ pub enum Ending {
     OutOfMemory,
     /// It was killed because the sandbox passed its disk limit.
     DiskFull,
+    /// It was killed because the sandbox passed its limit on processes. The native sandbox refuses
+    /// the new process instead.
+    TooManyProcesses,
     /// Its program could not be started.
     NotStarted(NotStarted),
 }
@@ -82,7 +85,7 @@ impl Ending {
             Self::Exited(code) => *code,
             Self::Signalled(signal) => 128 + signal,
             Self::TimedOut => 124,
-            Self::OutOfMemory | Self::DiskFull => 128 + libc::SIGKILL,
+            Self::OutOfMemory | Self::DiskFull | Self::TooManyProcesses => 128 + libc::SIGKILL,
             Self::NotStarted(NotStarted::NotFound) => 127,
             Self::NotStarted(_) => 126,
         }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::Engine;
+
 /// The sandbox could not be built, or has ended.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -16,6 +18,24 @@ pub enum SandboxError {
         /// The system's answer.
         cause: io::Error,
     },
+    /// The engine is missing or does not answer, or it lacks the image.
+    #[error(
+        "cannot find the image {image:?} with {program}: {cause}. Check that `{program} info` works, and build or pull the image first",
+        program = engine.program()
+    )]
+    Image {
+        /// The engine that was asked.
+        engine: Engine,
+        /// The image's name.
+        image: String,
+        /// The engine's answer.
+        cause: io::Error,
+    },
+    /// Landlock cannot admit a port of the harness and keep out the rest of the network.
+    #[error(
+        "under Landlock alone there is no loopback, so neither listed hosts nor the model gateway can be reached. Do without them, or choose another `sandbox.isolation`"
+    )]
+    NoLoopback,
     /// Its first process is gone, and with it all others.
     #[error("the sandbox ended unexpectedly. Run `donegate doctor` to check this machine")]
     Ended,

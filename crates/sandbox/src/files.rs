@@ -4,16 +4,20 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{Errno, FILE_LANE, FileReply, FileRequest};
 use crate::sandbox::{lost, no_file};
-use crate::{FileError, Sandbox, SandboxError, wire};
+use crate::{FileError, Isolation, Sandbox, SandboxError, wire};
 
 /// The most that one read returns, since a sparse file of any size costs its maker nothing.
 const LONGEST_READ: u64 = 1 << 30;
+
+/// The same through a tunnel, where the bytes are one message.
+pub(crate) const LONGEST_TUNNELLED: u64 = 255 << 20;
 
 /// A part of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,31 +55,30 @@ pub enum EntryKind {
 /// A relative path starts at the workspace.
 impl Sandbox {
     /// Reads at most `limit` bytes of a regular file, from `offset` on. More than 1 GiB at once
-    /// is refused.
+    /// is refused, and in a container more than 255 MiB.
     pub async fn read(&self, path: &Path, offset: u64, limit: u64) -> Result<FileRead, FileError> {
-        self.with_file(FileRequest::OpenToRead(path.into()), move |mut file| {
-            let size = file.metadata()?.len();
-            let length = limit.min(size.saturating_sub(offset));
-            if length > LONGEST_READ {
-                return Err(io::ErrorKind::FileTooLarge.into());
-            }
-            let mut bytes = Vec::with_capacity(length as usize);
-            file.seek(io::SeekFrom::Start(offset.min(size)))?;
-            file.take(length).read_to_end(&mut bytes)?;
-            Ok(FileRead { bytes, size })
-        })
-        .await
+        if !matches!(self.isolation(), Isolation::Container(_)) {
+            let read = move |file| read_part(file, offset, limit, LONGEST_READ);
+            return self.with_file(FileRequest::OpenToRead(path.into()), read).await;
+        }
+        match self.ask(FileRequest::Read { path: path.into(), offset, limit }).await?? {
+            (FileReply::Part { bytes, size }, _) => Ok(FileRead { bytes: bytes.into_vec(), size }),
+            _ => Err(SandboxError::Ended.into()),
+        }
     }
 
     /// Replaces a file's content. It makes missing parents, keeps the mode and follows links.
     pub async fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), FileError> {
         let bytes = bytes.to_vec();
-        self.with_file(FileRequest::OpenToWrite(path.into()), move |mut file| {
-            // Cut last, so that a full disk does not leave the file empty.
-            file.write_all(&bytes)?;
-            file.set_len(bytes.len() as u64)
-        })
-        .await
+        if !matches!(self.isolation(), Isolation::Container(_)) {
+            let write = move |file| replace_content(file, &bytes);
+            return self.with_file(FileRequest::OpenToWrite(path.into()), write).await;
+        }
+        if bytes.len() as u64 > LONGEST_TUNNELLED {
+            return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
+        }
+        self.ask(FileRequest::Write(path.into(), OsString::from_vec(bytes))).await??;
+        Ok(())
     }
 
     /// The absolute path with links and `..` followed. It need not exist.
@@ -131,4 +134,27 @@ impl Sandbox {
             wire::receive_async::<Result<FileReply, Errno>>(&mut line).await.map_err(lost)?;
         Ok(reply.map(|reply| (reply, file)).map_err(io::Error::from))
     }
+}
+
+pub(crate) fn read_part(
+    mut file: File,
+    offset: u64,
+    limit: u64,
+    most: u64,
+) -> io::Result<FileRead> {
+    let size = file.metadata()?.len();
+    let length = limit.min(size.saturating_sub(offset));
+    if length > most {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.seek(io::SeekFrom::Start(offset.min(size)))?;
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(FileRead { bytes, size })
+}
+
+pub(crate) fn replace_content(mut file: File, bytes: &[u8]) -> io::Result<()> {
+    // Cut last, so that a full disk does not leave the file empty.
+    file.write_all(bytes)?;
+    file.set_len(bytes.len() as u64)
 }

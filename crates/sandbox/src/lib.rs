@@ -10,6 +10,9 @@
 //!    └─ socket ───────┘ └── commands
 //! ```
 //!
+//! That is the native [`Isolation`]. In a container the keeper runs the engine, and reaches PID 1
+//! through a tunnel. Under Landlock alone the same server runs with no namespace around it.
+//!
 //! The crate knows nothing of agents, and holds all of donegate's `unsafe` code.
 
 #![warn(missing_docs)]
@@ -22,8 +25,10 @@ mod host;
 mod host_view;
 #[allow(unsafe_code)]
 mod init;
+mod isolation;
 mod job;
 mod links;
+mod listener;
 mod plan;
 mod protocol;
 mod running;
@@ -37,6 +42,8 @@ pub use error::{FileError, SandboxError};
 pub use files::{Entry, EntryKind, FileRead};
 pub use host::Host;
 pub use host_view::HostView;
+pub use isolation::{Container, Engine, Isolation};
 pub use job::Job;
+pub use listener::{Listener, Stream};
 pub use sandbox::Sandbox;
 pub use spec::{Limits, Spec, View, owner};

@@ -1,12 +1,13 @@
 //! From a [`Spec`] to the exact file system and variables of a sandbox.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::host::{Mounts, follow_links};
 use crate::protocol::{Failure, Mount, Plan, RawPath, Step};
-use crate::{Spec, owner};
+use crate::{Container, Engine, Isolation, Spec, owner};
 
 /// The home folder inside.
 const HOME: &str = "/home/donegate";
@@ -39,17 +40,28 @@ pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, Failure> {
         return Err(io::Error::other("it must be an absolute path below /"))
             .step(format_args!("use {} as the workspace", workspace.display()));
     }
-    let user = match owner() {
-        Some(_) => STAND_IN_FOR_ROOT,
-        None => (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
+    let isolation = spec.host.isolation().clone();
+    let user = match (&isolation, owner()) {
+        (Isolation::Native, Some(_)) => STAND_IN_FOR_ROOT,
+        (_, Some(owner)) => owner,
+        // There the user is uid 0, and no other id can write the user's files.
+        (Isolation::Container(Container { engine: Engine::Docker, rootless: true, .. }), _) => {
+            (0, 0)
+        }
+        _ => (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
     };
     let mut env: BTreeMap<_, _> = VARIABLES.map(|(name, value)| (name.into(), value.into())).into();
     env.extend(spec.host.variables().clone());
+    let inside = match isolation {
+        Isolation::Landlock => without_mounts(spec, &mut env).step("use Landlock alone")?,
+        _ => workspace.clone(),
+    };
     env.extend(spec.env.clone());
     let relative = |path: &PathBuf| path.strip_prefix(workspace).unwrap_or(path).into();
     Ok(Plan {
         mounts: mounts(spec, user)?.into_iter().map(|(path, mount)| (path.into(), mount)).collect(),
-        workspace: workspace.into(),
+        isolation,
+        workspace: inside.into(),
         lower: spec.lower.iter().map(RawPath::from).collect(),
         scratch: (&spec.scratch).into(),
         read_only: spec.read_only.iter().map(relative).collect(),
@@ -58,6 +70,38 @@ pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, Failure> {
         user,
         try_overlay,
     })
+}
+
+pub(crate) fn temporary(spec: &Spec) -> PathBuf {
+    match spec.host.isolation() {
+        Isolation::Landlock => spec.scratch.join("tmp"),
+        _ => "/tmp".into(),
+    }
+}
+
+/// With no mounts, all that is private stays in the scratch folder. Points the variables there, and
+/// returns the workspace's path.
+fn without_mounts(spec: &Spec, env: &mut BTreeMap<OsString, OsString>) -> io::Result<PathBuf> {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+@".contains(c);
+    if !spec.scratch.to_str().is_some_and(|path| path.chars().all(is_plain)) {
+        return Err(io::Error::other(format!(
+            "{:?} would be in PATH and in scripts. Set DONEGATE_HOME to a path with no spaces or signs",
+            spec.scratch
+        )));
+    }
+    let copy = spec.scratch.join("copy");
+    for value in env.values_mut() {
+        let paths = std::env::split_paths(value).map(|path| {
+            path.strip_prefix(&spec.workspace).map_or(path.clone(), |it| copy.join(it))
+        });
+        if let Ok(moved) = std::env::join_paths(paths) {
+            *value = moved;
+        }
+    }
+    for (name, path) in [("HOME", "home"), ("TMPDIR", "tmp"), ("GIT_CONFIG_SYSTEM", "gitconfig")] {
+        env.insert(name.into(), spec.scratch.join(path).into());
+    }
+    Ok(copy)
 }
 
 fn mounts(spec: &Spec, user: (u32, u32)) -> Result<Mounts, Failure> {

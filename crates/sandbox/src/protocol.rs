@@ -10,14 +10,19 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Entry, Limits, SandboxError};
+use crate::{Command, Entry, Isolation, Limits, SandboxError};
 
 /// The variable that turns a start of this program into a start of a sandbox.
 pub(crate) const MARKER: &str = "__DONEGATE_SANDBOX_KEEPER";
 
+/// The marker's value in a container, where this program is PID 1 from the start.
+pub(crate) const GUEST: &str = "guest";
+
 /// The first byte of a line: which thread serves it.
 pub(crate) const PROCESS_LANE: u8 = b'p';
 pub(crate) const FILE_LANE: u8 = b'f';
+/// Served by a container's tunnel.
+pub(crate) const LISTEN_LANE: u8 = b'l';
 
 /// A path as bytes, since serde refuses a path that is not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,8 +67,9 @@ pub(crate) enum Mount {
     Workspace,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
+    pub isolation: Isolation,
     /// Parents before their children.
     pub mounts: Vec<(RawPath, Mount)>,
     pub workspace: RawPath,
@@ -149,9 +155,19 @@ pub(crate) enum FileRequest {
     Resolve(RawPath),
     List(RawPath),
     Remove(RawPath),
-    Symlink { path: RawPath, target: RawPath },
+    Symlink {
+        path: RawPath,
+        target: RawPath,
+    },
     SetExecutable(RawPath, bool),
     Listen(u16),
+    /// These two carry the bytes, for where no open file can be passed.
+    Read {
+        path: RawPath,
+        offset: u64,
+        limit: u64,
+    },
+    Write(RawPath, OsString),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -160,4 +176,8 @@ pub(crate) enum FileReply {
     Done,
     Path(RawPath),
     Entries(Vec<Entry>),
+    Part {
+        bytes: OsString,
+        size: u64,
+    },
 }

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::net::{Shutdown, TcpListener};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
 
 use serde::Serialize;
 use tokio::net::UnixStream;
 
-use crate::protocol::{Failure, FileRequest, MARKER, PROCESS_LANE, ProcessRequest, Ready, Step};
-use crate::{HostView, Limits, SandboxError, Spec, View, plan, wire};
+use crate::protocol::{Failure, MARKER, PROCESS_LANE, ProcessRequest, Ready, Step};
+use crate::{HostView, Isolation, Limits, SandboxError, Spec, View, plan, wire};
 
 /// A running sandbox. Dropping it kills everything inside, and returns once all is gone.
 pub struct Sandbox {
@@ -23,6 +24,9 @@ pub struct Sandbox {
     view: View,
     host_view: HostView,
     landlock: bool,
+    isolation: Isolation,
+    workspace: PathBuf,
+    temporary: PathBuf,
     _keeper: Keeper,
 }
 
@@ -88,6 +92,9 @@ impl Sandbox {
         let host_view = HostView { folder: Arc::new(folder.ok_or_else(no_file)?) };
         Ok(Sandbox {
             control,
+            workspace: plan.workspace.to_path_buf(),
+            temporary: plan::temporary(&spec),
+            isolation: plan.isolation,
             env: plan.env,
             limits: spec.limits,
             view,
@@ -97,10 +104,19 @@ impl Sandbox {
         })
     }
 
-    /// Listens on `127.0.0.1` inside, for the caller to serve outside. Port 0 picks a free one.
-    pub async fn listen(&self, port: u16) -> Result<TcpListener, SandboxError> {
-        let (_, socket) = self.ask(FileRequest::Listen(port)).await??;
-        Ok(socket.ok_or_else(no_file)?.into())
+    /// How it is kept apart from the machine.
+    pub fn isolation(&self) -> &Isolation {
+        &self.isolation
+    }
+
+    /// Where commands find the workspace: where the spec says, unless there are no mounts.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// Where commands find the private folder for temporary files: `/tmp`, unless there are no mounts.
+    pub fn temporary(&self) -> &Path {
+        &self.temporary
     }
 
     /// Kills every process that any command started, and waits until they are gone.

@@ -81,13 +81,18 @@ pub(crate) fn send(
     Ok(())
 }
 
-/// Receives a message on a blocking socket.
-pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
+/// Receives a message on a blocking socket or pipe.
+pub(crate) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
     let mut header = [0; 4];
     socket.read_exact(&mut header)?;
     let mut body = room_for(header)?;
     socket.read_exact(&mut body)?;
     postcard::from_bytes(&body).map_err(io::Error::other)
+}
+
+pub(crate) fn asynchronous(socket: UnixStream) -> io::Result<tokio::net::UnixStream> {
+    socket.set_nonblocking(true)?;
+    tokio::net::UnixStream::from_std(socket)
 }
 
 /// Sends all of `bytes`, with `files` on the first.

@@ -13,6 +13,7 @@
 //! ```
 
 mod forge;
+mod podman;
 mod refusals;
 mod server;
 mod socket;
@@ -20,6 +21,7 @@ mod turn;
 mod wire;
 
 pub use forge::{Forge, MergeRequest, Mishap};
+pub use podman::{IMAGE, Podman};
 pub use refusals::{check_request, tokens_in};
 pub use server::{Received, ScriptedModel};
 pub use turn::Turn;

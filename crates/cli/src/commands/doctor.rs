@@ -1,37 +1,45 @@
 mod repairs;
+mod scripts;
 mod trials;
 
 use std::path::Path;
 
 use console::style;
+use donegate_core::settings::{Isolation, Level, SandboxSettings};
 use donegate_core::text::inert;
-use donegate_sandbox::{Host, Sandbox, View};
+use donegate_runtime::{isolation, settings};
+use donegate_sandbox::{Sandbox, View};
 use serde::Serialize;
 
 use self::repairs::Machine;
 use self::trials::{Check, Site};
+use crate::arguments::SettingsArgs;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::print;
 
 /// Prove each property of the sandbox by trying it, and say how to repair what is missing
 ///
-/// The exit status is 4 if any does not hold.
+/// It tries the isolation that the settings choose. The exit status is 4 if any does not hold.
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
 
 #[derive(Default, Serialize)]
 struct Report {
     success: bool,
+    isolation: Isolation,
     checks: Vec<Check>,
-    /// What is slower or thinner on this machine, and still safe.
+    /// What is slower or thinner on this machine or at this level.
     notes: Vec<&'static str>,
     repairs: Vec<String>,
     toolchains: Vec<String>,
     caches: Vec<String>,
 }
 
-pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     // In the state folder, since runs depend on what its file system can do.
     let site = Site::new(&invocation.home, &invocation.env).map_err(|error| {
         Failure::could_not_run(format!(
@@ -39,7 +47,12 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
             invocation.home.display()
         ))
     })?;
-    let report = examine(&site, &Host::discover(&invocation.env, &invocation.cwd)).await;
+    let mut sources = args.settings.sources(invocation, [])?;
+    if sources.repo.is_none() && settings::locate(&sources).is_err() {
+        // A machine can be examined from a folder that is no project.
+        sources.repo = Some(site.project());
+    }
+    let report = examine(&site, &settings::load(&sources)?.sandbox, invocation).await;
     if invocation.json {
         print::json(&report)?;
     } else {
@@ -48,30 +61,53 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
     Ok(if report.success { Exit::Done } else { Exit::CouldNotRun })
 }
 
-async fn examine(site: &Site, host: &Host) -> Report {
+async fn examine(site: &Site, chosen: &SandboxSettings, invocation: &Invocation) -> Report {
+    let host = match isolation::host(chosen, &invocation.env, &invocation.cwd) {
+        Ok(host) => host,
+        Err(error) => {
+            let checks = vec![Check::new("image", "The engine has the image", Err(error))];
+            return Report { isolation: chosen.isolation(None), checks, ..Report::default() };
+        }
+    };
     let names = |paths: Vec<&Path>| paths.iter().map(|path| path.display().to_string()).collect();
     let mut report = Report {
+        isolation: chosen.isolation(host.image_id().map(Into::into)),
         toolchains: names(host.toolchains()),
         caches: names(host.caches()),
         ..Report::default()
     };
-    let started = site.start().await;
+    let started = site.start(chosen).await;
     report.checks.push(Check::new("start", "A sandbox starts", started.as_ref().map(drop)));
     match started {
         Ok(sandbox) => {
-            report.notes = notes(&sandbox);
+            report.notes = notes(&sandbox, chosen.isolation);
             report.checks.extend(site.try_all(sandbox).await);
         }
-        Err(_) => report.repairs = Machine::this_one().repairs(),
+        Err(_) if chosen.isolation == Level::Native => {
+            report.repairs = Machine::this_one().repairs()
+        }
+        Err(_) => {}
     }
     report.success = report.checks.iter().all(|check| check.holds);
     if !report.success && report.repairs.is_empty() {
-        report.repairs.push(repairs::OTHERWISE.into());
+        report.repairs.push(repairs::otherwise(chosen.isolation).into());
     }
     report
 }
 
-fn notes(sandbox: &Sandbox) -> Vec<&'static str> {
+const THINNER_UNDER_LANDLOCK: &str = "\
+Landlock alone stops less than the other levels. Commands can see the host's processes and which \
+files exist, and can change the modes and times of your files. They have no sockets, terminals or \
+/dev/shm, and the workspace is not at the repository's path.";
+
+fn notes(sandbox: &Sandbox, level: Level) -> Vec<&'static str> {
+    match level {
+        Level::Native => {}
+        Level::Landlock => return vec![THINNER_UNDER_LANDLOCK],
+        Level::Podman | Level::Docker => {
+            return vec!["In a container, workspaces are full copies."];
+        }
+    }
     let copies = matches!(sandbox.view(), View::Copy { .. }).then_some(
         "Workspaces are full copies here, which is slower and as safe. For overlays, put \
          DONEGATE_HOME on ext4, XFS or Btrfs: in a container, on a volume.",
@@ -82,14 +118,21 @@ fn notes(sandbox: &Sandbox) -> Vec<&'static str> {
 }
 
 fn describe(report: &Report) -> Result<(), Failure> {
+    if report.isolation.level != Level::Native {
+        print::line(format_args!("Trying {}\n", report.isolation))?;
+    }
     for Check { holds, property, cause, .. } in &report.checks {
         let mark = if *holds { style("ok    ").green() } else { style("FAILED").red().bold() };
         let cause = cause.as_ref().map(|cause| format!(": {}", inert(cause))).unwrap_or_default();
         print::styled_line(format_args!("{mark} {property}{cause}"))?;
     }
+    let caches = match report.isolation.level {
+        Level::Landlock => "Package caches, read-only:",
+        _ => "Package caches, under a private layer:",
+    };
     let lists = [
         ("Toolchains, read-only, besides the system's:", &report.toolchains),
-        ("Package caches, under a private layer:", &report.caches),
+        (caches, &report.caches),
     ];
     for (title, paths) in lists.iter().filter(|(_, paths)| report.success && !paths.is_empty()) {
         print::line(format_args!("\n{title}\n  {}", paths.join("\n  ")))?;

@@ -112,6 +112,9 @@ fn explain(ending: &Ending, program: &str) -> Option<String> {
         Ending::NotStarted(cause) => format!("Cannot start `{program}`: {cause}"),
         Ending::OutOfMemory => "The command passed the memory limit. Raise `sandbox.memory`".into(),
         Ending::DiskFull => "The command passed the disk limit. Raise `sandbox.disk`".into(),
+        Ending::TooManyProcesses => {
+            "The command passed the process limit. Raise `sandbox.processes`".into()
+        }
         Ending::Exited(_) | Ending::Signalled(_) | Ending::TimedOut => return None,
     })
 }

@@ -19,6 +19,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     ending::headline(&result, true)?;
     print::line(format_args!("On {}", result.repo.display()))?;
     ending::release_lines(&result).into_iter().try_for_each(print::line)?;
+    if result.isolation != Default::default() {
+        print::line(format_args!("Isolated by {}", result.isolation))?;
+    }
     result
         .forked_from
         .iter()

@@ -17,6 +17,7 @@ mod exec;
 mod folders;
 mod forges;
 mod gateway;
+mod levels;
 mod limits;
 mod network;
 mod presets;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::event::to_the_millisecond;
 use super::{ActionKind, ActionOutcome, RequestKind, State, Status, StopReason, Usage, Worker};
 use crate::agent::{Note, PlanStep, Review};
+use crate::settings::Isolation;
 use crate::verdict::Verification;
 
 /// How a run stands. The command line prints this with `--json`.
@@ -39,6 +40,8 @@ pub struct RunResult {
     )]
     pub started_at: SystemTime,
     pub forked_from: Option<String>,
+    #[serde(default)]
+    pub isolation: Isolation,
     /// False for `check`.
     pub has_agent: bool,
     pub attempts: u32,
@@ -114,6 +117,7 @@ impl State {
             repo: self.settings.repo.clone(),
             started_at: self.started_at,
             forked_from: self.forked_from.clone(),
+            isolation: self.settings.sandbox.isolation(self.image_id().map(Into::into)),
             has_agent: self.worker != Worker::Nobody,
             attempts: self.attempts,
             changed_files: self.changed_files.iter().cloned().collect(),
@@ -126,6 +130,11 @@ impl State {
             notes: self.notes.clone(),
             actions: self.action_reports(),
         }
+    }
+
+    /// The image that the baseline ran in.
+    pub fn image_id(&self) -> Option<&str> {
+        self.baseline.as_ref()?.image_id.as_deref()
     }
 
     pub fn usage(&self) -> Usage {

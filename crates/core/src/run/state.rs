@@ -183,6 +183,11 @@ impl State {
             ("goal", old.goal != new.goal),
             ("criteria", old.criteria != new.criteria),
             ("verify", self.baseline.is_some() && old.verify != verify),
+            (
+                "sandbox.isolation",
+                self.baseline.is_some()
+                    && old.sandbox.isolation(None) != new.sandbox.isolation(None),
+            ),
             ("policy.hidden", old.policy.hidden != new.policy.hidden),
             ("agent.command", old.agent.command.is_some() != new.agent.command.is_some()),
             ("agent.preset", old.agent.preset != new.agent.preset),

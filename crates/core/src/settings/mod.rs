@@ -64,7 +64,7 @@ pub use model::{Api, ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
 pub use preset::PresetSettings;
 pub use release::{CanarySettings, GateSettings, ReleaseMark, Tag};
-pub use sandbox::SandboxSettings;
+pub use sandbox::{Isolation, Level, SandboxSettings};
 pub use verify::{CheckSettings, VerifySettings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

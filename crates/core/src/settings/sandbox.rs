@@ -1,14 +1,23 @@
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::text::inert;
+
 /// What the sandbox lets in from the host, and how much it may use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
+    /// What keeps commands apart from this machine. `landlock` stops less than the others.
+    pub isolation: Level,
+    /// For `podman` and `docker`: the image, which must be on this machine already.
+    pub image: Option<String>,
+    /// For `podman` and `docker`: an OCI runtime in place of the engine's own, such as `runsc`.
+    pub runtime: Option<String>,
     /// Host variables to pass in, by name.
     #[schemars(extend("x-variable" = true))]
     pub pass_env: Vec<String>,
@@ -37,9 +46,61 @@ pub struct SandboxSettings {
     pub output: ByteSize,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    #[default]
+    Native,
+    Podman,
+    Docker,
+    Landlock,
+}
+
+impl Level {
+    pub fn has_image(self) -> bool {
+        matches!(self, Self::Podman | Self::Docker)
+    }
+}
+
+/// The isolation that was chosen, as a run and `doctor` report it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Isolation {
+    pub level: Level,
+    pub image: Option<String>,
+    /// The digest that the image's name stood for.
+    pub image_id: Option<String>,
+    pub runtime: Option<String>,
+}
+
+impl fmt::Display for Isolation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self.level {
+            Level::Native => "the native sandbox",
+            Level::Podman => "Podman",
+            Level::Docker => "Docker",
+            Level::Landlock => "Landlock alone",
+        })?;
+        let parts = [("runtime", &self.runtime), ("image", &self.image), ("id", &self.image_id)];
+        parts.iter().try_for_each(|(name, value)| {
+            value.iter().try_for_each(|value| write!(f, ", {name} {}", inert(value)))
+        })
+    }
+}
+
+impl SandboxSettings {
+    pub fn isolation(&self, image_id: Option<String>) -> Isolation {
+        let (image, runtime) = (self.image.clone(), self.runtime.clone());
+        Isolation { level: self.isolation, image, image_id, runtime }
+    }
+}
+
 impl Default for SandboxSettings {
     fn default() -> Self {
         Self {
+            isolation: Level::Native,
+            image: None,
+            runtime: None,
             pass_env: Vec::new(),
             env: BTreeMap::new(),
             read_only: Vec::new(),

@@ -34,6 +34,9 @@ pub struct Baseline {
     pub warnings: Vec<String>,
     /// It comes from an earlier run on the same base, command and toolchain.
     pub reused: bool,
+    /// The digest of the image that it ran in, and so all of the run does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_id: Option<String>,
     /// The blob with every test's outcome.
     pub record: Option<Digest>,
 }

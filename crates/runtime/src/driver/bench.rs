@@ -85,8 +85,11 @@ impl Bench {
             }
             None => Provider::connect(settings, &credentials)?,
         };
+        // The image's name may have moved on since the baseline.
+        let mut pinned = settings.clone();
+        pinned.sandbox.image = state.image_id().map(Into::into).or(pinned.sandbox.image);
         let rooms =
-            runs.workspaces.rooms(&state.id, settings, &runs.env, Verifier::masked(settings))?;
+            runs.workspaces.rooms(&state.id, &pinned, &runs.env, Verifier::masked(settings))?;
         let rooms = rooms.witnessed_by(reporter.clone().witness());
         Ok(Self {
             id: state.id.clone(),

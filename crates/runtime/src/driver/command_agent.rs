@@ -13,7 +13,8 @@ use super::{Bench, Desk, Facts, Update, preset};
 use crate::gateway::Gateway;
 use crate::runs::{Result, RunError};
 
-const FOLDER: &str = "/tmp/.donegate-attempt";
+/// In the sandbox's folder for temporary files.
+const FOLDER: &str = ".donegate-attempt";
 /// How much of the agent's output the log keeps.
 const MOST_OUTPUT: usize = 16_000;
 const GLANCE: Duration = Duration::from_millis(250);
@@ -39,9 +40,12 @@ impl Brief {
             ("DONEGATE_FEEDBACK_FILE", "feedback.json", feedback.as_ref()),
         ];
         let mut env = vec![("DONEGATE_ATTEMPT".to_owned(), self.attempt.to_string())];
-        desk.sandbox().remove(Path::new(FOLDER)).await?;
+        let folder = desk.sandbox().temporary().join(FOLDER);
+        desk.sandbox().remove(&folder).await?;
         for (variable, name, text) in files {
-            let (path, Some(text)) = (format!("{FOLDER}/{name}"), text) else { continue };
+            let (path, Some(text)) = (format!("{}/{name}", folder.display()), text) else {
+                continue;
+            };
             desk.sandbox().write(Path::new(&path), text.as_bytes()).await?;
             env.push((variable.into(), path));
         }

@@ -1,12 +1,13 @@
 //! The HTTP and CONNECT proxy.
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use donegate_core::policy::Target;
+use donegate_sandbox::Listener;
 use http_body_util::{BodyExt, Empty};
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1;
@@ -34,16 +35,12 @@ const OF_ONE_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-pub(super) fn serve(listener: TcpListener, dialler: Arc<Dialler>) -> io::Result<Serving> {
+pub(super) fn serve(listener: Listener, dialler: Arc<Dialler>) -> io::Result<Serving> {
     serve::requests(listener, move |request, seat| answer(dialler.clone(), request, seat))
 }
 
 /// Joins each connection to the same port of the host's loopback.
-pub(super) fn forward(
-    listener: TcpListener,
-    port: u16,
-    dialler: Arc<Dialler>,
-) -> io::Result<Serving> {
+pub(super) fn forward(listener: Listener, port: u16, dialler: Arc<Dialler>) -> io::Result<Serving> {
     let by_address = Target::at(Ipv4Addr::LOCALHOST.into(), port);
     let by_name = Target::new("localhost", port).filter(|_| !dialler.policy.lists(&by_address));
     let target = by_name.unwrap_or(by_address);

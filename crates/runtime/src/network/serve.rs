@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use donegate_sandbox::{Listener, Stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -14,7 +15,6 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -51,21 +51,17 @@ impl Seat {
 }
 
 pub(super) fn connections<F: Future<Output: Send> + Send + 'static>(
-    listener: std::net::TcpListener,
-    handle: impl Fn(TcpStream, Seat) -> F + Send + 'static,
+    listener: Listener,
+    handle: impl Fn(Box<dyn Stream>, Seat) -> F + Send + 'static,
 ) -> io::Result<Serving> {
-    listener.set_nonblocking(true)?;
-    let listener = TcpListener::from_std(listener)?;
     let (seats, closed) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), CancellationToken::new());
     let serving = Serving { _guard: closed.clone().drop_guard() };
     tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
         while let Ok(permit) = seats.clone().acquire_owned().await {
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok(stream) = listener.accept().await else {
                 tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
                 continue;
             };
-            // Fails only if the caller is gone already.
-            let _ = stream.set_nodelay(true);
             let seat = Seat { _permit: Arc::new(permit), closed: closed.clone() };
             seat.spawn(handle(stream, seat.clone()));
         }
@@ -75,7 +71,7 @@ pub(super) fn connections<F: Future<Output: Send> + Send + 'static>(
 
 /// A malformed or oversized head gets a 400 or a 431, and a stalled one is hung up on.
 pub(crate) fn requests<F: Future<Output = Answer> + Send + 'static>(
-    listener: std::net::TcpListener,
+    listener: Listener,
     answer: impl Fn(Request<Incoming>, Seat) -> F + Clone + Send + Sync + 'static,
 ) -> io::Result<Serving> {
     connections(listener, move |stream, seat| {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use donegate_core::policy::{CommandPolicy, ToolPolicy};
-use donegate_core::settings::{ActionSettings, McpSettings, ModelSettings, Settings};
+use donegate_core::settings::{ActionSettings, McpSettings, ModelSettings, SandboxSettings, Settings};
 use donegate_core::text::one_line;
 
 use super::Env;
@@ -46,6 +46,7 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
         let key = Key::of("policy.tools").child(error.glob().unwrap_or_default());
         stack.invalid(&key, format!("is not a glob: {}. Write it like `db_*`", error.kind()))
     })?;
+    check_isolation(&stack, &settings)?;
     settings.mcp.iter().try_for_each(|(name, server)| check_server(&stack, name, server))?;
     super::actions::check(&stack, &settings)?;
     for (name, model) in &mut settings.models {
@@ -95,6 +96,27 @@ fn check_credentials(stack: &Stack, settings: &Settings) -> Result<(), SettingsE
                 stack.invalid(&Key::of("actions").child(action).child("credentials"), message)
             );
         }
+    }
+    Ok(())
+}
+
+/// An image or a runtime that is named and not used would be less isolation than was meant.
+fn check_isolation(stack: &Stack, settings: &Settings) -> Result<(), SettingsError> {
+    let SandboxSettings { isolation, image, runtime, .. } = &settings.sandbox;
+    for (key, name) in [("sandbox.image", image), ("sandbox.runtime", runtime)] {
+        let Some(name) = name else { continue };
+        let message = if !isolation.has_image() {
+            "has no effect without a container. Set `sandbox.isolation` to `podman` or `docker`"
+        } else if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
+            "is not a name. Write one word, as the engine takes it"
+        } else {
+            continue;
+        };
+        return Err(stack.invalid(&Key::of(key), message));
+    }
+    if isolation.has_image() && image.is_none() {
+        let message = "needs an image. Set `sandbox.image` to one that is on this machine";
+        return Err(stack.invalid(&Key::of("sandbox.isolation"), message));
     }
     Ok(())
 }

@@ -60,6 +60,7 @@ pub(super) fn describe(ending: &Ending) -> String {
         }
         Ending::OutOfMemory => "Killed at the sandbox's memory limit. Use less memory.".into(),
         Ending::DiskFull => "Killed at the sandbox's disk limit. Remove large files.".into(),
+        Ending::TooManyProcesses => "Killed at the sandbox's process limit. Start fewer.".into(),
         Ending::NotStarted(cause) => format!("Not started: {cause}."),
     }
 }

@@ -80,7 +80,8 @@ impl Verifier {
         if let Some(files) = hidden {
             self.learn_hidden(&base, &files, &mut record, listener).await?;
         }
-        let baseline = self.describe(&base, &record)?;
+        let baseline =
+            Baseline { image_id: self.rooms.image_id(), ..self.describe(&base, &record)? };
         Ok((base, Baseline { reused, record: Some(self.blobs().put_json(&record)?), ..baseline }))
     }
 

@@ -13,7 +13,9 @@ use super::trial::Plan;
 use crate::workspace::Room;
 
 /// The same in every run, since build tools take a changed variable for a reason to rebuild.
-const FOLDER: &str = "/tmp/.donegate";
+fn own_folder(sandbox: &Sandbox) -> String {
+    format!("{}/.donegate", sandbox.temporary().display())
+}
 
 /// The most that the reports of one run may hold together.
 const MAX_REPORT_BYTES: u64 = 64 << 20;
@@ -22,17 +24,18 @@ const MAX_REPORTS: usize = 20_000;
 /// Installs every adapter's probe, and gives the variables for the test command.
 pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<String, String>> {
     let sandbox = room.sandbox();
+    let own = own_folder(sandbox);
     let texts =
         sandbox.env().iter().filter_map(|(k, v)| Some((k.to_str()?.into(), v.to_str()?.into())));
     let mut env: BTreeMap<String, String> = texts.collect();
-    let mut script = format!("rm -rf {FOLDER}/reports\n");
+    let mut script = format!("rm -rf {own}/reports\n");
     for runner in RUNNERS {
         let mut probe = Probe {
             root: room.root().into(),
-            folder: format!("{FOLDER}/{}", runner.name()),
-            reports: reports_folder(runner.name()),
             filter: plan.filter.to_vec(),
             controls: plan.controls.names().cloned().collect(),
+            folder: format!("{own}/{}", runner.name()),
+            reports: reports_folder(sandbox, runner.name()),
             env,
             ..Probe::default()
         };
@@ -41,8 +44,9 @@ pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<Str
             write_program(sandbox, &Path::new(&probe.folder).join(name), content).await?;
         }
         for (program, body) in &probe.shims {
-            let path = format!("{FOLDER}/bin/{program}");
-            write_program(sandbox, path.as_ref(), shim(program, body, &probe).as_bytes()).await?;
+            let path = format!("{own}/bin/{program}");
+            write_program(sandbox, path.as_ref(), shim(program, body, &probe, &own).as_bytes())
+                .await?;
             script += &format!("command -v {program} >/dev/null || unused=\"$unused {path}\"\n");
         }
         script += &format!("folders=\"$folders {}\"\n{}\n", probe.reports, probe.before);
@@ -54,12 +58,12 @@ pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<Str
         return Err(FileError::Io(std::io::Error::other(output.stdout.text())).into());
     }
     let path = env.entry("PATH".into()).or_default();
-    *path = format!("{FOLDER}/bin:{path}");
+    *path = format!("{own}/bin:{path}");
     Ok(env)
 }
 
-fn reports_folder(runner: &str) -> String {
-    format!("{FOLDER}/reports/{runner}")
+fn reports_folder(sandbox: &Sandbox, runner: &str) -> String {
+    format!("{}/reports/{runner}", own_folder(sandbox))
 }
 
 async fn write_program(sandbox: &Sandbox, path: &Path, content: &[u8]) -> Result<()> {
@@ -68,14 +72,14 @@ async fn write_program(sandbox: &Sandbox, path: &Path, content: &[u8]) -> Result
 }
 
 /// A version manager's own shim may hand over to the next program on PATH, which is this one.
-fn shim(program: &str, body: &str, probe: &Probe) -> String {
+fn shim(program: &str, body: &str, probe: &Probe, own: &str) -> String {
     format!(
         r#"#!/bin/sh
 DONEGATE_FOLDER={folder} DONEGATE_REPORTS={reports} DONEGATE_REAL=
 set -f; IFS=:
 for donegate_place in $PATH; do
   case $donegate_place in
-    {FOLDER}/bin) continue ;;
+    {own}/bin) continue ;;
     */shims) [ "${{DONEGATE_SHIM-}}" != "$$ {program}" ] || continue ;;
   esac
   DONEGATE_REAL=${{donegate_place:-.}}/{program}
@@ -135,7 +139,7 @@ impl Readings {
         room: &Room,
         runner: &str,
     ) -> Result<BTreeMap<String, Vec<u8>>> {
-        let folder = PathBuf::from(reports_folder(runner));
+        let folder = PathBuf::from(reports_folder(room.sandbox(), runner));
         let listed = room.sandbox().list(&folder).await;
         let mut files = BTreeMap::new();
         for entry in self.or_fault(listed, &folder)?.unwrap_or_default() {

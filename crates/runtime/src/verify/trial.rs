@@ -220,6 +220,7 @@ pub(super) fn in_words(ending: &sandbox::Ending) -> String {
         sandbox::Ending::TimedOut => "did not finish within `verify.timeout`".into(),
         sandbox::Ending::OutOfMemory => "used more than `sandbox.memory`".into(),
         sandbox::Ending::DiskFull => "wrote more than `sandbox.disk`".into(),
+        sandbox::Ending::TooManyProcesses => "started more than `sandbox.processes`".into(),
         sandbox::Ending::NotStarted(why) => format!("could not be started: {why}"),
     }
 }

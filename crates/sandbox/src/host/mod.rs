@@ -1,6 +1,7 @@
 //! What of the host is shown inside: nothing, but for what builds and tests need.
 
 mod caches;
+mod image;
 mod programs;
 mod python;
 mod rust;
@@ -16,8 +17,8 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::links;
 use crate::protocol::Mount;
+use crate::{Container, Isolation, links};
 use search::Search;
 
 pub(crate) type Mounts = BTreeMap<PathBuf, Mount>;
@@ -35,6 +36,7 @@ pub struct Host {
     masked: Vec<PathBuf>,
     /// Paths whose status changes when a toolchain does.
     witnesses: BTreeSet<PathBuf>,
+    isolation: Isolation,
 }
 
 impl Host {
@@ -47,9 +49,32 @@ impl Host {
         search.host
     }
 
-    /// A short text that changes when a toolchain does.
+    /// As [`Host::discover`], for sandboxes that have Landlock and no namespace.
+    pub fn under_landlock(env: &BTreeMap<OsString, OsString>, source: &Path) -> Host {
+        Host { isolation: Isolation::Landlock, ..Self::discover(env, source) }
+    }
+
+    /// How its sandboxes are kept apart from the machine.
+    pub fn isolation(&self) -> &Isolation {
+        &self.isolation
+    }
+
+    /// The digest of its image, if it has one.
+    pub fn image_id(&self) -> Option<&str> {
+        let Isolation::Container(container) = &self.isolation else { return None };
+        Some(&container.image_id)
+    }
+
+    /// A short text that changes when a toolchain, the image or the isolation does.
     pub fn fingerprint(&self) -> String {
         let mut hash = Sha256::new();
+        match &self.isolation {
+            Isolation::Native => {}
+            Isolation::Container(Container { engine, image_id, runtime, .. }) => {
+                hash.update(format!("{} {image_id} {runtime:?}\0", engine.program()));
+            }
+            Isolation::Landlock => hash.update("landlock\0"),
+        }
         for (name, value) in &self.variables {
             hash.update([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
         }

@@ -157,7 +157,7 @@ impl<'a> Commands<'a> {
         let running =
             self.open.iter_mut().filter_map(|(tag, open)| open.process.take().map(|_| *tag));
         let running: Vec<_> = running.collect();
-        self.until_gone(super::sys::kill_all_others);
+        self.until_gone(processes::kill_all);
         for tag in running {
             self.report(tag, ending);
         }

@@ -22,31 +22,37 @@ pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
 
 /// Returns whether Landlock is in force. Most of this binds one thread, so it comes before any other.
 pub(super) fn confine(plan: &Plan, own_threads: u64) -> Result<bool, Failure> {
-    set_limits(plan, own_threads).step("set limits")?;
+    let processes = u64::from(plan.limits.processes) + own_threads;
+    lower_limit(Resource::Nproc, processes).step("set limits")?;
+    drop_privileges().step("drop capabilities")?;
+    confine_among_mounts(plan)
+}
+
+/// The part that needs no right, for PID 1 of any making.
+pub(super) fn confine_among_mounts(plan: &Plan) -> Result<bool, Failure> {
+    confine_anywhere(plan)?;
+    landlock(plan).map_err(io::Error::other).step("apply Landlock")
+}
+
+/// The part that needs no namespace.
+pub(super) fn confine_anywhere(plan: &Plan) -> Result<(), Failure> {
+    // Bounds a file that has no name, which no walk of the scratch folder finds.
+    lower_limit(Resource::Fsize, plan.limits.disk).step("set limits")?;
+    // 1 also stops the kernel from piping a dump to a program of the host, which 0 does not.
+    lower_limit(Resource::Core, 1).step("set limits")?;
     drop_capabilities().step("drop capabilities")?;
     // Commands share PID 1's uid. This keeps them from its memory and its open files.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("forbid tracing")?;
-    let landlock = landlock(plan).map_err(io::Error::other).step("apply Landlock")?;
-    syscalls::forbid_the_dangerous().step("filter system calls")?;
-    Ok(landlock)
+    syscalls::forbid_the_dangerous().step("filter system calls")
 }
 
-fn set_limits(plan: &Plan, own_threads: u64) -> io::Result<()> {
-    let limits = [
-        (Resource::Nproc, u64::from(plan.limits.processes) + own_threads),
-        // Bounds a file that has no name, which no walk of the scratch folder finds.
-        (Resource::Fsize, plan.limits.disk),
-        // 1 also stops the kernel from piping a dump to a program of the host, which 0 does not.
-        (Resource::Core, 1),
-    ];
-    for (resource, wanted) in limits {
-        let limit = Some(wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
-        setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
-    }
-    Ok(())
+pub(super) fn lower_limit(resource: Resource, wanted: u64) -> io::Result<()> {
+    let limit = Some(wanted.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+    Ok(setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
 }
 
-fn drop_capabilities() -> io::Result<()> {
+/// What only a process with capabilities can give up.
+fn drop_privileges() -> io::Result<()> {
     thread::set_capabilities_secure_bits(
         CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED,
     )?;
@@ -58,6 +64,10 @@ fn drop_capabilities() -> io::Result<()> {
             outcome => outcome?,
         }
     }
+    Ok(())
+}
+
+fn drop_capabilities() -> io::Result<()> {
     let none = CapabilitySet::empty();
     thread::set_capabilities(
         None,

@@ -7,6 +7,30 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
+use crate::owner;
+use crate::protocol::Plan;
+
+/// Makes `copy` in the scratch folder, from the host's side. Returns the disk space that it took.
+pub(super) fn on_the_host(plan: &Plan) -> io::Result<u64> {
+    let (upper, copy) = (plan.scratch.join("upper"), plan.scratch.join("copy"));
+    fs::create_dir_all(&upper)?;
+    fs::create_dir(&copy)?;
+    let layers = plan.lower.iter().rev().map(|layer| &**layer).chain([upper.as_path()]);
+    let bytes = layers.map(|layer| apply_layer(layer, &copy)).sum::<io::Result<u64>>()?;
+    hand_over(&copy)?;
+    Ok(bytes)
+}
+
+/// Gives what root has made to the sandbox's user.
+pub(super) fn hand_over(path: &Path) -> io::Result<()> {
+    let Some((uid, gid)) = owner() else { return Ok(()) };
+    std::os::unix::fs::lchown(path, Some(uid), Some(gid))?;
+    if path.symlink_metadata()?.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path()))?;
+    }
+    Ok(())
+}
+
 /// Lays `layer` over the folder `copy`, as an overlay would. Returns the disk space that it took.
 pub(super) fn apply_layer(layer: &Path, copy: &Path) -> io::Result<u64> {
     let mut bytes = 0;

@@ -1,9 +1,11 @@
 //! File operations for the harness, with exactly the rights of a command.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -14,8 +16,9 @@ use rustix::io::Errno;
 
 use super::copy::remove;
 use super::mounts::make_parents;
+use crate::files::{LONGEST_TUNNELLED, read_part, replace_content};
 use crate::protocol::{self, FileReply, FileRequest};
-use crate::{Entry, EntryKind, links, wire};
+use crate::{Entry, EntryKind, FileRead, links, wire};
 
 /// Starts the thread that answers each line sent to it, so that a slow disk delays no time-out.
 pub(super) fn serve(workspace: PathBuf) -> io::Result<Sender<UnixStream>> {
@@ -44,10 +47,14 @@ fn perform(request: FileRequest, workspace: &Path) -> io::Result<(FileReply, Opt
         FileRequest::OpenToRead(path) => {
             return Ok(opened(open(&at(&path), OFlags::RDONLY)?.into()));
         }
-        FileRequest::OpenToWrite(path) => {
-            let path = links::follow(&at(&path))?.real;
-            make_parents(&path)?;
-            return Ok(opened(open(&path, OFlags::WRONLY | OFlags::CREATE)?.into()));
+        FileRequest::OpenToWrite(path) => return Ok(opened(open_to_write(&at(&path))?.into())),
+        FileRequest::Read { path, offset, limit } => {
+            let file = open(&at(&path), OFlags::RDONLY)?;
+            let FileRead { bytes, size } = read_part(file, offset, limit, LONGEST_TUNNELLED)?;
+            return Ok((FileReply::Part { bytes: OsString::from_vec(bytes), size }, None));
+        }
+        FileRequest::Write(path, bytes) => {
+            replace_content(open_to_write(&at(&path))?, bytes.as_bytes())?;
         }
         FileRequest::Listen(port) => {
             return Ok(opened(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?.into()));
@@ -63,13 +70,23 @@ fn perform(request: FileRequest, workspace: &Path) -> io::Result<(FileReply, Opt
     Ok((FileReply::Done, None))
 }
 
+fn open_to_write(path: &Path) -> io::Result<File> {
+    let path = links::follow(path)?.real;
+    make_parents(&path)?;
+    open(&path, OFlags::WRONLY | OFlags::CREATE)
+}
+
 /// Opens a regular file, and never waits for the other end of a pipe.
 ///
 /// `/proc` is refused: there `self` is PID 1, whose memory and open files no command may reach.
 fn open(path: &Path, access: OFlags) -> io::Result<File> {
     let flags = access | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
     let mode = if access.contains(OFlags::CREATE) { 0o666.into() } else { Mode::empty() };
-    let file = File::from(openat2(CWD, path, flags, mode, ResolveFlags::NO_MAGICLINKS)?);
+    let file = File::from(match openat2(CWD, path, flags, mode, ResolveFlags::NO_MAGICLINKS) {
+        // gVisor lacks it. There PID 1 holds only pipes and sockets, which are refused below.
+        Err(Errno::NOSYS) => rustix::fs::open(path, flags, mode)?,
+        file => file?,
+    });
     let status = file.metadata()?;
     if status.is_dir() {
         Err(Errno::ISDIR.into())

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -11,9 +11,9 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_
 use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces};
 
 use super::trees::Trees;
-use super::{disk, serve, sys};
+use super::{container, disk, serve, sys, unmounted};
 use crate::protocol::{Failure, Plan, Ready, Step};
-use crate::{owner, wire};
+use crate::{Isolation, owner, wire};
 
 const NAMESPACES: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWNS
@@ -43,6 +43,14 @@ fn keep(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
     rustix::thread::set_name(c"donegate-box").step("name the process")?;
     rustix::process::umask(0o022.into());
     prepare_scratch(&plan.scratch).step(format_args!("prepare {}", plan.scratch.display()))?;
+    match &plan.isolation {
+        Isolation::Native => keep_namespaces(plan, control),
+        Isolation::Container(container) => container::keep(plan, container, control),
+        Isolation::Landlock => unmounted::keep(plan, control),
+    }
+}
+
+fn keep_namespaces(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
     let owner = owner();
     let trees = Trees::open_as_host(plan, owner);
     let (to_init, to_keeper) = UnixStream::pair().step("make a socket")?;
@@ -90,11 +98,19 @@ fn attend(
     }
     to_init.write_all(&[0]).step("release the first process")?;
 
+    watch_disk(plan, to_init)?;
+    wait_for_the_end(control, &ended)
+}
+
+pub(super) fn watch_disk(plan: &Plan, server: UnixStream) -> Result<(), Failure> {
     let (scratch, limit) = (plan.scratch.to_path_buf(), plan.limits.disk);
-    std::thread::Builder::new()
-        .spawn(move || disk::watch(&scratch, limit, to_init))
-        .step("watch the disk")?;
-    let mut events = [PollFd::new(control, PollFlags::RDHUP), PollFd::new(&ended, PollFlags::IN)];
+    let watch = std::thread::Builder::new().spawn(move || disk::watch(&scratch, limit, server));
+    watch.map(drop).step("watch the disk")
+}
+
+/// Returns when the harness has hung up or the server has ended.
+pub(super) fn wait_for_the_end(control: &UnixStream, server: &OwnedFd) -> Result<(), Failure> {
+    let mut events = [PollFd::new(control, PollFlags::RDHUP), PollFd::new(server, PollFlags::IN)];
     rustix::io::retry_on_intr(|| poll(&mut events, None)).map(drop).step("wait for the end")
 }
 

@@ -1,4 +1,7 @@
 //! The limit on memory. `RLIMIT_AS` will not do: node and Go reserve far more than they use.
+//!
+//! Processes are counted here too where the kernel cannot: `RLIMIT_NPROC` is for a whole user, so
+//! it needs a user namespace, and gVisor ignores it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,13 +12,16 @@ use std::time::{Duration, Instant};
 use rustix::process::Pid;
 
 use super::processes;
-use crate::wire;
+use crate::protocol::Plan;
+use crate::{Ending, Isolation, Limits, wire};
 
 const INTERVAL: Duration = Duration::from_millis(50);
 
 /// Starts watching. When the limit is passed, the socket gives the tag of the command that uses
 /// most, and wants an answer when that has ended.
-pub(super) fn watch(limit: u64) -> io::Result<UnixStream> {
+pub(super) fn watch(plan: &Plan) -> io::Result<UnixStream> {
+    let Limits { memory: limit, processes, .. } = plan.limits;
+    let most_threads = (plan.isolation != Isolation::Native).then_some(u64::from(processes));
     let (ours, theirs) = UnixStream::pair()?;
     std::thread::Builder::new().spawn(move || -> io::Result<()> {
         let mut cost = Duration::ZERO;
@@ -29,9 +35,12 @@ pub(super) fn watch(limit: u64) -> io::Result<UnixStream> {
                     proportional(process).or_else(|| resident(process))
                 })
             });
+            let over = over.map(|tag| (tag, Ending::OutOfMemory)).or_else(|| {
+                Some((largest_if_over(most_threads?, threads)?, Ending::TooManyProcesses))
+            });
             cost = started.elapsed();
-            if let Some(tag) = over {
-                wire::send(&ours, &tag, &[])?;
+            if let Some(over) = over {
+                wire::send(&ours, &over, &[])?;
                 wire::receive::<()>(&ours)?;
             }
         }
@@ -50,19 +59,25 @@ fn largest_if_over(limit: u64, measure: impl Fn(Pid) -> Option<u64>) -> Option<u
 
 /// Pages of files are left out of both measures, since the kernel can drop those.
 fn resident(process: Pid) -> Option<u64> {
-    sum_of(process, "status", &["RssAnon:", "RssShmem:", "VmSwap:"])
+    let apart = sum_of(process, "status", &["RssAnon:", "RssShmem:", "VmSwap:"]);
+    // gVisor gives only the whole.
+    Some(apart.or_else(|| sum_of(process, "status", &["VmRSS:"]))? << 10)
+}
+
+fn threads(process: Pid) -> Option<u64> {
+    sum_of(process, "status", &["Threads:"])
 }
 
 fn proportional(process: Pid) -> Option<u64> {
-    sum_of(process, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])
+    Some(sum_of(process, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])? << 10)
 }
 
 fn sum_of(process: Pid, file: &str, fields: &[&str]) -> Option<u64> {
     let text = fs::read(format!("/proc/{process}/{file}")).ok()?;
     let text = String::from_utf8_lossy(&text);
-    let kibibytes = text.lines().filter_map(|line| {
+    let numbers = text.lines().filter_map(|line| {
         let mut words = line.split_whitespace();
         fields.contains(&words.next()?).then(|| words.next()?.parse::<u64>().ok())?
     });
-    Some(kibibytes.sum::<u64>() * 1024)
+    numbers.reduce(u64::saturating_add)
 }

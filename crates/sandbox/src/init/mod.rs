@@ -2,6 +2,7 @@
 
 mod commands;
 mod confine;
+mod container;
 mod copy;
 mod disk;
 mod files;
@@ -16,8 +17,10 @@ mod serve;
 mod sys;
 mod syscalls;
 mod trees;
+mod tunnel;
+mod unmounted;
 
-use crate::protocol::MARKER;
+use crate::protocol::{GUEST, MARKER};
 
 /// Runs before `main` in every program that links this crate, test binaries included, so that
 /// none of them has to know that it doubles as the sandbox.
@@ -26,7 +29,7 @@ use crate::protocol::MARKER;
 static DIVERT: extern "C" fn() = divert;
 
 extern "C" fn divert() {
-    if std::env::var_os(MARKER).is_some() {
-        sys::exit(keeper::main());
+    if let Some(role) = std::env::var_os(MARKER) {
+        sys::exit(if role == GUEST { container::guest::main() } else { keeper::main() });
     }
 }

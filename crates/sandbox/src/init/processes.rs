@@ -5,27 +5,71 @@
 //! limit carries a tag, at no cost to a command's start. A process that changes its tag on purpose
 //! outlives its command's time limit, and nothing else: every other limit and ending covers it.
 
+use std::collections::HashMap;
 use std::io;
+use std::sync::LazyLock;
 
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 
 use super::sys;
 
+/// gVisor refuses to set the limit on locks. The one on resident memory is as unused.
+static CARRIER: LazyLock<Resource> =
+    LazyLock::new(|| match setrlimit(Resource::Locks, getrlimit(Resource::Locks)) {
+        Ok(()) => Resource::Locks,
+        Err(_) => Resource::Rss,
+    });
+
 /// Large, so that a program which reads it as a limit finds it ample, and with room above it.
 pub(super) fn first_tag() -> u64 {
-    getrlimit(Resource::Locks).maximum.map_or(1 << 30, |maximum| maximum / 2)
+    let ample = if *CARRIER == Resource::Locks { 1 << 30 } else { 1 << 50 };
+    getrlimit(*CARRIER).maximum.map_or(ample, |maximum| maximum / 2)
 }
 
 /// Tags the children that this process starts from now on.
 pub(super) fn tag_next_children(tag: u64) -> io::Result<()> {
-    let limit = Rlimit { current: Some(tag), ..getrlimit(Resource::Locks) };
-    Ok(setrlimit(Resource::Locks, limit)?)
+    Ok(setrlimit(*CARRIER, Rlimit { current: Some(tag), ..getrlimit(*CARRIER) })?)
 }
 
-/// Every process but PID 1, with its tag.
+/// Every process of the sandbox but the server, with its tag.
 pub(super) fn all() -> impl Iterator<Item = (Pid, u64)> {
-    std::fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| {
-        let process = Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?)?;
-        (!process.is_init()).then_some((process, sys::locks_limit(process).ok()?))
-    })
+    let own = match getpid().is_init() {
+        true => visible().filter(|process| !process.is_init()).collect(),
+        false => descendants(),
+    };
+    own.into_iter().filter_map(|process| Some((process, sys::soft_limit(process, *CARRIER).ok()?)))
+}
+
+/// Kills every process below this one, and returns whether there was any.
+pub(super) fn kill_all() -> bool {
+    if getpid().is_init() {
+        return sys::kill_all_others();
+    }
+    let killed = descendants().into_iter().map(|process| kill_process(process, Signal::KILL));
+    killed.filter(Result::is_ok).count() > 0
+}
+
+fn visible() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
+/// With no PID namespace the server and the keeper adopt orphans, so these are all of theirs.
+fn descendants() -> Vec<Pid> {
+    let mut children = HashMap::<Option<Pid>, Vec<Pid>>::new();
+    visible().for_each(|process| children.entry(parent(process)).or_default().push(process));
+    let (mut found, mut next) = (Vec::new(), vec![getpid()]);
+    while let Some(process) = next.pop() {
+        let below = children.remove(&Some(process)).unwrap_or_default();
+        found.extend(&below);
+        next.extend(below);
+    }
+    found
+}
+
+fn parent(process: Pid) -> Option<Pid> {
+    let status = std::fs::read(format!("/proc/{process}/stat")).ok()?;
+    // The name comes before, in brackets, and may hold anything.
+    let after_name = std::str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?;
+    Pid::from_raw(after_name.split_whitespace().nth(1)?.parse().ok()?)
 }

@@ -52,11 +52,11 @@ pub(super) fn main(
     Ok(())
 }
 
-struct Server<'a> {
+pub(super) struct Server<'a> {
     control: &'a UnixStream,
     /// Sends a byte each time that the disk limit is passed.
     keeper: UnixStream,
-    /// Sends the tag of the command to end each time that the memory limit is passed.
+    /// Sends the tag of the command to end each time that a watched limit is passed, and why.
     memory: UnixStream,
     child_endings: OwnedFd,
     files: Sender<UnixStream>,
@@ -64,14 +64,14 @@ struct Server<'a> {
 }
 
 impl<'a> Server<'a> {
-    fn start(
+    pub(super) fn start(
         plan: &'a Plan,
         made: Made,
         control: &'a UnixStream,
         keeper: UnixStream,
     ) -> io::Result<Self> {
         let files = files::serve(plan.workspace.to_path_buf())?;
-        let memory = memory::watch(plan.limits.memory)?;
+        let memory = memory::watch(plan)?;
         let not_counted = match made {
             Made::Overlay => renames::serve().map(|()| 0)?,
             Made::Copy { bytes } => bytes,
@@ -81,7 +81,7 @@ impl<'a> Server<'a> {
         Ok(Self { control, keeper, memory, child_endings, files, commands: Commands::new(plan) })
     }
 
-    fn run(mut self) -> io::Result<()> {
+    pub(super) fn run(mut self) -> io::Result<()> {
         loop {
             let ([request, child_ended, disk_full, out_of_memory], hung_up) = self.wait()?;
             if child_ended {
@@ -96,7 +96,8 @@ impl<'a> Server<'a> {
                 self.commands.end_all(&Ending::DiskFull);
             }
             if out_of_memory {
-                self.commands.end(wire::receive(&self.memory)?, Ending::OutOfMemory);
+                let (tag, ending) = wire::receive(&self.memory)?;
+                self.commands.end(tag, ending);
                 wire::send(&self.memory, &(), &[])?;
             }
             self.commands.end_the_overdue();

@@ -1,13 +1,16 @@
 //! The system calls that rustix has no safe form of.
 
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType};
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource};
 
 fn check(result: impl Into<i64>) -> io::Result<i64> {
     match result.into() {
@@ -33,6 +36,30 @@ pub(super) fn shed_inheritance() -> io::Result<()> {
         libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
         check(libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0)).map(drop)
     }
+}
+
+/// Makes a write to a closed pipe an error. Commands do not inherit this.
+pub(super) fn ignore_broken_pipes() {
+    // SAFETY: ignoring a signal runs no code.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+}
+
+/// The shared objects of this process, each with whether it is the one that loads the others.
+pub(super) fn loaded_objects() -> Vec<(PathBuf, bool)> {
+    extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the C library passes a valid record with a C string, and the vector from below.
+        unsafe {
+            let name = OsStr::from_bytes(CStr::from_ptr((*object).dlpi_name).to_bytes());
+            let is_loader = (*object).dlpi_addr == libc::getauxval(libc::AT_BASE);
+            (*all.cast::<Vec<(PathBuf, bool)>>()).push((name.into(), is_loader));
+        }
+        0
+    }
+    let mut all = Vec::<(PathBuf, bool)>::new();
+    // SAFETY: `add` is called only during this call, and takes the pointer for what it is.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
+    // The first is the program, and the kernel's own object has no file.
+    all.into_iter().skip(1).filter(|(path, _)| path.is_absolute()).collect()
 }
 
 /// Forks into new namespaces. The parent gets the child's id, and the child `None`.
@@ -103,12 +130,12 @@ pub(super) fn child_endings() -> io::Result<OwnedFd> {
     Ok(counter)
 }
 
-/// The soft `RLIMIT_LOCKS` of a process.
-pub(super) fn locks_limit(process: Pid) -> io::Result<u64> {
+/// One soft limit of a process.
+pub(super) fn soft_limit(process: Pid, resource: Resource) -> io::Result<u64> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: nothing is set, and `limit` outlives the call.
     check(unsafe {
-        libc::prlimit(process.as_raw_pid(), libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit)
+        libc::prlimit(process.as_raw_pid(), resource as _, std::ptr::null(), &mut limit)
     })?;
     Ok(limit.rlim_cur)
 }

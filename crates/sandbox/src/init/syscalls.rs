@@ -49,6 +49,24 @@ const RENAMES: &[i64] = &[
     libc::SYS_renameat2,
 ];
 
+/// What the network and IPC namespaces would divide, and Landlock does not see.
+const SHARED_WITH_THE_HOST: &[i64] = &[
+    libc::SYS_socket,
+    libc::SYS_shmget,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_semget,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_semctl,
+    libc::SYS_msgget,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+    libc::SYS_msgctl,
+    libc::SYS_mq_open,
+    libc::SYS_mq_unlink,
+];
+
 type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 
 pub(super) fn forbid_the_dangerous() -> io::Result<()> {
@@ -60,6 +78,31 @@ pub(super) fn forbid_the_dangerous() -> io::Result<()> {
         seccompiler::apply_filter(&filter.map_err(io::Error::other)?).map_err(io::Error::other)?;
     }
     Ok(())
+}
+
+/// Stands in for the namespaces. Landlock lets UDP and named Unix sockets through, so there are no
+/// sockets but connected pairs.
+pub(super) fn forbid_what_is_shared() -> io::Result<()> {
+    let filter =
+        shared().and_then(|rules| compile(rules, SeccompAction::Errno(libc::EPERM as u32)));
+    seccompiler::apply_filter(&filter.map_err(io::Error::other)?).map_err(io::Error::other)
+}
+
+fn shared() -> Result<Rules, BackendError> {
+    use SeccompCmpArgLen::{Dword, Qword};
+    let mut rules = always(SHARED_WITH_THE_HOST);
+    // One of a pair of these can send to any address. For Unix sockets, raw means the same.
+    let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| {
+        let is_kind = SeccompCondition::new(1, Dword, SeccompCmpOp::MaskedEq(0xf), kind as u64)?;
+        SeccompRule::new(vec![is_kind])
+    });
+    rules.insert(libc::SYS_socketpair, datagrams.into_iter().collect::<Result<_, _>>()?);
+    let sets_anothers_limit = vec![
+        SeccompCondition::new(0, Dword, SeccompCmpOp::Ne, 0)?,
+        SeccompCondition::new(2, Qword, SeccompCmpOp::Ne, 0)?,
+    ];
+    rules.insert(libc::SYS_prlimit64, vec![SeccompRule::new(sets_anothers_limit)?]);
+    Ok(rules)
 }
 
 /// Holds up each rename of this thread and its future children until the listener lets it go.

@@ -1,12 +1,12 @@
 //! What a command cannot reach. Every secret and server here is the test's own.
 
-use std::io::Write;
 use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use donegate_sandbox::{Sandbox, SandboxError};
+use tokio::io::AsyncWriteExt;
 
 use crate::support::{Project, refused, sh, variables, write_files};
 
@@ -79,7 +79,7 @@ async fn the_only_network_is_a_loopback_of_its_own() {
     assert!(!sh(&sandbox, "cat /proc/net/unix").await.contains(&name));
 
     let served = sandbox.listen(port).await.unwrap();
-    std::thread::spawn(move || served.accept().unwrap().0.write_all(b"from the harness\n"));
+    tokio::spawn(async move { served.accept().await?.write_all(b"from the harness\n").await });
     assert_eq!(sh(&sandbox, &connect).await, "from the harness\n");
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, lchown};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -113,4 +114,30 @@ pub(crate) async fn eventually(mut condition: impl FnMut() -> bool) {
         assert!(started.elapsed() < PATIENCE, "it never happened");
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
+}
+
+/// Runs these tests again as a user who is not root. They must pass, and their report is returned.
+pub(crate) fn as_ordinary_user(arguments: &[&str]) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let mut tests = std::process::Command::new(folder.path().join("tests"));
+    // By another process: a file that this one holds open as other threads fork cannot be run.
+    let mut copy = std::process::Command::new("install");
+    assert!(
+        copy.arg(std::env::current_exe().unwrap())
+            .arg(tests.get_program())
+            .status()
+            .unwrap()
+            .success()
+    );
+    if owner().is_some() {
+        hand_over(folder.path(), Some((65534, 65534)));
+        tests.uid(65534).gid(65534);
+    }
+    tests.env_clear().env("PATH", "/usr/bin:/bin").env("TMPDIR", folder.path()).current_dir("/");
+    let output = tests.args(arguments).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(output.status.success(), "{report}");
+    // Each test removed its scratch folders with no more than its own rights.
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+    report
 }

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use donegate_core::settings::Level;
+
 const APPARMOR_PROFILE: &str = include_str!("apparmor.profile");
 const PROFILED_PATH: &str = "/usr/{,local/}bin/donegate";
 const OLDEST_KERNEL: (u32, u32) = (5, 14);
 
-pub(super) const OTHERWISE: &str = "\
+const OTHERWISE: &str = "\
 No usual cause was found. donegate needs Linux 5.14 or later with user namespaces, a state folder \
 with free space, and the usual shell tools on PATH. Look for a denial in the kernel's log \
 (`sudo dmesg`), or run donegate in a virtual machine.";
@@ -17,6 +19,23 @@ Start it with one of:
   docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined \\
              --security-opt systempaths=unconfined …
   podman run --security-opt unmask=ALL --security-opt label=disable …";
+
+const WITH_AN_ENGINE: &str = "\
+The engine must run on this machine, be able to mount the state folder and this program, and know \
+the runtime. The image needs `sh` and the usual shell tools. Try the engine's own `run` with them.";
+
+const UNDER_LANDLOCK: &str = "\
+Landlock alone needs an ordinary user, and Linux 6.12 or later with `landlock` among its security \
+modules. A container must let the Landlock system calls through.";
+
+/// The advice for when no particular cause is found.
+pub(super) fn otherwise(level: Level) -> &'static str {
+    match level {
+        Level::Native => OTHERWISE,
+        Level::Podman | Level::Docker => WITH_AN_ENGINE,
+        Level::Landlock => UNDER_LANDLOCK,
+    }
+}
 
 /// Kernel settings that forbid user namespaces when 0, each with a value that allows them.
 const SWITCHES: [(&str, &str); 2] =

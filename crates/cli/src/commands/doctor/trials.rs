@@ -8,66 +8,19 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use donegate_core::settings::SandboxSettings;
 use donegate_runtime::environment::Environment;
-use donegate_sandbox::{Command, Ending, Host, Limits, Sandbox, SandboxError, Spec, owner};
+use donegate_runtime::isolation;
+use donegate_sandbox::{Command, Ending, Isolation, Limits, Sandbox, SandboxError, Spec, owner};
 use serde::Serialize;
+
+use super::scripts::{self, Script};
 
 /// Small, so that passing them is quick, and harmless should they not hold.
 const LIMITS: Limits = Limits { processes: 16, memory: 32 << 20, disk: 8 << 20, output: 4096 };
 
 /// Ends a trial that waits for a limit which never acts.
 const PATIENCE: Duration = Duration::from_secs(20);
-
-/// A script that prints `yes`, and nothing else, if the property holds.
-struct Script {
-    name: &'static str,
-    property: &'static str,
-    text: &'static str,
-}
-
-const SCRIPTS: [Script; 8] = [
-    Script {
-        name: "files",
-        property: "The host's files are absent",
-        text: "test -f folder/file && ! test -e ../secret && ! test -e /etc/shadow && echo yes",
-    },
-    Script {
-        name: "read_only",
-        property: "System folders and protected paths refuse writes",
-        text: "! test -w /usr && ! test -w / && ! (echo x >protected) 2>/dev/null && echo yes",
-    },
-    Script {
-        name: "variables",
-        property: "The host's variables are not inherited",
-        text: r#"test -z "$DONEGATE_PLANTED$DONEGATE_HOME" && echo yes"#,
-    },
-    Script {
-        name: "privileges",
-        property: "Commands have no privileges and cannot gain any",
-        text: r#"test $(grep -cE '^(Cap(Prm|Bnd):.0+|NoNewPrivs:.1|Seccomp:.2)$' /proc/self/status) = 4 && test "$(id -u)" != 0 && echo yes"#,
-    },
-    Script {
-        name: "processes",
-        property: "The host's processes are unseen, and the supervisor is out of reach",
-        text: "test $PPID = 1 && ! cat /proc/1/environ >/dev/null 2>&1 && echo yes",
-    },
-    Script {
-        name: "renames",
-        property: "Folders can be renamed",
-        // If `mv` had to copy, what is written afterwards would not arrive.
-        text: "exec 3>folder/open; mv folder moved && echo yes >&3 && cat moved/open",
-    },
-    Script {
-        name: "devices",
-        property: "Terminals, shared memory, /tmp and the home folder work",
-        text: ": <>/dev/ptmx && : >/dev/shm/a && : >/tmp/a && : >~/a && echo yes",
-    },
-    Script {
-        name: "process_limit",
-        property: "The limit on processes holds",
-        text: "(for n in $(seq 40); do sleep 30 & done) >/dev/null 2>&1; set -- /proc/[0-9]*; test $# -gt 8 && test $# -lt 20 && echo yes",
-    },
-];
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -119,9 +72,13 @@ impl Site {
         Ok(Self { root, env, _folder: folder })
     }
 
-    pub(super) async fn start(&self) -> Result<Sandbox, String> {
-        let project = self.root.join("project");
-        let host = Host::discover(&self.env, &project);
+    pub(super) fn project(&self) -> PathBuf {
+        self.root.join("project")
+    }
+
+    pub(super) async fn start(&self, chosen: &SandboxSettings) -> Result<Sandbox, String> {
+        let project = self.project();
+        let host = isolation::host(chosen, &self.env, &project).map_err(|it| it.to_string())?;
         let mut spec = Spec::new(host, project.clone(), vec![project], self.root.join("scratch"));
         spec.limits = LIMITS;
         spec.read_only.push("protected".into());
@@ -134,8 +91,13 @@ impl Site {
 
     pub(super) async fn try_all(&self, sandbox: Sandbox) -> Vec<Check> {
         let mut checks = Vec::new();
-        for Script { name, property, text } in SCRIPTS {
+        for Script { name, property, text } in scripts::of(sandbox.isolation()) {
             checks.push(Check::new(name, property, says_yes(&sandbox, text).await));
+        }
+        if *sandbox.isolation() != Isolation::Native {
+            let many = "for n in $(seq 40); do sleep 30 & done; wait";
+            let ended = ends(&sandbox, many, Ending::TooManyProcesses).await;
+            checks.push(Check::new("process_limit", "The limit on processes holds", ended));
         }
         let memory =
             ends(&sandbox, "dd if=/dev/zero bs=48M count=1 | sleep 30", Ending::OutOfMemory);
@@ -187,18 +149,34 @@ async fn ends(sandbox: &Sandbox, script: &str, expected: Ending) -> Outcome {
 }
 
 async fn network(sandbox: &Sandbox) -> Outcome {
-    // A port that is taken on the host is free only in another network.
     let taken = TcpListener::bind("127.0.0.1:0")?;
+    if *sandbox.isolation() == Isolation::Landlock {
+        let port = taken.local_addr()?.port();
+        let connect = format!("LC_ALL=C bash -c ': </dev/tcp/127.0.0.1/{port}' 2>&1");
+        return says_yes(sandbox, &format!("{connect} | grep -q 'not permitted' && echo yes"))
+            .await;
+    }
+    // A port that is taken on the host is free only in another network.
     sandbox.listen(taken.local_addr()?.port()).await?;
     says_yes(sandbox, "test -r /proc/net/route && ! grep -qv ^Iface /proc/net/route && echo yes")
         .await
 }
 
 async fn time_limit(sandbox: &Sandbox) -> Outcome {
-    let unruly = Command::shell("trap '' TERM; (setsid sleep 30 &); sleep 30");
-    let ending = sandbox.run(unruly.timeout(Duration::from_millis(200))).await?.ending;
+    let unruly = Command::shell("trap '' TERM; (setsid sleep 30 & echo $! >left); sleep 30");
+    let ending =
+        sandbox
+            .run(unruly.timeout(Duration::from_millis(
+                if *sandbox.isolation() == Isolation::Native { 200 } else { 2000 },
+            )))
+            .await?
+            .ending;
     require(ending == Ending::TimedOut, "the command did not time out")?;
-    says_yes(sandbox, "set -- /proc/[0-9]*; test $# = 2 && echo yes").await
+    let none_left = match sandbox.isolation() {
+        Isolation::Landlock => "test -s left && ! test -e /proc/$(cat left) && echo yes",
+        _ => "set -- /proc/[0-9]*; test $# = 2 && echo yes",
+    };
+    says_yes(sandbox, none_left).await
 }
 
 async fn output_limit(sandbox: &Sandbox) -> Outcome {

@@ -57,9 +57,9 @@ impl Room {
         &self.sandbox
     }
 
-    /// Where the workspace lies inside: the source's own path.
+    /// Where the workspace lies inside: the source's own path, except under Landlock alone.
     pub fn root(&self) -> &Path {
-        self.floor.base.source()
+        self.sandbox.workspace()
     }
 
     /// What must be kept out of all that is read from this room.

@@ -17,6 +17,7 @@ use super::restore::{self, Unmarked};
 use super::watch::Watch;
 use super::{Room, RoomScratch, blocking, shelf};
 use crate::environment::Environment;
+use crate::isolation;
 use crate::network::{Egress, Witness};
 use crate::secrets::Secrets;
 use crate::workspace::error::{Result, WorkspaceError};
@@ -74,7 +75,7 @@ impl Workspaces {
             owner: owner.into(),
             policy: PathPolicy::new(&settings.policy)?,
             limits: Limits { processes, memory: memory.0, disk: disk.0, output: output.0 },
-            host: Host::discover(env, &real(&settings.repo)),
+            host: isolation::host(&settings.sandbox, env, &real(&settings.repo))?,
             shown: settings.sandbox.read_only.clone(),
             masked,
             env: variables(&settings.sandbox, env),
@@ -136,6 +137,11 @@ impl Rooms {
     /// A text that changes when a toolchain does.
     pub fn toolchain(&self) -> String {
         self.0.host.fingerprint()
+    }
+
+    /// The digest of the image, if these rooms are containers.
+    pub fn image_id(&self) -> Option<String> {
+        self.0.host.image_id().map(Into::into)
     }
 
     #[cfg(test)]

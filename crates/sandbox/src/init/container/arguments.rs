@@ -1,0 +1,111 @@
+//! The engine's command line.
+
+use std::io;
+use std::path::Path;
+
+use super::binds::{self, Bind, OWN_FOLDER};
+use crate::init::sys;
+use crate::protocol::{GUEST, MARKER, Plan};
+use crate::{Container, Engine};
+
+/// Each is spelt out, since an engine's own settings may make another the default.
+const ALWAYS: &[&str] = &[
+    "--rm",
+    "--interactive",
+    "--pull=never",
+    "--network=none",
+    "--ipc=private",
+    "--read-only",
+    "--cap-drop=ALL",
+    "--security-opt=no-new-privileges",
+    // Else SELinux refuses the mounts, unless the user's own folders are labelled anew.
+    "--security-opt=label=disable",
+    "--init=false",
+    "--no-healthcheck",
+    // The tunnel carries files and tokens.
+    "--log-driver=none",
+    "--hostname=sandbox",
+    "--workdir=/",
+    "--label=donegate",
+    // An image's own would be loaded into this program.
+    "--env=LD_PRELOAD=",
+    "--env=LD_AUDIT=",
+];
+
+const FOR_PODMAN: &[&str] = &[
+    "--pid=private",
+    "--uts=private",
+    "--http-proxy=false",
+    "--env-host=false",
+    "--image-volume=ignore",
+    "--read-only-tmpfs=false",
+    "--systemd=false",
+    // The tunnel's bytes could spell them.
+    "--detach-keys=",
+];
+
+pub(super) fn to_run(plan: &Plan, container: &Container, name: &str) -> io::Result<Vec<String>> {
+    let mut words = vec!["run".to_owned(), format!("--name={name}")];
+    words.extend(ALWAYS.iter().map(ToString::to_string));
+    words.extend(container.runtime.iter().map(|runtime| format!("--runtime={runtime}")));
+    if container.engine == Engine::Podman {
+        words.extend(FOR_PODMAN.iter().map(ToString::to_string));
+        words.extend(container.rootless.then(|| "--userns=keep-id".into()));
+        // Podman makes no network namespace for a container with none, and gVisor looks for one.
+        if container.runtime.as_ref().is_some_and(|name| Path::new(name).ends_with("runsc")) {
+            words.push("--runtime-flag=network=none".into());
+        }
+    }
+    words.extend(limits(plan));
+    words.push(format!("--user={}:{}", plan.user.0, plan.user.1));
+    words.push(format!("--env={MARKER}={GUEST}"));
+    let (program, entry) = this_program()?;
+    for bind in binds::prepare(plan)?.iter().chain(&program) {
+        words.push(format!("--mount={}", mount(bind)?));
+    }
+    words.extend([format!("--entrypoint={}", entry[0]), container.image_id.clone()]);
+    words.extend(entry.into_iter().skip(1));
+    Ok(words)
+}
+
+/// PID 1 keeps the limits, and names the command that passed one. These hard bounds lie behind
+/// them, with room for the runtime's own memory and threads.
+fn limits(plan: &Plan) -> [String; 4] {
+    let memory = plan.limits.memory.saturating_add(plan.limits.memory / 2 + (1 << 30));
+    let memory = memory.min(i64::MAX as u64);
+    [
+        format!("--memory={memory}"),
+        format!("--memory-swap={memory}"),
+        format!("--shm-size={}", (plan.limits.memory / 2).max(1)),
+        format!("--pids-limit={}", (u64::from(plan.limits.processes) * 4 + 1024).min(1 << 22)),
+    ]
+}
+
+/// This program with its own loader and libraries, since the image may have others or none, and
+/// the words that start it.
+fn this_program() -> io::Result<(Vec<Bind>, Vec<String>)> {
+    let program = format!("{OWN_FOLDER}/donegate");
+    let mut binds = vec![Bind::read_only(std::env::current_exe()?, &program)];
+    let mut entry = vec![program];
+    for (path, is_loader) in sys::loaded_objects() {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let inside = format!("{OWN_FOLDER}/{name}");
+        binds.push(Bind::read_only(path.canonicalize()?, &inside));
+        if is_loader {
+            entry.splice(..0, [inside, "--library-path".into(), OWN_FOLDER.into()]);
+        }
+    }
+    Ok((binds, entry))
+}
+
+/// Both engines read this as a line of CSV.
+fn mount(Bind { from, to, writable }: &Bind) -> io::Result<String> {
+    let field = |name: &str, path: &Path| match path.to_str() {
+        Some(text) if !text.contains('\r') => {
+            Ok(format!("\"{name}={}\"", text.replace('"', "\"\"")))
+        }
+        _ => Err(io::Error::other(format!("no engine can be given the path {path:?}"))),
+    };
+    let access = if *writable { "" } else { ",readonly" };
+    Ok(format!("type=bind,{},{}{access}", field("src", from)?, field("dst", to)?))
+}

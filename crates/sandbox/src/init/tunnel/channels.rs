@@ -1,0 +1,196 @@
+//! Many channels on one pair of streams. One that is not read holds up no other.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::sync::{Semaphore, mpsc};
+
+use super::Purpose;
+use super::splice::End;
+
+pub(super) const LONGEST_PIECE: usize = 64 << 10;
+
+/// How many pieces may be sent on a channel before one of them is taken.
+const WINDOW: usize = 8;
+
+/// How many frames may wait to be written before the other side counts as broken. Windows keep an
+/// honest one far below.
+const MOST_WAITING: usize = 1 << 15;
+
+/// A frame is a channel's number, a kind, a length and that many bytes. A kind below these is a
+/// piece of the channel's stream of that number.
+const OPEN: u8 = 253;
+const TAKEN: u8 = 254;
+const CLOSED: u8 = 255;
+
+/// Bytes of one of a channel's streams, or none at its end.
+pub(super) struct Piece {
+    pub stream: u8,
+    pub bytes: Vec<u8>,
+}
+
+pub(super) struct Tunnel {
+    frames: mpsc::Sender<Vec<u8>>,
+    overrun: AtomicBool,
+    open: Mutex<Open>,
+}
+
+#[derive(Default)]
+struct Open {
+    last: u64,
+    channels: HashMap<u64, (mpsc::Sender<Piece>, Arc<Semaphore>)>,
+}
+
+/// Dropping it closes it. What was sent before still arrives.
+pub(super) struct Channel {
+    number: u64,
+    tunnel: Arc<Tunnel>,
+    window: Arc<Semaphore>,
+    pieces: tokio::sync::Mutex<mpsc::Receiver<Piece>>,
+}
+
+impl Tunnel {
+    pub(super) fn writing_to(output: OwnedFd) -> io::Result<Arc<Self>> {
+        let (frames, mut waiting) = mpsc::channel::<Vec<u8>>(MOST_WAITING);
+        let output = End::new(output)?;
+        tokio::spawn(async move {
+            while let Some(frame) = waiting.recv().await {
+                output.write_all(&frame).await?;
+            }
+            io::Result::Ok(())
+        });
+        Ok(Arc::new(Self { frames, overrun: false.into(), open: Mutex::default() }))
+    }
+
+    pub(super) fn open(self: &Arc<Self>, purpose: &Purpose) -> io::Result<Channel> {
+        let number = self.table().last + 1;
+        self.post(number, OPEN, &postcard::to_stdvec(purpose).map_err(io::Error::other)?);
+        Ok(self.add(number))
+    }
+
+    /// Hands out what arrives, until the other side is gone or breaks the rules.
+    pub(super) async fn read(
+        self: &Arc<Self>,
+        input: OwnedFd,
+        mut opened: impl FnMut(Purpose, Channel) -> io::Result<()>,
+    ) -> io::Result<()> {
+        rustix::io::ioctl_fionbio(&input, true)?;
+        let mut input = BufReader::new(pipe::Receiver::from_owned_fd_unchecked(input)?);
+        loop {
+            let (number, kind, bytes) = next_frame(&mut input).await?;
+            if self.overrun.load(Ordering::Relaxed) {
+                return Err(broken());
+            } else if kind == OPEN {
+                let purpose = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
+                opened(purpose, self.add(number))?;
+            } else {
+                self.deliver(number, kind, bytes)?;
+            }
+        }
+    }
+
+    fn deliver(&self, number: u64, kind: u8, bytes: Vec<u8>) -> io::Result<()> {
+        let mut open = self.table();
+        // This side may have closed it meanwhile.
+        let Some((pieces, window)) = open.channels.get(&number) else { return Ok(()) };
+        match kind {
+            TAKEN if window.available_permits() < WINDOW => window.add_permits(1),
+            TAKEN => return Err(broken()),
+            CLOSED => {
+                window.close();
+                open.channels.remove(&number);
+            }
+            stream => pieces.try_send(Piece { stream, bytes }).map_err(|_| broken())?,
+        }
+        Ok(())
+    }
+
+    fn add(self: &Arc<Self>, number: u64) -> Channel {
+        let ((sender, pieces), window) = (mpsc::channel(WINDOW), Arc::new(Semaphore::new(WINDOW)));
+        let mut open = self.table();
+        open.last = number;
+        open.channels.insert(number, (sender, window.clone()));
+        Channel { number, tunnel: self.clone(), window, pieces: pieces.into() }
+    }
+
+    fn table(&self) -> MutexGuard<'_, Open> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn post(&self, number: u64, kind: u8, bytes: &[u8]) {
+        let length = (bytes.len() as u32).to_le_bytes();
+        let frame = [&number.to_le_bytes()[..], &[kind], &length, bytes].concat();
+        self.overrun.fetch_or(self.frames.try_send(frame).is_err(), Ordering::Relaxed);
+    }
+}
+
+async fn next_frame(input: &mut (impl AsyncRead + Unpin)) -> io::Result<(u64, u8, Vec<u8>)> {
+    let (number, kind) = (input.read_u64_le().await?, input.read_u8().await?);
+    let length @ ..=LONGEST_PIECE = input.read_u32_le().await? as usize else {
+        return Err(broken());
+    };
+    let mut bytes = vec![0; length];
+    input.read_exact(&mut bytes).await?;
+    Ok((number, kind, bytes))
+}
+
+pub(super) fn broken() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "the container broke the protocol")
+}
+
+impl Channel {
+    pub(super) async fn send(&self, stream: u8, bytes: &[u8]) -> io::Result<()> {
+        self.window.acquire().await.map_err(|_| io::ErrorKind::BrokenPipe)?.forget();
+        self.tunnel.post(self.number, stream, bytes);
+        Ok(())
+    }
+
+    /// `None` once the other side has closed the channel.
+    pub(super) async fn receive(&self) -> Option<Piece> {
+        let piece = self.pieces.lock().await.recv().await?;
+        self.tunnel.post(self.number, TAKEN, &[]);
+        Some(piece)
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.tunnel.table().channels.remove(&self.number);
+        self.tunnel.post(self.number, CLOSED, &[]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{ErrorKind, Write};
+
+    use super::*;
+
+    fn frame(kind: u8, length: u32) -> Vec<u8> {
+        [&1u64.to_le_bytes()[..], &[kind], &length.to_le_bytes()].concat()
+    }
+
+    #[tokio::test]
+    async fn a_container_that_breaks_the_protocol_is_hung_up_on() {
+        for (sent, expected) in [
+            (frame(0, 0).repeat(WINDOW), ErrorKind::UnexpectedEof),
+            (frame(0, 0).repeat(WINDOW + 1), ErrorKind::InvalidData),
+            (frame(0, u32::MAX), ErrorKind::InvalidData),
+            (frame(TAKEN, 0), ErrorKind::InvalidData),
+        ] {
+            let ((input, mut theirs), (_unread, output)) =
+                (io::pipe().unwrap(), io::pipe().unwrap());
+            let tunnel = Tunnel::writing_to(output.into()).unwrap();
+            let _channel = tunnel.open(&Purpose::Input).unwrap();
+            theirs.write_all(&sent).unwrap();
+            drop(theirs);
+            let outcome = tunnel.read(input.into(), |_, _| Ok(())).await;
+            assert_eq!(outcome.unwrap_err().kind(), expected);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! PID 1's side of the tunnel, which stands in for the harness and the keeper.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+
+use super::Purpose;
+use super::channels::{Channel, Tunnel, broken};
+use super::splice::Ends;
+use crate::protocol::Errno;
+use crate::wire;
+
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+
+/// Connections that the keeper has been told of and has yet to ask for, after the last number.
+type Accepted = Arc<Mutex<(u64, HashMap<u64, TcpStream>)>>;
+
+struct Inside {
+    /// The server may be waiting for a request that is still in the tunnel, so nothing that reads
+    /// the tunnel may wait for the server.
+    lines: mpsc::UnboundedSender<(u8, Vec<OwnedFd>)>,
+    disk: Option<UnixStream>,
+    next_input: Option<OwnedFd>,
+    accepted: Accepted,
+}
+
+/// Relays to the server's control socket and its disk socket, until the keeper hangs up.
+pub(in crate::init) fn relay(
+    server: UnixStream,
+    disk: UnixStream,
+    (input, output): (OwnedFd, OwnedFd),
+) -> io::Result<()> {
+    super::runtime()?.block_on(async {
+        let (lines, waiting) = mpsc::unbounded_channel();
+        tokio::spawn(hand_on(waiting, wire::asynchronous(server)?));
+        let mut inside =
+            Inside { lines, disk: Some(disk), next_input: None, accepted: Accepted::default() };
+        let opened = |purpose, channel| {
+            // If this process is out of files, the channel is closed, and that request alone fails.
+            let _ = inside.attach(purpose, channel);
+            Ok(())
+        };
+        Tunnel::writing_to(output)?.read(input, opened).await
+    })
+}
+
+impl Inside {
+    fn attach(&mut self, purpose: Purpose, channel: Channel) -> io::Result<()> {
+        let sink = |file| Ends { sinks: vec![file], ..Ends::default() };
+        match purpose {
+            Purpose::Line { lane, outputs } => self.open_line(lane, outputs, channel),
+            Purpose::Input => {
+                let (theirs, ours) = pipe()?;
+                self.next_input = Some(theirs);
+                sink(ours).splice(channel)
+            }
+            Purpose::Disk => sink(self.disk.take().ok_or_else(broken)?.into()).splice(channel),
+            Purpose::Listen(port) => {
+                tokio::spawn(listen(port, channel, self.accepted.clone()));
+                Ok(())
+            }
+            Purpose::Connection(number) => {
+                let mut accepted = self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
+                let stream = accepted.1.remove(&number).ok_or_else(broken)?;
+                stream.set_nodelay(true)?;
+                Ends::socket(stream.into_std()?).splice(channel)
+            }
+        }
+    }
+
+    fn open_line(&mut self, lane: u8, outputs: u8, channel: Channel) -> io::Result<()> {
+        let (input, (ours, theirs)) = (self.next_input.take(), UnixStream::pair()?);
+        let (sources, outputs): (Vec<_>, Vec<_>) =
+            (0..outputs).map(|_| pipe()).collect::<io::Result<_>>()?;
+        let mut files = vec![theirs.into()];
+        for output in [outputs.first(), outputs.last()].into_iter().flatten() {
+            files.push(output.try_clone()?);
+        }
+        files.extend(input);
+        Ends { sources, ..Ends::socket(ours) }.splice(channel)?;
+        self.lines.send((lane, files)).map_err(io::Error::other)
+    }
+}
+
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    io::pipe().map(|(read, write)| (read.into(), write.into()))
+}
+
+async fn hand_on(
+    mut lines: mpsc::UnboundedReceiver<(u8, Vec<OwnedFd>)>,
+    server: tokio::net::UnixStream,
+) {
+    while let Some((lane, files)) = lines.recv().await {
+        let files: Vec<_> = files.iter().map(AsFd::as_fd).collect();
+        // The line is closed, which tells the harness.
+        let _ = wire::send_async(&server, &[lane], &files).await;
+    }
+}
+
+async fn listen(port: u16, channel: Channel, accepted: Accepted) -> io::Result<()> {
+    let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+    let (listener, port) = match bound.and_then(|it| Ok((it.local_addr()?.port(), it))) {
+        Ok((port, listener)) => (Some(listener), Ok(port)),
+        Err(error) => (None, Err(Errno::from(error))),
+    };
+    channel.send(0, &wire::frame(&port)?).await?;
+    let Some(listener) = listener else { return Ok(()) };
+    loop {
+        let connection = tokio::select! {
+            connection = listener.accept() => connection,
+            _hung_up = channel.receive() => return Ok(()),
+        };
+        let Ok((stream, _)) = connection else {
+            tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+            continue;
+        };
+        let number = {
+            let (last, waiting) = &mut *accepted.lock().unwrap_or_else(PoisonError::into_inner);
+            *last += 1;
+            waiting.insert(*last, stream);
+            *last
+        };
+        channel.send(0, &number.to_le_bytes()).await?;
+    }
+}

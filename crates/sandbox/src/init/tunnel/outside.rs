@@ -1,0 +1,77 @@
+//! The keeper's side of the tunnel.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use tokio::io::{AsyncReadExt, Interest};
+
+use super::Purpose;
+use super::channels::{Tunnel, broken};
+use super::splice::Ends;
+use crate::protocol::LISTEN_LANE;
+use crate::wire;
+
+/// Relays until the harness or the container hangs up.
+pub(in crate::init) fn relay(
+    control: &UnixStream,
+    disk: UnixStream,
+    (input, output): (OwnedFd, OwnedFd),
+) -> io::Result<()> {
+    super::runtime()?.block_on(async {
+        let tunnel = Tunnel::writing_to(output)?;
+        let alarms = Ends { sources: vec![disk.into()], ..Ends::default() };
+        alarms.splice(tunnel.open(&Purpose::Disk)?)?;
+        tokio::select! {
+            ended = tunnel.read(input, |_, _| Err(broken())) => ended,
+            ended = take_lines(wire::asynchronous(control.try_clone()?)?, &tunnel) => ended,
+        }
+    })
+}
+
+async fn take_lines(control: tokio::net::UnixStream, tunnel: &Arc<Tunnel>) -> io::Result<()> {
+    loop {
+        let (lane, files) =
+            control.async_io(Interest::READABLE, || wire::receive_byte(&control)).await?;
+        // If this process is out of files, the line is closed, and that request alone fails.
+        let _ = open_line(lane, files, tunnel);
+    }
+}
+
+fn open_line(lane: u8, files: Vec<OwnedFd>, tunnel: &Arc<Tunnel>) -> io::Result<()> {
+    let mut files = files.into_iter();
+    let line = files.next().ok_or(rustix::io::Errno::MFILE)?;
+    if lane == LISTEN_LANE {
+        tokio::spawn(listen(wire::asynchronous(line.into())?, tunnel.clone()));
+        return Ok(());
+    }
+    let mut sinks: Vec<_> = files.by_ref().take(2).collect();
+    // Merged streams keep their order only in one pipe.
+    sinks.dedup_by_key(|pipe| rustix::fs::fstat(&*pipe).map(|status| status.st_ino));
+    if let Some(input) = files.next() {
+        Ends { sources: vec![input], ..Ends::default() }.splice(tunnel.open(&Purpose::Input)?)?;
+    }
+    let channel = tunnel.open(&Purpose::Line { lane, outputs: sinks.len() as u8 })?;
+    Ends { sinks, ..Ends::socket(line) }.splice(channel)
+}
+
+/// Hands the harness a socket for each connection inside, until it hangs up.
+async fn listen(mut line: tokio::net::UnixStream, tunnel: Arc<Tunnel>) -> io::Result<()> {
+    let (port, _) = wire::receive_async(&mut line).await?;
+    let channel = tunnel.open(&Purpose::Listen(port))?;
+    wire::send_async(&line, &channel.receive().await.ok_or_else(broken)?.bytes, &[]).await?;
+    loop {
+        let number = tokio::select! {
+            piece = channel.receive() => piece.ok_or_else(broken)?.bytes,
+            _hung_up = line.read_u8() => return Ok(()),
+        };
+        let number = u64::from_le_bytes(number.try_into().map_err(|_| broken())?);
+        let connection = tunnel.open(&Purpose::Connection(number))?;
+        // Out of files, this one is closed and the next may succeed.
+        let Ok((ours, theirs)) = UnixStream::pair() else { continue };
+        if Ends::socket(ours).splice(connection).is_ok() {
+            wire::send_async(&line, &[0], &[theirs.as_fd()]).await?;
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! A sandbox under Landlock alone, for machines that refuse namespaces.
+//!
+//! Nothing can be mounted or hidden, only refused. So the workspace is a copy in the scratch folder,
+//! and the plan's mounts become rules about the host's own paths.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, Scope, path_beneath_rules,
+};
+use rustix::process::{self, PidfdFlags, Resource, WaitOptions};
+
+use super::layers::Made;
+use super::serve::Server;
+use super::{confine, copy, keeper, processes, sys, syscalls};
+use crate::protocol::{Failure, Mount, Plan, Ready, Step};
+use crate::{owner, wire};
+
+/// The first that keeps signals in: without it a command could kill the harness or the keeper.
+const NEEDED: ABI = ABI::V6;
+
+/// The host's own, in place of the sandbox's.
+const SETTINGS: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"];
+
+pub(super) fn keep(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
+    if owner().is_some() {
+        let cause = "root could change the mode of any file. Run donegate as an ordinary user";
+        return Err(io::Error::other(cause)).step("use Landlock alone");
+    }
+    let bytes = furnish(plan).step("copy the workspace")?;
+    let (to_server, to_keeper) = UnixStream::pair().step("make a socket")?;
+    // Commands can kill the server, and not the keeper, which then inherits them.
+    adopt_orphans()?;
+    // SAFETY: nothing has started a thread: `main` has not run, and the keeper's comes below.
+    let Some(server) = unsafe { sys::fork_into(0) }.step("start the server")? else {
+        drop(to_server);
+        return serve(plan, Made::Copy { bytes }, control, to_keeper);
+    };
+    drop(to_keeper);
+    let outcome = keeper::watch_disk(plan, to_server).and_then(|()| {
+        let ended = process::pidfd_open(server, PidfdFlags::empty()).step("watch the server")?;
+        keeper::wait_for_the_end(control, &ended)
+    });
+    end_all();
+    outcome
+}
+
+fn adopt_orphans() -> Result<(), Failure> {
+    process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")
+}
+
+/// Returns when this process has no child, and so no descendant.
+fn end_all() {
+    loop {
+        processes::kill_all();
+        if matches!(process::wait(WaitOptions::NOHANG), Err(rustix::io::Errno::CHILD)) {
+            return;
+        }
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
+    }
+}
+
+fn furnish(plan: &Plan) -> io::Result<u64> {
+    for name in ["home", "tmp"] {
+        fs::create_dir_all(plan.scratch.join(name))?;
+    }
+    for (path, mount) in &plan.mounts {
+        if let (true, Mount::File(text)) = (path.ends_with("gitconfig"), mount) {
+            fs::write(plan.scratch.join("gitconfig"), text)?;
+        }
+    }
+    copy::on_the_host(plan)
+}
+
+fn serve(plan: &Plan, made: Made, control: &UnixStream, keeper: UnixStream) -> Result<(), Failure> {
+    process::setsid().step("start a session")?;
+    adopt_orphans()?;
+    // The kernel counts all of the user's, so this is only a bound behind the server's own count.
+    let bound = threads_of_the_machine().step("read /proc")? + 4 * u64::from(plan.limits.processes);
+    confine::lower_limit(Resource::Nproc, bound + 1024).step("set limits")?;
+    confine::confine_anywhere(plan)?;
+    landlock(plan).map_err(io::Error::other).step("apply the Landlock of Linux 6.12 or later")?;
+    syscalls::forbid_what_is_shared().step("filter system calls")?;
+
+    let server = Server::start(plan, made, control, keeper).step("start serving")?;
+    let workspace = File::open(&*plan.workspace).step("open the workspace")?;
+    let ready = Ok::<_, Failure>(Ready { overlay: false, landlock: true });
+    wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
+    drop(workspace);
+    // It ends when the harness or the keeper has gone, so there is nobody to tell.
+    let _ = server.run();
+    end_all();
+    Ok(())
+}
+
+fn threads_of_the_machine() -> io::Result<u64> {
+    let load = fs::read_to_string("/proc/loadavg")?;
+    load.split([' ', '/']).nth(4).unwrap_or_default().parse().map_err(io::Error::other)
+}
+
+fn landlock(plan: &Plan) -> Result<(), RulesetError> {
+    let of_kind = |wanted: fn(&Mount) -> bool| {
+        plan.mounts.iter().filter(move |(_, mount)| wanted(mount)).map(|(path, _)| &**path)
+    };
+    let closed: Vec<_> =
+        of_kind(|it| matches!(it, Mount::Mask { .. } | Mount::Workspace | Mount::Scratch(_)))
+            .collect();
+    let mut readable: Vec<PathBuf> = SETTINGS.map(Into::into).into();
+    readable.extend(["/proc".into(), plan.scratch.join("gitconfig")]);
+    for path in of_kind(|it| matches!(it, Mount::System | Mount::Shown | Mount::Cache)) {
+        around(path, &closed, &mut readable);
+    }
+    let private = ["copy", "home", "tmp"].map(|name| plan.scratch.join(name));
+    let devices = of_kind(|it| *it == Mount::Device);
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(NEEDED))?
+        .scope(Scope::from_all(NEEDED))?
+        .create()?
+        .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEEDED)))?
+        .add_rules(path_beneath_rules(devices, AccessFs::from_file(NEEDED)))?
+        .add_rules(path_beneath_rules(private, AccessFs::from_all(NEEDED)))?
+        .restrict_self()
+        .map(drop)
+}
+
+/// Landlock has no exceptions, so a folder that holds something closed is opened entry by entry.
+fn around(path: &Path, closed: &[&Path], open: &mut Vec<PathBuf>) {
+    // A rule would be about what the link leads to.
+    if path.is_symlink() || closed.contains(&path) {
+        return;
+    }
+    if !closed.iter().any(|closed| closed.starts_with(path)) {
+        return open.push(path.into());
+    }
+    for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+        around(&entry.path(), closed, open);
+    }
+}

@@ -1,0 +1,68 @@
+//! The ways in which a sandbox can be kept apart from its host.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+/// What stands between commands and the host. A [`Host`](crate::Host) has one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Isolation {
+    /// Namespaces that this program makes itself.
+    #[default]
+    Native,
+    /// A container of an OCI image.
+    Container(Container),
+    /// Landlock and a system call filter, with no namespace.
+    Landlock,
+}
+
+/// A program that runs containers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Engine {
+    /// `podman`.
+    Podman,
+    /// `docker`.
+    Docker,
+}
+
+impl Engine {
+    /// The name of its program.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Podman => "podman",
+            Self::Docker => "docker",
+        }
+    }
+}
+
+/// An image that is on this machine, and how to run it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Container {
+    /// What runs it.
+    pub engine: Engine,
+    /// The digest of the image, which stays the same when its name moves on.
+    pub image_id: String,
+    /// The OCI runtime, if not the engine's default.
+    pub runtime: Option<String>,
+    /// Whether the engine maps the user into a user namespace.
+    pub(crate) rootless: bool,
+    /// The engine's variables. None of them reaches the container.
+    pub(crate) env: BTreeMap<OsString, OsString>,
+}
+
+impl Container {
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(self.engine.program());
+        command.env_clear().envs(&self.env).stdin(Stdio::null());
+        command
+    }
+}
+
+/// The end of what an engine printed, as one line with nothing that a terminal would obey.
+pub(crate) fn last_words(printed: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&printed[printed.len().saturating_sub(1000)..]);
+    let words = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join(" ").trim_end_matches('.').into()
+}
