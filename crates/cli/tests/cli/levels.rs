@@ -98,3 +98,17 @@ fn an_untrusted_file_cannot_choose_the_isolation() {
         machine.donegate(&["exec", "-C", "repo", "--", "true"]).exits(2).says("donegate trust");
     }
 }
+
+#[test]
+fn every_test_that_the_security_page_names_exists() {
+    let page = include_str!("../../../../docs/security.md");
+    let last_cells = page.lines().filter_map(|row| row.strip_suffix(" |")?.rsplit(" | ").next());
+    let names: Vec<_> = last_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    assert!(names.len() > 20, "{names:?}");
+    let mut search = Machine::new().program("grep");
+    search.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    let functions = Ended::of(search.args(["-rhoE", "--include=*.rs", r"fn \w+\("])).stdout;
+    for name in names {
+        assert!(functions.contains(&format!("fn {name}(")), "there is no test `{name}`");
+    }
+}

@@ -35,9 +35,9 @@ pub(super) fn watch(plan: &Plan) -> io::Result<UnixStream> {
                     proportional(process).or_else(|| resident(process))
                 })
             });
-            let over = over.map(|tag| (tag, Ending::OutOfMemory)).or_else(|| {
-                Some((largest_if_over(most_threads?, threads)?, Ending::TooManyProcesses))
-            });
+            let crowded = most_threads.and_then(|most| largest_if_over(most, threads));
+            let crowded = crowded.map(|tag| (tag, Ending::TooManyProcesses));
+            let over = crowded.or(over.map(|tag| (tag, Ending::OutOfMemory)));
             cost = started.elapsed();
             if let Some(over) = over {
                 wire::send(&ours, &over, &[])?;
@@ -69,7 +69,9 @@ fn threads(process: Pid) -> Option<u64> {
 }
 
 fn proportional(process: Pid) -> Option<u64> {
-    Some(sum_of(process, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])? << 10)
+    let shares = sum_of(process, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]);
+    // gVisor has no shares. This at least leaves out files, such as the program of PID 1.
+    Some(shares.or_else(|| sum_of(process, "smaps", &["Anonymous:"]))? << 10)
 }
 
 fn sum_of(process: Pid, file: &str, fields: &[&str]) -> Option<u64> {

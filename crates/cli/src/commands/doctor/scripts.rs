@@ -46,7 +46,7 @@ const WITH_MOUNTS: &[Script] = &[
     Script {
         name: "processes",
         property: "The host's processes are unseen, and the supervisor is out of reach",
-        text: "test $PPID = 1 && ! cat /proc/1/environ >/dev/null 2>&1 && echo yes",
+        text: "test $PPID = 1 && ! (: </proc/1/mem) 2>/dev/null && echo yes",
     },
     Script {
         name: "devices",

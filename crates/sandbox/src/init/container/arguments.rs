@@ -44,6 +44,10 @@ const FOR_PODMAN: &[&str] = &[
     "--detach-keys=",
 ];
 
+/// Docker fills these from the user's settings, passwords included, and gVisor lets commands read
+/// the variables of PID 1.
+const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy"];
+
 pub(super) fn to_run(plan: &Plan, container: &Container, name: &str) -> io::Result<Vec<String>> {
     let mut words = vec!["run".to_owned(), format!("--name={name}")];
     words.extend(ALWAYS.iter().map(ToString::to_string));
@@ -55,6 +59,9 @@ pub(super) fn to_run(plan: &Plan, container: &Container, name: &str) -> io::Resu
         if container.runtime.as_ref().is_some_and(|name| Path::new(name).ends_with("runsc")) {
             words.push("--runtime-flag=network=none".into());
         }
+    }
+    for name in PROXIES {
+        words.extend([format!("--env={name}="), format!("--env={}=", name.to_uppercase())]);
     }
     words.extend(limits(plan));
     words.push(format!("--user={}:{}", plan.user.0, plan.user.1));

@@ -28,7 +28,8 @@ pub(in crate::init) fn main() -> bool {
 fn serve() -> Result<(), Failure> {
     let (input, output) = streams().step("take the standard streams")?;
     let mut input = File::from(input);
-    let plan: Plan = wire::receive(&mut input).step("read the plan")?;
+    let (plan, [inward, outward]): (Plan, [tunnel::Seal; 2]) =
+        wire::receive(&mut input).step("read the plan")?;
     examine(&plan)?;
     rustix::process::umask(0o022.into());
     // Each command and connection takes several here.
@@ -46,7 +47,8 @@ fn serve() -> Result<(), Failure> {
     answer(&Ok(Ready { overlay: false, landlock })).step("report to the keeper")?;
     let relay = move || {
         // It ends when the keeper has gone, and the container ends with this process.
-        let _ = tunnel::inside::relay(to_server, alarms, (input.into(), output));
+        let _ =
+            tunnel::inside::relay(to_server, alarms, ((input.into(), inward), (output, outward)));
         sys::exit(true)
     };
     std::thread::Builder::new().spawn(relay).step("start the tunnel")?;

@@ -17,6 +17,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use super::tunnel::Seal;
 use super::{copy, keeper, sys, tunnel};
 use crate::isolation::last_words;
 use crate::protocol::{Failure, Plan, Ready, Step};
@@ -35,9 +36,9 @@ pub(super) fn keep(
     let copied = copy::on_the_host(plan).step("copy the workspace")?;
     let workspace = File::open(plan.scratch.join("copy")).step("open the workspace")?;
     let step = format!("start a container with {}", container.engine.program());
+    let seals = [Seal::new().step("make a key")?, Seal::new().step("make a key")?];
     let (engine, streams) = Running::start(plan, container).step(&step)?;
-    let ready = greet(plan, control, &streams);
-    let ready = match ready {
+    let ready = match greet(plan, &seals, control, &streams) {
         Ok(ready) => ready?,
         Err(error) => {
             drop((streams, engine));
@@ -50,14 +51,16 @@ pub(super) fn keep(
     keeper::watch_disk(plan, watcher)?;
     let ready = Ok::<_, Failure>(Ready { overlay: false, ..ready });
     wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
+    let ((input, output), [inward, outward]) = (streams, seals);
     // It ends when either side has gone, and the harness learns of that from its socket.
-    let _ = tunnel::outside::relay(control, alarms, streams);
+    let _ = tunnel::outside::relay(control, alarms, ((input, outward), (output, inward)));
     Ok(())
 }
 
-/// Sends PID 1 the plan, and waits for its answer.
+/// Sends PID 1 the plan and the seals, and waits for its answer.
 fn greet(
     plan: &Plan,
+    seals: &[Seal; 2],
     control: &UnixStream,
     (input, output): &(OwnedFd, OwnedFd),
 ) -> io::Result<Result<Ready, Failure>> {
@@ -65,7 +68,7 @@ fn greet(
     if let Isolation::Container(container) = &mut plan.isolation {
         container.env.clear();
     }
-    io::Write::write_all(&mut File::from(output.try_clone()?), &wire::frame(&plan)?)?;
+    io::Write::write_all(&mut File::from(output.try_clone()?), &wire::frame(&(plan, seals))?)?;
     let mut events = [PollFd::new(input, PollFlags::IN), PollFd::new(control, PollFlags::RDHUP)];
     wait(&mut events, TO_START)?;
     if events[0].revents().is_empty() {

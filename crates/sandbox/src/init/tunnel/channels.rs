@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
+use tokio::io::BufReader;
 use tokio::net::unix::pipe;
 use tokio::sync::{Semaphore, mpsc};
+use tokio::time::timeout;
 
-use super::Purpose;
+use super::frames::{broken, frame, next_frame};
 use super::splice::End;
-
-pub(super) const LONGEST_PIECE: usize = 64 << 10;
+use super::{Purpose, Way};
 
 /// How many pieces may be sent on a channel before one of them is taken.
 const WINDOW: usize = 8;
@@ -22,8 +22,12 @@ const WINDOW: usize = 8;
 /// honest one far below.
 const MOST_WAITING: usize = 1 << 15;
 
-/// A frame is a channel's number, a kind, a length and that many bytes. A kind below these is a
-/// piece of the channel's stream of that number.
+/// gVisor lets a command stop PID 1, and with it every time-out. So each side speaks this often,
+/// and gives the other up when it has long been silent.
+const PULSE: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(60);
+
+/// A frame of a kind below these is a piece of the channel's stream of that number.
 const OPEN: u8 = 253;
 const TAKEN: u8 = 254;
 const CLOSED: u8 = 255;
@@ -55,11 +59,16 @@ pub(super) struct Channel {
 }
 
 impl Tunnel {
-    pub(super) fn writing_to(output: OwnedFd) -> io::Result<Arc<Self>> {
+    pub(super) fn writing_to((output, mut seal): Way) -> io::Result<Arc<Self>> {
         let (frames, mut waiting) = mpsc::channel::<Vec<u8>>(MOST_WAITING);
         let output = End::new(output)?;
         tokio::spawn(async move {
-            while let Some(frame) = waiting.recv().await {
+            // No channel has the number 0.
+            let pulse = || Some(frame(0, TAKEN, &[]));
+            while let Some(mut frame) =
+                timeout(PULSE, waiting.recv()).await.unwrap_or_else(|_| pulse())
+            {
+                frame.extend(seal.next(&frame));
                 output.write_all(&frame).await?;
             }
             io::Result::Ok(())
@@ -76,13 +85,14 @@ impl Tunnel {
     /// Hands out what arrives, until the other side is gone or breaks the rules.
     pub(super) async fn read(
         self: &Arc<Self>,
-        input: OwnedFd,
+        (input, mut seal): Way,
         mut opened: impl FnMut(Purpose, Channel) -> io::Result<()>,
     ) -> io::Result<()> {
         rustix::io::ioctl_fionbio(&input, true)?;
         let mut input = BufReader::new(pipe::Receiver::from_owned_fd_unchecked(input)?);
         loop {
-            let (number, kind, bytes) = next_frame(&mut input).await?;
+            let (number, kind, bytes) =
+                timeout(SILENCE, next_frame(&mut input, &mut seal)).await??;
             if self.overrun.load(Ordering::Relaxed) {
                 return Err(broken());
             } else if kind == OPEN {
@@ -123,24 +133,9 @@ impl Tunnel {
     }
 
     fn post(&self, number: u64, kind: u8, bytes: &[u8]) {
-        let length = (bytes.len() as u32).to_le_bytes();
-        let frame = [&number.to_le_bytes()[..], &[kind], &length, bytes].concat();
+        let frame = frame(number, kind, bytes);
         self.overrun.fetch_or(self.frames.try_send(frame).is_err(), Ordering::Relaxed);
     }
-}
-
-async fn next_frame(input: &mut (impl AsyncRead + Unpin)) -> io::Result<(u64, u8, Vec<u8>)> {
-    let (number, kind) = (input.read_u64_le().await?, input.read_u8().await?);
-    let length @ ..=LONGEST_PIECE = input.read_u32_le().await? as usize else {
-        return Err(broken());
-    };
-    let mut bytes = vec![0; length];
-    input.read_exact(&mut bytes).await?;
-    Ok((number, kind, bytes))
-}
-
-pub(super) fn broken() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the container broke the protocol")
 }
 
 impl Channel {
@@ -169,27 +164,31 @@ impl Drop for Channel {
 mod tests {
     use std::io::{ErrorKind, Write};
 
+    use super::super::Seal;
     use super::*;
-
-    fn frame(kind: u8, length: u32) -> Vec<u8> {
-        [&1u64.to_le_bytes()[..], &[kind], &length.to_le_bytes()].concat()
-    }
 
     #[tokio::test]
     async fn a_container_that_breaks_the_protocol_is_hung_up_on() {
+        let seal = Seal::new().unwrap();
+        let sealed = |kind, count| {
+            let (mut seal, frame) = (seal.clone(), frame(1, kind, &[]));
+            (0..count).flat_map(|_| [&frame[..], &seal.next(&frame)].concat()).collect::<Vec<_>>()
+        };
         for (sent, expected) in [
-            (frame(0, 0).repeat(WINDOW), ErrorKind::UnexpectedEof),
-            (frame(0, 0).repeat(WINDOW + 1), ErrorKind::InvalidData),
-            (frame(0, u32::MAX), ErrorKind::InvalidData),
-            (frame(TAKEN, 0), ErrorKind::InvalidData),
+            (sealed(0, WINDOW), ErrorKind::UnexpectedEof),
+            (sealed(0, WINDOW + 1), ErrorKind::InvalidData),
+            (sealed(TAKEN, 1), ErrorKind::InvalidData),
+            (sealed(0, 1).repeat(2), ErrorKind::InvalidData),
+            ([frame(1, 0, &[]), vec![0; 16]].concat(), ErrorKind::InvalidData),
+            (vec![255; 13], ErrorKind::InvalidData),
         ] {
             let ((input, mut theirs), (_unread, output)) =
                 (io::pipe().unwrap(), io::pipe().unwrap());
-            let tunnel = Tunnel::writing_to(output.into()).unwrap();
+            let tunnel = Tunnel::writing_to((output.into(), seal.clone())).unwrap();
             let _channel = tunnel.open(&Purpose::Input).unwrap();
             theirs.write_all(&sent).unwrap();
             drop(theirs);
-            let outcome = tunnel.read(input.into(), |_, _| Ok(())).await;
+            let outcome = tunnel.read((input.into(), seal.clone()), |_, _| Ok(())).await;
             assert_eq!(outcome.unwrap_err().kind(), expected);
         }
     }

@@ -11,9 +11,10 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
-use super::Purpose;
-use super::channels::{Channel, Tunnel, broken};
+use super::channels::{Channel, Tunnel};
+use super::frames::broken;
 use super::splice::Ends;
+use super::{Purpose, Way};
 use crate::protocol::Errno;
 use crate::wire;
 
@@ -35,7 +36,7 @@ struct Inside {
 pub(in crate::init) fn relay(
     server: UnixStream,
     disk: UnixStream,
-    (input, output): (OwnedFd, OwnedFd),
+    (input, output): (Way, Way),
 ) -> io::Result<()> {
     super::runtime()?.block_on(async {
         let (lines, waiting) = mpsc::unbounded_channel();

@@ -8,11 +8,17 @@
 //! Only the keeper opens channels, and all that it reads is bounded: it does not trust the inside.
 
 mod channels;
+mod frames;
 pub(super) mod inside;
 pub(super) mod outside;
 mod splice;
 
 use serde::{Deserialize, Serialize};
+
+pub(super) use frames::Seal;
+
+/// One direction of the tunnel.
+pub(super) type Way = (std::os::fd::OwnedFd, Seal);
 
 /// What a new channel is for.
 #[derive(Serialize, Deserialize)]

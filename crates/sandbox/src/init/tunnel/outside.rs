@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncReadExt, Interest};
 
-use super::Purpose;
-use super::channels::{Tunnel, broken};
+use super::channels::Tunnel;
+use super::frames::broken;
 use super::splice::Ends;
+use super::{Purpose, Way};
 use crate::protocol::LISTEN_LANE;
 use crate::wire;
 
@@ -17,7 +18,7 @@ use crate::wire;
 pub(in crate::init) fn relay(
     control: &UnixStream,
     disk: UnixStream,
-    (input, output): (OwnedFd, OwnedFd),
+    (input, output): (Way, Way),
 ) -> io::Result<()> {
     super::runtime()?.block_on(async {
         let tunnel = Tunnel::writing_to(output)?;

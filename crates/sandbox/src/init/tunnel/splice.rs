@@ -8,7 +8,8 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::channels::{Channel, LONGEST_PIECE, Piece};
+use super::channels::{Channel, Piece};
+use super::frames::LONGEST_PIECE;
 
 /// A socket, or one end of a pipe.
 pub(super) struct End(AsyncFd<OwnedFd>);

@@ -16,9 +16,7 @@ use crate::support::{PATIENCE, Project, eventually, refused, run, sh, sleep, wri
 
 /// Counted inside, since the host cannot see the processes of gVisor.
 async fn running(sandbox: &Sandbox, command: &str) -> usize {
-    let lines = "for it in /proc/[0-9]*; do tr '\\0' ' ' <$it/cmdline; echo; done 2>/dev/null";
-    let found = sh(sandbox, &format!("set +e; {lines}")).await;
-    found.lines().filter(|line| line.trim_end() == command).count()
+    sh(sandbox, "busybox ps -o args").await.lines().filter(|line| *line == command).count()
 }
 
 async fn until_running(sandbox: &Sandbox, command: &str, count: usize) {
@@ -145,8 +143,13 @@ pub(super) async fn the_host_is_closed_but_for_what_is_shown(level: &Level) {
     let status = sh(&sandbox, "cat /proc/self/status").await;
     assert!(status.contains("CapPrm:\t0000000000000000") && status.contains("Seccomp:\t2"));
     assert!(refused(&sandbox, "unshare -U true").await.contains("not permitted"));
-    for script in [": </proc/$PPID/mem", ": </proc/$PPID/fd/0", ": >/proc/$PPID/fd/1"] {
-        refused(&sandbox, &format!("({script})")).await;
+    refused(&sandbox, "(: </proc/$PPID/mem)").await;
+    // gVisor lets a command write to the tunnel. This frame would be passed over if it were taken
+    // for PID 1's.
+    let forge = "head -c 29 /dev/zero >/proc/$PPID/fd/1 && sleep 30";
+    match sandbox.run(Command::shell(forge)).await {
+        Ok(output) => assert!(!output.ending.success()),
+        Err(error) => assert!(matches!(error, SandboxError::Ended), "{error}"),
     }
 }
 

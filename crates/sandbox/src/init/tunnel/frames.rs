@@ -1,0 +1,62 @@
+//! The frames of the tunnel: a channel's number, a kind, a length, that many bytes, and a seal.
+//!
+//! gVisor lets a command open PID 1's streams again through `/proc`, where it could report its own
+//! ending. So each frame is sealed with a key that only the keeper and PID 1's memory hold.
+
+use std::io::{self, Read};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+pub(super) const LONGEST_PIECE: usize = 64 << 10;
+
+/// The secret of one direction, and how many frames have gone that way.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::init) struct Seal {
+    key: [u8; 32],
+    frames: u64,
+}
+
+impl Seal {
+    pub(in crate::init) fn new() -> io::Result<Self> {
+        let mut key = [0; 32];
+        std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
+        Ok(Self { key, frames: 0 })
+    }
+
+    /// A frame states its length and half of the hash is withheld, so neither can be extended.
+    pub(super) fn next(&mut self, frame: &[u8]) -> [u8; 16] {
+        self.frames += 1;
+        let hash = Sha256::new().chain_update(self.key).chain_update(self.frames.to_le_bytes());
+        let hash = hash.chain_update(frame).finalize();
+        std::array::from_fn(|index| hash[index])
+    }
+}
+
+/// A frame, but for its seal.
+pub(super) fn frame(number: u64, kind: u8, bytes: &[u8]) -> Vec<u8> {
+    [&number.to_le_bytes()[..], &[kind], &(bytes.len() as u32).to_le_bytes(), bytes].concat()
+}
+
+pub(super) async fn next_frame(
+    input: &mut (impl AsyncRead + Unpin),
+    seal: &mut Seal,
+) -> io::Result<(u64, u8, Vec<u8>)> {
+    let (number, kind) = (input.read_u64_le().await?, input.read_u8().await?);
+    let length @ ..=LONGEST_PIECE = input.read_u32_le().await? as usize else {
+        return Err(broken());
+    };
+    let (mut bytes, mut sealed) = (vec![0; length], [0; 16]);
+    input.read_exact(&mut bytes).await?;
+    input.read_exact(&mut sealed).await?;
+    // The first wrong seal ends the tunnel, so the time that this takes teaches nothing.
+    if sealed != seal.next(&frame(number, kind, &bytes)) {
+        return Err(broken());
+    }
+    Ok((number, kind, bytes))
+}
+
+pub(super) fn broken() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "the container broke the protocol")
+}
