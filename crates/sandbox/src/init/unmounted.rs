@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
     RulesetError, Scope, path_beneath_rules,
 };
-use rustix::process::{self, PidfdFlags, Resource, WaitOptions};
+use rustix::process::{self, PidfdFlags, Resource, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use super::layers::Made;
 use super::serve::Server;
@@ -44,10 +44,22 @@ pub(super) fn keep(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
     drop(to_keeper);
     let outcome = keeper::watch_disk(plan, to_server).and_then(|()| {
         let ended = process::pidfd_open(server, PidfdFlags::empty()).step("watch the server")?;
+        end_if_stopped(&ended).step("watch the server")?;
         keeper::wait_for_the_end(control, &ended)
     });
     end_all();
     outcome
+}
+
+/// A server that a command has stopped would keep no time-out.
+fn end_if_stopped(server: &OwnedFd) -> io::Result<()> {
+    let server = server.try_clone()?;
+    let watch = move || {
+        let either = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        process::waitid(WaitId::PidFd(server.as_fd()), either)?;
+        process::pidfd_send_signal(&server, Signal::KILL)
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
 }
 
 fn adopt_orphans() -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use donegate_sandbox::{Command, Sandbox, owner};
 
 use super::{Level, landlock};
-use crate::support::{Project, eventually, refused, running, sh, sleep, write_files};
+use crate::support::{PATIENCE, Project, eventually, refused, running, sh, sleep, write_files};
 
 #[tokio::test]
 async fn only_an_ordinary_user_may_use_it() {
@@ -35,11 +35,14 @@ async fn a_process_outside_is_seen_and_cannot_be_touched() {
 async fn a_command_that_kills_the_server_ends_with_it() {
     let Some(level) = landlock() else { return };
     let project = Project::new(&[]);
-    let (sandbox, left) = (level.start(&project).await, sleep(14));
-    sh(&sandbox, &format!("setsid {left} &")).await;
-    eventually(|| running(&left) == 1).await;
-    assert!(sandbox.run(Command::shell("kill -KILL $PPID; sleep 300")).await.is_err());
-    eventually(|| running(&left) == 0).await;
+    for signal in ["KILL", "STOP"] {
+        let (sandbox, left) = (level.start(&project).await, sleep(14));
+        sh(&sandbox, &format!("setsid {left} &")).await;
+        eventually(|| running(&left) == 1).await;
+        let command = Command::shell(&format!("kill -{signal} $PPID; sleep 300"));
+        assert!(tokio::time::timeout(PATIENCE, sandbox.run(command)).await.unwrap().is_err());
+        eventually(|| running(&left) == 0).await;
+    }
 }
 
 /// The manual says so. When Landlock closes this gap, it should say that.
