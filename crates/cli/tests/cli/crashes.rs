@@ -60,7 +60,8 @@ impl Scene {
         machine.git(&["init", "-q", "--bare", "../remote.git"]);
         machine.git(&["remote", "add", "origin", machine.path("remote.git").to_str().unwrap()]);
         machine.git(&["push", "-q", "origin", "main"]);
-        let hook = machine.write("remote.git/hooks/post-receive", "#!/bin/sh\necho push >> ../pushed\n");
+        let hook =
+            machine.write("remote.git/hooks/post-receive", "#!/bin/sh\necho push >> ../pushed\n");
         std::fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
         let publish = json!({
             "description": "Publish.",

@@ -3,7 +3,9 @@
 use std::convert::Infallible;
 
 use donegate_core::policy::{CommandPolicy, ToolPolicy};
-use donegate_core::settings::{ActionSettings, McpSettings, ModelSettings, SandboxSettings, Settings};
+use donegate_core::settings::{
+    ActionSettings, McpSettings, ModelSettings, SandboxSettings, Settings,
+};
 use donegate_core::text::one_line;
 
 use super::Env;
