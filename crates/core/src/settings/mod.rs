@@ -92,6 +92,7 @@ pub struct Settings {
     #[schemars(extend("x-release" = "whole"))]
     pub models: BTreeMap<String, ModelSettings>,
     /// Installed agents, by the name that `agent.preset` uses.
+    #[schemars(extend("x-release" = "whole"))]
     pub presets: BTreeMap<String, PresetSettings>,
     /// Short-lived secrets, by the name of the variable that each stands for.
     pub credentials: BTreeMap<String, CredentialSettings>,

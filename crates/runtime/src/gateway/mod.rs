@@ -8,12 +8,12 @@ mod routes;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use donegate_core::run::Input;
 use donegate_core::settings::Api;
+use donegate_sandbox::Listener;
 use hyper::Request;
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
@@ -53,7 +53,7 @@ struct Booth {
 
 impl Gateway {
     pub(crate) fn open(
-        listener: TcpListener,
+        listener: Listener,
         models: Vec<(String, Arc<Keyed>)>,
         allows_provider_tools: bool,
         reporter: Reporter,

@@ -6,12 +6,11 @@ mod proxy;
 pub(crate) mod serve;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use donegate_core::policy::{BadEntry, Connection, NetworkPolicy};
-use donegate_sandbox::{Sandbox, SandboxError};
+use donegate_sandbox::{Listener, Sandbox, SandboxError};
 use futures::future::BoxFuture;
 
 use crate::environment::Environment;
@@ -91,7 +90,7 @@ impl Egress {
 
     async fn serve_on(
         &self,
-        proxy: TcpListener,
+        proxy: Listener,
         taken: &BTreeSet<u16>,
         sandbox: &Sandbox,
     ) -> Result<Vec<Serving>, SandboxError> {
