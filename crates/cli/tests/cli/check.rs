@@ -34,6 +34,19 @@ fn the_ignored_folders_that_tests_see_are_named() {
 }
 
 #[test]
+fn a_branch_is_not_blamed_for_what_its_base_has_gained_since() {
+    let machine = Machine::with_shop(&[SETTINGS]);
+    machine.git(&["branch", "work"]);
+    machine.write("repo/later.txt", "");
+    machine.git(&["add", "-A"]);
+    machine.git(&["commit", "-qm", "Move on"]);
+    machine.git(&["checkout", "-q", "work"]);
+    fix(&machine);
+    let result = machine.json(&["check", "-C", "repo", "--base", "main"]);
+    assert_eq!(result["changed_files"], json!(["checkout.sh"]));
+}
+
+#[test]
 fn a_patch_is_judged_without_being_applied() {
     let machine = Machine::with_shop(&[SETTINGS]);
     fix(&machine);

@@ -43,8 +43,8 @@ impl Workspaces {
         source.publish(&origin, scan, None)
     }
 
-    /// A base of the commit `git_ref` with the working tree's ignored files, and the working
-    /// tree as a change to it. The commit's ignore rules decide which is which.
+    /// A base of the commit at which HEAD left `git_ref`, with the working tree's ignored files,
+    /// and the working tree as a change to it. The commit's ignore rules decide which is which.
     pub fn capture_at(
         &self,
         owner: &str,
@@ -58,7 +58,7 @@ impl Workspaces {
         let (repository, prefix) =
             found.ok_or_else(|| WorkspaceError::NoRepository(source.path.clone()))?;
         let tracked = repository.tracked()?;
-        let commit = repository.files_at(git_ref, &prefix)?;
+        let commit = repository.files_at(&repository.fork_point(git_ref)?, &prefix)?;
         let hidden = source.hidden(policy, hide)?;
         let rules = source.rules_of(&commit, &prefix)?;
         let inside = |(path, item): (&PathBuf, &Item)| {

@@ -60,6 +60,19 @@ impl Repository<'_> {
         })
     }
 
+    /// Where HEAD left `name`, so that what `name` has gained since is not taken for a removal.
+    /// With no history in common, that is `name` itself.
+    pub(in crate::workspace) fn fork_point(&self, name: &str) -> Result<String> {
+        let commit = self.resolve(name)?;
+        let common =
+            self.resolve("HEAD").and_then(|head| self.run(&["merge-base", &commit, &head], b""));
+        match common {
+            Ok(found) => Ok(found.trim().to_str_lossy().into()),
+            Err(WorkspaceError::Git { .. } | WorkspaceError::UnknownRef(_)) => Ok(commit),
+            Err(other) => Err(other),
+        }
+    }
+
     fn resolve(&self, name: &str) -> Result<String> {
         self.furnish_refs()?;
         let commit = format!("{name}^{{commit}}");
