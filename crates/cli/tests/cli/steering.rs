@@ -162,8 +162,8 @@ fn a_follow_up_on_a_pass_is_no_retry_and_one_that_could_not_begin_is_not_lost() 
     machine.run(driven_by(&model, settings)).exits(0);
     machine.donegate(&["continue", "last", "Never.", "--set", "goal=other"]).exits(2);
     assert!(machine.events("message").is_empty());
-    let unpriced = ["continue", "last", "Look again.", "--set", "budget.cost_usd=1.0"];
-    machine.donegate(&unpriced).exits(2).says("price");
+    let keyless = ["continue", "last", "Look again.", "--set", "models.scripted.api_key_env=UNSET"];
+    machine.donegate(&keyless).exits(2).says("UNSET");
     machine.json(&["resume", "last"]);
     assert_has(&last_request(&model).conversation(), "Look again.");
     assert_eq!(strong.request_count(), 0);
