@@ -42,7 +42,8 @@ pub fn one_line(text: &str, width: usize) -> String {
 pub fn inert(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}');
         if reorders || (c.is_control() && c != '\n' && c != '\t') {
             safe.extend(c.escape_default());
         } else {
@@ -71,6 +72,11 @@ mod tests {
             assert!(kept <= limit && kept + 6 > limit, "{limit}: {clipped}");
             assert!(clipped.contains(&format!("{} bytes left out", text.len() - kept)));
         }
+    }
+
+    #[test]
+    fn line_separators_and_direction_marks_are_spelt_out() {
+        assert_eq!(inert("a\u{2028}b\u{200f}"), "a\\u{2028}b\\u{200f}");
     }
 
     #[test]
