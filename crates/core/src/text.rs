@@ -2,9 +2,14 @@
 
 /// What a terminal would end up showing: no escape sequences, and only the last redraw of a line.
 pub fn readable(output: &[u8]) -> String {
-    let text = String::from_utf8_lossy(output);
-    let lines: Vec<String> = text.split('\n').map(last_redraw).collect();
-    lines.join("\n")
+    // One buffer, since a list of a million short lines takes thirty times their size.
+    let mut shown = String::with_capacity(output.len() + 1);
+    for line in String::from_utf8_lossy(output).split('\n') {
+        shown += &last_redraw(line);
+        shown.push('\n');
+    }
+    shown.pop();
+    shown
 }
 
 fn last_redraw(line: &str) -> String {
