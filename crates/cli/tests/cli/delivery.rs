@@ -331,3 +331,29 @@ fn what_would_stop_a_delivery_is_refused_before_the_run() {
     }
     assert_eq!(machine.json(&["list"]), json!([]));
 }
+
+#[test]
+fn an_approved_step_that_is_dropped_from_the_settings_is_not_taken() {
+    let machine = Machine::with_origin(&[]);
+    let before = machine.origin(&["rev-parse", "main"]);
+    let request = machine.run(asked(delivering("default_branch", "true"))).waits_for("action");
+    machine.json(&["approve", &request.id]);
+    machine.json(&["deliver", "last", "--to", "branch", "--yes"]);
+    assert_eq!(machine.origin(&["rev-parse", "main"]), before);
+}
+
+#[test]
+fn no_rule_approves_what_an_outside_agent_made_with_network() {
+    let machine = Machine::with_origin(&[]);
+    let mut settings = delivering("push", "true");
+    settings["policy"] = json!({"network": ["packages.invalid"]});
+    machine.run(settings).waits_for("action");
+}
+
+#[test]
+fn a_mode_is_delivered_although_git_is_set_to_ignore_modes() {
+    let machine = Machine::with_origin(&[]);
+    machine.git(&["config", "core.fileMode", "false"]);
+    machine.run(delivering("branch", "chmod +x checkout.sh")).exits(0);
+    assert_has(&machine.git(&["ls-tree", "fix", "checkout.sh"]), "100755");
+}

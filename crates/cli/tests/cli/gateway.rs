@@ -232,3 +232,12 @@ fn the_gateway_works_beside_a_list_of_hosts() {
     machine.run(task).exits(0);
     assert_eq!((model.request_count(), machine.events("connection").len()), (1, 0));
 }
+
+#[test]
+fn a_reply_is_charged_in_full_to_an_agent_that_hung_up_on_it() {
+    let slow = Turn::text("late").usage(USED).after(std::time::Duration::from_secs(2));
+    let (machine, model) = (machine(), ScriptedModel::playing([slow]));
+    let script = r#"post /v1/chat/completions '{"model":"scripted","messages":[{"role":"user","content":"hi"}]}' -m 1; ask"#;
+    let result = machine.run(task(&model, script)).exits(0).json();
+    assert_eq!(result["usage"]["output_tokens"], USED.output * model.request_count() as u64);
+}

@@ -84,6 +84,7 @@ import os, socket
 proxy = ("127.0.0.1", int(os.environ["http_proxy"].rsplit(":", 1)[1]))
 stalled = [socket.create_connection(proxy) for _ in range(100)]
 for request in [b"\x16\x03\x01 no", b"GET / HTTP/1.1", b"CONNECT localhost HTTP/1.1",
+                b"TRACE http://localhost/ HTTP/1.1",
                 b"GET http://localhost:99999/ HTTP/1.1", b"GET / HTTP/1.1" + b"\r\na: b" * 500]:
     line = socket.create_connection(proxy, 20)
     line.sendall(request + b"\r\n\r\n")
@@ -92,7 +93,7 @@ for request in [b"\x16\x03\x01 no", b"GET / HTTP/1.1", b"CONNECT localhost HTTP/
     );
     let script = format!("python3 bad.py && {THROUGH_PROXY} {}", site.address());
     let ended = exec(&machine, &[&site.address()], &script).exits(0);
-    assert_eq!(ended.stdout, "400\n400\n400\n400\n431\nhello\n");
+    assert_eq!(ended.stdout, "400\n400\n400\n400\n400\n431\nhello\n");
 }
 
 #[test]

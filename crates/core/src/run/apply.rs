@@ -124,6 +124,7 @@ impl State {
                 self.phase = if nobody { Phase::Verifying } else { Phase::Working };
             }
             Event::Claim { .. } => {
+                self.read_outside_text |= self.worker != Worker::BuiltIn && self.has_network();
                 self.undone.clear();
                 self.phase = Phase::Claimed;
             }

@@ -34,10 +34,12 @@ pub(super) struct Remote {
 impl Remote {
     async fn look_at(git: &Git, name: &str) -> Result<Self> {
         let setting = async |key| {
-            git.call(&["config", "--get", &format!("remote.{name}.{key}")]).found().await
+            git.call(&["config", "--get-all", &format!("remote.{name}.{key}")]).found().await
         };
         let written = setting("pushurl").await?.or(setting("url").await?);
         let written = written.ok_or_else(|| DeliveryError::NoRemote(name.into()))?;
+        // Of several, the push goes to the first.
+        let written = written.lines().next().unwrap_or_default().to_owned();
         let url = git.call(&["remote", "get-url", "--push", "--", name]).text().await?;
         if let Ok(url) = Url::parse(&url) {
             let token = Some(url.username()).filter(|name| name.len() >= SHORTEST_TOKEN);

@@ -138,7 +138,19 @@ impl<'a> Index<'a> {
             if !filtered.is_empty() {
                 return Err(DeliveryError::Filtered(filtered.into_iter().collect()));
             }
-            for (how, paths) in [("--force-remove", deleted), ("--add", written)] {
+            // With `core.fileMode` off, git would not see these.
+            let runs =
+                |it: Option<&Change>| matches!(it, Some(Change::File { executable: true, .. }));
+            let turned = |on: bool| -> Vec<PathBuf> {
+                let files = tree.changes().filter(|(_, it)| matches!(it, Change::File { .. }));
+                let turned = files
+                    .filter(|(path, it)| runs(Some(it)) == on && runs(self.base.get(path)) != on);
+                turned.map(|(path, _)| path.into()).collect()
+            };
+            let modes = [("--chmod=+x", turned(true)), ("--chmod=-x", turned(false))];
+            for (how, paths) in
+                [("--force-remove", deleted), ("--add", written)].into_iter().chain(modes)
+            {
                 if !paths.is_empty() {
                     let names = self.names_of(&paths);
                     self.git

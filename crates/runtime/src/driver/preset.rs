@@ -20,7 +20,10 @@ pub(crate) fn require_program(settings: &Settings, env: &Environment) -> Result<
     };
     let own_path = settings.sandbox.env.get("PATH").map(OsStr::new);
     let path = own_path.or_else(|| Some(env.get(OsStr::new("PATH"))?)).unwrap_or_default();
-    if std::env::split_paths(path).any(|folder| folder.join(program).is_file()) {
+    // What an image holds shows only once it runs.
+    if settings.sandbox.isolation.has_image()
+        || std::env::split_paths(path).any(|folder| folder.join(program).is_file())
+    {
         return Ok(());
     }
     let how = install.as_ref().map(|command| format!(" with `{command}`")).unwrap_or_default();

@@ -72,16 +72,18 @@ impl Call {
     }
 
     fn estimate(&self) -> Tokens {
-        Tokens { input: estimated_tokens(self.asked.request.body.len()), ..Tokens::default() }
+        // An image has far fewer tokens than its size suggests.
+        let by_size = estimated_tokens(self.asked.request.body.len());
+        Tokens { input: by_size.min(self.asked.model.settings.window()), ..Tokens::default() }
     }
 
-    async fn make(&self, mut caller: oneshot::Sender<Answer>) {
+    /// A reply is read to its end even if the caller has gone, or hanging up would make it free.
+    async fn make(&self, caller: oneshot::Sender<Answer>) {
         let send = |client: Arc<Client>| async move {
             client.relay(self.asked.request.clone()).await.map(|response| (client, response))
         };
         let sent = tokio::select! {
             sent = self.asked.model.call(send, |sent| sent.as_ref().err().map(|it| &it.fault)) => sent,
-            () = caller.closed() => return self.charge(self.estimate(), None, async {}).await,
             () = self.booth.closed.cancelled() => return self.charge(self.estimate(), None, async {}).await,
         };
         match sent.unwrap_or_else(|fault| Err(fault.into())) {
@@ -121,7 +123,6 @@ impl Call {
         };
         let last = tokio::select! {
             last = passing => last,
-            () = pipe.closed() => Vec::new(),
             () = self.booth.closed.cancelled() => Vec::new(),
         };
         let is_cut = meter.is_cut;

@@ -63,9 +63,11 @@ impl Client {
         }
         let fault =
             self.fault(Refusal::of_status(response.status(), response.headers(), &body).into());
-        let body = http::redact(&String::from_utf8_lossy(&body), self.secrets());
+        let body =
+            http::redact(&self.known.redact(&String::from_utf8_lossy(&body)), self.secrets());
         // A refusal of the key tends to quote its first and last characters.
-        let is_fit = fault.kind != FaultKind::Unauthorized;
+        let is_fit = fault.kind != FaultKind::Unauthorized
+            && !matches!(response.status().as_u16(), 401 | 403);
         Err(Box::new(Failure {
             fault,
             answer: Some((response, if is_fit { body } else { String::new() })),

@@ -54,7 +54,8 @@ pub(super) fn forward(listener: Listener, port: u16, dialler: Arc<Dialler>) -> i
 }
 
 async fn answer(dialler: Arc<Dialler>, request: Request<Incoming>, seat: Seat) -> Answer {
-    let Some(target) = target_of(&request) else {
+    // A company proxy answers TRACE with the request, and so with its password.
+    let Some(target) = target_of(&request).filter(|_| request.method() != Method::TRACE) else {
         let usage =
             "This is a proxy. Send it CONNECT host:port, or a request for a whole http:// address.";
         return refusal(StatusCode::BAD_REQUEST, usage);

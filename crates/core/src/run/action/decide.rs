@@ -17,6 +17,12 @@ impl Action {
         if self.stage == Stage::HalfCompensated {
             return Some(self.trouble(state, "It failed, and its compensation was cut off.", ""));
         }
+        if let (ActionKind::Delivery(step), Stage::At(ActionStep::Preview)) =
+            (&self.kind, &self.stage)
+            && !state.settings.deliver.steps().contains(step)
+        {
+            return Some(self.finish(ActionOutcome::Denied, "It is no longer in `deliver.to`."));
+        }
         let Stage::Declined(denial) = &self.stage else { return None };
         Some(match self.presence {
             Presence::Unknown => self.finish(ActionOutcome::Unknown, denial),

@@ -195,7 +195,12 @@ impl Action {
     /// What a person should know of this action when the run ends.
     pub(super) fn loose_end(&self, state: &State) -> Option<String> {
         let Self { kind, key, .. } = self;
-        let is_later = |other: &Self| other.number > self.number && other.kind == *kind;
+        let place =
+            |it: &Self| (it.settings.deliver.remote.clone(), it.settings.deliver.branch.clone());
+        let is_later = |other: &Self| {
+            let settles_it = self.presence != Presence::Unknown || place(other) == place(self);
+            other.number > self.number && other.kind == *kind && settles_it
+        };
         match (self.presence, self.outcome()) {
             (Presence::Present, _) => None,
             _ if self.call.is_none() && state.actions.iter().any(is_later) => None,
