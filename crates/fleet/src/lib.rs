@@ -1,0 +1,1 @@
+//! Runs on many machines, scheduled by Temporal.
