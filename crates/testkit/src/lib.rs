@@ -13,6 +13,7 @@
 //! ```
 
 mod forge;
+mod parts;
 mod podman;
 mod refusals;
 mod server;
@@ -21,6 +22,7 @@ mod turn;
 mod wire;
 
 pub use forge::{Forge, MergeRequest, Mishap};
+pub use parts::{Part, Parts};
 pub use podman::{IMAGE, Podman};
 pub use refusals::{check_request, tokens_in};
 pub use server::{Received, ScriptedModel};
