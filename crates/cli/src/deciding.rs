@@ -23,9 +23,13 @@ pub(crate) async fn resolve(
     let run = runs.store.find(run).await?;
     let steered =
         runs.steer(&run, Steering::Resolve { request, resolution: resolution.clone() }).await?;
+    let is_at_rest = match steered {
+        Steered::Claimed(log) => log.close().await.stop_reason().is_none(),
+        Steered::Live => false,
+    };
     if invocation.json {
         print::json(&json!({"success": true, "id": id, "run_id": run, "resolution": resolution}))?;
-    } else if let Steered::Claimed(_) = steered {
+    } else if is_at_rest {
         print::line(format_args!("Recorded. To go on: donegate resume {run}"))?;
     } else {
         print::line("Recorded. The run goes on.")?;

@@ -13,7 +13,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::exit::{Exit, Failure};
@@ -31,8 +31,10 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { json, command } = Cli::try_parse().unwrap_or_else(|error| leave(&error));
-    let exit = execute(command, json).unwrap_or_else(|failure| failure.report(json));
+    let call = Cli::command().try_get_matches().unwrap_or_else(|error| leave(&error));
+    let Cli { json, command } = Cli::from_arg_matches(&call).unwrap_or_else(|error| leave(&error));
+    let serves = matches!(call.subcommand_name(), Some("serve" | "worker"));
+    let exit = execute(command, json, serves).unwrap_or_else(|failure| failure.report(json));
     ExitCode::from(exit.code())
 }
 
@@ -45,10 +47,13 @@ fn leave(error: &clap::Error) -> ! {
     error.exit()
 }
 
-fn execute(command: Command, json: bool) -> Result<Exit, Failure> {
+fn execute(command: Command, json: bool, serves: bool) -> Result<Exit, Failure> {
     let invocation = Invocation::of_this_process(json)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(Failure::could_not_run)?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    if serves {
+        runtime = tokio::runtime::Builder::new_multi_thread();
+    }
+    let runtime = runtime.enable_all().build().map_err(Failure::could_not_run)?;
     let outcome = runtime.block_on(command.execute(&invocation));
     // A copy or a prompt that was interrupted must not hold up the exit.
     runtime.shutdown_background();

@@ -7,8 +7,6 @@ use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::SettingsError;
 use donegate_runtime::store::StoreError;
 
-use crate::ledger::{FILE, FORMAT};
-
 pub type Result<T, E = ControlError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -23,10 +21,10 @@ pub enum ControlError {
     Run(#[from] RunError),
     #[error("another process has just changed what `{0}` serves. See `donegate release show {0}`")]
     Raced(String),
-    #[error("cannot use {FILE} in the state folder: {0}. Check the file and the disk's free space")]
+    #[error(
+        "cannot use the tables of releases and evals: {0}. Check the database and its disk's free space"
+    )]
     Database(#[from] sqlx::Error),
-    #[error("{FILE} has format {0}, and this donegate reads up to {FORMAT}. Upgrade donegate")]
-    Newer(i64),
     #[error("{0} is damaged. Restore the state folder from a backup")]
     Damaged(String),
     #[error("cannot use {}: {source}. Check its permissions and the disk's free space", path.display())]
@@ -57,6 +55,6 @@ impl From<StoreError> for ControlError {
 
 impl From<serde_json::Error> for ControlError {
     fn from(error: serde_json::Error) -> Self {
-        Self::Damaged(format!("a record in {FILE} ({error})"))
+        Self::Damaged(format!("a record of a release or an eval ({error})"))
     }
 }

@@ -12,22 +12,23 @@ pub mod rollout;
 pub mod stats;
 pub mod suite;
 
+use donegate_runtime::database::Database;
 use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::Sources;
 
 pub use error::{ControlError, Result};
-use ledger::Ledger;
+pub use ledger::SCHEMA;
 
 /// The releases, evals and decisions in one state folder.
 #[derive(Clone)]
 pub struct Control {
     pub runs: Runs,
-    ledger: Ledger,
+    ledger: Database,
 }
 
 impl Control {
     pub async fn open(runs: Runs) -> Result<Self> {
-        Ok(Self { ledger: Ledger::open(&runs.home).await?, runs })
+        Ok(Self { ledger: runs.store.database().sibling(&SCHEMA).await?, runs })
     }
 
     fn sources(&self) -> Sources {

@@ -24,6 +24,8 @@ pub use donegate_core::run::{Status, StopReason};
 #[doc(hidden)]
 pub mod blobs;
 #[doc(hidden)]
+pub mod database;
+#[doc(hidden)]
 pub mod delivery;
 #[doc(hidden)]
 pub mod driver;

@@ -1,5 +1,7 @@
 use std::time::SystemTime;
 
+use donegate_core::run::Status;
+
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::{ending, print};
@@ -9,7 +11,11 @@ use crate::{ending, print};
 pub(crate) struct Args {}
 
 pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let results = invocation.runs().await?.list(|error| print::error(&error.to_string())).await?;
+    let (runs, mut results) = (invocation.runs().await?, Vec::new());
+    for status in [Status::Waiting, Status::Running, Status::Interrupted] {
+        results
+            .extend(runs.list_with(Some(status), |error| print::error(&error.to_string())).await?);
+    }
     let requests = results.iter().flat_map(|result| &result.waiting_on);
     let open: Vec<_> =
         requests.filter(|it| it.expires_at.is_none_or(|at| at > SystemTime::now())).collect();

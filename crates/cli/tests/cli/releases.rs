@@ -154,7 +154,7 @@ fn another_harness_a_damaged_record_and_a_newer_format_are_named() {
     let result = machine.donegate(&run).exits(0).says("made by another donegate, old-").json();
     assert_has(result["release_harness"].as_str().unwrap(), "old-");
 
-    sql(&machine, "UPDATE control_format SET version = 2");
+    sql(&machine, "UPDATE formats SET version = 2");
     machine.donegate(&["release", "list"]).exits(4).says("Upgrade donegate");
     assert_eq!(machine.json(&["show", "last"])["release"], id);
 }

@@ -24,7 +24,7 @@ fn sql(machine: &Machine, statement: &str) {
 fn a_newer_store_is_refused() {
     let machine = Machine::new();
     machine.json(&["list"]);
-    sql(&machine, "UPDATE format SET version = 999");
+    sql(&machine, "UPDATE formats SET version = 999");
     machine.donegate(&["list"]).exits(4).says("Upgrade donegate");
 }
 

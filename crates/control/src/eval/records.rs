@@ -18,9 +18,8 @@ impl Control {
     pub(super) async fn enter_eval(&self, header: &Header, fresh: bool) -> Result<(String, File)> {
         let body = serde_json::to_string(header)?;
         let plan = Digest::of(&body).to_string();
-        let mut connection = self.ledger.connection().await;
         let open = sqlx::query_scalar("SELECT id FROM evals WHERE open_plan = $1").bind(&plan);
-        let open: Option<String> = open.fetch_optional(&mut *connection).await?;
+        let open: Option<String> = open.fetch_optional(self.ledger.pool()).await?;
         let id = open.filter(|_| !fresh).unwrap_or_else(Store::new_id);
         let path = self.runs.home.join(format!("locks/.eval-{id}"));
         let lock = File::create(&path).map_err(ControlError::file(&path))?;
@@ -31,21 +30,21 @@ impl Control {
             )),
         })?;
         let give_up = "UPDATE evals SET open_plan = NULL WHERE open_plan = $1 AND id <> $2";
-        sqlx::query(give_up).bind(&plan).bind(&id).execute(&mut *connection).await?;
+        sqlx::query(give_up).bind(&plan).bind(&id).execute(self.ledger.pool()).await?;
         let insert =
             sqlx::query("INSERT INTO evals VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
-        insert.bind(&id).bind(now()).bind(body).bind(plan).execute(&mut *connection).await?;
+        insert.bind(&id).bind(now()).bind(body).bind(plan).execute(self.ledger.pool()).await?;
         Ok((id, lock))
     }
 
     pub(super) async fn close_eval(&self, id: &str) -> Result<()> {
         let close = sqlx::query("UPDATE evals SET open_plan = NULL WHERE id = $1").bind(id);
-        Ok(close.execute(&mut *self.ledger.connection().await).await.map(drop)?)
+        Ok(close.execute(self.ledger.pool()).await.map(drop)?)
     }
 
     pub(super) async fn header_of(&self, id: &str) -> Result<Header> {
         let body = sqlx::query_scalar::<_, String>("SELECT body FROM evals WHERE id = $1").bind(id);
-        let body = body.fetch_optional(&mut *self.ledger.connection().await).await?;
+        let body = body.fetch_optional(self.ledger.pool()).await?;
         let body = body.ok_or_else(|| ControlError::WrongCall(format!("there is no eval {id}")))?;
         Ok(serde_json::from_str(&body)?)
     }
@@ -54,7 +53,7 @@ impl Control {
     pub(super) async fn outcomes_in(&self, eval: &str, cell: usize) -> Result<Vec<Outcome>> {
         let query = sqlx::query_scalar("SELECT outcome FROM trials WHERE eval = $1 AND cell = $2");
         let query = query.bind(eval).bind(cell as i64);
-        decode_all(&query.fetch_all(&mut *self.ledger.connection().await).await?)
+        decode_all(&query.fetch_all(self.ledger.pool()).await?)
     }
 
     pub(super) async fn each_outcome(
@@ -62,9 +61,9 @@ impl Control {
         eval: &str,
         mut visit: impl FnMut(usize, Outcome),
     ) -> Result<()> {
-        let mut connection = self.ledger.connection().await;
         let query = "SELECT cell, outcome FROM trials WHERE eval = $1 ORDER BY cell";
-        let mut rows = sqlx::query_as::<_, (i64, String)>(query).bind(eval).fetch(&mut *connection);
+        let mut rows =
+            sqlx::query_as::<_, (i64, String)>(query).bind(eval).fetch(self.ledger.pool());
         while let Some((cell, outcome)) = rows.try_next().await? {
             visit(cell as usize, serde_json::from_str(&outcome)?);
         }
@@ -76,7 +75,7 @@ impl Control {
                     ON CONFLICT (eval, cell, run) DO UPDATE SET outcome = $4";
         let keep = sqlx::query(keep).bind(eval).bind(cell as i64).bind(&it.run_id);
         let keep = keep.bind(serde_json::to_string(it)?);
-        Ok(keep.execute(&mut *self.ledger.connection().await).await.map(drop)?)
+        Ok(keep.execute(self.ledger.pool()).await.map(drop)?)
     }
 
     pub(super) fn page_path(&self, eval: &str) -> PathBuf {

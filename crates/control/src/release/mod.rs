@@ -65,7 +65,7 @@ impl Control {
         let id = Digest::of(&body).short();
         let insert = "INSERT INTO releases VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
         let insert = sqlx::query(insert).bind(&id).bind(name).bind(now()).bind(body);
-        insert.execute(&mut *self.ledger.connection().await).await?;
+        insert.execute(self.ledger.pool()).await?;
         self.release(&id).await
     }
 
@@ -73,7 +73,7 @@ impl Control {
     pub async fn releases(&self) -> Result<Vec<Release>> {
         let all =
             sqlx::query_as("SELECT id, created, body FROM releases ORDER BY created DESC, id");
-        all.fetch_all(&mut *self.ledger.connection().await).await?.into_iter().map(read).collect()
+        all.fetch_all(self.ledger.pool()).await?.into_iter().map(read).collect()
     }
 
     /// The release with this id, or the start of one, or the one that this name serves.
@@ -84,7 +84,7 @@ impl Control {
         };
         let alike = "SELECT id, created, body FROM releases WHERE $1 <> '' AND substr(id, 1, length($1)) = $1";
         let alike = sqlx::query_as(alike).bind(id);
-        let mut found = alike.fetch_all(&mut *self.ledger.connection().await).await?;
+        let mut found = alike.fetch_all(self.ledger.pool()).await?;
         let wanted = one_line(wanted, 80);
         match found.len() {
             1 => read(found.remove(0)),
@@ -101,7 +101,7 @@ impl Control {
     pub async fn known_name(&self, wanted: &str) -> Result<Option<String>> {
         let known = sqlx::query_scalar("SELECT name FROM releases WHERE name = $1 LIMIT 1");
         let known = known.bind(wanted.trim().to_lowercase());
-        Ok(known.fetch_optional(&mut *self.ledger.connection().await).await?)
+        Ok(known.fetch_optional(self.ledger.pool()).await?)
     }
 
     pub async fn name(&self, wanted: &str) -> Result<String> {

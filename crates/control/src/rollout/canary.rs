@@ -79,7 +79,7 @@ impl Control {
             "INSERT INTO canary_runs VALUES ($1, $2, $3, $4, NULL, NULL) ON CONFLICT DO NOTHING";
         let insert =
             sqlx::query(insert).bind(canary).bind(key).bind(run).bind(i64::from(*on_canary));
-        Ok(insert.execute(&mut *self.ledger.connection().await).await.map(drop)?)
+        Ok(insert.execute(self.ledger.pool()).await.map(drop)?)
     }
 
     /// Takes in the runs that have ended, and promotes or rolls back the name's canary if they
@@ -112,7 +112,7 @@ impl Control {
                     WHERE canary = $1 AND seen IS NOT NULL ORDER BY seen";
         let seen = sqlx::query_as::<_, (i64, String)>(seen).bind(&canary);
         let mut samples = Vec::new();
-        for (on_canary, outcome) in seen.fetch_all(&mut *self.ledger.connection().await).await? {
+        for (on_canary, outcome) in seen.fetch_all(self.ledger.pool()).await? {
             samples.extend(Sample::of(on_canary != 0, &serde_json::from_str(&outcome)?));
         }
         Ok(Standing::of(&limits, &samples))
@@ -122,8 +122,7 @@ impl Control {
     async fn take_in(&self, canary: &str) -> Result<()> {
         let open =
             sqlx::query_scalar("SELECT run FROM canary_runs WHERE canary = $1 AND seen IS NULL");
-        let open: Vec<String> =
-            open.bind(canary).fetch_all(&mut *self.ledger.connection().await).await?;
+        let open: Vec<String> = open.bind(canary).fetch_all(self.ledger.pool()).await?;
         for run in open {
             match self.runs.store.result(&run).await.map(|result| result.status) {
                 Ok(Status::Running | Status::Waiting | Status::Interrupted)
@@ -135,7 +134,7 @@ impl Control {
                         SET outcome = $3, seen = (SELECT count(seen) FROM canary_runs WHERE canary = $1)
                         WHERE canary = $1 AND run = $2 AND seen IS NULL";
             let keep = sqlx::query(keep).bind(canary).bind(&run).bind(outcome);
-            keep.execute(&mut *self.ledger.connection().await).await?;
+            keep.execute(self.ledger.pool()).await?;
         }
         Ok(())
     }

@@ -105,7 +105,7 @@ impl Rollout {
 impl Control {
     pub async fn rollout(&self, name: &str) -> Result<Rollout> {
         let all = sqlx::query_scalar("SELECT body FROM decisions WHERE name = $1 ORDER BY seq");
-        let all = all.bind(name).fetch_all(&mut *self.ledger.connection().await).await?;
+        let all = all.bind(name).fetch_all(self.ledger.pool()).await?;
         Ok(Rollout { name: name.into(), decisions: decode_all(&all)? })
     }
 
@@ -185,7 +185,7 @@ impl Control {
             sqlx::query("INSERT INTO decisions VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let insert = insert.bind(&rollout.name).bind(i64::from(seq));
         let insert = insert.bind(serde_json::to_string(&decision)?);
-        match insert.execute(&mut *self.ledger.connection().await).await?.rows_affected() {
+        match insert.execute(self.ledger.pool()).await?.rows_affected() {
             0 => Err(ControlError::Raced(rollout.name.clone())),
             _ => Ok(decision),
         }

@@ -36,6 +36,7 @@ impl State {
                 vec![Event::RunStart { version, release, worker, settings }]
             }
             Input::Resume { settings } => self.resume(settings),
+            Input::Amend { settings } => vec![Event::SettingsChange { settings }],
             Input::Deliver { settings } => {
                 let resumed = self.resume(settings).into_iter();
                 resumed.chain([Event::Deliver]).chain(self.withdraw_delivery()).collect()

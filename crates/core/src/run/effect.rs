@@ -36,6 +36,14 @@ pub enum Effect {
     Park,
 }
 
+impl Effect {
+    /// Whether it costs nothing to leave it to another process. A model call or an action that is
+    /// logged and never made would be taken for one that a crash cut off.
+    pub fn can_wait(self) -> bool {
+        !matches!(self, Self::CallModel { .. } | Self::Action { .. } | Self::Settle | Self::Park)
+    }
+}
+
 impl State {
     /// The effects that should be under way. One that drops out of this list is to be cancelled.
     pub fn pending(&self) -> Vec<Effect> {

@@ -23,6 +23,10 @@ pub enum Input {
     Resume {
         settings: Option<Box<Settings>>,
     },
+    /// New settings for a run at rest, which another process will resume.
+    Amend {
+        settings: Box<Settings>,
+    },
     /// The log so far is a copy. Its new owner may change the settings, and steer it at once.
     /// As `Resume`, and a person asks for the verified tree to be delivered.
     Deliver {

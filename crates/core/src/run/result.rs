@@ -26,6 +26,8 @@ pub struct RunResult {
     pub release_harness: Option<String>,
     /// The eval that it is part of.
     pub eval: Option<String>,
+    /// Who sent it to a service.
+    pub submitter: Option<String>,
     pub status: Status,
     /// True only when the status is `Verified`.
     pub success: bool,
@@ -109,6 +111,7 @@ impl State {
             release_overrides: release.iter().flat_map(|it| it.overrides.clone()).collect(),
             release_harness: release.and_then(|it| it.harness.clone()),
             eval: self.settings.eval.clone(),
+            submitter: self.settings.submitter.clone(),
             status,
             success: status == Status::Verified,
             stop_reason: stop.map(|stop| stop.reason),

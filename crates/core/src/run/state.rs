@@ -51,7 +51,7 @@ pub struct State {
     /// Full outputs by the number of their tool call.
     pub outputs: BTreeMap<u32, Digest>,
 
-    pub(crate) started_at: SystemTime,
+    pub started_at: SystemTime,
     /// The time of the last record.
     pub(crate) clock: SystemTime,
     pub(crate) phase: Phase,

@@ -115,7 +115,7 @@ pub struct Settings {
     pub mcp: BTreeMap<String, McpSettings>,
     pub gate: GateSettings,
     pub canary: CanarySettings,
-    // No file can set these two, since the schema does not have them.
+    // No file can set these, since the schema does not have them.
     #[schemars(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseMark>,
@@ -123,6 +123,10 @@ pub struct Settings {
     #[schemars(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eval: Option<String>,
+    /// Who sent the run to a service, whose workers then drive it.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submitter: Option<String>,
 }
 
 impl Settings {

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use donegate_core::run::{Effect, Input, Record, RunResult, Steering};
+use donegate_core::run::{Effect, Input, Record, RunResult, State, Steering};
 use donegate_core::settings::Settings;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -38,6 +38,14 @@ pub(crate) use saving::first_change;
 
 /// How often a live run looks for steering from other processes.
 const INBOX_POLL: Duration = Duration::from_millis(100);
+/// The same where the runs of a whole fleet ask one server.
+const SHARED_INBOX_POLL: Duration = Duration::from_millis(500);
+
+/// Fails as a driver for the run would, without taking it.
+pub(crate) fn require_bench(runs: &Runs, state: &State, options: &Options) -> Result<()> {
+    let reporter = Reporter(mpsc::channel(1).0);
+    Bench::new(runs, state, &state.settings, options.clone(), reporter).map(drop)
+}
 
 pub(crate) struct Driver {
     log: Log,
@@ -51,12 +59,13 @@ impl Driver {
     /// Fails on what is wrong with the settings, before anything is logged.
     pub(crate) fn new(
         runs: &Runs,
-        log: Log,
+        mut log: Log,
         settings: &Settings,
         options: Options,
     ) -> Result<Self> {
         let (line, reports) = mpsc::channel(16);
         let bench = Bench::new(runs, log.state(), settings, options, Reporter(line))?;
+        log.mark_driven();
         Ok(Self {
             log,
             bench: Arc::new(bench),
@@ -72,17 +81,25 @@ impl Driver {
         self.tasks.shutdown().await;
         let finished = outcome.is_ok() && self.log.state().stop_reason().is_some();
         self.bench.close(finished).await;
-        outcome.map(|()| self.log.state().result())
+        if outcome.is_ok() && self.log.state().is_active() {
+            self.log.queue([]).await?;
+        }
+        let state = self.log.close().await;
+        outcome.map(|()| state.result())
     }
 
     async fn work(&mut self, first: Vec<Input>) -> Result<()> {
         self.commit(first).await?;
         self.read_inbox().await?;
-        let mut inbox = interval(INBOX_POLL);
+        let is_shared = self.bench.runs.store.database().is_shared();
+        let mut inbox = interval(if is_shared { SHARED_INBOX_POLL } else { INBOX_POLL });
         inbox.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let cancel = self.bench.options.cancel.clone();
         while self.log.state().is_active() {
             self.reconcile()?;
+            if self.under_way.is_empty() {
+                break;
+            }
             let state = self.log.state();
             let left =
                 state.deadline().map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
@@ -123,7 +140,8 @@ impl Driver {
         }
         let unwanted = self.under_way.extract_if(.., |effect, _| !pending.contains(effect));
         unwanted.for_each(|(_, task)| task.abort());
-        for effect in pending {
+        let is_leaving = self.bench.options.leave.is_cancelled();
+        for effect in pending.into_iter().filter(|effect| !(is_leaving && effect.can_wait())) {
             if !self.under_way.contains_key(&effect) {
                 let work = perform::start(self.bench.clone(), state, effect)?;
                 let bench = self.bench.clone();

@@ -18,6 +18,8 @@ pub struct Options {
     pub id: Option<String>,
     pub watcher: Option<Watcher>,
     pub cancel: CancellationToken,
+    /// Lets the effects under way end, and then leaves the run for another process to take.
+    pub leave: CancellationToken,
     /// Without one, a request suspends the run.
     pub asker: Option<Asker>,
     /// Answers in place of every model.

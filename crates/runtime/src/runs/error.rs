@@ -60,7 +60,11 @@ impl RunError {
             Self::Skills(_) => true,
             Self::Store(error) => matches!(
                 error,
-                StoreError::UnknownRun(_) | StoreError::Ambiguous(_) | StoreError::Owned(_)
+                StoreError::Address(_)
+                    | StoreError::BadCursor
+                    | StoreError::UnknownRun(_)
+                    | StoreError::Ambiguous(_)
+                    | StoreError::Owned(_)
             ),
             Self::Workspace(error) => matches!(
                 error,

@@ -6,6 +6,7 @@ mod deliver;
 mod error;
 mod export;
 mod fork;
+mod queue;
 mod read;
 mod steer;
 
@@ -24,6 +25,7 @@ pub use build::harness_version;
 pub use check::Subject;
 pub(crate) use error::blocking;
 pub use error::{Result, RunError};
+pub use queue::Dispatch;
 pub use steer::Steered;
 
 #[derive(Clone)]
@@ -36,7 +38,7 @@ pub struct Runs {
 
 impl Runs {
     pub async fn open(home: &Path, env: Environment) -> Result<Self> {
-        let store = Store::open(home).await?;
+        let store = Store::open(home, &env).await?;
         let workspaces = Workspaces::new(home, Blobs::open(home.join("blobs"))?).for_user(&env);
         Ok(Self { home: home.into(), env, store, workspaces })
     }
@@ -68,12 +70,10 @@ impl Runs {
     /// follow-up that was never begun, or ran out of a budget and `flags` change its settings.
     pub async fn resume(&self, id: &str, flags: &[Flag], options: Options) -> Result<RunResult> {
         let log = self.store.claim(id).await?;
-        let reopens = log.state().stop_reason().is_none_or(|reason| {
-            log.state().result().status == Status::Error
-                || log.state().follow_up_due
-                || (reason.is_budget() && !flags.is_empty())
-        });
-        if reopens { self.take_up(log, flags, options).await } else { Ok(log.state().result()) }
+        match reopens(log.state(), flags) {
+            true => self.take_up(log, flags, options).await,
+            false => Ok(log.close().await.result()),
+        }
     }
 
     /// Goes on with a run that this process owns, finished or not.
@@ -108,6 +108,14 @@ impl Runs {
             None => Ok(Some(amended)),
         }
     }
+}
+
+fn reopens(state: &State, flags: &[Flag]) -> bool {
+    state.stop_reason().is_none_or(|reason| {
+        state.result().status == Status::Error
+            || state.follow_up_due
+            || (reason.is_budget() && !flags.is_empty())
+    })
 }
 
 /// For a run whose agent, if it has one, is not the one in the settings.

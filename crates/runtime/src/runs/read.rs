@@ -3,22 +3,36 @@
 use std::collections::BTreeSet;
 
 use donegate_core::context::Manifest;
-use donegate_core::run::{Event, RunResult, State};
+use donegate_core::run::{Event, RunResult, State, Status};
 use serde_json::Value;
 
 use super::{Result, RunError, Runs};
 use crate::model::Client;
-use crate::store::StoreError;
+use crate::store::{Filter, StoreError};
 use crate::workspace::{Base, Freed, Tree};
 
 impl Runs {
     /// Newest first. A run that cannot be read does not hide the others.
     pub async fn list(&self, unreadable: impl Fn(StoreError)) -> Result<Vec<RunResult>> {
-        let mut results = Vec::new();
-        for id in self.store.ids().await? {
-            results.extend(self.store.result(&id).await.map_err(&unreadable));
+        self.list_with(None, unreadable).await
+    }
+
+    pub async fn list_with(
+        &self,
+        status: Option<Status>,
+        unreadable: impl Fn(StoreError),
+    ) -> Result<Vec<RunResult>> {
+        let (mut results, mut filter) =
+            (Vec::new(), Filter { status, limit: 500, ..Filter::default() });
+        loop {
+            let page = self.store.page(&filter).await?;
+            results.extend(page.results);
+            page.unreadable.into_iter().for_each(&unreadable);
+            filter.before = page.next;
+            if filter.before.is_none() {
+                return Ok(results);
+            }
         }
-        Ok(results)
     }
 
     /// Frees what no unfinished run needs.

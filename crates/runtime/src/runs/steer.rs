@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use donegate_core::run::{Input, RunResult, Settled, Steering};
+use donegate_core::run::{RunResult, Steering};
 
+use super::queue::rest;
 use super::{Result, Runs};
 use crate::driver::Options;
 use crate::secrets::Secrets;
@@ -12,7 +13,7 @@ use crate::store::{Log, StoreError};
 const POLL: Duration = Duration::from_millis(25);
 
 pub enum Steered {
-    /// The run's own process took it.
+    /// The run's own process took it, or the service that the run was sent to will.
     Live,
     /// The run had no process, and is now this one's.
     Claimed(Box<Log>),
@@ -27,12 +28,12 @@ impl Runs {
         let letter = self.store.post(id, &steering.map_err(StoreError::from)?).await?;
         loop {
             if let Some(mut log) = self.store.claim_if_free(id).await? {
-                if log.state().is_active() {
-                    // Its process died. At rest, it decides nothing more until it is resumed.
-                    log.commit([Input::Parked { settled: Settled::default(), shelf: None }])
-                        .await?;
-                }
+                rest(&mut log).await?;
                 log.read_inbox().await?;
+                if log.state().settings.submitter.is_some() {
+                    log.close().await;
+                    return Ok(Steered::Live);
+                }
                 return Ok(Steered::Claimed(Box::new(log)));
             } else if self.store.letters(id).await?.iter().all(|(unread, _)| *unread != letter) {
                 return Ok(Steered::Live);
@@ -55,6 +56,6 @@ impl Runs {
         if log.state().is_stopping() {
             return self.take_up(log, &[], options).await;
         }
-        Ok(log.state().result())
+        Ok(log.close().await.result())
     }
 }

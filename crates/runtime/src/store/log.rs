@@ -1,12 +1,12 @@
 //! A run's log, in the hands of its one owner.
 
-use std::fs::File;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use donegate_core::run::{Input, Record, State};
-use sqlx::{Connection, SqliteConnection};
+use donegate_core::run::{Input, Record, State, Status};
+use sqlx::AssertSqlSafe;
 
-use super::{Result, Store, StoreError, lock};
+use super::owner::{LEASE, Owner};
+use super::{Result, Store, StoreError, millis};
 
 /// How long a claim waits for a process that only looks at the lock, or is just dying.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -15,12 +15,12 @@ const RETRY: Duration = Duration::from_millis(10);
 /// After an error the state is ahead of the store, so the log must be dropped.
 pub struct Log {
     pub(super) store: Store,
+    pub(super) owner: Owner,
     state: State,
-    epoch: i64,
     /// The last event that is in the store.
     stored: u64,
     adopted: Vec<Record>,
-    _lock: File,
+    is_driven: bool,
 }
 
 impl Store {
@@ -35,44 +35,33 @@ impl Store {
 
     pub(crate) fn begin_as(&self, id: Option<String>) -> Result<Log> {
         let id = id.unwrap_or_else(Self::new_id);
-        let lock =
-            lock::take(&self.lock_path(&id))?.ok_or_else(|| StoreError::Owned(id.clone()))?;
-        Ok(Log {
-            store: self.clone(),
-            state: State::new(id),
-            epoch: 1,
-            stored: 0,
-            adopted: Vec::new(),
-            _lock: lock,
-        })
+        Ok(self.log(self.first_owner(&id)?, State::new(id)))
     }
 
     pub async fn claim(&self, id: &str) -> Result<Log> {
-        for _ in 0..PATIENCE.as_millis() / RETRY.as_millis() {
-            if let Some(log) = self.claim_if_free(id).await? {
-                return Ok(log);
+        // A dead owner's lease has to run out.
+        let (patience, retry) = match self.database.is_shared() {
+            true => (PATIENCE + LEASE, 10 * RETRY),
+            false => (PATIENCE, RETRY),
+        };
+        let began = Instant::now();
+        loop {
+            match self.claim_if_free(id).await? {
+                Some(log) => return Ok(log),
+                None if began.elapsed() > patience => return Err(StoreError::Owned(id.into())),
+                None => tokio::time::sleep(retry).await,
             }
-            tokio::time::sleep(RETRY).await;
         }
-        Err(StoreError::Owned(id.into()))
     }
 
     pub async fn claim_if_free(&self, id: &str) -> Result<Option<Log>> {
-        let Some(lock) = lock::take(&self.lock_path(id))? else { return Ok(None) };
-        let raise =
-            sqlx::query_scalar("UPDATE runs SET epoch = epoch + 1 WHERE id = $1 RETURNING epoch");
-        let raised = raise.bind(id).fetch_all(&mut *self.connection.lock().await).await;
-        let epoch = raised.map_err(self.failed())?.pop();
-        let epoch = epoch.ok_or_else(|| StoreError::UnknownRun(id.into()))?;
-        let state = self.state(id).await?;
-        Ok(Some(Log {
-            store: self.clone(),
-            stored: state.seq,
-            state,
-            epoch,
-            adopted: Vec::new(),
-            _lock: lock,
-        }))
+        let Some(owner) = self.next_owner(id).await? else { return Ok(None) };
+        Ok(Some(self.log(owner, self.state(id).await?)))
+    }
+
+    fn log(&self, owner: Owner, state: State) -> Log {
+        let (store, stored) = (self.clone(), state.seq);
+        Log { store, owner, state, stored, adopted: Vec::new(), is_driven: false }
     }
 }
 
@@ -87,65 +76,115 @@ impl Log {
         self.adopted = records;
     }
 
+    /// From now on the owner performs the run's effects itself.
+    pub(crate) fn mark_driven(&mut self) {
+        self.is_driven = true;
+    }
+
     /// Takes in the inputs, and stores all that follows from them or none of it.
     pub async fn commit(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<Vec<Record>> {
-        self.commit_for(inputs.into_iter().collect(), None).await
+        self.commit_for(inputs.into_iter().collect(), Occasion::Work).await
+    }
+
+    /// Commits, and leaves a submitted run for a driver to take, even if it has finished.
+    pub async fn queue(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<()> {
+        self.commit_for(inputs.into_iter().collect(), Occasion::Queue).await.map(drop)
+    }
+
+    /// Frees the run at once. Dropping the log does it too, unless the process ends first.
+    pub async fn close(self) -> State {
+        self.owner.resign().await;
+        self.state
     }
 
     pub(super) async fn commit_for(
         &mut self,
         inputs: Vec<Input>,
-        letter: Option<&str>,
+        occasion: Occasion<'_>,
     ) -> Result<Vec<Record>> {
         let mut records = std::mem::take(&mut self.adopted);
         let adopted = records.len();
         // Whole milliseconds, as they are stored, so that a state is the same when folded again.
-        let millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(millis(SystemTime::now()) as u64);
         records.extend(inputs.into_iter().flat_map(|input| self.state.advance(input, now)));
-        if records.is_empty() && letter.is_none() {
+        if records.is_empty() && matches!(occasion, Occasion::Work) {
             return Ok(records);
         }
-        let at_rest =
-            (!self.state.is_active()).then(|| serde_json::to_string(&self.state.result()));
-        let batch = Batch {
-            bodies: records.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?,
-            result: at_rest.transpose()?,
-            millis: millis as i64,
-            letter,
-        };
-        let appended = self.append(&mut *self.store.connection.lock().await, batch).await;
+        let bodies =
+            records.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?;
+        let appended = self.append(bodies, self.standing(occasion)?, occasion).await;
         if !appended.map_err(self.store.failed())? {
-            return Err(StoreError::Fenced(self.state.id.clone()));
+            let lost = if self.stored == 0 { StoreError::Owned } else { StoreError::Fenced };
+            return Err(lost(self.state.id.clone()));
+        }
+        if self.stored == 0 {
+            self.owner.keep(&self.store, &self.state.id);
         }
         self.stored = self.state.seq;
         Ok(records.split_off(adopted))
     }
 
-    /// False if another owner has come since.
+    /// The columns that are derived from the state.
+    fn standing(&self, occasion: Occasion) -> Result<Standing> {
+        let state = &self.state;
+        let is_submitted = state.settings.submitter.is_some();
+        let goes_on = state.stop_reason().is_none() || state.follow_up_due;
+        let is_queued =
+            is_submitted && (matches!(occasion, Occasion::Queue) || (goes_on && !self.is_driven));
+        let waits = !state.is_active() && !state.requests.is_empty();
+        let due = match (is_queued, is_submitted && goes_on) {
+            (false, false) => None,
+            (false, true) if waits => state.deadline(),
+            // Its place in the queue, which it keeps.
+            _ => Some(state.started_at),
+        };
+        let result = (!state.is_active()).then(|| state.result());
+        Ok(Standing {
+            status: result.as_ref().filter(|_| !is_queued).map_or(Status::Running, |it| it.status),
+            due: due.map(millis),
+            is_queued,
+            result: result.as_ref().map(serde_json::to_string).transpose()?,
+        })
+    }
+
+    /// False if another owner has come since, or was there first.
     async fn append(
         &self,
-        connection: &mut SqliteConnection,
-        batch: Batch<'_>,
+        bodies: Vec<String>,
+        standing: Standing,
+        occasion: Occasion<'_>,
     ) -> sqlx::Result<bool> {
         let (id, stored) = (&self.state.id, self.stored as i64);
-        let mut change = connection.begin_with("BEGIN IMMEDIATE").await?;
+        let mut change = self.store.database.begin_write().await?;
         if stored == 0 {
-            let create = sqlx::query("INSERT INTO runs VALUES ($1, $2, $3, 0, NULL)");
-            create.bind(id).bind(batch.millis).bind(self.epoch).execute(&mut *change).await?;
+            let create = format!(
+                "INSERT INTO runs (id, created, repo, submitter, epoch, lease, seq, status, queued)
+                 VALUES ($1, $2, $3, $4, 1, {}, 0, '', 0) ON CONFLICT DO NOTHING",
+                self.store.lease_terms().0
+            );
+            let settings = &self.state.settings;
+            let create = sqlx::query(AssertSqlSafe(create)).bind(id);
+            let create = create.bind(millis(self.state.started_at));
+            let create = create.bind(settings.repo.to_string_lossy().into_owned());
+            create.bind(settings.submitter.clone()).execute(&mut *change).await?;
         }
-        let advance =
-            "UPDATE runs SET seq = $1, result = $2 WHERE id = $3 AND epoch = $4 AND seq = $5";
-        let advance = sqlx::query(advance).bind(self.state.seq as i64).bind(batch.result);
-        let advance = advance.bind(id).bind(self.epoch).bind(stored);
+        let advance = "UPDATE runs SET seq = $1, status = $2, due = $3, queued = $4, result = $5
+                       WHERE id = $6 AND epoch = $7 AND seq = $8";
+        let advance = sqlx::query(advance)
+            .bind(self.state.seq as i64)
+            .bind(standing.status.to_string())
+            .bind(standing.due)
+            .bind(i64::from(standing.is_queued))
+            .bind(standing.result);
+        let advance = advance.bind(id).bind(self.owner.epoch).bind(stored);
         if advance.execute(&mut *change).await?.rows_affected() != 1 {
             return Ok(false);
         }
-        for (seq, body) in (stored + 1..).zip(batch.bodies) {
+        for (seq, body) in (stored + 1..).zip(bodies) {
             let insert = sqlx::query("INSERT INTO events VALUES ($1, $2, $3)");
             insert.bind(id).bind(seq).bind(body).execute(&mut *change).await?;
         }
-        if let Some(letter) = batch.letter {
+        if let Occasion::Letter(letter) = occasion {
             let remove = sqlx::query("DELETE FROM inbox WHERE run = $1 AND letter = $2");
             remove.bind(id).bind(letter).execute(&mut *change).await?;
         }
@@ -154,10 +193,17 @@ impl Log {
     }
 }
 
-struct Batch<'a> {
-    bodies: Vec<String>,
+#[derive(Clone, Copy)]
+pub(super) enum Occasion<'a> {
+    Work,
+    /// The events answer this entry of the inbox.
+    Letter(&'a str),
+    Queue,
+}
+
+struct Standing {
+    status: Status,
+    due: Option<i64>,
+    is_queued: bool,
     result: Option<String>,
-    millis: i64,
-    /// The inbox entry that these events answer.
-    letter: Option<&'a str>,
 }

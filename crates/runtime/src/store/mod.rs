@@ -1,55 +1,57 @@
-//! The logs of all runs, in one SQLite file that any number of processes share.
+//! The logs of all runs, which any number of processes share.
 
 mod error;
 mod inbox;
-mod lock;
+mod listing;
 mod log;
+mod owner;
 mod schema;
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::time::SystemTime;
 
-use donegate_core::run::{Record, RunResult, State, Status};
-use sqlx::SqliteConnection;
-use tokio::sync::Mutex;
+use donegate_core::run::{Record, State};
+use sqlx::AnyPool;
 
+use crate::database::Database;
+use crate::environment::Environment;
 pub use error::StoreError;
+pub use listing::{Filter, Page};
 pub use log::Log;
-pub use schema::FORMAT;
+pub use schema::{FORMAT, SCHEMA};
 
-type Result<T> = std::result::Result<T, StoreError>;
+pub(crate) type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Clone)]
 pub struct Store {
     home: PathBuf,
-    connection: Arc<Mutex<SqliteConnection>>,
+    database: Database,
 }
 
 impl Store {
-    pub async fn open(home: &Path) -> Result<Self> {
-        // The logs hold the user's code and whatever their commands printed.
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(home.join("locks"));
-        made.map_err(|source| StoreError::Folder { path: home.into(), source })?;
-        let connection = schema::connect(home).await?;
-        Ok(Self { home: home.into(), connection: Arc::new(Mutex::new(connection)) })
+    pub async fn open(home: &Path, env: &Environment) -> Result<Self> {
+        Ok(Self { home: home.into(), database: Database::open(home, env, &SCHEMA).await? })
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.database
     }
 
     /// Newest first.
     pub async fn ids(&self) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT id FROM runs ORDER BY created DESC, id");
-        query.fetch_all(&mut *self.connection.lock().await).await.map_err(self.failed())
+        let query = sqlx::query_scalar("SELECT id FROM runs ORDER BY created DESC, id DESC");
+        query.fetch_all(self.pool()).await.map_err(self.failed())
     }
 
     /// The id that a user means: a whole one, the start of one, or `last`.
     pub async fn find(&self, name: &str) -> Result<String> {
-        let wanted = name.trim().to_lowercase();
-        let mut ids = self.ids().await?;
-        match wanted.as_str() {
-            "last" => ids.truncate(1),
-            start => ids.retain(|id| !start.is_empty() && id.starts_with(start)),
-        }
+        let mut ids = match name.trim().to_lowercase().as_str() {
+            "last" => {
+                let last = "SELECT id FROM runs ORDER BY created DESC, id DESC LIMIT 1";
+                sqlx::query_scalar(last).fetch_all(self.pool()).await.map_err(self.failed())?
+            }
+            start => self.ids_from(start, 2).await?,
+        };
         match ids.len() {
             0 => Err(StoreError::UnknownRun(name.into())),
             1 => Ok(ids.remove(0)),
@@ -57,18 +59,38 @@ impl Store {
         }
     }
 
+    /// The ids that begin with `start`.
+    pub async fn ids_from(&self, start: &str, limit: usize) -> Result<Vec<String>> {
+        if start.is_empty() || !start.chars().all(|it| it.is_ascii_graphic()) {
+            return Ok(Vec::new());
+        }
+        let ids = sqlx::query_scalar("SELECT id FROM runs WHERE id >= $1 AND id < $2 LIMIT $3");
+        let ids = ids.bind(start).bind(format!("{start}\u{7f}")).bind(limit as i64);
+        ids.fetch_all(self.pool()).await.map_err(self.failed())
+    }
+
     /// A run's events as they are stored, one JSON object each.
     pub async fn lines(&self, id: &str) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT body FROM events WHERE run = $1 ORDER BY seq");
-        query.bind(id).fetch_all(&mut *self.connection.lock().await).await.map_err(self.failed())
+        self.lines_after(id, 0, usize::MAX).await
+    }
+
+    pub async fn lines_after(&self, id: &str, seq: u64, limit: usize) -> Result<Vec<String>> {
+        let query = "SELECT body FROM events WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3";
+        let [seq, limit] = [seq, limit as u64].map(|it| i64::try_from(it).unwrap_or(i64::MAX));
+        let query = sqlx::query_scalar(query).bind(id).bind(seq).bind(limit);
+        query.fetch_all(self.pool()).await.map_err(self.failed())
+    }
+
+    /// How many events a run has.
+    pub async fn length(&self, id: &str) -> Result<u64> {
+        let seq = sqlx::query_scalar::<_, i64>("SELECT seq FROM runs WHERE id = $1").bind(id);
+        let seq = seq.fetch_optional(self.pool()).await.map_err(self.failed())?;
+        Ok(seq.ok_or_else(|| StoreError::UnknownRun(id.into()))?.unsigned_abs())
     }
 
     pub async fn records(&self, id: &str) -> Result<Vec<Record>> {
         // The count comes first: a live run may only add to it before the events are read.
-        let count = sqlx::query_scalar::<_, i64>("SELECT seq FROM runs WHERE id = $1").bind(id);
-        let count = count.fetch_optional(&mut *self.connection.lock().await).await;
-        let count =
-            count.map_err(self.failed())?.ok_or_else(|| StoreError::UnknownRun(id.into()))?;
+        let count = self.length(id).await?;
         let damaged = |seq, cause: String| StoreError::Damaged { run: id.into(), seq, cause };
         let mut records = Vec::new();
         for (seq, line) in (1..).zip(self.lines(id).await?) {
@@ -79,9 +101,7 @@ impl Store {
             }
         }
         match records.len() as u64 {
-            found if found < count.unsigned_abs() => {
-                Err(damaged(found + 1, "it is missing".into()))
-            }
+            found if found < count => Err(damaged(found + 1, "it is missing".into())),
             _ => Ok(records),
         }
     }
@@ -92,29 +112,15 @@ impl Store {
         Ok(state)
     }
 
-    /// How a run stands now. A run at rest is read from the result that was stored with it.
-    pub async fn result(&self, id: &str) -> Result<RunResult> {
-        // Asked first, or a run that finishes in between would seem to have crashed.
-        let was_owned = lock::is_held(&self.lock_path(id));
-        let query =
-            sqlx::query_scalar::<_, Option<String>>("SELECT result FROM runs WHERE id = $1");
-        let stored = query.bind(id).fetch_optional(&mut *self.connection.lock().await).await;
-        let stored = stored.map_err(self.failed())?.flatten();
-        let mut result = match stored.and_then(|json| serde_json::from_str(&json).ok()) {
-            Some(result) => result,
-            None => self.state(id).await?.result(),
-        };
-        if result.status == Status::Running && !was_owned && !lock::is_held(&self.lock_path(id)) {
-            result.status = Status::Interrupted;
-        }
-        Ok(result)
+    fn pool(&self) -> &AnyPool {
+        self.database.pool()
     }
 
-    fn lock_path(&self, id: &str) -> PathBuf {
-        self.home.join("locks").join(id)
+    fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError + use<> {
+        self.database.failed()
     }
+}
 
-    fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError {
-        |source| StoreError::database(&self.home, source)
-    }
+fn millis(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
 }

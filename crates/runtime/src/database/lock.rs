@@ -4,14 +4,14 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Result, StoreError};
+use crate::store::{Result, StoreError};
 
 fn open(path: &Path) -> Result<File> {
     let file = File::options().create(true).append(true).open(path);
     file.map_err(|source| StoreError::Folder { path: path.into(), source })
 }
 
-pub(super) fn take(path: &Path) -> Result<Option<File>> {
+pub(crate) fn take(path: &Path) -> Result<Option<File>> {
     let file = open(path)?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
@@ -29,7 +29,7 @@ pub(super) async fn wait_for(path: &Path) -> Result<File> {
     }
 }
 
-pub(super) fn is_held(path: &Path) -> bool {
+pub(crate) fn is_held(path: &Path) -> bool {
     File::open(path)
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

@@ -1,0 +1,114 @@
+//! SQL tables in a SQLite file of the state folder or, with `DONEGATE_DATABASE_URL`, in PostgreSQL.
+//!
+//! Queries are written once, with `$1` binds and `TEXT` and `BIGINT` columns.
+
+pub(crate) mod lock;
+mod postgres;
+mod sqlite;
+
+use std::ffi::OsStr;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sqlx::{Any, AnyPool, AssertSqlSafe, Transaction};
+
+use crate::environment::Environment;
+use crate::store::StoreError;
+
+pub const URL_VARIABLE: &str = "DONEGATE_DATABASE_URL";
+
+/// Tables that are created, and change their format, together.
+pub struct Schema {
+    /// On SQLite each has a file, `NAME.db`, so that its writers never wait for another's.
+    pub name: &'static str,
+    pub version: i64,
+    pub tables: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Database {
+    home: PathBuf,
+    pool: AnyPool,
+    is_shared: bool,
+    /// For messages, so with no password.
+    place: Arc<str>,
+}
+
+impl Database {
+    pub async fn open(home: &Path, env: &Environment, schema: &Schema) -> Result<Self, StoreError> {
+        // The logs hold the user's code and whatever their commands printed.
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(home.join("locks"));
+        made.map_err(|source| StoreError::Folder { path: home.into(), source })?;
+        sqlx::any::install_default_drivers();
+        match env.get(OsStr::new(URL_VARIABLE)).filter(|url| !url.is_empty()) {
+            Some(url) => postgres::open(home, url, schema).await,
+            None => sqlite::open(home, schema).await,
+        }
+    }
+
+    /// Other tables in the same place.
+    pub async fn sibling(&self, schema: &Schema) -> Result<Self, StoreError> {
+        match self.is_shared {
+            true => postgres::prepare(self.clone(), schema).await,
+            false => sqlite::open(&self.home, schema).await,
+        }
+    }
+
+    pub fn pool(&self) -> &AnyPool {
+        &self.pool
+    }
+
+    /// Whether it is PostgreSQL, which other machines may use too.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// On PostgreSQL the server ends one that idles for seconds, so do nothing slow inside it.
+    pub async fn begin_write(&self) -> sqlx::Result<Transaction<'static, Any>> {
+        self.pool.begin_with(if self.is_shared { "BEGIN" } else { "BEGIN IMMEDIATE" }).await
+    }
+
+    pub fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError + use<> {
+        let (place, is_shared) = (self.place.clone(), self.is_shared);
+        move |source| {
+            let advice = if is_shared { postgres::ADVICE } else { sqlite::advice(&source) };
+            StoreError::Database { place: place.to_string(), source, advice }
+        }
+    }
+
+    /// `has_formats` is the engine's query for whether any table has been made.
+    async fn has(&self, schema: &Schema, has_formats: &'static str) -> Result<bool, StoreError> {
+        let any = sqlx::query(has_formats).fetch_optional(&self.pool).await;
+        if any.map_err(self.failed())?.is_none() {
+            return Ok(false);
+        }
+        let version = sqlx::query_scalar::<_, i64>("SELECT version FROM formats WHERE name = $1");
+        match version.bind(schema.name).fetch_optional(&self.pool).await.map_err(self.failed())? {
+            Some(found) if found != schema.version => Err(StoreError::Newer {
+                place: self.place.to_string(),
+                found,
+                known: schema.version,
+            }),
+            found => Ok(found.is_some()),
+        }
+    }
+}
+
+/// Does nothing if another process has been quicker.
+async fn create(
+    mut change: Transaction<'_, Any>,
+    schema: &Schema,
+    tables: String,
+) -> sqlx::Result<()> {
+    let formats =
+        "CREATE TABLE IF NOT EXISTS formats (name TEXT PRIMARY KEY, version BIGINT NOT NULL)";
+    sqlx::query(formats).execute(&mut *change).await?;
+    let enter = sqlx::query("INSERT INTO formats VALUES ($1, $2) ON CONFLICT DO NOTHING");
+    let entered = enter.bind(schema.name).bind(schema.version).execute(&mut *change).await?;
+    if entered.rows_affected() == 1 {
+        sqlx::Executor::execute(&mut *change, AssertSqlSafe(tables)).await?;
+    }
+    change.commit().await
+}

@@ -1,0 +1,103 @@
+//! Runs that one process submits and another drives.
+
+use std::time::SystemTime;
+
+use donegate_core::run::{Input, RunResult, Settled, Worker};
+use donegate_core::settings::Settings;
+use futures::future::BoxFuture;
+
+use super::{Result, RunError, Runs, reopens, start};
+use crate::driver::Options;
+use crate::secrets::Secrets;
+use crate::settings::{self, Flag};
+use crate::store::{Log, StoreError};
+
+/// Finds drivers for submitted runs.
+pub trait Dispatch: Send + Sync {
+    /// Sees to it that [`Runs::work`] is called for the run. Asking twice does no harm.
+    fn wake(&self, run: &str) -> BoxFuture<'static, Result<()>>;
+}
+
+impl Runs {
+    /// Logs the start of a run, and leaves it queued. It is `Owned` if the id is taken.
+    pub async fn submit(&self, id: &str, settings: Settings) -> Result<RunResult> {
+        if settings.submitter.is_none() {
+            return Err(RunError::lacks("submitter"));
+        }
+        settings::ready_to_run(&settings)?;
+        let worker = if settings.agent.is_outside() { Worker::Command } else { Worker::BuiltIn };
+        let start = Secrets::of(&settings, &self.env).redact_in(start(worker, settings));
+        let mut log = self.store.begin_as(Some(id.into()))?;
+        log.queue([start.map_err(StoreError::from)?]).await?;
+        Ok(log.close().await.result())
+    }
+
+    /// Queues a submitted run again, if [`Runs::resume`] would go on with it.
+    pub async fn enqueue(&self, id: &str, flags: &[Flag]) -> Result<RunResult> {
+        let mut log = self.store.claim(id).await?;
+        if log.state().settings.submitter.is_none() {
+            let advice = format!("run {id} was not sent to a service. Use `donegate resume {id}`");
+            return Err(RunError::WrongCall(advice));
+        }
+        if reopens(log.state(), flags) {
+            let amended = self.settings_with(log.state(), flags)?;
+            rest(&mut log).await?;
+            log.queue(amended.map(|settings| Input::Amend { settings: settings.into() })).await?;
+        }
+        log.close().await;
+        Ok(self.store.result(id).await?)
+    }
+
+    /// Drives a submitted run for as long as it is due, or until `options.leave`.
+    ///
+    /// A run that this process can never drive, say for want of a key, ends in `error`.
+    pub async fn work(&self, id: &str, options: Options) -> Result<RunResult> {
+        let is_due = async || {
+            Ok::<_, RunError>(
+                self.store.due_at(id).await?.is_some_and(|at| at <= SystemTime::now()),
+            )
+        };
+        if is_due().await? {
+            let log = self.store.claim_if_free(id).await?;
+            let mut log = log.ok_or_else(|| StoreError::Owned(id.into()))?;
+            // Its last owner may have finished it just now.
+            if is_due().await? {
+                match self.readiness(&log, &options).await {
+                    Ok(()) => return self.take_up(log, &[], options).await,
+                    Err(error) => self.give_up(&mut log, &error).await?,
+                }
+            }
+            log.close().await;
+        }
+        Ok(self.store.result(id).await?)
+    }
+
+    async fn readiness(&self, log: &Log, options: &Options) -> Result<()> {
+        let state = log.state();
+        if state.base.is_none() && !state.is_stopping() {
+            crate::driver::require_program(&state.settings, &self.env)?;
+            settings::require_folders(&state.settings, &self.env)?;
+            crate::delivery::check_ready(self, &state.id, &state.settings).await?;
+        }
+        crate::driver::require_bench(self, state, options)
+    }
+
+    async fn give_up(&self, log: &mut Log, error: &RunError) -> Result<()> {
+        let broke = Input::Broke { message: error.to_string() };
+        let broke = Secrets::of(&log.state().settings, &self.env).redact_in(broke);
+        let broke = broke.map_err(StoreError::from)?;
+        log.mark_driven();
+        log.commit([Input::Resume { settings: None }, broke.clone()]).await?;
+        // That stopped the run, and this lets it finish with the tree that it has.
+        log.commit(log.state().is_stopping().then_some(broke)).await?;
+        Ok(())
+    }
+}
+
+/// If the run's process died. At rest, it decides nothing more until it is resumed.
+pub(super) async fn rest(log: &mut Log) -> Result<()> {
+    if log.state().is_active() {
+        log.commit([Input::Parked { settled: Settled::default(), shelf: None }]).await?;
+    }
+    Ok(())
+}
