@@ -1,0 +1,79 @@
+//! Who is calling, and what they may see and do.
+
+mod grant;
+mod repos;
+mod tokens;
+
+use donegate_core::run::RunResult;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{Kind, Result};
+pub use grant::{Grant, Role};
+pub use repos::Repos;
+pub use tokens::{Minted, NewToken, Token, Tokens};
+
+/// The holder of a valid token. Only [`Tokens`] makes one.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Caller {
+    /// No secret.
+    pub token_id: String,
+    /// Runs and decisions are recorded under it. Tokens with one name are one person.
+    pub name: String,
+    #[serde(flatten)]
+    pub grant: Grant,
+}
+
+impl Caller {
+    /// An admin has every role.
+    pub fn has(&self, role: Role) -> bool {
+        self.grant.roles.contains(&role) || self.grant.roles.contains(&Role::Admin)
+    }
+
+    pub fn sees_others(&self) -> bool {
+        self.has(Role::View) || self.has(Role::Approve)
+    }
+
+    /// Evals span repositories.
+    pub fn sees_evals(&self) -> bool {
+        self.sees_others() && self.grant.repos.is_empty()
+    }
+
+    /// Tokens, releases and evals belong to no one repository.
+    pub fn is_operator(&self) -> bool {
+        self.has(Role::Admin) && self.grant.is_unlimited()
+    }
+
+    pub fn submitted(&self, run: &RunResult) -> bool {
+        run.submitter.as_ref() == Some(&self.name)
+    }
+
+    pub fn sees(&self, run: &RunResult) -> bool {
+        (self.sees_others() || self.submitted(run)) && self.grant.covers(&run.repo)
+    }
+
+    /// Whether they may cancel, resume, continue or fork it. A run has its submitter's rights,
+    /// which nobody with fewer may borrow.
+    pub fn steers(&self, run: &RunResult) -> bool {
+        let is_over_it = self.has(Role::Admin) && self.grant.narrows_no_run();
+        self.sees(run) && (is_over_it || (self.has(Role::Submit) && self.submitted(run)))
+    }
+
+    pub(crate) fn require(&self, role: Role) -> Result<()> {
+        self.only_if(self.has(role), &format!("the role `{role}`"))
+    }
+
+    pub(crate) fn require_operator(&self) -> Result<()> {
+        self.only_if(self.is_operator(), "the role `admin` and no limits")
+    }
+
+    pub(crate) fn only_if(&self, allowed: bool, need: &str) -> Result<()> {
+        allowed.then_some(()).ok_or_else(|| {
+            let name = &self.name;
+            Kind::Forbidden.error(format!(
+                "`{name}` may not do this: it takes a token with {need}. Ask an admin"
+            ))
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The repositories that may be worked on.
+
+use std::path::{Path, PathBuf};
+
+use donegate_core::text::one_line;
+use donegate_runtime::settings::REPO_FILE;
+
+use crate::{Caller, Error, Kind, Result};
+
+/// Prefixes, by whole components. Those of folders are canonical.
+pub struct Repos(Vec<String>);
+
+impl Repos {
+    /// From absolute folders and git URLs.
+    pub fn new(prefixes: &[String]) -> Result<Self> {
+        let resolved = prefixes.iter().map(|prefix| {
+            let real = resolve(prefix).and_then(|real| real.into_os_string().into_string().ok());
+            real.ok_or_else(|| {
+                Kind::Invalid.error(format!(
+                    "`{}` is no folder on the server and no git URL. Give the whole path of a \
+                     folder that exists",
+                    one_line(prefix, 200)
+                ))
+            })
+        });
+        resolved.collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn into_prefixes(self) -> Vec<String> {
+        self.0
+    }
+
+    /// The real form of a folder that the server and the token both allow. What does not exist
+    /// gets the same answer as what is not allowed, so that nobody can map the disk.
+    pub(crate) fn admit(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
+        let is_allowed = |real: &PathBuf| {
+            self.0.iter().any(|prefix| real.starts_with(prefix)) && caller.grant.covers(real)
+        };
+        resolve(named).filter(is_allowed).ok_or_else(|| not_allowed(named, caller))
+    }
+
+    /// As [`Self::admit`], for the top of a project. Globs and the settings file are relative to
+    /// that, so a task on `shop/secrets` would slip from under all that `shop` hides.
+    pub(crate) fn admit_project(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
+        let real = self.admit(named, caller)?;
+        let is_top = |folder: &Path| folder.join(".git").exists() || folder.join(REPO_FILE).exists();
+        let is_prefix =
+            |folder: &Path| self.0.iter().chain(&caller.grant.repos).any(|it| folder == Path::new(it));
+        let depth = real.ancestors().position(is_prefix).unwrap_or_default();
+        let is_inside_another = real.ancestors().skip(1).take(depth).any(is_top);
+        if depth > 0 && (!is_top(&real) || is_inside_another) {
+            return Err(Kind::Forbidden.error(format!(
+                "{} is not the top of a repository. Name the top, or have the operator allow this \
+                 very folder",
+                real.display()
+            )));
+        }
+        Ok(real)
+    }
+}
+
+fn resolve(named: &str) -> Option<PathBuf> {
+    let path = Some(Path::new(named)).filter(|path| path.is_absolute())?;
+    path.canonicalize().ok().filter(|real| real.is_dir())
+}
+
+fn not_allowed(named: &str, caller: &Caller) -> Error {
+    Kind::Forbidden.error(format!(
+        "`{}` is nothing that `{}` may work on. Give the whole path of a folder on the server, or \
+         a git URL, within `serve --allow-repo` and the token's repositories",
+        one_line(named, 200),
+        caller.name
+    ))
+}

@@ -1,0 +1,120 @@
+//! Requests that wait for a person.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use donegate_core::run::{Refused, Resolution, Status, Steering, Waiting};
+use donegate_core::text::one_line;
+use donegate_runtime::runs::Steered;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::steer::checked_text;
+use super::{Page, Paging, RunQuery};
+use crate::access::Role;
+use crate::{Caller, Kind, Result, Service};
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Approval {
+    #[serde(flatten)]
+    pub request: Waiting,
+    pub goal: String,
+    pub repo: PathBuf,
+    pub submitter: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Ruling {
+    Approve,
+    Deny { reason: Option<String> },
+    Answer { text: String },
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Decided {
+    pub id: String,
+    pub run_id: String,
+    pub resolution: Resolution,
+    /// False for a run from the command line, which waits for `donegate resume`.
+    pub goes_on: bool,
+}
+
+impl Service {
+    /// The open requests of the runs that wait, the newest run first. The limit counts runs.
+    pub async fn approvals(&self, caller: &Caller, paging: Paging) -> Result<Page<Approval>> {
+        let Paging { cursor, limit } = paging;
+        let query = RunQuery { status: Some(Status::Waiting), cursor, limit, ..Default::default() };
+        let (page, now) = (self.list(caller, query).await?, SystemTime::now());
+        let items = page.items.iter().flat_map(|run| {
+            let open = run.waiting_on.iter().filter(|it| it.expires_at.is_none_or(|at| at > now));
+            open.map(|request| Approval {
+                request: request.clone(),
+                goal: run.goal.clone(),
+                repo: run.repo.clone(),
+                submitter: run.submitter.clone(),
+            })
+        });
+        Ok(Page { items: items.collect(), next: page.next })
+    }
+
+    /// A yes takes the role `approve`. A run's submitter may also say no, and answer its questions.
+    pub async fn decide(&self, caller: &Caller, id: &str, ruling: Ruling) -> Result<Decided> {
+        let (run, request) = Waiting::parse_id(id.trim()).ok_or_else(|| {
+            let id = one_line(id, 80);
+            Kind::NotFound.error(format!("{id:?} is no request. `donegate approvals` lists them"))
+        })?;
+        let (run, by) = (self.show(caller, run).await?, caller.name.clone());
+        if matches!(ruling, Ruling::Approve) || !caller.steers(&run) {
+            caller.require(Role::Approve)?;
+        }
+        let resolution = match ruling {
+            Ruling::Approve => Resolution::Approved { by },
+            Ruling::Answer { text } => Resolution::Answered { by, text: checked_text(text)? },
+            Ruling::Deny { reason } => {
+                let reason = reason.filter(|it| !it.trim().is_empty()).map(checked_text);
+                Resolution::Denied { by, reason: reason.transpose()? }
+            }
+        };
+        if matches!(resolution, Resolution::Approved { .. })
+            && caller.submitted(&run)
+            && self.runs.store.state(&run.run_id).await?.settings.approvals.forbid_own
+        {
+            return Err(Kind::Forbidden.error(
+                "`approvals.forbid_own` is set, and you submitted this run. Ask someone else",
+            ));
+        }
+        let (run_id, is_submitted, by) = (run.run_id, run.submitter.is_some(), caller.name.clone());
+        self.apart(async move |service| {
+            let steering = Steering::Resolve { request, resolution: resolution.clone() };
+            let was_live = matches!(service.runs.steer(&run_id, steering).await?, Steered::Live);
+            if is_submitted {
+                service.wake(&run_id).await;
+            }
+            let resolution = service.closed_by(&run_id, request, &resolution).await?;
+            let id = format!("{run_id}-{request}");
+            tracing::info!(run = run_id, request = id, by, "a request was decided");
+            Ok(Decided { id, run_id, resolution, goes_on: is_submitted || was_live })
+        })
+        .await
+    }
+
+    /// Of two people who decide at once only one counts, and the other must not think they did.
+    async fn closed_by(&self, run: &str, number: u32, own: &Resolution) -> Result<Resolution> {
+        use Resolution::{Answered, Approved, Denied};
+        let records = self.runs.store.records(run).await?;
+        let logged = records.into_iter().find_map(|record| match record.event {
+            donegate_core::run::Event::RequestClose { request, resolution } if request == number => {
+                Some(resolution)
+            }
+            _ => None,
+        });
+        // The words may differ: secrets are taken out before anything is logged.
+        let is_own = |logged: &Resolution| match (logged, own) {
+            (Approved { by: a }, Approved { by: b })
+            | (Denied { by: a, .. }, Denied { by: b, .. })
+            | (Answered { by: a, .. }, Answered { by: b, .. }) => a == b,
+            _ => false,
+        };
+        logged.filter(is_own).ok_or_else(|| Kind::Conflict.error(Refused::NoSuchRequest))
+    }
+}

@@ -1,0 +1,248 @@
+//! Evals and gates. One goes on at a time, in the background, and its caller polls it.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+
+use donegate_control::eval::{Arm, Conduct, Plan, Progress, Report};
+use donegate_control::gate::Gate;
+use donegate_control::rollout::Ruling;
+use donegate_control::suite::Suite;
+use donegate_core::settings::Tag;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+
+use super::releases::unknown;
+use super::{Page, Paging, Table, one_word};
+use crate::service::locked;
+use crate::{Caller, Kind, Result, Service};
+
+const MOST_REPEATS: u32 = 1000;
+/// With a fleet each job only waits for a worker, but it has a thread here.
+const MOST_JOBS_ON_A_FLEET: usize = 256;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewEval {
+    /// A folder of task files on the server, within `--allow-repo`.
+    pub suite: String,
+    /// The candidate. Unless set, the agent in the operator's settings.
+    #[serde(default)]
+    pub release: Option<String>,
+    /// The baseline.
+    #[serde(default)]
+    pub against: Option<String>,
+    /// The runs of each task; 1 unless set.
+    #[serde(default)]
+    #[schemars(range(min = 1, max = 1000))]
+    pub repeat: Option<u32>,
+    #[serde(default)]
+    pub seed: u64,
+    /// With any, only the tasks that have one of them.
+    #[serde(default)]
+    pub tags: Vec<Tag>,
+    #[serde(default)]
+    pub conduct: EvalConduct,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct EvalConduct {
+    /// Runs at one time: the server's `--workers` unless set, and without a fleet no more.
+    pub jobs: Option<NonZeroUsize>,
+    /// For all the runs together.
+    pub max_cost_usd: Option<f64>,
+    /// Begin again, even if an earlier eval like this one could be resumed.
+    pub fresh: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EvalRow {
+    pub id: String,
+    pub created_at: String,
+    pub suite: String,
+    pub release: Option<String>,
+    pub against: Option<String>,
+    /// Whether this server is working on it.
+    pub running: bool,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct EvalView {
+    /// Whether this server is working on it.
+    pub running: bool,
+    /// Why this server broke it off, if it was the last one here.
+    pub error: Option<String>,
+    /// The decision that rests on it, if it was a gate's.
+    #[schemars(with = "Option<Table>")]
+    pub gate: Option<Gate>,
+    /// As `donegate eval --json` prints it.
+    #[schemars(with = "Table")]
+    pub report: Report,
+}
+
+pub(crate) struct Evals {
+    turn: Arc<Semaphore>,
+    latest: Mutex<Latest>,
+}
+
+#[derive(Clone, Default)]
+struct Latest {
+    id: String,
+    running: bool,
+    error: Option<String>,
+}
+
+impl Default for Evals {
+    fn default() -> Self {
+        Self { turn: Arc::new(Semaphore::new(1)), latest: Mutex::default() }
+    }
+}
+
+impl Evals {
+    pub(crate) async fn idle(&self) {
+        drop(self.turn.acquire().await);
+    }
+
+    fn about(&self, id: &str) -> Latest {
+        Some(locked(&self.latest).clone()).filter(|it| it.id == id).unwrap_or_default()
+    }
+}
+
+impl Service {
+    /// Newest first.
+    pub async fn evals(&self, caller: &Caller, paging: Paging) -> Result<Page<EvalRow>> {
+        require_overview(caller)?;
+        let page = paging.cut(self.control.evals().await?, |eval| &eval.id)?;
+        let items = page.items.into_iter().map(|eval| EvalRow {
+            running: self.evals.about(&eval.id).running,
+            id: eval.id,
+            created_at: eval.created_at,
+            suite: eval.suite.display().to_string(),
+            release: eval.release,
+            against: eval.against,
+        });
+        Ok(Page { items: items.collect(), next: page.next })
+    }
+
+    pub async fn eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
+        require_overview(caller)?;
+        one_word("eval", id)?;
+        // Asked first, so that the report of an eval that is said to have ended is whole.
+        let Latest { running, error, .. } = self.evals.about(id);
+        let report = self.control.report(id).await.map_err(unknown)?;
+        let mut gate = None;
+        if let Some(release) = &report.all.candidate.release {
+            let name = self.control.release(release).await?.content.name;
+            let decisions = self.control.rollout(&name).await?.decisions.into_iter();
+            gate = decisions.rev().find_map(|decision| match decision.ruling {
+                Ruling::Gate(gate) if gate.eval_id == id && !running => Some(gate),
+                _ => None,
+            });
+        }
+        Ok(EvalView { running, error, gate, report })
+    }
+
+    /// Answers once it has begun. The same call resumes an eval that was cut short.
+    pub async fn start_eval(&self, caller: &Caller, new: NewEval) -> Result<EvalView> {
+        caller.require_operator()?;
+        let repeat = new.repeat.unwrap_or(1);
+        if !(1..=MOST_REPEATS).contains(&repeat) {
+            return Err(Kind::Invalid.error(format!("`repeat` must be from 1 to {MOST_REPEATS}")));
+        }
+        let candidate = self.arm(new.release.as_deref()).await?;
+        let baseline = match &new.against {
+            Some(release) => Some(self.arm(Some(release)).await?),
+            None => None,
+        };
+        let mut suite = self.suite(caller, new.suite).await?;
+        if !new.tags.is_empty() {
+            suite.tasks.retain(|task| task.file.tags.iter().any(|tag| new.tags.contains(tag)));
+        }
+        let plan = Plan { suite, candidate, baseline, repeat, seed: new.seed };
+        let work = async move |it: Self, conduct| Ok(it.control.eval(plan, conduct).await.map(drop)?);
+        self.begin(caller, new.conduct, work).await
+    }
+
+    /// As [`Self::start_eval`]. The eval has its `gate` once it has ended.
+    pub async fn gate(&self, caller: &Caller, release: &str, how: EvalConduct) -> Result<EvalView> {
+        caller.require_operator()?;
+        let (release, by) = (self.find_release(release).await?, caller.name.clone());
+        let work = async move |it: Self, conduct| {
+            Ok(it.control.gate_in(it.mode.clone(), &release, conduct, &by).await.map(drop)?)
+        };
+        self.begin(caller, how, work).await
+    }
+
+    /// A suite's tasks name their own repositories and hidden tests, so each is checked.
+    pub(super) async fn suite(&self, caller: &Caller, folder: String) -> Result<Suite> {
+        let caller = caller.clone();
+        self.apart(async move |service| {
+            let repos = &service.config.repos;
+            let suite = service.control.suite(&repos.admit(&folder, &caller)?)?;
+            let files = suite.tasks.iter().map(|task| &task.file);
+            for named in files.flat_map(|file| file.hidden.iter().chain([&file.repo])) {
+                repos.admit(&named.to_string_lossy(), &caller)?;
+            }
+            Ok(suite)
+        })
+        .await
+    }
+
+    async fn arm(&self, release: Option<&str>) -> Result<Arm> {
+        let release = match release {
+            Some(wanted) => Some(self.control.pin(&self.find_release(wanted).await?)?),
+            None => None,
+        };
+        Ok(Arm { mode: self.mode.clone(), ..Arm::of(release) })
+    }
+
+    async fn begin<F: Future<Output = Result<()>>>(
+        &self,
+        caller: &Caller,
+        how: EvalConduct,
+        work: impl FnOnce(Self, Conduct) -> F + Send + 'static,
+    ) -> Result<EvalView> {
+        let mut conduct = self.conduct(how)?;
+        let turn = self.evals.turn.clone().try_acquire_owned().map_err(|_| {
+            Kind::Full.error("the server runs one eval at a time. Try again once that has ended")
+        })?;
+        let (service, (sender, mut began)) = (self.clone(), tokio::sync::mpsc::unbounded_channel());
+        conduct.progress = Arc::new(move |progress| {
+            if let Progress::Began { eval, .. } = progress {
+                *locked(&service.evals.latest) = Latest { id: eval.into(), running: true, error: None };
+                let _ = sender.send(eval.to_owned());
+            }
+        });
+        let ended = self.apart(async move |service| {
+            let outcome = work(service.clone(), conduct).await;
+            let mut latest = locked(&service.evals.latest);
+            if std::mem::take(&mut latest.running) {
+                latest.error = outcome.as_ref().err().map(ToString::to_string);
+                tracing::info!(eval = latest.id, error = latest.error, "an eval has ended");
+            }
+            drop(turn);
+            outcome
+        });
+        let Some(id) = began.recv().await else {
+            return ended.await.and(Err(Kind::Unavailable.error("the eval never began")));
+        };
+        tracing::info!(eval = id, by = caller.name, "an eval has begun");
+        self.eval(caller, &id).await
+    }
+
+    fn conduct(&self, EvalConduct { jobs, max_cost_usd, fresh }: EvalConduct) -> Result<Conduct> {
+        let jobs = jobs.unwrap_or(self.config.workers);
+        let most = if self.pool.is_some() { self.config.workers.get() } else { MOST_JOBS_ON_A_FLEET };
+        if jobs.get() > most.max(self.config.workers.get()) {
+            return Err(Kind::Invalid.error(format!("`jobs` must be {most} at most on this server")));
+        } else if max_cost_usd.is_some_and(|most| most <= 0.0) {
+            return Err(Kind::Invalid.error("`max_cost_usd` must be above zero"));
+        }
+        Ok(Conduct { jobs, max_cost_usd, fresh, cancel: self.draining.child_token(), ..Conduct::default() })
+    }
+}
+
+fn require_overview(caller: &Caller) -> Result<()> {
+    caller.only_if(caller.sees_evals(), "the role `view` for all repositories")
+}

@@ -1,0 +1,86 @@
+//! The use cases, as methods of [`crate::Service`], with what they take and give.
+//!
+//! Wherever one takes a run, that is its id, the start of one, or `last`, among the runs that the
+//! caller sees. Any other run does not exist for them.
+
+mod approvals;
+mod evals;
+mod follow;
+mod read;
+mod releases;
+mod steer;
+mod submit;
+mod tokens;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Result};
+pub use approvals::{Approval, Decided, Ruling};
+pub(crate) use evals::Evals;
+pub use evals::{EvalConduct, EvalRow, EvalView, NewEval};
+pub use follow::News;
+pub(crate) use follow::Streams;
+pub use read::{Context, Evidence, RunQuery};
+pub use releases::{CanaryView, NewRelease, ReleaseRow, ReleaseView, RolloutView};
+pub use steer::{Fork, Message, Resume};
+pub(crate) use submit::Admissions;
+pub use submit::Submitted;
+
+/// A JSON object, such as a task.
+pub type Table = serde_json::Map<String, serde_json::Value>;
+
+const USUAL_PAGE: u32 = 50;
+const LARGEST_PAGE: u32 = 200;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` of the next page, unless this is the last.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// 50 unless set.
+    #[param(minimum = 1, maximum = 200)]
+    pub limit: Option<u32>,
+}
+
+impl Paging {
+    fn size(&self) -> Result<usize> {
+        match self.limit.unwrap_or(USUAL_PAGE) {
+            size @ 1..=LARGEST_PAGE => Ok(size as usize),
+            _ => Err(Kind::Invalid.error(format!("`limit` must be from 1 to {LARGEST_PAGE}"))),
+        }
+    }
+
+    /// For a list that is short enough to read whole, and from which nothing is ever removed.
+    fn cut<T>(&self, mut items: Vec<T>, id: impl Fn(&T) -> &String) -> Result<Page<T>> {
+        if let Some(cursor) = &self.cursor {
+            let last = items.iter().position(|item| id(item) == cursor);
+            items.drain(..=last.ok_or_else(bad_cursor)?);
+        }
+        let size = self.size()?;
+        let next = (items.len() > size).then(|| id(&items[size - 1]).clone());
+        items.truncate(size);
+        Ok(Page { items, next })
+    }
+}
+
+fn bad_cursor() -> crate::Error {
+    Kind::Invalid.error("`cursor` is not the `next` of a page. Begin again without it")
+}
+
+/// For text that goes on to the database, where PostgreSQL takes no NUL.
+fn one_word(key: &str, text: &str) -> Result<()> {
+    if text.is_empty() || text.len() > 255 || text.contains(char::is_control) {
+        return Err(Kind::Invalid.error(format!("`{key}` must be one line of 1 to 255 bytes")));
+    }
+    Ok(())
+}

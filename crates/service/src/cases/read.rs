@@ -1,0 +1,160 @@
+//! Reading runs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use donegate_core::context::Manifest;
+use donegate_core::run::{Record, RunResult, Status};
+use donegate_core::text::one_line;
+use donegate_runtime::runs::RunError;
+use donegate_runtime::store::{Filter, StoreError};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{LARGEST_PAGE, Page, Paging, Table, bad_cursor};
+use crate::{Caller, Result, Service};
+
+#[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RunQuery {
+    /// `verified`, `failed`, `waiting`, `running`, `interrupted`, `cancelled` or `error`.
+    #[param(value_type = Option<String>, pattern = "^(verified|failed|waiting|running|interrupted|cancelled|error)$")]
+    pub status: Option<Status>,
+    /// A repository, or a folder of them.
+    pub repo: Option<String>,
+    /// The name of a token.
+    pub submitter: Option<String>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// 50 unless set.
+    #[param(minimum = 1, maximum = 200)]
+    pub limit: Option<u32>,
+}
+
+/// What the model saw at one step.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Context {
+    #[schemars(with = "Table")]
+    pub manifest: Manifest,
+    /// The body that was sent.
+    pub request: Value,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    pub run_id: String,
+    /// What `donegate export` writes, by name, but for the patch.
+    pub files: BTreeMap<String, String>,
+}
+
+impl Service {
+    /// Newest first.
+    pub async fn list(&self, caller: &Caller, query: RunQuery) -> Result<Page<RunResult>> {
+        let RunQuery { status, repo, submitter, cursor, limit } = query;
+        let limit = Paging { cursor: None, limit }.size()?;
+        let (own, nothing) = (&caller.name, Page { items: Vec::new(), next: None });
+        let submitter = match submitter.map(|name| name.trim().to_lowercase()) {
+            wanted if caller.sees_others() => wanted,
+            Some(other) if other != *own => return Ok(nothing),
+            _ => Some(own.clone()),
+        };
+        let mut repos = caller.grant.repos.clone();
+        match repo {
+            Some(wanted) if caller.grant.covers(Path::new(&wanted)) => repos = vec![wanted],
+            Some(wanted) => {
+                repos.retain(|own| Path::new(own).starts_with(&wanted));
+                if repos.is_empty() {
+                    return Ok(nothing);
+                }
+            }
+            None => {}
+        }
+        let filter = Filter { status, repos, submitter, before: cursor, limit };
+        let mut page = self.runs.store.page(&filter).await?;
+        page.results.retain(|run| caller.sees(run));
+        Ok(Page { items: page.results, next: page.next })
+    }
+
+    pub async fn show(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+        let wanted = run.trim().to_lowercase();
+        let found = match wanted.as_str() {
+            "last" => {
+                let query = RunQuery { limit: Some(1), ..RunQuery::default() };
+                self.list(caller, query).await?.items.pop()
+            }
+            start => match self.runs.store.find(start).await {
+                Ok(id) => Some(self.runs.store.result(&id).await?),
+                Err(StoreError::Ambiguous(_)) => self.only_one_seen(caller, start).await?,
+                Err(StoreError::UnknownRun(_)) => None,
+                Err(error) => return Err(error.into()),
+            },
+        };
+        let found = found.filter(|found| caller.sees(found));
+        found.ok_or_else(|| StoreError::UnknownRun(one_line(run, 80)).into())
+    }
+
+    /// Runs that the caller does not see must not make the start of an id ambiguous.
+    async fn only_one_seen(&self, caller: &Caller, start: &str) -> Result<Option<RunResult>> {
+        let mut query = RunQuery { limit: Some(LARGEST_PAGE), ..RunQuery::default() };
+        let mut found = Vec::new();
+        loop {
+            let page = self.list(caller, query.clone()).await?;
+            found.extend(page.items.into_iter().filter(|run| run.run_id.starts_with(start)));
+            match page.next {
+                _ if found.len() > 1 => return Err(StoreError::Ambiguous(start.into()).into()),
+                None => return Ok(found.pop()),
+                next => query.cursor = next,
+            }
+        }
+    }
+
+    /// Oldest first. The cursor is the `seq` of the last event that the caller has.
+    pub async fn events(&self, caller: &Caller, run: &str, paging: Paging) -> Result<Page<Value>> {
+        let (id, size) = (self.show(caller, run).await?.run_id, paging.size()?);
+        let after = paging.cursor.map_or(Ok(0), |it| it.parse::<u32>()).map_err(|_| bad_cursor())?;
+        let lines = self.runs.store.lines_after(&id, after.into(), size + 1).await?;
+        let next = (lines.len() > size).then(|| (after as usize + size).to_string());
+        let items = lines.iter().take(size).map(|line| serde_json::from_str(line));
+        Ok(Page { items: items.collect::<Result<_, _>>()?, next })
+    }
+
+    /// The whole log.
+    pub async fn records(&self, caller: &Caller, run: &str) -> Result<Vec<Record>> {
+        Ok(self.runs.store.records(&self.show(caller, run).await?.run_id).await?)
+    }
+
+    /// A patch for `git apply`. It need not be UTF-8.
+    pub async fn diff(&self, caller: &Caller, run: &str) -> Result<Vec<u8>> {
+        let id = self.show(caller, run).await?.run_id;
+        self.apart(async move |service| {
+            let (base, tree) = service.runs.files(&service.runs.store.state(&id).await?)?;
+            let mut patch = Vec::new();
+            base.diff(&tree, &mut patch).map_err(RunError::from)?;
+            Ok(patch)
+        })
+        .await
+    }
+
+    pub async fn evidence(&self, caller: &Caller, run: &str) -> Result<Evidence> {
+        let run_id = self.show(caller, run).await?.run_id;
+        self.apart(async move |service| {
+            let files = service.runs.evidence(&run_id).await?.into_iter();
+            let texts = files.filter(|(name, _)| name != "change.patch");
+            let files = texts.map(|(name, text)| (name, String::from_utf8_lossy(&text).into()));
+            Ok(Evidence { run_id, files: files.collect() })
+        })
+        .await
+    }
+
+    /// Steps count from 1.
+    pub async fn context(&self, caller: &Caller, run: &str, step: u32) -> Result<Context> {
+        let id = self.show(caller, run).await?.run_id;
+        self.apart(async move |service| {
+            let (manifest, request) = service.runs.context(&id, step).await?;
+            Ok(Context { manifest, request })
+        })
+        .await
+    }
+}

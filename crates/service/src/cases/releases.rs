@@ -1,0 +1,164 @@
+//! Releases, and what their names serve. Anyone may read them, and only an operator change them.
+
+use donegate_control::release::{Difference, Release};
+use donegate_control::rollout::{Decision, Rollout, Standing};
+use donegate_runtime::settings::{Flag, Sources};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Page, Paging, Table, one_word};
+use crate::{Caller, Kind, Result, Service};
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseRow {
+    pub id: String,
+    pub name: String,
+    /// `new`, `passed`, `failed`, `canary`, `serving`, `replaced` or `rolled_back`.
+    pub state: String,
+    pub created_at: String,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ReleaseView {
+    #[serde(flatten)]
+    #[schemars(with = "Table")]
+    pub release: Release,
+    pub state: String,
+    /// All that was decided about its name, oldest first.
+    #[schemars(with = "Vec<Table>")]
+    pub decisions: Vec<Decision>,
+    /// That of its name.
+    pub canary: Option<CanaryView>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CanaryView {
+    pub release: String,
+    #[schemars(with = "Table")]
+    pub standing: Standing,
+}
+
+/// What a name serves.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutView {
+    pub name: String,
+    pub serving: Option<String>,
+    pub canary: Option<CanaryView>,
+    /// What this call decided, if anything.
+    #[schemars(with = "Option<Table>")]
+    pub decision: Option<Decision>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRelease {
+    pub name: String,
+    /// The release to start from, in place of the operator's settings.
+    #[serde(default)]
+    pub from: Option<String>,
+    /// What a task may set, and `gate` and `canary`.
+    #[serde(default)]
+    pub settings: Table,
+}
+
+impl Service {
+    /// Newest first.
+    pub async fn releases(&self, _: &Caller, paging: Paging) -> Result<Page<ReleaseRow>> {
+        let page = paging.cut(self.control.releases().await?, |release| &release.id)?;
+        let mut items = Vec::new();
+        for Release { id, created_at, content } in page.items {
+            let state = self.control.rollout(&content.name).await?.state_of(&id).into();
+            items.push(ReleaseRow { id, name: content.name, state, created_at });
+        }
+        Ok(Page { items, next: page.next })
+    }
+
+    /// By an id, the start of one, or a name for what it serves.
+    pub async fn release(&self, _: &Caller, release: &str) -> Result<ReleaseView> {
+        self.view_of(self.find_release(release).await?).await
+    }
+
+    pub async fn release_diff(&self, _: &Caller, old: &str, new: &str) -> Result<Vec<Difference>> {
+        Ok(self.find_release(old).await?.diff(&self.find_release(new).await?))
+    }
+
+    /// A release's settings are trusted in every run, so those that are sent may widen nothing.
+    pub async fn create_release(&self, caller: &Caller, new: NewRelease) -> Result<ReleaseView> {
+        caller.require_operator()?;
+        let NewRelease { name, from, mut settings } = new;
+        let release = match from {
+            Some(parent) => Some(self.control.pin(&self.find_release(&parent).await?)?),
+            None => None,
+        };
+        if let Some(suite) = settings.get_mut("gate").and_then(|gate| gate.get_mut("suite")) {
+            let folder = self.suite(caller, suite.as_str().unwrap_or_default().into()).await?.folder;
+            *suite = folder.to_string_lossy().into();
+        }
+        let judging = ["gate", "canary"].into_iter();
+        let flags = judging.filter_map(|key| Some(Flag::new("the request", key, settings.remove(key)?)));
+        let sources = Sources { flags: flags.collect(), release, ..self.sources() };
+        let sources = Sources { sent: Some(settings), ..sources };
+        let created = self.apart(async move |it| Ok(it.control.create(&name, &sources).await?)).await?;
+        tracing::info!(release = created.id, by = caller.name, "a release was created");
+        self.view_of(created).await
+    }
+
+    pub async fn promote(&self, caller: &Caller, release: &str) -> Result<RolloutView> {
+        caller.require_operator()?;
+        let release = self.find_release(release).await?;
+        let decision = self.control.promote(&release, &caller.name).await?;
+        self.announce(release.content.name, decision).await
+    }
+
+    /// An id starts a canary. A name has its canary judged on the runs so far.
+    pub async fn canary(&self, caller: &Caller, release: &str) -> Result<RolloutView> {
+        caller.require_operator()?;
+        one_word("release", release)?;
+        if let Some(name) = self.control.known_name(release).await? {
+            let decision = self.control.tend(&name).await?;
+            return self.announce(name, decision).await;
+        }
+        let release = self.find_release(release).await?;
+        let decision = self.control.start_canary(&release, &caller.name).await?;
+        self.announce(release.content.name, Some(decision)).await
+    }
+
+    pub async fn rollback(&self, caller: &Caller, name: &str) -> Result<RolloutView> {
+        caller.require_operator()?;
+        one_word("name", name)?;
+        let name = self.control.name(name).await.map_err(unknown)?;
+        let decision = self.control.rollback(&name, &caller.name).await?;
+        self.announce(name, Some(decision)).await
+    }
+
+    pub(super) async fn find_release(&self, wanted: &str) -> Result<Release> {
+        one_word("release", wanted)?;
+        self.control.release(wanted).await.map_err(unknown)
+    }
+
+    async fn view_of(&self, release: Release) -> Result<ReleaseView> {
+        let rollout = self.control.rollout(&release.content.name).await?;
+        let (state, canary) = (rollout.state_of(&release.id).into(), self.canary_of(&rollout).await?);
+        Ok(ReleaseView { release, state, decisions: rollout.decisions, canary })
+    }
+
+    async fn announce(&self, name: String, decision: Option<Decision>) -> Result<RolloutView> {
+        let rollout = self.control.rollout(&name).await?;
+        let (serving, canary) = (rollout.serving().map(Into::into), self.canary_of(&rollout).await?);
+        Ok(RolloutView { name, serving, canary, decision })
+    }
+
+    async fn canary_of(&self, rollout: &Rollout) -> Result<Option<CanaryView>> {
+        let Some(start) = rollout.canary() else { return Ok(None) };
+        let standing = self.control.standing(rollout, start).await?;
+        Ok(Some(CanaryView { release: start.release.clone(), standing }))
+    }
+}
+
+/// For a look-up, whose only wrong call is a name that leads to no one thing.
+pub(super) fn unknown(error: donegate_control::ControlError) -> crate::Error {
+    match error {
+        donegate_control::ControlError::WrongCall(message) => Kind::NotFound.error(message),
+        other => other.into(),
+    }
+}

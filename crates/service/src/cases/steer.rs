@@ -1,0 +1,156 @@
+//! Stopping a run, and having it go on.
+
+use std::time::Duration;
+
+use donegate_core::run::{RunResult, Steering};
+use donegate_runtime::driver::Options;
+use donegate_runtime::settings::Flag;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Table;
+use super::follow::has_ended;
+use crate::{Caller, Kind, Result, Service};
+
+/// As long as a goal may be.
+const LONGEST_TEXT: usize = 64 * 1024;
+/// How long `cancel` waits for the run to stop.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resume {
+    /// Keys of `[budget]` to change, within what a new task could have.
+    pub budget: Table,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Message {
+    pub text: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fork {
+    /// The last model call to keep. 0 goes back to before the first attempt.
+    pub at: u32,
+    /// What to tell the agent first.
+    #[serde(default)]
+    pub text: Option<String>,
+}
+
+impl Service {
+    /// Gives the run once it has stopped, or as it stands after ten seconds.
+    pub async fn cancel(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+        let run = self.steered_by(caller, run).await?;
+        let (id, is_for_a_fleet) = (run.run_id, self.pool.is_none() && run.submitter.is_some());
+        tracing::info!(run = id, by = caller.name, "a run is being cancelled");
+        let own = id.clone();
+        let stopped = self.apart(async move |service| {
+            if !is_for_a_fleet {
+                // Here and now: a queued run must not wait for a worker only to stop.
+                return Ok(service.runs.cancel(&own, Options::default()).await.map(drop)?);
+            }
+            service.steer(&own, Steering::Cancel).await?;
+            let deadline = tokio::time::Instant::now() + PATIENCE;
+            while !has_ended(&service.runs.store.result(&own).await?) && deadline.elapsed().is_zero() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Ok(())
+        });
+        tokio::time::timeout(PATIENCE, stopped).await.unwrap_or(Ok(()))?;
+        Ok(self.runs.store.result(&id).await?)
+    }
+
+    /// Queues a run that could not run, or that ran out of a budget which `resume` raises.
+    pub async fn resume(&self, caller: &Caller, run: &str, resume: Resume) -> Result<RunResult> {
+        let run = self.driven_for(caller, run).await?;
+        self.apart(async move |service| {
+            let flags = service.budget_flags(&run, resume.budget).await?;
+            let _seat = service.seat().await?;
+            service.runs.enqueue(&run.run_id, &flags).await?;
+            service.wake(&run.run_id).await;
+            Ok(service.runs.store.result(&run.run_id).await?)
+        })
+        .await
+    }
+
+    /// `continue`: a finished run goes on with a fresh budget, and a live one gets the message.
+    pub async fn follow_up(&self, caller: &Caller, run: &str, text: String) -> Result<RunResult> {
+        let (run, text) = (self.driven_for(caller, run).await?, checked_text(text)?);
+        tracing::info!(run = run.run_id, by = caller.name, "a run got a message");
+        self.apart(async move |service| {
+            let _seat = if has_ended(&run) { Some(service.seat().await?) } else { None };
+            service.steer(&run.run_id, Steering::Message { text }).await?;
+            Ok(service.runs.store.result(&run.run_id).await?)
+        })
+        .await
+    }
+
+    /// The new run has the submitter, and so the rights, of the old one.
+    pub async fn fork(&self, caller: &Caller, run: &str, fork: Fork) -> Result<RunResult> {
+        let (run, text) = (self.driven_for(caller, run).await?, fork.text.map(checked_text));
+        caller.only_if(caller.submitted(&run), "the name of the run's submitter")?;
+        self.apart(async move |service| {
+            let (_seat, options) = (service.seat().await?, Options::default());
+            // Leaving before the first effect puts the new run in the queue.
+            options.leave.cancel();
+            let new = service.runs.fork(&run.run_id, fork.at, text.transpose()?, &[], options).await?;
+            service.wake(&new.run_id).await;
+            Ok(service.runs.store.result(&new.run_id).await?)
+        })
+        .await
+    }
+
+    /// For a submitted run.
+    pub(super) async fn steer(&self, id: &str, steering: Steering) -> Result<()> {
+        drop(self.runs.steer(id, steering).await?);
+        self.wake(id).await;
+        Ok(())
+    }
+
+    async fn steered_by(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+        let run = self.show(caller, run).await?;
+        let need = "the role `submit` and the name of the run's submitter, or the role `admin`";
+        caller.only_if(caller.steers(&run), need).map(|()| run)
+    }
+
+    /// A run that this server may put to work.
+    async fn driven_for(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+        let run = self.steered_by(caller, run).await?;
+        if run.submitter.is_none() {
+            return Err(Kind::Conflict.error(format!(
+                "run {} was not submitted to a server. Go on with it where it was started",
+                run.run_id
+            )));
+        }
+        self.config.repos.admit(&run.repo.to_string_lossy(), caller)?;
+        // A narrower token must not borrow the rights that an earlier one gave the run.
+        let settings = self.runs.store.state(&run.run_id).await?.settings;
+        let mut narrowed = (*settings).clone();
+        caller.grant.narrow(&mut narrowed)?;
+        caller.only_if(narrowed == *settings, "no more limits than the run has").map(|()| run)
+    }
+
+    /// A budget may go as high as a new task's could, so it is checked as one.
+    async fn budget_flags(&self, run: &RunResult, budget: Table) -> Result<Vec<Flag>> {
+        if budget.is_empty() {
+            return Ok(Vec::new());
+        }
+        let release = match &run.release {
+            Some(id) => Some(self.control.pin(&self.control.release(id).await?)?),
+            None => None,
+        };
+        let sent = Table::from_iter([("budget".into(), budget.clone().into())]);
+        self.load(run.repo.clone(), release, sent)?;
+        Ok(vec![Flag::new("the request", "budget", budget)])
+    }
+}
+
+pub(super) fn checked_text(text: String) -> Result<String> {
+    if text.trim().is_empty() || text.len() > LONGEST_TEXT {
+        return Err(Kind::Invalid.error("the text is empty or over 64 KiB. Say it in a few lines"));
+    }
+    Ok(text)
+}

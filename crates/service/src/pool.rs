@@ -1,0 +1,101 @@
+//! Driving submitted runs in this process, a bounded number at a time.
+//!
+//! The queue is the store's. This holds only the ids that were woken, so a crash loses nothing.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use donegate_runtime::driver::Options;
+use donegate_runtime::runs::{Dispatch, RunError, Runs};
+use donegate_runtime::store::StoreError;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::metrics::Metrics;
+use crate::service::{locked, on_a_thread};
+
+/// Keeps a run that cannot be driven, as on a full disk, from taking a worker at every sweep.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct Pool {
+    runs: Runs,
+    size: u32,
+    /// It is fair, so runs begin in the order in which they were woken.
+    workers: Arc<Semaphore>,
+    /// Whether each was woken since its driver last began.
+    woken: Arc<Mutex<HashMap<String, bool>>>,
+    metrics: Arc<Metrics>,
+    draining: CancellationToken,
+}
+
+impl Pool {
+    pub(crate) fn new(
+        runs: &Runs,
+        size: NonZeroUsize,
+        metrics: &Arc<Metrics>,
+        draining: &CancellationToken,
+    ) -> Self {
+        let size = u16::try_from(size.get()).unwrap_or(u16::MAX);
+        Self {
+            runs: runs.clone(),
+            size: size.into(),
+            workers: Arc::new(Semaphore::new(size.into())),
+            woken: Arc::default(),
+            metrics: metrics.clone(),
+            draining: draining.clone(),
+        }
+    }
+
+    pub(crate) fn busy(&self) -> usize {
+        self.size as usize - self.workers.available_permits()
+    }
+
+    /// For after the drain has begun.
+    pub(crate) async fn idle(&self) {
+        drop(self.workers.acquire_many(self.size).await);
+    }
+
+    async fn attend(self, run: String) {
+        while let Some(Ok(worker)) = self.draining.run_until_cancelled(self.workers.acquire()).await {
+            locked(&self.woken).insert(run.clone(), false);
+            let outcome = self.drive(run.clone()).await;
+            drop(worker);
+            if let Err(error) = outcome {
+                tracing::error!(run, cause = %error, "a run could not be driven, and stays queued");
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+            let mut woken = locked(&self.woken);
+            if woken.get(&run) != Some(&true) {
+                woken.remove(&run);
+                return;
+            }
+        }
+    }
+
+    fn drive(&self, run: String) -> BoxFuture<'static, crate::Result<()>> {
+        let (runs, metrics, leave) = (self.runs.clone(), self.metrics.clone(), self.draining.clone());
+        on_a_thread(async move || {
+            let options = Options { leave, watcher: Some(metrics.watcher()), ..Options::default() };
+            match runs.work(&run, options).await {
+                Ok(result) => tracing::info!(run, status = %result.status, "a worker has left a run"),
+                Err(RunError::Store(StoreError::Owned(_))) => {}
+                Err(error) => return Err(error.into()),
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Dispatch for Pool {
+    fn wake(&self, run: &str) -> BoxFuture<'static, Result<(), RunError>> {
+        if locked(&self.woken).insert(run.into(), true).is_none() {
+            tokio::spawn(self.clone().attend(run.into()));
+        }
+        futures::future::ok(()).boxed()
+    }
+}
