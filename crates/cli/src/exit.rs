@@ -99,6 +99,17 @@ impl From<ControlError> for Failure {
     }
 }
 
+impl From<donegate_service::Error> for Failure {
+    fn from(error: donegate_service::Error) -> Self {
+        use donegate_service::Kind::{Full, RateLimited, Refused, TooSlow, Unavailable};
+        match error.kind {
+            Refused => Self::refused(error),
+            Full | RateLimited | TooSlow | Unavailable => Self::could_not_run(error),
+            _ => Self::wrong_call(error),
+        }
+    }
+}
+
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         RunError::from(error).into()

@@ -7,6 +7,7 @@ mod ending;
 mod evaluating;
 mod exit;
 mod invocation;
+mod logs;
 mod print;
 mod releasing;
 mod watch;

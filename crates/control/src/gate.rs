@@ -1,9 +1,11 @@
 //! Holding a release to its own thresholds, and to the one that serves.
 
+use std::sync::Arc;
+
 use donegate_core::settings::GateSettings;
 use serde::{Deserialize, Serialize};
 
-use crate::eval::{Arm, Conduct, Plan, Report, percent};
+use crate::eval::{Arm, Conduct, Harness, Mode, Plan, Report, percent};
 use crate::release::Release;
 use crate::rollout::Ruling;
 use crate::stats::{Comparison, Verdict};
@@ -41,14 +43,25 @@ impl Control {
         conduct: Conduct,
         by: &str,
     ) -> Result<(Gate, Report)> {
+        self.gate_in(Arc::new(Harness), release, conduct, by).await
+    }
+
+    /// As [`Self::gate`], with the runs made by `mode`.
+    pub async fn gate_in(
+        &self,
+        mode: Arc<dyn Mode>,
+        release: &Release,
+        conduct: Conduct,
+        by: &str,
+    ) -> Result<(Gate, Report)> {
+        let arm = |release| Arm { mode: mode.clone(), ..Arm::of(Some(release)) };
         let limits = release.content.pins.read()?.gate;
-        let (mut suite, candidate) =
-            (self.pinned_suite(release)?, Arm::of(Some(self.pin(release)?)));
+        let (mut suite, candidate) = (self.pinned_suite(release)?, arm(self.pin(release)?));
         let tasks_left_out = self.leave_out_overriding(&mut suite, &candidate)?;
         let rollout = self.rollout(&release.content.name).await?;
         let against = rollout.serving().filter(|id| *id != release.id).map(str::to_owned);
         let baseline = match &against {
-            Some(id) => Some(Arm::of(Some(self.pin(&self.release(id).await?)?))),
+            Some(id) => Some(arm(self.pin(&self.release(id).await?)?)),
             None => None,
         };
         let plan = Plan { suite, candidate, baseline, repeat: limits.repeat, seed: 0 };

@@ -47,7 +47,11 @@ impl Metrics {
         let it = &mut registry;
         let latency =
             Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 8)));
-        it.register("http_request_duration_seconds", "Time to the start of a reply", latency.clone());
+        it.register(
+            "http_request_duration_seconds",
+            "Time to the start of a reply",
+            latency.clone(),
+        );
         Self {
             latency,
             requests: add(it, "http_requests", "Requests that were answered"),
@@ -118,7 +122,7 @@ impl Service {
         let counts = store.counts().await?;
         // A status that no run has any more must read 0, and not what it last was.
         for status in ["verified", "failed", "waiting", "running", "cancelled", "error"] {
-            let own = counts.iter().filter(|(counted, _)| counted.to_string() == status);
+            let own = counts.iter().filter(|(counted, _)| counted == status);
             let count = own.map(|(_, count)| *count as i64).sum();
             metrics.runs.get_or_create(&vec![("status", status.into())]).set(count);
         }

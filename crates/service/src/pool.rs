@@ -61,7 +61,8 @@ impl Pool {
     }
 
     async fn attend(self, run: String) {
-        while let Some(Ok(worker)) = self.draining.run_until_cancelled(self.workers.acquire()).await {
+        while let Some(Ok(worker)) = self.draining.run_until_cancelled(self.workers.acquire()).await
+        {
             locked(&self.woken).insert(run.clone(), false);
             let outcome = self.drive(run.clone()).await;
             drop(worker);
@@ -78,11 +79,14 @@ impl Pool {
     }
 
     fn drive(&self, run: String) -> BoxFuture<'static, crate::Result<()>> {
-        let (runs, metrics, leave) = (self.runs.clone(), self.metrics.clone(), self.draining.clone());
+        let (runs, metrics, leave) =
+            (self.runs.clone(), self.metrics.clone(), self.draining.clone());
         on_a_thread(async move || {
             let options = Options { leave, watcher: Some(metrics.watcher()), ..Options::default() };
             match runs.work(&run, options).await {
-                Ok(result) => tracing::info!(run, status = %result.status, "a worker has left a run"),
+                Ok(result) => {
+                    tracing::info!(run, status = %result.status, "a worker has left a run")
+                }
                 Err(RunError::Store(StoreError::Owned(_))) => {}
                 Err(error) => return Err(error.into()),
             }

@@ -14,10 +14,12 @@ impl Service {
     /// runs under way have finished their present step and are back in the queue.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
         let app = api::router(&self);
-        let listener = axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
+        let listener =
+            axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
         let http = axum::serve(listener, app)
             .with_graceful_shutdown(self.draining.clone().cancelled_owned());
-        let (http, sweeper) = (tokio::spawn(http.into_future()), tokio::spawn(self.clone().sweep()));
+        let (http, sweeper) =
+            (tokio::spawn(http.into_future()), tokio::spawn(self.clone().sweep()));
         stop.await;
         tracing::info!("draining");
         self.draining.cancel();

@@ -166,7 +166,9 @@ where
     let started = thread.spawn(move || drop(sender.send(runtime.block_on(async { work().await }))));
     Box::pin(async move {
         started.map_err(|error| Kind::Unavailable.error(format!("no thread starts: {error}")))?;
-        outcome.await.map_err(|_| Kind::Unavailable.error("donegate has a bug. Please report it"))?
+        outcome
+            .await
+            .map_err(|_| Kind::Unavailable.error("donegate has a bug. Please report it"))?
     })
 }
 

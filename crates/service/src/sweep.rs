@@ -31,7 +31,9 @@ impl Service {
             Err(error) => tracing::warn!(cause = %error, "the releases could not be read"),
         }
         loop {
-            for error in [self.wake_due().await, self.tend().await].into_iter().filter_map(Result::err) {
+            for error in
+                [self.wake_due().await, self.tend().await].into_iter().filter_map(Result::err)
+            {
                 tracing::warn!(cause = %error, "a sweep failed");
             }
             tokio::time::sleep(PAUSE).await;

@@ -30,7 +30,9 @@ pub(crate) mod release;
 mod replay;
 mod resume;
 mod run;
+mod serve;
 mod show;
+mod token;
 mod trace;
 mod trust;
 
@@ -75,6 +77,8 @@ commands! {
     Answer => answer,
     Release => release,
     Eval => eval,
+    Serve => serve,
+    Token => token,
     Demo => demo,
     Init => init,
     Doctor => doctor,

@@ -3,6 +3,7 @@
 //! A caller builds a [`Plan`] and gets a [`Report`] from [`Control::eval`]. To run the tasks in
 //! another way than the harness does, as an ablation must, it gives an arm its own [`Mode`].
 
+mod listing;
 mod outcome;
 mod page;
 mod plan;
@@ -12,6 +13,7 @@ mod runner;
 mod trial;
 mod wording;
 
+pub use listing::Listed;
 pub use outcome::Outcome;
 pub use plan::{Arm, Plan};
 pub use report::{Figures, Means, Report, Side, Stopped, TaskRuns};

@@ -93,6 +93,20 @@ impl Rollout {
         last.filter(|it| matches!(it.ruling, Ruling::CanaryStart(_)))
     }
 
+    /// In one word.
+    pub fn state_of(&self, id: &str) -> &'static str {
+        let last = self.decisions.iter().rfind(|decision| decision.release == id);
+        match last.map(|decision| &decision.ruling) {
+            _ if self.serving() == Some(id) => "serving",
+            _ if self.canary().is_some_and(|start| start.release == id) => "canary",
+            None => "new",
+            Some(Ruling::Gate(gate)) if gate.passed => "passed",
+            Some(Ruling::Gate(_)) => "failed",
+            Some(Ruling::Rollback { .. } | Ruling::CanaryRollback { .. }) => "rolled_back",
+            Some(Ruling::Promote { .. } | Ruling::CanaryStart(_)) => "replaced",
+        }
+    }
+
     /// The release's latest gate, and the number of that decision.
     pub fn gate_of(&self, release: &str) -> Option<(u32, &Gate)> {
         self.decisions.iter().rev().find_map(|decision| match &decision.ruling {

@@ -1,5 +1,6 @@
 //! The independent reviewer. It sees a tree only after the tests pass, so it can only block.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Purpose, Role, Thread};
@@ -12,7 +13,7 @@ const MOST_FINDINGS: usize = 20;
 const MOST_BYTES: usize = 2000;
 
 /// A model's opinion of a change that passed its tests.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Review {
     pub model: String,
@@ -22,7 +23,7 @@ pub struct Review {
     pub saw_whole_diff: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ReviewFinding {
     pub message: String,

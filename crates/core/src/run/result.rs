@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::event::to_the_millisecond;
@@ -12,7 +13,7 @@ use crate::settings::Isolation;
 use crate::verdict::Verification;
 
 /// How a run stands. The command line prints this with `--json`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunResult {
     pub run_id: String,
@@ -40,6 +41,7 @@ pub struct RunResult {
         serialize_with = "to_the_millisecond",
         deserialize_with = "humantime_serde::deserialize"
     )]
+    #[schemars(with = "String")]
     pub started_at: SystemTime,
     pub forked_from: Option<String>,
     #[serde(default)]
@@ -62,7 +64,7 @@ pub struct RunResult {
 }
 
 /// An open request to a person.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Waiting {
     pub id: String,
@@ -70,6 +72,7 @@ pub struct Waiting {
     pub kind: RequestKind,
     pub preview: String,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub expires_at: Option<SystemTime>,
 }
 
@@ -83,7 +86,7 @@ impl Waiting {
 }
 
 /// A risky action or a step of delivery.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ActionReport {
     pub name: String,

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Event, State, StopReason};
 use crate::conversation::Tokens;
 
 /// What a run has spent, its sub-agents and its reviewer included.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Usage {
     /// Model calls, failed ones too.
@@ -24,6 +25,7 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
     /// Working time, without waits for people and interruptions.
     #[serde(rename = "seconds", serialize_with = "as_seconds", deserialize_with = "from_seconds")]
+    #[schemars(with = "f64")]
     pub time: Duration,
 }
 

@@ -110,4 +110,7 @@ pub struct ApprovalSettings {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>", extend("x-positive" = true, "x-unit" = "time"))]
     pub expire_after: Option<Duration>,
+    /// On a server, whoever submitted a run may not approve its requests.
+    #[schemars(extend("x-safe" = "stricter"))]
+    pub forbid_own: bool,
 }

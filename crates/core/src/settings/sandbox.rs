@@ -63,7 +63,7 @@ impl Level {
 }
 
 /// The isolation that was chosen, as a run and `doctor` report it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Isolation {
     pub level: Level,

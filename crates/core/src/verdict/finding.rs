@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{LoadError, TestResult};
 use crate::text::{clip, one_line, readable};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     pub message: String,
@@ -20,7 +21,9 @@ impl Finding {
 }
 
 /// Ordered by what to look at first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     /// The set-up command failed on the change.
@@ -70,7 +73,7 @@ impl fmt::Display for FindingKind {
 }
 
 /// A test that failed, or a file of tests that did not load.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub id: String,
     pub message: String,
@@ -114,7 +117,8 @@ impl fmt::Display for Failure {
 }
 
 /// The start of a list that may be long.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Shortlist")]
 pub struct Shortlist<T> {
     pub total: usize,
     pub first: Vec<T>,

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Feedback, Finding, Shortlist};
 use crate::digest::Digest;
 
 /// The verdict on one tree. Of the hidden tests it holds only whether they passed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Verification {
     pub verdict: Verdict,
@@ -42,6 +43,7 @@ pub struct Verification {
     /// How many of those runs were to tell whether a test is flaky.
     pub reruns: u32,
     /// The blob with each run's raw reports, and the lists above in full.
+    #[schemars(with = "Option<String>")]
     pub reports: Option<Digest>,
 }
 
@@ -76,7 +78,7 @@ impl Verification {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Pass,
@@ -86,7 +88,7 @@ pub enum Verdict {
 }
 
 /// What shows that the change did something.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
     FixedTests,
@@ -111,7 +113,7 @@ impl fmt::Display for Proof {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TestCounts {
     pub passed: u64,
     pub failed: u64,
@@ -126,7 +128,7 @@ impl fmt::Display for TestCounts {
 }
 
 /// A change to a file on the test side, or to the id of a test.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TestChange {
     /// A path, or a test's id.
     pub name: String,
@@ -135,7 +137,7 @@ pub struct TestChange {
     pub allowed: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Altered {
     Added,
@@ -156,7 +158,7 @@ impl fmt::Display for TestChange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
     pub name: String,
     pub passed: bool,

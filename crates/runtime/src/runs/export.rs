@@ -16,6 +16,13 @@ use crate::workspace::WorkspaceError;
 impl Runs {
     /// Gives the names of the files.
     pub async fn export(&self, id: &str, folder: &Path) -> Result<Vec<String>> {
+        let files = self.evidence(id).await?;
+        write_all(folder, &files)?;
+        Ok(files.into_keys().collect())
+    }
+
+    /// The files of an export, by name.
+    pub async fn evidence(&self, id: &str) -> Result<BTreeMap<String, Vec<u8>>> {
         let state = self.store.state(id).await?;
         let result = state.result();
         let ((base, tree), mut patch) = (self.files(&state)?, Vec::new());
@@ -41,8 +48,7 @@ impl Runs {
                 files.insert(format!("reports/{name}"), report.into_bytes());
             }
         }
-        write_all(folder, &files)?;
-        Ok(files.into_keys().collect())
+        Ok(files)
     }
 }
 

@@ -50,6 +50,8 @@ pub enum Place {
         line: Option<usize>,
     },
     Flag(String),
+    /// The body of a call to a server.
+    Request,
 }
 
 impl Place {
@@ -99,7 +101,7 @@ impl SettingsError {
 impl fmt::Display for SettingsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = match &self.place {
-            Place::Nowhere => String::new(),
+            Place::Nowhere | Place::Request => String::new(),
             Place::File { path, line: None } => format!("{}: ", path.display()),
             Place::File { path, line: Some(line) } => format!("{}:{line}: ", path.display()),
             Place::Flag(name) => format!("{name}: "),

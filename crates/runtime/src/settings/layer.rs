@@ -93,6 +93,12 @@ impl Layer {
         layer
     }
 
+    /// With no repository, its folder is one that no path can stay inside.
+    pub(super) fn of_request(value: Value, repo: Option<&Path>) -> Self {
+        let places = Places([(Key::default(), Place::Request)].into());
+        Self { value, places, folder: repo.unwrap_or(Path::new("/dev/null/none")).into() }
+    }
+
     /// `path` is absolute.
     pub(super) fn of_toml(path: &Path, content: &[u8]) -> Result<Self, SettingsError> {
         let text = decode(path, content)?;

@@ -60,6 +60,8 @@ pub struct Sources {
     pub task: Option<PathBuf>,
     /// Then it is trusted only once its folder is.
     pub task_is_in_suite: bool,
+    /// A task that came over the network, and is never trusted. Its paths stay inside `repo`.
+    pub sent: Option<serde_json::Map<String, serde_json::Value>>,
     pub flags: Vec<Flag>,
 }
 
@@ -184,6 +186,10 @@ impl Sources {
             Some(task) => vec![(self.file_layer(&task)?, Trust::Trusted)],
             None => Vec::new(),
         };
+        if let Some(sent) = &self.sent {
+            let layer = Layer::of_request(sent.clone().into(), self.repo.as_deref());
+            layers.push((self.prepared(layer)?, Trust::Untrusted));
+        }
         layers.push((self.prepared(Layer::of_flags(&self.flags, &self.cwd))?, Trust::Trusted));
         Ok(layers)
     }

@@ -69,6 +69,12 @@ impl Stack {
 
 pub(super) fn needs_trust(place: &Place, key: &Key, limit: &str) -> SettingsError {
     let folder = match place {
+        Place::Request => {
+            let message = format!(
+                "is the operator's to widen: a request {limit}. Leave it out, or ask the operator"
+            );
+            return place.error(ErrorKind::Untrusted, message).about(key);
+        }
         Place::File { path, .. } => path.parent().map(|folder| folder.to_string_lossy()),
         _ => None,
     };

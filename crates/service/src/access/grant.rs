@@ -99,7 +99,8 @@ impl Grant {
         // An entry with a tool's own name would win over the token's glob.
         policy.tools.retain(|name, decision| *decision == Decision::Deny || !is_denied(name));
         policy.tools.extend(denials.tools);
-        let is_given = |name: &str| self.actions.as_ref().is_none_or(|it| it.iter().any(|a| a == name));
+        let is_given =
+            |name: &str| self.actions.as_ref().is_none_or(|it| it.iter().any(|a| a == name));
         settings.actions.retain(|name, _| is_given(name) && !is_denied(name));
         let may_take = |step: &Delivery| json!(step).as_str().is_some_and(is_given);
         settings.deliver.to.retain(may_take);

@@ -35,7 +35,7 @@ impl Caller {
         self.has(Role::View) || self.has(Role::Approve)
     }
 
-    /// Evals span repositories.
+    /// Evals, like metrics, span repositories.
     pub fn sees_evals(&self) -> bool {
         self.sees_others() && self.grant.repos.is_empty()
     }
@@ -62,6 +62,10 @@ impl Caller {
 
     pub(crate) fn require(&self, role: Role) -> Result<()> {
         self.only_if(self.has(role), &format!("the role `{role}`"))
+    }
+
+    pub(crate) fn require_overview(&self) -> Result<()> {
+        self.only_if(self.sees_evals(), "the role `view` for all repositories")
     }
 
     pub(crate) fn require_operator(&self) -> Result<()> {

@@ -43,9 +43,11 @@ impl Repos {
     /// that, so a task on `shop/secrets` would slip from under all that `shop` hides.
     pub(crate) fn admit_project(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
         let real = self.admit(named, caller)?;
-        let is_top = |folder: &Path| folder.join(".git").exists() || folder.join(REPO_FILE).exists();
-        let is_prefix =
-            |folder: &Path| self.0.iter().chain(&caller.grant.repos).any(|it| folder == Path::new(it));
+        let is_top =
+            |folder: &Path| folder.join(".git").exists() || folder.join(REPO_FILE).exists();
+        let is_prefix = |folder: &Path| {
+            self.0.iter().chain(&caller.grant.repos).any(|it| folder == Path::new(it))
+        };
         let depth = real.ancestors().position(is_prefix).unwrap_or_default();
         let is_inside_another = real.ancestors().skip(1).take(depth).any(is_top);
         if depth > 0 && (!is_top(&real) || is_inside_another) {

@@ -33,6 +33,7 @@ pub struct Token {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewToken {
     pub name: String,
     #[serde(flatten)]

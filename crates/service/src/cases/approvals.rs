@@ -86,14 +86,17 @@ impl Service {
         let (run_id, is_submitted, by) = (run.run_id, run.submitter.is_some(), caller.name.clone());
         self.apart(async move |service| {
             let steering = Steering::Resolve { request, resolution: resolution.clone() };
-            let was_live = matches!(service.runs.steer(&run_id, steering).await?, Steered::Live);
+            let goes_on = match service.runs.steer(&run_id, steering).await? {
+                Steered::Live => true,
+                Steered::Claimed(log) => log.close().await.is_active(),
+            };
             if is_submitted {
                 service.wake(&run_id).await;
             }
             let resolution = service.closed_by(&run_id, request, &resolution).await?;
             let id = format!("{run_id}-{request}");
             tracing::info!(run = run_id, request = id, by, "a request was decided");
-            Ok(Decided { id, run_id, resolution, goes_on: is_submitted || was_live })
+            Ok(Decided { id, run_id, resolution, goes_on })
         })
         .await
     }
@@ -103,7 +106,9 @@ impl Service {
         use Resolution::{Answered, Approved, Denied};
         let records = self.runs.store.records(run).await?;
         let logged = records.into_iter().find_map(|record| match record.event {
-            donegate_core::run::Event::RequestClose { request, resolution } if request == number => {
+            donegate_core::run::Event::RequestClose { request, resolution }
+                if request == number =>
+            {
                 Some(resolution)
             }
             _ => None,

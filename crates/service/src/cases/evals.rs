@@ -112,7 +112,7 @@ impl Evals {
 impl Service {
     /// Newest first.
     pub async fn evals(&self, caller: &Caller, paging: Paging) -> Result<Page<EvalRow>> {
-        require_overview(caller)?;
+        caller.require_overview()?;
         let page = paging.cut(self.control.evals().await?, |eval| &eval.id)?;
         let items = page.items.into_iter().map(|eval| EvalRow {
             running: self.evals.about(&eval.id).running,
@@ -126,7 +126,7 @@ impl Service {
     }
 
     pub async fn eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
-        require_overview(caller)?;
+        caller.require_overview()?;
         one_word("eval", id)?;
         // Asked first, so that the report of an eval that is said to have ended is whole.
         let Latest { running, error, .. } = self.evals.about(id);
@@ -160,7 +160,8 @@ impl Service {
             suite.tasks.retain(|task| task.file.tags.iter().any(|tag| new.tags.contains(tag)));
         }
         let plan = Plan { suite, candidate, baseline, repeat, seed: new.seed };
-        let work = async move |it: Self, conduct| Ok(it.control.eval(plan, conduct).await.map(drop)?);
+        let work =
+            async move |it: Self, conduct| Ok(it.control.eval(plan, conduct).await.map(drop)?);
         self.begin(caller, new.conduct, work).await
     }
 
@@ -210,7 +211,8 @@ impl Service {
         let (service, (sender, mut began)) = (self.clone(), tokio::sync::mpsc::unbounded_channel());
         conduct.progress = Arc::new(move |progress| {
             if let Progress::Began { eval, .. } = progress {
-                *locked(&service.evals.latest) = Latest { id: eval.into(), running: true, error: None };
+                *locked(&service.evals.latest) =
+                    Latest { id: eval.into(), running: true, error: None };
                 let _ = sender.send(eval.to_owned());
             }
         });
@@ -233,16 +235,21 @@ impl Service {
 
     fn conduct(&self, EvalConduct { jobs, max_cost_usd, fresh }: EvalConduct) -> Result<Conduct> {
         let jobs = jobs.unwrap_or(self.config.workers);
-        let most = if self.pool.is_some() { self.config.workers.get() } else { MOST_JOBS_ON_A_FLEET };
+        let most =
+            if self.pool.is_some() { self.config.workers.get() } else { MOST_JOBS_ON_A_FLEET };
         if jobs.get() > most.max(self.config.workers.get()) {
-            return Err(Kind::Invalid.error(format!("`jobs` must be {most} at most on this server")));
+            return Err(
+                Kind::Invalid.error(format!("`jobs` must be {most} at most on this server"))
+            );
         } else if max_cost_usd.is_some_and(|most| most <= 0.0) {
             return Err(Kind::Invalid.error("`max_cost_usd` must be above zero"));
         }
-        Ok(Conduct { jobs, max_cost_usd, fresh, cancel: self.draining.child_token(), ..Conduct::default() })
+        Ok(Conduct {
+            jobs,
+            max_cost_usd,
+            fresh,
+            cancel: self.draining.child_token(),
+            ..Conduct::default()
+        })
     }
-}
-
-fn require_overview(caller: &Caller) -> Result<()> {
-    caller.only_if(caller.sees_evals(), "the role `view` for all repositories")
 }

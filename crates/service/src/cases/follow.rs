@@ -101,7 +101,8 @@ impl Follower {
         let store = &self.service.runs.store;
         if self.checked.is_none_or(|at| at.elapsed() >= RECHECK) {
             self.service.tokens.holder_by_id(&self.token).await?;
-            (self.untold, self.checked) = (Some(store.result(&self.run).await?), Some(Instant::now()));
+            (self.untold, self.checked) =
+                (Some(store.result(&self.run).await?), Some(Instant::now()));
         }
         let lines = store.lines_after(&self.run, self.seq, BATCH).await?;
         let is_behind = lines.len() == BATCH;
@@ -145,7 +146,8 @@ fn is_rest(line: &str) -> bool {
     struct Typed {
         r#type: String,
     }
-    serde_json::from_str(line).is_ok_and(|it: Typed| matches!(&*it.r#type, "suspend" | "run_finish"))
+    serde_json::from_str(line)
+        .is_ok_and(|it: Typed| matches!(&*it.r#type, "suspend" | "run_finish"))
 }
 
 pub(super) fn has_ended(run: &RunResult) -> bool {

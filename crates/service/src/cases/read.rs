@@ -73,6 +73,9 @@ impl Service {
         }
         let filter = Filter { status, repos, submitter, before: cursor, limit };
         let mut page = self.runs.store.page(&filter).await?;
+        for error in &page.unreadable {
+            tracing::error!(cause = %error, "a run is left out of a list");
+        }
         page.results.retain(|run| caller.sees(run));
         Ok(Page { items: page.results, next: page.next })
     }
@@ -113,7 +116,8 @@ impl Service {
     /// Oldest first. The cursor is the `seq` of the last event that the caller has.
     pub async fn events(&self, caller: &Caller, run: &str, paging: Paging) -> Result<Page<Value>> {
         let (id, size) = (self.show(caller, run).await?.run_id, paging.size()?);
-        let after = paging.cursor.map_or(Ok(0), |it| it.parse::<u32>()).map_err(|_| bad_cursor())?;
+        let after =
+            paging.cursor.map_or(Ok(0), |it| it.parse::<u32>()).map_err(|_| bad_cursor())?;
         let lines = self.runs.store.lines_after(&id, after.into(), size + 1).await?;
         let next = (lines.len() > size).then(|| (after as usize + size).to_string());
         let items = lines.iter().take(size).map(|line| serde_json::from_str(line));

@@ -91,14 +91,17 @@ impl Service {
             None => None,
         };
         if let Some(suite) = settings.get_mut("gate").and_then(|gate| gate.get_mut("suite")) {
-            let folder = self.suite(caller, suite.as_str().unwrap_or_default().into()).await?.folder;
+            let folder =
+                self.suite(caller, suite.as_str().unwrap_or_default().into()).await?.folder;
             *suite = folder.to_string_lossy().into();
         }
         let judging = ["gate", "canary"].into_iter();
-        let flags = judging.filter_map(|key| Some(Flag::new("the request", key, settings.remove(key)?)));
+        let flags =
+            judging.filter_map(|key| Some(Flag::new("the request", key, settings.remove(key)?)));
         let sources = Sources { flags: flags.collect(), release, ..self.sources() };
         let sources = Sources { sent: Some(settings), ..sources };
-        let created = self.apart(async move |it| Ok(it.control.create(&name, &sources).await?)).await?;
+        let created =
+            self.apart(async move |it| Ok(it.control.create(&name, &sources).await?)).await?;
         tracing::info!(release = created.id, by = caller.name, "a release was created");
         self.view_of(created).await
     }
@@ -138,13 +141,15 @@ impl Service {
 
     async fn view_of(&self, release: Release) -> Result<ReleaseView> {
         let rollout = self.control.rollout(&release.content.name).await?;
-        let (state, canary) = (rollout.state_of(&release.id).into(), self.canary_of(&rollout).await?);
+        let (state, canary) =
+            (rollout.state_of(&release.id).into(), self.canary_of(&rollout).await?);
         Ok(ReleaseView { release, state, decisions: rollout.decisions, canary })
     }
 
     async fn announce(&self, name: String, decision: Option<Decision>) -> Result<RolloutView> {
         let rollout = self.control.rollout(&name).await?;
-        let (serving, canary) = (rollout.serving().map(Into::into), self.canary_of(&rollout).await?);
+        let (serving, canary) =
+            (rollout.serving().map(Into::into), self.canary_of(&rollout).await?);
         Ok(RolloutView { name, serving, canary, decision })
     }
 

@@ -54,7 +54,9 @@ impl Service {
             }
             service.steer(&own, Steering::Cancel).await?;
             let deadline = tokio::time::Instant::now() + PATIENCE;
-            while !has_ended(&service.runs.store.result(&own).await?) && deadline.elapsed().is_zero() {
+            while !has_ended(&service.runs.store.result(&own).await?)
+                && deadline.elapsed().is_zero()
+            {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
             Ok(())
@@ -96,7 +98,8 @@ impl Service {
             let (_seat, options) = (service.seat().await?, Options::default());
             // Leaving before the first effect puts the new run in the queue.
             options.leave.cancel();
-            let new = service.runs.fork(&run.run_id, fork.at, text.transpose()?, &[], options).await?;
+            let new =
+                service.runs.fork(&run.run_id, fork.at, text.transpose()?, &[], options).await?;
             service.wake(&new.run_id).await;
             Ok(service.runs.store.result(&new.run_id).await?)
         })

@@ -48,7 +48,12 @@ struct Key {
 
 impl Service {
     /// `task` has settings, and may have `release` and `canary_key`.
-    pub async fn submit(&self, caller: &Caller, task: Table, key: Option<&str>) -> Result<Submitted> {
+    pub async fn submit(
+        &self,
+        caller: &Caller,
+        task: Table,
+        key: Option<&str>,
+    ) -> Result<Submitted> {
         caller.require(Role::Submit)?;
         key.iter().try_for_each(|key| one_word("Idempotency-Key", key))?;
         let key = key.map(|key| Key {
@@ -59,7 +64,8 @@ impl Service {
         let caller = caller.clone();
         self.apart(async move |service| {
             for _ in 0..TWIN_TRIES {
-                if let Some(submitted) = service.try_to_submit(&caller, &task, key.as_ref()).await? {
+                if let Some(submitted) = service.try_to_submit(&caller, &task, key.as_ref()).await?
+                {
                     return Ok(submitted);
                 }
                 tokio::time::sleep(TWIN_PAUSE).await;
@@ -95,10 +101,9 @@ impl Service {
             self.control.enrol(&choice, &id).await?;
             self.canaries.watch(&choice.release.content.name);
         }
-        let result = match self.runs.submit(id.clone(), settings).await {
+        let result = match self.runs.submit(&id, settings).await {
             Ok(result) => result,
             Err(RunError::Store(StoreError::Owned(_))) if key.is_some() => return Ok(None),
-            Err(_) if key.is_some() && self.exists(&id).await? => return Ok(None),
             Err(error) => {
                 if let Some(key) = key.filter(|_| error.is_wrong_call()) {
                     self.free(key).await?;
@@ -138,7 +143,8 @@ impl Service {
             Kind::Invalid.error("the task has no `repo`. Name a folder on the server, or a git URL")
         })?;
         let repo = self.config.repos.admit_project(&repo, caller)?;
-        let (release, key) = (take_text(&mut task, "release")?, take_text(&mut task, "canary_key")?);
+        let (release, key) =
+            (take_text(&mut task, "release")?, take_text(&mut task, "canary_key")?);
         let choice = match (release, key) {
             (None, None) => None,
             (None, Some(_)) => return Err(Kind::Invalid.error("`canary_key` needs a `release`")),
@@ -162,8 +168,14 @@ impl Service {
     }
 
     /// `sent` may narrow what the operator, the repository and the release have set.
-    pub(super) fn load(&self, repo: PathBuf, release: Option<Pinned>, sent: Table) -> Result<Settings> {
-        let sources = Sources { repo: Some(repo.clone()), release, sent: Some(sent), ..self.sources() };
+    pub(super) fn load(
+        &self,
+        repo: PathBuf,
+        release: Option<Pinned>,
+        sent: Table,
+    ) -> Result<Settings> {
+        let sources =
+            Sources { repo: Some(repo.clone()), release, sent: Some(sent), ..self.sources() };
         let settings = settings::load(&sources)?;
         if settings.repo != repo {
             return Err(Kind::Conflict.error("the repository has just moved. Send the task again"));

@@ -1,7 +1,6 @@
 use donegate_control::Control;
 use serde_json::json;
 
-use super::wording::state_of;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::print;
@@ -19,7 +18,7 @@ pub(super) async fn execute(
     let mut listed = Vec::new();
     for release in control.releases().await? {
         let (id, name, at) = (release.id, release.content.name, release.created_at);
-        let state = state_of(&id, &control.rollout(&name).await?);
+        let state = control.rollout(&name).await?.state_of(&id);
         listed.push(json!({ "id": id, "name": name, "state": state, "created_at": at }));
         rows.push(vec![id, name, state.into(), at]);
     }

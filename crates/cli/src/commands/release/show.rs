@@ -1,7 +1,7 @@
 use donegate_control::Control;
 use serde_json::json;
 
-use super::wording::{describe, state_of};
+use super::wording::describe;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::{ending, print};
@@ -21,7 +21,7 @@ pub(super) async fn execute(
     let release = control.release(&args.release).await?;
     let (content, id) = (&release.content, &release.id);
     let rollout = control.rollout(&content.name).await?;
-    let state = state_of(id, &rollout);
+    let state = rollout.state_of(id);
     let canary = match rollout.canary() {
         Some(start) => Some((&start.release, control.standing(&rollout, start).await?)),
         None => None,

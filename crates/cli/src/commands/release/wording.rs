@@ -1,7 +1,7 @@
 //! Decisions and their effect, for a person.
 
 use donegate_control::Control;
-use donegate_control::rollout::{Decision, Rollout, Ruling};
+use donegate_control::rollout::{Decision, Ruling};
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
@@ -25,19 +25,6 @@ pub(crate) fn describe(Decision { release, ruling, .. }: &Decision) -> String {
             format!("the canary {release} was promoted: {it}")
         }
         Ruling::Rollback { to } => format!("{release} was rolled back to {to}"),
-    }
-}
-
-pub(super) fn state_of(id: &str, rollout: &Rollout) -> &'static str {
-    let last = rollout.decisions.iter().rfind(|decision| decision.release == id);
-    match last.map(|decision| &decision.ruling) {
-        _ if rollout.serving() == Some(id) => "serving",
-        _ if rollout.canary().is_some_and(|start| start.release == id) => "canary",
-        None => "new",
-        Some(Ruling::Gate(gate)) if gate.passed => "passed",
-        Some(Ruling::Gate(_)) => "failed",
-        Some(Ruling::Rollback { .. } | Ruling::CanaryRollback { .. }) => "rolled_back",
-        Some(Ruling::Promote { .. } | Ruling::CanaryStart(_)) => "replaced",
     }
 }
 

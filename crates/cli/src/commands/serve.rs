@@ -1,0 +1,94 @@
+use std::ffi::OsStr;
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use donegate_control::Control;
+use donegate_runtime::runs::Runs;
+use donegate_service::access::Repos;
+use donegate_service::{Config, Service};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::token::anchored;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{logs, print};
+
+/// Take tasks over HTTP, from whoever has a token
+///
+/// DONEGATE_TOKEN gives the first admin token. At SIGTERM or Ctrl-C each run finishes its step and
+/// returns to the queue; a second signal ends the server at once. Neither loses a run.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The address and port. Port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787")]
+    listen: String,
+    /// A repository, a folder of them, or the start of git URLs, that tasks may work on
+    #[arg(long, value_name = "PREFIX")]
+    allow_repo: Vec<String>,
+    /// Runs at one time [default: one for each core]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// Runs that may wait for a worker, before submissions are refused
+    #[arg(long, value_name = "N", default_value = "1000")]
+    queue: NonZeroUsize,
+    /// Requests a second for each token
+    #[arg(long, value_name = "N", default_value = "100")]
+    rate: NonZeroU32,
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    logs::start(invocation)?;
+    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    // No run, action or MCP server is to get the admin's token.
+    let mut env = invocation.env.clone();
+    let first_token = env.remove(OsStr::new("DONEGATE_TOKEN")).filter(|it| !it.is_empty());
+    let config = Config {
+        repos: Repos::new(&anchored(args.allow_repo.clone(), invocation))?,
+        first_token: first_token.map(|it| it.to_string_lossy().into()),
+        workers: args.workers.unwrap_or(cores),
+        queue: args.queue,
+        rate: args.rate,
+    };
+    let runs = Runs::open(&invocation.home, env).await?;
+    let service = Service::open(Control::open(runs).await?, config, None).await?;
+    let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
+        let address = &args.listen;
+        Failure::wrong_call(format!(
+            "cannot listen on {address}: {error}. Give another with --listen"
+        ))
+    })?;
+    let address = listener.local_addr().map_err(Failure::could_not_run)?;
+    let (stop, url) = (stop_signal()?, format!("http://{address}"));
+    if !address.ip().is_loopback() {
+        tracing::warn!("tokens cross the network in the clear. Put a proxy with TLS in front");
+    }
+    if args.allow_repo.is_empty() {
+        tracing::warn!("every task will be refused. Name the repositories with --allow-repo");
+    }
+    tracing::info!(url, "listening");
+    match invocation.json {
+        true => print::json(&json!({ "url": url })),
+        false => print::line(format_args!("Listening on {url}")),
+    }?;
+    service.serve(listener, stop).await;
+    Ok(Exit::Done)
+}
+
+/// Resolves at the first signal. The second ends the process.
+fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
+    let mut term = signal(SignalKind::terminate()).map_err(Failure::could_not_run)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::could_not_run)?;
+    let first = tokio_util::sync::CancellationToken::new();
+    let stopped = first.clone().cancelled_owned();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {} }
+            if first.is_cancelled() {
+                std::process::exit(Exit::NoPass.code().into());
+            }
+            first.cancel();
+        }
+    });
+    Ok(stopped)
+}

@@ -1,0 +1,49 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+
+use super::extract::{Asked, Body, Route};
+use crate::cases::{EvalRow, EvalView, NewEval, Page, Paging};
+use crate::{Caller, Result, Service};
+
+/// Run a suite
+///
+/// Answers once the eval has begun. The same call resumes one that was cut short.
+#[utoipa::path(
+    post, path = "/v1/evals",
+    request_body = ref("#/components/schemas/NewEval"),
+    responses((status = 202, body = ref("#/components/schemas/EvalView"))),
+)]
+pub(super) async fn start_eval(
+    State(service): State<Service>,
+    caller: Caller,
+    Body(new): Body<NewEval>,
+) -> Result<(StatusCode, Json<EvalView>)> {
+    Ok((StatusCode::ACCEPTED, Json(service.start_eval(&caller, new).await?)))
+}
+
+/// List the evals, newest first
+#[utoipa::path(
+    get, path = "/v1/evals", params(Paging),
+    responses((status = 200, body = ref("#/components/schemas/EvalRowPage"))),
+)]
+pub(super) async fn list_evals(
+    State(service): State<Service>,
+    caller: Caller,
+    Asked(paging): Asked<Paging>,
+) -> Result<Json<Page<EvalRow>>> {
+    service.evals(&caller, paging).await.map(Json)
+}
+
+/// Show an eval's report so far
+#[utoipa::path(
+    get, path = "/v1/evals/{eval}",
+    responses((status = 200, body = ref("#/components/schemas/EvalView"))),
+)]
+pub(super) async fn show_eval(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(eval): Route<String>,
+) -> Result<Json<EvalView>> {
+    service.eval(&caller, &eval).await.map(Json)
+}

@@ -1,0 +1,89 @@
+//! Reading requests. Whatever is wrong with one is answered in the same JSON as any other error.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use serde::de::DeserializeOwned;
+
+use crate::{Caller, Error, Kind, Result, Service};
+
+pub(super) const LARGEST_BODY: usize = 1 << 20;
+const SLOWEST_BODY: Duration = Duration::from_secs(30);
+
+impl FromRequestParts<Service> for Caller {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self> {
+        let field = parts.headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
+        let bearer = field.and_then(|it| it.split_once(' '));
+        let (_, secret) = bearer
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(|| {
+                Kind::Unauthenticated.error("there is no token. Send `Authorization: Bearer TOKEN`")
+            })?;
+        let caller = service.authenticate(secret).await?;
+        tracing::Span::current().record("caller", &caller.name);
+        Ok(caller)
+    }
+}
+
+/// JSON, whatever its `Content-Type`: no browser adds a bearer token by itself. No body is `{}`.
+pub(super) struct Body<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Service> for Body<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, service: &Service) -> Result<Self> {
+        let bytes = tokio::time::timeout(SLOWEST_BODY, Bytes::from_request(request, service)).await;
+        let bytes =
+            bytes.map_err(|_| Kind::TooSlow.error("the body took over 30 s. Send it again"))?;
+        let bytes = bytes.map_err(|error| match error.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => Kind::TooLarge
+                .error("the body is over the limit of 1 MiB. Move long text into the repository"),
+            _ => Kind::Malformed.error(error.body_text()),
+        })?;
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        let json = if json.is_empty() { b"{}".as_slice() } else { json };
+        if !json.starts_with(b"{") {
+            return Err(Kind::Malformed.error("the body is no JSON object. Send one, in UTF-8"));
+        }
+        serde_json::from_slice(json).map(Self).map_err(|error| {
+            let kind = if error.is_data() { Kind::Invalid } else { Kind::Malformed };
+            kind.error(format!("the body is not valid: {error}. See /openapi.json"))
+        })
+    }
+}
+
+pub(super) struct Route<T>(pub T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Service> for Route<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self> {
+        let read = extract::Path::from_request_parts(parts, service).await;
+        read.map(|it| Self(it.0)).map_err(|error| malformed(&error.body_text()))
+    }
+}
+
+pub(super) struct Asked<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Service> for Asked<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Service) -> Result<Self> {
+        let read = extract::Query::try_from_uri(&parts.uri);
+        read.map(|it| Self(it.0)).map_err(|error| malformed(&error.body_text()))
+    }
+}
+
+pub(super) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>> {
+    let text = headers.get(name).map(|value| std::str::from_utf8(value.as_bytes())).transpose();
+    text.map_err(|_| malformed(&format!("`{name}` is not UTF-8")))
+}
+
+pub(super) fn malformed(cause: &str) -> Error {
+    Kind::Malformed.error(format!("{cause}. See /openapi.json"))
+}

@@ -1,0 +1,177 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use donegate_core::run::RunResult;
+use serde_json::Value;
+
+use super::extract::{Asked, Body, Route, header_text};
+use crate::cases::{
+    Context, Evidence, Fork, Message, Page, Paging, Resume, RunQuery, Submitted, Table,
+};
+use crate::{Caller, Result, Service};
+
+/// Submit a task
+///
+/// Answers at once with the run so far. The same `Idempotency-Key` and task give the same run.
+#[utoipa::path(
+    post, path = "/v1/runs",
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 255)),
+    request_body = ref("#/components/schemas/Task"),
+    responses(
+        (status = 201, description = "A new run", body = ref("#/components/schemas/RunResult")),
+        (status = 200, description = "The key's run", body = ref("#/components/schemas/RunResult")),
+    ),
+)]
+pub(super) async fn submit_run(
+    State(service): State<Service>,
+    caller: Caller,
+    headers: HeaderMap,
+    Body(task): Body<Table>,
+) -> Result<impl IntoResponse> {
+    let key = header_text(&headers, "Idempotency-Key")?;
+    let Submitted { result, is_new } = service.submit(&caller, task, key).await?;
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, [(header::LOCATION, format!("/v1/runs/{}", result.run_id))], Json(result)))
+}
+
+/// List the runs that you see, newest first
+#[utoipa::path(
+    get, path = "/v1/runs", params(RunQuery),
+    responses((status = 200, body = ref("#/components/schemas/RunResultPage"))),
+)]
+pub(super) async fn list_runs(
+    State(service): State<Service>,
+    caller: Caller,
+    Asked(query): Asked<RunQuery>,
+) -> Result<Json<Page<RunResult>>> {
+    service.list(&caller, query).await.map(Json)
+}
+
+/// Show how a run stands
+#[utoipa::path(
+    get, path = "/v1/runs/{run}",
+    responses((status = 200, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn show_run(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+) -> Result<Json<RunResult>> {
+    service.show(&caller, &run).await.map(Json)
+}
+
+/// List a run's events, oldest first
+///
+/// The cursor is the `seq` of the last event that you have.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/events", params(Paging),
+    responses((status = 200, body = ref("#/components/schemas/AnyValuePage"))),
+)]
+pub(super) async fn list_events(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+    Asked(paging): Asked<Paging>,
+) -> Result<Json<Page<Value>>> {
+    service.events(&caller, &run, paging).await.map(Json)
+}
+
+/// Get a run's change as a patch for `git apply`
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/diff",
+    responses((status = 200, body = String, content_type = "text/x-diff")),
+)]
+pub(super) async fn diff_run(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+) -> Result<impl IntoResponse> {
+    Ok(([(header::CONTENT_TYPE, "text/x-diff")], service.diff(&caller, &run).await?))
+}
+
+/// Get a run's summary, hashes, settings and test reports
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/evidence",
+    responses((status = 200, body = ref("#/components/schemas/Evidence"))),
+)]
+pub(super) async fn show_evidence(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+) -> Result<Json<Evidence>> {
+    service.evidence(&caller, &run).await.map(Json)
+}
+
+/// Show what the model saw at one step
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/context/{step}",
+    responses((status = 200, body = ref("#/components/schemas/Context"))),
+)]
+pub(super) async fn show_context(
+    State(service): State<Service>,
+    caller: Caller,
+    Route((run, step)): Route<(String, u32)>,
+) -> Result<Json<Context>> {
+    service.context(&caller, &run, step).await.map(Json)
+}
+
+/// Stop a run
+///
+/// Answers once it has stopped, or after ten seconds.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/cancel",
+    responses((status = 200, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn cancel_run(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+) -> Result<Json<RunResult>> {
+    service.cancel(&caller, &run).await.map(Json)
+}
+
+/// Queue a run that could not run, or that gets a larger budget
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/resume",
+    request_body = ref("#/components/schemas/Resume"),
+    responses((status = 200, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn resume_run(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+    Body(resume): Body<Resume>,
+) -> Result<Json<RunResult>> {
+    service.resume(&caller, &run, resume).await.map(Json)
+}
+
+/// Follow up on a finished run, or send a message to a live one
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/continue",
+    request_body = ref("#/components/schemas/Message"),
+    responses((status = 200, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn continue_run(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+    Body(message): Body<Message>,
+) -> Result<Json<RunResult>> {
+    service.follow_up(&caller, &run, message.text).await.map(Json)
+}
+
+/// Start a new run from one of your own, after one of its steps
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/fork",
+    request_body = ref("#/components/schemas/Fork"),
+    responses((status = 201, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn fork_run(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+    Body(fork): Body<Fork>,
+) -> Result<(StatusCode, Json<RunResult>)> {
+    Ok((StatusCode::CREATED, Json(service.fork(&caller, &run, fork).await?)))
+}

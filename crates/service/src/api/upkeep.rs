@@ -1,0 +1,30 @@
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+
+use crate::{Caller, Kind, Result, Service};
+
+/// Check that the server is up and reaches its store
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
+pub(super) async fn health(State(service): State<Service>) -> Result<&'static str> {
+    let asked = sqlx::query("SELECT 1").execute(service.database.pool()).await;
+    // The cause may name hosts, and this caller has no token.
+    asked.map(|_| "ok\n").map_err(|error| {
+        tracing::error!(cause = %error, "the store does not answer");
+        Kind::Unavailable.error("the store does not answer. See the server's log")
+    })
+}
+
+/// Get the metrics, for Prometheus
+#[utoipa::path(
+    get, path = "/metrics",
+    responses((status = 200, body = String, content_type = "application/openmetrics-text")),
+)]
+pub(super) async fn metrics(
+    State(service): State<Service>,
+    caller: Caller,
+) -> Result<impl IntoResponse> {
+    caller.require_overview()?;
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, format)], service.metrics_text().await?))
+}
