@@ -50,6 +50,10 @@ fn leave(error: &clap::Error) -> ! {
 
 fn execute(command: Command, json: bool, serves: bool) -> Result<Exit, Failure> {
     let invocation = Invocation::of_this_process(json)?;
+    if !serves && donegate_runtime::telemetry::is_wanted(&invocation.env) {
+        let warnings = tracing_subscriber::fmt().with_env_filter("donegate=warn").without_time();
+        warnings.with_target(false).with_writer(std::io::stderr).init();
+    }
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     if serves {
         runtime = tokio::runtime::Builder::new_multi_thread();

@@ -48,6 +48,8 @@ pub mod store;
 #[doc(hidden)]
 pub mod survey;
 #[doc(hidden)]
+pub mod telemetry;
+#[doc(hidden)]
 pub mod verify;
 #[doc(hidden)]
 pub mod workspace;

@@ -12,6 +12,7 @@
 //! assert_eq!(model.settings(Api::Anthropic).base_url, Some(model.url()));
 //! ```
 
+mod collector;
 mod forge;
 mod parts;
 mod podman;
@@ -21,6 +22,7 @@ mod socket;
 mod turn;
 mod wire;
 
+pub use collector::Collector;
 pub use forge::{Forge, MergeRequest, Mishap};
 pub use parts::{Part, Parts};
 pub use podman::{IMAGE, Podman};

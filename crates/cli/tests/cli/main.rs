@@ -29,4 +29,5 @@ mod settings;
 mod steering;
 mod store;
 mod support;
+mod telemetry;
 mod tools;

@@ -159,6 +159,11 @@ impl State {
         self.threads.get(&id.thread)?.calls.iter().find(|call| call.id == id && !call.is_done())
     }
 
+    /// A call that has no result yet, as the model wrote it.
+    pub fn asked(&self, id: CallRef) -> Option<&ToolCall> {
+        Some(&self.open_call(id)?.written)
+    }
+
     /// The tool and the arguments of a call that has no result yet.
     pub fn call(&self, id: CallRef) -> Option<(&str, Access, Value)> {
         let call = self.open_call(id)?;

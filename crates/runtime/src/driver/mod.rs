@@ -26,6 +26,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::runs::{Result, RunError, Runs};
 use crate::store::{Log, StoreError};
+use crate::telemetry::Tracer;
 pub(crate) use bench::{Bench, Facts};
 pub(crate) use command_agent::Brief;
 pub(crate) use desk::{Desk, DeskError};
@@ -43,6 +44,7 @@ const SHARED_INBOX_POLL: Duration = Duration::from_millis(500);
 
 /// Fails as a driver for the run would, without taking it.
 pub(crate) fn require_bench(runs: &Runs, state: &State, options: &Options) -> Result<()> {
+    crate::telemetry::exporter(&runs.env)?;
     let reporter = Reporter(mpsc::channel(1).0);
     Bench::new(runs, state, &state.settings, options.clone(), reporter).map(drop)
 }
@@ -77,6 +79,7 @@ impl Driver {
 
     /// Runs until the run finishes or has to wait. No process of the run outlives this.
     pub(crate) async fn drive(mut self, first: Vec<Input>) -> Result<RunResult> {
+        let tracer = Tracer::start(&self.bench.runs, &self.bench.id, self.log.state().seq)?;
         let outcome = self.work(first).await;
         self.tasks.shutdown().await;
         let finished = outcome.is_ok() && self.log.state().stop_reason().is_some();
@@ -85,6 +88,9 @@ impl Driver {
             self.log.queue([]).await?;
         }
         let state = self.log.close().await;
+        if let Some(tracer) = tracer {
+            tracer.finish().await;
+        }
         outcome.map(|()| state.result())
     }
 

@@ -87,7 +87,7 @@ impl Route<'_> {
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly")]
-pub(super) fn cryptography() -> rustls::crypto::CryptoProvider {
+pub(crate) fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
