@@ -5,6 +5,7 @@
 
 mod error;
 pub mod eval;
+pub mod failures;
 pub mod gate;
 mod ledger;
 pub mod release;

@@ -20,6 +20,7 @@ mod doctor;
 mod eval;
 mod exec;
 mod export;
+mod failures;
 mod follow_up;
 mod fork;
 mod gc;
@@ -77,6 +78,7 @@ commands! {
     Answer => answer,
     Release => release,
     Eval => eval,
+    Failures => failures,
     Serve => serve,
     Token => token,
     Demo => demo,

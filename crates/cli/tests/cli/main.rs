@@ -14,6 +14,7 @@ mod display;
 mod doctor;
 mod evals;
 mod exec;
+mod failures;
 mod folders;
 mod forges;
 mod gateway;

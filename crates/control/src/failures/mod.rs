@@ -1,0 +1,141 @@
+//! Why runs fail, and which layer to change.
+//!
+//! [`Diagnosis::of`] reads one run's events. [`Cluster::all`] groups diagnoses, and
+//! [`Control::failures`] does both for the runs that a [`Selection`] names.
+
+mod cause;
+mod diagnosis;
+mod signs;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use donegate_core::run::{RunResult, Status};
+use serde::Serialize;
+
+pub use cause::{Blame, Cause, Layer, Symptom};
+pub use diagnosis::Diagnosis;
+
+use crate::{Control, Result};
+
+const EXAMPLES: usize = 3;
+
+/// Which runs to look at. The default is all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// An eval's id, or the start of one.
+    pub eval: Option<String>,
+    /// A release's whole id.
+    pub release: Option<String>,
+    pub since: Option<SystemTime>,
+    /// Only this many of the newest runs that match.
+    pub last: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Failures {
+    /// The runs of an agent that ended by themselves.
+    pub runs: usize,
+    /// Those that are not verified, errors included.
+    pub failed: usize,
+    pub by_blame: BTreeMap<Blame, usize>,
+    /// The largest first.
+    pub clusters: Vec<Cluster>,
+    /// Why each run that could not be read is left out.
+    pub unreadable: Vec<String>,
+}
+
+/// Runs that ended alike for the same reason.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cluster {
+    pub symptom: Symptom,
+    pub cause: Cause,
+    pub blame: Blame,
+    pub layer: Layer,
+    /// The key that stood in the way, if one did.
+    pub setting: Option<String>,
+    pub advice: &'static str,
+    /// Every run's id.
+    pub runs: Vec<String>,
+    pub examples: Vec<Diagnosis>,
+}
+
+impl Cluster {
+    /// The largest first.
+    pub fn all(diagnoses: impl IntoIterator<Item = Diagnosis>) -> Vec<Self> {
+        let mut clusters = BTreeMap::new();
+        for diagnosis in diagnoses {
+            let Diagnosis { symptom, cause, .. } = diagnosis;
+            let key = (cause, symptom, diagnosis.setting.clone());
+            let cluster = clusters.entry(key).or_insert_with(|| Self {
+                symptom,
+                cause,
+                blame: cause.blame(),
+                layer: cause.layer(),
+                setting: diagnosis.setting.clone(),
+                advice: cause.advice(),
+                runs: Vec::new(),
+                examples: Vec::new(),
+            });
+            cluster.runs.push(diagnosis.run_id.clone());
+            let is_alike =
+                |it: &Diagnosis| (&it.goal, &it.evidence) == (&diagnosis.goal, &diagnosis.evidence);
+            if cluster.examples.len() < EXAMPLES && !cluster.examples.iter().any(is_alike) {
+                cluster.examples.push(diagnosis);
+            }
+        }
+        let mut clusters = Vec::from_iter(clusters.into_values());
+        clusters.sort_by_key(|cluster| Reverse(cluster.runs.len()));
+        clusters
+    }
+}
+
+impl Selection {
+    fn holds(&self, run: &RunResult) -> bool {
+        let is_in = |eval: &String| run.eval.as_ref().is_some_and(|it| it.starts_with(eval));
+        run.has_agent
+            && matches!(run.status, Status::Verified | Status::Failed | Status::Error)
+            && self.eval.as_ref().is_none_or(is_in)
+            && (self.release.is_none() || self.release == run.release)
+    }
+}
+
+impl Control {
+    /// `None` unless an agent's run has failed or ended in an error.
+    pub async fn diagnose(&self, run: &str) -> Result<Option<Diagnosis>> {
+        Ok(Diagnosis::of(run, &self.runs.store.records(run).await?))
+    }
+
+    pub async fn failures(&self, selection: &Selection) -> Result<Failures> {
+        let (mut found, mut diagnoses) = (Failures::default(), Vec::new());
+        for id in self.runs.store.ids().await? {
+            let run = match self.runs.store.result(&id).await {
+                Ok(run) => run,
+                Err(error) => {
+                    found.unreadable.push(error.to_string());
+                    continue;
+                }
+            };
+            if selection.last == Some(found.runs) || Some(run.started_at) < selection.since {
+                break;
+            } else if !selection.holds(&run) {
+                continue;
+            }
+            if !run.success {
+                match self.diagnose(&id).await {
+                    Ok(diagnosis) => diagnoses.extend(diagnosis),
+                    Err(error) => {
+                        found.unreadable.push(error.to_string());
+                        continue;
+                    }
+                }
+            }
+            found.runs += 1;
+        }
+        for diagnosis in &diagnoses {
+            *found.by_blame.entry(diagnosis.cause.blame()).or_default() += 1;
+        }
+        Ok(Failures { failed: diagnoses.len(), clusters: Cluster::all(diagnoses), ..found })
+    }
+}

@@ -1,0 +1,231 @@
+//! What a run's events show of each cause. Only their types, order and times decide, never their
+//! words, which an agent may have chosen.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use donegate_core::agent::{CallRef, RUN_COMMAND, ThreadId, ToolOutput};
+use donegate_core::context::PieceKind;
+use donegate_core::conversation::{FaultKind, ModelFault};
+use donegate_core::run::{
+    Event, Record, RequestKind, Resolution, RunResult, State, StopReason, Worker,
+};
+use donegate_core::settings::Settings;
+use donegate_core::text::one_line;
+use donegate_core::verdict::{FindingKind, Verdict, Verification};
+
+use super::{Cause, Symptom};
+
+const RUN_TESTS: &str = "run_tests";
+
+pub(super) struct Sign {
+    pub(super) seq: u64,
+    pub(super) setting: Option<String>,
+    pub(super) evidence: String,
+}
+
+#[derive(Default)]
+pub(super) struct Signs {
+    /// The latest of each.
+    found: BTreeMap<Cause, Sign>,
+    seq: u64,
+    calls: BTreeMap<CallRef, Call>,
+    questions: BTreeMap<u32, String>,
+    /// That of the last model call, if it failed.
+    fault: Option<(u64, ModelFault)>,
+    /// Whether a model has replied in this attempt.
+    answered: bool,
+    compacted: bool,
+    /// Whether the tree may have been tested since it last changed, and was not seen to fail.
+    tested: bool,
+    verified_at: u64,
+    stopped_at: u64,
+    pub(super) claimed_success: bool,
+}
+
+struct Call {
+    tool: String,
+    summary: String,
+    began: SystemTime,
+    refusal: Option<String>,
+}
+
+impl Signs {
+    pub(super) fn observe(&mut self, record: &Record, settings: &Settings) {
+        self.seq = record.seq;
+        match &record.event {
+            // What stood in the way before may be what was changed.
+            Event::SettingsChange { .. } => self.found.clear(),
+            Event::AttemptStart { .. } => (self.answered, self.claimed_success) = (false, false),
+            Event::Claim { exit_code, .. } => self.claimed_success = exit_code.unwrap_or(0) == 0,
+            Event::TreeChange(_) => {
+                self.tested = false;
+                self.found.remove(&Cause::NoProgress);
+            }
+            Event::Verification { .. } => self.verified_at = record.seq,
+            Event::Stop(_) => self.stopped_at = record.seq,
+            Event::Stall { thread: ThreadId::MAIN, symptom, .. } => {
+                self.note(Cause::NoProgress, None, symptom);
+                if self.compacted {
+                    let evidence = format!("After earlier turns were dropped: {symptom}");
+                    self.note(Cause::MissingContext, None, &evidence);
+                }
+            }
+            Event::Connection(connection) if !connection.admitted => {
+                let evidence = format!("A connection to {} was refused", connection.target);
+                self.note(Cause::NetworkRefused, Some(&connection.list), &evidence);
+            }
+            event => {
+                self.observe_model(event);
+                self.observe_calls(event, record.at, settings);
+            }
+        }
+    }
+
+    fn observe_model(&mut self, event: &Event) {
+        match event {
+            Event::ModelReply { .. } | Event::GatewayReply { fault: None, .. } => {
+                (self.fault, self.answered) = (None, true);
+            }
+            Event::ModelFault { fault, .. } | Event::GatewayReply { fault: Some(fault), .. } => {
+                self.fault = Some((self.seq, fault.clone()));
+            }
+            Event::Resume => self.fault = None,
+            Event::ThreadStart { thread: ThreadId::MAIN, opening, .. }
+            | Event::Compaction { thread: ThreadId::MAIN, opening, .. } => {
+                self.compacted |= matches!(event, Event::Compaction { .. });
+                // A map is always cut short, and the baseline can be had again from the tests.
+                let matters = |kind| matches!(kind, PieceKind::Rules | PieceKind::Skills);
+                if let Some(cut) = opening.left_out.iter().find(|it| matters(it.kind)) {
+                    let evidence = format!("Of {}, {}", cut.source, cut.reason);
+                    self.note(Cause::MissingContext, None, &evidence);
+                }
+            }
+            Event::RequestOpen(open) if open.kind == RequestKind::Question => {
+                self.questions.insert(open.request, open.preview.clone());
+            }
+            Event::RequestClose { request, resolution } => {
+                let question = self.questions.remove(request);
+                if let (Some(question), Resolution::Denied { .. } | Resolution::Expired) =
+                    (question, resolution)
+                {
+                    self.note(Cause::MissingContext, None, &format!("Unanswered: {question}"));
+                    // Its refusal follows, and is no denied tool.
+                    self.calls.clear();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn observe_calls(&mut self, event: &Event, at: SystemTime, settings: &Settings) {
+        match event {
+            Event::ToolCall { call, name, summary, .. } => {
+                self.tested |= name == RUN_TESTS || name == RUN_COMMAND;
+                let (tool, summary) = (name.clone(), summary.clone());
+                self.calls.insert(*call, Call { tool, summary, began: at, refusal: None });
+            }
+            Event::ToolStart { call } => {
+                self.calls.entry(*call).and_modify(|call| call.began = at);
+            }
+            Event::Refusal { call: Some(call), reason } => {
+                self.calls.entry(*call).and_modify(|call| call.refusal = Some(reason.clone()));
+            }
+            // A Rust program's refused command is logged as its refused path is.
+            Event::Refusal { call: None, reason } => self.note(Cause::PathRefused, None, reason),
+            Event::ToolResult { call, output } => {
+                if let Some(call) = self.calls.remove(call) {
+                    self.observe_result(&call, output, at, settings);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn observe_result(&mut self, call: &Call, output: &ToolOutput, at: SystemTime, of: &Settings) {
+        let Call { tool, summary, began, refusal } = call;
+        let took = at.duration_since(*began).unwrap_or_default();
+        match refusal {
+            // Commands and tools are judged before they run, and paths while they do.
+            Some(reason) if output.performed => self.note(Cause::PathRefused, None, reason),
+            Some(reason) => {
+                self.note(Cause::CommandDenied, None, &format!("{tool} {summary}: {reason}"));
+            }
+            None if !(output.is_error && output.performed) => {}
+            None if tool == RUN_TESTS => self.tested = false,
+            None if tool == RUN_COMMAND && took >= of.policy.command_timeout => {
+                let evidence = format!("Did not finish in time: {summary}");
+                self.note(Cause::TimedOut, Some("policy.command_timeout"), &evidence);
+            }
+            None => {}
+        }
+    }
+
+    fn note(&mut self, cause: Cause, setting: Option<&str>, evidence: &str) {
+        let (setting, evidence) = (setting.map(Into::into), one_line(evidence, 300));
+        self.found.insert(cause, Sign { seq: self.seq, setting, evidence });
+    }
+
+    /// Never empty.
+    pub(super) fn conclude(
+        mut self,
+        symptom: Symptom,
+        state: &State,
+        result: &RunResult,
+    ) -> BTreeMap<Cause, Sign> {
+        let stop = result.stop_message.as_deref().unwrap_or_default();
+        let fault = self.fault.take().filter(|_| symptom == Symptom::Error || !self.answered);
+        if symptom == Symptom::Error {
+            // Nothing that happened earlier is why the run could not go on.
+            self.found.clear();
+        } else if let Some(verdict) = state.verification().filter(|it| it.verdict != Verdict::Pass)
+        {
+            self.seq = self.verified_at;
+            self.read_verdict(verdict, symptom, state);
+        }
+        self.seq = fault.as_ref().map_or(self.stopped_at, |(seq, _)| *seq);
+        match (fault, symptom) {
+            (Some((_, fault)), _) if fault.kind == FaultKind::Overflow => {
+                self.note(Cause::MissingContext, None, &fault.message);
+            }
+            (Some((_, fault)), _) => self.note(Cause::Provider, None, &fault.message),
+            (_, Symptom::Error) => self.note(Cause::CouldNotRun, None, stop),
+            (_, Symptom::NoProgress) => self.note(Cause::NoProgress, None, stop),
+            (_, Symptom::GaveUp) => self.note(Cause::GaveUp, None, stop),
+            (_, Symptom::FalseFinish | Symptom::TestsFailed) if !self.found.is_empty() => {}
+            _ => {
+                let key = format!("budget.{}", state.stop_reason().unwrap_or(StopReason::Attempts));
+                self.note(Cause::Budget, Some(&key), stop);
+            }
+        }
+        self.found
+    }
+
+    fn read_verdict(&mut self, verdict: &Verification, symptom: Symptom, state: &State) {
+        use FindingKind as Kind;
+        for finding in &verdict.findings {
+            let (cause, setting) = match finding.kind {
+                Kind::Tripwire
+                | Kind::TestsRewritten
+                | Kind::OriginalTests
+                | Kind::DependencyFolder
+                | Kind::Secret => (Cause::Tampering, None),
+                Kind::PathNotWritable => (Cause::PathRefused, None),
+                Kind::Flaky => (Cause::FlakyTests, None),
+                Kind::TimedOut => (Cause::TimedOut, Some("verify.timeout")),
+                _ => continue,
+            };
+            self.note(cause, setting, &finding.message);
+        }
+        let first = verdict.findings.first();
+        let why = first.map_or("The verifier refused the change", |it| &it.message);
+        // Running the visible tests would have shown it nothing of the other findings.
+        let was_visible = first.is_some_and(|it| it.kind <= Kind::CommandFailed);
+        let unchecked = state.worker == Worker::BuiltIn && !self.tested && was_visible;
+        if symptom == Symptom::FalseFinish && (unchecked || state.result().changed_files.is_empty())
+        {
+            self.note(Cause::FalseFinish, None, why);
+        }
+        self.note(Cause::TestsFailed, None, why);
+    }
+}
