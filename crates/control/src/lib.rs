@@ -3,6 +3,7 @@
 //! No run calls this crate. A release becomes settings before a run starts, and evidence is read
 //! from the logs of runs that have ended. It serves the `donegate` binary and is no promised API.
 
+pub mod atif;
 mod error;
 pub mod eval;
 pub mod failures;
@@ -12,6 +13,7 @@ pub mod release;
 pub mod rollout;
 pub mod stats;
 pub mod suite;
+pub mod tasks;
 
 use donegate_runtime::database::Database;
 use donegate_runtime::runs::Runs;

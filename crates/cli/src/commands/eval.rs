@@ -35,7 +35,7 @@ pub(crate) struct Args {
     conduct: ConductArgs,
 }
 
-fn tag(text: &str) -> serde_json::Result<Tag> {
+pub(super) fn tag(text: &str) -> serde_json::Result<Tag> {
     serde_json::from_value(text.to_lowercase().replace(['-', ' '], "_").into())
 }
 

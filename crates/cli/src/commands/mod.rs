@@ -33,6 +33,7 @@ mod resume;
 mod run;
 mod serve;
 mod show;
+mod tasks;
 mod token;
 mod trace;
 mod trust;
@@ -78,6 +79,7 @@ commands! {
     Answer => answer,
     Release => release,
     Eval => eval,
+    Tasks => tasks,
     Failures => failures,
     Serve => serve,
     Token => token,

@@ -8,11 +8,16 @@ use crate::print;
 pub(crate) struct Args {
     #[command(flatten)]
     run: RunArg,
+    /// Print one trajectory in Harbor's format, ATIF, instead
+    #[arg(long)]
+    atif: bool,
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     let (runs, id) = args.run.find(invocation).await?;
-    if invocation.json {
+    if args.atif {
+        print::json(&donegate_control::atif::trajectory(&id, &runs.store.records(&id).await?))?;
+    } else if invocation.json {
         print::json(&runs.store.records(&id).await?)?;
     } else {
         print::bytes((runs.store.lines(&id).await?.join("\n") + "\n").as_bytes())?;

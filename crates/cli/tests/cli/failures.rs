@@ -49,7 +49,7 @@ fn each_cause_is_told_from_the_events_and_not_from_the_agents_words() {
         ),
         (vec![Turn::status(401)], json!({}), "provider error infrastructure environment"),
         (
-            vec![],
+            vec![give_up()],
             json!({"verify": {"command": "no-such-program"}}),
             "could_not_run error infrastructure environment",
         ),

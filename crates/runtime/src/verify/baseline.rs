@@ -14,6 +14,7 @@ use super::reach::Reach;
 use super::trial::{Plan, Trial};
 use super::view::View;
 use super::{Listener, Verifier, VerifyError};
+use crate::blobs::Blobs;
 use crate::workspace::{Base, Tree};
 
 const FORMAT: u32 = 1;
@@ -33,8 +34,11 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn of(verifier: &Verifier, baseline: &Baseline) -> Result<Self> {
-        let record: Self =
-            verifier.blobs().get_json(baseline.record.ok_or(VerifyError::NoRecord)?)?;
+        Self::load(verifier.blobs(), baseline)
+    }
+
+    pub(super) fn load(blobs: &Blobs, baseline: &Baseline) -> Result<Self> {
+        let record: Self = blobs.get_json(baseline.record.ok_or(VerifyError::NoRecord)?)?;
         if record.version == FORMAT { Ok(record) } else { Err(VerifyError::NoRecord) }
     }
 

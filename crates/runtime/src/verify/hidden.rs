@@ -8,8 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use donegate_core::digest::Digest;
 use donegate_core::verdict::{
-    Evidence, Finding, FindingKind, LoadError, Outcome, Reading, Rule, Stage, TestResult, Verdict,
-    Verification,
+    Baseline, Evidence, Finding, FindingKind, LoadError, Outcome, Reading, Rule, Stage, TestResult,
+    Verdict, Verification,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +17,12 @@ use super::baseline::Record;
 use super::case::Case;
 use super::error::Result;
 use super::reach::Reach;
+use super::runners::Suite;
+use super::sides::Sides;
 use super::trial::{Plan, Trial};
 use super::view::View;
 use super::{Listener, Verifier, VerifyError};
+use crate::blobs::Blobs;
 use crate::workspace::{Base, Change, Tree};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,6 +32,22 @@ pub(super) struct Hidden {
     /// The base with the files laid over it.
     pub(super) trial: Trial,
     pub(super) fails_on_base: bool,
+}
+
+/// A run's hidden tests, for a person who makes a task.
+pub struct HiddenTests {
+    pub files: Tree,
+    /// How the base did with them.
+    pub on_base: Evidence,
+    pub fail_on_base: bool,
+}
+
+impl HiddenTests {
+    pub fn of(blobs: &Blobs, baseline: &Baseline) -> Result<Option<Self>> {
+        let Some(hidden) = Record::load(blobs, baseline)?.hidden else { return Ok(None) };
+        let (files, on_base) = (Tree::load(blobs, hidden.files)?, hidden.trial.evidence);
+        Ok(Some(Self { files, on_base, fail_on_base: hidden.fails_on_base }))
+    }
 }
 
 impl Verifier {
@@ -150,8 +169,9 @@ impl Case<'_> {
         visible: &Evidence,
     ) -> Result<bool> {
         let files = Tree::load(self.verifier.blobs(), hidden.files)?;
-        let mut tree = originals.clone();
-        files.changes().for_each(|(path, held)| tree.set(path.into(), held.clone()));
+        let mut sides = Sides::new(self.verifier, self.base, &[&self.record.trial, &hidden.trial]);
+        sides.suite.files.extend(Suite::of(&visible.invocations).files);
+        let tree = sides.lay_over(originals, &files)?;
         let trial = self.guarded_trial(&tree, Stage::Hidden).await?;
 
         let (record, all) = (&self.record, &self.verifier.settings.must_pass);

@@ -25,6 +25,7 @@ pub mod runners;
 mod secrets;
 mod setup;
 mod sides;
+mod split;
 mod trial;
 mod usable;
 mod view;
@@ -40,8 +41,10 @@ use crate::blobs::{BlobError, Blobs};
 use crate::workspace::{Rooms, Workspaces};
 use error::Result;
 pub use error::VerifyError;
+pub use hidden::HiddenTests;
 use memory::Memory;
 use runners::RUNNERS;
+pub use split::Split;
 
 /// Hears what the verifier is doing.
 pub type Listener<'a> = &'a (dyn Fn(Progress) + Sync);

@@ -82,6 +82,40 @@ impl<'a> Sides<'a> {
         Ok(grafted)
     }
 
+    /// `tree` with the `hidden` files over it. Where one is a source file with tests of its own,
+    /// only those tests go in, or it would undo the change that it is to judge.
+    pub(super) fn lay_over(&self, tree: &Tree, hidden: &Tree) -> Result<Tree> {
+        let mut laid = tree.clone();
+        hidden.changes().for_each(|(path, held)| laid.set(path.into(), held.clone()));
+        let is_shared = |path: &Path| {
+            matches!(tree.get(path), Some(Change::File { .. }))
+                && self.by_setting(path) != Some(true)
+        };
+        if !hidden.changes().any(|(path, _)| is_shared(path)) {
+            return Ok(laid);
+        }
+        let (source, tests) = (View::new(self.base, tree), View::new(self.base, hidden));
+        let changed = tree.changes().chain(hidden.changes()).map(|(path, _)| path.into()).collect();
+        let (direction, suite) = (Direction::OriginalTests, &self.suite);
+        let graft = Graft { direction, source: &source, tests: &tests, changed: &changed, suite };
+        let reach = Reach::of(&self.verifier.command.to_string(), &tests);
+        for (path, side) in self.opinions(&graft, &reach) {
+            let may_be_mixed =
+                || suite.files.contains(&path) || self.verifier.manifests.matching(&path).is_some();
+            let held = match side {
+                _ if hidden.get(&path).is_none() || !is_shared(&path) => continue,
+                Side::Mixed(text) => self.store(&text, [source.held(&path), tests.held(&path)])?,
+                // Its tests are the hidden ones already.
+                Side::Source if may_be_mixed() => source.held(&path).clone(),
+                _ => continue,
+            };
+            laid.set(path, held);
+        }
+        source.close()?;
+        tests.close()?;
+        Ok(laid)
+    }
+
     fn store(&self, content: &[u8], known: [&Change; 2]) -> Result<Change> {
         let blob = Digest::of(content);
         let same = |held: &&Change| matches!(held, Change::File { blob: it, .. } if *it == blob);

@@ -40,6 +40,7 @@ pub use base::Base;
 use error::Result;
 pub use error::{Excess, WorkspaceError};
 pub use gc::{Collection, Freed};
+pub use git::past::{Commit, Past};
 pub(crate) use git::program as git_program;
 pub use reader::BaseReader;
 pub use room::{Room, Rooms, Saved};

@@ -8,6 +8,7 @@ mod commit;
 mod excludes;
 mod history;
 mod parts;
+pub(super) mod past;
 mod sandboxed;
 
 use std::ffi::OsStr;

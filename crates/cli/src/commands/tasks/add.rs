@@ -1,0 +1,25 @@
+use super::SuiteArgs;
+use crate::arguments::RunArg;
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+
+/// Keep a run's task as a regression task
+///
+/// It gets a copy of the files and hidden tests that the run began with. Without --tag, the task
+/// of a run that is not verified is tagged `original_failure`.
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    suite: SuiteArgs,
+    #[command(flatten)]
+    run: RunArg,
+    /// The task's name [default: from the run's id]
+    #[arg(long)]
+    name: Option<String>,
+}
+
+pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let control = invocation.control().await?;
+    let ((_, run), name) = (args.run.find(invocation).await?, args.name.as_deref());
+    args.suite.fill(invocation, async |to| control.task_from_run(&run, name, to).await).await
+}

@@ -1,0 +1,122 @@
+mod add;
+mod import;
+mod mine;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use donegate_control::ControlError;
+use donegate_control::tasks::{Destination, Harvest, News, Reason};
+use donegate_core::settings::Tag;
+use donegate_core::text::one_line;
+use donegate_runtime::runs::RunError;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio_util::sync::CancellationToken;
+
+use crate::exit::{Exit, Failure};
+use crate::invocation::Invocation;
+use crate::{ending, print, watch};
+
+/// Make tasks for a suite: from history, from a failed run, or from Harbor
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Mine(mine::Args),
+    Add(add::Args),
+    Import(import::Args),
+}
+
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    match args.command {
+        Command::Mine(args) => mine::execute(args, invocation).await,
+        Command::Add(args) => add::execute(args, invocation).await,
+        Command::Import(args) => import::execute(args, invocation).await,
+    }
+}
+
+#[derive(clap::Args)]
+struct SuiteArgs {
+    /// The suite's folder, which is made if need be
+    suite: PathBuf,
+    /// Give each new task this tag
+    #[arg(long, value_parser = super::eval::tag)]
+    tag: Vec<Tag>,
+    /// Tag about this share of them `held_out`, chosen by a hash of the name
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    hold_out: Option<f64>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("give a share from 0 to 1")
+}
+
+impl SuiteArgs {
+    /// Shows the progress of `make`, stops it at Ctrl-C, and reports what it has made.
+    async fn fill(
+        self,
+        invocation: &Invocation,
+        make: impl AsyncFnOnce(&Destination) -> Result<Harvest, ControlError>,
+    ) -> Result<Exit, Failure> {
+        let look =
+            ProgressStyle::with_template("{spinner:.cyan} {elapsed} {prefix} {wide_msg:.dim}");
+        let bar = ProgressBar::new_spinner().with_style(look.map_err(Failure::could_not_run)?);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        let cancel = CancellationToken::new();
+        watch::stop_at_ctrl_c(cancel.clone(), bar.clone())?;
+        let to = Destination {
+            suite: invocation.cwd.join(&self.suite),
+            tags: self.tag,
+            hold_out: self.hold_out.unwrap_or_default(),
+            listener: &|news| show(&bar, news),
+        };
+        let outcome = cancel.run_until_cancelled(make(&to)).await;
+        bar.finish_and_clear();
+        let harvest = outcome.ok_or(RunError::Interrupted)??;
+        if invocation.json {
+            print::json(&harvest)?;
+        } else {
+            describe(&harvest, &self.suite.to_string_lossy())?;
+        }
+        let has_some = harvest.skipped.iter().any(|it| it.reason == Reason::AlreadyThere);
+        Ok(if has_some || !harvest.tasks.is_empty() { Exit::Done } else { Exit::NoPass })
+    }
+}
+
+fn show(bar: &ProgressBar, news: News) {
+    let note = |text: String| bar.suspend(|| print::note(text));
+    match news {
+        News::Trying(origin) => {
+            bar.set_prefix(one_line(origin, 40));
+            bar.set_message("");
+        }
+        News::Verifying(progress) => bar.set_message(one_line(&progress.to_string(), 120)),
+        News::Made(made) => note(format!("Made a task of {}", made.origin)),
+        News::Skipped(it) if it.detail.is_empty() => {
+            note(format!("Skipped {}: {}", it.origin, it.reason));
+        }
+        News::Skipped(it) => {
+            note(format!("Skipped {}: {}\n    {}", it.origin, it.reason, it.detail))
+        }
+    }
+}
+
+fn describe(harvest: &Harvest, suite: &str) -> Result<(), Failure> {
+    let (made, skipped) = (harvest.tasks.len(), harvest.skipped.len());
+    print::line(format_args!("New tasks in {suite}: {made}. Skipped: {skipped}."))?;
+    let tasks = harvest.tasks.iter().flat_map(|task| {
+        let tags: String = task.tags.iter().map(|tag| format!(" [{tag}]")).collect();
+        let notes = task.notes.iter().map(|note| format!("    {note}."));
+        [format!("{}{tags}", task.name)].into_iter().chain(notes)
+    });
+    ending::section("Tasks", tasks)?;
+    let trust = harvest.needs_trust.then(|| format!("donegate trust -C {suite}"));
+    let eval = (made > 0).then(|| format!("donegate eval {suite}"));
+    ending::section("Next", trust.into_iter().chain(eval))
+}

@@ -1,0 +1,105 @@
+//! Trying a task in the sandbox, exactly as its file stands.
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::settings::Settings;
+use donegate_core::verdict::{Baseline, Verdict};
+use donegate_runtime::settings::{self, Sources};
+use donegate_runtime::store::Store;
+use donegate_runtime::verify::{HiddenTests, Split, Verifier};
+use donegate_runtime::workspace::{Base, Rooms, Tree, WorkspaceError, Workspaces};
+use serde_json::Value;
+
+use super::draft::Draft;
+use super::{Destination, Halt, News, Reason};
+use crate::Control;
+
+/// Holds scratch space and bases in the state folder until it is dropped.
+pub(super) struct Owner {
+    pub(super) id: String,
+    workspaces: Workspaces,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // `gc` frees whatever this leaves.
+        drop(self.workspaces.release(&self.id));
+    }
+}
+
+pub(super) struct Bench<'a> {
+    pub(super) settings: Settings,
+    pub(super) policy: PathPolicy,
+    /// After [`Bench::baseline`], with what the set-up command has added.
+    pub(super) base: Base,
+    pub(super) rooms: Rooms,
+    pub(super) verifier: Verifier,
+    to: &'a Destination<'a>,
+}
+
+impl Control {
+    pub(super) fn owner(&self) -> Owner {
+        Owner { id: format!("task-{}", Store::new_id()), workspaces: self.runs.workspaces.clone() }
+    }
+
+    /// Writes `task` as the draft's file. That is trusted, so nothing unsafe in it may come from
+    /// anyone but the user.
+    pub(super) fn bench<'a>(
+        &self,
+        owner: &Owner,
+        to: &'a Destination<'a>,
+        draft: &Draft,
+        task: &Value,
+    ) -> Result<Bench<'a>, Halt> {
+        draft.write(task)?;
+        let (cwd, task) = (draft.repo(), Some(draft.file.clone()));
+        let settings = settings::load(&Sources { cwd, task, ..self.sources() })?;
+        settings::require_folders(&settings, &self.runs.env)?;
+        let (workspaces, masked) = (&self.runs.workspaces, Verifier::masked(&settings));
+        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let base = workspaces.capture(&owner.id, &settings.repo, &policy, &masked)?;
+        let rooms = workspaces.rooms(&owner.id, &settings, &self.runs.env, masked)?;
+        let verifier = Verifier::new(workspaces, rooms.clone(), &settings, &self.runs.home)?;
+        Ok(Bench { settings, policy, base, rooms, verifier, to })
+    }
+}
+
+impl Bench<'_> {
+    pub(super) async fn baseline(&mut self) -> Result<Baseline, Halt> {
+        let tell = |progress| (self.to.listener)(News::Verifying(progress));
+        let (base, baseline) = self.verifier.baseline(&self.base, &tell).await?;
+        self.base = base;
+        Ok(baseline)
+    }
+
+    /// Skips a task whose hidden tests ask for nothing.
+    pub(super) async fn failing_baseline(&mut self) -> Result<(Baseline, HiddenTests), Halt> {
+        let baseline = self.baseline().await?;
+        let hidden = HiddenTests::of(self.base.blobs(), &baseline)?.filter(|it| it.fail_on_base);
+        Ok((baseline, hidden.ok_or(Reason::PassesBefore)?))
+    }
+
+    pub(super) async fn split(&self, baseline: &Baseline, tree: &Tree) -> Result<Split, Halt> {
+        let tell = |progress| (self.to.listener)(News::Verifying(progress));
+        Ok(self.verifier.split(&self.base, baseline, tree, &tell).await?)
+    }
+
+    /// Skips a task whose `solution` the verifier would refuse from an agent.
+    pub(super) async fn pass(&self, baseline: &Baseline, solution: &Tree) -> Result<(), Halt> {
+        let tell = |progress| (self.to.listener)(News::Verifying(progress));
+        let verification = self.verifier.verify(&self.base, baseline, solution, &[], &tell).await?;
+        if verification.verdict == Verdict::Pass {
+            return Ok(());
+        }
+        let mut why = verification.remaining().join(". ");
+        if verification.hidden_tests_passed == Some(false) {
+            let reports = Verifier::reports(self.base.blobs(), &verification).unwrap_or_default();
+            let end_of = |name: &str| {
+                let text = reports.get(&format!("hidden/{name}.txt"))?.trim();
+                Some(&text[text.ceil_char_boundary(text.len().saturating_sub(200))..])
+            };
+            why = Vec::from_iter(["findings", "stderr", "stdout"].into_iter().filter_map(end_of))
+                .join(" ");
+        }
+        Err(Reason::FailsAfter.because(why))
+    }
+}

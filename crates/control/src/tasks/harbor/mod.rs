@@ -1,0 +1,264 @@
+//! Tasks from Harbor's folders.
+//!
+//! Such a task expects an image of its own, and folders at the root. Here no image is built, and
+//! its paths are rewritten. Whether it still works is for its own solution to show.
+
+mod dockerfile;
+mod folder;
+
+use std::path::{Path, PathBuf};
+
+use donegate_core::policy::Globs;
+use donegate_core::settings::{Settings, VerifySettings};
+use donegate_core::text::{clip, readable};
+use donegate_core::verdict::some_of;
+use donegate_runtime::runs::RunError;
+use donegate_runtime::settings::REPO_FILE;
+use donegate_runtime::verify::runners::normal;
+use donegate_runtime::workspace::Tree;
+use donegate_sandbox::Command;
+use serde_json::Value;
+
+use super::bench::Bench;
+use super::draft::{Draft, put};
+use super::{Destination, Halt, Harvest, Made, News, Reason};
+use crate::{Control, ControlError, Result};
+use dockerfile::{Copy, Dockerfile};
+use folder::{Folder, moved};
+
+const MANIFEST: &str = "task.toml";
+const SOLVE: &str = "solution/solve.sh";
+/// Only the hidden tests bring the script, so the agent's own runs of this do nothing.
+const COMMAND: &str = "if [ -f .harbor/run.sh ]; then sh .harbor/run.sh; fi";
+/// Where `run.sh` puts what Harbor has at the root.
+const ROOT: &str = "/tmp/harbor";
+
+impl Control {
+    /// Each of `folders` is a task, or holds some. Of `settings`, the tasks take the sandbox, the
+    /// policy and the set-up.
+    pub async fn import_harbor(
+        &self,
+        folders: &[PathBuf],
+        settings: &Settings,
+        to: &Destination<'_>,
+    ) -> Result<Harvest> {
+        let found = folders.iter().map(|it| tasks_in(it)).collect::<Result<Vec<_>>>()?;
+        let mut settings = settings.clone();
+        settings.policy.read_only.push(".harbor/**".into());
+        // As in Harbor, all that the agent leaves is judged, whatever its name.
+        settings.verify.source_files = vec!["**".into()];
+        let mut task = self.task_of(&settings, None)?;
+        task["verify"]["command"] = COMMAND.into();
+        let mut harvest = Harvest::default();
+        for folder in found.concat() {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy();
+            let origin = format!("Harbor task {name}");
+            (to.listener)(News::Trying(&origin));
+            let outcome = match Draft::begin(to, &name.replace(' ', "-"), &origin) {
+                Ok(draft) => self.import_one(&folder, task.clone(), to, draft).await,
+                Err(halt) => Err(halt),
+            };
+            harvest.take(to, &origin, outcome)?;
+        }
+        harvest.close(self, to)
+    }
+
+    async fn import_one(
+        &self,
+        path: &Path,
+        mut task: Value,
+        to: &Destination<'_>,
+        mut draft: Draft,
+    ) -> Result<Made, Halt> {
+        let folder = Folder::read(path)?;
+        let manifest = manifest(&folder)?;
+        let image = match folder.has("environment/Dockerfile") {
+            true => Dockerfile::parse(&folder.text("environment/Dockerfile")?),
+            false => Dockerfile::default(),
+        };
+        let named = manifest["environment"]["workdir"].as_str().map(|it| normal(it.as_ref()));
+        let workdir = named.or(image.workdir.clone()).filter(|it| it.parent().is_some());
+        let workdir = workdir.unwrap_or_else(|| "/app".into());
+        let work = workdir.to_string_lossy();
+
+        let goal = goal(&folder.text("instruction.md")?).ok_or(Reason::NoGoal)?;
+        task["goal"] = moved(&goal, &[(&work, ".")]).into();
+        let limit = manifest["verifier"]["timeout_sec"].as_f64().filter(|it| *it >= 1.0);
+        if let Some(limit) =
+            limit.filter(|it| *it < VerifySettings::default().timeout.as_secs_f64())
+            && task["verify"].get("timeout").is_none()
+        {
+            task["verify"]["timeout"] = format!("{}s", limit.ceil()).into();
+        }
+        let outside = write_workspace(&folder, &image, &workdir, &draft.repo())?;
+        write_tests(&folder, &work, &draft.hidden())?;
+        let named = manifest["environment"]["docker_image"].as_str().or(image.image.as_deref());
+        let notes = [
+            named.map(|image| format!("It was written for the image {image}")),
+            (!image.left_out.is_empty())
+                .then(|| format!("Its Dockerfile's {} did not run", some_of(&image.left_out))),
+            (!outside.is_empty()).then(|| format!("Not copied: {}", some_of(outside))),
+        ];
+        draft.made.notes.extend(notes.into_iter().flatten());
+
+        match self.try_out(&folder, &work, &task, to, &mut draft).await {
+            Err(Halt::Skip(reason, detail)) => {
+                Err(reason.because([&draft.made.notes[..], &[detail]].concat().join(". ")))
+            }
+            outcome => outcome.and_then(|()| Ok(draft.keep()?)),
+        }
+    }
+
+    async fn try_out(
+        &self,
+        folder: &Folder,
+        workdir: &str,
+        task: &Value,
+        to: &Destination<'_>,
+        draft: &mut Draft,
+    ) -> Result<(), Halt> {
+        let owner = self.owner();
+        let mut bench = self.bench(&owner, to, draft, task)?;
+        let (baseline, _) = bench.failing_baseline().await?;
+        if !folder.has(SOLVE) {
+            draft.made.notes.push(format!("It has no {SOLVE}, so nothing shows that it can pass"));
+            return Ok(());
+        }
+        let solution = solve(folder, workdir, &bench).await?;
+        bench.pass(&baseline, &solution).await?;
+        Ok(draft.write_solution(&bench.base, &solution)?)
+    }
+}
+
+fn tasks_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let wrong = |why: &dyn std::fmt::Display| {
+        ControlError::WrongCall(format!(
+            "cannot import {}: {why}. Name a Harbor task's folder, or one that holds some",
+            folder.display()
+        ))
+    };
+    let folder = folder.canonicalize().map_err(|error| wrong(&error))?;
+    if folder.join(MANIFEST).is_file() {
+        return Ok(vec![folder]);
+    }
+    let entries = std::fs::read_dir(&folder).map_err(|error| wrong(&error))?.flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let mut found = Vec::from_iter(folders.map(|entry| entry.path()));
+    found.retain(|it| it.join(MANIFEST).is_file());
+    found.sort();
+    if found.is_empty() { Err(wrong(&format!("it has no {MANIFEST}"))) } else { Ok(found) }
+}
+
+/// Refuses a task that needs more than one sandbox and one goal.
+fn manifest(folder: &Folder) -> Result<Value, Halt> {
+    let manifest: Value = toml::from_str(&folder.text(MANIFEST)?)
+        .map_err(|error| Reason::Unsupported.because(format!("{MANIFEST}: {error}")))?;
+    let environment = &manifest["environment"];
+    let has_some = |list: &Value| list.as_array().is_some_and(|it| !it.is_empty());
+    let compose = ["yaml", "yml"].map(|it| format!("environment/docker-compose.{it}"));
+    let needs = [
+        ("several steps", has_some(&manifest["steps"])),
+        ("Compose", compose.iter().any(|file| folder.has(file))),
+        ("MCP servers", has_some(&environment["mcp_servers"])),
+        ("a GPU", environment["gpus"].as_i64().is_some_and(|count| count > 0)),
+        (
+            "Windows",
+            environment["os"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("windows")),
+        ),
+    ];
+    match needs.into_iter().find(|(_, is_needed)| *is_needed) {
+        Some((need, _)) => Err(Reason::Unsupported.because(format!("It needs {need}"))),
+        None => Ok(manifest),
+    }
+}
+
+/// Without the comments at its start that mark a benchmark for those who gather training data.
+fn goal(instruction: &str) -> Option<String> {
+    let is_mark = |line: &&str| {
+        (line.starts_with('#') || line.starts_with("<!--"))
+            && line.to_lowercase().contains("canary")
+    };
+    let goal = Vec::from_iter(instruction.trim().lines().skip_while(is_mark)).join("\n");
+    Some(goal.trim().to_owned()).filter(|goal| !goal.is_empty())
+}
+
+/// Gives the places of the files that the image has outside its working folder.
+fn write_workspace(
+    folder: &Folder,
+    image: &Dockerfile,
+    workdir: &Path,
+    repo: &Path,
+) -> Result<Vec<String>, Halt> {
+    let (work, mut outside) = (workdir.to_string_lossy(), Vec::new());
+    // Git would not keep an empty folder.
+    put(&repo.join(".harbor/.gitkeep"), b"", false)?;
+    for copy in &image.copies {
+        for (path, file) in folder.under("environment") {
+            let Some(place) = place_of(path, copy, workdir)? else { continue };
+            match place.strip_prefix(workdir) {
+                // It could choose the agent, or the checks.
+                Ok(inside) if !inside.as_os_str().eq_ignore_ascii_case(REPO_FILE) => {
+                    let content = file.moved(inside, &[(&work, ".")]);
+                    put(&repo.join(inside), &content, file.executable)
+                        .map_err(|error| Reason::Unsupported.because(error))?;
+                }
+                _ => outside.push(place.to_string_lossy().into()),
+            }
+        }
+    }
+    Ok(outside)
+}
+
+/// Where `copy` puts a file of the build's context, if anywhere.
+fn place_of(file: &Path, copy: &Copy, workdir: &Path) -> Result<Option<PathBuf>, Halt> {
+    let from = normal(copy.from.trim_start_matches('/').as_ref());
+    let mut source = from.clone();
+    let is_glob = copy.from.contains(['*', '?', '[']);
+    if is_glob {
+        let glob = Globs::new(&[from.to_string_lossy().into()]);
+        let glob = glob.map_err(|error| Reason::Unsupported.because(error))?;
+        source = file.iter().take(from.iter().count()).collect();
+        if glob.matching(&source).is_none() {
+            return Ok(None);
+        }
+    }
+    Ok(file.strip_prefix(&source).ok().map(|below| match file.file_name() {
+        _ if source != file => copy.to.join(below),
+        Some(name) if copy.into_folder || is_glob || copy.to == workdir => copy.to.join(name),
+        _ => copy.to.clone(),
+    }))
+}
+
+fn write_tests(folder: &Folder, workdir: &str, hidden: &Path) -> Result<(), Halt> {
+    folder.text("tests/test.sh")?;
+    let [work, tests, logs] = ["work", "tests", "logs"].map(|name| format!("{ROOT}/{name}"));
+    let moves = [(workdir, &*work), ("/tests", &*tests), ("/logs", &*logs)];
+    for (path, file) in folder.under("tests") {
+        put(&hidden.join(".harbor/tests").join(path), &file.moved(path, &moves), file.executable)?;
+    }
+    Ok(put(&hidden.join(".harbor/run.sh"), include_bytes!("run.sh"), false)?)
+}
+
+/// Runs the task's own solution in the sandbox that an agent would get.
+async fn solve(folder: &Folder, workdir: &str, bench: &Bench<'_>) -> Result<Tree, Halt> {
+    let broke = |error| ControlError::from(RunError::from(error));
+    let (room, place) =
+        (bench.rooms.for_agent(&bench.base, None, None).await?, format!("{ROOT}/solution"));
+    let sandbox = room.sandbox();
+    let moves = [(workdir, "."), ("/solution", &*place)];
+    for (path, file) in folder.under("solution") {
+        let (copy, content) = (Path::new(&place).join(path), file.moved(path, &moves));
+        let unwritable = |error| Reason::CouldNotRun.because(error);
+        sandbox.write(&copy, &content).await.map_err(unwritable)?;
+        sandbox.set_executable(&copy, file.executable).await.map_err(unwritable)?;
+    }
+    let command = Command::argv(vec!["bash".into(), format!("{ROOT}/{SOLVE}")]);
+    let output = sandbox.run(command.timeout(bench.settings.budget.time)).await.map_err(broke)?;
+    sandbox.end_processes().await.map_err(broke)?;
+    let tree = room.snapshot().await?.tree;
+    if tree.is_empty() {
+        let printed = clip(&readable(&output.stderr.bytes()), 300);
+        return Err(Reason::FailsAfter.because(format!("{SOLVE} changed no file. {printed}")));
+    }
+    Ok(tree)
+}

@@ -1,0 +1,210 @@
+//! Tasks from a repository's history: commits whose tests fail before and pass after.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::settings::{Settings, VerifySettings};
+use donegate_core::text::one_line;
+use donegate_core::verdict::{Evidence, Outcome, some_of};
+use donegate_runtime::runs::RunError;
+use donegate_runtime::settings::{self, REPO_FILE};
+use donegate_runtime::verify::Split;
+use donegate_runtime::workspace::{Change, Commit, Tree, WorkspaceError};
+use serde_json::{Value, json};
+
+use super::bench::{Bench, Owner};
+use super::draft::Draft;
+use super::{Destination, Halt, Harvest, Made, News, Reason};
+use crate::{Control, ControlError, Result};
+
+const LONGEST_SLUG: usize = 40;
+
+pub struct Mining {
+    /// Those of the repository as it is now. They judge every commit.
+    pub settings: Settings,
+    /// As git takes them.
+    pub ranges: Vec<String>,
+    /// Only commits that touch one of these, if there are any.
+    pub paths: Vec<PathBuf>,
+    pub max_commits: u32,
+    pub max_tasks: Option<usize>,
+}
+
+impl Control {
+    /// Goes from the newest commit to the oldest. Each task is kept as soon as it is valid.
+    pub async fn mine(&self, mining: Mining, to: &Destination<'_>) -> Result<Harvest> {
+        let Mining { mut settings, ranges, paths, max_commits, max_tasks } = mining;
+        settings::require_test_command(&settings)?;
+        // These are about one task, and not about the repository.
+        settings.criteria.clear();
+        settings.verify = VerifySettings {
+            must_pass: Vec::new(),
+            may_change: Vec::new(),
+            require_new_test: false,
+            refactor: false,
+            ..settings.verify
+        };
+        let task = self.task_of(&settings, None)?;
+        let listed = self.runs.workspaces.with_past(&self.owner().id, &settings.repo, |past| {
+            past.commits(&ranges, &paths, max_commits)
+        });
+        let commits = listed.map_err(|error| match error {
+            WorkspaceError::NoRepository(folder) => ControlError::WrongCall(format!(
+                "{} is in no git repository, so it has no history. Name one with -C",
+                folder.display()
+            )),
+            other => RunError::from(other).into(),
+        })?;
+        let mut harvest = Harvest::default();
+        for commit in commits {
+            if max_tasks == Some(harvest.tasks.len()) {
+                break;
+            }
+            let origin = format!("commit {} {}", &commit.id[..12], one_line(subject(&commit), 72));
+            (to.listener)(News::Trying(&origin));
+            let outcome = self.mine_one(&commit, &settings, task.clone(), to, &origin).await;
+            harvest.take(to, &origin, outcome)?;
+        }
+        harvest.close(self, to)
+    }
+
+    async fn mine_one(
+        &self,
+        commit: &Commit,
+        settings: &Settings,
+        mut task: Value,
+        to: &Destination<'_>,
+        origin: &str,
+    ) -> Result<Made, Halt> {
+        let parent = match commit.parents.as_slice() {
+            [] => return Err(Reason::NoParent.into()),
+            [parent] => parent,
+            _ => return Err(Reason::Merge.into()),
+        };
+        task["goal"] = goal(&commit.message).ok_or(Reason::NoGoal)?.into();
+        let (owner, mut draft) = (self.owner(), Draft::begin(to, &name(commit), origin)?);
+        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let mut change = self.runs.workspaces.with_past(&owner.id, &settings.repo, |past| {
+            // The task's own file takes the place of the repository's, which nobody has trusted.
+            let wanted = |path: &Path| path != REPO_FILE && !policy.is_hidden(path);
+            past.write(parent, &draft.repo(), wanted)?;
+            past.change(parent, &commit.id)
+        })?;
+
+        let mut bench = self.bench(&owner, to, &draft, &task)?;
+        let is_out_of_sight = |path: &Path, held: &Change| {
+            let is_new = bench.base.get(path).is_none();
+            path == REPO_FILE
+                || policy.is_hidden(path)
+                || (is_new && (*held == Change::Deleted || bench.base.ignores(path)))
+        };
+        change = without(&change, is_out_of_sight);
+        if !bench.verifier.may_change_tests(&bench.base, &change)? {
+            return Err(Reason::NoTestChange.into());
+        }
+        let baseline = bench.baseline().await?;
+        let split = bench.split(&baseline, &change).await?;
+        if !draft.write_hidden(self.runs.workspaces.blobs(), &split.tests)? {
+            return Err(Reason::NoTestChange.into());
+        } else if split.source.is_empty() {
+            return Err(Reason::OnlyTests.into());
+        } else if split.evidence.was_cut_short() {
+            return Err(Reason::FailsAfter.because("The test command fails on the commit"));
+        }
+        self.validate(&owner, to, &mut draft, task, &split, &change).await?;
+        Ok(draft.keep()?)
+    }
+
+    /// Settles what the task demands, and has the verifier pass the commit as an agent's work.
+    async fn validate(
+        &self,
+        owner: &Owner,
+        to: &Destination<'_>,
+        draft: &mut Draft,
+        mut task: Value,
+        split: &Split,
+        change: &Tree,
+    ) -> Result<(), Halt> {
+        let mut bench = self.bench(owner, to, draft, &task)?;
+        let (mut baseline, hidden) = bench.failing_baseline().await?;
+        if hidden.on_base.errors().next().is_some() {
+            let note = "Its tests do not load before the change. See that the goal gives the names \
+                        that they use";
+            draft.made.notes.push(note.into());
+        }
+        let after = &split.evidence;
+        if after.failed().next().is_some() || !after.is_whole() {
+            // What the commit leaves broken cannot be asked of an agent.
+            let mended = mended(&hidden.on_base, after);
+            if mended.is_empty() {
+                let failed = after.failed().map(|test| test.id.as_str());
+                let failed = failed.chain(after.errors().map(|error| error.name()));
+                return Err(Reason::FailsAfter.because(some_of(failed)));
+            }
+            task["verify"]["must_pass"] = json!(mended);
+            bench = self.bench(owner, to, draft, &task)?;
+            baseline = bench.failing_baseline().await?.0;
+        }
+        let mut solution = within_policy(&split.source, &bench);
+        let mut verdict = bench.pass(&baseline, &solution).await;
+        let altered = split.tests.changes().map(|(path, _)| path);
+        let altered = Vec::from_iter(altered.filter(|path| bench.base.get(path).is_some()));
+        if matches!(verdict, Err(Halt::Skip(Reason::FailsAfter, _))) && !altered.is_empty() {
+            // The old tests may hold on to what the commit set out to change.
+            task["verify"]["may_change"] = altered.iter().map(|it| it.to_string_lossy()).collect();
+            bench = self.bench(owner, to, draft, &task)?;
+            baseline = bench.failing_baseline().await?.0;
+            solution = within_policy(change, &bench);
+            verdict = bench.pass(&baseline, &solution).await;
+        }
+        verdict?;
+        Ok(draft.write_solution(&bench.base, &solution)?)
+    }
+}
+
+fn without(tree: &Tree, is_unwanted: impl Fn(&Path, &Change) -> bool) -> Tree {
+    let mut rest = tree.clone();
+    let unwanted = tree.changes().filter(|(path, held)| is_unwanted(path, held));
+    unwanted.for_each(|(path, _)| rest.revert(path));
+    rest
+}
+
+fn within_policy(tree: &Tree, bench: &Bench) -> Tree {
+    without(tree, |path, _| bench.policy.may_change(path).is_err())
+}
+
+/// The tests that pass `after`, and failed or did not load `before`.
+fn mended<'a>(before: &Evidence, after: &'a Evidence) -> BTreeSet<&'a str> {
+    let failed: BTreeSet<&str> = before.failed().map(|test| test.id.as_str()).collect();
+    let passing = after.tests().filter(|test| test.outcome == Outcome::Passed);
+    let mended = passing.filter(|it| failed.contains(it.id.as_str()) || before.could_not_load(it));
+    mended.map(|test| test.id.as_str()).collect()
+}
+
+fn subject(commit: &Commit) -> &str {
+    commit.message.trim_start().lines().next().unwrap_or_default()
+}
+
+fn name(commit: &Commit) -> String {
+    let mut name = commit.id[..8].to_owned();
+    let subject = subject(commit).to_lowercase();
+    for word in subject.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+        if name.len() + word.len() > 8 + LONGEST_SLUG {
+            break;
+        }
+        name.extend(["-", word]);
+    }
+    name
+}
+
+/// The message without trailers such as `Signed-off-by`, which name people and not the work.
+fn goal(message: &str) -> Option<String> {
+    let is_trailer = |line: &str| {
+        let key = line.split_once(": ").map_or("", |(key, _)| key).to_lowercase();
+        !key.contains(' ') && (key.ends_with("-by") || key == "change-id" || key == "cc")
+    };
+    let mut lines = message.trim_start_matches('\u{feff}').trim().lines();
+    let kept = Vec::from_iter(lines.next().into_iter().chain(lines.filter(|it| !is_trailer(it))));
+    Some(kept.join("\n").trim().to_owned()).filter(|goal| !goal.is_empty())
+}

@@ -1,0 +1,100 @@
+//! Making tasks: from a repository's history, from a run, and from Harbor's folders.
+//!
+//! Each is a file `NAME.toml` in a suite, and beside it a folder `NAME` with all that it needs.
+
+mod bench;
+mod draft;
+mod file;
+mod harbor;
+mod mine;
+mod regression;
+mod skip;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use donegate_core::digest::Digest;
+use donegate_core::settings::Tag;
+use donegate_core::verdict::Progress;
+use donegate_runtime::settings::{Sources, TaskReview};
+use serde::Serialize;
+
+pub use mine::Mining;
+use skip::Halt;
+pub use skip::{Reason, Skipped};
+
+use crate::{Control, Result};
+
+/// Where new tasks go, and what they are called there.
+pub struct Destination<'a> {
+    /// Absolute. It need not exist.
+    pub suite: PathBuf,
+    pub tags: Vec<Tag>,
+    /// The share of the tasks that is also tagged `held_out`.
+    pub hold_out: f64,
+    pub listener: &'a (dyn Fn(News) + Sync),
+}
+
+pub enum News<'a> {
+    Trying(&'a str),
+    Verifying(Progress),
+    Made(&'a Made),
+    Skipped(&'a Skipped),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Made {
+    pub name: String,
+    pub file: String,
+    /// The commit, the run or the folder.
+    pub origin: String,
+    pub tags: BTreeSet<Tag>,
+    /// Whether the verifier has passed a known solution.
+    pub validated: bool,
+    /// What its user should know.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Harvest {
+    pub tasks: Vec<Made>,
+    pub skipped: Vec<Skipped>,
+    /// Whether a task in the suite sets what it may only after `donegate trust`.
+    pub needs_trust: bool,
+}
+
+impl Destination<'_> {
+    /// The name alone decides, so that a task stays on its side when the suite grows.
+    fn tags_for(&self, name: &str) -> BTreeSet<Tag> {
+        let lot = u32::from_str_radix(&Digest::of(name).short()[..8], 16).unwrap_or_default();
+        let is_held_out = f64::from(lot) < self.hold_out * 2f64.powi(32);
+        self.tags.iter().copied().chain(is_held_out.then_some(Tag::HeldOut)).collect()
+    }
+}
+
+impl Harvest {
+    fn take(&mut self, to: &Destination, origin: &str, outcome: Result<Made, Halt>) -> Result<()> {
+        match outcome {
+            Ok(made) => {
+                (to.listener)(News::Made(&made));
+                self.tasks.push(made);
+            }
+            Err(Halt::Skip(reason, detail)) => {
+                let skipped = Skipped::new(origin, reason, &detail);
+                (to.listener)(News::Skipped(&skipped));
+                self.skipped.push(skipped);
+            }
+            Err(Halt::Broke(error)) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn close(mut self, control: &Control, to: &Destination) -> Result<Self> {
+        if !self.tasks.is_empty() {
+            let sources = Sources { cwd: to.suite.clone(), ..control.sources() };
+            let asks = |it: &TaskReview| !it.grants.is_empty() && !it.is_trusted(&sources.home);
+            self.needs_trust = TaskReview::of_suite(&sources, &to.suite)?.iter().any(asks);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,112 @@
+//! Why something did not become a task.
+
+use std::fmt;
+
+use donegate_core::text::one_line;
+use donegate_runtime::runs::RunError;
+use donegate_runtime::settings::SettingsError;
+use donegate_runtime::verify::VerifyError;
+use donegate_runtime::workspace::WorkspaceError;
+use serde::Serialize;
+
+use crate::ControlError;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Skipped {
+    pub origin: String,
+    pub reason: Reason,
+    /// On one line. The repository may have written it.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    AlreadyThere,
+    Merge,
+    NoParent,
+    NoGoal,
+    NoTestChange,
+    OnlyTests,
+    PassesBefore,
+    FailsAfter,
+    CouldNotRun,
+    Unsupported,
+}
+
+impl Skipped {
+    pub(super) fn new(origin: &str, reason: Reason, detail: &str) -> Self {
+        Self { origin: origin.into(), reason, detail: one_line(detail, 600) }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::AlreadyThere => "it is in the suite already",
+            Self::Merge => "it is a merge",
+            Self::NoParent => "it has no parent",
+            Self::NoGoal => "it does not say what it is for",
+            Self::NoTestChange => "it adds or changes no test",
+            Self::OnlyTests => "it changes only tests",
+            Self::PassesBefore => "its tests pass before the change",
+            Self::FailsAfter => "its own solution does not pass",
+            Self::CouldNotRun => "its tests could not run",
+            Self::Unsupported => "it cannot be a task",
+        })
+    }
+}
+
+/// Ends the work on one task, or on all of them.
+pub(super) enum Halt {
+    Skip(Reason, String),
+    Broke(ControlError),
+}
+
+impl Reason {
+    pub(super) fn because(self, detail: impl ToString) -> Halt {
+        Halt::Skip(self, detail.to_string())
+    }
+}
+
+impl From<Reason> for Halt {
+    fn from(reason: Reason) -> Self {
+        reason.because("")
+    }
+}
+
+impl From<ControlError> for Halt {
+    fn from(error: ControlError) -> Self {
+        Self::Broke(error)
+    }
+}
+
+impl From<SettingsError> for Halt {
+    fn from(error: SettingsError) -> Self {
+        Self::Broke(error.into())
+    }
+}
+
+impl From<VerifyError> for Halt {
+    fn from(error: VerifyError) -> Self {
+        match error {
+            VerifyError::Unusable { .. } | VerifyError::SetUp { .. } => {
+                Reason::CouldNotRun.because(error)
+            }
+            VerifyError::Workspace(error) => error.into(),
+            other => Self::Broke(RunError::from(other).into()),
+        }
+    }
+}
+
+impl From<WorkspaceError> for Halt {
+    fn from(error: WorkspaceError) -> Self {
+        match error {
+            // A partial clone lacks the files of most commits.
+            WorkspaceError::TooLarge(_)
+            | WorkspaceError::Git { .. }
+            | WorkspaceError::UnknownRef(_) => Reason::Unsupported.because(error),
+            other => Self::Broke(RunError::from(other).into()),
+        }
+    }
+}

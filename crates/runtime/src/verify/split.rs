@@ -1,0 +1,64 @@
+//! Taking a change apart into its tests and its source, to make a task of it.
+
+use std::path::Path;
+
+use donegate_core::verdict::{Baseline, Evidence, Stage};
+
+use super::baseline::Record;
+use super::error::Result;
+use super::reach::Reach;
+use super::runners::Direction;
+use super::sides::Sides;
+use super::trial::Plan;
+use super::view::{View, text};
+use super::{Listener, Verifier, names};
+use crate::workspace::{Base, Tree};
+
+/// What a source file has in it if it holds tests or examples that run.
+const SIGNS_OF_INLINE_TESTS: [&str; 4] = ["test]", "import.meta.vitest", ">>> ", "/// ```"];
+
+pub struct Split {
+    /// Its tests, on the old source.
+    pub tests: Tree,
+    /// Its source, with the old tests.
+    pub source: Tree,
+    /// How the tests went on the whole change.
+    pub evidence: Evidence,
+}
+
+impl Verifier {
+    /// Runs nothing, and errs toward yes.
+    pub fn may_change_tests(&self, base: &Base, tree: &Tree) -> Result<bool> {
+        let view = View::new(base, tree);
+        let reach = Reach::of(&self.command.to_string(), &view);
+        let has_sign = |text: String| SIGNS_OF_INLINE_TESTS.iter().any(|it| text.contains(it));
+        let may_be_test = |path: &Path| {
+            self.test_files.matching(path).is_some()
+                || reach.has(path)
+                || path.to_string_lossy().to_lowercase().contains("test")
+                || names::is_test_or_in_test_folder(path)
+                || names::is_expected_output(path)
+                || names::may_be_test_data(path)
+                || text(&view, path).is_some_and(has_sign)
+        };
+        let found = tree.changes().any(|(path, _)| may_be_test(path));
+        view.close().map(|()| found)
+    }
+
+    pub async fn split(
+        &self,
+        base: &Base,
+        baseline: &Baseline,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Split> {
+        let record = Record::of(self, baseline)?;
+        let whole = self.trial(base, &Plan::new(tree, Stage::Delivered), listener).await?;
+        let sides = Sides::new(self, base, &[&record.trial, &whole]);
+        Ok(Split {
+            tests: sides.graft(tree, Direction::NewTests, None)?,
+            source: sides.graft(tree, Direction::OriginalTests, None)?,
+            evidence: whole.evidence,
+        })
+    }
+}
