@@ -10,7 +10,7 @@ use crate::invocation::Invocation;
 
 #[derive(clap::Args)]
 pub(crate) struct RepoArgs {
-    /// The repository to work on [default: the one around the working folder]
+    /// The repository to work on: a folder or a git address [default: the one around the working folder]
     #[arg(short = 'C', value_name = "DIR")]
     repo: Option<PathBuf>,
 }

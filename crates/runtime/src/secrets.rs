@@ -12,7 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::blobs;
 use crate::environment::Environment;
+use crate::model::variable;
 
 /// A shorter value is a placeholder such as `ollama`, and removing it would damage ordinary text.
 const SHORTEST: usize = 12;
@@ -39,6 +41,15 @@ fn sounds_secret(name: &str) -> bool {
     ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL"].iter().any(|word| name.contains(word))
 }
 
+/// The variables with the secrets of the shared store, where one is in use.
+pub(crate) fn store_secrets(env: &Environment) -> impl Iterator<Item = &'static str> {
+    let uses_s3 = variable(env, blobs::URL).is_some_and(|url| !url.starts_with("file:"));
+    let of_s3 = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SSE_CUSTOMER_KEY_BASE64"];
+    let of_database =
+        variable(env, blobs::DATABASE_URL).map(|_| [blobs::DATABASE_URL, "PGPASSWORD"]);
+    of_s3.into_iter().filter(move |_| uses_s3).chain(of_database.into_iter().flatten())
+}
+
 impl Secrets {
     /// The models' keys, the forges' tokens, and the passed variables whose names say that they are secret.
     pub(crate) fn of(settings: &Settings, env: &Environment) -> Self {
@@ -59,7 +70,8 @@ impl Secrets {
 
     fn named<'a>(names: impl Iterator<Item = &'a str>, env: &Environment) -> Self {
         let secrets = Self::default();
-        secrets.learn(names.filter_map(|name| Some(env.get(OsStr::new(name))?.to_str()?.into())));
+        let value = |name: &str| Some(env.get(OsStr::new(name))?.to_str()?.into());
+        secrets.learn(names.filter_map(value).chain(store_secrets(env).filter_map(value)));
         secrets
     }
 

@@ -1,3 +1,4 @@
+use donegate_runtime::workspace::GitAddress;
 use serde_json::json;
 
 use crate::arguments::RunArg;
@@ -13,6 +14,9 @@ use crate::{ending, print};
 pub(crate) struct Args {
     #[command(flatten)]
     run: RunArg,
+    /// Another copy of the repository to apply it to [default: the folder that the run began in]
+    #[arg(short = 'C', value_name = "DIR")]
+    folder: Option<std::path::PathBuf>,
     /// Apply the change although the verifier has not passed it
     #[arg(long)]
     unverified: bool,
@@ -27,6 +31,16 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         )));
     }
     let (base, tree) = runs.files(&state)?;
+    let base = match &args.folder {
+        Some(folder) => base.moved_to(&invocation.cwd.join(folder))?,
+        None if GitAddress::is_meant(&state.settings.repo) => {
+            return Err(Failure::wrong_call(format!(
+                "run {id} began at {}. Name your clone of it with -C",
+                state.settings.repo.display()
+            )));
+        }
+        None => base,
+    };
     let applied = base.apply(&tree)?;
     let names = |paths: &[std::path::PathBuf]| {
         Vec::from_iter(paths.iter().map(|it| it.display().to_string()))

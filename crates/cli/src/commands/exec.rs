@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use donegate_core::policy::PathPolicy;
 use donegate_core::settings::Settings;
 use donegate_runtime::network::Witness;
 use donegate_runtime::settings;
@@ -57,8 +56,7 @@ async fn open(
     invocation: &Invocation,
 ) -> Result<Room, WorkspaceError> {
     let masked = donegate_runtime::verify::Verifier::masked(settings);
-    let policy = PathPolicy::new(&settings.policy)?;
-    let base = workspaces.capture(owner, &settings.repo, &policy, &masked)?;
+    let base = workspaces.capture_for(owner, settings)?;
     let rooms = workspaces.rooms(owner, settings, &invocation.env, masked)?;
     rooms.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await
 }

@@ -83,9 +83,14 @@ pub struct Settings {
     /// `held_out`.
     #[schemars(extend("x-safe" = "any", "x-release" = "open"))]
     pub tags: Vec<Tag>,
-    /// The folder to work on.
+    /// The folder to work on, or the address of a git repository.
     #[schemars(extend("x-safe" = "any", "x-path" = true, "x-release" = "open"))]
     pub repo: PathBuf,
+    /// With an address as `repo`: a branch, a tag or a whole commit id. Unless set, the default
+    /// branch. A run records the commit.
+    #[schemars(extend("x-release" = "open"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
     #[schemars(extend("x-release" = "whole"))]
     pub agent: AgentSettings,
     /// Model endpoints, by the name that `agent.model` uses.

@@ -62,6 +62,10 @@ async fn perform(
     Action { number: action, key, .. }: Action,
     step: ActionStep,
 ) -> Result<Input> {
+    if bench.blobs().is_shared() {
+        // From here on a fault is only text, so an outage must show now.
+        bench.base(facts.base).await?;
+    }
     let latch = Latch::wait_for(&bench.runs.home, &key, act.time_limit());
     Ok(match step {
         ActionStep::Verify => {

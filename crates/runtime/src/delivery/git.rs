@@ -19,7 +19,7 @@ use crate::actions::{Ending, Latch, Process};
 use crate::environment::Environment;
 use crate::runs::Runs;
 use crate::secrets::Secrets;
-use crate::workspace::{git_program, remove};
+use crate::workspace::{FOREIGN_GIT_VARIABLES, git_program, remove};
 
 const OVERRIDES: [&str; 12] = [
     "core.hooksPath=/dev/null",
@@ -34,16 +34,6 @@ const OVERRIDES: [&str; 12] = [
     "maintenance.auto=false",
     "fetch.writeCommitGraph=false",
     "user.useConfigOnly=true",
-];
-/// Set when donegate itself is started from a hook or an alias, for another repository.
-const FOREIGN: [&str; 7] = [
-    "GIT_DIR",
-    "GIT_COMMON_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_NAMESPACE",
 ];
 
 pub(super) struct Git {
@@ -76,17 +66,18 @@ impl Git {
     ) -> Result<Self> {
         let path = runs.env.get(OsStr::new("PATH")).map(AsRef::as_ref);
         let mut env = runs.env.clone();
-        env.retain(|name, _| FOREIGN.iter().all(|foreign| name != foreign));
+        env.retain(|name, _| FOREIGN_GIT_VARIABLES.iter().all(|foreign| name != foreign));
         env.extend(
             [("GIT_TERMINAL_PROMPT", "0"), ("GIT_NO_REPLACE_OBJECTS", "1")]
                 .map(|(name, value)| (name.into(), value.into())),
         );
+        let top = runs.workspaces.folder_of(settings)?;
         let mut git = Self {
-            program: git_program(path, &settings.repo).ok_or(DeliveryError::NoGit)?,
+            program: git_program(path, &top).ok_or(DeliveryError::NoGit)?,
             env,
             timeout: settings.deliver.timeout,
             secrets,
-            top: settings.repo.clone(),
+            top,
             git_folder: PathBuf::new(),
             prefix: PathBuf::new(),
             scratch: runs.home.join("actions").join(name),

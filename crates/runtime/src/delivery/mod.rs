@@ -17,15 +17,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use donegate_core::digest::Digest;
-use donegate_core::policy::PathPolicy;
 use donegate_core::run::{Action, Commit, CommitEnding, Presence, Preview, RunResult, State};
 use donegate_core::settings::{Delivery, Settings};
 
 use crate::actions::{Act, Latch};
 use crate::driver::{Bench, Facts};
 use crate::runs::{self, Runs, blocking};
-use crate::verify::Verifier;
-use crate::workspace::{Tree, WorkspaceError};
+use crate::workspace::Tree;
 use destination::Destination;
 pub use error::DeliveryError;
 use error::Result;
@@ -138,10 +136,9 @@ pub(crate) async fn check_ready(runs: &Runs, id: &str, settings: &Settings) -> r
     let secrets = crate::secrets::Secrets::of(settings, &runs.env);
     let git = Git::open(runs, settings, id, secrets).await?;
     let (workspaces, owner) = (runs.workspaces.clone(), id.to_owned());
-    let (repo, masked) = (settings.repo.clone(), Verifier::masked(settings));
-    let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+    let wanted = settings.clone();
     let checks = async {
-        let base = blocking(move || workspaces.capture(&owner, &repo, &policy, &masked)).await?;
+        let base = blocking(move || workspaces.capture_for(&owner, &wanted)).await?;
         let start = commits::Start::find(&git, &base, &settings.deliver, SystemTime::now()).await?;
         for step in settings.deliver.steps() {
             let destination = Destination::of(&git, &settings.deliver, step, id).await?;

@@ -91,16 +91,14 @@ impl Bench {
         let rooms =
             runs.workspaces.rooms(&state.id, &pinned, &runs.env, Verifier::masked(settings))?;
         let rooms = rooms.witnessed_by(reporter.clone().witness());
+        let local = runs.workspaces.localise(&state.id, settings)?;
         Ok(Self {
             id: state.id.clone(),
-            verifier: Verifier::new(&runs.workspaces, rooms.clone(), settings, &runs.home)?,
-            skills: OwnSkills::read(if state.is_stopping() {
-                &[]
-            } else {
-                &settings.agent.skills
-            })?,
+            verifier: Verifier::new(&runs.workspaces, rooms.clone(), &local, &runs.home)?,
+            skills: OwnSkills::read(if state.is_stopping() { &[] } else { &local.agent.skills })?,
             runs: runs.clone(),
-            settings: settings.clone(),
+            // A capture must leave the hidden tests out by the path that they have in the source.
+            settings: Settings { verify: settings.verify.clone(), ..local },
             options,
             secrets,
             credentials,
@@ -139,7 +137,9 @@ impl Bench {
             return Ok(base.clone());
         }
         let (workspaces, owner) = (self.runs.workspaces.clone(), self.id.clone());
-        let mut base = blocking(move || workspaces.revive(&owner, &workspaces.open(id)?)).await?;
+        let settings = self.settings.clone();
+        let revive = move || workspaces.revive_for(&owner, &workspaces.open(id)?, &settings);
+        let mut base = blocking(revive).await?;
         if base.id() != id && self.settings.verify.setup.is_some() {
             base = self.verifier.baseline(&base, &|it| self.show_progress(it)).await?.0;
         }

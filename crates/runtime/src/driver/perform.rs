@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use donegate_core::policy::PathPolicy;
 use donegate_core::run::{Effect, Input, State, Steering, Waiting, Worker};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -10,8 +9,7 @@ use futures::future::BoxFuture;
 use super::command_agent::{self, Brief};
 use super::{Bench, Facts, first_change, survey};
 use crate::runs::{Result, RunError, blocking};
-use crate::verify::Verifier;
-use crate::workspace::{Tree, WorkspaceError};
+use crate::workspace::Tree;
 use crate::{actions, api, tools};
 
 /// Takes what the work needs from the state now, so that the state can move on meanwhile.
@@ -50,14 +48,15 @@ async fn capture(bench: Arc<Bench>) -> Result<Input> {
     let shared = bench.clone();
     let (base, change) = blocking(move || {
         let Bench { id, runs, settings, .. } = &*shared;
-        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
-        let base =
-            runs.workspaces.capture(id, &settings.repo, &policy, &Verifier::masked(settings))?;
+        let base = runs.workspaces.first_base(id, settings)?;
         first_change(&base, &Tree::default()).map(|change| (base, change))
     })
     .await?;
     let captured = Input::Captured { base: base.id(), change };
-    bench.remember(base).await;
+    // A carried base is not pinned yet, and may not even be on this machine.
+    if !bench.blobs().is_shared() {
+        bench.remember(base).await;
+    }
     Ok(captured)
 }
 
@@ -65,6 +64,9 @@ async fn baseline(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
     let base = bench.base(facts.base).await?;
     let (base, baseline) = bench.verifier.baseline(&base, &|it| bench.show_progress(it)).await?;
     let baselined = Input::Baselined { base: base.id(), baseline: Box::new(baseline) };
+    let (workspaces, owner, prepared) =
+        (bench.runs.workspaces.clone(), bench.id.clone(), base.clone());
+    blocking(move || workspaces.share(&owner, &prepared)).await?;
     bench.remember(base).await;
     Ok(baselined)
 }

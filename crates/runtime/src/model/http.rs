@@ -124,7 +124,7 @@ pub(crate) fn address(setting: &str, text: &str, example: &'static str) -> Resul
     }
 }
 
-pub(super) fn is_loopback(url: &Url) -> bool {
+pub(crate) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
     match host.trim_matches(['[', ']']).parse::<IpAddr>().map(|ip| ip.to_canonical()) {
         Ok(ip) => ip.is_loopback() || ip.is_unspecified(),

@@ -33,6 +33,8 @@ impl Runs {
             let captured = runs.capture_change(&owner, &sources, &subject);
             let (settings, base, tree) =
                 captured.inspect_err(|_| drop(runs.workspaces.release(&owner)))?;
+            runs.workspaces.share(&owner, &base)?;
+            runs.workspaces.carry_folders(&owner, &settings, None)?;
             Ok::<_, RunError>((settings, base.id(), first_change(&base, &tree)?))
         })
         .await?;
@@ -60,13 +62,13 @@ impl Runs {
         settings.deliver = Default::default();
         keep_only_the_reviewer(&mut settings);
         let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
-        let (repo, masked) = (&settings.repo, Verifier::masked(&settings));
+        let (repo, masked) = (&self.workspaces.folder_of(&settings)?, Verifier::masked(&settings));
         let (base, tree) = match subject {
             Subject::Since(commit) => {
                 self.workspaces.capture_at(owner, repo, commit, &policy, &masked)?
             }
             Subject::Patch(patch) => {
-                let base = self.workspaces.capture(owner, repo, &policy, &masked)?;
+                let base = self.workspaces.capture_for(owner, &settings)?;
                 let tree = base.tree_from_patch(patch)?;
                 (base, tree)
             }

@@ -36,6 +36,7 @@ impl Runs {
         let fork =
             Input::Forked { from: id.into(), step, settings: amended.map(Box::new), steering };
         let mut log = self.store.begin()?;
+        self.workspaces.carry_over(id, &log.state().id)?;
         log.adopt(records);
         Driver::new(self, log, &settings, options)?.drive(vec![fork]).await
     }

@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
@@ -47,6 +47,13 @@ pub(super) fn run_from(layer: &mut Layer, copy: &Path) {
             table[folder] = json!(moved.to_string_lossy());
         }
     });
+}
+
+/// The frozen copy that holds `folder`, if one does.
+pub(crate) fn around(home: &Path, folder: &Path) -> Option<PathBuf> {
+    let trusted = home.join("trusted");
+    let mut names = folder.strip_prefix(&trusted).ok()?.iter();
+    Some(trusted.join(names.next()?).join(names.next()?))
 }
 
 /// Copies the files that count into a new folder in `parent`, and gives its name. An earlier

@@ -19,6 +19,10 @@ pub struct Initialised {
 /// Writes and trusts a short settings file, with the given test command or the detected one.
 pub fn init(sources: &Sources, test_command: Option<&str>) -> Result<Initialised, SettingsError> {
     let repo = super::locate(sources)?;
+    if repo.starts_with(sources.home.join("clones")) {
+        let message = "a repository that is named by its address cannot be written to. Clone it, and run `donegate init` there";
+        return Err(Place::Nowhere.error(ErrorKind::Invalid, message));
+    }
     let file = repo.join(REPO_FILE);
     let place = Place::file(&file);
     let exists = || {

@@ -11,6 +11,7 @@ mod error;
 mod frozen;
 mod init;
 mod layer;
+mod origin;
 mod presets;
 mod ready;
 #[cfg(test)]
@@ -33,6 +34,7 @@ use donegate_core::settings::Settings;
 
 pub use detect::{Detected, detect_test_command};
 pub use error::{ErrorKind, Place, SettingsError};
+pub(crate) use frozen::around as frozen_copy_around;
 pub use init::{Initialised, init};
 pub use layer::Flag;
 pub use ready::{ready_to_run, require_agent, require_folders, require_goal, require_test_command};
@@ -65,7 +67,7 @@ pub struct Sources {
     pub flags: Vec<Flag>,
 }
 
-/// The checked settings. `repo` is canonical, and the models in use are complete.
+/// The checked settings. `repo` is canonical or an address, and the models in use are complete.
 pub fn load(sources: &Sources) -> Result<Settings, SettingsError> {
     load_with(sources, |repo| {
         // Naming the repository's own file as the task trusts it for this once.
@@ -86,7 +88,8 @@ pub fn load_with<E: From<SettingsError>>(
     repo_file: impl FnOnce(&Path) -> Result<Option<Vec<u8>>, E>,
 ) -> Result<Settings, E> {
     let above = sources.layers_above_release()?;
-    let repo = sources.repo_under(&above)?;
+    let origin = sources.origin_under(&above)?;
+    let repo = origin.folder.clone();
     let mut stack = sources.stack_below_repo()?;
     if let Some(content) = repo_file(&repo)? {
         let mut layer = repo_layer(sources, &repo, &content)?;
@@ -98,12 +101,12 @@ pub fn load_with<E: From<SettingsError>>(
         Some(pinned) => release = Some(pinned.push_under(&above, &mut stack)?),
         None => above.iter().try_for_each(|(layer, trust)| stack.push(layer, *trust))?,
     }
-    Ok(Settings { repo, release, ..checks::finish(stack, &sources.env)? })
+    Ok(origin.settle(Settings { release, ..checks::finish(stack, &sources.env)? })?)
 }
 
 /// The repository that [`load`] would work on.
 pub fn locate(sources: &Sources) -> Result<PathBuf, SettingsError> {
-    sources.repo_under(&sources.layers_above_release()?)
+    Ok(sources.origin_under(&sources.layers_above_release()?)?.folder)
 }
 
 /// A run's recorded settings with flags on top. Paths in flags are relative to the working folder.
@@ -111,8 +114,8 @@ pub fn amend(settings: &Settings, flags: &[Flag], env: &Env) -> Result<Settings,
     let cwd = std::env::current_dir().unwrap_or_else(|_| settings.repo.clone());
     let mut layer = Layer::of_flags(flags, &cwd);
     values::prepare(&mut layer, folder_in(env, "HOME"))?;
-    if layer.value.get("repo").is_some() {
-        let key = Key::of("repo");
+    if let Some(name) = ["repo", "revision"].into_iter().find(|it| layer.value.get(it).is_some()) {
+        let key = Key::of(name);
         return Err(layer
             .places
             .of(&key)
@@ -192,19 +195,5 @@ impl Sources {
         }
         layers.push((self.prepared(Layer::of_flags(&self.flags, &self.cwd))?, Trust::Trusted));
         Ok(layers)
-    }
-
-    fn repo_under(&self, above: &[(Layer, Trust)]) -> Result<PathBuf, SettingsError> {
-        let below = [self.user_layer()?, self.release.as_ref().map(Pinned::fixed_layer)];
-        let layers = below.iter().flatten().chain(above.iter().map(|(layer, _)| layer));
-        let named =
-            layers.filter_map(|layer| Some((layer.value["repo"].as_str()?, layer))).next_back();
-        match (&self.repo, named) {
-            (Some(folder), _) => repo::named(&self.cwd.join(folder), &Place::Flag("-C".into())),
-            (None, Some((folder, layer))) => {
-                repo::named(Path::new(folder), &layer.places.of(&Key::of("repo")))
-            }
-            (None, None) => repo::around(&self.cwd, self.user_home()),
-        }
     }
 }

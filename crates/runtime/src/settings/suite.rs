@@ -13,6 +13,7 @@ use super::repo::{self, REPO_FILE};
 use super::stack::{Stack, Trust};
 use super::trust::{Grant, grants, unwritable, versions};
 use super::{Sources, locate};
+use crate::workspace::GitAddress;
 
 /// One task file, checked on its own.
 #[derive(Clone, Debug)]
@@ -66,7 +67,9 @@ impl Sources {
         let mut rest = self.prepared(Layer::of_toml(path, content)?)?;
         let mut value = json!({});
         let take = |table: Option<&mut Value>, key| table?.as_object_mut()?.remove(key);
-        if let Some(repo) = take(Some(&mut rest.value), "repo") {
+        // Fetching uses the user's credentials, and so needs their trust.
+        let is_address = rest.value["repo"].as_str().is_some_and(GitAddress::is_meant);
+        if let Some(repo) = take(Some(&mut rest.value).filter(|_| !is_address), "repo") {
             value["repo"] = repo;
         }
         if let Some(hidden) = take(rest.value.get_mut("verify"), "hidden") {

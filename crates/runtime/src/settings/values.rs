@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::error::{ErrorKind, Key, SettingsError, nearest};
 use super::layer::Layer;
 use super::schema::{Schema, quantity, strings, walk};
+use crate::workspace::GitAddress;
 
 /// A longer time is a slip, and could overflow a clock.
 const MAX_SECONDS: f64 = 366.0 * 24.0 * 3600.0;
@@ -25,7 +26,11 @@ pub(super) fn prepare(layer: &mut Layer, user_home: Option<&Path>) -> Result<(),
                 (key.child(name), format!("is not a setting. {}", schema.advice(name)));
             return Err(places.of(&key).error(ErrorKind::UnknownKey, message).about(&key));
         }
-        if schema.has("x-path") {
+        if let Some(address) =
+            value.as_str().filter(|it| key.0 == ["repo"] && GitAddress::is_meant(it))
+        {
+            GitAddress::parse(address).map_err(|fault| invalid(fault.into()))?;
+        } else if schema.has("x-path") {
             anchor(value, folder, user_home).map_err(invalid)?;
         }
         Ok(())

@@ -158,7 +158,7 @@ impl Verifier {
             .iter()
             .filter(|entry| !evidence.tests().any(|it| it.is_named_by(entry)));
         // Caches that a tool checks against the source cannot sway a verdict.
-        let inherited = base.ignored().filter(|path| base.source().join(path).is_dir());
+        let inherited = base.ignored_folders()?;
         let inherited =
             inherited.map(|path| path.to_string_lossy()).filter(|it| !it.contains("cache"));
         let about = |names: String, warning: &str| {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Doing, Result, WorkspaceError};
 use super::export::Head;
-use super::folder::Folder;
+use super::folder::{self, Folder};
 use super::git::ObjectFormat;
 use super::hidden::Hidden;
 use super::ignore::IgnoreRules;
@@ -21,6 +21,7 @@ use super::lay::{self, Writer};
 use super::layers::FILES;
 use super::paths::{self, PathMap, raw};
 use super::remove;
+use super::shipping::Afar;
 use super::store::{Stack, Store};
 use super::tree::{Change, Files, Tree};
 use crate::blobs::{Blobs, with_digest};
@@ -104,6 +105,14 @@ impl Base {
     /// The topmost ignored folders and files, which were taken from the source as they were.
     pub fn ignored(&self) -> impl Iterator<Item = &Path> {
         self.record.ignored.keys().map(PathBuf::as_path)
+    }
+
+    /// Those of [`Base::ignored`] that are folders, until gc frees the copy.
+    pub fn ignored_folders(&self) -> Result<impl Iterator<Item = &Path>> {
+        let contents = self.contents()?;
+        let is_folder =
+            move |path: &&Path| contents.stat(path).is_some_and(|it| folder::kind(&it).is_dir());
+        Ok(self.ignored().filter(is_folder))
     }
 
     /// At most `limit` bytes of a file that [`Base::ignored`] lists, until gc frees the copy.
@@ -200,7 +209,9 @@ impl Base {
     }
 
     pub(super) fn contents(&self) -> Result<Contents> {
-        Ok(Contents::new(&self.store, &self.store.base(self.id)?.stack))
+        let stack = self.store.base(self.id)?.stack;
+        let shipped = if self.store.has(&stack) { None } else { self.store.shipped(self.id)? };
+        Ok(Contents { afar: shipped.map(Afar::new), ..Contents::new(&self.store, &stack) })
     }
 
     /// Refuses a tree that names a path which no patch may touch.
@@ -223,13 +234,14 @@ impl fmt::Debug for Base {
 pub(super) struct Contents {
     layers: Vec<Folder>,
     blobs: Blobs,
+    afar: Option<Afar>,
 }
 
 impl Contents {
     pub(super) fn new(store: &Store, stack: &Stack) -> Self {
         let layers =
             stack.iter().filter_map(|name| Folder::open(&store.layer(name).join(FILES)).ok());
-        Self { layers: layers.collect(), blobs: store.blobs.clone() }
+        Self { layers: layers.collect(), blobs: store.blobs.clone(), afar: None }
     }
 
     pub(super) fn in_layers(&self, path: &Path) -> Option<File> {
@@ -254,11 +266,16 @@ impl Contents {
     }
 
     pub(super) fn open(&self, path: &Path, blob: Digest) -> Result<File> {
-        self.blobs.reader(blob).or_else(|not_stored| match self.in_layers(path).map(with_digest) {
-            Some(Ok((file, found))) if found == blob => Ok(file),
-            // A gc may have moved it between the two looks.
-            _ => self.blobs.reader(blob).map_err(|_| not_stored.into()),
-        })
+        if let Ok(file) = self.blobs.at_hand(blob) {
+            return Ok(file);
+        }
+        let found = match (self.in_layers(path).map(with_digest), &self.afar) {
+            (Some(Ok((file, found))), _) if found == blob => Some(file),
+            (_, Some(afar)) => afar.open(&self.blobs, path, blob)?,
+            _ => None,
+        };
+        // A gc may have moved it between the looks.
+        found.map_or_else(|| Ok(self.blobs.reader(blob)?), Ok)
     }
 
     pub(super) fn read(&self, path: &Path, blob: Digest) -> Result<Vec<u8>> {

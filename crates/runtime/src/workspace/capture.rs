@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_core::policy::PathPolicy;
+use donegate_core::settings::Settings;
 
 use super::base::{Base, Record};
 use super::error::{Doing, Result, WorkspaceError};
@@ -18,7 +19,7 @@ use super::listing::{Item, Kind, Listing};
 use super::scan::{Scan, Scanner};
 use super::store::{self, BaseEntry, Lock, Tenancy};
 use super::tree::{Change, Tally, Tree};
-use super::{Workspaces, apply, layers, paths};
+use super::{GitAddress, Workspaces, apply, clone, layers, paths};
 use crate::blobs::with_digest;
 
 impl Workspaces {
@@ -31,11 +32,32 @@ impl Workspaces {
         policy: &PathPolicy,
         hide: &[PathBuf],
     ) -> Result<Base> {
-        let source = Source::open(self, owner, source)?;
-        let origin = Origin::find(&source)?;
+        Self::capture_from(&Source::open(self, owner, source)?, policy, hide)
+    }
+
+    /// As [`Workspaces::capture`], of the folder or the address in the settings.
+    pub fn capture_for(&self, owner: &str, settings: &Settings) -> Result<Base> {
+        let source = Source::open(self, owner, &self.folder_of(settings)?)?;
+        let source = Source { shown_at: mount_point(settings), ..source };
+        Self::capture_from(
+            &source,
+            &PathPolicy::new(&settings.policy)?,
+            settings.verify.hidden.as_slice(),
+        )
+    }
+
+    /// The folder with the source. For an address it is a clone, which is fetched if need be.
+    pub fn folder_of(&self, settings: &Settings) -> Result<PathBuf> {
+        let Some(address) = address_in(settings) else { return Ok(settings.repo.clone()) };
+        let revision = settings.revision.as_deref();
+        Ok(clone::checkout(&self.store.home, &self.user, &address, revision)?.folder)
+    }
+
+    fn capture_from(source: &Source, policy: &PathPolicy, hide: &[PathBuf]) -> Result<Base> {
+        let origin = Origin::find(source)?;
         let mut rules = IgnoreRules::new(&origin.prefix);
         if let Some(repository) = &origin.repository {
-            rules.add(Path::new(""), &source.git.user_excludes(&self.user)?);
+            rules.add(Path::new(""), &source.git.user_excludes(&source.workspaces.user)?);
             repository.add_outer_rules(&mut rules);
         }
         let scanner = source.scanner(rules, source.hidden(policy, hide)?, origin.tracked_paths());
@@ -101,11 +123,28 @@ impl Workspaces {
     /// `base` itself unless gc has freed its copy. Then it has another id, and the ignored files
     /// and the history that the source has now; what a set-up command had added is gone.
     pub fn revive(&self, owner: &str, base: &Base) -> Result<Base> {
+        self.revive_from(owner, base, || Ok(base.source().into()))
+    }
+
+    /// As [`Workspaces::revive`], for a base that [`Workspaces::capture_for`] made.
+    pub fn revive_for(&self, owner: &str, base: &Base, settings: &Settings) -> Result<Base> {
+        self.revive_from(owner, base, || self.folder_of(settings))
+    }
+
+    fn revive_from(
+        &self,
+        owner: &str,
+        base: &Base,
+        folder: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<Base> {
         match self.store.enter(owner)?.pin(base.id()) {
             Err(WorkspaceError::Collected(_)) => {}
             pinned => return pinned.map(|_| base.clone()),
         }
-        let source = Source::open(self, owner, base.source())?;
+        let source = Source {
+            shown_at: Some(base.source().into()),
+            ..Source::open(self, owner, &folder()?)?
+        };
         let origin = Origin::find(&source)?;
         let written = source.tenancy.scratch()?;
         base.checkout(&Tree::default(), written.path())?;
@@ -121,10 +160,21 @@ impl Workspaces {
     }
 }
 
+fn address_in(settings: &Settings) -> Option<GitAddress> {
+    GitAddress::parse(settings.repo.to_str()?).ok()
+}
+
+/// Where a sandbox has a source that is named by its address.
+pub(super) fn mount_point(settings: &Settings) -> Option<PathBuf> {
+    address_in(settings).map(|address| address.mount_point())
+}
+
 /// A source while it is being read.
 struct Source<'a> {
     workspaces: &'a Workspaces,
     path: PathBuf,
+    /// Where a sandbox has it, if not at `path`.
+    shown_at: Option<PathBuf>,
     root: Folder,
     git: Git,
     tenancy: Tenancy<'a>,
@@ -167,7 +217,7 @@ impl<'a> Source<'a> {
         let tenancy = workspaces.store.enter(owner)?;
         let no_apply = apply::hold_off(&workspaces.store, &path)?;
         let git = Git::new(&path, tenancy.scratch()?);
-        Ok(Self { workspaces, path, root, git, tenancy, _no_apply: no_apply })
+        Ok(Self { workspaces, path, shown_at: None, root, git, tenancy, _no_apply: no_apply })
     }
 
     fn hidden(&self, policy: &PathPolicy, hide: &[PathBuf]) -> Result<Hidden> {
@@ -176,7 +226,9 @@ impl<'a> Source<'a> {
             return Err(WorkspaceError::SourceIsHome(self.path.clone()));
         }
         let mut hidden = Hidden::new(policy.hidden().clone());
-        for path in hide.iter().map(PathBuf::as_path).chain([&store.home, store.blobs.folder()]) {
+        for path in
+            hide.iter().map(PathBuf::as_path).chain([&*store.home]).chain(store.blobs.folders())
+        {
             let real = path.canonicalize().unwrap_or_else(|_| path.into());
             let inside =
                 real.strip_prefix(&self.path).ok().filter(|inside| paths::stays_inside(inside));
@@ -233,7 +285,7 @@ impl<'a> Source<'a> {
         }
         let stack = layers::build(&self.tenancy, &cache, &self.root, &mut listing)?;
         let record = Record {
-            source: self.path.clone(),
+            source: self.shown_at.as_ref().unwrap_or(&self.path).clone(),
             files: listing.counted(),
             ignored: notes.ignored,
             unreadable: notes.unreadable,

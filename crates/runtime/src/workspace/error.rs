@@ -32,10 +32,22 @@ pub enum WorkspaceError {
     BadOwner(String),
     #[error("{what} is damaged, or comes from a newer donegate. Upgrade, or start a new run")]
     Unreadable { what: String },
-    #[error("the state folder has no base {}. Check DONEGATE_HOME", .0.short())]
+    #[error("the state folder has no base {}. Check DONEGATE_HOME and DONEGATE_BLOBS_URL", .0.short())]
     UnknownBase(Digest),
     #[error("`donegate gc` has freed the copy of base {}. Resume the run to rebuild it, or start a new one", .0.short())]
     Collected(Digest),
+    #[error(
+        "cannot fetch {} from {address}: {}\nCheck `repo` and `revision`, and that `git ls-remote` reaches it without a prompt",
+        inert(revision),
+        cause.lines().map(inert).collect::<Vec<_>>().join("\n")
+    )]
+    Fetch { address: String, revision: String, cause: String },
+    #[error("there is no object store. Set DONEGATE_BLOBS_URL")]
+    NotShared,
+    #[error(
+        "{0} opens the store of all runs, and never enters a sandbox. Take it out of `sandbox.pass_env`"
+    )]
+    StoreSecret(String),
     #[error("{} is a git repository, and git is not on PATH. Install git", shown(.0))]
     GitMissing(PathBuf),
     #[error(

@@ -11,7 +11,8 @@ use donegate_core::digest::Digest;
 use super::error::{Doing, Result, WorkspaceError};
 use super::store::{self, BaseEntry, Lock, RELEASED, Stack, names};
 use super::tree::Change;
-use super::{Workspaces, remove};
+use super::{Workspaces, clone, remove};
+use crate::blobs::Blobs;
 
 const DRAFT_LIFE: Duration = Duration::from_hours(1);
 
@@ -73,16 +74,19 @@ impl Collection {
             freed.owners += usize::from(unused.exists());
             freed.bytes += discard(&unused)?;
         }
-        freed.bytes += discard_old_drafts(self.workspaces.blobs().folder())?;
+        freed.bytes += discard_spare_blobs(self.workspaces.blobs())?;
         let mut kept = self.pinned()?;
         let stored = self.keep_records(&mut kept, &mut freed)?;
         let trash = root.join("trash");
         let _emptying = Lock::exclusive(&root.join("trash-lock"))?;
         store::make_private(&trash)?;
+        let clones = clone::unused(&self.workspaces.store.home)?;
         let layers = names(&root.join("layers"))?.into_iter().filter(|name| !kept.contains(name));
         let caches =
             names(&root.join("sources"))?.into_iter().map(|name| root.join("sources").join(name));
-        for unused in layers.map(|name| self.workspaces.store.layer(&name)).chain(caches) {
+        for unused in
+            layers.map(|name| self.workspaces.store.layer(&name)).chain(caches).chain(clones)
+        {
             fs::rename(&unused, trash.join(store::random_name())).doing("remove", &unused)?;
         }
         store::sync_folder(&trash)?;
@@ -129,6 +133,10 @@ impl Collection {
     }
 
     fn store_files(&self, id: Digest, on_record: &mut HashSet<Digest>) -> Result<u64> {
+        // The object store has every base that a run names.
+        if self.workspaces.blobs().is_shared() {
+            return Ok(0);
+        }
         let base = self.workspaces.open(id)?;
         let (contents, mut batch) = (base.contents()?, base.blobs().batch());
         let (mut seen, mut bytes) = (HashSet::new(), 0);
@@ -148,12 +156,14 @@ impl Collection {
 }
 
 /// A crash leaves the blobs that were on their way in. Their writers hold no lock, so age decides.
-fn discard_old_drafts(blobs: &Path) -> Result<u64> {
+/// An object store's cache goes by the same age, so that a step keeps what it has just fetched.
+fn discard_spare_blobs(blobs: &Blobs) -> Result<u64> {
     let is_abandoned = |entry: &fs::DirEntry| {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        entry.file_name().as_encoded_bytes().starts_with(b".draft-") && age() > Some(DRAFT_LIFE)
+        let is_draft = entry.file_name().as_encoded_bytes().starts_with(b".draft-");
+        (is_draft || blobs.is_shared()) && age() > Some(DRAFT_LIFE)
     };
-    let entries = fs::read_dir(blobs).doing("list", blobs)?.flatten();
+    let entries = fs::read_dir(blobs.folder()).doing("list", blobs.folder())?.flatten();
     entries.filter(is_abandoned).map(|draft| discard(&draft.path())).sum()
 }
 

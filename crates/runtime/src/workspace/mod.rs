@@ -4,9 +4,11 @@
 //! a view of one. What differs there is a [`Tree`], which can be shown, checked out or applied.
 //! Functions that are not `async` block.
 
+mod address;
 mod apply;
 mod base;
 mod capture;
+pub(crate) mod clone;
 mod error;
 mod export;
 mod folder;
@@ -14,15 +16,18 @@ mod gc;
 mod git;
 mod hidden;
 mod ignore;
+mod inputs;
 mod lay;
 mod layers;
 mod listing;
+mod parcel;
 mod patch;
 mod paths;
 mod reader;
 pub(crate) mod remove;
 mod room;
 mod scan;
+mod shipping;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -33,15 +38,16 @@ use std::sync::Arc;
 
 use donegate_core::digest::Digest;
 
-use crate::blobs::Blobs;
+use crate::blobs::{BlobError, Blobs};
 use crate::environment::Environment;
+pub use address::GitAddress;
 pub use apply::Applied;
 pub use base::Base;
 use error::Result;
 pub use error::{Excess, WorkspaceError};
 pub use gc::{Collection, Freed};
 pub use git::past::{Commit, Past};
-pub(crate) use git::program as git_program;
+pub(crate) use git::{FOREIGN as FOREIGN_GIT_VARIABLES, program as git_program};
 pub use reader::BaseReader;
 pub use room::{Room, Rooms, Saved};
 pub use tree::{Change, Tree};
@@ -68,6 +74,11 @@ impl Workspaces {
         Self { store: Arc::new(store::Store::new(home, blobs)), user: Arc::default() }
     }
 
+    /// Those of a state folder, on the object store that the variables name, if any.
+    pub fn of(home: &Path, env: &Environment) -> Result<Self, BlobError> {
+        Ok(Self::new(home, Blobs::of(home, env)?).for_user(env))
+    }
+
     /// Ignores what git ignores for the user who has these variables.
     #[must_use]
     pub fn for_user(self, env: &Environment) -> Self {
@@ -87,6 +98,11 @@ impl Workspaces {
     /// The run is over: drops its scratch space and its pins. Its bases stay readable.
     /// The files go in the background, and dropping the last handle on this folder waits for that.
     pub fn release(&self, owner: &str) -> Result<()> {
-        self.store.release(owner)
+        let had_shelf = self.store.owner_folder(owner)?.join("shelves").exists();
+        self.store.release(owner)?;
+        match self.blobs().remote().filter(|_| had_shelf) {
+            Some(remote) => Ok(remote.remove_all(&room::shelf_area(owner))?),
+            None => Ok(()),
+        }
     }
 }

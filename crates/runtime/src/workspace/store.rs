@@ -10,6 +10,8 @@
 //! owners/RUN/pins/ID       the layers that the run uses for that base
 //! owners/RUN/shelves/NAME  ignored files and HOME, kept over a suspension
 //! owners/RUN/scratch       rooms and drafts
+//! shipped/ID               how the object store has a base
+//! folders/TREE             hidden tests, skills or commands that came from another machine
 //! ```
 
 use std::collections::HashMap;
@@ -37,6 +39,8 @@ pub(super) struct Store {
     pub(super) root: PathBuf,
     pub(super) blobs: Blobs,
     claims: Mutex<HashMap<String, Lock>>,
+    /// How many sets of rooms each owner has.
+    stays: Mutex<HashMap<String, usize>>,
     removals: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -59,8 +63,20 @@ pub(super) struct BaseEntry {
 impl Store {
     pub(super) fn new(home: &Path, blobs: Blobs) -> Self {
         let home = std::path::absolute(home).unwrap_or_else(|_| home.into());
-        let (claims, removals) = Default::default();
-        Self { root: home.join("workspaces"), home, blobs, claims, removals }
+        let (claims, stays, removals) = Default::default();
+        // What is known of one object store must not be taken for true of another, or of none.
+        let root = match blobs.is_shared() {
+            true => blobs.folder().with_file_name("workspaces"),
+            false => home.join("workspaces"),
+        };
+        Self {
+            root: std::path::absolute(&root).unwrap_or(root),
+            home,
+            blobs,
+            claims,
+            stays,
+            removals,
+        }
     }
 
     pub(super) fn layer(&self, name: &str) -> PathBuf {
@@ -76,11 +92,15 @@ impl Store {
     }
 
     pub(super) fn base(&self, id: Digest) -> Result<BaseEntry> {
-        load(&self.base_path(id))?.ok_or(WorkspaceError::UnknownBase(id))
+        if let Some(entry) = load(&self.base_path(id))? {
+            return Ok(entry);
+        }
+        let shipped = self.shipped(id)?.ok_or(WorkspaceError::UnknownBase(id))?;
+        Ok(BaseEntry { record: shipped.record, stack: Stack::new() })
     }
 
     pub(super) fn set_base(&self, id: Digest, entry: &BaseEntry) -> Result<()> {
-        if self.base(id).is_ok_and(|known| known == *entry) {
+        if load::<BaseEntry>(&self.base_path(id)).is_ok_and(|known| known.as_ref() == Some(entry)) {
             return Ok(());
         }
         save(&self.base_path(id), entry, Durability::PowerLoss)
@@ -113,6 +133,27 @@ impl Store {
         Ok(Tenancy { store: self, folder, _no_gc: no_gc })
     }
 
+    pub(super) fn arrive(&self, owner: &str) {
+        *self
+            .stays
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(owner.into())
+            .or_default() += 1;
+    }
+
+    /// A worker outlives thousands of waiting runs, and cannot keep a file open for each.
+    pub(super) fn depart(&self, owner: &str) {
+        let mut stays = self.stays.lock().unwrap_or_else(PoisonError::into_inner);
+        match stays.get_mut(owner) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => {
+                stays.remove(owner);
+                self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(owner);
+            }
+        }
+    }
+
     pub(super) fn release(&self, owner: &str) -> Result<()> {
         let folder = self.owner_folder(owner)?;
         let _no_gc = Lock::shared(&self.root.join("lock"))?;
@@ -140,6 +181,10 @@ impl Tenancy<'_> {
         Scratch::within(&self.folder.join("scratch"))
     }
 
+    pub(super) fn owner(&self) -> std::borrow::Cow<'_, str> {
+        self.folder.file_name().unwrap_or_default().to_string_lossy()
+    }
+
     pub(super) fn shelves(&self) -> PathBuf {
         self.folder.join("shelves")
     }
@@ -155,12 +200,15 @@ impl Tenancy<'_> {
         if let Some(stack) = pinned.filter(|stack| self.store.has(stack)) {
             return Ok(stack);
         }
-        let stack = self.store.base(id)?.stack;
-        if !self.store.has(&stack) {
+        let mut entry = self.store.base(id)?;
+        if !self.store.has(&entry.stack) {
+            entry.stack = self.fetch(id)?;
+        }
+        if entry.stack.is_empty() {
             return Err(WorkspaceError::Collected(id));
         }
-        save(&self.pin_path(id), &stack, Durability::PowerLoss)?;
-        Ok(stack)
+        self.publish_base(id, &entry)?;
+        Ok(entry.stack)
     }
 
     pub(super) fn publish_base(&self, id: Digest, entry: &BaseEntry) -> Result<()> {

@@ -119,7 +119,12 @@ impl Tree {
 
     pub fn load(blobs: &Blobs, digest: Digest) -> Result<Self> {
         match blobs.get_json(digest)? {
-            Stored { version: FORMAT, changes } => Ok(Self(changes)),
+            Stored { version: FORMAT, changes } => {
+                // Later reads then need no network, also where a failure would only become text.
+                let tree = Self(changes);
+                blobs.prefetch(tree.blobs())?;
+                Ok(tree)
+            }
             _ => Err(WorkspaceError::Unreadable { what: format!("the tree {}", digest.short()) }),
         }
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 use rustix::fs::FileType;
 
+use super::base::Record;
 use super::error::{Doing, Result, WorkspaceError};
 use super::folder::{self, Folder, present};
 use super::store::{Lock, Store};
@@ -39,6 +40,14 @@ pub(super) fn hold_off(store: &Store, source: &Path) -> Result<Lock> {
 }
 
 impl Base {
+    /// The same files, for an apply to another copy of the source.
+    pub fn moved_to(&self, folder: &Path) -> Result<Self> {
+        let source = folder.canonicalize();
+        let source =
+            source.map_err(|source| WorkspaceError::Source { path: folder.into(), source })?;
+        Ok(Self::new(&self.store, self.id(), Record { source, ..self.record().clone() }))
+    }
+
     /// Makes every change of `tree` in the source, or none. An apply that was cut off is undone
     /// first.
     pub fn apply(&self, tree: &Tree) -> Result<Applied> {

@@ -44,6 +44,17 @@ const KEPT_SETTINGS: [&str; 10] = [
     "index.sparse",
 ];
 
+/// Set when donegate itself is started from a hook or an alias, for another repository.
+pub(crate) const FOREIGN: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+];
+
 /// The host's git, cut off from the user's settings and variables.
 pub(super) struct Git {
     source: PathBuf,

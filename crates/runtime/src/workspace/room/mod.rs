@@ -28,6 +28,7 @@ use crate::secrets::Secrets;
 use floor::Floor;
 pub use rooms::Rooms;
 use rooms::Terms;
+pub(super) use shelf::{area as shelf_area, send as send_shelf};
 use watch::Watch;
 
 /// Dropping it ends the sandbox and removes all that was written there.

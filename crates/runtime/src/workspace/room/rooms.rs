@@ -19,7 +19,8 @@ use super::{Room, RoomScratch, blocking, shelf};
 use crate::environment::Environment;
 use crate::isolation;
 use crate::network::{Egress, Witness};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, store_secrets};
+use crate::workspace::capture::mount_point;
 use crate::workspace::error::{Result, WorkspaceError};
 use crate::workspace::layers::HOME;
 use crate::workspace::store::{Store, Tenancy};
@@ -48,6 +49,23 @@ pub(super) struct Terms {
     witness: Arc<OnceLock<Witness>>,
     /// A plain copy even where the machine allows an overlay.
     as_copy: bool,
+    _stay: Stay,
+}
+
+/// While it lasts, the process counts as working for the owner.
+struct Stay(Arc<Store>, String);
+
+impl Stay {
+    fn begin(store: &Arc<Store>, owner: &str) -> Self {
+        store.arrive(owner);
+        Self(store.clone(), owner.into())
+    }
+}
+
+impl Drop for Stay {
+    fn drop(&mut self) {
+        self.0.depart(&self.1);
+    }
 }
 
 impl Workspaces {
@@ -61,7 +79,12 @@ impl Workspaces {
     ) -> Result<Rooms> {
         self.store.owner_folder(owner)?;
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        let state = [self.store.home.as_path(), self.store.blobs.folder()];
+        let state = [self.store.home.as_path()].into_iter().chain(self.store.blobs.folders());
+        let is_passed = |name: &&str| settings.sandbox.pass_env.iter().any(|passed| passed == name);
+        if let Some(name) = store_secrets(env).find(is_passed) {
+            return Err(WorkspaceError::StoreSecret(name.into()));
+        }
+        let source = mount_point(settings).unwrap_or_else(|| real(&settings.repo));
         let masked = masked.iter().map(PathBuf::as_path).chain(state).map(real).collect();
         let SandboxSettings { processes, memory, disk, output, .. } = settings.sandbox;
         let witness = Arc::default();
@@ -75,7 +98,7 @@ impl Workspaces {
             owner: owner.into(),
             policy: PathPolicy::new(&settings.policy)?,
             limits: Limits { processes, memory: memory.0, disk: disk.0, output: output.0 },
-            host: isolation::host(&settings.sandbox, env, &real(&settings.repo))?,
+            host: isolation::host(&settings.sandbox, env, &source)?,
             shown: settings.sandbox.read_only.clone(),
             masked,
             env: variables(&settings.sandbox, env),
@@ -85,6 +108,7 @@ impl Workspaces {
             setup_egress: egress("verify.setup_network", &for_setup)?,
             witness,
             as_copy: false,
+            _stay: Stay::begin(&self.store, owner),
         })))
     }
 }

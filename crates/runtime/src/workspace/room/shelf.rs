@@ -15,9 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use super::floor::Floor;
 use super::look::{self, raced};
-use crate::workspace::error::{Doing, Result};
+use crate::blobs::{BlobError, Remote};
+use crate::workspace::error::{Doing, Result, WorkspaceError};
 use crate::workspace::folder::{self, Folder, Stamp, hand_over, make_opaque, white_out};
 use crate::workspace::layers::{HOME, make_folder, set_modified};
+use crate::workspace::parcel::Parcel;
 use crate::workspace::paths::{self, PathMap};
 use crate::workspace::remove;
 use crate::workspace::store::{self, Durability, Tenancy};
@@ -48,12 +50,49 @@ pub(super) fn shelve(
     Mirror::within(mirror.room).copy(&scratch.join(HOME), &draft.path().join(HOME))?;
     let label = Label { base: floor.base.id(), gone: mirror.gone };
     store::save(&draft.path().join(LABEL), &label, Durability::Crash)?;
-    store::sync_disk(draft.path())?;
-    let (name, shelves) = (Digest::of(store::random_name()), tenancy.shelves());
-    store::make_private(&shelves)?;
-    fs::rename(draft.path(), shelves.join(name.to_string())).doing("publish", draft.path())?;
-    store::sync_folder(&shelves)?;
+    let name = Digest::of(store::random_name());
+    if let Some(remote) = tenancy.store.blobs.remote() {
+        send(remote, &tenancy.owner(), &name.to_string(), draft.path())?;
+    }
+    publish(tenancy, &name.to_string(), draft.path())?;
     Ok(name)
+}
+
+fn publish(tenancy: &Tenancy, name: &str, draft: &Path) -> Result<()> {
+    let shelves = tenancy.shelves();
+    store::sync_disk(draft)?;
+    store::make_private(&shelves)?;
+    fs::rename(draft, shelves.join(name)).doing("publish", draft)?;
+    store::sync_folder(&shelves)
+}
+
+/// The folder of a run's shelves in the object store. They share their packs.
+pub(in crate::workspace) fn area(owner: &str) -> String {
+    format!("shelves/{owner}")
+}
+
+pub(in crate::workspace) fn send(
+    remote: &Remote,
+    owner: &str,
+    name: &str,
+    shelf: &Path,
+) -> Result<()> {
+    let parcel = Parcel::pack(remote, &area(owner), shelf, &[HOME, LABEL, UPPER])?;
+    Ok(remote.write(&format!("{}/{name}", area(owner)), &store::encode(&parcel)?)?)
+}
+
+/// Brings a shelf that another machine made, unless it is lost.
+fn fetch(tenancy: &Tenancy, remote: &Remote, name: &str) -> Result<()> {
+    let area = area(&tenancy.owner());
+    let listed = remote.read(&format!("{area}/{name}"))?;
+    let Some(parcel) = listed.and_then(|bytes| store::decode::<Parcel>(&bytes)) else {
+        return Ok(());
+    };
+    let draft = tenancy.scratch()?;
+    match parcel.unpack(remote, &area, draft.path()) {
+        Err(WorkspaceError::Blob(BlobError::Missing { .. })) => Ok(()),
+        unpacked => unpacked.and_then(|()| publish(tenancy, name, draft.path())),
+    }
 }
 
 /// Fills a new room's `scratch`, and gives the paths that are still to be deleted, or `None` if
@@ -66,6 +105,9 @@ pub(super) fn unpack(
 ) -> Result<Option<PathMap<()>>> {
     let (shelves, name) = (tenancy.shelves(), name.to_string());
     let shelf = shelves.join(&name);
+    if let Some(remote) = tenancy.store.blobs.remote().filter(|_| !shelf.exists()) {
+        fetch(tenancy, remote, &name)?;
+    }
     let label = store::load::<Label>(&shelf.join(LABEL)).ok().flatten();
     let Some(label) = label.filter(|label| label.base == floor.base.id()) else { return Ok(None) };
     for part in [UPPER, HOME] {

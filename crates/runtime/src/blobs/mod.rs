@@ -1,8 +1,14 @@
 //! Large bodies, stored once under their digest.
 
+#[cfg(feature = "fleet")]
+mod bucket;
+mod remote;
+
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use donegate_core::digest::Digest;
 use serde::Serialize;
@@ -10,11 +16,17 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest as _, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::environment::Environment;
+pub(crate) use remote::{BLOBS, DATABASE_URL, Remote, URL, aside, in_lanes};
+
 /// A folder of blobs. A blob is on disk for good before its digest is returned, so an event can
 /// never name one that a crash took away.
+///
+/// With an object store the folder is a cache: a blob enters it only once the store has it.
 #[derive(Clone, Debug)]
 pub struct Blobs {
     folder: PathBuf,
+    remote: Option<Arc<Remote>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -27,18 +39,49 @@ pub enum BlobError {
     Damaged { path: PathBuf },
     #[error("the stored blob {} is not in the expected format: {source}", path.display())]
     Format { path: PathBuf, source: serde_json::Error },
+    #[error("{0}")]
+    Setting(String),
+    /// The store is out of reach or refuses this machine. Nothing is lost.
+    #[error("cannot use the object store {store}: {cause}. {advice}")]
+    Unavailable { store: String, cause: String, advice: &'static str },
+    #[error(
+        "the object store {store} has no {key}. Check DONEGATE_BLOBS_URL; `donegate copy-store` brings over what was stored without it"
+    )]
+    Missing { store: String, key: String },
+    #[error(
+        "cannot move data between the disk and the object store: {0}. Check that the disk has room; `donegate gc` frees some"
+    )]
+    Transfer(io::Error),
 }
 
 impl Blobs {
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self, BlobError> {
-        let blobs = Self { folder: folder.into() };
+        let blobs = Self { folder: folder.into(), remote: None };
         fs::create_dir_all(&blobs.folder).map_err(|source| blobs.write_error(source))?;
         Ok(blobs)
     }
 
+    /// Those of a state folder, or of the object store that the variables name.
+    pub fn of(home: &Path, env: &Environment) -> Result<Self, BlobError> {
+        let Some(remote) = Remote::named_in(env)? else { return Self::open(home.join("blobs")) };
+        // A cache that was filled from another store would vouch for blobs that this one lacks.
+        let cache = home.join("shared").join(Digest::of(&remote.name).short());
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache);
+        made.map_err(|source| BlobError::Write { folder: cache.clone(), source })?;
+        Ok(Self { remote: Some(Arc::new(remote)), ..Self::open(cache.join("blobs"))? })
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    pub(crate) fn remote(&self) -> Option<&Remote> {
+        self.remote.as_deref()
+    }
+
     pub fn put(&self, content: &[u8]) -> Result<Digest, BlobError> {
         let digest = Digest::of(content);
-        if self.reader(digest).is_ok() { Ok(digest) } else { self.put_from(content) }
+        if self.at_hand(digest).is_ok() { Ok(digest) } else { self.put_from(content) }
     }
 
     /// Stores a stream of any length in constant memory. A damaged copy is replaced.
@@ -62,6 +105,11 @@ impl Blobs {
         let path = self.path(digest);
         match fs::read(&path) {
             Ok(content) if Digest::of(&content) == digest => Ok(content),
+            _ if self.is_shared() => {
+                let mut content = Vec::new();
+                let read = self.reader(digest)?.read_to_end(&mut content);
+                read.map(|_| content).map_err(|source| BlobError::Read { path, source })
+            }
             Ok(_) => Err(BlobError::Damaged { path }),
             Err(source) => Err(BlobError::Read { path, source }),
         }
@@ -74,6 +122,29 @@ impl Blobs {
 
     /// The blob as an open file, already checked against its digest.
     pub fn reader(&self, digest: Digest) -> Result<File, BlobError> {
+        match (self.at_hand(digest), self.remote()) {
+            (Err(_), Some(remote)) => {
+                let failed = |source| self.write_error(source);
+                let (file, draft) = self.draft().map_err(failed)?.into_parts();
+                let file = remote.fetch(BLOBS, digest, file)?;
+                draft.persist(self.path(digest)).map_err(|it| failed(it.error))?;
+                Ok(file)
+            }
+            (found, _) => found,
+        }
+    }
+
+    /// Brings those that the cache lacks into it, several at a time.
+    pub(crate) fn prefetch(&self, digests: impl Iterator<Item = Digest>) -> Result<(), BlobError> {
+        if !self.is_shared() {
+            return Ok(());
+        }
+        let wanted = Vec::from_iter(digests.filter(|digest| !self.path(*digest).exists()));
+        in_lanes(&wanted, |digest| self.reader(*digest).map(drop)).map(drop)
+    }
+
+    /// As [`Blobs::reader`], from this machine's folder alone.
+    pub(crate) fn at_hand(&self, digest: Digest) -> Result<File, BlobError> {
         let path = self.path(digest);
         match File::open(&path).and_then(with_digest) {
             Ok((file, found)) if found == digest => Ok(file),
@@ -84,6 +155,15 @@ impl Blobs {
 
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// The folders on this machine that hold blobs.
+    pub(crate) fn folders(&self) -> impl Iterator<Item = &Path> {
+        [self.folder()].into_iter().chain(self.remote().and_then(|it| it.folder.as_deref()))
+    }
+
+    fn draft(&self) -> io::Result<NamedTempFile> {
+        NamedTempFile::with_prefix_in(".draft-", &self.folder)
     }
 
     fn path(&self, digest: Digest) -> PathBuf {
@@ -104,7 +184,7 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     pub fn put(&mut self, content: impl Read) -> Result<Digest, BlobError> {
         let write = || {
-            let mut draft = NamedTempFile::with_prefix_in(".draft-", &self.blobs.folder)?;
+            let mut draft = self.blobs.draft()?;
             let digest = copy_and_digest(content, &mut draft)?;
             Ok((draft.into_temp_path(), digest))
         };
@@ -117,6 +197,16 @@ impl Batch<'_> {
         let Self { blobs, drafts } = self;
         if drafts.is_empty() {
             return Ok(());
+        }
+        if let Some(remote) = blobs.remote() {
+            // A cached blob is checked when it is read, so it need not wait for the disk.
+            let new = Vec::from_iter(drafts.iter().filter(|it| !blobs.path(it.1).exists()));
+            in_lanes(&new, |(draft, digest)| {
+                remote.send(BLOBS, *digest, &File::open(draft).map_err(BlobError::Transfer)?)
+            })?;
+            return drafts.into_iter().try_for_each(|(draft, digest)| {
+                draft.persist(blobs.path(digest)).map_err(|it| blobs.write_error(it.error))
+            });
         }
         let publish = || {
             sync(&blobs.folder, drafts.iter().map(|(draft, _)| draft))?;
