@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::blobs;
 use crate::environment::Environment;
 use crate::model::variable;
+use crate::{blobs, database};
 
 /// A shorter value is a placeholder such as `ollama`, and removing it would damage ordinary text.
 const SHORTEST: usize = 12;
@@ -46,7 +46,7 @@ pub(crate) fn store_secrets(env: &Environment) -> impl Iterator<Item = &'static 
     let uses_s3 = variable(env, blobs::URL).is_some_and(|url| !url.starts_with("file:"));
     let of_s3 = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SSE_CUSTOMER_KEY_BASE64"];
     let of_database =
-        variable(env, blobs::DATABASE_URL).map(|_| [blobs::DATABASE_URL, "PGPASSWORD"]);
+        variable(env, database::URL_VARIABLE).map(|_| [database::URL_VARIABLE, "PGPASSWORD"]);
     of_s3.into_iter().filter(move |_| uses_s3).chain(of_database.into_iter().flatten())
 }
 

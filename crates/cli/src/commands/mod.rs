@@ -12,6 +12,7 @@ mod cancel;
 mod check;
 mod checkout;
 mod context;
+mod copy_store;
 mod deliver;
 mod demo;
 mod deny;
@@ -90,4 +91,5 @@ commands! {
     Exec => exec,
     Mcp => mcp,
     Gc => gc,
+    CopyStore => copy_store,
 }

@@ -54,7 +54,7 @@ impl Control {
         let mut pins = Pins::of(sources)?;
         let settings = pins.read()?;
         let suite = settings.gate.suite.map(|folder| self.suite(&folder)).transpose()?;
-        let skills = settings.agent.skills.iter().map(|it| skills::keep(&self.runs.home, it));
+        let skills = settings.agent.skills.iter().map(|it| skills::keep(&self.runs, it));
         let skills = skills.collect::<Result<_>>()?;
         pins.settings["agent"]["skills"] = json!([]);
         let suite = suite.map(|suite| suite.content);
@@ -116,7 +116,7 @@ impl Control {
     /// The release as the settings of a run.
     pub fn pin(&self, release: &Release) -> Result<Pinned> {
         let mut pins = release.content.pins.clone();
-        let copies = release.content.skills.iter().map(|it| skills::copy_of(&self.runs.home, it));
+        let copies = release.content.skills.iter().map(|it| skills::copy_of(&self.runs, it));
         pins.settings["agent"]["skills"] = json!(copies.collect::<Result<Vec<_>>>()?);
         Ok(Pinned {
             id: release.id.clone(),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use donegate_core::digest::Digest;
-use donegate_runtime::runs::RunError;
-use donegate_runtime::survey::SkillFolder;
+use donegate_runtime::runs::{RunError, Runs};
+use donegate_runtime::survey::{SkillFile, SkillFolder};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -46,13 +46,21 @@ impl SkillListing {
     }
 }
 
-pub(super) fn keep(home: &Path, folder: &Path) -> Result<SkillListing> {
-    let skills = SkillFolder::read(folder).map_err(RunError::from)?;
-    let listing = SkillListing::of(&skills);
+pub(super) fn keep(runs: &Runs, folder: &Path) -> Result<SkillListing> {
+    let (skills, blobs) =
+        (SkillFolder::read(folder).map_err(RunError::from)?, runs.workspaces.blobs());
+    for file in skills.0.values().filter(|_| blobs.is_shared()) {
+        blobs.put(&file.content).map_err(RunError::from)?;
+    }
+    keep_here(&runs.home, &skills)
+}
+
+fn keep_here(home: &Path, skills: &SkillFolder) -> Result<SkillListing> {
+    let listing = SkillListing::of(skills);
     if !listing.is_intact(home) {
         let place = listing.place(home);
         // Another process may have put the same copy there meanwhile.
-        let written = write(&skills, &place);
+        let written = write(skills, &place);
         written
             .or_else(|error| if listing.is_intact(home) { Ok(()) } else { Err(error) })
             .map_err(ControlError::file(&place))?;
@@ -78,7 +86,18 @@ fn write(skills: &SkillFolder, place: &Path) -> io::Result<()> {
     fs::rename(draft.path(), place)
 }
 
-pub(super) fn copy_of(home: &Path, listing: &SkillListing) -> Result<String> {
+pub(super) fn copy_of(runs: &Runs, listing: &SkillListing) -> Result<String> {
+    let (home, blobs) = (&runs.home, runs.workspaces.blobs());
+    let is_plain =
+        |path: &String| Path::new(path).components().all(|it| matches!(it, Component::Normal(_)));
+    if blobs.is_shared() && !listing.is_intact(home) && listing.0.keys().all(is_plain) {
+        // Another machine made the release.
+        let fetch = |(path, entry): (&String, &Entry)| {
+            let content = blobs.get(entry.content).map_err(RunError::from)?;
+            Ok((path.into(), SkillFile { content, executable: entry.executable }))
+        };
+        keep_here(home, &SkillFolder(listing.0.iter().map(fetch).collect::<Result<_>>()?))?;
+    }
     let place = listing.place(home).to_string_lossy().into_owned();
     match listing.is_intact(home) {
         true => Ok(place),

@@ -17,7 +17,7 @@ use sha2::{Digest as _, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::environment::Environment;
-pub(crate) use remote::{BLOBS, DATABASE_URL, Remote, URL, aside, in_lanes};
+pub(crate) use remote::{BLOBS, Remote, URL, aside, in_lanes};
 
 /// A folder of blobs. A blob is on disk for good before its digest is returned, so an event can
 /// never name one that a crash took away.
@@ -61,14 +61,14 @@ impl Blobs {
         Ok(blobs)
     }
 
-    /// Those of a state folder, or of the object store that the variables name.
-    pub fn of(home: &Path, env: &Environment) -> Result<Self, BlobError> {
-        let Some(remote) = Remote::named_in(env)? else { return Self::open(home.join("blobs")) };
+    /// Those of the object store that the variables name, if any, cached in the state folder.
+    pub fn shared(home: &Path, env: &Environment) -> Result<Option<Self>, BlobError> {
+        let Some(remote) = Remote::named_in(env)? else { return Ok(None) };
         // A cache that was filled from another store would vouch for blobs that this one lacks.
         let cache = home.join("shared").join(Digest::of(&remote.name).short());
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache);
         made.map_err(|source| BlobError::Write { folder: cache.clone(), source })?;
-        Ok(Self { remote: Some(Arc::new(remote)), ..Self::open(cache.join("blobs"))? })
+        Ok(Some(Self { remote: Some(Arc::new(remote)), ..Self::open(cache.join("blobs"))? }))
     }
 
     pub fn is_shared(&self) -> bool {

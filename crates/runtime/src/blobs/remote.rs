@@ -16,11 +16,11 @@ use donegate_core::digest::Digest;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::{BlobError, with_digest};
+use crate::database::URL_VARIABLE as DATABASE_URL;
 use crate::environment::Environment;
 use crate::model::variable;
 
 pub(crate) const URL: &str = "DONEGATE_BLOBS_URL";
-pub(crate) const DATABASE_URL: &str = "DONEGATE_DATABASE_URL";
 /// The folder of objects that are named by their digests, and stay for good.
 pub(crate) const BLOBS: &str = "blobs";
 /// How many objects move at a time.
@@ -84,6 +84,11 @@ impl Remote {
 
     pub(crate) fn has(&self, key: &str) -> Result<bool, BlobError> {
         self.call(|objects| objects.has(key))
+    }
+
+    pub(crate) fn require(&self, key: &str) -> Result<(), BlobError> {
+        let missing = || BlobError::Missing { store: self.name.clone(), key: key.into() };
+        self.has(key)?.then_some(()).ok_or_else(missing)
     }
 
     pub(crate) fn remove_all(&self, folder: &str) -> Result<(), BlobError> {

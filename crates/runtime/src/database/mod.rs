@@ -2,6 +2,7 @@
 //!
 //! Queries are written once, with `$1` binds and `TEXT` and `BIGINT` columns.
 
+mod copy;
 pub(crate) mod lock;
 mod postgres;
 mod sqlite;
@@ -16,6 +17,8 @@ use sqlx::{Any, AnyPool, AssertSqlSafe, Transaction};
 
 use crate::environment::Environment;
 use crate::store::StoreError;
+pub use copy::Count;
+pub(crate) use copy::Files;
 
 pub const URL_VARIABLE: &str = "DONEGATE_DATABASE_URL";
 

@@ -128,7 +128,11 @@ impl Driver {
                     if self.under_way.extract_if(.., |_, handle| handle.id() == task).count() == 0 {
                         continue;
                     }
-                    outcome.unwrap_or_else(|error| Input::Broke { message: error.to_string() })
+                    match outcome {
+                        // The run is not at fault. It stays as a crash would leave it.
+                        Err(error) if error.is_outage() => return Err(error),
+                        outcome => outcome.unwrap_or_else(|it| Input::Broke { message: it.to_string() }),
+                    }
                 }
                 () = sleep(left.unwrap_or_default() + Duration::from_millis(1)), if left.is_some() => Input::Tick,
             };

@@ -57,7 +57,7 @@ impl RunError {
         match self {
             Self::Settings(_) | Self::Model(_) | Self::Refused(_) | Self::WrongCall(_) => true,
             Self::Delivery(error) => !error.may_pass(),
-            Self::Skills(_) => true,
+            Self::Skills(_) | Self::Blob(BlobError::Setting(_)) => true,
             Self::Store(error) => matches!(
                 error,
                 StoreError::Address(_)
@@ -74,9 +74,26 @@ impl RunError {
                     | UnknownRef(_)
                     | BadPatch(_)
                     | NotEmpty(_)
+                    | WorkspaceError::StoreSecret(_)
             ),
             _ => false,
         }
+    }
+
+    /// Whether the database or the object store is out of reach, or refuses this machine. The run
+    /// is then as its last commit left it, and can go on later or elsewhere.
+    pub fn is_outage(&self) -> bool {
+        let blob = match self {
+            Self::Store(error) => return matches!(error, StoreError::Database { .. }),
+            Self::Blob(error)
+            | Self::Workspace(WorkspaceError::Blob(error))
+            | Self::Verify(
+                VerifyError::Blob(error) | VerifyError::Workspace(WorkspaceError::Blob(error)),
+            )
+            | Self::Delivery(DeliveryError::Workspace(WorkspaceError::Blob(error))) => error,
+            _ => return false,
+        };
+        matches!(blob, BlobError::Unavailable { .. })
     }
 
     pub(crate) fn lacks(what: &str) -> Self {

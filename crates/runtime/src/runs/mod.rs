@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod copy;
 mod deliver;
 mod error;
 mod export;
@@ -19,10 +20,11 @@ use crate::blobs::Blobs;
 use crate::driver::{Driver, Options, require_program};
 use crate::environment::Environment;
 use crate::settings::{self, Flag};
-use crate::store::{Log, Store};
+use crate::store::{Log, Store, StoreError};
 use crate::workspace::Workspaces;
 pub use build::harness_version;
 pub use check::Subject;
+pub use copy::Copied;
 pub(crate) use error::blocking;
 pub use error::{Result, RunError};
 pub use queue::Dispatch;
@@ -38,8 +40,11 @@ pub struct Runs {
 
 impl Runs {
     pub async fn open(home: &Path, env: Environment) -> Result<Self> {
+        // First, so that no table is made in a database that has no object store beside it.
+        let blobs = Blobs::shared(home, &env)?;
         let store = Store::open(home, &env).await?;
-        let workspaces = Workspaces::new(home, Blobs::open(home.join("blobs"))?).for_user(&env);
+        let blobs = blobs.map_or_else(|| Blobs::open(home.join("blobs")), Ok)?;
+        let workspaces = Workspaces::new(home, blobs).for_user(&env);
         Ok(Self { home: home.into(), env, store, workspaces })
     }
 
@@ -62,6 +67,10 @@ impl Runs {
         let log = self.store.begin_as(options.id.clone())?;
         let ready = crate::delivery::check_ready(self, &log.state().id, &settings);
         options.cancel.run_until_cancelled(ready).await.ok_or(RunError::Interrupted)??;
+        if self.workspaces.blobs().is_shared() {
+            let carried = self.carry(&log.state().id, &settings);
+            options.cancel.run_until_cancelled(carried).await.ok_or(RunError::Interrupted)??;
+        }
         let driver = Driver::new(self, log, &settings, options)?;
         driver.drive(vec![start(worker, settings)]).await
     }
@@ -82,6 +91,19 @@ impl Runs {
         let settings = amended.clone().unwrap_or_else(|| (*log.state().settings).clone());
         let driver = Driver::new(self, log, &settings, options)?;
         driver.drive(vec![Input::Resume { settings: amended.map(Box::new) }]).await
+    }
+
+    /// Stores all that a new run needs of this machine, so that others can drive it.
+    async fn carry(&self, id: &str, settings: &Settings) -> Result<()> {
+        match self.store.length(id).await {
+            Err(StoreError::UnknownRun(_)) => {}
+            known => {
+                return Err(known.map_or_else(|it| it, |_| StoreError::Owned(id.into())).into());
+            }
+        }
+        settings::require_source(settings, &self.env)?;
+        let (workspaces, id, settings) = (self.workspaces.clone(), id.to_owned(), settings.clone());
+        blocking(move || workspaces.carry(&id, &settings)).await
     }
 
     /// The run's settings with `flags` on top, if there are any and the run can go on that way.

@@ -25,6 +25,9 @@ impl Runs {
             return Err(RunError::lacks("submitter"));
         }
         settings::ready_to_run(&settings)?;
+        if self.workspaces.blobs().is_shared() {
+            self.carry(id, &settings).await?;
+        }
         let worker = if settings.agent.is_outside() { Worker::Command } else { Worker::BuiltIn };
         let start = Secrets::of(&settings, &self.env).redact_in(start(worker, settings));
         let mut log = self.store.begin_as(Some(id.into()))?;
@@ -64,6 +67,10 @@ impl Runs {
             if is_due().await? {
                 match self.readiness(&log, &options).await {
                     Ok(()) => return self.take_up(log, &[], options).await,
+                    Err(error) if error.is_outage() => {
+                        log.close().await;
+                        return Err(error);
+                    }
                     Err(error) => self.give_up(&mut log, &error).await?,
                 }
             }

@@ -37,6 +37,7 @@ pub use error::{ErrorKind, Place, SettingsError};
 pub(crate) use frozen::around as frozen_copy_around;
 pub use init::{Initialised, init};
 pub use layer::Flag;
+pub(crate) use ready::require_source;
 pub use ready::{ready_to_run, require_agent, require_folders, require_goal, require_test_command};
 pub use release::{Pinned, Pins};
 pub use repo::REPO_FILE;

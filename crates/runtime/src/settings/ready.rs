@@ -61,8 +61,8 @@ pub fn require_test_command(settings: &Settings) -> Result<(), SettingsError> {
     Err(lacks(format!("there is no test command (`verify.command`). {advice}")))
 }
 
-/// Checks the host's folders that a sandbox would show.
-pub fn require_folders(settings: &Settings, env: &Env) -> Result<(), SettingsError> {
+/// Checks that the source is fit to be copied.
+pub(crate) fn require_source(settings: &Settings, env: &Env) -> Result<(), SettingsError> {
     let repo = &settings.repo;
     let home = folder_in(env, "HOME").and_then(|home| home.canonicalize().ok());
     if home.as_ref() == Some(repo) && !repo.join(REPO_FILE).exists() && !has_manifest(repo) {
@@ -72,6 +72,12 @@ pub fn require_folders(settings: &Settings, env: &Env) -> Result<(), SettingsErr
             repo.display()
         )));
     }
+    Ok(())
+}
+
+/// Checks the host's folders that a sandbox would show.
+pub fn require_folders(settings: &Settings, env: &Env) -> Result<(), SettingsError> {
+    require_source(settings, env)?;
     settings.sandbox.read_only.iter().try_for_each(|shown| {
         shown.metadata().map(drop).map_err(|error| {
             let shown = shown.display();

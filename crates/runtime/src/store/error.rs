@@ -15,6 +15,8 @@ pub enum StoreError {
         "the store {place} has format {found}, and this donegate reads up to {known}. Upgrade donegate"
     )]
     Newer { place: String, found: i64, known: i64 },
+    #[error("no row was copied, because of the table {table}: {cause}")]
+    Copy { table: String, cause: String },
     #[error("the cursor is not one that a page gave. Start again from the first page")]
     BadCursor,
     #[error("there is no run {0:?}. `donegate list` shows the runs")]

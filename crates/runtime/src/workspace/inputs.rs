@@ -133,6 +133,11 @@ impl Workspaces {
         Ok(remote.write(&key(run), &store::encode(inputs)?)?)
     }
 
+    /// Stores each file as a blob.
+    pub(super) fn store_files_in(&self, folder: &Path) -> Result<()> {
+        self.tree_of(folder, Content::Skills).map(drop)
+    }
+
     /// Takes what the folder's reader would: tests and skills are read through their links.
     fn tree_of(&self, top: &Path, content: Content) -> Result<Tree> {
         let (mut tree, mut batch) = (Tree::default(), self.blobs().batch());

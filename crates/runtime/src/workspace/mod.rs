@@ -20,6 +20,7 @@ mod inputs;
 mod lay;
 mod layers;
 mod listing;
+mod moving;
 mod parcel;
 mod patch;
 mod paths;
@@ -38,7 +39,7 @@ use std::sync::Arc;
 
 use donegate_core::digest::Digest;
 
-use crate::blobs::{BlobError, Blobs};
+use crate::blobs::Blobs;
 use crate::environment::Environment;
 pub use address::GitAddress;
 pub use apply::Applied;
@@ -48,6 +49,7 @@ pub use error::{Excess, WorkspaceError};
 pub use gc::{Collection, Freed};
 pub use git::past::{Commit, Past};
 pub(crate) use git::{FOREIGN as FOREIGN_GIT_VARIABLES, program as git_program};
+pub(crate) use moving::Move;
 pub use reader::BaseReader;
 pub use room::{Room, Rooms, Saved};
 pub use tree::{Change, Tree};
@@ -72,11 +74,6 @@ pub struct Workspaces {
 impl Workspaces {
     pub fn new(home: &Path, blobs: Blobs) -> Self {
         Self { store: Arc::new(store::Store::new(home, blobs)), user: Arc::default() }
-    }
-
-    /// Those of a state folder, on the object store that the variables name, if any.
-    pub fn of(home: &Path, env: &Environment) -> Result<Self, BlobError> {
-        Ok(Self::new(home, Blobs::of(home, env)?).for_user(env))
     }
 
     /// Ignores what git ignores for the user who has these variables.

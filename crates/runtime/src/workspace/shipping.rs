@@ -26,7 +26,14 @@ pub(super) struct Shipped {
     layers: Vec<Digest>,
 }
 
-pub(super) fn key(id: Digest) -> String {
+impl Shipped {
+    /// Not if it was copied from a state folder in which gc had freed it.
+    pub(super) fn is_runnable(&self) -> bool {
+        !self.layers.is_empty()
+    }
+}
+
+fn key(id: Digest) -> String {
     format!("bases/{id}")
 }
 
@@ -42,7 +49,9 @@ fn parcel(blobs: &Blobs, digest: Digest) -> Result<Parcel> {
 impl Workspaces {
     /// Lets other machines open the base. Call it before an event names one.
     pub fn share(&self, owner: &str, base: &Base) -> Result<()> {
-        if self.store.blobs.remote().is_none() || self.store.shipped(base.id())?.is_some() {
+        if self.store.blobs.remote().is_none()
+            || self.store.shipped(base.id())?.is_some_and(|it| it.is_runnable())
+        {
             return Ok(());
         }
         let tenancy = self.store.enter(owner)?;
@@ -62,7 +71,7 @@ impl Workspaces {
     }
 }
 
-fn remote_of(blobs: &Blobs) -> Result<&Remote> {
+pub(super) fn remote_of(blobs: &Blobs) -> Result<&Remote> {
     blobs.remote().ok_or(WorkspaceError::NotShared)
 }
 
@@ -95,8 +104,10 @@ impl Store {
             return Ok(Some(known));
         }
         let Some(bytes) = remote.read(&key(id))? else { return Ok(None) };
-        let shipped = decoded(&bytes, &format!("the base {}", id.short()))?;
-        store::save(&self.shipped_path(id), &shipped, Durability::Crash)?;
+        let shipped: Shipped = decoded(&bytes, &format!("the base {}", id.short()))?;
+        if shipped.is_runnable() {
+            store::save(&self.shipped_path(id), &shipped, Durability::Crash)?;
+        }
         Ok(Some(shipped))
     }
 
