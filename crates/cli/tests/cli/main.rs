@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod actions;
+mod addresses;
 mod approvals;
 mod check;
 mod context;
@@ -29,6 +30,8 @@ mod rollout;
 mod run;
 mod settings;
 mod steering;
+#[cfg(feature = "fleet")]
+mod storage;
 mod store;
 mod support;
 mod tasks;

@@ -88,7 +88,7 @@ pub struct Settings {
     pub repo: PathBuf,
     /// With an address as `repo`: a branch, a tag or a whole commit id. Unless set, the default
     /// branch. A run records the commit.
-    #[schemars(extend("x-release" = "open"))]
+    #[schemars(extend("x-safe" = "any", "x-release" = "open"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     #[schemars(extend("x-release" = "whole"))]

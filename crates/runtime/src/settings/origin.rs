@@ -43,12 +43,7 @@ impl Sources {
         }
         let address = GitAddress::parse(&named.to_string_lossy());
         let address = address.map_err(|fault| place.invalid(&key, fault))?;
-        let revision = match last("revision") {
-            Some((_, place, Trust::Untrusted)) => {
-                return Err(needs_trust(&place, &Key::of("revision"), "may not set it"));
-            }
-            revision => revision.map(|(revision, ..)| revision),
-        };
+        let revision = last("revision").map(|(revision, ..)| revision);
         let clone::Checkout { folder, commit } =
             clone::checkout(&self.home, &self.env, &address, revision)
                 .map_err(|error| place.error(ErrorKind::Unreadable, error.to_string()))?;

@@ -57,16 +57,9 @@ impl GitAddress {
         }
     }
 
-    /// Whether it is `prefix`, or lies below it by whole names. `.git` at the end makes no difference.
-    pub fn is_under(&self, prefix: &str) -> bool {
-        let prefix = prefix.trim_end_matches('/');
-        self.0.strip_prefix(prefix).is_some_and(|rest| {
-            let names_host = prefix.contains(['@', '/']);
-            names_host
-                && (matches!(rest, "" | ".git")
-                    || rest.starts_with('/')
-                    || (prefix.ends_with(':') && !prefix.contains('/')))
-        })
+    /// Whether addresses can lie below it, as they do below `https://HOST`. Compare them as paths.
+    pub fn is_prefix(text: &str) -> bool {
+        Self::parse(&format!("{}/name", text.trim_end_matches('/'))).is_ok()
     }
 
     pub(super) fn scheme(&self) -> &str {
@@ -124,14 +117,14 @@ mod tests {
     }
 
     #[test]
-    fn a_prefix_covers_whole_names() {
-        let is_under = |text, prefix| GitAddress::parse(text).unwrap().is_under(prefix);
-        assert!(is_under("https://a.invalid/team/shop.git", "https://a.invalid/team/"));
-        assert!(is_under("https://a.invalid/team/shop.git", "https://a.invalid/team/shop"));
-        assert!(is_under("git@a.invalid:team/shop", "git@a.invalid:"));
-        assert!(!is_under("https://a.invalid/teammate/shop", "https://a.invalid/team"));
-        assert!(!is_under("https://a.invalid.b.invalid/shop", "https://a.invalid"));
-        assert!(!is_under("https://a.invalid:81/shop", "https://a.invalid"));
-        assert!(!is_under("https://a.invalid/shop", "https://"));
+    fn a_prefix_names_a_host_or_a_folder() {
+        assert!(
+            ["https://a.invalid", "git@a.invalid:team/", "file:///srv"]
+                .into_iter()
+                .all(GitAddress::is_prefix)
+        );
+        assert!(
+            !["https://", "https://a.invalid/..", "/srv"].into_iter().any(GitAddress::is_prefix)
+        );
     }
 }

@@ -1,6 +1,7 @@
 //! What a run takes from the machine that starts it, so that any other can drive it: the base,
 //! hidden tests, skills, and the frozen copy that a trusted repository's commands run from.
 
+use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -71,9 +72,9 @@ impl Workspaces {
         let mut inputs = Inputs { base, ..Inputs::default() };
         // Whoever needs a folder that is missing says so, and what to do about it.
         for (folder, content) in folders.filter(|(folder, _)| folder.is_dir()) {
-            if !inputs.folders.contains_key(&folder) {
-                let tree = self.tree_of(&folder, content)?.save(self.blobs())?;
-                inputs.folders.insert(folder, tree);
+            if let Entry::Vacant(place) = inputs.folders.entry(folder) {
+                let tree = self.tree_of(place.key(), content)?.save(self.blobs())?;
+                place.insert(tree);
             }
         }
         self.set_inputs(run, &inputs)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::text::one_line;
 use donegate_runtime::settings::REPO_FILE;
+use donegate_runtime::workspace::GitAddress;
 
 use crate::{Caller, Error, Kind, Result};
 
@@ -14,6 +15,9 @@ impl Repos {
     /// From absolute folders and git URLs.
     pub fn new(prefixes: &[String]) -> Result<Self> {
         let resolved = prefixes.iter().map(|prefix| {
+            if GitAddress::is_prefix(prefix) {
+                return Ok(prefix.trim_end_matches('/').into());
+            }
             let real = resolve(prefix).and_then(|real| real.into_os_string().into_string().ok());
             real.ok_or_else(|| {
                 Kind::Invalid.error(format!(
@@ -30,19 +34,27 @@ impl Repos {
         self.0
     }
 
-    /// The real form of a folder that the server and the token both allow. What does not exist
+    /// The real form of a folder or address that the server and the token both allow. What does not exist
     /// gets the same answer as what is not allowed, so that nobody can map the disk.
     pub(crate) fn admit(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
         let is_allowed = |real: &PathBuf| {
             self.0.iter().any(|prefix| real.starts_with(prefix)) && caller.grant.covers(real)
         };
-        resolve(named).filter(is_allowed).ok_or_else(|| not_allowed(named, caller))
+        let real = match GitAddress::is_meant(named).then(|| GitAddress::parse(named)) {
+            Some(Ok(address)) => Some(address.to_string().into()),
+            Some(Err(fault)) => return Err(Kind::Invalid.error(format!("`repo` {fault}"))),
+            None => resolve(named),
+        };
+        real.filter(is_allowed).ok_or_else(|| not_allowed(named, caller))
     }
 
     /// As [`Self::admit`], for the top of a project. Globs and the settings file are relative to
     /// that, so a task on `shop/secrets` would slip from under all that `shop` hides.
     pub(crate) fn admit_project(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
         let real = self.admit(named, caller)?;
+        if GitAddress::is_meant(&real) {
+            return Ok(real);
+        }
         let is_top =
             |folder: &Path| folder.join(".git").exists() || folder.join(REPO_FILE).exists();
         let is_prefix = |folder: &Path| {
