@@ -36,6 +36,7 @@ impl Control {
     pub async fn mine(&self, mining: Mining, to: &Destination<'_>) -> Result<Harvest> {
         let Mining { mut settings, ranges, paths, max_commits, max_tasks } = mining;
         settings::require_test_command(&settings)?;
+        settings.repo = self.runs.workspaces.folder_of(&settings).map_err(RunError::from)?;
         // These are about one task, and not about the repository.
         settings.criteria.clear();
         settings.verify = VerifySettings {
