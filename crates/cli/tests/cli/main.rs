@@ -28,6 +28,9 @@ mod real_agents;
 mod releases;
 mod rollout;
 mod run;
+mod service;
+mod service_access;
+mod service_releases;
 mod settings;
 mod steering;
 #[cfg(feature = "fleet")]

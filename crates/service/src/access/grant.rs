@@ -35,7 +35,7 @@ impl fmt::Display for Role {
     }
 }
 
-/// This is a stored format.
+// This is a stored format. A doc comment would show in the OpenAPI document.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Grant {
     pub roles: BTreeSet<Role>,

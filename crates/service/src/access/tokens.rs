@@ -17,7 +17,7 @@ const SHORTEST_SECRET: usize = 16;
 const LONGEST_NAME: usize = 64;
 const LONGEST_LIFE: Duration = Duration::from_hours(24 * 3660);
 
-/// This is a stored format.
+// This is a stored format. A doc comment would show in the OpenAPI document.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
     pub id: String,

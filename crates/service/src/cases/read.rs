@@ -12,8 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{LARGEST_PAGE, Page, Paging, Table, bad_cursor};
+use super::{Page, Paging, Table, bad_cursor};
 use crate::{Caller, Result, Service};
+
+/// The start of an id that this many runs share is too short, whoever sees them.
+const MOST_ALIKE: usize = 64;
 
 #[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -81,36 +84,25 @@ impl Service {
     }
 
     pub async fn show(&self, caller: &Caller, run: &str) -> Result<RunResult> {
-        let wanted = run.trim().to_lowercase();
-        let found = match wanted.as_str() {
+        let mut seen = match run.trim().to_lowercase().as_str() {
             "last" => {
-                let query = RunQuery { limit: Some(1), ..RunQuery::default() };
-                self.list(caller, query).await?.items.pop()
+                self.list(caller, RunQuery { limit: Some(1), ..RunQuery::default() }).await?.items
             }
-            start => match self.runs.store.find(start).await {
-                Ok(id) => Some(self.runs.store.result(&id).await?),
-                Err(StoreError::Ambiguous(_)) => self.only_one_seen(caller, start).await?,
-                Err(StoreError::UnknownRun(_)) => None,
-                Err(error) => return Err(error.into()),
-            },
+            start => self.seen_from(caller, start).await?,
         };
-        let found = found.filter(|found| caller.sees(found));
-        found.ok_or_else(|| StoreError::UnknownRun(one_line(run, 80)).into())
+        seen.pop().ok_or_else(|| StoreError::UnknownRun(one_line(run, 80)).into())
     }
 
-    /// Runs that the caller does not see must not make the start of an id ambiguous.
-    async fn only_one_seen(&self, caller: &Caller, start: &str) -> Result<Option<RunResult>> {
-        let mut query = RunQuery { limit: Some(LARGEST_PAGE), ..RunQuery::default() };
-        let mut found = Vec::new();
-        loop {
-            let page = self.list(caller, query.clone()).await?;
-            found.extend(page.items.into_iter().filter(|run| run.run_id.starts_with(start)));
-            match page.next {
-                _ if found.len() > 1 => return Err(StoreError::Ambiguous(start.into()).into()),
-                None => return Ok(found.pop()),
-                next => query.cursor = next,
+    /// One run at most. Those that the caller does not see make no start of an id ambiguous.
+    async fn seen_from(&self, caller: &Caller, start: &str) -> Result<Vec<RunResult>> {
+        let (ids, mut seen) = (self.runs.store.ids_from(start, MOST_ALIKE).await?, Vec::new());
+        for id in &ids {
+            seen.extend(Some(self.runs.store.result(id).await?).filter(|run| caller.sees(run)));
+            if seen.len() > 1 || ids.len() == MOST_ALIKE {
+                return Err(StoreError::Ambiguous(start.into()).into());
             }
         }
+        Ok(seen)
     }
 
     /// Oldest first. The cursor is the `seq` of the last event that the caller has.

@@ -2,6 +2,7 @@
 
 pub(crate) mod requests;
 pub(crate) mod runs;
+pub(crate) mod server;
 pub(crate) mod shop;
 pub(crate) mod site;
 pub(crate) mod suites;
