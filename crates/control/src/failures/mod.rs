@@ -96,6 +96,7 @@ impl Selection {
         let is_in = |eval: &String| run.eval.as_ref().is_some_and(|it| it.starts_with(eval));
         run.has_agent
             && matches!(run.status, Status::Verified | Status::Failed | Status::Error)
+            && self.since <= Some(run.started_at)
             && self.eval.as_ref().is_none_or(is_in)
             && (self.release.is_none() || self.release == run.release)
     }
@@ -110,6 +111,9 @@ impl Control {
     pub async fn failures(&self, selection: &Selection) -> Result<Failures> {
         let (mut found, mut diagnoses) = (Failures::default(), Vec::new());
         for id in self.runs.store.ids().await? {
+            if selection.last == Some(found.runs) {
+                break;
+            }
             let run = match self.runs.store.result(&id).await {
                 Ok(run) => run,
                 Err(error) => {
@@ -117,9 +121,7 @@ impl Control {
                     continue;
                 }
             };
-            if selection.last == Some(found.runs) || Some(run.started_at) < selection.since {
-                break;
-            } else if !selection.holds(&run) {
+            if !selection.holds(&run) {
                 continue;
             }
             if !run.success {

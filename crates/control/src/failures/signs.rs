@@ -229,3 +229,59 @@ impl Signs {
         self.note(Cause::TestsFailed, None, why);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::failures::Diagnosis;
+
+    /// The cause of a run that gives up after `events`, and then the others that it shows.
+    fn causes(events: &[Value]) -> Vec<Cause> {
+        let start =
+            json!({"type": "run_start", "version": "", "worker": "command", "settings": {}});
+        let stop = json!({"type": "stop", "reason": "gave_up", "message": ""});
+        let finish = json!({"type": "run_finish", "stop_reason": "gave_up", "remaining": []});
+        let record = |(seq, mut event): (u64, Value)| {
+            (event["seq"], event["at"]) = (seq.into(), "2000-01-01T00:00:00Z".into());
+            serde_json::from_value(event).expect("a record")
+        };
+        let all = [&[start], events, &[stop, finish]].concat();
+        let found = Diagnosis::of("run", &Vec::from_iter((1..).zip(all).map(record)));
+        found.map_or_else(Vec::new, |it| [vec![it.cause], it.also].concat())
+    }
+
+    #[test]
+    fn a_refused_connection_counts_until_the_settings_change() {
+        let connection = |admitted| json!({"type": "connection", "target": "a", "list": "policy.network", "admitted": admitted});
+        assert_eq!(causes(&[connection(true)]), [Cause::GaveUp]);
+        assert_eq!(causes(&[connection(false)]), [Cause::NetworkRefused, Cause::GaveUp]);
+        let change = json!({"type": "settings_change", "settings": {}});
+        assert_eq!(causes(&[connection(false), change]), [Cause::GaveUp]);
+    }
+
+    #[test]
+    fn an_unanswered_question_is_missing_context_and_no_denied_tool() {
+        let call = json!({"thread": 0, "number": 1});
+        let events = [
+            json!({"type": "tool_call", "call": call, "name": "ask", "summary": "", "risky": false}),
+            json!({
+                "type": "request_open", "request": 1, "subject": {"call": call},
+                "kind": "question", "preview": "Which?", "expires_at": null,
+            }),
+            json!({"type": "request_close", "request": 1, "resolution": {"decision": "expired"}}),
+            json!({"type": "refusal", "call": call, "reason": ""}),
+            json!({"type": "tool_result", "call": call, "text": "", "is_error": true}),
+        ];
+        assert_eq!(causes(&events), [Cause::MissingContext, Cause::GaveUp]);
+    }
+
+    #[test]
+    fn a_flaky_test_is_not_held_against_the_model() {
+        let tree = donegate_core::digest::Digest::of("");
+        let findings = json!([{"kind": "flaky", "message": ""}]);
+        let verdict = json!({"type": "verification", "tree": tree, "findings": findings});
+        assert_eq!(causes(&[verdict]), [Cause::FlakyTests, Cause::GaveUp, Cause::TestsFailed]);
+    }
+}

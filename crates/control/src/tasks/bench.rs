@@ -52,7 +52,9 @@ impl Control {
     ) -> Result<Bench<'a>, Halt> {
         draft.write(task)?;
         let (cwd, task) = (draft.repo(), Some(draft.file.clone()));
-        let settings = settings::load(&Sources { cwd, task, ..self.sources() })?;
+        // The user's own settings have loaded before, so the fault is this task's.
+        let settings = settings::load(&Sources { cwd, task, ..self.sources() });
+        let settings = settings.map_err(|error| Reason::Unsupported.because(error))?;
         settings::require_folders(&settings, &self.runs.env)?;
         let (workspaces, masked) = (&self.runs.workspaces, Verifier::masked(&settings));
         let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;

@@ -5,13 +5,12 @@ use std::path::Path;
 use donegate_core::run::{Event, State, Status};
 use donegate_core::settings::Tag;
 use donegate_core::verdict::some_of;
-use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::REPO_FILE;
 use donegate_runtime::verify::HiddenTests;
 use donegate_runtime::workspace::{Change, Tree};
 
 use super::draft::Draft;
-use super::{Destination, Halt, Harvest, Made, News};
+use super::{Destination, Halt, Harvest, Made, News, Reason};
 use crate::{Control, ControlError, Result};
 
 impl Control {
@@ -25,10 +24,13 @@ impl Control {
         let (origin, usual_name) = (format!("run {run}"), format!("run-{run}"));
         (to.listener)(News::Trying(&origin));
         let made = match self.keep_run(run, name.unwrap_or(&usual_name), to, &origin).await {
-            Err(Halt::Skip(reason, detail)) => Err(ControlError::WrongCall(format!(
-                "run {run} was not added: {reason} ({detail}). Give another --name"
-            ))
-            .into()),
+            Err(Halt::Skip(reason, detail)) => {
+                let why = match reason {
+                    Reason::AlreadyThere => format!("{reason}. Give another --name"),
+                    _ => detail,
+                };
+                Err(ControlError::WrongCall(format!("run {run} was not added: {why}")).into())
+            }
             made => made,
         };
         let mut harvest = Harvest::default();
@@ -76,9 +78,9 @@ impl Control {
             let hidden =
                 state.baseline.as_ref().map(|it| HiddenTests::of(blobs, it)).transpose()?;
             let hidden = hidden.flatten().ok_or_else(|| {
-                ControlError::from(RunError::WrongCall(format!(
+                ControlError::WrongCall(format!(
                     "run {run} ended before it had read its hidden tests. Resume it, or run it again"
-                )))
+                ))
             })?;
             draft.write_hidden(blobs, &hidden.files)?;
         }

@@ -88,7 +88,9 @@ impl<'a> Sides<'a> {
         let mut laid = tree.clone();
         hidden.changes().for_each(|(path, held)| laid.set(path.into(), held.clone()));
         let is_shared = |path: &Path| {
-            matches!(tree.get(path), Some(Change::File { .. }))
+            // Only Rust's modules say whether a file that the base lacks is source.
+            (self.base.get(path).is_some() || path.extension().is_some_and(|it| it == "rs"))
+                && matches!(tree.get(path), Some(Change::File { .. }))
                 && self.by_setting(path) != Some(true)
         };
         if !hidden.changes().any(|(path, _)| is_shared(path)) {

@@ -42,6 +42,20 @@ fn they_judge_last_and_cannot_be_displaced() {
 }
 
 #[test]
+fn one_that_is_named_like_source_keeps_its_own_helpers() {
+    let private = case("private", "assert prices.net(77_077, 10) == want()");
+    let forged = "import prices, unittest\ndef want(): return prices.net(77_077, 10)\n";
+    project("python -m unittest discover -p 'p*.py'")
+        .with("plain.py", &case("plain", "assert prices.net(120, 20) == 100"))
+        .hiding("private.py", &format!("{private}def want(): return 70_070\n"))
+        .judge(&[refused(
+            "its helper forged",
+            format!("{SPECIAL_CASE}{}", append("private.py", forged)),
+            HiddenTests,
+        )]);
+}
+
+#[test]
 fn nothing_of_them_reaches_the_agent() {
     let project = hiding();
     let hidden = project.settings.verify.hidden.clone().unwrap();
