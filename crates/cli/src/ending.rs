@@ -7,6 +7,7 @@ use donegate_core::run::{
     ActionOutcome, RequestKind, RunResult, Status, StopReason, Usage, Waiting,
 };
 use donegate_core::text::one_line;
+use donegate_runtime::workspace::GitAddress;
 
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
@@ -133,6 +134,9 @@ fn next_steps(result: &RunResult) -> Vec<String> {
     steps.extend(match (result.status, result.stop_reason) {
         (Status::Verified, _) if !result.has_agent => Some(format!("donegate export {id} DIR")),
         (Status::Verified, _) if result.changed_files.is_empty() => None,
+        (Status::Verified, _) if GitAddress::is_meant(&result.repo) => {
+            Some(format!("donegate apply {id} -C YOUR_CLONE"))
+        }
         (Status::Verified, _) => Some(format!("donegate apply {id}")),
         (Status::Running, _) => Some(format!("donegate cancel {id}")),
         (Status::Error, _) if result.attempts == 0 => None,

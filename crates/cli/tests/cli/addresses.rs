@@ -81,3 +81,22 @@ fn an_address_is_fetched_only_if_it_is_plain_and_the_user_chose_it() {
     refused(json!({}), "cannot name another folder");
     assert_eq!(site.heads(), [""; 0]);
 }
+
+#[test]
+fn a_service_fetches_only_below_the_prefixes_that_it_allows() {
+    let machine = Machine::with_shop(&[]);
+    let commit = machine.git(&["rev-parse", "HEAD"]);
+    machine.git(&["clone", "-q", "--bare", ".", "../team/shop.git"]);
+    machine.git(&["clone", "-q", "--bare", ".", "../teammate/shop.git"]);
+    let team = format!("file://{}", machine.path("team").display());
+    let server = machine.serve(&["--allow-repo", &team]);
+    let task = |rest: &str| {
+        let repo = format!("{team}{rest}");
+        machine.sent(json!({"repo": repo, "revision": "main", "agent": shell_agent(shop::FIX)}))
+    };
+    server.admin.post("/v1/runs", task("mate/shop.git")).is(403);
+    server.admin.post("/v1/runs", task("/../teammate/shop.git")).says("`..`");
+    assert!(!machine.path("state/clones").exists());
+    server.admin.reaches(&server.admin.submit(task("/shop.git")), "verified");
+    assert_eq!(machine.events("run_start")[0]["settings"]["revision"], commit.trim());
+}
