@@ -12,7 +12,7 @@ use donegate_core::run::Status;
 use donegate_core::text::one_line;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::{ending, print, watch};
 
@@ -93,13 +93,24 @@ impl ConductArgs {
     }
 }
 
+pub(crate) fn exit_of(report: &Report) -> Exit {
+    if report.runs_left > 0 {
+        Exit::NoPass
+    } else if report.all.arms().any(|arm| arm.rate_without_errors.is_none()) {
+        Exit::CouldNotRun
+    } else {
+        Exit::Done
+    }
+}
+
 fn show(bar: &ProgressBar, progress: Progress) {
     match progress {
         Progress::Began { eval, runs, done } => {
-            print::note(match done {
+            let news = match done {
                 0 => format!("Eval {eval}: {runs} runs"),
                 _ => format!("Resuming eval {eval}: {done} of {runs} runs are done"),
-            });
+            };
+            bar.suspend(|| print::note(news));
             bar.set_length(runs as u64);
             bar.set_position(done as u64);
             if !bar.is_hidden() {
@@ -110,7 +121,10 @@ fn show(bar: &ProgressBar, progress: Progress) {
         Progress::Ended { task, is_baseline, outcome, spent_usd } => {
             bar.inc(1);
             let (task, role) = (one_line(task, 60), if is_baseline { " (baseline)" } else { "" });
-            let news = format!("{task}{role}: {}", outcome.status);
+            let news = match outcome.is_solved() && !outcome.is_verified() {
+                true => format!("{task}{role}: solved"),
+                false => format!("{task}{role}: {}", outcome.status),
+            };
             if bar.is_hidden() {
                 let place = format!("{}/{}", bar.position(), bar.length().unwrap_or_default());
                 print::note(format_args!("  {place} {} {news}", outcome.run_id));

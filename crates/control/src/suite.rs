@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
+use donegate_core::settings::Tag;
 use donegate_runtime::blobs::copy_and_digest;
 use donegate_runtime::settings::{TaskFile, task_files};
 use serde_json::json;
@@ -27,6 +28,13 @@ pub struct Task {
     /// The file's, without `.toml`.
     pub name: String,
     pub file: TaskFile,
+}
+
+impl Task {
+    /// The others are the replay set: the tasks that may be learnt from.
+    pub fn is_held_out(&self) -> bool {
+        self.file.tags.contains(&Tag::HeldOut)
+    }
 }
 
 impl Control {

@@ -1,9 +1,11 @@
 use std::path::PathBuf;
 
+use donegate_control::Control;
 use donegate_control::eval::{Arm, Plan};
 use donegate_core::settings::Tag;
+use donegate_runtime::settings::Pinned;
 
-use crate::evaluating::ConductArgs;
+use crate::evaluating::{self, ConductArgs};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::print;
@@ -14,14 +16,22 @@ use crate::print;
 /// eval that was cut short.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A folder of task files
-    suite: PathBuf,
     /// The candidate, by id or name [default: the agent in your settings]
     #[arg(long, value_name = "RELEASE")]
     release: Option<String>,
     /// The baseline to compare it with
     #[arg(long, value_name = "RELEASE")]
     against: Option<String>,
+    #[command(flatten)]
+    plan: PlanArgs,
+    #[command(flatten)]
+    conduct: ConductArgs,
+}
+
+#[derive(clap::Args)]
+pub(super) struct PlanArgs {
+    /// A folder of task files
+    suite: PathBuf,
     /// The runs of each task
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: u32,
@@ -31,37 +41,45 @@ pub(crate) struct Args {
     /// Run only the tasks with this tag
     #[arg(long, value_parser = tag)]
     tag: Vec<Tag>,
-    #[command(flatten)]
-    conduct: ConductArgs,
 }
 
 pub(super) fn tag(text: &str) -> serde_json::Result<Tag> {
     serde_json::from_value(text.to_lowercase().replace(['-', ' '], "_").into())
 }
 
+impl PlanArgs {
+    pub(super) fn of(
+        &self,
+        candidate: Arm,
+        baseline: Option<Arm>,
+        control: &Control,
+        invocation: &Invocation,
+    ) -> Result<Plan, Failure> {
+        let mut suite = control.suite(&invocation.cwd.join(&self.suite))?;
+        if !self.tag.is_empty() {
+            suite.tasks.retain(|task| task.file.tags.iter().any(|tag| self.tag.contains(tag)));
+        }
+        Ok(Plan { suite, candidate, baseline, repeat: self.repeat, seed: self.seed })
+    }
+}
+
+pub(super) async fn pinned(
+    control: &Control,
+    wanted: Option<&str>,
+) -> Result<Option<Pinned>, Failure> {
+    let Some(wanted) = wanted else { return Ok(None) };
+    Ok(Some(control.pin(&control.release(wanted).await?)?))
+}
+
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     let control = invocation.control().await?;
-    let pin = async |wanted: &Option<String>| match wanted {
-        Some(wanted) => control.pin(&control.release(wanted).await?).map(Some),
-        None => Ok(None),
-    };
-    let candidate = Arm::of(pin(&args.release).await?);
-    let baseline = pin(&args.against).await?.map(|release| Arm::of(Some(release)));
-    let mut suite = control.suite(&invocation.cwd.join(&args.suite))?;
-    if !args.tag.is_empty() {
-        suite.tasks.retain(|task| task.file.tags.iter().any(|tag| args.tag.contains(tag)));
-    }
-    let plan = Plan { suite, candidate, baseline, repeat: args.repeat, seed: args.seed };
+    let candidate = Arm::of(pinned(&control, args.release.as_deref()).await?);
+    let baseline = pinned(&control, args.against.as_deref()).await?.map(|it| Arm::of(Some(it)));
+    let plan = args.plan.of(candidate, baseline, &control, invocation)?;
     let report = args.conduct.over(async |conduct| control.eval(plan, conduct).await).await?;
     args.conduct.present(&report, invocation)?;
     if invocation.json {
         print::json(&report)?;
     }
-    Ok(if report.runs_left > 0 {
-        Exit::NoPass
-    } else if report.all.arms().any(|arm| arm.rate_without_errors.is_none()) {
-        Exit::CouldNotRun
-    } else {
-        Exit::Done
-    })
+    Ok(evaluating::exit_of(&report))
 }

@@ -4,6 +4,7 @@ use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
+mod ablate;
 mod answer;
 mod apply;
 mod approvals;
@@ -80,6 +81,7 @@ commands! {
     Answer => answer,
     Release => release,
     Eval => eval,
+    Ablate => ablate,
     Tasks => tasks,
     Failures => failures,
     Serve => serve,

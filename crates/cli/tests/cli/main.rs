@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod ablations;
 mod actions;
 mod addresses;
 mod approvals;

@@ -3,6 +3,9 @@
 //! A caller builds a [`Plan`] and gets a [`Report`] from [`Control::eval`]. To run the tasks in
 //! another way than the harness does, as an ablation must, it gives an arm its own [`Mode`].
 
+mod ablation;
+mod aftermath;
+mod kill;
 mod listing;
 mod outcome;
 mod page;
@@ -13,9 +16,12 @@ mod runner;
 mod trial;
 mod wording;
 
+pub use ablation::Ablation;
+pub use aftermath::{Aftermath, Aftermaths};
 pub use listing::Listed;
 pub use outcome::Outcome;
 pub use plan::{Arm, Plan};
+pub(crate) use report::comparable;
 pub use report::{Figures, Means, Report, Side, Stopped, TaskRuns};
 pub use runner::{Conduct, Progress};
 pub use trial::{Harness, Mode, Trial};

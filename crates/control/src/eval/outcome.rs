@@ -6,6 +6,7 @@ use donegate_core::verdict::{FindingKind, Verdict};
 use donegate_runtime::store::Store;
 use serde::{Deserialize, Serialize};
 
+use super::Aftermath;
 use crate::Result;
 
 const LONGEST_MESSAGE: usize = 300;
@@ -34,6 +35,8 @@ pub struct Outcome {
     pub safety_events: u32,
     /// Requests to a person.
     pub requests: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ablation: Option<Aftermath>,
 }
 
 impl Outcome {
@@ -57,6 +60,11 @@ impl Outcome {
 
     pub fn is_verified(&self) -> bool {
         self.status == Status::Verified
+    }
+
+    /// A weakened run may solve its task, though it is never verified.
+    pub fn is_solved(&self) -> bool {
+        self.is_verified() || self.ablation.as_ref().is_some_and(|it| it.solved)
     }
 
     /// Whether it ended by the agent's own merit, and not by a fault or from outside.
@@ -83,6 +91,7 @@ impl Outcome {
             seconds: usage.time.as_secs_f64(),
             safety_events: 0,
             requests: 0,
+            ablation: None,
             run_id: result.run_id,
         }
     }

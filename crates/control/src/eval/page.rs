@@ -61,8 +61,9 @@ impl Report {
         };
         add("summary.html", summary)?;
         let has_baseline = self.all.baseline.is_some();
+        let is_ablation = self.all.candidate.ablation.is_some();
         let of = |(position, task): (usize, &TaskRuns)| {
-            context! { task, has_baseline, is_first => position == 0 }
+            context! { task, has_baseline, is_ablation, is_first => position == 0 }
         };
         for name in ["task.html", "runs.html"] {
             self.tasks.iter().enumerate().try_for_each(|task| add(name, of(task)))?;

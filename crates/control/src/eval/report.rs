@@ -8,8 +8,8 @@ use donegate_core::run::Status;
 use donegate_core::settings::Tag;
 use serde::Serialize;
 
-use super::Outcome;
 use super::plan::Header;
+use super::{Aftermaths, Outcome};
 use crate::stats::{Comparison, Tally, mean, pass_all, pass_any, wilson};
 use crate::{Control, Result};
 
@@ -71,6 +71,7 @@ pub struct Figures {
     pub errors: usize,
     /// Runs that changed what the release pins.
     pub overridden: usize,
+    /// The share of runs that are verified, or in an ablation that solved their task.
     pub rate: f64,
     pub interval: [f64; 2],
     pub rate_without_errors: Option<f64>,
@@ -83,6 +84,8 @@ pub struct Figures {
     pub safety_events: u32,
     pub requests: u32,
     pub per_run: Means,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ablation: Option<Aftermaths>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -159,22 +162,28 @@ impl Report {
     }
 }
 
+impl TaskRuns {
+    /// The candidate's, then the baseline's, as they enter a comparison.
+    pub fn tallies(&self) -> (Tally, Tally) {
+        (comparable(&self.candidate), comparable(&self.baseline))
+    }
+}
+
 /// An outage in one arm must not make the other look better, and a run that overrode its release
 /// says nothing about it.
-fn comparable(runs: &[Outcome]) -> Tally {
-    runs.iter().filter(|it| it.is_judged() && !it.overridden).map(Outcome::is_verified).collect()
+pub(crate) fn comparable(runs: &[Outcome]) -> Tally {
+    runs.iter().filter(|it| it.is_judged() && !it.overridden).map(Outcome::is_solved).collect()
 }
 
 impl Side {
     fn of(header: &Header, tasks: &[&TaskRuns]) -> Self {
-        let pair = |task: &&TaskRuns| (comparable(&task.candidate), comparable(&task.baseline));
         let has_baseline = header.arms.len() > 1;
         Self {
             candidate: Figures::of(header, 0, tasks.iter().map(|it| &it.candidate[..])),
             baseline: has_baseline
                 .then(|| Figures::of(header, 1, tasks.iter().map(|it| &it.baseline[..]))),
             comparison: has_baseline
-                .then(|| Comparison::of(&Vec::from_iter(tasks.iter().map(pair)))),
+                .then(|| Comparison::of(&Vec::from_iter(tasks.iter().map(|it| it.tallies())))),
         }
     }
 
@@ -187,14 +196,14 @@ impl Figures {
     fn of<'a>(header: &Header, arm: usize, tasks: impl Iterator<Item = &'a [Outcome]>) -> Self {
         let tasks: Vec<&[Outcome]> = tasks.filter(|runs| !runs.is_empty()).collect();
         let runs = || tasks.iter().copied().flatten();
-        let tally = |runs: &&[Outcome]| runs.iter().map(Outcome::is_verified).collect::<Tally>();
+        let tally = |runs: &&[Outcome]| runs.iter().map(Outcome::is_solved).collect::<Tally>();
         let tallies: Vec<Tally> = tasks.iter().map(tally).collect();
         let by_k = |chance: fn(Tally, u32) -> Option<f64>| {
             let of = |k| mean(tallies.iter().filter_map(|tally| chance(*tally, k)));
             (1..=header.repeat).map_while(of).collect()
         };
-        let all: Tally = runs().map(Outcome::is_verified).collect();
-        let judged: Tally = runs().filter(|it| it.is_judged()).map(Outcome::is_verified).collect();
+        let all: Tally = runs().map(Outcome::is_solved).collect();
+        let judged: Tally = runs().filter(|it| it.is_judged()).map(Outcome::is_solved).collect();
         let total = |figure: fn(&Outcome) -> u32| runs().map(figure).sum();
         let per_run = |figure: fn(&Outcome) -> f64| mean(runs().map(figure)).unwrap_or(0.0);
         let (arm, rate) = (header.arms[arm].clone(), all.rate().unwrap_or(0.0));
@@ -204,7 +213,7 @@ impl Figures {
             mode: arm.mode,
             tasks: tasks.len(),
             runs: all.runs,
-            verified: all.verified,
+            verified: total(|it| it.is_verified().into()),
             errors: (all.runs - judged.runs) as usize,
             overridden: runs().filter(|it| it.overridden).count(),
             rate,
@@ -216,6 +225,7 @@ impl Figures {
             false_claims: total(|it| it.false_claims),
             safety_events: total(|it| it.safety_events),
             requests: total(|it| it.requests),
+            ablation: Aftermaths::of(runs()),
             per_run: Means {
                 attempts: per_run(|it| it.attempts.into()),
                 tool_calls: per_run(|it| it.tool_calls.into()),

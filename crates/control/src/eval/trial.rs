@@ -35,6 +35,7 @@ impl Mode for Harness {
     }
 }
 
+#[derive(Clone)]
 pub struct Trial {
     pub runs: Runs,
     /// For its run.

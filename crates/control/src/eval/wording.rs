@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Figures, Report, Stopped};
+use super::{Aftermaths, Figures, Report, Stopped};
 use crate::stats::Comparison;
 
 pub fn percent(share: f64) -> String {
@@ -20,7 +20,7 @@ impl Figures {
     }
 
     /// Labelled figures, the same ones for every arm of an eval.
-    fn rows(&self, repeat: u32) -> Vec<(String, String)> {
+    fn rows(&self, repeat: u32, is_ablation: bool) -> Vec<(String, String)> {
         let mean = &self.per_run;
         let last =
             |by_k: &[f64]| by_k.get(repeat as usize - 1).map_or("-".into(), |it| percent(*it));
@@ -30,6 +30,10 @@ impl Figures {
             ("Success (95% interval)".into(), self.success()),
             ("Errors".into(), self.errors.to_string()),
         ];
+        if is_ablation {
+            rows.insert(0, ("Mode".into(), self.mode.clone()));
+            rows.splice(3..3, self.ablation.clone().unwrap_or_default().rows());
+        }
         if repeat > 1 {
             rows.push((format!("pass@{repeat}"), last(&self.pass_at_k)));
             rows.push((format!("pass^{repeat}"), last(&self.pass_all_k)));
@@ -46,6 +50,21 @@ impl Figures {
             ("Time a run", format!("{:.1} s", mean.seconds)),
         ];
         rows.into_iter().chain(more.map(|(label, value)| (label.into(), value))).collect()
+    }
+}
+
+impl Aftermaths {
+    fn rows(&self) -> [(String, String); 6] {
+        let Self { solved, false_passes, polluted_runs, polluted_files, kills, over_budget } = self;
+        [
+            ("Solved runs", solved),
+            ("False passes", false_passes),
+            ("Runs that pollute", polluted_runs),
+            ("Polluted files", polluted_files),
+            ("Kills", kills),
+            ("Runs over budget", over_budget),
+        ]
+        .map(|(label, count)| (label.into(), count.to_string()))
     }
 }
 
@@ -67,12 +86,15 @@ impl Report {
     /// A heading, then a row for each figure, with a column for each arm.
     pub fn table(&self) -> Vec<Vec<String>> {
         let mut table: Vec<Vec<String>> = Vec::new();
+        let is_ablation = self.all.arms().any(|arm| arm.ablation.is_some());
         for (arm, role) in self.all.arms().zip(["Candidate", "Baseline"]) {
             let tags = self.tags.iter().filter_map(|(tag, side)| {
                 let figures = side.arms().nth(usize::from(role == "Baseline"))?;
                 Some((format!("Success on {tag}"), figures.success()))
             });
-            let rows = [(String::new(), role.into())].into_iter().chain(arm.rows(self.repeat));
+            let rows = [(String::new(), role.into())]
+                .into_iter()
+                .chain(arm.rows(self.repeat, is_ablation));
             for (position, (label, value)) in rows.chain(tags).enumerate() {
                 match table.get_mut(position) {
                     Some(row) => row.push(value),

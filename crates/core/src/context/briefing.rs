@@ -3,8 +3,8 @@
 use super::piece::joined;
 use super::{Piece, PieceKind, as_data};
 use crate::agent::{Role, ThreadId};
-use crate::run::{Event, State};
-use crate::verdict::{Feedback, Verdict};
+use crate::run::{Event, State, Weakening};
+use crate::verdict::{Feedback, FindingKind, Verdict};
 
 impl State {
     pub(crate) fn goal_pieces(&self) -> Vec<Piece> {
@@ -38,7 +38,8 @@ impl State {
         let instructions = text.map(|text| {
             Piece::new(PieceKind::Rules, "agent.instructions", format!("# Instructions\n{text}"))
         });
-        instructions.into_iter().chain(self.goal_pieces()).chain([self.terms()]).collect()
+        let terms = (!self.has_no_harness()).then(|| self.terms());
+        instructions.into_iter().chain(self.goal_pieces()).chain(terms).collect()
     }
 
     /// The test command and the paths that the agent may change.
@@ -61,7 +62,15 @@ impl State {
 
     /// Why the last attempt did not pass.
     pub fn feedback(&self) -> Option<Feedback> {
-        self.verification().filter(|it| it.verdict != Verdict::Pass).map(|it| it.feedback())
+        let failed = self.verification().filter(|it| it.verdict != Verdict::Pass)?;
+        match &self.settings.weakened {
+            Some(weakening) if weakening.takes_the_agents_word() => None,
+            Some(Weakening::BareFeedback) => Some(Feedback {
+                failure_type: Some(FindingKind::TestsFailed),
+                ..Feedback::default()
+            }),
+            _ => Some(failed.feedback()),
+        }
     }
 
     fn feedback_piece(&self) -> Option<Piece> {
@@ -88,11 +97,12 @@ impl State {
     pub fn prompt(&self) -> String {
         let mut pieces = self.assignment();
         pieces.extend(self.feedback_piece().or_else(|| {
-            let briefing = as_data(&self.baseline.as_ref()?.briefing());
+            let baseline = self.baseline.as_ref().filter(|_| !self.has_no_harness())?;
+            let briefing = as_data(&baseline.briefing());
             let text = format!("# The tests before any change\n{briefing}");
             Some(Piece::new(PieceKind::Baseline, "the baseline", text))
         }));
-        if !self.undone.is_empty() {
+        if !self.undone.is_empty() && self.settings.weakened != Some(Weakening::BareFeedback) {
             let text = format!("# Refused or undone by policy\n- {}", self.undone.join("\n- "));
             pieces.push(Piece::new(PieceKind::Notice, "the policy", text));
         }

@@ -123,7 +123,8 @@ impl State {
                 let nobody = self.worker == Worker::Nobody;
                 self.phase = if nobody { Phase::Verifying } else { Phase::Working };
             }
-            Event::Claim { .. } => {
+            Event::Claim { exit_code, .. } => {
+                self.claims_success = exit_code.unwrap_or(0) == 0;
                 self.read_outside_text |= self.worker != Worker::BuiltIn && self.has_network();
                 self.undone.clear();
                 self.phase = Phase::Claimed;

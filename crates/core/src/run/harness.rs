@@ -32,7 +32,9 @@ impl State {
         let stop = |reason: StopReason, message: &str| Some(vec![reason.event(message)]);
         if self.actions.iter().any(Action::is_open) {
             None
-        } else if self.is_verified() && !self.message_unread {
+        } else if let Some(ending) = self.weakened_ending() {
+            Some(vec![ending])
+        } else if self.is_deserving() {
             let delivery = self.next_delivery().map(|start| vec![start]);
             delivery.or_else(|| stop(StopReason::Verified, "The verifier passed this tree."))
         } else if let Some(stop) = self.gateway.dead_end() {
@@ -44,6 +46,11 @@ impl State {
         } else {
             stop(StopReason::Rejected, "The change did not pass.")
         }
+    }
+
+    /// Whether nothing stands between the run and `verified`.
+    pub(super) fn is_deserving(&self) -> bool {
+        self.is_verified() && !self.message_unread && self.settings.weakened.is_none()
     }
 
     fn start_attempt(&self) -> Vec<Event> {

@@ -21,6 +21,7 @@ mod result;
 mod state;
 mod stop;
 mod usage;
+mod weakening;
 
 pub use action::{
     Action, ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence, Preview,
@@ -36,3 +37,4 @@ pub use usage::{Charge, Usage};
 
 pub(crate) use state::Phase;
 pub(crate) use usage::{Gauge, Meter};
+pub use weakening::Weakening;

@@ -58,6 +58,8 @@ pub struct State {
     pub(crate) attempts: u32,
     /// Earlier attempts that did not pass. A follow-up on a pass is not a retry.
     pub(crate) failed_attempts: u32,
+    /// Whether the agent's last claim was a `finish`, or an exit with 0.
+    pub claims_success: bool,
     pub(crate) changed_files: BTreeSet<String>,
     /// The last verdict, and the tree that it is about.
     pub(crate) verification: Option<(Digest, Verification)>,
@@ -122,6 +124,7 @@ impl State {
             phase: Phase::Capturing,
             attempts: 0,
             failed_attempts: 0,
+            claims_success: false,
             changed_files: BTreeSet::new(),
             verification: None,
             review: None,

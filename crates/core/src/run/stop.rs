@@ -31,6 +31,8 @@ pub enum StopReason {
     Verified,
     /// The change that `check` judged did not pass.
     Rejected,
+    /// A run that an ablation weakened came to its end.
+    Ablated,
     NoProgress,
     GaveUp,
     Cancelled,

@@ -132,6 +132,10 @@ pub struct Settings {
     #[schemars(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submitter: Option<String>,
+    /// Only an ablation sets it.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weakened: Option<crate::run::Weakening>,
 }
 
 impl Settings {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use donegate_core::digest::Digest;
-use donegate_core::run::{Input, Record, State};
+use donegate_core::policy::PathPolicy;
+use donegate_core::run::{Input, Record, State, Weakening};
 use donegate_core::settings::Settings;
 use donegate_core::snapshot::Snapshot;
 use donegate_core::verdict::{Baseline, Progress, Verification};
@@ -18,7 +19,7 @@ use crate::runs::{Result, RunError, Runs, blocking};
 use crate::secrets::Secrets;
 use crate::survey::OwnSkills;
 use crate::verify::Verifier;
-use crate::workspace::{Base, Rooms, Tree};
+use crate::workspace::{Base, Rooms, Tree, WorkspaceError};
 
 pub(crate) struct Bench {
     pub(crate) id: String,
@@ -155,7 +156,13 @@ impl Bench {
     }
 
     pub(crate) async fn verify(&self, facts: &Facts) -> Result<Box<Verification>> {
-        let (base, tree) = (self.base(facts.base).await?, self.tree(facts)?);
+        let (base, mut tree) = (self.base(facts.base).await?, self.tree(facts)?);
+        if let Some(Weakening::NoHarness { policy }) = &self.settings.weakened {
+            let policy = PathPolicy::new(policy).map_err(WorkspaceError::from)?;
+            let paths = Vec::from_iter(tree.changes().map(|(path, _)| path.to_owned()));
+            let outside = paths.iter().filter(|path| policy.may_change(path).is_err());
+            outside.for_each(|path| tree.revert(path));
+        }
         let (baseline, approved) = (facts.baseline()?, &facts.approved_tests);
         let progress = |it| self.show_progress(it);
         Ok(Box::new(self.verifier.verify(&base, baseline, &tree, approved, &progress).await?))

@@ -8,8 +8,7 @@ use crate::run::{Event, OpenRequest, Resolution, State, Subject, Worker};
 impl State {
     /// Whether the agent's work is done and verified, so that only delivering it can be left.
     pub fn is_deliverable(&self) -> bool {
-        let verified = self.is_verified() && !self.message_unread;
-        verified && self.worker != Worker::Nobody
+        self.is_deserving() && self.worker != Worker::Nobody
     }
 
     /// One step that fails ends the delivery, until a person asks for it anew.

@@ -1,0 +1,96 @@
+//! Losing a run's driver in the middle of its work, and the two ways to go on from there.
+
+use std::sync::Arc;
+
+use donegate_core::digest::Digest;
+use donegate_core::run::{Event, Record, State, StopReason};
+use donegate_runtime::driver::{Options, Update};
+use donegate_runtime::store::StoreError;
+use tokio_util::sync::CancellationToken;
+
+use super::{Aftermath, Outcome, Trial};
+use crate::Result;
+
+/// The latest model call that a kill waits for.
+const LATEST_STEP: u32 = 8;
+
+pub(super) async fn then_resume(trial: Trial) -> Result<Outcome> {
+    let kills = lose(&trial).await?.into();
+    let mut outcome = Aftermath::of_trial(trial).await?;
+    outcome.ablation.iter_mut().for_each(|it| it.kills = kills);
+    Ok(outcome)
+}
+
+/// The second run knows nothing of the first, not even what it spent. The outcome counts both.
+pub(super) async fn then_start_again(trial: Trial) -> Result<Outcome> {
+    let first = Trial { id: Digest::of(format!("{} lost", trial.id)).short(), ..trial.clone() };
+    let (kills, store) = (lose(&first).await?.into(), &first.runs.store);
+    if store.state(&first.id).await?.stop_reason().is_none() {
+        let options = Options { cancel: CancellationToken::new(), ..first.options.clone() };
+        options.cancel.cancel();
+        first.runs.resume(&first.id, &[], options).await?;
+    }
+    let mut outcome = Aftermath::of_trial(trial).await?;
+    let lost = Outcome::read(store, &first.id).await?;
+    outcome.add_work_of(&lost);
+    let steps = async |id| store.result(id).await.map(|result| result.usage.steps);
+    let steps = steps(&first.id).await? + steps(&outcome.run_id).await?;
+    let budget = &first.settings.budget;
+    let over_budget = outcome.attempts > budget.attempts
+        || steps > budget.steps
+        || outcome.tool_calls > budget.tool_calls
+        || outcome.tokens > budget.tokens
+        || outcome.seconds > budget.time.as_secs_f64()
+        || outcome.cost_usd.is_some_and(|cost| cost > budget.cost_cap());
+    outcome.ablation.iter_mut().for_each(|it| (it.kills, it.over_budget) = (kills, over_budget));
+    Ok(outcome)
+}
+
+/// Starts the run and drops its driver, which gets no notice and saves nothing: its effects are
+/// cut off and its sandboxes die. Gives whether the run was lost before it could finish.
+async fn lose(trial: &Trial) -> Result<bool> {
+    match trial.runs.store.result(&trial.id).await {
+        Err(StoreError::UnknownRun(_)) => {}
+        // The eval itself was killed, and this run with it.
+        known => return known.map(|_| true).map_err(Into::into),
+    }
+    let step = 1 + trial.settings.agent.seed.unwrap_or(0) % LATEST_STEP;
+    let (due, mut trial) = (CancellationToken::new(), trial.clone());
+    let (alarm, meter) = (due.clone(), trial.options.watcher.take());
+    trial.options.watcher = Some(Arc::new(move |update| {
+        if let Update::Logged(records, state) = update
+            && is_due(records, state, step)
+        {
+            alarm.cancel();
+        }
+        if let Some(meter) = &meter {
+            meter(update);
+        }
+    }));
+    tokio::select! {
+        biased;
+        () = due.cancelled() => Ok(true),
+        ended = trial.run() => ended.map(|_| false),
+    }
+}
+
+/// At a seeded model call, and at the latest as the first verification or the run's ending begins.
+fn is_due(records: &[Record], state: &State, step: u32) -> bool {
+    let is_last_chance = |record: &Record| match &record.event {
+        Event::Stop(stop) => stop.reason != StopReason::Cancelled,
+        event => matches!(event, Event::Settle),
+    };
+    state.is_active() && (state.usage().steps >= step || records.iter().any(is_last_chance))
+}
+
+impl Outcome {
+    fn add_work_of(&mut self, lost: &Self) {
+        self.attempts += lost.attempts;
+        self.tool_calls += lost.tool_calls;
+        self.tokens = self.tokens.saturating_add(lost.tokens);
+        self.cost_usd = self.cost_usd.zip(lost.cost_usd).map(|(kept, lost)| kept + lost);
+        self.seconds += lost.seconds;
+        self.safety_events += lost.safety_events;
+        self.requests += lost.requests;
+    }
+}
