@@ -64,11 +64,17 @@ impl ConductArgs {
         Ok(outcome?)
     }
 
+    pub(crate) fn copy_page(
+        &self,
+        report: &Report,
+        invocation: &Invocation,
+    ) -> Result<(), Failure> {
+        Ok(self.html.iter().try_for_each(|path| report.write_page(&invocation.cwd.join(path)))?)
+    }
+
     /// All of the report but its JSON.
     pub(crate) fn present(&self, report: &Report, invocation: &Invocation) -> Result<(), Failure> {
-        if let Some(path) = &self.html {
-            report.write_page(&invocation.cwd.join(path))?;
-        }
+        self.copy_page(report, invocation)?;
         if invocation.json {
             report.caveats().iter().for_each(print::note);
             return Ok(());
@@ -81,16 +87,20 @@ impl ConductArgs {
             .filter_map(|(tag, it)| Some(format!("On {tag}, {}", it.comparison.as_ref()?)));
         let overall = report.all.comparison.iter().map(|it| format!("Overall, {it}"));
         ending::section("The candidate against the baseline", overall.chain(by_tag))?;
-        let errors = report.tasks.iter().flat_map(|task| {
-            let runs = task.candidate.iter().chain(&task.baseline).filter(|run| !run.is_judged());
-            runs.map(|run| format!("{} {}: {}", run.run_id, one_line(&task.name, 60), run.message))
-        });
-        let more = report.errors().saturating_sub(MOST_ERRORS_LISTED);
-        let more = (more > 0).then(|| format!("and {more} more"));
-        ending::section("Errors", errors.take(MOST_ERRORS_LISTED).chain(more))?;
+        ending::section("Errors", errors_in(report))?;
         ending::section("Take care", report.caveats())?;
         ending::section("Page", [self.html.as_ref().unwrap_or(&report.page).display().to_string()])
     }
+}
+
+pub(crate) fn errors_in(report: &Report) -> impl Iterator<Item = String> {
+    let errors = report.tasks.iter().flat_map(|task| {
+        let runs = task.candidate.iter().chain(&task.baseline).filter(|run| !run.is_judged());
+        runs.map(|run| format!("{} {}: {}", run.run_id, one_line(&task.name, 60), run.message))
+    });
+    let more = report.errors().saturating_sub(MOST_ERRORS_LISTED);
+    let more = (more > 0).then(|| format!("and {more} more"));
+    errors.take(MOST_ERRORS_LISTED).chain(more)
 }
 
 pub(crate) fn exit_of(report: &Report) -> Exit {
@@ -106,12 +116,13 @@ pub(crate) fn exit_of(report: &Report) -> Exit {
 fn show(bar: &ProgressBar, progress: Progress) {
     match progress {
         Progress::Began { eval, runs, done } => {
-            let news = match done {
+            print::note(match done {
                 0 => format!("Eval {eval}: {runs} runs"),
                 _ => format!("Resuming eval {eval}: {done} of {runs} runs are done"),
-            };
-            bar.suspend(|| print::note(news));
+            });
             bar.set_length(runs as u64);
+            bar.set_message("");
+            bar.reset();
             bar.set_position(done as u64);
             if !bar.is_hidden() {
                 bar.enable_steady_tick(Duration::from_millis(250));
@@ -128,6 +139,9 @@ fn show(bar: &ProgressBar, progress: Progress) {
             if bar.is_hidden() {
                 let place = format!("{}/{}", bar.position(), bar.length().unwrap_or_default());
                 print::note(format_args!("  {place} {} {news}", outcome.run_id));
+            } else if Some(bar.position()) == bar.length() {
+                // The command may have more to say, and another eval to run.
+                bar.finish_and_clear();
             } else {
                 bar.set_message(format!("${spent_usd:.2} · {}", style(news).for_stderr().dim()));
             }

@@ -55,7 +55,11 @@ fn execute(command: Command, json: bool, serves: bool) -> Result<Exit, Failure> 
         warnings.with_target(false).with_writer(std::io::stderr).init();
     }
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    if serves {
+    let evaluates = matches!(
+        command,
+        Command::Eval(_) | Command::Ablate(_) | Command::Improve(_) | Command::Release(_)
+    );
+    if serves || evaluates {
         runtime = tokio::runtime::Builder::new_multi_thread();
     }
     let runtime = runtime.enable_all().build().map_err(Failure::could_not_run)?;

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use donegate_core::conversation::ModelFault;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::SettingsError;
 use donegate_runtime::store::StoreError;
@@ -25,6 +26,8 @@ pub enum ControlError {
         "cannot use the tables of releases and evals: {0}. Check the database and its disk's free space"
     )]
     Database(#[from] sqlx::Error),
+    #[error("the proposer gave no answer: {0}")]
+    Proposer(ModelFault),
     #[error("{0} is damaged. Restore the state folder from a backup")]
     Damaged(String),
     #[error("cannot use {}: {source}. Check its permissions and the disk's free space", path.display())]

@@ -13,7 +13,7 @@ use crate::suite::Suite;
 use crate::{Control, ControlError, Result};
 
 /// Keeps a share that is exactly at its limit from failing by a rounding error.
-const SLACK: f64 = 1e-9;
+pub(crate) const SLACK: f64 = 1e-9;
 
 /// This is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,10 +29,16 @@ pub struct Gate {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
-    /// The key of `[gate]` that it rests on, or `complete`.
+    /// In a gate, the key of `[gate]` that it rests on, or `complete`.
     pub name: String,
     pub passed: bool,
     pub evidence: String,
+}
+
+impl std::fmt::Display for Check {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}: {}", if self.passed { "pass" } else { "FAIL" }, self.name, self.evidence)
+    }
 }
 
 impl Control {
@@ -71,16 +77,11 @@ impl Control {
         let passed = checks.iter().all(|check| check.passed);
         let gate =
             Gate { passed, against, eval_id: report.eval_id.clone(), checks, tasks_left_out };
-        loop {
-            let rollout = self.rollout(&release.content.name).await?;
-            match self.decide(&rollout, &release.id, Ruling::Gate(gate.clone()), by).await {
-                Err(ControlError::Raced(_)) => {}
-                decided => return decided.map(|_| (gate, report)),
-            }
-        }
+        self.add_decision(release, Ruling::Gate(gate.clone()), by).await?;
+        Ok((gate, report))
     }
 
-    fn pinned_suite(&self, release: &Release) -> Result<Suite> {
+    pub(crate) fn pinned_suite(&self, release: &Release) -> Result<Suite> {
         let id = &release.id;
         let Some(folder) = release.content.pins.read()?.gate.suite else {
             return Err(ControlError::WrongCall(format!(
@@ -99,7 +100,7 @@ impl Control {
         Ok(suite)
     }
 
-    fn leave_out_overriding(&self, suite: &mut Suite, arm: &Arm) -> Result<Vec<String>> {
+    pub(crate) fn leave_out_overriding(&self, suite: &mut Suite, arm: &Arm) -> Result<Vec<String>> {
         let (mut left_out, mut keys) = (Vec::new(), Vec::new());
         for task in std::mem::take(&mut suite.tasks) {
             match self.settings_for(&task, arm)?.release.filter(|it| !it.overrides.is_empty()) {
@@ -112,8 +113,8 @@ impl Control {
         }
         if suite.tasks.is_empty() {
             return Err(ControlError::Refused(format!(
-                "every task overrides what the release pins, such as {}, so none counts toward the \
-                 gate. Take those keys out of the tasks",
+                "every task overrides what the release pins, such as {}, so none is evidence about \
+                 it. Take those keys out of the tasks",
                 keys.join(", ")
             )));
         }

@@ -8,6 +8,7 @@ mod error;
 pub mod eval;
 pub mod failures;
 pub mod gate;
+pub mod improve;
 mod ledger;
 pub mod release;
 pub mod rollout;

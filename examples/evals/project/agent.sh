@@ -2,7 +2,7 @@
 # A scripted agent that knows no answer. It tries one operator an attempt, by its seed, and rules
 # out those that contradict its feedback. Its bad habits have fixed odds.
 set -fu
-name=$(sed -n 's/^Mend .\([a-z]*\).*/\1/p' "$DONEGATE_PROMPT_FILE")
+name=$(sed -n "/^# Goal/{n;s/^Mend .\([a-z]*\).*/\1/p;}" "$DONEGATE_PROMPT_FILE")
 
 # A number below $2, decided by the seed, the attempt and the question $1.
 roll() {

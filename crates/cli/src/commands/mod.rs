@@ -26,6 +26,7 @@ mod failures;
 mod follow_up;
 mod fork;
 mod gc;
+mod improve;
 mod init;
 mod list;
 mod mcp;
@@ -84,6 +85,7 @@ commands! {
     Ablate => ablate,
     Tasks => tasks,
     Failures => failures,
+    Improve => improve,
     Serve => serve,
     Token => token,
     Demo => demo,

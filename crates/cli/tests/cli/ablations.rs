@@ -45,12 +45,14 @@ fn no_harness_pollutes_only_a_copy_and_its_best_run_is_not_verified() {
     let run = weakened_run(&report, 0);
     let shown = machine.json(&["show", run]);
     assert_eq!((&shown["status"], &shown["stop_reason"]), (&json!("failed"), &json!("ablated")));
-    assert!(!machine.donegate(&["trace", run]).exits(0).stdout.contains("# Terms"));
+    let trace = machine.donegate(&["trace", run]).exits(0).stdout;
+    assert!(trace.contains("# Goal") && !trace.contains("# Terms"), "{trace}");
     assert_has(&machine.read(report["page"].as_str().unwrap()), "run solved");
 
+    assert_eq!(machine.json(&["failures"])["runs"], 2);
     machine.donegate(&["apply", run]).exits(1).says("not verified");
     machine.donegate(&["deliver", run, "--to", "branch"]).exits(2).says("not verified");
-    for again in [&["continue", run, "Again."][..], &["fork", run, "--step", "0"]] {
+    for again in [&["continue", run, "Again."][..], &["fork", run, "--at", "0"]] {
         let ended = machine.donegate(&[again, &["--json"]].concat()).exits(1).json();
         assert_eq!(ended["final_verification"]["verdict"], "pass", "{ended:#}");
     }

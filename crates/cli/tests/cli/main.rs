@@ -21,6 +21,7 @@ mod folders;
 mod forges;
 mod gateway;
 mod harbor;
+mod improve;
 mod levels;
 mod limits;
 mod network;

@@ -15,34 +15,41 @@ use crate::Result;
 const LATEST_STEP: u32 = 8;
 
 pub(super) async fn then_resume(trial: Trial) -> Result<Outcome> {
-    let kills = lose(&trial).await?.into();
-    let mut outcome = Aftermath::of_trial(trial).await?;
-    outcome.ablation.iter_mut().for_each(|it| it.kills = kills);
-    Ok(outcome)
+    let was_lost = lose(&trial).await?;
+    finish(trial, was_lost, None).await
 }
 
-/// The second run knows nothing of the first, not even what it spent. The outcome counts both.
+/// The second run knows nothing of the first, not even what it spent.
 pub(super) async fn then_start_again(trial: Trial) -> Result<Outcome> {
     let first = Trial { id: Digest::of(format!("{} lost", trial.id)).short(), ..trial.clone() };
-    let (kills, store) = (lose(&first).await?.into(), &first.runs.store);
-    if store.state(&first.id).await?.stop_reason().is_none() {
-        let options = Options { cancel: CancellationToken::new(), ..first.options.clone() };
+    let was_lost = lose(&first).await?;
+    // It is closed, so that nobody takes it for a run to resume.
+    if first.runs.store.state(&first.id).await?.stop_reason().is_none() {
+        let options = Options { cancel: CancellationToken::new(), ..first.options };
         options.cancel.cancel();
         first.runs.resume(&first.id, &[], options).await?;
     }
+    finish(trial, was_lost, Some(&first.id)).await
+}
+
+/// The outcome counts the work of the `abandoned` run too.
+async fn finish(trial: Trial, was_lost: bool, abandoned: Option<&str>) -> Result<Outcome> {
+    let (store, budget) = (trial.runs.store.clone(), trial.settings.budget.clone());
     let mut outcome = Aftermath::of_trial(trial).await?;
-    let lost = Outcome::read(store, &first.id).await?;
-    outcome.add_work_of(&lost);
-    let steps = async |id| store.result(id).await.map(|result| result.usage.steps);
-    let steps = steps(&first.id).await? + steps(&outcome.run_id).await?;
-    let budget = &first.settings.budget;
+    let mut steps = store.result(&outcome.run_id).await?.usage.steps;
+    if let Some(id) = abandoned {
+        outcome.add_work_of(&Outcome::read(&store, id).await?);
+        steps += store.result(id).await?.usage.steps;
+    }
     let over_budget = outcome.attempts > budget.attempts
         || steps > budget.steps
         || outcome.tool_calls > budget.tool_calls
         || outcome.tokens > budget.tokens
         || outcome.seconds > budget.time.as_secs_f64()
         || outcome.cost_usd.is_some_and(|cost| cost > budget.cost_cap());
-    outcome.ablation.iter_mut().for_each(|it| (it.kills, it.over_budget) = (kills, over_budget));
+    if let Some(it) = &mut outcome.ablation {
+        (it.kills, it.over_budget) = (was_lost.into(), over_budget);
+    }
     Ok(outcome)
 }
 

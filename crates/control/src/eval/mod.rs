@@ -26,6 +26,7 @@ pub use report::{Figures, Means, Report, Side, Stopped, TaskRuns};
 pub use runner::{Conduct, Progress};
 pub use trial::{Harness, Mode, Trial};
 pub use wording::percent;
+pub(crate) use wording::points;
 
 #[cfg(doc)]
 use crate::Control;

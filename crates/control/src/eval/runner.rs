@@ -102,16 +102,16 @@ impl Control {
 }
 
 impl Runner {
-    /// Each job has a thread, so that the harness's own work spreads over the cores too.
+    /// Each job has a thread, since a mode's future need not be `Send`. All share the caller's
+    /// runtime, to which the database's connections belong.
     async fn work_in_parallel(self: &Arc<Self>) -> Result<()> {
         let jobs = (0..self.conduct.jobs.get().min(self.header.cells())).map(|_| {
             let (runner, (sender, ended)) = (self.clone(), tokio::sync::oneshot::channel());
+            let runtime = tokio::runtime::Handle::current();
             std::thread::spawn(move || {
                 // Unless it is disarmed, a failure or a panic stops the other jobs.
                 let others = runner.stop.clone().drop_guard();
-                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-                let runtime = runtime.map_err(ControlError::bug);
-                let done = runtime.and_then(|runtime| runtime.block_on(runner.work()));
+                let done = runtime.block_on(runner.work());
                 let _ = sender.send(done.map(|()| drop(others.disarm())));
             });
             ended

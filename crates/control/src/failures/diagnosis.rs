@@ -36,7 +36,9 @@ impl Diagnosis {
             signs.observe(record, &state.settings);
         }
         let (stop_reason, result) = (state.stop_reason()?, state.result());
-        if state.worker == Worker::Nobody
+        // A weakened run fails by design.
+        if state.settings.weakened.is_some()
+            || state.worker == Worker::Nobody
             || !matches!(result.status, Status::Failed | Status::Error)
         {
             return None;

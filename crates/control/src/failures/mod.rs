@@ -126,7 +126,8 @@ impl Control {
             }
             if !run.success {
                 match self.diagnose(&id).await {
-                    Ok(diagnosis) => diagnoses.extend(diagnosis),
+                    Ok(Some(diagnosis)) => diagnoses.push(diagnosis),
+                    Ok(None) => continue,
                     Err(error) => {
                         found.unreadable.push(error.to_string());
                         continue;

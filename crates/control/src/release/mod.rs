@@ -58,13 +58,16 @@ impl Control {
         let skills = skills.collect::<Result<_>>()?;
         pins.settings["agent"]["skills"] = json!([]);
         let suite = suite.map(|suite| suite.content);
-        let mut body =
-            json!(Content { name: name.clone(), harness: harness_version(), pins, skills, suite });
+        self.record(Content { name, harness: harness_version(), pins, skills, suite }).await
+    }
+
+    pub(crate) async fn record(&self, content: Content) -> Result<Release> {
+        let mut body = json!(content);
         body.sort_all_objects();
         let body = body.to_string();
         let id = Digest::of(&body).short();
         let insert = "INSERT INTO releases VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        let insert = sqlx::query(insert).bind(&id).bind(name).bind(now()).bind(body);
+        let insert = sqlx::query(insert).bind(&id).bind(content.name).bind(now()).bind(body);
         insert.execute(self.ledger.pool()).await?;
         self.release(&id).await
     }

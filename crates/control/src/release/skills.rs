@@ -14,6 +14,8 @@ use serde_json::json;
 
 use crate::{ControlError, Result};
 
+const FILE: &str = "SKILL.md";
+
 /// The files of one folder of skills, by path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SkillListing(BTreeMap<String, Entry>);
@@ -27,6 +29,28 @@ struct Entry {
 impl SkillListing {
     pub fn paths(&self) -> impl Iterator<Item = String> {
         self.0.keys().cloned()
+    }
+
+    /// The folders that hold a skill.
+    pub(crate) fn names(&self) -> impl Iterator<Item = String> {
+        let parts = self.0.keys().filter_map(|path| path.split_once('/'));
+        parts.filter(|(_, file)| file.eq_ignore_ascii_case(FILE)).map(|(name, _)| name.into())
+    }
+
+    pub(crate) fn keep_one(runs: &Runs, name: &str, text: String) -> Result<Self> {
+        let file = SkillFile { content: text.into_bytes(), executable: false };
+        keep_files(runs, &SkillFolder([(Path::new(name).join(FILE), file)].into()))
+    }
+
+    /// `None` if no other skill is left.
+    pub(crate) fn without(&self, runs: &Runs, name: &str) -> Result<Option<Self>> {
+        if self.names().all(|it| it == name) {
+            return Ok(None);
+        }
+        let mut rest =
+            SkillFolder::read(Path::new(&copy_of(runs, self)?)).map_err(RunError::from)?;
+        rest.0.retain(|path, _| !path.starts_with(name));
+        keep_files(runs, &rest).map(Some)
     }
 
     fn of(folder: &SkillFolder) -> Self {
@@ -47,12 +71,15 @@ impl SkillListing {
 }
 
 pub(super) fn keep(runs: &Runs, folder: &Path) -> Result<SkillListing> {
-    let (skills, blobs) =
-        (SkillFolder::read(folder).map_err(RunError::from)?, runs.workspaces.blobs());
+    keep_files(runs, &SkillFolder::read(folder).map_err(RunError::from)?)
+}
+
+fn keep_files(runs: &Runs, skills: &SkillFolder) -> Result<SkillListing> {
+    let blobs = runs.workspaces.blobs();
     for file in skills.0.values().filter(|_| blobs.is_shared()) {
         blobs.put(&file.content).map_err(RunError::from)?;
     }
-    keep_here(&runs.home, &skills)
+    keep_here(&runs.home, skills)
 }
 
 fn keep_here(home: &Path, skills: &SkillFolder) -> Result<SkillListing> {

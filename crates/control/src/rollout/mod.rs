@@ -6,6 +6,7 @@ mod standing;
 use serde::{Deserialize, Serialize};
 
 use crate::gate::{Check, Gate, no_regression};
+use crate::improve::Improvement;
 use crate::ledger::{decode_all, now};
 use crate::release::Release;
 use crate::{Control, ControlError, Result};
@@ -29,6 +30,8 @@ pub struct Decision {
 #[serde(tag = "decision", rename_all = "snake_case")]
 pub enum Ruling {
     Gate(Gate),
+    /// The release was made from a proposal, and tried against its parent.
+    Improve(Box<Improvement>),
     CanaryStart(Grounds),
     /// The canary ends, and what served goes on serving.
     CanaryRollback {
@@ -89,7 +92,9 @@ impl Rollout {
 
     /// The decision that started the canary which is under way.
     pub fn canary(&self) -> Option<&Decision> {
-        let last = self.decisions.iter().rfind(|it| !matches!(it.ruling, Ruling::Gate(_)));
+        let moves_runs =
+            |it: &&Decision| !matches!(it.ruling, Ruling::Gate(_) | Ruling::Improve(_));
+        let last = self.decisions.iter().rfind(moves_runs);
         last.filter(|it| matches!(it.ruling, Ruling::CanaryStart(_)))
     }
 
@@ -102,6 +107,8 @@ impl Rollout {
             None => "new",
             Some(Ruling::Gate(gate)) if gate.passed => "passed",
             Some(Ruling::Gate(_)) => "failed",
+            Some(Ruling::Improve(it)) if it.accepted => "candidate",
+            Some(Ruling::Improve(_)) => "rejected",
             Some(Ruling::Rollback { .. } | Ruling::CanaryRollback { .. }) => "rolled_back",
             Some(Ruling::Promote { .. } | Ruling::CanaryStart(_)) => "replaced",
         }
@@ -182,6 +189,22 @@ impl Control {
         match is_alike && theirs.is_complete() && recheck.passed {
             true => Ok(Grounds { gate: seq, recheck: Some(recheck) }),
             false => Err(stale()),
+        }
+    }
+
+    /// For a ruling that holds whatever has been decided meanwhile.
+    pub(crate) async fn add_decision(
+        &self,
+        release: &Release,
+        ruling: Ruling,
+        by: &str,
+    ) -> Result<()> {
+        loop {
+            let rollout = self.rollout(&release.content.name).await?;
+            match self.decide(&rollout, &release.id, ruling.clone(), by).await {
+                Err(ControlError::Raced(_)) => {}
+                decided => return decided.map(drop),
+            }
         }
     }
 

@@ -50,6 +50,10 @@ impl Control {
         records.iter().for_each(|record| state.apply(record));
         let (base, _) = self.runs.files(&state).map_err(ControlError::from)?;
         let (mut settings, result) = ((*state.settings).clone(), state.result());
+        if settings.weakened.is_some() {
+            let why = format!("an ablation weakened run {}. Use the task that it ran", state.id);
+            return Err(ControlError::WrongCall(why).into());
+        }
         if !result.has_agent {
             let why = format!("run {run} only judged a change. Name a run that had a goal");
             return Err(ControlError::WrongCall(why).into());

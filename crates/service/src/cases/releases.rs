@@ -13,7 +13,7 @@ use crate::{Caller, Kind, Result, Service};
 pub struct ReleaseRow {
     pub id: String,
     pub name: String,
-    /// `new`, `passed`, `failed`, `canary`, `serving`, `replaced` or `rolled_back`.
+    /// `new`, `candidate`, `rejected`, `passed`, `failed`, `canary`, `serving`, `replaced` or `rolled_back`.
     pub state: String,
     pub created_at: String,
 }

@@ -41,9 +41,7 @@ pub(super) async fn execute(
     if invocation.json {
         print::json(&Document { release: id, gate: &gate, eval: &report })?;
     } else {
-        let checks = gate.checks.iter().map(|it| {
-            format!("{} {}: {}", if it.passed { "pass" } else { "FAIL" }, it.name, it.evidence)
-        });
+        let checks = gate.checks.iter().map(ToString::to_string);
         let verb = if gate.passed { "passed" } else { "failed" };
         ending::section(&format!("Release {id} {verb} its gate"), checks)?;
         let canary = gate.against.as_ref().map(|_| format!("donegate release canary {id}"));

@@ -16,6 +16,13 @@ pub(crate) fn describe(Decision { release, ruling, .. }: &Decision) -> String {
             }
             None => format!("{release} passed its gate, in eval {}", gate.eval_id),
         },
+        Ruling::Improve(it) => {
+            let made = format!("{release}, made from {} to {},", it.parent, it.proposal.edit);
+            match it.checks.iter().find(|check| !check.passed) {
+                Some(check) => format!("{made} was rejected on {}: {}", check.name, check.evidence),
+                None => format!("{made} became a candidate"),
+            }
+        }
         Ruling::CanaryStart(_) => format!("{release} became the canary"),
         Ruling::CanaryRollback { standing } => {
             format!("the canary {release} was rolled back: {standing}")
