@@ -47,6 +47,9 @@ fn a_useless_edit_is_rejected_and_a_real_gain_becomes_only_a_candidate() {
     );
     assert_eq!((failed_checks(&first), &first["held_out_eval"]), (vec!["replay"], &Value::Null));
 
+    let longer = ["improve", &id, "--repeat", "3", "--propose-only"];
+    assert_eq!(machine.json(&longer)["edit"], first["edit"]);
+
     let second = improve(&machine, &id, &allow).exits(0).json();
     assert_eq!(second["edit"], json!({"kind": "set", "key": "budget.attempts", "value": 2.0}));
     assert_eq!(changed_keys(&machine, &id, &second), ["budget.attempts"]);

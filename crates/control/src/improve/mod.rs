@@ -60,6 +60,7 @@ pub struct Improvement {
     #[serde(flatten)]
     pub proposal: Proposal,
     pub checks: Vec<Check>,
+    pub repeat: u32,
     /// The eval whose failures the proposer saw.
     pub mined_eval: String,
     pub replay_eval: String,
@@ -199,6 +200,7 @@ impl Round<'_> {
             parent: parent.id.clone(),
             proposal,
             checks,
+            repeat: mined.repeat,
             mined_eval: mined.eval_id,
             replay_eval: replay.eval_id,
             held_out_eval,
@@ -250,8 +252,10 @@ impl Round<'_> {
         adviser: Option<Adviser>,
     ) -> Result<()> {
         let parent = &self.commission.parent;
+        // More repeats may show a gain that fewer could not. Another seed alone is no new evidence.
         let was_rejected = |it: &&Improvement| {
-            !it.accepted && it.parent == parent.id && it.suite_content == mined.suite_content
+            let is_alike = it.parent == parent.id && it.suite_content == mined.suite_content;
+            !it.accepted && is_alike && it.repeat >= mined.repeat
         };
         let rejected = earlier.iter().filter(was_rejected).map(|it| it.proposal.edit.clone());
         let dossier = Dossier {
