@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use donegate_core::run::RunResult;
 use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::{ErrorKind, Flag, SettingsError, Sources};
 
@@ -60,7 +61,7 @@ impl ChangeArgs {
 #[derive(clap::Args)]
 pub(crate) struct RunArg {
     /// A run's id, the start of one, or `last`
-    run: String,
+    pub(crate) run: String,
 }
 
 impl RunArg {
@@ -68,6 +69,15 @@ impl RunArg {
         let runs = invocation.runs().await?;
         let id = runs.store.find(&self.run).await?;
         Ok((runs, id))
+    }
+
+    /// From the server, if there is one.
+    pub(crate) async fn result(&self, invocation: &Invocation) -> Result<RunResult, Failure> {
+        if let Some(server) = &invocation.server {
+            return server.result(&self.run).await;
+        }
+        let (runs, id) = self.find(invocation).await?;
+        Ok(runs.store.result(&id).await?)
     }
 }
 

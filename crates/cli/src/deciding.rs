@@ -19,13 +19,18 @@ pub(crate) async fn resolve(
         ))
     };
     let (run, request) = Waiting::parse_id(id.trim()).ok_or_else(unknown)?;
-    let runs = invocation.runs().await?;
-    let run = runs.store.find(run).await?;
-    let steered =
-        runs.steer(&run, Steering::Resolve { request, resolution: resolution.clone() }).await?;
-    let is_at_rest = match steered {
-        Steered::Claimed(log) => log.close().await.stop_reason().is_none(),
-        Steered::Live => false,
+    let (run, resolution, is_at_rest) = if let Some(server) = &invocation.server {
+        let decided = server.decide(id, &resolution).await?;
+        (decided.run_id, decided.resolution, !decided.goes_on)
+    } else {
+        let runs = invocation.runs().await?;
+        let run = runs.store.find(run).await?;
+        let steering = Steering::Resolve { request, resolution: resolution.clone() };
+        let is_at_rest = match runs.steer(&run, steering).await? {
+            Steered::Claimed(log) => log.close().await.stop_reason().is_none(),
+            Steered::Live => false,
+        };
+        (run, resolution, is_at_rest)
     };
     if invocation.json {
         print::json(&json!({"success": true, "id": id, "run_id": run, "resolution": resolution}))?;

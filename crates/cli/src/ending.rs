@@ -6,7 +6,7 @@ use console::style;
 use donegate_core::run::{
     ActionOutcome, RequestKind, RunResult, Status, StopReason, Usage, Waiting,
 };
-use donegate_core::text::one_line;
+use donegate_core::text::{inert, one_line};
 use donegate_runtime::workspace::GitAddress;
 
 use crate::exit::{Exit, Failure};
@@ -47,7 +47,7 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<(), Failu
         _ => style("Not verified").red(),
     };
     let attempts = counted(result.attempts, "attempt");
-    let figures = [format!("run {}", result.run_id), attempts, duration(result.usage.time)];
+    let figures = [format!("run {}", inert(&result.run_id)), attempts, duration(result.usage.time)];
     let figures: Vec<String> = figures.into_iter().chain(spending(&result.usage)).collect();
     print::styled_line(format_args!("{} · {}", label.bold(), figures.join(" · ")))?;
     let told = with_cause && !matches!(result.status, Status::Verified | Status::Cancelled);
@@ -92,7 +92,7 @@ pub(crate) fn files(title: &str, names: &[String]) -> Result<(), Failure> {
 pub(crate) fn section(title: &str, items: impl IntoIterator<Item = String>) -> Result<(), Failure> {
     let items: Vec<String> = items.into_iter().collect();
     if !items.is_empty() {
-        print::styled_line(format_args!("\n{}", style(title).bold()))?;
+        print::styled_line(format_args!("\n{}", style(inert(title)).bold()))?;
     }
     items
         .iter()

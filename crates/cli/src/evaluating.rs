@@ -10,10 +10,12 @@ use donegate_control::ControlError;
 use donegate_control::eval::{Conduct, Progress, Report};
 use donegate_core::run::Status;
 use donegate_core::text::one_line;
+use donegate_service::cases::{EvalConduct, EvalView};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::remote::{Begin, Server};
 use crate::{ending, print, watch};
 
 const MOST_ERRORS_LISTED: usize = 10;
@@ -42,6 +44,15 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 impl ConductArgs {
+    pub(crate) async fn on_server(
+        &self,
+        server: &Server,
+        begin: Begin,
+    ) -> Result<EvalView, Failure> {
+        let how = EvalConduct { jobs: self.jobs, max_cost_usd: self.max_cost, fresh: self.fresh };
+        self.over(async |conduct| Ok(server.evaluate(&begin, how, conduct).await)).await?
+    }
+
     /// Gives `evaluate` a conduct that shows its progress and stops it at Ctrl-C.
     pub(crate) async fn over<T>(
         &self,

@@ -61,6 +61,14 @@ impl Failure {
         Self { exit: Exit::CouldNotRun, message: cause.to_string() }
     }
 
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub(crate) fn followed_by(self, words: &str) -> Self {
+        Self { message: self.message + words, ..self }
+    }
+
     pub(crate) fn report(self, json: bool) -> Exit {
         print::error(&self.message);
         if json {

@@ -10,6 +10,7 @@ use donegate_runtime::settings::Sources;
 use donegate_runtime::workspace::Workspaces;
 
 use crate::exit::Failure;
+use crate::remote::{self, Server};
 
 pub(crate) struct Invocation {
     pub(crate) env: Environment,
@@ -17,10 +18,16 @@ pub(crate) struct Invocation {
     /// The state folder. It may not exist yet.
     pub(crate) home: PathBuf,
     pub(crate) json: bool,
+    /// With one, the store here is out of bounds.
+    pub(crate) server: Option<Server>,
 }
 
 impl Invocation {
-    pub(crate) fn of_this_process(json: bool) -> Result<Self, Failure> {
+    pub(crate) fn of_this_process(
+        json: bool,
+        server: Option<String>,
+        command: &str,
+    ) -> Result<Self, Failure> {
         let env: Environment = std::env::vars_os().collect();
         let cwd = std::env::current_dir().map_err(|error| {
             Failure::wrong_call(format!("cannot use the working folder: {error}"))
@@ -28,10 +35,14 @@ impl Invocation {
         let home = state_folder(&env).ok_or_else(|| {
             Failure::wrong_call("there is no folder to keep runs in. Set DONEGATE_HOME or HOME")
         })?;
-        Ok(Self { env, cwd, home, json })
+        let server = Server::named(server, command, &env)?;
+        Ok(Self { env, cwd, home, json, server })
     }
 
     pub(crate) async fn runs(&self) -> Result<Runs, Failure> {
+        if self.server.is_some() {
+            return Err(remote::only_here("this"));
+        }
         Ok(Runs::open(&self.home, self.env.clone()).await?)
     }
 

@@ -10,6 +10,7 @@ mod invocation;
 mod logs;
 mod print;
 mod releasing;
+mod remote;
 mod watch;
 
 use std::process::ExitCode;
@@ -27,15 +28,21 @@ struct Cli {
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     json: bool,
+    /// Work against this server, with DONEGATE_TOKEN [default: DONEGATE_SERVER]
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
 
 fn main() -> ExitCode {
     let call = Cli::command().try_get_matches().unwrap_or_else(|error| leave(&error));
-    let Cli { json, command } = Cli::from_arg_matches(&call).unwrap_or_else(|error| leave(&error));
-    let serves = matches!(call.subcommand_name(), Some("serve" | "worker"));
-    let exit = execute(command, json, serves).unwrap_or_else(|failure| failure.report(json));
+    let Cli { json, server, command } =
+        Cli::from_arg_matches(&call).unwrap_or_else(|error| leave(&error));
+    let name = call.subcommand_name().unwrap_or_default();
+    let exit = Invocation::of_this_process(json, server, name)
+        .and_then(|invocation| execute(command, invocation, matches!(name, "serve" | "worker")))
+        .unwrap_or_else(|failure| failure.report(json));
     ExitCode::from(exit.code())
 }
 
@@ -48,8 +55,7 @@ fn leave(error: &clap::Error) -> ! {
     error.exit()
 }
 
-fn execute(command: Command, json: bool, serves: bool) -> Result<Exit, Failure> {
-    let invocation = Invocation::of_this_process(json)?;
+fn execute(command: Command, invocation: Invocation, serves: bool) -> Result<Exit, Failure> {
     if !serves && donegate_runtime::telemetry::is_wanted(&invocation.env) {
         let warnings = tracing_subscriber::fmt().with_env_filter("donegate=warn").without_time();
         warnings.with_target(false).with_writer(std::io::stderr).init();

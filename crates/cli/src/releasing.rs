@@ -23,6 +23,12 @@ pub(crate) struct ReleaseArgs {
 pub(crate) struct Chosen(Option<(Control, Choice)>);
 
 impl ReleaseArgs {
+    /// As keys of a task for a server, which does the choosing.
+    pub(crate) fn into_keys(self) -> impl Iterator<Item = (String, serde_json::Value)> {
+        let keys = [("release", self.release), ("canary_key", self.canary_key)].into_iter();
+        keys.filter_map(|(key, value)| Some((key.into(), value?.into())))
+    }
+
     /// Puts the release among the `sources`.
     pub(crate) async fn choose(
         &self,

@@ -1,4 +1,4 @@
-use donegate_runtime::workspace::GitAddress;
+use donegate_runtime::workspace::{Base, GitAddress, Tree};
 use serde_json::json;
 
 use crate::arguments::RunArg;
@@ -23,13 +23,23 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    let admit = |id: &str, is_verified: bool| {
+        (is_verified || args.unverified).then_some(()).ok_or_else(|| Failure::refused(format!(
+            "run {id} is not verified. See `donegate show {id}`, and pass --unverified to apply it anyway"
+        )))
+    };
+    if let Some(server) = &invocation.server {
+        let run = args.run.result(invocation).await?;
+        admit(&run.run_id, run.success)?;
+        let (base, tree, is_verified) =
+            server.change(&run, args.folder.as_deref(), invocation).await?;
+        // It may have been continued between the two calls.
+        admit(&run.run_id, is_verified)?;
+        return apply(&run.run_id, &base, &tree, invocation);
+    }
     let (runs, id) = args.run.find(invocation).await?;
     let state = runs.store.state(&id).await?;
-    if !state.result().success && !args.unverified {
-        return Err(Failure::refused(format!(
-            "run {id} is not verified. See `donegate show {id}`, and pass --unverified to apply it anyway"
-        )));
-    }
+    admit(&id, state.result().success)?;
     let (base, tree) = runs.files(&state)?;
     let base = match &args.folder {
         Some(folder) => base.moved_to(&invocation.cwd.join(folder))?,
@@ -41,7 +51,11 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         }
         None => base,
     };
-    let applied = base.apply(&tree)?;
+    apply(&id, &base, &tree, invocation)
+}
+
+fn apply(id: &str, base: &Base, tree: &Tree, invocation: &Invocation) -> Result<Exit, Failure> {
+    let applied = base.apply(tree)?;
     let names = |paths: &[std::path::PathBuf]| {
         Vec::from_iter(paths.iter().map(|it| it.display().to_string()))
     };

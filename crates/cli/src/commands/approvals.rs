@@ -11,10 +11,17 @@ use crate::{ending, print};
 pub(crate) struct Args {}
 
 pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, mut results) = (invocation.runs().await?, Vec::new());
-    for status in [Status::Waiting, Status::Running, Status::Interrupted] {
-        results
-            .extend(runs.list_with(Some(status), |error| print::error(&error.to_string())).await?);
+    let statuses = [Status::Waiting, Status::Running, Status::Interrupted].map(Some);
+    let mut results = Vec::new();
+    if let Some(server) = &invocation.server {
+        for status in statuses {
+            results.extend(server.results(status).await?);
+        }
+    } else {
+        let runs = invocation.runs().await?;
+        for status in statuses {
+            results.extend(runs.list_with(status, |error| print::error(&error.to_string())).await?);
+        }
     }
     let requests = results.iter().flat_map(|result| &result.waiting_on);
     let open: Vec<_> =

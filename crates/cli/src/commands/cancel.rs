@@ -13,8 +13,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, id) = args.run.find(invocation).await?;
-    let result = runs.cancel(&id, Options::default()).await?;
+    let result = if let Some(server) = &invocation.server {
+        server.cancel(&args.run.run).await?
+    } else {
+        let (runs, id) = args.run.find(invocation).await?;
+        runs.cancel(&id, Options::default()).await?
+    };
     if invocation.json { print::json(&result) } else { ending::headline(&result, true) }?;
     Ok(Exit::Done)
 }

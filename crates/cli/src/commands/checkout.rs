@@ -16,10 +16,17 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, id) = args.run.find(invocation).await?;
-    let (base, tree) = runs.files(&runs.store.state(&id).await?)?;
     let folder = invocation.cwd.join(args.folder);
-    base.checkout(&tree, &folder)?;
+    let id = if let Some(server) = &invocation.server {
+        let id = args.run.result(invocation).await?.run_id;
+        server.checkout(&id, &folder).await?;
+        id
+    } else {
+        let (runs, id) = args.run.find(invocation).await?;
+        let (base, tree) = runs.files(&runs.store.state(&id).await?)?;
+        base.checkout(&tree, &folder)?;
+        id
+    };
     if invocation.json {
         print::json(
             &serde_json::json!({"success": true, "run_id": id, "folder": folder.to_string_lossy()}),

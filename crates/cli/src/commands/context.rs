@@ -1,5 +1,6 @@
 use donegate_core::agent::Purpose;
 use donegate_core::text::one_line;
+use donegate_service::cases::Context;
 
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
@@ -19,8 +20,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, id) = args.run.find(invocation).await?;
-    let (manifest, body) = runs.context(&id, args.step).await?;
+    let (manifest, body) = if let Some(server) = &invocation.server {
+        let path = ["runs", &args.run.run, "context", &args.step.to_string()];
+        let Context { manifest, request } = server.get(&path).await?;
+        (manifest, request)
+    } else {
+        let (runs, id) = args.run.find(invocation).await?;
+        runs.context(&id, args.step).await?
+    };
     if args.request {
         return print::json(&body).map(|()| Exit::Done);
     } else if invocation.json {

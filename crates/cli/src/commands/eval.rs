@@ -1,14 +1,16 @@
 use std::path::PathBuf;
 
 use donegate_control::Control;
-use donegate_control::eval::{Arm, Plan};
+use donegate_control::eval::{Arm, Plan, Report};
 use donegate_core::settings::Tag;
 use donegate_runtime::settings::Pinned;
+use donegate_service::cases::NewEval;
 
 use crate::evaluating::{self, ConductArgs};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::print;
+use crate::remote::Begin;
 
 /// Run a suite of tasks, and measure a release or compare two
 ///
@@ -72,14 +74,35 @@ pub(super) async fn pinned(
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    if let Some(server) = &invocation.server {
+        let new = NewEval {
+            suite: invocation.cwd.join(args.plan.suite).to_string_lossy().into(),
+            release: args.release,
+            against: args.against,
+            repeat: Some(args.plan.repeat),
+            seed: args.plan.seed,
+            tags: args.plan.tag,
+            conduct: Default::default(),
+        };
+        let report = args.conduct.on_server(server, Begin::Eval(new)).await?.report;
+        return conclude(&report, &args.conduct, invocation);
+    }
     let control = invocation.control().await?;
     let candidate = Arm::of(pinned(&control, args.release.as_deref()).await?);
     let baseline = pinned(&control, args.against.as_deref()).await?.map(|it| Arm::of(Some(it)));
     let plan = args.plan.of(candidate, baseline, &control, invocation)?;
     let report = args.conduct.over(async |conduct| control.eval(plan, conduct).await).await?;
-    args.conduct.present(&report, invocation)?;
+    conclude(&report, &args.conduct, invocation)
+}
+
+fn conclude(
+    report: &Report,
+    conduct: &ConductArgs,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
+    conduct.present(report, invocation)?;
     if invocation.json {
-        print::json(&report)?;
+        print::json(report)?;
     }
-    Ok(evaluating::exit_of(&report))
+    Ok(evaluating::exit_of(report))
 }

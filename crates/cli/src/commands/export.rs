@@ -19,9 +19,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, id) = args.run.find(invocation).await?;
     let folder = invocation.cwd.join(args.folder);
-    let files = runs.export(&id, &folder).await?;
+    let (files, id) = if let Some(server) = &invocation.server {
+        let id = args.run.result(invocation).await?.run_id;
+        (server.export(&id, &folder).await?, id)
+    } else {
+        let (runs, id) = args.run.find(invocation).await?;
+        (runs.export(&id, &folder).await?, id)
+    };
     if invocation.json {
         let folder = folder.to_string_lossy();
         print::json(

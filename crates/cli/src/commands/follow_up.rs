@@ -1,9 +1,10 @@
-use donegate_core::run::Steering;
+use donegate_core::run::{RunResult, Steering};
 use donegate_runtime::runs::Steered;
 
 use crate::arguments::{ChangeArgs, RunArg};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::remote::FollowUp;
 use crate::{ending, print, watch};
 
 /// Follow up on a finished run, or send a message to a live one
@@ -21,6 +22,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    if let Some(server) = &invocation.server {
+        let flags = args.changes.flags()?;
+        return match server.follow_up(&args.run.run, args.text, &flags, invocation).await? {
+            FollowUp::Followed(exit) => Ok(exit),
+            FollowUp::Sent(live) => sent(&live, invocation),
+        };
+    }
     let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
     // A refused call must leave no message in the log.
     runs.settings_with(&runs.store.state(&id).await?, &flags)?;
@@ -31,8 +39,12 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     if !flags.is_empty() {
         print::note("The settings of a live run cannot change, so only the message was sent.");
     }
+    sent(&runs.store.result(&id).await?, invocation)
+}
+
+fn sent(live: &RunResult, invocation: &Invocation) -> Result<Exit, Failure> {
     if invocation.json {
-        print::json(&runs.store.result(&id).await?)?;
+        print::json(live)?;
     } else {
         print::line("Sent. The agent gets it at its next step or attempt.")?;
     }

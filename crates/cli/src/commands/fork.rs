@@ -20,6 +20,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    if let Some(server) = &invocation.server {
+        let fork = donegate_service::cases::Fork { at: args.at, text: args.text };
+        return server.fork(&args.run.run, fork, &args.changes.flags()?, invocation).await;
+    }
     let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
     let result =
         watch::over(invocation, |options| runs.fork(&id, args.at, args.text, &flags, options))

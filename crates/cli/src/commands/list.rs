@@ -10,11 +10,15 @@ use crate::print;
 pub(crate) struct Args {}
 
 pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let results = invocation.runs().await?.list(|error| print::error(&error.to_string())).await?;
+    let results = match &invocation.server {
+        Some(server) => server.results(None).await?,
+        None => invocation.runs().await?.list(|error| print::error(&error.to_string())).await?,
+    };
     if invocation.json {
         return print::json(&results).map(|()| Exit::Done);
     } else if results.is_empty() {
-        print::note("There are no runs yet. Try `donegate demo`.");
+        let first = if invocation.server.is_some() { "run" } else { "demo" };
+        print::note(format_args!("There are no runs yet. Try `donegate {first}`."));
         return Ok(Exit::Done);
     }
     let row = |id: &str, status: &str, started: &str, repo: &str, goal: &str| {

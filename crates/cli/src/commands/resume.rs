@@ -16,6 +16,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    if let Some(server) = &invocation.server {
+        return server.resume(&args.run.run, args.changes.flags()?, invocation).await;
+    }
     let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
     let result = watch::over(invocation, |options| runs.resume(&id, &flags, options)).await?;
     ending::conclude(&result, invocation)

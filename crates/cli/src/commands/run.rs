@@ -8,7 +8,7 @@ use crate::arguments::{SettingsArgs, flag};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::releasing::ReleaseArgs;
-use crate::{ending, watch};
+use crate::{ending, remote, watch};
 
 /// Have an agent reach a goal in a sandbox, and verify its work
 ///
@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// Declare that behaviour must not change, so that no failing or new test is needed
     #[arg(long)]
     refactor: bool,
+    /// With --server: print the run's id and leave, without waiting for it
+    #[arg(long)]
+    detach: bool,
     #[command(flatten)]
     release: ReleaseArgs,
     #[command(flatten)]
@@ -48,6 +51,15 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
     ];
     let (id, mut sources) = (Store::new_id(), args.settings.sources(invocation, flags)?);
+    if let Some(server) = &invocation.server {
+        if args.issue.is_some() {
+            return Err(remote::only_here("--issue"));
+        }
+        let task = sources.as_task()?.into_iter().chain(args.release.into_keys());
+        return server.run(task.collect(), args.detach, invocation).await;
+    } else if args.detach {
+        return Err(Failure::wrong_call("--detach needs a server. Name one with --server"));
+    }
     let chosen = args.release.choose(&id, &mut sources, invocation).await?;
     let mut settings = settings::load(&sources)?;
     if let Some(address) = &args.issue {

@@ -11,8 +11,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, id) = args.run.find(invocation).await?;
-    let result = runs.store.result(&id).await?;
+    let result = args.run.result(invocation).await?;
     if invocation.json {
         return print::json(&result).map(|()| Exit::Done);
     }

@@ -1,8 +1,9 @@
-use donegate_service::access::{Grant, NewToken, Role, Token, Tokens};
+use donegate_service::access::{Grant, Minted, NewToken, Role, Token, Tokens};
 
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::print;
+use crate::remote::Server;
 
 /// Create, list and revoke the tokens of a server that uses this store
 #[derive(clap::Args)]
@@ -59,17 +60,40 @@ fn role(text: &str) -> serde_json::Result<Role> {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    if let Some(server) = &invocation.server {
+        return on_server(args.command, server, invocation).await.map(|()| Exit::Done);
+    }
     let (tokens, by) = (Tokens::open(&invocation.runs().await?).await?, invocation.user());
     match args.command {
         Command::List => list(&tokens.list().await?, invocation),
         Command::Revoke { token } => list(&tokens.revoke(&token, &by).await?, invocation),
         Command::Create(create) => {
-            let minted = tokens.create(create.into_token(invocation), &by).await?;
-            print::note(format_args!("Token {}. Its secret is not shown again.", minted.token.id));
-            if invocation.json { print::json(&minted) } else { print::line(minted.secret) }
+            reveal(&tokens.create(create.into_token(invocation), &by).await?, invocation)
         }
     }
     .map(|()| Exit::Done)
+}
+
+async fn on_server(
+    command: Command,
+    server: &Server,
+    invocation: &Invocation,
+) -> Result<(), Failure> {
+    match command {
+        Command::List => list(&server.all(&["tokens"], None).await?, invocation),
+        Command::Revoke { token } => {
+            let call = server.call(reqwest::Method::DELETE, &["tokens", &token])?;
+            list(&call.json::<Vec<Token>>().await?, invocation)
+        }
+        Command::Create(create) => {
+            reveal(&server.post(&["tokens"], &create.into_token(invocation)).await?, invocation)
+        }
+    }
+}
+
+fn reveal(minted: &Minted, invocation: &Invocation) -> Result<(), Failure> {
+    print::note(format_args!("Token {}. Its secret is not shown again.", minted.token.id));
+    if invocation.json { print::json(minted) } else { print::line(&minted.secret) }
 }
 
 impl Create {

@@ -112,7 +112,7 @@ fn doing(event: &Event) -> Option<String> {
             format!("asking {}", one_line(&call.model, 60))
         }
         Event::ModelCall(call) => format!("trying again in {:.0?}", call.delay),
-        Event::ToolCall { name, summary, .. } => format!("{name} {summary}"),
+        Event::ToolCall { name, summary, .. } => one_line(&format!("{name} {summary}"), 200),
         Event::GatewayCall { step, model, .. } => {
             format!("step {step}: the agent asks {}", one_line(model, 60))
         }

@@ -28,6 +28,8 @@ mod network;
 mod presets;
 mod real_agents;
 mod releases;
+mod remote;
+mod remote_guards;
 mod rollout;
 mod run;
 mod service;

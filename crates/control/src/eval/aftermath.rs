@@ -57,7 +57,7 @@ impl Aftermath {
 }
 
 /// Totals over the runs of one arm.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Aftermaths {
     pub solved: u32,
     /// Runs that reported success and had not solved their task.

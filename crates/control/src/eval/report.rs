@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use donegate_core::digest::Digest;
 use donegate_core::run::Status;
 use donegate_core::settings::Tag;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::plan::Header;
 use super::{Aftermaths, Outcome};
 use crate::stats::{Comparison, Tally, mean, pass_all, pass_any, wilson};
 use crate::{Control, Result};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     pub eval_id: String,
     pub suite: PathBuf,
@@ -34,7 +34,7 @@ pub struct Report {
     pub tasks: Vec<TaskRuns>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stopped {
     CostCap,
@@ -42,14 +42,14 @@ pub enum Stopped {
 }
 
 /// The arms side by side, on some of the tasks.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Side {
     pub candidate: Figures,
     pub baseline: Option<Figures>,
     pub comparison: Option<Comparison>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskRuns {
     pub name: String,
     pub tags: Vec<Tag>,
@@ -58,7 +58,7 @@ pub struct TaskRuns {
 }
 
 /// One arm.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Figures {
     pub release: Option<String>,
     /// The harness that made the release, if another one ran it.
@@ -88,7 +88,7 @@ pub struct Figures {
     pub ablation: Option<Aftermaths>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Means {
     pub attempts: f64,
     pub tool_calls: f64,

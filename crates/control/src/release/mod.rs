@@ -17,7 +17,7 @@ pub use skills::SkillListing;
 
 const MAX_NAME: usize = 64;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Release {
     pub id: String,
     pub created_at: String,

@@ -1,6 +1,6 @@
 //! An account of what one model call saw.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Omission, Piece, PieceKind};
 use crate::agent::{ModelCall, Purpose, Turn};
@@ -8,7 +8,7 @@ use crate::conversation::Message;
 use crate::digest::Digest;
 use crate::run::State;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     #[serde(flatten)]
     pub call: ModelCall,
@@ -17,7 +17,7 @@ pub struct Manifest {
     pub left_out: Vec<Omission>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub kind: PieceKind,
     pub source: String,

@@ -28,15 +28,15 @@ pub enum RouteError {
 }
 
 /// How requests get to one address.
-pub(crate) struct Route<'a> {
-    pub(crate) url: &'a Url,
-    pub(crate) proxy: Option<&'a str>,
-    pub(crate) ca_file: Option<&'a Path>,
+pub struct Route<'a> {
+    pub url: &'a Url,
+    pub proxy: Option<&'a str>,
+    pub ca_file: Option<&'a Path>,
 }
 
 impl Route<'_> {
     /// Adds the proxy's password, if it has one, to `secrets`.
-    pub(crate) fn client(
+    pub fn client(
         &self,
         builder: ClientBuilder,
         env: &Env,
@@ -143,7 +143,7 @@ pub(crate) fn credential(header: &str, value: &str) -> (SecretString, String) {
 }
 
 /// The innermost error, since the outer ones only say that a request failed.
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| (*error).source());
     causes.last().unwrap_or(error).to_string()
 }

@@ -9,7 +9,7 @@ mod endpoint;
 mod fault;
 mod format;
 mod history;
-pub(crate) mod http;
+pub mod http;
 mod keyed;
 mod receive;
 mod relay;

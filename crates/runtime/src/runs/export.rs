@@ -17,7 +17,7 @@ impl Runs {
     /// Gives the names of the files.
     pub async fn export(&self, id: &str, folder: &Path) -> Result<Vec<String>> {
         let files = self.evidence(id).await?;
-        write_all(folder, &files)?;
+        write_evidence(folder, &files)?;
         Ok(files.into_keys().collect())
     }
 
@@ -71,7 +71,10 @@ fn summary(state: &State, result: &RunResult, hashes: &Value) -> String {
     parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
-fn write_all(folder: &Path, files: &BTreeMap<String, Vec<u8>>) -> Result<(), WorkspaceError> {
+pub fn write_evidence(
+    folder: &Path,
+    files: &BTreeMap<String, Vec<u8>>,
+) -> Result<(), WorkspaceError> {
     if fs::read_dir(folder).is_ok_and(|mut names| names.next().is_some()) {
         return Err(WorkspaceError::NotEmpty(folder.into()));
     }

@@ -27,6 +27,7 @@ pub use check::Subject;
 pub use copy::Copied;
 pub(crate) use error::blocking;
 pub use error::{Result, RunError};
+pub use export::write_evidence;
 pub use queue::Dispatch;
 pub use steer::Steered;
 

@@ -12,6 +12,7 @@ mod frozen;
 mod init;
 mod layer;
 mod origin;
+mod outgoing;
 mod presets;
 mod ready;
 #[cfg(test)]

@@ -209,6 +209,9 @@ impl Base {
     }
 
     pub(super) fn contents(&self) -> Result<Contents> {
+        if self.is_unbundled() {
+            return Ok(Contents::new(&self.store, &Stack::new()));
+        }
         let stack = self.store.base(self.id)?.stack;
         let shipped = if self.store.has(&stack) { None } else { self.store.shipped(self.id)? };
         Ok(Contents { afar: shipped.map(Afar::new), ..Contents::new(&self.store, &stack) })

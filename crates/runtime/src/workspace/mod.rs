@@ -7,6 +7,7 @@
 mod address;
 mod apply;
 mod base;
+mod bundle;
 mod capture;
 pub(crate) mod clone;
 mod error;

@@ -47,3 +47,18 @@ pub(super) async fn show_eval(
 ) -> Result<Json<EvalView>> {
     service.eval(&caller, &eval).await.map(Json)
 }
+
+/// Stop an eval or a gate, and cancel its runs
+///
+/// Answers at once. Poll it until it is no longer `running`.
+#[utoipa::path(
+    post, path = "/v1/evals/{eval}/cancel",
+    responses((status = 200, body = ref("#/components/schemas/EvalView"))),
+)]
+pub(super) async fn cancel_eval(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(eval): Route<String>,
+) -> Result<Json<EvalView>> {
+    service.cancel_eval(&caller, &eval).await.map(Json)
+}

@@ -4,6 +4,7 @@ mod approvals;
 mod document;
 mod evals;
 mod extract;
+mod files;
 mod observe;
 mod releases;
 mod runs;
@@ -39,6 +40,7 @@ fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(runs::list_events))
         .routes(routes!(stream::follow_run))
         .routes(routes!(runs::diff_run))
+        .routes(routes!(files::bundle_files))
         .routes(routes!(runs::show_evidence))
         .routes(routes!(runs::show_context))
         .routes(routes!(runs::cancel_run))
@@ -58,6 +60,7 @@ fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(releases::rollback))
         .routes(routes!(evals::start_eval, evals::list_evals))
         .routes(routes!(evals::show_eval))
+        .routes(routes!(evals::cancel_eval))
         .routes(routes!(tokens::create_token, tokens::list_tokens))
         .routes(routes!(tokens::revoke_token))
         .routes(routes!(tokens::whoami))

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
-use donegate_control::eval::{Arm, Conduct, Plan, Progress, Report};
+use donegate_control::eval::{Arm, Conduct, Plan, Progress, Report, Stopped};
 use donegate_control::gate::Gate;
 use donegate_control::rollout::Ruling;
 use donegate_control::suite::Suite;
@@ -11,6 +11,7 @@ use donegate_core::settings::Tag;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use super::releases::unknown;
 use super::{Page, Paging, Table, one_word};
@@ -67,7 +68,7 @@ pub struct EvalRow {
     pub running: bool,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct EvalView {
     /// Whether this server is working on it.
     pub running: bool,
@@ -91,6 +92,8 @@ struct Latest {
     id: String,
     running: bool,
     error: Option<String>,
+    stopped: Option<Stopped>,
+    cancel: CancellationToken,
 }
 
 impl Default for Evals {
@@ -129,8 +132,8 @@ impl Service {
         caller.require_overview()?;
         one_word("eval", id)?;
         // Asked first, so that the report of an eval that is said to have ended is whole.
-        let Latest { running, error, .. } = self.evals.about(id);
-        let report = self.control.report(id).await.map_err(unknown)?;
+        let Latest { running, error, stopped, .. } = self.evals.about(id);
+        let report = Report { stopped, ..self.control.report(id).await.map_err(unknown)? };
         let mut gate = None;
         if let Some(release) = &report.all.candidate.release {
             let name = self.control.release(release).await?.content.name;
@@ -141,6 +144,13 @@ impl Service {
             });
         }
         Ok(EvalView { running, error, gate, report })
+    }
+
+    /// Does nothing to an eval that this server is not working on.
+    pub async fn cancel_eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
+        caller.require_operator()?;
+        self.evals.about(id).cancel.cancel();
+        self.eval(caller, id).await
     }
 
     /// Answers once it has begun. The same call resumes an eval that was cut short.
@@ -160,8 +170,7 @@ impl Service {
             suite.tasks.retain(|task| task.file.tags.iter().any(|tag| new.tags.contains(tag)));
         }
         let plan = Plan { suite, candidate, baseline, repeat, seed: new.seed };
-        let work =
-            async move |it: Self, conduct| Ok(it.control.eval(plan, conduct).await.map(drop)?);
+        let work = async move |it: Self, conduct| Ok(it.control.eval(plan, conduct).await?.stopped);
         self.begin(caller, new.conduct, work).await
     }
 
@@ -170,7 +179,7 @@ impl Service {
         caller.require_operator()?;
         let (release, by) = (self.find_release(release).await?, caller.name.clone());
         let work = async move |it: Self, conduct| {
-            Ok(it.control.gate_in(it.mode.clone(), &release, conduct, &by).await.map(drop)?)
+            Ok(it.control.gate_in(it.mode.clone(), &release, conduct, &by).await?.1.stopped)
         };
         self.begin(caller, how, work).await
     }
@@ -198,7 +207,7 @@ impl Service {
         Ok(Arm { mode: self.mode.clone(), ..Arm::of(release) })
     }
 
-    async fn begin<F: Future<Output = Result<()>>>(
+    async fn begin<F: Future<Output = Result<Option<Stopped>>>>(
         &self,
         caller: &Caller,
         how: EvalConduct,
@@ -209,10 +218,15 @@ impl Service {
             Kind::Full.error("the server runs one eval at a time. Try again once that has ended")
         })?;
         let (service, (sender, mut began)) = (self.clone(), tokio::sync::mpsc::unbounded_channel());
+        let cancel = conduct.cancel.clone();
         conduct.progress = Arc::new(move |progress| {
             if let Progress::Began { eval, .. } = progress {
-                *locked(&service.evals.latest) =
-                    Latest { id: eval.into(), running: true, error: None };
+                *locked(&service.evals.latest) = Latest {
+                    id: eval.into(),
+                    running: true,
+                    cancel: cancel.clone(),
+                    ..Latest::default()
+                };
                 let _ = sender.send(eval.to_owned());
             }
         });
@@ -220,6 +234,7 @@ impl Service {
             let outcome = work(service.clone(), conduct).await;
             let mut latest = locked(&service.evals.latest);
             if std::mem::take(&mut latest.running) {
+                latest.stopped = outcome.as_ref().ok().copied().flatten();
                 latest.error = outcome.as_ref().err().map(ToString::to_string);
                 tracing::info!(eval = latest.id, error = latest.error, "an eval has ended");
             }

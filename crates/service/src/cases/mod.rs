@@ -5,6 +5,7 @@
 
 mod approvals;
 mod evals;
+mod files;
 mod follow;
 mod read;
 mod releases;

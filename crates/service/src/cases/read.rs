@@ -37,7 +37,7 @@ pub struct RunQuery {
 }
 
 /// What the model saw at one step.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Context {
     #[schemars(with = "Table")]
     pub manifest: Manifest,

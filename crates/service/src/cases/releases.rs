@@ -18,7 +18,7 @@ pub struct ReleaseRow {
     pub created_at: String,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReleaseView {
     #[serde(flatten)]
     #[schemars(with = "Table")]

@@ -113,7 +113,7 @@ impl Service {
         Ok(())
     }
 
-    async fn steered_by(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+    pub(super) async fn steered_by(&self, caller: &Caller, run: &str) -> Result<RunResult> {
         let run = self.show(caller, run).await?;
         let need = "the role `submit` and the name of the run's submitter, or the role `admin`";
         caller.only_if(caller.steers(&run), need).map(|()| run)

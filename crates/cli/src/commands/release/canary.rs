@@ -8,7 +8,7 @@ use crate::invocation::Invocation;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// An id to start a canary, or a name to see how its canary stands
-    release: String,
+    pub(super) release: String,
 }
 
 pub(super) async fn execute(

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use donegate_control::Control;
+use donegate_control::release::Release;
 use donegate_runtime::settings::Sources;
 
 use crate::arguments::ChangeArgs;
@@ -12,15 +13,15 @@ use crate::print;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// What it is a version of, such as `fixer`
-    name: String,
+    pub(super) name: String,
     /// A file of settings
     #[arg(long, value_name = "FILE", required_unless_present = "from")]
-    config: Option<PathBuf>,
+    pub(super) config: Option<PathBuf>,
     /// Start from this release, and not from your own settings
     #[arg(long, value_name = "RELEASE")]
-    from: Option<String>,
+    pub(super) from: Option<String>,
     #[command(flatten)]
-    changes: ChangeArgs,
+    pub(super) changes: ChangeArgs,
 }
 
 pub(super) async fn execute(
@@ -34,9 +35,12 @@ pub(super) async fn execute(
     };
     let flags = args.changes.flags()?;
     let sources = Sources { release, task: args.config, flags, ..invocation.sources() };
-    let release = control.create(&args.name, &sources).await?;
+    present(&control.create(&args.name, &sources).await?, invocation)
+}
+
+pub(super) fn present(release: &Release, invocation: &Invocation) -> Result<Exit, Failure> {
     if invocation.json {
-        print::json(&release)?;
+        print::json(release)?;
     } else {
         print::line(&release.id)?;
     }

@@ -9,9 +9,9 @@ use crate::print;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// An id, the start of one, or a name for what it serves
-    old: String,
+    pub(super) old: String,
     /// The same, for the other release
-    new: String,
+    pub(super) new: String,
 }
 
 pub(super) async fn execute(
@@ -20,6 +20,13 @@ pub(super) async fn execute(
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {
     let differences = control.release(&args.old).await?.diff(&control.release(&args.new).await?);
+    present(differences, invocation)
+}
+
+pub(super) fn present(
+    differences: Vec<Difference>,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
     if invocation.json {
         return print::json(&differences).map(|()| Exit::Done);
     } else if differences.is_empty() {

@@ -12,9 +12,9 @@ use crate::{ending, print};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// An id, or the start of one
-    release: String,
+    pub(super) release: String,
     #[command(flatten)]
-    conduct: ConductArgs,
+    pub(super) conduct: ConductArgs,
 }
 
 #[derive(serde::Serialize)]
@@ -32,14 +32,24 @@ pub(super) async fn execute(
 ) -> Result<Exit, Failure> {
     let (release, by) = (control.release(&args.release).await?, invocation.user());
     let gated = args.conduct.over(async |conduct| control.gate(&release, conduct, &by).await);
-    let ((gate, report), id) = (gated.await?, &release.id);
-    args.conduct.present(&report, invocation)?;
+    let (gate, report) = gated.await?;
+    present(&release.id, &gate, &report, &args.conduct, invocation)
+}
+
+pub(super) fn present(
+    id: &str,
+    gate: &Gate,
+    report: &Report,
+    conduct: &ConductArgs,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
+    conduct.present(report, invocation)?;
     if !gate.tasks_left_out.is_empty() {
         let tasks = some_of(&gate.tasks_left_out);
         print::note(format_args!("Not run, since they override the release: {tasks}"));
     }
     if invocation.json {
-        print::json(&Document { release: id, gate: &gate, eval: &report })?;
+        print::json(&Document { release: id, gate, eval: report })?;
     } else {
         let checks = gate.checks.iter().map(ToString::to_string);
         let verb = if gate.passed { "passed" } else { "failed" };

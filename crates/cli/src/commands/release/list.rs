@@ -1,5 +1,5 @@
 use donegate_control::Control;
-use serde_json::json;
+use donegate_service::cases::ReleaseRow;
 
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
@@ -14,20 +14,24 @@ pub(super) async fn execute(
     control: &Control,
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {
-    let mut rows = vec![["RELEASE", "NAME", "STATE", "CREATED"].map(String::from).to_vec()];
     let mut listed = Vec::new();
     for release in control.releases().await? {
-        let (id, name, at) = (release.id, release.content.name, release.created_at);
-        let state = control.rollout(&name).await?.state_of(&id);
-        listed.push(json!({ "id": id, "name": name, "state": state, "created_at": at }));
-        rows.push(vec![id, name, state.into(), at]);
+        let (id, name, created_at) = (release.id, release.content.name, release.created_at);
+        let state = control.rollout(&name).await?.state_of(&id).into();
+        listed.push(ReleaseRow { id, name, state, created_at });
     }
+    present(listed, invocation)
+}
+
+pub(super) fn present(listed: Vec<ReleaseRow>, invocation: &Invocation) -> Result<Exit, Failure> {
     if invocation.json {
         print::json(&listed)?;
     } else if listed.is_empty() {
         print::note("There are no releases yet. See `donegate release create --help`.");
     } else {
-        print::table(&rows)?;
+        let heading = ["RELEASE", "NAME", "STATE", "CREATED"].map(String::from).to_vec();
+        let rows = listed.into_iter().map(|it| vec![it.id, it.name, it.state, it.created_at]);
+        print::table(&Vec::from_iter([heading].into_iter().chain(rows)))?;
     }
     Ok(Exit::Done)
 }

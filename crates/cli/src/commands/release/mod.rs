@@ -5,6 +5,7 @@ mod gate;
 mod list;
 mod promote;
 mod rollback;
+mod served;
 mod show;
 mod wording;
 
@@ -32,6 +33,9 @@ enum Command {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+    if let Some(server) = &invocation.server {
+        return served::execute(args.command, server, invocation).await;
+    }
     let control = &invocation.control().await?;
     match args.command {
         Command::Create(args) => create::execute(args, control, invocation).await,

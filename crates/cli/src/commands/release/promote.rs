@@ -8,7 +8,7 @@ use crate::invocation::Invocation;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// An id, or the start of one
-    release: String,
+    pub(super) release: String,
 }
 
 pub(super) async fn execute(

@@ -8,7 +8,7 @@ use crate::invocation::Invocation;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The name, as given to `release create`
-    name: String,
+    pub(super) name: String,
 }
 
 pub(super) async fn execute(

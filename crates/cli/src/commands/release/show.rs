@@ -1,7 +1,8 @@
 use donegate_control::Control;
+use donegate_service::cases::ReleaseView;
 use serde_json::json;
 
-use super::wording::describe;
+use super::wording::{canary_of, describe};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::{ending, print};
@@ -10,7 +11,7 @@ use crate::{ending, print};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// An id, the start of one, or a name for what it serves
-    release: String,
+    pub(super) release: String,
 }
 
 pub(super) async fn execute(
@@ -19,20 +20,18 @@ pub(super) async fn execute(
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {
     let release = control.release(&args.release).await?;
-    let (content, id) = (&release.content, &release.id);
-    let rollout = control.rollout(&content.name).await?;
-    let state = rollout.state_of(id);
-    let canary = match rollout.canary() {
-        Some(start) => Some((&start.release, control.standing(&rollout, start).await?)),
-        None => None,
-    };
+    let rollout = control.rollout(&release.content.name).await?;
+    let (state, canary) =
+        (rollout.state_of(&release.id).into(), canary_of(&rollout, control).await?);
+    present(&ReleaseView { release, state, decisions: rollout.decisions, canary }, invocation)
+}
+
+pub(super) fn present(view: &ReleaseView, invocation: &Invocation) -> Result<Exit, Failure> {
     if invocation.json {
-        let mut document = json!(release);
-        document["state"] = json!(state);
-        document["decisions"] = json!(rollout.decisions);
-        document["canary"] = json!(canary.map(|(id, it)| json!({ "release": id, "standing": it })));
-        return print::json(&document).map(|()| Exit::Done);
+        return print::json(view).map(|()| Exit::Done);
     }
+    let ReleaseView { release, state, decisions, canary } = view;
+    let (content, id) = (&release.content, &release.id);
     print::line(format_args!(
         "Release {id} of {} · {state} · {}",
         content.name, release.created_at
@@ -50,8 +49,7 @@ pub(super) async fn execute(
     ending::section("Fixed settings (--json has all that is pinned)", fixed)?;
     ending::section("Skills", content.skills.iter().flat_map(|listing| listing.paths()))?;
     ending::section("Suite", content.suite.map(|digest| format!("content {}", digest.short())))?;
-    ending::section("Canary", canary.map(|(id, standing)| format!("{id}: {standing}")))?;
-    let decisions =
-        rollout.decisions.iter().map(|it| format!("{} by {}: {}", it.at, it.by, describe(it)));
+    ending::section("Canary", canary.iter().map(|it| format!("{}: {}", it.release, it.standing)))?;
+    let decisions = decisions.iter().map(|it| format!("{} by {}: {}", it.at, it.by, describe(it)));
     ending::section("Decisions", decisions).map(|()| Exit::Done)
 }

@@ -1,8 +1,8 @@
 //! Decisions and their effect, for a person.
 
 use donegate_control::Control;
-use donegate_control::rollout::{Decision, Ruling};
-use serde_json::json;
+use donegate_control::rollout::{Decision, Rollout, Ruling};
+use donegate_service::cases::{CanaryView, RolloutView};
 
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
@@ -43,20 +43,28 @@ pub(super) async fn announce(
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {
     let rollout = control.rollout(name).await?;
-    let canary = match rollout.canary() {
-        Some(start) => Some((&start.release, control.standing(&rollout, start).await?)),
-        None => None,
-    };
-    let serving = rollout.serving();
+    let (serving, canary) =
+        (rollout.serving().map(Into::into), canary_of(&rollout, control).await?);
+    present(&RolloutView { name: name.into(), serving, canary, decision }, invocation)
+}
+
+pub(super) async fn canary_of(
+    rollout: &Rollout,
+    control: &Control,
+) -> Result<Option<CanaryView>, Failure> {
+    let Some(start) = rollout.canary() else { return Ok(None) };
+    let standing = control.standing(rollout, start).await?;
+    Ok(Some(CanaryView { release: start.release.clone(), standing }))
+}
+
+pub(super) fn present(view: &RolloutView, invocation: &Invocation) -> Result<Exit, Failure> {
     if invocation.json {
-        let canary = canary.map(|(id, standing)| json!({ "release": id, "standing": standing }));
-        let document =
-            json!({ "name": name, "serving": serving, "canary": canary, "decision": decision });
-        return print::json(&document).map(|()| Exit::Done);
+        return print::json(view).map(|()| Exit::Done);
     }
+    let RolloutView { name, serving, canary, decision } = view;
     decision.iter().try_for_each(|it| print::line(format_args!("Decided: {}.", describe(it))))?;
-    print::line(format_args!("`{name}` serves {}.", serving.unwrap_or("nothing")))?;
-    if let Some((id, standing)) = canary {
+    print::line(format_args!("`{name}` serves {}.", serving.as_deref().unwrap_or("nothing")))?;
+    if let Some(CanaryView { release: id, standing }) = canary {
         print::line(format_args!("Its canary {id} is {standing}."))?;
     }
     Ok(Exit::Done)

@@ -41,8 +41,10 @@ impl Machine {
     /// It allows all of this machine's folder, unless `more` has `--allow-repo`, and adds its log
     /// to `server.log`.
     pub(crate) fn serve(&self, more: &[&str]) -> Server {
-        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0"]);
-        for (flag, usual) in [("--allow-repo", "."), ("--rate", "100000")] {
+        let mut command = self.command(&["serve"]);
+        for (flag, usual) in
+            [("--listen", "127.0.0.1:0"), ("--allow-repo", "."), ("--rate", "100000")]
+        {
             command.args([flag, usual].iter().filter(|_| !more.contains(&flag)));
         }
         let log = File::options().create(true).append(true).open(self.path("server.log")).unwrap();

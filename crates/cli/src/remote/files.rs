@@ -1,0 +1,92 @@
+//! A server's files on this machine. Nothing that it sends decides where they may go.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use donegate_core::digest::Digest;
+use donegate_core::run::{RunResult, Status};
+use donegate_runtime::blobs::Blobs;
+use donegate_runtime::runs::write_evidence;
+use donegate_runtime::workspace::{Base, Tree, Workspaces};
+use donegate_service::cases::Evidence;
+use reqwest::Method;
+
+use super::Server;
+use crate::exit::Failure;
+use crate::invocation::Invocation;
+
+impl Server {
+    /// The run's change to `folder`, and whether exactly that change is verified.
+    pub(crate) async fn change(
+        &self,
+        run: &RunResult,
+        folder: Option<&Path>,
+        invocation: &Invocation,
+    ) -> Result<(Base, Tree, bool), Failure> {
+        let folder = target(run, folder, invocation)?;
+        let call = self.call(Method::GET, &["runs", &run.run_id, "files"])?;
+        let (headers, bundle) = call.bytes().await?;
+        let is_verified =
+            headers.get("donegate-status").is_some_and(|it| *it == Status::Verified.to_string());
+        // The state folder has the journal, by which an apply that was cut off is undone.
+        let (base, tree) = invocation.workspaces()?.unbundle(&bundle[..], folder)?;
+        Ok((base, tree, is_verified))
+    }
+
+    pub(crate) async fn checkout(&self, id: &str, folder: &Path) -> Result<(), Failure> {
+        let call = self.call(Method::GET, &["runs", id, "files"])?.query(&[("whole", "true")]);
+        let (_, bundle) = call.bytes().await?;
+        let scratch = tempfile::tempdir().map_err(|error| {
+            Failure::could_not_run(format!("cannot make a folder: {error}. Check TMPDIR"))
+        })?;
+        let blobs = Blobs::open(scratch.path().join("blobs")).map_err(Failure::could_not_run)?;
+        let workspaces = Workspaces::new(scratch.path(), blobs);
+        let (base, tree) = workspaces.unbundle(&bundle[..], folder.into())?;
+        Ok(base.checkout(&tree, folder)?)
+    }
+
+    /// Gives the names of the files.
+    pub(crate) async fn export(&self, id: &str, folder: &Path) -> Result<Vec<String>, Failure> {
+        let Evidence { files, .. } = self.get(&["runs", id, "evidence"]).await?;
+        if !files.keys().all(|name| is_plain(name)) {
+            return Err(self.garbled("it names a file that is hidden, or outside the folder"));
+        }
+        let patch = self.patch(id).await?;
+        let hashes = files.get("hashes.json").map(String::as_str).unwrap_or_default();
+        if !hashes.contains(&Digest::of(&patch).to_string()) {
+            return Err(Failure::refused("the run has changed meanwhile. Export it again"));
+        }
+        let files = files.into_iter().map(|(name, text)| (name, text.into_bytes()));
+        let files = BTreeMap::from_iter(files.chain([("change.patch".into(), patch)]));
+        write_evidence(folder, &files)?;
+        Ok(files.into_keys().collect())
+    }
+}
+
+fn is_plain(name: &str) -> bool {
+    let is_name =
+        |part| matches!(part, Component::Normal(it) if !it.as_encoded_bytes().starts_with(b"."));
+    !name.is_empty() && Path::new(name).components().all(is_name)
+}
+
+/// Unless the user names it, it must be both where they stand and where the run began.
+fn target(
+    run: &RunResult,
+    folder: Option<&Path>,
+    invocation: &Invocation,
+) -> Result<PathBuf, Failure> {
+    let Some(folder) = folder else {
+        return Some(invocation.sources().project_around()?)
+            .filter(|it| *it == run.repo)
+            .ok_or_else(|| {
+                let (id, repo) = (&run.run_id, run.repo.display());
+                Failure::wrong_call(format!(
+                    "run {id} began at {repo}. Name your copy of it with -C"
+                ))
+            });
+    };
+    invocation.cwd.join(folder).canonicalize().map_err(|error| {
+        let folder = folder.display();
+        Failure::wrong_call(format!("cannot apply to {folder}: {error}. Name a folder that exists"))
+    })
+}

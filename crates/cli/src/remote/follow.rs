@@ -1,0 +1,166 @@
+//! Watching a server's run as if this process drove it.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::time::SystemTime;
+
+use donegate_core::run::{Event, Record, Resolution, RunResult, State, Status, Waiting};
+use donegate_runtime::driver::{Options, Update};
+use futures::StreamExt;
+use futures::future::{BoxFuture, OptionFuture};
+use reqwest::Method;
+use sse_stream::{Sse, SseByteStream};
+
+use super::Server;
+use super::call::LARGEST_REPLY;
+use crate::exit::Failure;
+use crate::print;
+
+/// Events that have arrived together are shown together.
+const BATCH: usize = 256;
+
+struct Follower<'a> {
+    server: &'a Server,
+    options: &'a Options,
+    state: State,
+    /// The last event that came, which is past the state's if one could not be read.
+    seq: u64,
+    is_cancelling: bool,
+}
+
+type Asking = BoxFuture<'static, (String, Option<Resolution>)>;
+
+impl Server {
+    /// Shows what happens after `seen`, until the run ends or waits for someone who is not here.
+    pub(super) async fn follow(
+        &self,
+        id: &str,
+        seen: &[Record],
+        options: &Options,
+    ) -> Result<RunResult, Failure> {
+        let mut state = State::new(id.into());
+        seen.iter().for_each(|record| state.apply(record));
+        let mut follower =
+            Follower { server: self, options, seq: state.seq, state, is_cancelling: false };
+        follower.until_rest().await.map_err(|failure| {
+            failure.followed_by(&format!(". The run may go on: `donegate resume {id}` follows it"))
+        })
+    }
+}
+
+impl Follower<'_> {
+    async fn until_rest(&mut self) -> Result<RunResult, Failure> {
+        let mut pauses = self.server.pauses();
+        loop {
+            let mut has_heard = false;
+            if let Some(result) = self.listen(&mut has_heard).await? {
+                return Ok(result);
+            } else if has_heard {
+                pauses = self.server.pauses();
+            }
+            let pause = pauses.next(None);
+            tokio::time::sleep(pause.ok_or_else(|| self.server.garbled("its streams break off"))?)
+                .await;
+        }
+    }
+
+    /// One connection. `None` if it ends before the run does.
+    async fn listen(&mut self, has_heard: &mut bool) -> Result<Option<RunResult>, Failure> {
+        let (server, options, id) = (self.server, self.options, self.state.id.clone());
+        let call = server.call(Method::GET, &["runs", &id, "stream"])?.persistent();
+        let reply = call.header("Last-Event-ID", &self.seq.to_string()).open().await?;
+        // The reader holds an event in memory until it is whole.
+        let unparsed = Cell::new(0);
+        let bytes = reply.bytes_stream().take_while(|chunk| {
+            unparsed.set(unparsed.get() + chunk.as_ref().map_or(0, |chunk| chunk.len()));
+            std::future::ready(unparsed.get() <= LARGEST_REPLY)
+        });
+        let mut batches = pin!(SseByteStream::new(bytes).ready_chunks(BATCH));
+        let (mut asking, mut waiting) = (None::<Asking>, None);
+        loop {
+            let batch = tokio::select! {
+                batch = batches.next() => batch.unwrap_or_default(),
+                () = options.cancel.cancelled(), if !self.is_cancelling => {
+                    (self.is_cancelling, asking) = (true, None);
+                    let call = server.call(Method::POST, &["runs", &id, "cancel"])?;
+                    call.persistent().json::<RunResult>().await?;
+                    continue;
+                }
+                Some((request, resolution)) = OptionFuture::from(asking.as_mut()) => {
+                    asking = None;
+                    let Some(resolution) = resolution else { return Ok(waiting) };
+                    if let Err(failure) = server.decide(&request, &resolution).await {
+                        print::error(failure.message());
+                        return server.result(&id).await.map(Some);
+                    }
+                    continue;
+                }
+            };
+            let is_broken = batch.is_empty() || batch.iter().any(Result::is_err);
+            let events = Vec::from_iter(batch.into_iter().map_while(Result::ok));
+            *has_heard |= events.iter().any(|it| it.event.as_deref() != Some("error"));
+            unparsed.set(0);
+            if let Some(result) = self.take_in(events)? {
+                let is_open = |it: &&Waiting| it.expires_at.is_none_or(|at| at > SystemTime::now());
+                let request = result.waiting_on.iter().find(is_open).cloned();
+                asking = None;
+                match (result.status, request, &options.asker) {
+                    (Status::Running, ..) => {}
+                    // No server takes up a run from its own command line.
+                    (Status::Waiting | Status::Interrupted, ..) if result.submitter.is_none() => {
+                        return Ok(Some(result));
+                    }
+                    (Status::Interrupted, ..) | (Status::Waiting, None, _) => {}
+                    (Status::Waiting, ..) if self.is_cancelling => {}
+                    (Status::Waiting, Some(request), Some(ask)) => {
+                        let (request, answer) = (request.id.clone(), ask(request));
+                        asking = Some(Box::pin(async move { (request, answer.await) }));
+                        waiting = Some(result);
+                    }
+                    _ => return Ok(Some(result)),
+                }
+            }
+            if is_broken {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Gives the last status among the events.
+    fn take_in(&mut self, events: Vec<Sse>) -> Result<Option<RunResult>, Failure> {
+        let (server, mut records, mut status) = (self.server, Vec::<Record>::new(), None);
+        for Sse { event, data, .. } in events {
+            let Some(data) = data else { continue };
+            match event.as_deref() {
+                Some("status") => {
+                    status = Some(serde_json::from_str(&data).map_err(|it| server.garbled(it))?);
+                }
+                None => {
+                    self.seq += 1;
+                    // The state would be wrong after a gap, but the result is still to be had.
+                    let next = self.state.seq + records.len() as u64 + 1;
+                    match serde_json::from_str(&data) {
+                        _ if self.seq != next => {}
+                        Ok(record) => records.push(record),
+                        Err(_) => print::note("The server's events are too new to show. Waiting."),
+                    }
+                }
+                // After an `error` the stream ends, and asking again tells whether that is final.
+                Some(_) => {}
+            }
+        }
+        records.chunk_by(|a, b| a.at == b.at).for_each(|commit| self.show(commit));
+        Ok(status)
+    }
+
+    fn show(&mut self, commit: &[Record]) {
+        // Leaving the queue for the first time is no news.
+        let is_fresh = self.state.base.is_none();
+        let is_news = |record: &&Record| !(is_fresh && record.event == Event::Resume);
+        commit.iter().for_each(|record| self.state.apply(record));
+        if let Some(watcher) = &self.options.watcher {
+            let news = Vec::from_iter(commit.iter().filter(is_news).cloned());
+            watcher(Update::Logged(&news, &self.state));
+        }
+    }
+}

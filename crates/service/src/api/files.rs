@@ -1,0 +1,31 @@
+use axum::extract::State;
+use axum::response::IntoResponse;
+use serde::Deserialize;
+
+use super::extract::{Asked, Route};
+use crate::{Caller, Result, Service};
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Extent {
+    /// All the files, and not only those that changed. It takes the right to steer the run.
+    whole: Option<bool>,
+}
+
+/// Get a run's files, as `donegate apply` and `donegate checkout` read them
+///
+/// The format is the command line's own. `Donegate-Status` has the run's status with these files.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/files", params(Extent),
+    responses((status = 200, body = String, content_type = "application/octet-stream")),
+)]
+pub(super) async fn bundle_files(
+    State(service): State<Service>,
+    caller: Caller,
+    Route(run): Route<String>,
+    Asked(Extent { whole }): Asked<Extent>,
+) -> Result<impl IntoResponse> {
+    let (status, bundle) = service.files(&caller, &run, whole.unwrap_or_default()).await?;
+    Ok(([("donegate-status", status.to_string())], bundle))
+}
