@@ -103,8 +103,8 @@ fn mining_keeps_the_commits_that_prove_something_and_says_why_not_the_others() {
     let solution = format!("{folder}/solution.patch");
     machine.json(&["check", "--task", tax["file"].as_str().unwrap(), "--patch", &solution]);
 
-    let again = machine.json(&[&mine[..], &["--commits", "main~1^!"]].concat());
-    assert_eq!(each(&again["skipped"], "reason"), ["already_there"]);
+    let again = machine.json(&[&mine[..], &["--commits=main^!", "--commits=main~1^!"]].concat());
+    assert_eq!(each(&again["skipped"], "reason"), ["merge", "already_there"]);
     machine
         .donegate(&[&mine[..], &["--path", "README.md", "--max-commits", "2"]].concat())
         .exits(1);
@@ -140,6 +140,10 @@ fn inline_rust_tests_are_hidden_and_judge_any_solution_beside_an_old_failure() {
     let mine = ["tasks", "mine", "suite", "-C", "repo", "--verify", "cargo test"];
     let mined = machine.json(&[&mine[..], &["--set", "verify.flaky_reruns=0"]].concat());
     let task = &mined["tasks"][0];
+    // A commit that leaves the tests in its file alone costs no run of them.
+    machine.commit("Shift", &[("src/lib.rs", &source("(n + 1) >> 1", odd))]);
+    let unrun = machine.donegate(&[&mine[..6], &["no-such-program", "--max-commits=1"]].concat());
+    unrun.exits(1).says("changes no test");
     let hidden =
         machine.read(format!("suite/{}/hidden/src/lib.rs", task["name"].as_str().unwrap()));
     assert!(hidden.contains("77") && !hidden.contains("div_ceil"), "{hidden}");

@@ -48,7 +48,9 @@ impl Control {
         };
         let task = self.task_of(&settings, None)?;
         let listed = self.runs.workspaces.with_past(&self.owner().id, &settings.repo, |past| {
-            past.commits(&ranges, &paths, max_commits)
+            // One by one, or git would let each range exclude the commits of the others.
+            let each = ranges.iter().map(|range| past.commits(range, &paths, max_commits));
+            Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
         });
         let commits = listed.map_err(|error| match error {
             WorkspaceError::NoRepository(folder) => ControlError::WrongCall(format!(
@@ -57,8 +59,9 @@ impl Control {
             )),
             other => RunError::from(other).into(),
         })?;
-        let mut harvest = Harvest::default();
-        for commit in commits {
+        let (mut harvest, mut seen) = (Harvest::default(), BTreeSet::new());
+        let commits = commits.into_iter().filter(|commit| seen.insert(commit.id.clone()));
+        for commit in commits.take(max_commits as usize) {
             if max_tasks == Some(harvest.tasks.len()) {
                 break;
             }

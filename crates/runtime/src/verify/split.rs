@@ -15,7 +15,8 @@ use super::{Listener, Verifier, names};
 use crate::workspace::{Base, Tree};
 
 /// What a source file has in it if it holds tests or examples that run.
-const SIGNS_OF_INLINE_TESTS: [&str; 4] = ["test]", "import.meta.vitest", ">>> ", "/// ```"];
+const SIGNS_OF_INLINE_TESTS: [&str; 5] =
+    ["cfg(test", "test]", "import.meta.vitest", ">>> ", "/// ```"];
 
 pub struct Split {
     /// Its tests, on the old source.
@@ -31,7 +32,12 @@ impl Verifier {
     pub fn may_change_tests(&self, base: &Base, tree: &Tree) -> Result<bool> {
         let view = View::new(base, tree);
         let reach = Reach::of(&self.command.to_string(), &view);
-        let has_sign = |text: String| SIGNS_OF_INLINE_TESTS.iter().any(|it| text.contains(it));
+        let unchanged = Tree::default();
+        let old = View::new(base, &unchanged);
+        let from_first_test = |files: &View, path: &Path| {
+            let mut text = text(files, path)?;
+            Some(text.split_off(SIGNS_OF_INLINE_TESTS.iter().filter_map(|it| text.find(it)).min()?))
+        };
         let may_be_test = |path: &Path| {
             self.test_files.matching(path).is_some()
                 || reach.has(path)
@@ -39,10 +45,10 @@ impl Verifier {
                 || names::is_test_or_in_test_folder(path)
                 || names::is_expected_output(path)
                 || names::may_be_test_data(path)
-                || text(&view, path).is_some_and(has_sign)
+                || from_first_test(&view, path) != from_first_test(&old, path)
         };
         let found = tree.changes().any(|(path, _)| may_be_test(path));
-        view.close().map(|()| found)
+        old.close().and(view.close()).map(|()| found)
     }
 
     pub async fn split(

@@ -44,9 +44,9 @@ impl Workspaces {
 }
 
 impl Past<'_> {
-    /// The newest `most` commits of these revision ranges that touch one of `paths`, or with
+    /// The newest `most` commits of this revision range that touch one of `paths`, or with
     /// none, anything in the folder.
-    pub fn commits(&self, ranges: &[String], paths: &[PathBuf], most: u32) -> Result<Vec<Commit>> {
+    pub fn commits(&self, range: &str, paths: &[PathBuf], most: u32) -> Result<Vec<Commit>> {
         self.repository.furnish_refs()?;
         let whole = [PathBuf::from(".")];
         let paths = if paths.is_empty() { &whole } else { paths };
@@ -55,10 +55,10 @@ impl Past<'_> {
         let most = format!("--max-count={most}");
         let mut args = vec!["--literal-pathspecs", "log", "-z", "--format=%H %P%n%B"];
         args.extend(["--encoding=UTF-8", "--full-history", &most, "--end-of-options"]);
-        args.extend(ranges.iter().map(String::as_str).chain(["--"]));
+        args.extend([range, "--"]);
         args.extend(paths.iter().map(|path| &**path));
         let listed = self.repository.run(&args, b"").map_err(|error| match error {
-            WorkspaceError::Git { .. } => WorkspaceError::UnknownRef(ranges.join(" ")),
+            WorkspaceError::Git { .. } => WorkspaceError::UnknownRef(range.into()),
             other => other,
         })?;
         let commit = |entry: &str| {
