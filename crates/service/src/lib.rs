@@ -6,6 +6,7 @@
 pub mod access;
 mod api;
 pub mod cases;
+mod console;
 mod error;
 mod metrics;
 mod pool;

@@ -15,6 +15,9 @@ const SCHEMA: Schema = Schema {
         CREATE TABLE submissions (
             submitter TEXT NOT NULL, key TEXT NOT NULL, task TEXT NOT NULL, run TEXT NOT NULL,
             PRIMARY KEY (submitter, key)
+        );
+        CREATE TABLE sessions (
+            hash TEXT PRIMARY KEY, token TEXT NOT NULL, expires BIGINT NOT NULL
         );",
 };
 

@@ -7,6 +7,7 @@ mod actions;
 mod addresses;
 mod approvals;
 mod check;
+mod console;
 mod context;
 mod crashes;
 mod credentials;

@@ -11,7 +11,7 @@ use crate::ledger::{decode_all, now};
 use crate::release::Release;
 use crate::{Control, ControlError, Result};
 pub use canary::Choice;
-pub use standing::{ArmSoFar, Evidence, Finding, Standing};
+pub use standing::{ArmSoFar, Evidence, Finding, Standing, TO_PROMOTE, TO_ROLL_BACK};
 
 /// This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]

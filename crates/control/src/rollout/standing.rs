@@ -11,9 +11,9 @@ use crate::stats::Direction::{self, Above, Below};
 use crate::stats::{ALPHA, Observation, evidence, mean};
 
 /// Any of three tests can roll a canary back, so each gets a third of the chance of a false alarm.
-const TO_ROLL_BACK: f64 = 3.0 / ALPHA;
+pub const TO_ROLL_BACK: f64 = 3.0 / ALPHA;
 /// Promotion needs both of its tests, so neither has to share.
-const TO_PROMOTE: f64 = 1.0 / ALPHA;
+pub const TO_PROMOTE: f64 = 1.0 / ALPHA;
 
 /// One run that counts.
 #[derive(Clone, Copy)]

@@ -28,6 +28,7 @@ pub(crate) fn router(service: &Service) -> Router {
             Kind::WrongMethod.error("this path does not take that method. See /openapi.json")
         })
         .fallback(async || Kind::NotFound.error("there is no such path. See /openapi.json"))
+        .merge(crate::console::router(service))
         .with_state(service.clone())
         .layer(DefaultBodyLimit::max(extract::LARGEST_BODY))
         .layer(middleware::from_fn_with_state(service.clone(), observe::observe))

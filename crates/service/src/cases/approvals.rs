@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use donegate_core::run::{Refused, Resolution, Status, Steering, Waiting};
+use donegate_core::run::{Refused, Resolution, RunResult, Status, Steering, Waiting};
 use donegate_core::text::one_line;
 use donegate_runtime::runs::Steered;
 use schemars::JsonSchema;
@@ -76,8 +76,7 @@ impl Service {
             }
         };
         if matches!(resolution, Resolution::Approved { .. })
-            && caller.submitted(&run)
-            && self.runs.store.state(&run.run_id).await?.settings.approvals.forbid_own
+            && self.forbids_own(caller, &run).await?
         {
             return Err(Kind::Forbidden.error(
                 "`approvals.forbid_own` is set, and you submitted this run. Ask someone else",
@@ -99,6 +98,11 @@ impl Service {
             Ok(Decided { id, run_id, resolution, goes_on })
         })
         .await
+    }
+
+    pub(crate) async fn forbids_own(&self, caller: &Caller, run: &RunResult) -> Result<bool> {
+        Ok(caller.submitted(run)
+            && self.runs.store.state(&run.run_id).await?.settings.approvals.forbid_own)
     }
 
     /// Of two people who decide at once only one counts, and the other must not think they did.

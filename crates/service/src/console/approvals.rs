@@ -1,0 +1,57 @@
+//! The inbox, and decisions.
+
+use axum::extract::{Path, Query};
+use axum::response::{Redirect, Response};
+use donegate_core::run::{RunResult, Waiting};
+use minijinja::{Value, context};
+
+use super::viewer::{Place, Viewer};
+use crate::access::Role;
+use crate::cases::Ruling;
+use crate::{Kind, Result};
+
+pub(super) async fn inbox(viewer: Viewer, Query(place): Query<Place>) -> Result<Response> {
+    let page = viewer.service.approvals(&viewer.caller, place.into()).await?;
+    let mut requests = Vec::new();
+    for approval in &page.items {
+        let run = viewer.service.show(&viewer.caller, &approval.request.run_id).await?;
+        requests.push(card(&viewer, &run, &approval.request).await?);
+    }
+    let pager = viewer.pager(page.next.as_deref());
+    viewer.page("approvals.html", context! { requests, pager }).await
+}
+
+/// A request, and what this viewer may do about it.
+pub(super) async fn card(viewer: &Viewer, run: &RunResult, request: &Waiting) -> Result<Value> {
+    let Viewer { service, caller, .. } = viewer;
+    let is_approver = caller.has(Role::Approve);
+    let is_barred = is_approver && service.forbids_own(caller, run).await?;
+    Ok(context! {
+        goal => run.goal,
+        repo => run.repo.to_string_lossy(),
+        submitter => run.submitter,
+        may_approve => is_approver && !is_barred,
+        may_reply => is_approver || caller.steers(run),
+        is_barred,
+        ..Value::from_serialize(request)
+    })
+}
+
+pub(super) async fn decide(
+    viewer: Viewer,
+    Path((request, verb)): Path<(String, String)>,
+) -> Result<Redirect> {
+    let text = viewer.form.get("text");
+    let ruling = match verb.as_str() {
+        "approve" => Ruling::Approve,
+        "deny" => Ruling::Deny { reason: Some(text) },
+        "answer" => Ruling::Answer { text },
+        _ => return Err(Kind::NotFound.error("approve, deny or answer the request")),
+    };
+    let decided = viewer.service.decide(&viewer.caller, &request, ruling).await?;
+    let done = if decided.goes_on { &verb } else { "decide" };
+    Ok(Redirect::to(&match viewer.form.get("from").as_str() {
+        "approvals" => format!("/console/approvals?done={done}"),
+        _ => format!("/console/runs/{}?done={done}", decided.run_id),
+    }))
+}

@@ -1,0 +1,141 @@
+// Keeps a page up to date, and loads a step's context when it is unfolded. Pages work without it.
+
+/** How long a request that has just appeared or moved takes no click, in milliseconds. */
+const GUARD = 1000;
+
+/**
+ * Unlike `DOMParser`, this needs no exception from the policy on trusted types.
+ * @param {string} url
+ * @param {string} [version] That of the page which is here already.
+ * @returns {Promise<XMLHttpRequest>} With the status 0 if there was no answer.
+ */
+function load(url, version = "") {
+  const request = new XMLHttpRequest();
+  request.open("GET", url);
+  request.responseType = "document";
+  request.timeout = 30_000;
+  request.setRequestHeader("X-Page-Version", version);
+  request.send();
+  return new Promise((resolve) => (request.onloadend = () => resolve(request)));
+}
+
+/** @param {Document} page */
+function showLocalTimes(page) {
+  for (const time of page.querySelectorAll("time")) {
+    const at = new Date(time.dateTime);
+    time.textContent = at.toLocaleString(undefined, {
+      year: at.getFullYear() === new Date().getFullYear() ? undefined : "numeric",
+      month: "short",
+      day: "numeric",
+      hour: "2-digit",
+      minute: "2-digit",
+    });
+  }
+}
+
+/** @param {Node} node */
+const keyOf = (node) => `${node.nodeName}#${node instanceof Element ? node.id : ""}`;
+
+/**
+ * Changes only what differs, so that focus, typed text and what is unfolded all stay.
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+function update(old, fresh) {
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  /** @type {Map<string, ChildNode[]>} */
+  const unmatched = new Map();
+  for (const child of old.childNodes) {
+    const alike = unmatched.get(keyOf(child)) ?? [];
+    alike.push(child);
+    unmatched.set(keyOf(child), alike);
+  }
+  const children = [...fresh.childNodes].map((child) => {
+    const kept = unmatched.get(keyOf(child))?.shift();
+    if (kept) update(kept, child);
+    return kept ?? child;
+  });
+  for (const gone of [...unmatched.values()].flat()) gone.remove();
+  // An element that is moved loses the focus, so text makes way for it.
+  let place = old.firstChild;
+  for (const child of children) {
+    while (child instanceof Element && child.parentNode === old && place instanceof Text) {
+      place = place.nextSibling;
+    }
+    if (child === place) place = place.nextSibling;
+    else old.insertBefore(child, place);
+  }
+}
+
+/** @type {WeakMap<Element, number>} */
+const guardedUntil = new WeakMap();
+
+/** @param {Document} fresh */
+function show(fresh) {
+  const tops = () => {
+    const requests = [...document.querySelectorAll("[data-guard]")];
+    return new Map(requests.map((it) => [it, it.getBoundingClientRect().top]));
+  };
+  const before = tops();
+  const wasAtEnd = scrollY > 0 && scrollY + innerHeight >= document.body.scrollHeight - 8;
+  showLocalTimes(fresh);
+  document.title = fresh.title;
+  update(document.body, fresh.body);
+  if (wasAtEnd && document.getElementById("timeline")) scrollTo(0, document.body.scrollHeight);
+  // A click that was meant for one request must not land on another that has taken its place.
+  for (const [request, top] of tops()) {
+    if (before.get(request) !== top) guardedUntil.set(request, performance.now() + GUARD);
+  }
+  markGuarded();
+  setTimeout(markGuarded, GUARD + 10);
+}
+
+function markGuarded() {
+  for (const button of document.querySelectorAll("[data-guard] button")) {
+    const until = guardedUntil.get(button.closest("[data-guard]") ?? button) ?? 0;
+    button.toggleAttribute("disabled", until > performance.now());
+  }
+}
+
+async function follow() {
+  const address = location.pathname + location.search;
+  while (document.body.dataset.live) {
+    const pause = 1000 * Number(document.body.dataset.live);
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    if (document.hidden) continue;
+    const reply = await load(address, document.body.dataset.version);
+    const isAnswered = reply.status === 200 || reply.status === 204;
+    document.getElementById("offline")?.toggleAttribute("hidden", isAnswered);
+    if (reply.status !== 200 || !reply.responseXML) continue;
+    // The session has ended.
+    if (new URL(reply.responseURL).pathname !== location.pathname) return location.reload();
+    show(reply.responseXML);
+  }
+}
+
+/** @param {Event} event */
+async function unfold({ target }) {
+  if (!(target instanceof HTMLDetailsElement && target.open && "load" in target.dataset)) return;
+  // Until it is loaded, and if that fails, the link to the page stands in for it.
+  const link = target.querySelector("a");
+  const part = link && (await load(link.href)).responseXML?.querySelector("[data-part]");
+  if (!part) return;
+  delete target.dataset.load;
+  target.lastElementChild?.replaceWith(part);
+}
+
+showLocalTimes(document);
+document.addEventListener("toggle", unfold, true);
+// What was just done is said once, and not again at each look or reload.
+if (location.search.startsWith("?done=")) history.replaceState(null, "", location.pathname);
+follow();

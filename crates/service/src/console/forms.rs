@@ -1,0 +1,59 @@
+//! Reading a form. There is no way to its fields but past the check against forgery.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::Form;
+use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderMap, StatusCode};
+use subtle::ConstantTimeEq;
+
+use super::sessions::Secret;
+use crate::{Kind, Result};
+
+const SLOWEST_BODY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Default)]
+pub(super) struct Fields(BTreeMap<String, String>);
+
+impl Fields {
+    /// `secret` is that of the cookie which the form was made for.
+    pub(super) async fn of(request: Request, secret: Option<&Secret>) -> Result<Self> {
+        let forged = || {
+            Kind::Forbidden.error(
+                "nothing was done, since the form is out of date or came from another site. Allow \
+                 cookies, reload its page and send it again",
+            )
+        };
+        let secret = secret.filter(|_| is_same_origin(request.headers())).ok_or_else(forged)?;
+        let form = tokio::time::timeout(SLOWEST_BODY, Form::from_request(request, &())).await;
+        let form = form.map_err(|_| Kind::TooSlow.error("the form took over 30 s. Send it again"));
+        let Form(fields) = form?.map_err(|error| match error.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                Kind::TooLarge.error("the form is over the limit of 1 MiB. Say it in a few lines")
+            }
+            _ => forged(),
+        })?;
+        let fields = Self(fields);
+        let is_ours = fields.get("csrf").as_bytes().ct_eq(secret.csrf().as_bytes());
+        bool::from(is_ours).then_some(fields).ok_or_else(forged)
+    }
+
+    /// Empty if it is missing. A browser sends every line break as CRLF.
+    pub(super) fn get(&self, name: &str) -> String {
+        self.0.get(name).map_or_else(String::new, |value| value.replace("\r\n", "\n"))
+    }
+}
+
+/// A page on another port of this host counts as the same site, and can even set our cookies.
+fn is_same_origin(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    match (text("sec-fetch-site"), text("origin")) {
+        (Some(site), _) => matches!(site, "same-origin" | "none"),
+        // Over plain HTTP beyond loopback, a browser sends only this.
+        (None, Some(origin)) => {
+            origin.split_once("://").is_some_and(|(_, host)| Some(host) == text("host"))
+        }
+        (None, None) => true,
+    }
+}

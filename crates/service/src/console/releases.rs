@@ -1,0 +1,104 @@
+//! Releases, their decisions and their canaries.
+
+use axum::extract::{Path, Query};
+use axum::response::{Redirect, Response};
+use donegate_control::rollout::{Ruling, TO_PROMOTE, TO_ROLL_BACK};
+use minijinja::{Value, context};
+use serde_json::json;
+
+use super::viewer::{Place, Viewer};
+use crate::cases::{CanaryView, EvalConduct};
+use crate::{Kind, Result};
+
+pub(super) async fn list(viewer: Viewer, Query(place): Query<Place>) -> Result<Response> {
+    let Viewer { service, caller, .. } = &viewer;
+    let (page, mut canaries) = (service.releases(caller, place.into()).await?, Vec::new());
+    for row in page.items.iter().filter(|row| row.state == "canary") {
+        let canary = service.release(caller, &row.id).await?.canary;
+        canaries.extend(canary.map(|canary| trial(&row.name, &canary)));
+    }
+    let pager = viewer.pager(page.next.as_deref());
+    viewer.page("releases.html", context! { releases => page.items, canaries, pager }).await
+}
+
+pub(super) async fn show(viewer: Viewer, Path(release): Path<String>) -> Result<Response> {
+    let Viewer { service, caller, .. } = &viewer;
+    let view = service.release(caller, &release).await?;
+    let (id, content) = (&view.release.id, &view.release.content);
+    let differences = match service.release_diff(caller, &content.name, id).await {
+        // The name serves nothing yet.
+        Err(error) if error.kind == Kind::NotFound => Vec::new(),
+        other => other?,
+    };
+    let differences =
+        differences.iter().map(|it| (&it.key, it.old.to_string(), it.new.to_string()));
+    let decisions = view.decisions.iter().rev().map(|decision| {
+        let outcome = match &decision.ruling {
+            Ruling::CanaryRollback { standing } => Some(standing),
+            Ruling::Promote { standing, .. } => standing.as_ref(),
+            _ => None,
+        };
+        context! { outcome => outcome.map(ToString::to_string), ..Value::from_serialize(decision) }
+    });
+    let fixed = content.pins.fixed.iter().filter_map(|key| {
+        let value = key.splitn(2, '.').fold(&content.pins.settings, |value, name| &value[name]);
+        let is_set = ![json!(null), json!(""), json!([]), json!({})].contains(value);
+        is_set.then(|| (key, value.to_string()))
+    });
+    let values = context! {
+        release => view.release,
+        state => view.state,
+        canary => view.canary.as_ref().map(|canary| trial(&content.name, canary)),
+        decisions => Vec::from_iter(decisions),
+        differences => Vec::from_iter(differences),
+        fixed => Vec::from_iter(fixed),
+        pinned => format!("{:#}", content.pins.settings),
+        is_from_other_harness => view.release.other_harness().is_some(),
+        name_serves => view.decisions.iter().any(|it| matches!(it.ruling, Ruling::Promote { .. })),
+    };
+    viewer.page("release.html", values).await
+}
+
+/// Each bet is shown by how far it has come toward deciding. It grows by factors, hence the log.
+fn trial(name: &str, CanaryView { release, standing }: &CanaryView) -> Value {
+    let bet = |claim: &str, factor: f64, goal: f64| {
+        context! { claim, factor, goal, share => factor.log(goal).clamp(0.0, 1.0) }
+    };
+    let evidence = standing.evidence;
+    let to_promote = [
+        bet("Succeeds about as often", evidence.success_within_margin, TO_PROMOTE),
+        bet("Is about as safe", evidence.risk_within_margin, TO_PROMOTE),
+    ];
+    let to_roll_back = [
+        bet("Succeeds less often", evidence.less_success, TO_ROLL_BACK),
+        bet("Costs too much", evidence.more_cost, TO_ROLL_BACK),
+        bet("Has more safety events", evidence.more_risk, TO_ROLL_BACK),
+    ];
+    context! { name, release, standing, to_promote, to_roll_back }
+}
+
+pub(super) async fn act(
+    viewer: Viewer,
+    Path((release, verb)): Path<(String, String)>,
+) -> Result<Redirect> {
+    let Viewer { service, caller, .. } = &viewer;
+    let view = service.release(caller, &release).await?;
+    let (id, name) = (&view.release.id, &view.release.content.name);
+    match verb.as_str() {
+        "gate" => {
+            let eval = service.gate(caller, id, EvalConduct::default()).await?.report.eval_id;
+            return Ok(Redirect::to(&format!("/console/evals/{eval}")));
+        }
+        "promote" => service.promote(caller, id).await?,
+        "canary" => service.canary(caller, id).await?,
+        // A rollback acts on the name, which may have moved on since the page was made.
+        "rollback" if view.state != if view.canary.is_some() { "canary" } else { "serving" } => {
+            return Err(Kind::Conflict.error(
+                "a rollback would now undo another release than this one. Reload its page",
+            ));
+        }
+        "rollback" => service.rollback(caller, name).await?,
+        _ => return Err(Kind::NotFound.error("gate, promote, try or roll back the release")),
+    };
+    Ok(Redirect::to(&format!("/console/releases/{id}")))
+}

@@ -1,0 +1,267 @@
+//! A log as a person reads it: each step with its calls, and what the harness did in between.
+
+use std::collections::BTreeMap;
+
+use donegate_core::agent::{CallRef, Purpose, Role, ThreadId};
+use donegate_core::context::without_data_tags;
+use donegate_core::conversation::Reply;
+use donegate_core::run::{ActionOutcome, Charge, Event, Record, RequestKind, Resolution};
+use donegate_core::run::{StopReason, Worker};
+use donegate_core::verdict::Verdict;
+use serde::Serialize;
+
+#[derive(Default, Serialize)]
+pub(super) struct Entry {
+    pub(super) seq: u64,
+    /// Seconds since the run began.
+    at: f64,
+    tone: Tone,
+    title: String,
+    text: String,
+    /// Folded away.
+    output: String,
+    step: Option<Step>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Tone {
+    #[default]
+    Plain,
+    Good,
+    Warning,
+    Bad,
+}
+
+#[derive(Default, Serialize)]
+struct Step {
+    number: u32,
+    model: String,
+    /// Unless it is the main agent at its work.
+    role: Option<&'static str>,
+    /// An outside agent makes its own.
+    has_context: bool,
+    /// `None` while the model is writing.
+    charge: Option<Charge>,
+    seconds: f64,
+    /// The names and arguments of the calls, as the model wrote them.
+    asked: Vec<(String, String)>,
+    calls: Vec<Call>,
+}
+
+#[derive(Serialize)]
+struct Call {
+    number: u32,
+    name: String,
+    summary: String,
+    /// `None` until it has ended.
+    output: Option<String>,
+    is_error: bool,
+}
+
+/// The maps hold positions in `entries`.
+#[derive(Default)]
+struct Timeline {
+    entries: Vec<Entry>,
+    latest_steps: BTreeMap<ThreadId, usize>,
+    gateway_steps: BTreeMap<u32, usize>,
+    roles: BTreeMap<ThreadId, &'static str>,
+    actions: BTreeMap<u32, String>,
+}
+
+pub(super) fn of(records: &[Record]) -> Vec<Entry> {
+    let mut timeline = Timeline::default();
+    for Record { seq, at, event } in records {
+        let at = at.duration_since(records[0].at).unwrap_or_default().as_secs_f64();
+        timeline.amend(event, at);
+        let entry = timeline.begun_step(event).or_else(|| timeline.remark(event));
+        timeline.entries.extend(entry.map(|entry| Entry { seq: *seq, at, ..entry }));
+    }
+    timeline.entries
+}
+
+impl Timeline {
+    fn begun_step(&mut self, event: &Event) -> Option<Entry> {
+        let step = match event {
+            Event::ModelCall(call) => {
+                self.latest_steps.insert(call.thread, self.entries.len());
+                let role = match call.purpose {
+                    Purpose::Work => self.roles.get(&call.thread).copied(),
+                    Purpose::Summary { .. } => Some("summary"),
+                };
+                let (number, model) = (call.step, call.model.clone());
+                Step { number, model, role, has_context: true, ..Step::default() }
+            }
+            Event::GatewayCall { step, model, .. } => {
+                self.gateway_steps.insert(*step, self.entries.len());
+                Step { number: *step, model: model.clone(), ..Step::default() }
+            }
+            _ => return None,
+        };
+        Some(Entry { title: format!("Step {}", step.number), step: Some(step), ..Entry::default() })
+    }
+
+    /// Adds to an entry that is there already, or keeps a name for a later one.
+    fn amend(&mut self, event: &Event, at: f64) -> Option<()> {
+        const CUT_OFF: &str = "The call was cut off, and is charged by estimate.";
+        let of = |thread| self.latest_steps.get(thread).copied();
+        let outside = |step| self.gateway_steps.get(step).copied();
+        match event {
+            Event::ModelReply { thread, charge, reply } => {
+                self.end_step(of(thread)?, at, charge, Ok(Some(reply)))?;
+            }
+            Event::ModelFault { thread, charge, fault } => {
+                self.end_step(of(thread)?, at, charge, Err(&fault.message))?;
+            }
+            Event::ModelAbandon { thread, charge } => {
+                self.end_step(of(thread)?, at, charge, Err(CUT_OFF))?;
+            }
+            Event::GatewayReply { step, charge, fault } => {
+                let outcome = fault.as_ref().map_or(Ok(None), |it| Err(it.message.as_str()));
+                self.end_step(outside(step)?, at, charge, outcome)?;
+            }
+            Event::GatewayAbandon { step, charge } => {
+                self.end_step(outside(step)?, at, charge, Err(CUT_OFF))?;
+            }
+            Event::ToolCall { call, name, summary, .. } => {
+                let (number, name, summary) = (call.number, name.clone(), summary.clone());
+                let new = Call { number, name, summary, output: None, is_error: false };
+                self.calls_beside(call)?.push(new);
+            }
+            Event::ToolResult { call, output } => {
+                let made =
+                    self.calls_beside(call)?.iter_mut().find(|it| it.number == call.number)?;
+                made.output = Some(without_data_tags(&output.text));
+                made.is_error = output.is_error;
+            }
+            Event::ThreadStart { thread, role, .. } => {
+                let role = match role {
+                    Role::Main => return None,
+                    Role::Researcher(_) | Role::Helper(_) => "sub-agent",
+                    Role::Reviewer => "reviewer",
+                };
+                self.roles.insert(*thread, role);
+            }
+            Event::ActionStart { action, kind, .. } => {
+                self.actions.insert(*action, kind.to_string());
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn calls_beside(&mut self, call: &CallRef) -> Option<&mut Vec<Call>> {
+        Some(&mut self.entries[*self.latest_steps.get(&call.thread)?].step.as_mut()?.calls)
+    }
+
+    fn end_step(
+        &mut self,
+        position: usize,
+        at: f64,
+        charge: &Charge,
+        outcome: Result<Option<&Reply>, &str>,
+    ) -> Option<()> {
+        let entry = &mut self.entries[position];
+        let step = entry.step.as_mut()?;
+        (step.charge, step.seconds) = (Some(*charge), at - entry.at);
+        match outcome {
+            Ok(Some(Reply { text, calls, .. })) => {
+                entry.text = text.clone();
+                step.asked =
+                    calls.iter().map(|it| (it.name.clone(), it.arguments.clone())).collect();
+            }
+            Ok(None) => {}
+            Err(cause) => (entry.tone, entry.text) = (Tone::Warning, cause.into()),
+        }
+        Some(())
+    }
+
+    fn remark(&self, event: &Event) -> Option<Entry> {
+        use Tone::{Bad, Good, Plain, Warning};
+        let action = |number| self.actions.get(number).map_or("", String::as_str);
+        Some(match event {
+            Event::RunStart { worker: Worker::Nobody, .. } => said(Plain, "Check started", ""),
+            Event::RunStart { .. } => said(Plain, "Run started", ""),
+            Event::Fork { from, step } => {
+                said(Plain, format!("Forked from {from} at step {step}"), "")
+            }
+            Event::Message { text } => said(Plain, "Message to the agent", text),
+            Event::SettingsChange { .. } => said(Plain, "Settings changed", ""),
+            Event::Baseline { baseline, .. } => {
+                let title = format!("Before any change: {}", baseline.summary());
+                said(Plain, title, baseline.warnings.join("\n"))
+            }
+            Event::AttemptStart { attempt } => said(Plain, format!("Attempt {attempt}"), ""),
+            Event::Operation { description } => said(Plain, "Agent", description),
+            Event::Claim { summary, exit_code: Some(code) } => {
+                said(Plain, format!("The agent exited with {code}"), "").folding(summary)
+            }
+            Event::TreeChange(change) if !change.changed.is_empty() => {
+                let names = donegate_core::verdict::some_of(&change.changed);
+                said(Plain, "Files changed", names)
+            }
+            Event::Verification { verification: it, .. } => {
+                let (tone, title) = match it.verdict {
+                    Verdict::Pass => (Good, "Verdict: pass"),
+                    Verdict::Fail => (Bad, "Verdict: fail"),
+                    Verdict::CouldNotRun => (Bad, "Verdict: could not run"),
+                };
+                let text = it.proof.map_or_else(|| it.remaining().join("\n"), |it| it.to_string());
+                said(tone, title, text).folding(&format!("{}\n{}", it.stdout, it.stderr))
+            }
+            Event::Review(review) => said(Plain, "Review", review.to_string()),
+            Event::Refusal { reason, .. } => said(Warning, "Refused by policy", reason),
+            Event::GatewayRefusal { reason } => said(Warning, "Refused by the gateway", reason),
+            Event::Connection(it) if !it.admitted => {
+                said(Warning, "Connection refused", it.advice().unwrap_or(it.target.clone()))
+            }
+            Event::ModelFallback { from, to, .. } => {
+                said(Warning, format!("{to} takes over from {from}"), "")
+            }
+            Event::Compaction { .. } => said(Plain, "Context compacted to fit the window", ""),
+            Event::Stall { symptom, .. } => said(Warning, "No progress", symptom),
+            Event::BudgetWarning { budget } => {
+                said(Warning, format!("The {budget} budget is nearly spent"), "")
+            }
+            Event::RequestOpen(open) if open.kind == RequestKind::Question => {
+                said(Warning, "Asked a question", "").folding(&open.preview)
+            }
+            Event::RequestOpen(open) => {
+                said(Warning, "Asked for approval", "").folding(&open.preview)
+            }
+            Event::RequestNotify { error: Some(error), .. } => {
+                said(Warning, "Nobody was notified", error)
+            }
+            Event::RequestClose { resolution, .. } => match resolution {
+                Resolution::Approved { by } => said(Good, format!("Approved by {by}"), ""),
+                Resolution::Answered { by, text } => said(Good, format!("Answered by {by}"), text),
+                Resolution::Denied { by, reason } => {
+                    said(Bad, format!("Denied by {by}"), reason.clone().unwrap_or_default())
+                }
+                Resolution::Expired => said(Bad, "The request expired", ""),
+                Resolution::Withdrawn => said(Plain, "The request was withdrawn", ""),
+            },
+            Event::ActionFinish { action: number, outcome, detail } => {
+                let tone = if *outcome == ActionOutcome::Done { Good } else { Bad };
+                said(tone, format!("Action {}: {outcome}", action(number)), detail)
+            }
+            Event::RunFinish { stop_reason, remaining } => {
+                let tone = if *stop_reason == StopReason::Verified { Good } else { Bad };
+                let reason = stop_reason.to_string().replace('_', " ");
+                let budget = if stop_reason.is_budget() { " budget spent" } else { "" };
+                said(tone, format!("Run ended: {reason}{budget}"), remaining.join("\n"))
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn said(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> Entry {
+    Entry { tone, title: title.into(), text: text.into(), ..Entry::default() }
+}
+
+impl Entry {
+    fn folding(self, output: &str) -> Self {
+        Self { output: output.trim().into(), ..self }
+    }
+}
