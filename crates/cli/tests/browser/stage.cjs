@@ -59,7 +59,7 @@ function launch() {
  */
 async function open(browser, baseURL) {
   const page = await browser.newPage({ baseURL, viewport: { width: 1180, height: 760 } });
-  page.setDefaultTimeout(90_000);
+  page.setDefaultTimeout(60_000);
   page.on("console", (message) => {
     if (["error", "warning"].includes(message.type())) complaints.push(message.text());
   });

@@ -39,6 +39,20 @@ async function signIn(page, name, path) {
   await Promise.all([page.waitForURL(path), page.keyboard.press("Enter")]);
 }
 
+/**
+ * Calls the API of the page's server as the admin, behind the page's back.
+ * @type {(page: Page, method: string, path: string, body?: object) => Promise<void>}
+ */
+async function call(page, method, path, body) {
+  const headers = { authorization: `Bearer ${given.tokens.admin}` };
+  const reply = await fetch(new URL(path, page.url()), {
+    method,
+    headers,
+    body: JSON.stringify(body),
+  });
+  assert.ok(reply.ok, await reply.text());
+}
+
 /** @type {(page: Page) => Promise<string[]>} */
 const listed = (page) => page.locator("#runs .lead code").allTextContents();
 
@@ -47,7 +61,7 @@ async function signingInAndFiltering(page) {
   await page.goto("/");
   await page.getByLabel("Token").fill("planted-but-wrong");
   await follow(page, button(page, "Sign in"));
-  await sees(page, "[role=alert]", "not known here");
+  await sees(page, "[role=alert]:visible", "not known here");
   await expectComplaint(/403/);
   await inspect(page, "sign-in");
   await signIn(page, "viewer", "/console/runs?limit=2");
@@ -78,7 +92,8 @@ async function readingARun(page) {
   await sees(page, ".step header", /\d in.*\d out.*\$0\.\d{4}/s);
   await page.locator("#call-2 summary").press("Enter");
   await sees(page, "#call-2 pre", "due 80, not 90");
-  await inspect(page, "run");
+  await page.locator(":focus").blur();
+  await inspect(page, "run");throw new Error("enough");
   await page.locator("#context-2 summary").press("Enter");
   await sees(page, "#context-2 tr", /rules.*AGENTS\.md/s);
   await inspect(page, "context");
@@ -104,8 +119,9 @@ async function decidingWhileAnotherWatches(watcher, page) {
   await inspect(page, "inbox");
   const draft = page.locator(`#request-${unwanted}-1 textarea`);
   await page.locator(`#request-${hostile}-1 textarea`).fill("欧元\n<b>only</b>");
+  const answered = page.waitForResponse(/done=answer/).then((reply) => reply.text());
   await follow(page, button(page, "Answer").first());
-  await sees(page, "#done", "Answered");
+  assert.match(await answered, /Answered\. The run goes on/);
   await draft.fill("Half a thought");
   await sees(page, `#request-${hostile}-2`, "someone else must approve");
   await page.locator("#done").waitFor({ state: "detached" });
@@ -145,7 +161,7 @@ async function forging(page, action) {
   );
   await page.goto(other);
   await follow(page, button(page, "Approve"));
-  await sees(page, "[role=alert]", "another site");
+  await sees(page, "[role=alert]:visible", "another site");
   await expectComplaint(/403/);
   await inspect(page, "error");
   // A link from another site has no cookie, and must still find the session.
@@ -155,7 +171,7 @@ async function forging(page, action) {
 
   await page.route(`**${action}`, (route) => route.continue({ postData: "csrf=0" }), { times: 1 });
   await follow(page, button(page, "Approve"));
-  await sees(page, "[role=alert]", "out of date");
+  await sees(page, "[role=alert]:visible", "out of date");
   await expectComplaint(/403/);
   await page.goto(inbox);
   // Markup that did get into a page could do nothing there.
@@ -164,13 +180,36 @@ async function forging(page, action) {
 }
 
 /** @param {Page} page */
-async function releasing(page) {
-  const [first, second] = given.releases.map((id) => `/console/releases/${id}`);
-  await signIn(page, "admin", `/console/runs/${unwanted}`);
-  await confirm(page, "Cancel run");
-  await sees(page, "#status", "Cancelled");
+async function denyingAndCancelling(page) {
+  await signIn(page, "ci", `/console/runs/${unwanted}`);
+  await page.evaluate(() => {
+    const note = () => (document.documentElement.dataset.guarded = "");
+    new MutationObserver(note).observe(document, { subtree: true, attributeFilter: ["disabled"] });
+  });
+  await call(page, "POST", `/v1/approvals/${unwanted}-1/deny`);
+  await sees(page, `[data-guarded] #request-${unwanted}-2`, "Approving takes a token");
+  await page.getByLabel("Reason").fill("Not on a Friday.");
+  await follow(page, button(page, "Deny"));
+  await sees(page, "#timeline li", /Denied by ci.*Not on a Friday/s);
   await go(page, "Approvals");
   await sees(page, "#empty", "Nothing is waiting");
+
+  await go(page, "Runs");
+  assert.deepEqual(await listed(page), [unwanted, honest]);
+  await signIn(page, "admin", "/console/runs");
+  const task = { repo: given.repo, goal: "Never end.", agent: { command: ["sleep", "600"] } };
+  await call(page, "POST", "/v1/runs", task);
+  await go(page, "Never end.");
+  await button(page, "Cancel run").click();
+  await inspect(page, "cancel");
+  await page.keyboard.press("Escape");
+  await confirm(page, "Cancel run");
+  await sees(page, "#status", "Cancelled");
+}
+
+/** @param {Page} page */
+async function releasing(page) {
+  const [first, second] = given.releases.map((id) => `/console/releases/${id}`);
   for (const [release, next] of [
     [first, "Promote"],
     [second, "Start a canary"],
@@ -185,8 +224,10 @@ async function releasing(page) {
   await sees(page, "#decisions", "became the canary");
   await sees(page, "#differences", "agent.command");
   await inspect(page, "release");
+  await call(page, "POST", "/v1/runs", { repo: given.repo, goal: "Task 0.", release: "fixer" });
+  await call(page, "GET", "/v1/runs/last/stream");
   await go(page, "Releases");
-  await sees(page, "[id^=canary]", "Undecided");
+  await sees(page, "[id^=canary]", /Undecided.*1 \(100\.0%\)/s);
   await inspect(page, "releases");
   await page.goto(second);
   await confirm(page, "Roll back");
@@ -220,8 +261,7 @@ async function losingTheServerAndTheToken(page, server) {
   await page.context().setOffline(false);
   await page.locator("#offline").waitFor({ state: "hidden" });
   await expectComplaint(/ERR_INTERNET_DISCONNECTED/);
-  const headers = { authorization: `Bearer ${given.tokens.admin}` };
-  assert.ok((await fetch(`${server}/v1/tokens/viewer`, { method: "DELETE", headers })).ok);
+  await call(page, "DELETE", "/v1/tokens/viewer");
   await sees(page, "h1", "Sign in");
 }
 
@@ -233,6 +273,7 @@ async function tour() {
     await signingInAndFiltering(viewer);
     await readingARun(viewer);
     await decidingWhileAnotherWatches(viewer, other);
+    await denyingAndCancelling(other);
     await releasing(other);
     await readingAnEval(viewer);
     await losingTheServerAndTheToken(viewer, servers[1]);

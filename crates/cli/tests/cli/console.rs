@@ -38,6 +38,8 @@ fn relay(socket: &Path, server: &Server) {
 fn a_team_watches_decides_and_releases_in_chromium() {
     let (parts, mut machine) = (Parts::start(&[Part::Postgres]), Machine::with_suite(2));
     machine.set("DONEGATE_DATABASE_URL", parts.variable("DONEGATE_DATABASE_URL"));
+    machine.set("DONEGATE_BLOBS_URL", format!("file://{}", machine.path("blobs").display()));
+    std::fs::create_dir(machine.path("blobs")).unwrap();
     let edit = json!({"path": "checkout.sh", "old": "  due=$((due - $2)) # AGAIN\n", "new": ""});
     let honest = by_history(vec![
         Turn::text("First the code, and what the test says of it.")

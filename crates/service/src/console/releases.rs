@@ -42,8 +42,7 @@ pub(super) async fn show(viewer: Viewer, Path(release): Path<String>) -> Result<
     });
     let fixed = content.pins.fixed.iter().filter_map(|key| {
         let value = key.splitn(2, '.').fold(&content.pins.settings, |value, name| &value[name]);
-        let is_set = ![json!(null), json!(""), json!([]), json!({})].contains(value);
-        is_set.then(|| (key, value.to_string()))
+        is_set(value).then(|| (key, value.to_string()))
     });
     let values = context! {
         release => view.release,
@@ -57,6 +56,13 @@ pub(super) async fn show(viewer: Viewer, Path(release): Path<String>) -> Result<
         name_serves => view.decisions.iter().any(|it| matches!(it.ruling, Ruling::Promote { .. })),
     };
     viewer.page("release.html", values).await
+}
+
+fn is_set(value: &serde_json::Value) -> bool {
+    match value.as_object() {
+        Some(table) => table.values().any(is_set),
+        None => ![json!(null), json!(""), json!([])].contains(value),
+    }
 }
 
 /// Each bet is shown by how far it has come toward deciding. It grows by factors, hence the log.

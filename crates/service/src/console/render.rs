@@ -62,7 +62,7 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
 
 pub(super) fn page(template: &str, values: Value) -> Result<Response> {
     let html = ENGINE.get_template(template).and_then(|it| it.render(values)).map_err(|error| {
-        Kind::Unavailable.error(format!("donegate has a bug: {error}. Please report it"))
+        Kind::Unavailable.error(format!("there is a bug in donegate: {error}. Please report it"))
     })?;
     Ok(Html(html).into_response())
 }

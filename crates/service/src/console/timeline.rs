@@ -18,8 +18,9 @@ pub(super) struct Entry {
     tone: Tone,
     title: String,
     text: String,
-    /// Folded away.
-    output: String,
+    /// What `folded` is.
+    fold: &'static str,
+    folded: String,
     step: Option<Step>,
 }
 
@@ -189,12 +190,12 @@ impl Timeline {
             Event::SettingsChange { .. } => said(Plain, "Settings changed", ""),
             Event::Baseline { baseline, .. } => {
                 let title = format!("Before any change: {}", baseline.summary());
-                said(Plain, title, baseline.warnings.join("\n"))
+                said(Plain, title, "").folding("Warnings", &baseline.warnings.join("\n"))
             }
             Event::AttemptStart { attempt } => said(Plain, format!("Attempt {attempt}"), ""),
             Event::Operation { description } => said(Plain, "Agent", description),
             Event::Claim { summary, exit_code: Some(code) } => {
-                said(Plain, format!("The agent exited with {code}"), "").folding(summary)
+                said(Plain, format!("The agent exited with {code}"), "").folding("Output", summary)
             }
             Event::TreeChange(change) if !change.changed.is_empty() => {
                 let names = donegate_core::verdict::some_of(&change.changed);
@@ -207,7 +208,7 @@ impl Timeline {
                     Verdict::CouldNotRun => (Bad, "Verdict: could not run"),
                 };
                 let text = it.proof.map_or_else(|| it.remaining().join("\n"), |it| it.to_string());
-                said(tone, title, text).folding(&format!("{}\n{}", it.stdout, it.stderr))
+                said(tone, title, text).folding("Output", &format!("{}\n{}", it.stdout, it.stderr))
             }
             Event::Review(review) => said(Plain, "Review", review.to_string()),
             Event::Refusal { reason, .. } => said(Warning, "Refused by policy", reason),
@@ -224,10 +225,10 @@ impl Timeline {
                 said(Warning, format!("The {budget} budget is nearly spent"), "")
             }
             Event::RequestOpen(open) if open.kind == RequestKind::Question => {
-                said(Warning, "Asked a question", "").folding(&open.preview)
+                said(Warning, "Asked a question", "").folding("Request", &open.preview)
             }
             Event::RequestOpen(open) => {
-                said(Warning, "Asked for approval", "").folding(&open.preview)
+                said(Warning, "Asked for approval", "").folding("Request", &open.preview)
             }
             Event::RequestNotify { error: Some(error), .. } => {
                 said(Warning, "Nobody was notified", error)
@@ -261,7 +262,7 @@ fn said(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> Entry 
 }
 
 impl Entry {
-    fn folding(self, output: &str) -> Self {
-        Self { output: output.trim().into(), ..self }
+    fn folding(self, fold: &'static str, text: &str) -> Self {
+        Self { fold, folded: text.trim().into(), ..self }
     }
 }
