@@ -6,6 +6,7 @@ mod deciding;
 mod ending;
 mod evaluating;
 mod exit;
+mod fleet;
 mod invocation;
 mod logs;
 mod print;

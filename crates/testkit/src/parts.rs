@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/fleet");
+const TEMPORAL: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/test-tools/conda/bin/temporal");
 
 /// Cleans up once its input closes, which also happens when the test is killed.
 const KEEPER: &str = r#"read -r _; "$0" kill "$1"; rm -rf "$1""#;
@@ -87,6 +89,13 @@ impl Parts {
     pub fn sql(&self, statement: &str) -> String {
         let url = self.variable("DONEGATE_DATABASE_URL");
         output(Command::new("psql").args(["-XAtq", "-d", url, "-c", statement])).trim().into()
+    }
+
+    /// What Temporal's own command prints. The parts must be without TLS.
+    pub fn temporal(&self, arguments: &[&str]) -> String {
+        let mut temporal = Command::new(TEMPORAL);
+        temporal.args(arguments).args(["--address", self.variable("DONEGATE_TEMPORAL")]);
+        output(temporal.args(["--disable-config-file", "--env-file", "/dev/null"]))
     }
 
     /// Where their data and logs lie.

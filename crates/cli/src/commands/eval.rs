@@ -9,8 +9,8 @@ use donegate_service::cases::NewEval;
 use crate::evaluating::{self, ConductArgs};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
-use crate::print;
 use crate::remote::Begin;
+use crate::{fleet, print};
 
 /// Run a suite of tasks, and measure a release or compare two
 ///
@@ -88,8 +88,10 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         return conclude(&report, &args.conduct, invocation);
     }
     let control = invocation.control().await?;
-    let candidate = Arm::of(pinned(&control, args.release.as_deref()).await?);
-    let baseline = pinned(&control, args.against.as_deref()).await?.map(|it| Arm::of(Some(it)));
+    let mode = fleet::mode(&control.runs).await?;
+    let arm = |release| Arm { mode: mode.clone(), ..Arm::of(release) };
+    let candidate = arm(pinned(&control, args.release.as_deref()).await?);
+    let baseline = pinned(&control, args.against.as_deref()).await?.map(|it| arm(Some(it)));
     let plan = args.plan.of(candidate, baseline, &control, invocation)?;
     let report = args.conduct.over(async |conduct| control.eval(plan, conduct).await).await?;
     conclude(&report, &args.conduct, invocation)

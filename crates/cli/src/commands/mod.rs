@@ -40,6 +40,7 @@ mod tasks;
 mod token;
 mod trace;
 mod trust;
+mod worker;
 
 macro_rules! commands {
     ($($variant:ident => $module:ident,)*) => {
@@ -96,4 +97,5 @@ commands! {
     Mcp => mcp,
     Gc => gc,
     CopyStore => copy_store,
+    Worker => worker,
 }

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::token::anchored;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
-use crate::{logs, print};
+use crate::{fleet, logs, print};
 
 /// Take tasks over HTTP, from whoever has a token
 ///
@@ -51,7 +51,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         rate: args.rate,
     };
     let runs = Runs::open(&invocation.home, env).await?;
-    let service = Service::open(Control::open(runs).await?, config, None).await?;
+    let workers = fleet::workers(&runs).await?;
+    let service = Service::open(Control::open(runs).await?, config, workers).await?;
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
         let address = &args.listen;
         Failure::wrong_call(format!(

@@ -24,7 +24,7 @@ pub use plan::{Arm, Plan};
 pub(crate) use report::comparable;
 pub use report::{Figures, Means, Report, Side, Stopped, TaskRuns};
 pub use runner::{Conduct, Progress};
-pub use trial::{Harness, Mode, Trial};
+pub use trial::{Harness, Mode, Trial, nobody};
 pub use wording::percent;
 pub(crate) use wording::points;
 

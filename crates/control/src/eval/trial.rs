@@ -74,7 +74,8 @@ pub(super) fn confine(settings: &mut Settings, eval: &str, seed: u32) {
     }
 }
 
-pub(super) fn nobody() -> Asker {
+/// Denies every request.
+pub fn nobody() -> Asker {
     Arc::new(|_| {
         let reason = Some("nobody is there to answer.".into());
         futures::future::ready(Some(Resolution::Denied { by: "the eval".into(), reason })).boxed()

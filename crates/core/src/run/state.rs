@@ -53,7 +53,7 @@ pub struct State {
 
     pub started_at: SystemTime,
     /// The time of the last record.
-    pub(crate) clock: SystemTime,
+    pub clock: SystemTime,
     pub(crate) phase: Phase,
     pub(crate) attempts: u32,
     /// Earlier attempts that did not pass. A follow-up on a pass is not a retry.

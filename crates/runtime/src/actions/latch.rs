@@ -1,18 +1,30 @@
 //! The lock that a commit's processes inherit. They outlive the harness, and so does the lock.
+//!
+//! Other machines cannot see it. For them, a commit also has a [`Term`].
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::term::Term;
+
 const POLL: Duration = Duration::from_millis(20);
 
 /// Dropping it frees the lock only once every process that inherited it has ended.
-pub(crate) struct Latch(File);
+pub(crate) struct Latch {
+    file: File,
+    pub(super) term: Option<Term>,
+}
 
 impl Latch {
     /// Waits out whatever is left of the earlier commits under this key.
-    pub(super) async fn wait_for(home: &Path, key: &str, limit: Duration) -> Result<Self, String> {
+    pub(super) async fn wait_for(
+        home: &Path,
+        key: &str,
+        limit: Duration,
+        term: Option<Term>,
+    ) -> Result<Self, String> {
         let path = home.join("locks").join(key);
         let unusable = |error: io::Error| format!("Cannot lock {}: {error}.", path.display());
         let created = File::options().create(true).append(true).open(&path);
@@ -20,7 +32,7 @@ impl Latch {
         let began = Instant::now();
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Self(file)),
+                Ok(()) => return Ok(Self { file, term }),
                 Err(TryLockError::Error(error)) => return Err(unusable(error)),
                 Err(TryLockError::WouldBlock) if began.elapsed() < limit => {
                     tokio::time::sleep(POLL).await;
@@ -36,11 +48,11 @@ impl Latch {
     }
 
     pub(super) fn share(&self) -> io::Result<File> {
-        self.0.try_clone()
+        self.file.try_clone()
     }
 
     /// For a commit that ended by itself: a server that it left running is no part of it.
     pub(super) fn free(&self) -> io::Result<()> {
-        self.0.unlock()
+        self.file.unlock()
     }
 }

@@ -5,9 +5,10 @@ mod files;
 mod latch;
 mod notify;
 mod process;
+mod term;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Action, ActionKind, ActionStep, Commit, CommitEnding, Input, Presence};
 use donegate_core::run::{Preview, State};
@@ -21,6 +22,7 @@ use custom::Custom;
 pub(crate) use latch::Latch;
 pub(crate) use notify::notify;
 pub(crate) use process::{Ended, Ending, Process};
+use term::Term;
 
 /// An effect on the world. A fault is text for a person, and never stops the run.
 pub(crate) trait Act: Send + Sync + 'static {
@@ -46,11 +48,11 @@ pub(crate) fn start(
     Ok(match &action.kind {
         ActionKind::Custom(name) => {
             let custom = Custom::new(&bench, &facts, name, &action)?;
-            perform(custom, bench, facts, action, step).boxed()
+            perform(custom, bench, facts, action, step, state.clock).boxed()
         }
         ActionKind::Delivery(delivery) => {
             let courier = Courier::new(&bench, &facts, state, *delivery, &action)?;
-            perform(courier, bench, facts, action, step).boxed()
+            perform(courier, bench, facts, action, step, state.clock).boxed()
         }
     })
 }
@@ -59,14 +61,19 @@ async fn perform(
     act: impl Act,
     bench: Arc<Bench>,
     facts: Facts,
-    Action { number: action, key, .. }: Action,
+    action: Action,
     step: ActionStep,
+    logged_at: SystemTime,
 ) -> Result<Input> {
     if bench.blobs().is_shared() {
         // From here on a fault is only text, so an outage must show now.
         bench.base(facts.base).await?;
     }
-    let latch = Latch::wait_for(&bench.runs.home, &key, act.time_limit());
+    let is_shared = bench.runs.store.database().is_shared();
+    let term = is_shared.then(|| Term::new(logged_at, act.time_limit()));
+    let may_run_elsewhere = is_shared && action.is_orphaned();
+    let Action { number: action, key, .. } = action;
+    let latch = Latch::wait_for(&bench.runs.home, &key, act.time_limit(), term);
     Ok(match step {
         ActionStep::Verify => {
             let verification = bench.verify(&facts).await?;
@@ -75,20 +82,23 @@ async fn perform(
         ActionStep::Preview => Input::ActionPreviewed { action, preview: act.preview().await },
         ActionStep::Commit => {
             let commit = match latch.await {
-                Ok(latch) => act.commit(&latch).await,
+                Ok(latch) => term::within(term, act.commit(&latch))
+                    .await
+                    .unwrap_or_else(|output| Commit { ending: CommitEnding::CutOff, output }),
                 Err(output) => Commit { ending: CommitEnding::Failed, output },
             };
             Input::ActionCommitted { action, commit }
         }
         ActionStep::Check => {
             let (presence, detail) = match latch.await {
+                Ok(_no_commit_runs_here) if may_run_elsewhere => term::outwait(&act).await,
                 Ok(_no_commit_runs) => act.check().await,
                 Err(cause) => (Presence::Unknown, cause),
             };
             Input::ActionChecked { action, presence, detail }
         }
         ActionStep::Compensate => {
-            let outcome = async { act.compensate(&latch.await?).await };
+            let outcome = async { term::within(term, act.compensate(&latch.await?)).await? };
             Input::ActionCompensated { action, outcome: outcome.await }
         }
     })

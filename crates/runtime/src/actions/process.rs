@@ -23,10 +23,11 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use super::Latch;
+use super::term::Term;
 use crate::environment::Environment;
 
 const MOST_OUTPUT: u64 = 128 << 10;
-const GRACE: Duration = Duration::from_secs(2);
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 /// Is told a process group, and then that the command has ended. If the harness goes first, it
 /// kills that group. From then on it reads the output, or the next write would raise SIGPIPE.
@@ -142,6 +143,7 @@ impl<'a> Process<'a> {
         };
         let mut command = Command::new("/bin/sh");
         command.args(["-c", launcher, "donegate"]);
+        command.args(self.latch.and_then(|latch| latch.term).iter().flat_map(Term::warden));
         match &self.line {
             CommandLine::Shell(script) => command.args(["/bin/sh", "-c", script]),
             CommandLine::Argv(words) => command.args(words),

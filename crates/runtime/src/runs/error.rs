@@ -42,6 +42,8 @@ pub enum RunError {
     Mcp(#[from] McpError),
     #[error(transparent)]
     Delivery(#[from] DeliveryError),
+    #[error("cannot hand the run to a worker: {0}. It stays queued; check that Temporal is up")]
+    Dispatch(String),
     #[error("the agent could not run: {0}")]
     Agent(String),
     #[error("stopped before the end")]
@@ -80,11 +82,12 @@ impl RunError {
         }
     }
 
-    /// Whether the database or the object store is out of reach, or refuses this machine. The run
+    /// Whether a store or Temporal is out of reach, or refuses this machine. The run
     /// is then as its last commit left it, and can go on later or elsewhere.
     pub fn is_outage(&self) -> bool {
         let blob = match self {
             Self::Store(error) => return matches!(error, StoreError::Database { .. }),
+            Self::Dispatch(_) => return true,
             Self::Blob(error)
             | Self::Workspace(WorkspaceError::Blob(error))
             | Self::Verify(

@@ -31,7 +31,9 @@ pub(super) async fn execute(
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {
     let (release, by) = (control.release(&args.release).await?, invocation.user());
-    let gated = args.conduct.over(async |conduct| control.gate(&release, conduct, &by).await);
+    let mode = crate::fleet::mode(&control.runs).await?;
+    let gated =
+        args.conduct.over(async |conduct| control.gate_in(mode, &release, conduct, &by).await);
     let (gate, report) = gated.await?;
     present(&release.id, &gate, &report, &args.conduct, invocation)
 }

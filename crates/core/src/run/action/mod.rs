@@ -53,6 +53,8 @@ pub struct Action {
     commits: u32,
     commit: Option<Commit>,
     presence: Presence,
+    /// The run has changed hands since the last commit began.
+    resumed: bool,
     /// A person has asked for one more commit, should the effect be absent.
     retry_approved: bool,
     /// Something went wrong, and was put to a person.
@@ -88,6 +90,7 @@ impl Action {
             commits: 0,
             commit: None,
             presence: Presence::Absent,
+            resumed: false,
             retry_approved: false,
             troubled: false,
             superseded: false,
@@ -96,6 +99,7 @@ impl Action {
 
     pub(super) fn apply(&mut self, event: &Event) {
         let number = self.number;
+        self.resumed |= matches!(event, Event::Resume);
         self.stage = match event {
             Event::Resume if self.stage == Stage::At(ActionStep::Compensate) => {
                 Stage::HalfCompensated
@@ -124,7 +128,7 @@ impl Action {
                 self.commits += 1;
                 self.git_commits.extend(self.previewed_git_commit.clone());
                 self.presence = Presence::Unknown;
-                self.retry_approved = false;
+                (self.resumed, self.retry_approved) = (false, false);
                 Stage::At(ActionStep::Commit)
             }
             Event::ActionCommitEnd { action, commit } if *action == number => {
@@ -178,6 +182,12 @@ impl Action {
     /// Between a commit and the knowledge of what it did. No stop interrupts that.
     pub(super) fn is_in_doubt(&self) -> bool {
         matches!(self.stage, Stage::At(step) if step >= ActionStep::Commit)
+    }
+
+    /// Whether an earlier process began a commit whose end nobody has seen.
+    pub fn is_orphaned(&self) -> bool {
+        let cut_off = self.commit.as_ref().is_some_and(|it| it.ending == CommitEnding::CutOff);
+        self.resumed && cut_off && self.presence == Presence::Unknown
     }
 
     pub(super) fn outcome(&self) -> Option<(ActionOutcome, &str)> {

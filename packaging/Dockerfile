@@ -1,0 +1,20 @@
+# From the top of the repository: docker build -f packaging/Dockerfile -t donegate .
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock ./
+COPY crates crates
+RUN cargo build --release --locked
+
+# Agents and tests see this image's programs, so add your projects' toolchains to it.
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates curl git openssh-client \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 donegate \
+    && install -d -m 700 -o donegate /state
+COPY --from=build /source/target/release/donegate /usr/local/bin/
+USER donegate
+ENV DONEGATE_HOME=/state
+# A container's own file system cannot carry an overlay.
+VOLUME /state
+ENTRYPOINT ["donegate"]
