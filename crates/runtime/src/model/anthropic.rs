@@ -50,6 +50,10 @@ impl Format for Messages {
         body
     }
 
+    fn items(&self, _: &ModelSettings, turn: &Turn) -> Vec<Value> {
+        vec![message(turn)]
+    }
+
     fn reader(&self) -> Box<dyn Reader> {
         Box::<Blocks>::default()
     }

@@ -26,7 +26,11 @@ impl Format for Completions {
             "stream": true,
             "stream_options": {"include_usage": true},
         });
-        body["messages"] = messages(settings, request).into();
+        let has_system = !request.system.trim().is_empty();
+        let system = has_system.then(|| json!({"role": "system", "content": request.system}));
+        let turns = history::turns(settings, request);
+        let items = turns.iter().flat_map(|turn| self.items(settings, turn));
+        body["messages"] = system.into_iter().chain(items).collect();
         if !request.tools.is_empty() {
             body["tools"] = Value::from_iter(request.tools.iter().map(|tool| {
                 let function =
@@ -48,6 +52,16 @@ impl Format for Completions {
         body
     }
 
+    fn items(&self, settings: &ModelSettings, turn: &Turn) -> Vec<Value> {
+        match turn {
+            Turn::User(text) => vec![json!({"role": "user", "content": text})],
+            Turn::Assistant(said) => vec![assistant(&settings.name, said)],
+            Turn::Results(answers) => Vec::from_iter(answers.iter().map(
+                |answer| json!({"role": "tool", "tool_call_id": answer.call_id, "content": answer.text}),
+            )),
+        }
+    }
+
     fn reader(&self) -> Box<dyn Reader> {
         Box::<Choice>::default()
     }
@@ -59,23 +73,6 @@ fn cap_field(settings: &ModelSettings) -> &'static str {
         || catalog::is_azure(settings)
         || catalog::is_openais_own(&settings.name);
     if is_openai { "max_completion_tokens" } else { "max_tokens" }
-}
-
-fn messages(settings: &ModelSettings, request: &Request) -> Vec<Value> {
-    let mut messages = Vec::new();
-    if !request.system.trim().is_empty() {
-        messages.push(json!({"role": "system", "content": request.system}));
-    }
-    for turn in history::turns(settings, request) {
-        match turn {
-            Turn::User(text) => messages.push(json!({"role": "user", "content": text})),
-            Turn::Assistant(said) => messages.push(assistant(&settings.name, &said)),
-            Turn::Results(answers) => messages.extend(answers.iter().map(
-                |answer| json!({"role": "tool", "tool_call_id": answer.call_id, "content": answer.text}),
-            )),
-        }
-    }
-    messages
 }
 
 fn assistant(model: &str, said: &Said) -> Value {

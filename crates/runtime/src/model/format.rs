@@ -5,6 +5,7 @@ use donegate_core::settings::{Api, ModelSettings};
 use serde_json::Value;
 
 use super::fault::Problem;
+use super::history::Turn;
 use super::{anthropic, chat, responses};
 
 const BYTES_PER_TOKEN: usize = 4;
@@ -29,6 +30,12 @@ pub(super) trait Format {
         &[]
     }
     fn body(&self, settings: &ModelSettings, request: &Request) -> Value;
+    /// The field of the body that lists the conversation.
+    fn conversation(&self) -> &'static str {
+        "messages"
+    }
+    /// What a turn adds to that list.
+    fn items(&self, settings: &ModelSettings, turn: &Turn) -> Vec<Value>;
     fn reader(&self) -> Box<dyn Reader>;
 }
 

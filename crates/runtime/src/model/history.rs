@@ -38,21 +38,18 @@ pub(super) struct Answer<'a> {
 }
 
 pub(super) fn turns<'a>(settings: &ModelSettings, request: &'a Request) -> Vec<Turn<'a>> {
-    let mut history = History::default();
-    for message in &request.messages {
-        match message {
-            Message::User { text } => {
-                history.close_calls();
-                history.push(Turn::User(filled(text)));
-            }
-            Message::Assistant(reply) => history.reply(settings, reply),
-            Message::ToolResult { call_id, text, is_error } => {
-                let call_id = history.sent_id(call_id);
-                history.answer(Answer { call_id, text: filled(text), is_error: *is_error });
-            }
-        }
-    }
-    history.give_the_word();
+    History::default().of(settings, &request.messages).turns
+}
+
+/// The turns that follow some which gave the model the word, and whose calls have these `ids`.
+pub(super) fn turns_after<'a>(
+    settings: &ModelSettings,
+    ids: &mut HashSet<String>,
+    messages: &'a [Message],
+) -> Vec<Turn<'a>> {
+    let before = History { ids: std::mem::take(ids), paused: true, ..History::default() };
+    let history = before.of(settings, messages);
+    *ids = history.ids;
     history.turns
 }
 
@@ -63,10 +60,29 @@ struct History<'a> {
     /// The last reply's calls that have no result yet: the recorded id, and the id as sent.
     open: VecDeque<(&'a str, String)>,
     unfinished: bool,
+    /// Whether the model may go on with nothing said to it.
     paused: bool,
 }
 
 impl<'a> History<'a> {
+    fn of(mut self, settings: &ModelSettings, messages: &'a [Message]) -> Self {
+        for message in messages {
+            match message {
+                Message::User { text } => {
+                    self.close_calls();
+                    self.push(Turn::User(filled(text)));
+                }
+                Message::Assistant(reply) => self.reply(settings, reply),
+                Message::ToolResult { call_id, text, is_error } => {
+                    let call_id = self.sent_id(call_id);
+                    self.answer(Answer { call_id, text: filled(text), is_error: *is_error });
+                }
+            }
+        }
+        self.give_the_word();
+        self
+    }
+
     fn push(&mut self, turn: Turn<'a>) {
         self.paused = false;
         self.turns.push(turn);
@@ -135,6 +151,12 @@ pub(super) fn with_unique_ids(mut reply: Reply, request: &Request) -> Reply {
         Message::Assistant(reply) => reply.calls.as_slice(),
         Message::User { .. } | Message::ToolResult { .. } => &[],
     });
+    if let [call] = reply.calls.as_slice()
+        && !call.id.is_empty()
+        && earlier.clone().all(|it| it.id != call.id)
+    {
+        return reply;
+    }
     let mut taken = earlier.map(|call| call.id.clone()).collect();
     for call in &mut reply.calls {
         call.id = claim(&mut taken, &call.id);

@@ -5,6 +5,7 @@
 mod anthropic;
 mod catalog;
 mod chat;
+mod encoded;
 mod endpoint;
 mod fault;
 mod format;
@@ -17,6 +18,7 @@ mod responses;
 #[cfg(test)]
 mod tests;
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use donegate_core::conversation::{ModelFault, Reply, Request, Tokens};
@@ -28,6 +30,7 @@ use crate::environment::Environment as Env;
 use crate::secrets::Secrets;
 pub use catalog::{complete_settings, implied};
 pub(crate) use catalog::{has_vendors_key, usual_key_variable};
+use encoded::Encoded;
 use endpoint::Endpoint;
 pub use endpoint::ModelSetupError;
 use fault::Problem;
@@ -46,6 +49,7 @@ pub struct Client {
     settings: ModelSettings,
     endpoint: Endpoint,
     known: Secrets,
+    encoded: Arc<Mutex<Encoded>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +73,7 @@ impl Client {
     ) -> Result<Self, ModelSetupError> {
         let (endpoint, known) = (Endpoint::new(settings, env, key)?, Secrets::default());
         known.learn(endpoint.secrets.iter().cloned());
-        Ok(Self { endpoint, known, settings: settings.clone() })
+        Ok(Self { endpoint, known, settings: settings.clone(), encoded: Arc::default() })
     }
 
     /// The key and every other secret that this client sends, to be kept out of logs.
@@ -91,7 +95,11 @@ impl Client {
 
     /// Asks once. `on_text` sees the reply's text as it arrives, even if the reply then fails.
     pub async fn call(&self, request: &Request, on_text: &mut (dyn FnMut(&str) + Send)) -> Outcome {
-        let body = Self::body(&self.settings, request).to_string();
+        let body = self
+            .encoded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .body(&self.settings, request);
         let mut progress = Progress::new(body.len(), on_text);
         let reply = self.exchange(body, &mut progress).await;
         Outcome {

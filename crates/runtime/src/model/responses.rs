@@ -50,6 +50,14 @@ impl Format for Responses {
         body
     }
 
+    fn conversation(&self) -> &'static str {
+        "input"
+    }
+
+    fn items(&self, _: &ModelSettings, turn: &Turn) -> Vec<Value> {
+        items(turn)
+    }
+
     fn reader(&self) -> Box<dyn Reader> {
         Box::<Output>::default()
     }

@@ -103,14 +103,20 @@ proptest! {
     ) {
         for api in APIS {
             let settings = ModelSettings { api, name: "any".into(), ..ModelSettings::default() };
-            let mut request = request();
+            let (mut request, mut encoded) = (request(), crate::model::Encoded::default());
             for exchange in &exchanges {
                 let before = Client::body(&settings, &request);
                 request.messages.extend(exchange.clone());
                 let after = Client::body(&settings, &request);
                 prop_assert_eq!(check_request(api, &after), Ok(()));
+                prop_assert_eq!(encoded.body(&settings, &request), after.to_string());
                 prop_assert!(turns(&after).starts_with(turns(&before)), "{before}\n{after}");
             }
+            // A notice after a failed call, and then a compaction.
+            request.messages.push(Message::User { text: "Again.".into() });
+            prop_assert_eq!(encoded.body(&settings, &request), Client::body(&settings, &request).to_string());
+            request.messages.drain(1..=exchanges[0].len());
+            prop_assert_eq!(encoded.body(&settings, &request), Client::body(&settings, &request).to_string());
         }
     }
 }
