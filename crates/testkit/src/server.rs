@@ -59,6 +59,7 @@ struct Record {
     requests: Vec<Received>,
     refusals: Vec<String>,
     overflows: usize,
+    is_forgetful: bool,
 }
 
 /// A script that panics fails its own test, and must not hide the record from it.
@@ -85,8 +86,13 @@ impl ScriptedModel {
     pub fn answering(script: impl FnMut(&Received) -> Turn + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("loopback has a free port");
         let address = listener.local_addr().expect("a listener has an address");
-        let record =
-            Record { window: 1_000_000, requests: Vec::new(), refusals: Vec::new(), overflows: 0 };
+        let record = Record {
+            window: 1_000_000,
+            requests: Vec::new(),
+            refusals: Vec::new(),
+            overflows: 0,
+            is_forgetful: false,
+        };
         let stage = Arc::new(Stage { script: Mutex::new(Box::new(script)), record: record.into() });
         let weak = Arc::downgrade(&stage);
         thread::spawn(move || {
@@ -108,6 +114,12 @@ impl ScriptedModel {
     /// Requests of more [`tokens_in`] than this get the API's overflow error.
     pub fn with_window(self, tokens: u64) -> Self {
         self.record().window = tokens;
+        self
+    }
+
+    /// Keeps no bodies, which over thousands of steps would fill the memory.
+    pub fn forgetful(self) -> Self {
+        self.record().is_forgetful = true;
         self
     }
 
@@ -214,13 +226,24 @@ impl Stage {
                 record.overflows += 1;
                 return wire::overflow(api, tokens, record.window);
             }
-            record.requests.push(request.clone());
+            let kept = match record.is_forgetful {
+                true => Received {
+                    body: Value::Null,
+                    path: String::new(),
+                    headers: BTreeMap::new(),
+                    ..request
+                },
+                false => request.clone(),
+            };
+            record.requests.push(kept);
             record.requests.len()
         };
         let turn = script(&request);
         drop(script);
         thread::sleep(turn.delay);
         let answer = wire::answer(&request, number, tokens, turn);
+        // Freeing a long conversation takes time, which is the server's and not the client's.
+        drop(request);
         lock(&self.record).requests[number - 1].answered = Instant::now();
         answer
     }

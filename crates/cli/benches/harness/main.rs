@@ -1,0 +1,158 @@
+//! What the harness itself costs, beside its peers, on a scripted model. `scripts/bench` runs it.
+//!
+//! Arguments choose measures by name. `docs/performance.md` explains each.
+
+#![allow(clippy::unwrap_used)]
+
+mod contender;
+mod project;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use contender::Contender::{self, Codex, Donegate, Mini};
+use donegate_testkit::{ScriptedModel, Turn};
+use project::{Project, wait_for};
+
+const MEASURES: [(&str, fn()); 6] = [
+    ("step", step),
+    ("start", start),
+    ("long", || long_run(500)),
+    ("files", || many_files(50_000)),
+    ("memory", || memory(200)),
+    ("size", size),
+];
+/// Only when named, since they take long.
+const TENFOLD: [(&str, fn()); 3] = [
+    ("long-tenfold", || long_run(5_000)),
+    ("files-tenfold", || many_files(500_000)),
+    ("memory-tenfold", || memory(2_000)),
+];
+
+fn main() {
+    let named: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let all = MEASURES.iter().chain(&TENFOLD);
+    let find = |name: &String| all.clone().find(|it| it.0 == name).expect("a measure's name");
+    let chosen = named.iter().map(find).chain(MEASURES.iter().filter(|_| named.is_empty()));
+    for (name, measure) in chosen {
+        println!("\n{name}");
+        measure();
+    }
+}
+
+fn step() {
+    let project = Project::new(1);
+    let shell = median((0..50).map(|n| {
+        timed(Command::new("bash").args(["-c", &writing(n)]).current_dir(project.repo()))
+    }));
+    time("a bare shell", shell);
+    let [own, mini, codex] = [Donegate, Mini, Codex]
+        .map(|it| time(&format!("a step: {it}"), around(&steps(it, &Project::new(1), 75), 50)));
+    against("of the best peer", own.div_duration_f64(mini.min(codex)), 0.25);
+    println!("  {:<44}{:>9.2}", "of a bare shell", own.div_duration_f64(shell));
+}
+
+fn start() {
+    let [own, _, codex] = [Donegate, Mini, Codex].map(|it| {
+        let project = Project::new(1);
+        time(
+            &format!("to the first request: {it}"),
+            median((0..7).map(|_| first_request(it, &project))),
+        )
+    });
+    against("of Codex", own.div_duration_f64(codex), 0.2);
+}
+
+fn long_run(length: usize) {
+    let project = Project::new(1);
+    let gaps = steps(Donegate, &project, length + 25);
+    let early = time("step 50", around(&gaps, 50));
+    let late = time(&format!("step {length}"), around(&gaps, length));
+    against("late against early", late.div_duration_f64(early), 1.5 * length as f64 / 500.0);
+    let (model, began) = (ScriptedModel::playing([Turn::silence()]), Instant::now());
+    let _run = project.resume(&model);
+    wait_for(&model, 1);
+    time("resuming, to the next request", model.requests()[0].arrived - began);
+}
+
+fn many_files(count: usize) {
+    let (tiny, large) = (Project::new(1), Project::new(count));
+    time("a first run, to its first request", first_request(Donegate, &large));
+    let [few, many] = [&tiny, &large].map(|it| around(&steps(Donegate, it, 75), 50));
+    time("a step in a tiny repository", few);
+    time(&format!("a step in {count} files"), many);
+    against("many against few", many.div_duration_f64(few), 1.5);
+    let whole = median((0..5).map(|_| {
+        let model = ScriptedModel::playing([Turn::sh("touch done"), Turn::finish()]);
+        timed(&mut large.command(Donegate, &model))
+    }));
+    let copy = median((0..3).map(|n| {
+        timed(Command::new("cp").arg("-a").arg(large.repo()).arg(large.path(&format!("copy{n}"))))
+    }));
+    let (whole, copy) = (time("a whole warm run, verified", whole), time("cp -a", copy));
+    against("of cp -a", whole.div_duration_f64(copy), 0.2);
+}
+
+fn memory(megabytes: u64) {
+    let [own, _] = [Donegate, Codex].map(|it| {
+        let flood = it.shell(&format!("yes | head -c {megabytes}000000"));
+        let (project, model) = (Project::new(1), ScriptedModel::playing([flood, Turn::silence()]));
+        let run = project.start(it, &model);
+        wait_for(&model, 2);
+        let peak = run.peak_mebibytes();
+        println!("  {:<44}{peak:>9.1} MiB", format!("peak with {megabytes} MB of output: {it}"));
+        peak
+    });
+    against("MiB", own, 50.0);
+}
+
+fn size() {
+    let bytes = std::fs::metadata(Donegate.program()).unwrap().len();
+    against("MiB installed", bytes as f64 / f64::from(1 << 20), 60.0);
+}
+
+fn writing(number: usize) -> String {
+    format!("echo {number} > n")
+}
+
+/// The time from each reply to the next request.
+fn steps(contender: Contender, project: &Project, count: usize) -> Vec<Duration> {
+    let turns = (0..count).map(|n| contender.shell(&writing(n))).chain([Turn::silence()]);
+    let model = ScriptedModel::playing(turns).forgetful();
+    let _run = project.start(contender, &model);
+    wait_for(&model, count + 1);
+    model.gaps()
+}
+
+fn first_request(contender: Contender, project: &Project) -> Duration {
+    let (model, began) = (ScriptedModel::playing([Turn::silence()]), Instant::now());
+    let _run = project.start(contender, &model);
+    wait_for(&model, 1);
+    model.requests()[0].arrived - began
+}
+
+fn timed(command: &mut Command) -> Duration {
+    let began = Instant::now();
+    assert!(command.status().unwrap().success(), "{command:?}");
+    began.elapsed()
+}
+
+fn around(gaps: &[Duration], step: usize) -> Duration {
+    median(gaps[step - 25..step + 25].iter().copied())
+}
+
+fn median(times: impl Iterator<Item = Duration>) -> Duration {
+    let mut times = Vec::from_iter(times);
+    times.sort();
+    times[times.len() / 2]
+}
+
+fn time(measure: &str, time: Duration) -> Duration {
+    println!("  {measure:<44}{:>9.1} ms", time.as_secs_f64() * 1000.0);
+    time
+}
+
+fn against(measure: &str, value: f64, most: f64) {
+    let outcome = if value <= most { "met" } else { "MISSED" };
+    println!("  {measure:<44}{value:>9.2}     at most {most}: {outcome}");
+}

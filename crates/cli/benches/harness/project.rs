@@ -1,0 +1,112 @@
+//! A repository of a given size, with a scratch home, and a contender at work in it.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use donegate_core::settings::Api;
+use donegate_testkit::ScriptedModel;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
+
+use crate::contender::Contender;
+
+pub(crate) struct Project(TempDir);
+
+/// Killed when dropped, with all that it started.
+pub(crate) struct Running(Child);
+
+impl Project {
+    pub(crate) fn new(files: usize) -> Self {
+        // Beside the build, which is on a real disk, where `/tmp` may be memory.
+        let project = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        fs::create_dir(project.path("home")).unwrap();
+        for number in 0..files {
+            let parent = project.repo().join(format!("part{}", number / 100));
+            fs::create_dir_all(&parent).unwrap();
+            let file = parent.join(format!("file{number}.py"));
+            fs::write(file, format!("VALUE = {number}\n")).unwrap();
+        }
+        let commit = "git init -q && git add -A && git -c gc.auto=0 -c maintenance.auto=false \
+            -c user.name=bench -c user.email=bench@example.invalid commit -qm Start && git gc -q && sync";
+        assert!(project.program("sh".into()).args(["-c", commit]).status().unwrap().success());
+        project
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn repo(&self) -> PathBuf {
+        self.path("repo")
+    }
+
+    fn program(&self, program: PathBuf) -> Command {
+        let mut command = Command::new(program);
+        let node = std::env::var("DONEGATE_BENCH_NODE").map(|it| format!(":{it}"));
+        command.current_dir(self.repo()).env_clear().env("HOME", self.path("home"));
+        command.env("PATH", format!("/usr/bin:/bin{}", node.unwrap_or_default()));
+        command.env("DONEGATE_HOME", self.path("state")).env("OPENAI_API_KEY", "none");
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        command
+    }
+
+    pub(crate) fn command(&self, contender: Contender, model: &ScriptedModel) -> Command {
+        let task = format!(
+            "goal = 'Count.'\nrepo = 'repo'\nagent.model = 'scripted'\nverify.command = 'test -e done'\n\
+             budget = {{ steps = 9000, tool_calls = 9000, tokens = 9_000_000_000 }}\n{}",
+            model.toml(Api::OpenaiChat)
+        );
+        fs::write(self.path("task.toml"), task).unwrap();
+        let mut command = self.program(contender.program());
+        contender.instruct(&mut command, &model.url());
+        command
+    }
+
+    pub(crate) fn start(&self, contender: Contender, model: &ScriptedModel) -> Running {
+        Running(self.command(contender, model).spawn().unwrap())
+    }
+
+    pub(crate) fn resume(&self, model: &ScriptedModel) -> Running {
+        let endpoint = format!("models.scripted.base_url={}", model.url());
+        let mut resume = self.program(Contender::Donegate.program());
+        Running(resume.args(["resume", "last", "--set", &endpoint]).spawn().unwrap())
+    }
+}
+
+impl Running {
+    /// The peaks of its process and all below it, added up, so that shared pages count many times.
+    pub(crate) fn peak_mebibytes(&self) -> f64 {
+        peak_kib(self.0.id()) as f64 / 1024.0
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        self.0.wait().unwrap();
+    }
+}
+
+pub(crate) fn wait_for(model: &ScriptedModel, requests: usize) {
+    let deadline = Instant::now() + Duration::from_mins(15);
+    while model.request_count() < requests {
+        assert_eq!(model.refusals(), [""; 0]);
+        assert!(Instant::now() < deadline, "it stopped at request {}", model.request_count());
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn peak_kib(process: u32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let own = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let children: String =
+        threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
+    let below = children.split_whitespace().map(|child| peak_kib(child.parse().unwrap()));
+    own.unwrap_or(0) + below.sum::<u64>()
+}
