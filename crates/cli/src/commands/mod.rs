@@ -27,6 +27,7 @@ mod follow_up;
 mod fork;
 mod gc;
 mod improve;
+mod generate;
 mod init;
 mod list;
 mod mcp;
@@ -98,4 +99,5 @@ commands! {
     Gc => gc,
     CopyStore => copy_store,
     Worker => worker,
+    Generate => generate,
 }

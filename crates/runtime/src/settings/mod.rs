@@ -42,6 +42,7 @@ pub(crate) use ready::require_source;
 pub use ready::{ready_to_run, require_agent, require_folders, require_goal, require_test_command};
 pub use release::{Pinned, Pins};
 pub use repo::REPO_FILE;
+pub use schema::json_schema;
 pub use suite::{TaskFile, TaskReview, task_files};
 pub use trust::{Grant, Review, revoke_trust};
 

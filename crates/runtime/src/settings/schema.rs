@@ -13,6 +13,11 @@ static ROOT: LazyLock<Value> = LazyLock::new(|| {
     settings.into_generator().into_root_schema_for::<Settings>().to_value()
 });
 
+/// For editors.
+pub fn json_schema() -> &'static Value {
+    &ROOT
+}
+
 /// The schema of one value.
 #[derive(Clone, Copy)]
 pub(super) struct Schema(&'static Value);
