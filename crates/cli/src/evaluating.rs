@@ -49,7 +49,12 @@ impl ConductArgs {
         server: &Server,
         begin: Begin,
     ) -> Result<EvalView, Failure> {
-        let how = EvalConduct { jobs: self.jobs, max_cost_usd: self.max_cost, fresh: self.fresh };
+        let how = EvalConduct {
+            jobs: self.jobs,
+            max_cost_usd: self.max_cost,
+            fresh: self.fresh,
+            alone: matches!(begin, Begin::Gate { alone: true, .. }),
+        };
         self.over(async |conduct| Ok(server.evaluate(&begin, how, conduct).await)).await?
     }
 
@@ -75,17 +80,17 @@ impl ConductArgs {
         Ok(outcome?)
     }
 
-    pub(crate) fn copy_page(
-        &self,
-        report: &Report,
-        invocation: &Invocation,
-    ) -> Result<(), Failure> {
-        Ok(self.html.iter().try_for_each(|path| report.write_page(&invocation.cwd.join(path)))?)
+    /// The runs are paid for, so their report is shown whatever happens to the copy.
+    pub(crate) fn copy_page(&self, report: &Report, invocation: &Invocation) {
+        let copied = self.html.as_ref().map(|it| report.write_page(&invocation.cwd.join(it)));
+        if let Some(Err(error)) = copied {
+            print::error(&format!("{error}. The page is at {}", report.page.display()));
+        }
     }
 
     /// All of the report but its JSON.
     pub(crate) fn present(&self, report: &Report, invocation: &Invocation) -> Result<(), Failure> {
-        self.copy_page(report, invocation)?;
+        self.copy_page(report, invocation);
         if invocation.json {
             report.caveats().iter().for_each(print::note);
             return Ok(());

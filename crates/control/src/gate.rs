@@ -63,17 +63,23 @@ impl Control {
         let arm = |release| Arm { mode: mode.clone(), ..Arm::of(Some(release)) };
         let limits = release.content.pins.read()?.gate;
         let (mut suite, candidate) = (self.pinned_suite(release)?, arm(self.pin(release)?));
-        let tasks_left_out = self.leave_out_overriding(&mut suite, &candidate)?;
         let rollout = self.rollout(&release.content.name).await?;
         let against = rollout.serving().filter(|id| *id != release.id).map(str::to_owned);
-        let baseline = match &against {
+        let is_waived = conduct.alone && against.is_some();
+        let baseline = match against.as_ref().filter(|_| !is_waived) {
             Some(id) => Some(arm(self.pin(&self.release(id).await?)?)),
             None => None,
         };
+        let tasks_left_out =
+            self.leave_out_overriding(&mut suite, &candidate, baseline.as_ref())?;
         let plan = Plan { suite, candidate, baseline, repeat: limits.repeat, seed: 0 };
         let report = self.eval(plan, conduct).await?;
         self.pinned_suite(release)?;
-        let checks = judge(&limits, &report);
+        let mut checks = judge(&limits, &report);
+        if is_waived {
+            let evidence = format!("not compared, by the choice of {by}");
+            checks.push(Check { name: "max_regression".into(), passed: true, evidence });
+        }
         let passed = checks.iter().all(|check| check.passed);
         let gate =
             Gate { passed, against, eval_id: report.eval_id.clone(), checks, tasks_left_out };
@@ -100,12 +106,27 @@ impl Control {
         Ok(suite)
     }
 
-    pub(crate) fn leave_out_overriding(&self, suite: &mut Suite, arm: &Arm) -> Result<Vec<String>> {
+    pub(crate) fn leave_out_overriding(
+        &self,
+        suite: &mut Suite,
+        arm: &Arm,
+        serving: Option<&Arm>,
+    ) -> Result<Vec<String>> {
         let (mut left_out, mut keys) = (Vec::new(), Vec::new());
         for task in std::mem::take(&mut suite.tasks) {
             match self.settings_for(&task, arm)?.release.filter(|it| !it.overrides.is_empty()) {
                 Some(mark) => {
                     keys = Vec::from_iter(mark.overrides);
+                    // Or a release could shed the tasks that it fails.
+                    let theirs = serving.map(|it| self.settings_for(&task, it)).transpose()?;
+                    if theirs.and_then(|it| it.release).is_some_and(|it| it.overrides.is_empty()) {
+                        return Err(ControlError::Refused(format!(
+                            "task {} counts for the serving release, but overrides this one's {}. \
+                             Take that out of the task or of the release",
+                            task.name,
+                            keys.join(", ")
+                        )));
+                    }
                     left_out.push(task.name);
                 }
                 None => suite.tasks.push(task),
@@ -138,7 +159,10 @@ fn judge(limits: &GateSettings, report: &Report) -> Vec<Check> {
         )
     };
     let (candidate, mean) = (&report.all.candidate, &report.all.candidate.per_run);
-    let whole = format!("runs left: {}; errors: {}", report.runs_left, report.errors());
+    let mut whole = format!("runs left: {}; errors: {}", report.runs_left, report.errors());
+    if report.errors() > 0 && report.all.baseline.is_some() {
+        whole += ". If the serving release can no longer run, gate with --alone";
+    }
     let mut checks = vec![
         check("complete", report.is_complete(), whole),
         at_least("min_success", Some(candidate.rate), limits.min_success),

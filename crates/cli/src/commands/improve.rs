@@ -64,7 +64,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         _ => None,
     };
     if let Some(eval) = last_eval {
-        args.conduct.copy_page(&control.report(eval).await?, invocation)?;
+        args.conduct.copy_page(&control.report(eval).await?, invocation);
     }
     let (outcome, exit, mut document) = match &conclusion {
         Conclusion::NothingToPropose => ("nothing_to_propose", Exit::NoPass, json!({})),

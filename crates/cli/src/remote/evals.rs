@@ -17,8 +17,7 @@ const MOST_RESUMPTIONS: usize = 5;
 
 pub(crate) enum Begin {
     Eval(NewEval),
-    /// Of the release with this id.
-    Gate(String),
+    Gate { release: String, alone: bool },
 }
 
 impl Server {
@@ -31,7 +30,9 @@ impl Server {
     ) -> Result<EvalView, Failure> {
         for _ in 0..=MOST_RESUMPTIONS {
             let call = match begin {
-                Begin::Gate(id) => self.call(Method::POST, &["releases", id, "gate"])?.body(&how),
+                Begin::Gate { release, .. } => {
+                    self.call(Method::POST, &["releases", release, "gate"])?.body(&how)
+                }
                 Begin::Eval(new) => {
                     let mut new = json!(new);
                     new["conduct"] = json!(how);
@@ -41,7 +42,7 @@ impl Server {
             let begun = call?.until(&conduct.cancel).json().await?;
             let view = self.poll(begun, &conduct).await?;
             let is_over = match begin {
-                Begin::Gate(_) => view.gate.is_some(),
+                Begin::Gate { .. } => view.gate.is_some(),
                 Begin::Eval(_) => view.report.runs_left == 0 || view.report.stopped.is_some(),
             };
             if let Some(error) = &view.error {

@@ -82,6 +82,33 @@ fn a_task_that_overrides_the_release_is_no_evidence_for_it() {
 }
 
 #[test]
+fn a_release_picks_neither_its_tasks_nor_its_checks_and_a_broken_one_can_be_replaced() {
+    let machine = Machine::with_suite(1);
+    machine.suite_task("1", json!({"budget": {"time": "5m"}}));
+    machine.suite_task("2", json!({"budget": {"steps": 900}}));
+    let folder = machine.write("tools/file", "").with_file_name("");
+    let old = good(&machine, "old", json!({"sandbox": {"read_only": [folder]}}));
+    assert_eq!(machine.json(&["release", "gate", &old])["tasks_left_out"], json!(["2"]));
+    machine.json(&["release", "promote", &old]);
+    let shedding = good(&machine, "", json!({"budget": {"time": "20m"}}));
+    machine
+        .donegate(&["release", "gate", &shedding])
+        .exits(1)
+        .says("task 1 counts for the serving");
+    let lenient = good(&machine, "", json!({"verify": {"refactor": true}}));
+    machine.donegate(&["release", "gate", &lenient]).exits(2).says("differ in [verify]");
+
+    std::fs::remove_dir_all(folder).unwrap();
+    let new = good(&machine, "new", json!({}));
+    machine.donegate(&["release", "gate", &new]).exits(2);
+    assert_has(
+        &machine.donegate(&["release", "gate", &new, "--alone"]).exits(0).stdout,
+        "not compared",
+    );
+    machine.json(&["release", "promote", &new]);
+}
+
+#[test]
 fn rollbacks_go_back_along_the_promotions_and_each_is_recorded() {
     let machine = Machine::with_suite(1);
     let ids = ["a", "b", "c"].map(|label| good(&machine, label, json!({})));
@@ -129,6 +156,7 @@ fn a_canary_that_only_passes_its_suite_is_rolled_back_and_a_sound_one_is_promote
     let decision = until_decided(&machine, &overfitted);
     assert_eq!(decision["standing"]["finding"], "less_success", "{decision:#}");
     assert_eq!(real_run(&machine, &[]), first);
+    machine.donegate(&["release", "promote", &overfitted]).exits(1).says("did harm as a canary");
 
     let sound = good(&machine, "sound", json!({"canary": {"share": 0.5, "margin": 0.8}}));
     let decision = until_decided(&machine, &sound);

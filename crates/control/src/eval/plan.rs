@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use donegate_core::digest::Digest;
-use donegate_core::settings::{Settings, Tag};
+use donegate_core::settings::{Settings, Tag, VerifySettings};
 use donegate_runtime::runs::harness_version;
 use donegate_runtime::settings::{self, Pinned, Place, SettingsError, Sources};
 use serde::{Deserialize, Serialize};
@@ -120,8 +121,17 @@ impl Control {
         }
         let mut all = Digest::of("");
         for task in &plan.suite.tasks {
+            let mut yardstick = None;
             for arm in plan.arms() {
                 let settings = self.settings_for(task, arm)?;
+                let checks = VerifySettings { timeout: Duration::ZERO, ..settings.verify.clone() };
+                if *yardstick.get_or_insert_with(|| checks.clone()) != checks {
+                    return Err(about(
+                        task,
+                        "the two releases differ in [verify], so their runs cannot be compared. \
+                         Leave the checks to the tasks, or gate with --alone",
+                    ));
+                }
                 let has_no_price = |name: &&str| settings.models[*name].price.is_none();
                 let mut models = settings.models_in_use().into_iter();
                 if let Some(name) = models.find(has_no_price).filter(|_| needs_prices) {

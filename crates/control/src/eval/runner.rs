@@ -22,6 +22,8 @@ pub struct Conduct {
     pub max_cost_usd: Option<f64>,
     /// Do not resume an earlier eval of the same plan.
     pub fresh: bool,
+    /// For a gate: do not compare with the release that serves.
+    pub alone: bool,
     pub cancel: CancellationToken,
     pub progress: Arc<dyn Fn(Progress) + Send + Sync>,
 }
@@ -32,6 +34,7 @@ impl Default for Conduct {
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             max_cost_usd: None,
             fresh: false,
+            alone: false,
             cancel: CancellationToken::new(),
             progress: Arc::new(|_| ()),
         }

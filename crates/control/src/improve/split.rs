@@ -28,7 +28,7 @@ impl Split {
 impl Control {
     /// Checks every task, so that a broken one is named before anything runs.
     pub(super) fn split(&self, mut suite: Suite, parent: &Arm) -> Result<Split> {
-        let left_out = self.leave_out_overriding(&mut suite, parent)?;
+        let left_out = self.leave_out_overriding(&mut suite, parent, None)?;
         let (held_out, replay): (Vec<Task>, Vec<Task>) =
             std::mem::take(&mut suite.tasks).into_iter().partition(Task::is_held_out);
         if held_out.len() < LEAST_HELD_OUT || replay.is_empty() {

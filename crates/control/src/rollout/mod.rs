@@ -176,6 +176,15 @@ impl Control {
                 failed.name, failed.evidence
             )));
         }
+        let showed_harm = |it: &Decision| match &it.ruling {
+            Ruling::CanaryRollback { standing } if it.seq > seq && it.release == *id => standing
+                .finding
+                .is_some_and(|it| !matches!(it, Finding::AsGood | Finding::Inconclusive)),
+            _ => false,
+        };
+        if rollout.decisions.iter().any(showed_harm) {
+            return Err(refuse("did harm as a canary after its gate".into()));
+        }
         let Some(serving) = rollout.serving().filter(|it| gate.against.as_deref() != Some(it))
         else {
             return Ok(Grounds { gate: seq, recheck: None });

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use donegate_core::run::Status;
 use donegate_core::settings::CanarySettings;
 use serde::{Deserialize, Serialize};
 
@@ -26,9 +25,10 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// An error counts against a release: its own endpoint may be what is broken.
+    /// An error counts against a release, since its own endpoint may be what is broken. So does a
+    /// cancellation, since people cancel the runs that go badly.
     pub(super) fn of(on_canary: bool, run: &Outcome) -> Option<Self> {
-        (run.status != Status::Cancelled && !run.overridden).then_some(Self {
+        (!run.overridden).then_some(Self {
             on_canary,
             is_verified: run.is_verified(),
             is_risky: run.safety_events > 0,
@@ -105,13 +105,17 @@ impl Standing {
         let mut evidence = Evidence::of([1.0; 5]);
         for runs in 1..=samples.len() {
             evidence = Evidence::of(bets.each_mut().map(|bet| bet.next().unwrap_or(1.0)));
-            let is_affordable = || {
+            let may_serve = || {
                 let Self { canary, serving, .. } = after(runs, evidence, None);
-                canary.runs > 0 && canary.mean_cost <= serving.mean_cost * limits.max_cost_ratio
+                // The bets take the share for granted, and gain nothing true if the canary's runs
+                // go missing: by overriding it, or by never ending.
+                let due = runs as f64 * limits.share;
+                let least = due - 2.0 * (due * (1.0 - limits.share)).sqrt();
+                canary.runs as f64 >= least.max(1.0)
+                    && canary.mean_cost <= serving.mean_cost * limits.max_cost_ratio
             };
             let is_over = runs >= limits.max_runs as usize;
-            let finding =
-                evidence.finding(is_affordable).or(is_over.then_some(Finding::Inconclusive));
+            let finding = evidence.finding(may_serve).or(is_over.then_some(Finding::Inconclusive));
             if finding.is_some() {
                 return after(runs, evidence, finding);
             }
@@ -141,7 +145,7 @@ impl Evidence {
         Self { less_success, more_cost, more_risk, success_within_margin, risk_within_margin }
     }
 
-    fn finding(&self, is_affordable: impl Fn() -> bool) -> Option<Finding> {
+    fn finding(&self, may_serve: impl Fn() -> bool) -> Option<Finding> {
         let alarms = [
             (self.less_success, Finding::LessSuccess),
             (self.more_risk, Finding::MoreRisk),
@@ -149,7 +153,7 @@ impl Evidence {
         ];
         let alarm = alarms.into_iter().find(|(bet, _)| *bet >= TO_ROLL_BACK).map(|(_, it)| it);
         let is_within = self.success_within_margin.min(self.risk_within_margin) >= TO_PROMOTE;
-        alarm.or_else(|| (is_within && is_affordable()).then_some(Finding::AsGood))
+        alarm.or_else(|| (is_within && may_serve()).then_some(Finding::AsGood))
     }
 }
 
@@ -239,6 +243,24 @@ mod tests {
         assert!(share(&simulate(200, limits, EQUAL), &[Finding::AsGood]) >= 0.9);
         let at_margin = simulate(200, limits, (-limits.margin, 0.0, 1.0));
         assert!(share(&at_margin, &[Finding::AsGood]) <= ALPHA);
+    }
+
+    #[test]
+    fn a_canary_whose_failures_go_missing_is_not_promoted() {
+        let (limits, mut dice) = (CanarySettings::default(), fastrand::Rng::with_seed(5));
+        for _ in 0..20 {
+            let samples = (0..limits.max_runs).filter_map(|_| {
+                let on_canary = dice.f64() < limits.share;
+                let is_verified = dice.f64() < if on_canary { 0.3 } else { 0.85 };
+                let sample =
+                    Sample { on_canary, is_verified, is_risky: false, cost_usd: None, tokens: 0.0 };
+                (is_verified || !on_canary).then_some(sample)
+            });
+            assert_ne!(
+                Standing::of(&limits, &Vec::from_iter(samples)).finding,
+                Some(Finding::AsGood)
+            );
+        }
     }
 
     #[test]

@@ -116,8 +116,8 @@ impl Pinned {
         stack.push(&self.fixed_layer(), Trust::Trusted)
     }
 
-    /// Pushes the release, the task and the flags. A task, like a repository, may set what is
-    /// pinned but not fixed.
+    /// Pushes the release, the task and the flags. A task, like a repository, may tighten what
+    /// is pinned but not fixed.
     pub(super) fn push_under(
         &self,
         above: &[(Layer, Trust)],
@@ -132,7 +132,13 @@ impl Pinned {
         }
         let run = normal(stack)?;
         let by_anyone = changed(&released, &run).into_iter();
-        let by_anyone = by_anyone.filter(|key| self.pins.fixed.contains(key) && !adds_up(key));
+        // What the sandbox lets in is a need of the task's project, such as its image.
+        let loosens = |key: &String| {
+            let is_limit = is_pinned(key) && !key.starts_with("sandbox.");
+            is_limit && !super::safe::excesses(&layer(only(&run, [key])), &released).is_empty()
+        };
+        let by_anyone = by_anyone
+            .filter(|key| !adds_up(key) && (self.pins.fixed.contains(key) || loosens(key)));
         let overrides = by_anyone.chain(pinned_changes(&before_flags, &run)).collect();
         Ok(ReleaseMark { id: self.id.clone(), overrides, harness: self.harness.clone() })
     }

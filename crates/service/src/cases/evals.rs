@@ -55,6 +55,8 @@ pub struct EvalConduct {
     pub max_cost_usd: Option<f64>,
     /// Begin again, even if an earlier eval like this one could be resumed.
     pub fresh: bool,
+    /// For a gate: do not compare with the release that serves.
+    pub alone: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -248,7 +250,8 @@ impl Service {
         self.eval(caller, &id).await
     }
 
-    fn conduct(&self, EvalConduct { jobs, max_cost_usd, fresh }: EvalConduct) -> Result<Conduct> {
+    fn conduct(&self, how: EvalConduct) -> Result<Conduct> {
+        let EvalConduct { jobs, max_cost_usd, fresh, alone } = how;
         let jobs = jobs.unwrap_or(self.config.workers);
         let most =
             if self.pool.is_some() { self.config.workers.get() } else { MOST_JOBS_ON_A_FLEET };
@@ -263,6 +266,7 @@ impl Service {
             jobs,
             max_cost_usd,
             fresh,
+            alone,
             cancel: self.draining.child_token(),
             ..Conduct::default()
         })

@@ -1,5 +1,5 @@
 use donegate_control::Control;
-use donegate_control::eval::Report;
+use donegate_control::eval::{Conduct, Report};
 use donegate_control::gate::Gate;
 use donegate_core::verdict::some_of;
 
@@ -13,6 +13,9 @@ use crate::{ending, print};
 pub(super) struct Args {
     /// An id, or the start of one
     pub(super) release: String,
+    /// Do not compare with the release that serves, say if that can no longer run
+    #[arg(long)]
+    pub(super) alone: bool,
     #[command(flatten)]
     pub(super) conduct: ConductArgs,
 }
@@ -32,8 +35,9 @@ pub(super) async fn execute(
 ) -> Result<Exit, Failure> {
     let (release, by) = (control.release(&args.release).await?, invocation.user());
     let mode = crate::fleet::mode(&control.runs).await?;
-    let gated =
-        args.conduct.over(async |conduct| control.gate_in(mode, &release, conduct, &by).await);
+    let gated = args.conduct.over(async |conduct| {
+        control.gate_in(mode, &release, Conduct { alone: args.alone, ..conduct }, &by).await
+    });
     let (gate, report) = gated.await?;
     present(&release.id, &gate, &report, &args.conduct, invocation)
 }

@@ -36,7 +36,8 @@ pub(super) async fn execute(
         ),
         Command::Gate(args) => {
             let id = server.get::<ReleaseView>(&["releases", &args.release]).await?.release.id;
-            let view = args.conduct.on_server(server, Begin::Gate(id.clone())).await?;
+            let begin = Begin::Gate { release: id.clone(), alone: args.alone };
+            let view = args.conduct.on_server(server, begin).await?;
             let decided = view.gate.ok_or_else(|| {
                 Failure::refused("the gate was stopped before its decision. Run it again")
             })?;
