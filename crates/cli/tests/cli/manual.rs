@@ -82,8 +82,9 @@ fn every_command_line_in_an_example_has_known_words_and_flags() {
         let lines = blocks(&page, "sh").join("\n").replace("\\\n", " ");
         for line in lines.lines().filter_map(|line| line.strip_prefix("donegate ")) {
             let words = shlex::split(line).unwrap();
-            let words =
-                words.iter().take_while(|it| !["|", ">", "&&", "&", "--"].contains(&it.as_str()));
+            let words = words
+                .iter()
+                .take_while(|it| !["|", "||", ">", "&&", "&", "--"].contains(&it.as_str()));
             // The words before `--help` are parsed, and nothing is run.
             let ended = Ended::of(machine.command(&[]).args(words).arg("--help"));
             assert_eq!(ended.exit, Some(0), "{}: {line}\n{}", path.display(), ended.stderr);

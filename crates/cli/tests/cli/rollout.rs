@@ -86,6 +86,7 @@ fn a_release_picks_neither_its_tasks_nor_its_checks_and_a_broken_one_can_be_repl
     let machine = Machine::with_suite(1);
     machine.suite_task("1", json!({"budget": {"time": "5m"}}));
     machine.suite_task("2", json!({"budget": {"steps": 900}}));
+    machine.json(&["trust", "-C", "suite"]);
     let folder = machine.write("tools/file", "").with_file_name("");
     let old = good(&machine, "old", json!({"sandbox": {"read_only": [folder]}}));
     assert_eq!(machine.json(&["release", "gate", &old])["tasks_left_out"], json!(["2"]));
