@@ -15,14 +15,14 @@ x-donegate: &donegate
     s3: { condition: service_healthy }
 
 x-stores: &stores
-  DONEGATE_DATABASE_URL: postgres://donegate:${POSTGRES_PASSWORD:?set it to letters and digits}@postgres/donegate
+  DONEGATE_DATABASE_URL: postgres://donegate:${POSTGRES_PASSWORD:?set it to letters and digits}@postgres/donegate?sslmode=disable
   DONEGATE_TEMPORAL: temporal:7233
   DONEGATE_BLOBS_URL: s3://donegate
   AWS_ENDPOINT: http://s3:9000
   AWS_ALLOW_HTTP: "true"
   AWS_REGION: us-east-1
   AWS_ACCESS_KEY_ID: donegate
-  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?set it to at least 8 characters}
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?set it to at least 12 characters}
 
 services:
   serve:
@@ -45,8 +45,11 @@ services:
     deploy: { replicas: 2 }
     # So that donegate can build its own sandbox. It needs no added capability.
     security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
-    # Actions run in the folder of the file that defines them.
-    volumes: ["${CONFIG}:/home/donegate/.config/donegate:ro"]
+    volumes:
+      # Actions run in the folder of the file that defines them.
+      - ${CONFIG}:/home/donegate/.config/donegate:ro
+      # Only for delivery from a folder, which writes a branch there.
+      - ${REPOS}:/repos
     healthcheck:
       test: [CMD, curl, -fsS, "http://127.0.0.1:8788/healthz"]
 
@@ -66,7 +69,10 @@ services:
   temporal:
     image: temporalio/temporal:1.7.0
     restart: unless-stopped
-    command: [server, start-dev, --headless, --ip, 0.0.0.0, --db-filename, /home/temporal/temporal.db]
+    command: >-
+      server start-dev --headless --ip 0.0.0.0 --db-filename /home/temporal/temporal.db
+      --dynamic-config-value matching.numTaskqueueReadPartitions=1
+      --dynamic-config-value matching.numTaskqueueWritePartitions=1
     environment: { TEMPORAL_VERSION_CHECK_DISABLED: "1" }
     volumes: ["temporal:/home/temporal"]
     healthcheck:

@@ -43,7 +43,10 @@ impl Invocation {
         if self.server.is_some() {
             return Err(remote::only_here("this"));
         }
-        Ok(Runs::open(&self.home, self.env.clone()).await?)
+        // No action or MCP server is to get a token with which it might approve.
+        let mut env = self.env.clone();
+        env.remove(std::ffi::OsStr::new("DONEGATE_TOKEN"));
+        Ok(Runs::open(&self.home, env).await?)
     }
 
     /// For a command that needs no store.

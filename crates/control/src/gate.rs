@@ -5,7 +5,7 @@ use std::sync::Arc;
 use donegate_core::settings::GateSettings;
 use serde::{Deserialize, Serialize};
 
-use crate::eval::{Arm, Conduct, Harness, Mode, Plan, Report, percent};
+use crate::eval::{Arm, Conduct, Harness, Mode, Plan, Report, Stopped, percent};
 use crate::release::Release;
 use crate::rollout::Ruling;
 use crate::stats::{Comparison, Verdict};
@@ -83,7 +83,10 @@ impl Control {
         let passed = checks.iter().all(|check| check.passed);
         let gate =
             Gate { passed, against, eval_id: report.eval_id.clone(), checks, tasks_left_out };
-        self.add_decision(release, Ruling::Gate(gate.clone()), by).await?;
+        // An eval that was broken off says nothing, and must not undo an earlier pass.
+        if report.stopped != Some(Stopped::Cancelled) {
+            self.add_decision(release, Ruling::Gate(gate.clone()), by).await?;
+        }
         Ok((gate, report))
     }
 
@@ -121,8 +124,8 @@ impl Control {
                     let theirs = serving.map(|it| self.settings_for(&task, it)).transpose()?;
                     if theirs.and_then(|it| it.release).is_some_and(|it| it.overrides.is_empty()) {
                         return Err(ControlError::Refused(format!(
-                            "task {} counts for the serving release, but overrides this one's {}. \
-                             Take that out of the task or of the release",
+                            "task {} counts for the release that this one must beat, but overrides \
+                             this one's {}. Take that out of the task or of the release",
                             task.name,
                             keys.join(", ")
                         )));

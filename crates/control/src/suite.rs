@@ -28,6 +28,8 @@ pub struct Task {
     /// The file's, without `.toml`.
     pub name: String,
     pub file: TaskFile,
+    /// Of its repository and hidden tests, wherever they lie.
+    pub files: Digest,
 }
 
 impl Task {
@@ -54,8 +56,9 @@ impl Control {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let hidden = file.hidden.as_ref().map(|it| folders.digest(it, Kind::Hidden, path));
             let repo = folders.digest(&file.repo, Kind::Repository, path)?;
-            parts.push(json!([name, file.content, repo, hidden.transpose()?]).to_string());
-            tasks.push(Task { name, file });
+            let files = Digest::of_json(json!([repo, hidden.transpose()?]));
+            parts.push(json!([name, file.content, files]).to_string());
+            tasks.push(Task { name, file, files });
         }
         Ok(Suite { folder: folder.into(), tasks, content: Digest::of(parts.concat()) })
     }

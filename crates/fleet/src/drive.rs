@@ -20,7 +20,7 @@ use crate::metrics::Metrics;
 use crate::workflow::{HEARTBEAT, Next};
 
 /// Between looks at a run that another process holds.
-const WHILE_OWNED: Duration = Duration::from_secs(2);
+const WHILE_OWNED: Duration = Duration::from_secs(1);
 /// That of a main thread, where the command line does the same work.
 const STACK_BYTES: usize = 8 << 20;
 

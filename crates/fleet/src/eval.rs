@@ -14,6 +14,7 @@ use crate::{Fleet, REMINDER};
 
 /// The cost cap sees a run's spending this much later.
 const POLL: Duration = Duration::from_millis(250);
+const HANDOVER: Duration = Duration::from_secs(3);
 
 impl Mode for Fleet {
     /// The runs are ordinary ones, so an eval may begin on one machine and end on many.
@@ -68,15 +69,18 @@ impl Fleet {
     async fn look(&self, watch: &mut Watch, options: &Options) -> Result<bool, RunError> {
         let (store, run) = (&self.runs.store, watch.state.id.clone());
         if watch.last_news.is_none_or(|at| at.elapsed() > REMINDER) {
-            self.wake(&run).await?;
-            watch.last_news = Some(Instant::now());
+            // The run may be spending even so, and the cost cap must see that.
+            match tokio::time::timeout(HANDOVER, self.wake(&run)).await {
+                Ok(Ok(())) => watch.last_news = Some(Instant::now()),
+                _ => tracing::warn!(run, "the run was not handed over yet"),
+            }
         }
         let lines = store.lines_after(&run, watch.state.seq, usize::MAX).await?;
         let records = lines.iter().map(|line| serde_json::from_str::<Record>(line));
         let records: Vec<_> = records.collect::<Result<_, _>>().map_err(StoreError::from)?;
         records.iter().for_each(|record| watch.state.apply(record));
         if !records.is_empty() {
-            watch.last_news = Some(Instant::now());
+            watch.last_news = watch.last_news.map(|_| Instant::now());
             if let Some(watcher) = &options.watcher {
                 watcher(Update::Logged(&records, &watch.state));
             }

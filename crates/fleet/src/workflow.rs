@@ -15,10 +15,10 @@ use temporalio_sdk::{
 
 use crate::drive::Driver;
 
-/// A worker that is silent for this long loses its runs. It is above the store's lease, so that
-/// the next worker finds them free.
-const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(6);
-pub(crate) const HEARTBEAT: Duration = Duration::from_secs(3);
+/// A worker that is silent for this long loses its runs. A frozen one can cost a run this time
+/// twice, since its open poll swallows one try.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(4);
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(1500);
 /// How long a worker that dies can hold up the workflow itself.
 pub(crate) const TASK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Temporal wants a limit. The run's own budget is the real one.

@@ -41,13 +41,14 @@ fn sounds_secret(name: &str) -> bool {
     ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL"].iter().any(|word| name.contains(word))
 }
 
-/// The variables with the secrets of the shared store, where one is in use.
+/// The variables with the secrets of a fleet's servers.
 pub(crate) fn store_secrets(env: &Environment) -> impl Iterator<Item = &'static str> {
     let uses_s3 = variable(env, blobs::URL).is_some_and(|url| !url.starts_with("file:"));
     let of_s3 = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SSE_CUSTOMER_KEY_BASE64"];
     let of_database =
         variable(env, database::URL_VARIABLE).map(|_| [database::URL_VARIABLE, "PGPASSWORD"]);
-    of_s3.into_iter().filter(move |_| uses_s3).chain(of_database.into_iter().flatten())
+    let of_s3 = of_s3.into_iter().filter(move |_| uses_s3);
+    of_s3.chain(of_database.into_iter().flatten()).chain(["DONEGATE_TEMPORAL_API_KEY"])
 }
 
 impl Secrets {
@@ -72,6 +73,9 @@ impl Secrets {
         let secrets = Self::default();
         let value = |name: &str| Some(env.get(OsStr::new(name))?.to_str()?.into());
         secrets.learn(names.filter_map(value).chain(store_secrets(env).filter_map(value)));
+        let database =
+            variable(env, database::URL_VARIABLE).and_then(|it| url::Url::parse(it).ok());
+        secrets.learn(database.as_ref().and_then(url::Url::password).map(Into::into));
         secrets
     }
 

@@ -41,6 +41,14 @@ impl Service {
     }
 
     async fn wake_due(&self) -> Result<()> {
+        for run in self.runs.store.orphans(self.config.repos.prefixes()).await? {
+            let id = run.clone();
+            match self.apart(async move |service| Ok(service.runs.adopt(&id).await?)).await {
+                Ok(true) => tracing::info!(run, "a run from the command line was taken up"),
+                Ok(false) => {}
+                Err(error) => tracing::warn!(run, cause = %error, "a run could not be taken up"),
+            }
+        }
         let due = futures::stream::iter(self.runs.store.due(RUNS_A_SWEEP).await?);
         due.for_each_concurrent(WAKES_AT_ONCE, |run| async move { self.wake(&run).await }).await;
         Ok(())

@@ -10,7 +10,7 @@ use crate::{ending, print};
 /// Measure what one part is worth, by running a suite with it and without
 ///
 /// It is an eval whose baseline lacks the part. Weakened runs stay in the sandbox, and are never
-/// verified, applied or delivered.
+/// verified or delivered.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     part: Part,

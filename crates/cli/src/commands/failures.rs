@@ -55,7 +55,7 @@ fn describe(failures: &Failures) -> Result<(), Failure> {
     for (blame, count) in by_blame {
         let whose = match blame {
             Blame::Model => "The model could not solve it",
-            Blame::Harness => "The harness stood in the way",
+            Blame::Harness => "The harness may have stood in the way",
             Blame::Infrastructure => "The run could not go on",
         };
         let its_own = clusters.iter().filter(|cluster| cluster.blame == *blame);

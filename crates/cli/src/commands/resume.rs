@@ -13,11 +13,21 @@ pub(crate) struct Args {
     run: RunArg,
     #[command(flatten)]
     changes: ChangeArgs,
+    /// Only wait for a server's run, and do not try it again if it could not run
+    #[arg(long, conflicts_with = "ChangeArgs")]
+    follow: bool,
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     if let Some(server) = &invocation.server {
-        return server.resume(&args.run.run, args.changes.flags()?, invocation).await;
+        return match args.follow {
+            true => server.only_follow(&args.run.run, invocation).await,
+            false => server.resume(&args.run.run, args.changes.flags()?, invocation).await,
+        };
+    } else if args.follow {
+        return Err(Failure::wrong_call(
+            "--follow is for a run on a server. Name it with --server",
+        ));
     }
     let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
     let result = watch::over(invocation, |options| runs.resume(&id, &flags, options)).await?;

@@ -2,7 +2,6 @@ use std::ffi::OsStr;
 use std::num::{NonZeroU32, NonZeroUsize};
 
 use donegate_control::Control;
-use donegate_runtime::runs::Runs;
 use donegate_service::access::Repos;
 use donegate_service::{Config, Service};
 use serde_json::json;
@@ -33,16 +32,15 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value = "1000")]
     queue: NonZeroUsize,
     /// Requests a second for each token
-    #[arg(long, value_name = "N", default_value = "100")]
+    #[arg(long, value_name = "N", default_value = "1000")]
     rate: NonZeroU32,
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     logs::start(invocation)?;
+    donegate_runtime::telemetry::check(&invocation.env)?;
     let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    // No run, action or MCP server is to get the admin's token.
-    let mut env = invocation.env.clone();
-    let first_token = env.remove(OsStr::new("DONEGATE_TOKEN")).filter(|it| !it.is_empty());
+    let first_token = invocation.env.get(OsStr::new("DONEGATE_TOKEN")).filter(|it| !it.is_empty());
     let config = Config {
         repos: Repos::new(&anchored(args.allow_repo.clone(), invocation))?,
         first_token: first_token.map(|it| it.to_string_lossy().into()),
@@ -50,7 +48,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         queue: args.queue,
         rate: args.rate,
     };
-    let runs = Runs::open(&invocation.home, env).await?;
+    let runs = invocation.runs().await?;
     let workers = fleet::workers(&runs).await?;
     let service = Service::open(Control::open(runs).await?, config, workers).await?;
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {

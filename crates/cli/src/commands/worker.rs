@@ -33,6 +33,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     use tokio::signal::unix::{SignalKind, signal};
 
     crate::logs::start(invocation)?;
+    donegate_runtime::telemetry::check(&invocation.env)?;
     let fleet = Fleet::connect(&invocation.runs().await?).await?.ok_or_else(|| {
         Failure::wrong_call("a worker needs Temporal. Set DONEGATE_TEMPORAL to its HOST:PORT")
     })?;

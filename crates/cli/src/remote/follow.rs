@@ -43,7 +43,9 @@ impl Server {
         let mut follower =
             Follower { server: self, options, seq: state.seq, state, is_cancelling: false };
         follower.until_rest().await.map_err(|failure| {
-            failure.followed_by(&format!(". The run may go on: `donegate resume {id}` follows it"))
+            failure.followed_by(&format!(
+                ". The run may go on: `donegate resume {id} --follow` follows it"
+            ))
         })
     }
 }
@@ -91,7 +93,10 @@ impl Follower<'_> {
                     let Some(resolution) = resolution else { return Ok(waiting) };
                     if let Err(failure) = server.decide(&request, &resolution).await {
                         print::error(failure.message());
-                        return server.result(&id).await.map(Some);
+                        // Someone else may have decided first, and then the run goes on.
+                        let result = server.result(&id).await?;
+                        let is_open = result.waiting_on.iter().any(|it| it.id == request);
+                        return Ok(is_open.then_some(result));
                     }
                     continue;
                 }
@@ -106,7 +111,7 @@ impl Follower<'_> {
                 asking = None;
                 match (result.status, request, &options.asker) {
                     (Status::Running, ..) => {}
-                    // No server takes up a run from its own command line.
+                    // A run from the server's own command line, which it has not taken up.
                     (Status::Waiting | Status::Interrupted, ..) if result.submitter.is_none() => {
                         return Ok(Some(result));
                     }

@@ -39,9 +39,19 @@ impl Server {
         }
         let begun: RunResult = call.json().await?;
         if invocation.json { print::json(&begun) } else { print::line(&begun.run_id) }?;
-        print::note(format_args!("To follow it: donegate resume {}", begun.run_id));
+        print::note(format_args!("To follow it: donegate resume {} --follow", begun.run_id));
         self.remind();
         Ok(Exit::Done)
+    }
+
+    pub(crate) async fn only_follow(
+        &self,
+        run: &str,
+        invocation: &Invocation,
+    ) -> Result<Exit, Failure> {
+        let id = self.result(run).await?.run_id;
+        let seen = self.records(&id).await?;
+        self.watch(invocation, async |options| self.follow(&id, &seen, options).await).await
     }
 
     /// A run that is under way is only followed.

@@ -93,7 +93,7 @@ async function readingARun(page) {
   await page.locator("#call-2 summary").press("Enter");
   await sees(page, "#call-2 pre", "due 80, not 90");
   await page.locator(":focus").blur();
-  await inspect(page, "run");throw new Error("enough");
+  await inspect(page, "run");
   await page.locator("#context-2 summary").press("Enter");
   await sees(page, "#context-2 tr", /rules.*AGENTS\.md/s);
   await inspect(page, "context");
@@ -182,6 +182,7 @@ async function forging(page, action) {
 /** @param {Page} page */
 async function denyingAndCancelling(page) {
   await signIn(page, "ci", `/console/runs/${unwanted}`);
+  await page.locator("[data-guard] button:enabled").first().waitFor();
   await page.evaluate(() => {
     const note = () => (document.documentElement.dataset.guarded = "");
     new MutationObserver(note).observe(document, { subtree: true, attributeFilter: ["disabled"] });

@@ -129,6 +129,9 @@ fn a_suite_that_could_show_nothing_is_refused_before_anything_runs() {
         |more| machine.suite_task("unseen0", merged(json!({"tags": ["held_out"]}), more));
     held_out(json!({"goal": format!("{} Task 0.", shop::GOAL)}));
     refused(&[]).says("unseen0.toml is held out, and is the same task as `0`");
+    held_out(json!({"verify": {"hidden": "../repo/answers"}}));
+    machine.write("repo/answers/test.sh", "true");
+    refused(&[]).says("answers is held out, and lies in the repository");
     held_out(json!({"goal": ""}));
     refused(&[]).says("unseen0.toml").says("there is no goal");
     held_out(json!({"tags": []}));

@@ -146,6 +146,7 @@ fn requests_are_answered_by_command_or_in_place_and_a_budget_is_raised() {
     let conversation = model.requests().pop().unwrap().conversation();
     ["Not on a Friday.", "欧元"].iter().for_each(|words| assert_has(&conversation, words));
 
+    client.donegate(&["resume", "last", "--follow"]).exits(1);
     client.donegate(&["apply", "last", "-C", "repo"]).exits(1).says("not verified");
     assert_eq!(client.git(&["status", "--porcelain"]), "");
     let applied = client.json(&["apply", "last", "-C", "repo", "--unverified"]);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::runs::{assert_has, by_history, driven_by, replies_in, then_fix};
 use crate::support::server::{ADMIN, Api, Reply};
-use crate::support::{Machine, shop, wait_until};
+use crate::support::{Ended, Machine, shop, wait_until};
 
 fn keyed(api: &Api, key: &str, task: &Value) -> Reply {
     Reply::to(api.request("POST", "/v1/runs").header("Idempotency-Key", key).json(task))
@@ -112,6 +112,12 @@ fn a_key_makes_one_run_under_concurrency_a_full_queue_and_a_crash() {
     }
     api.reaches(&id, "verified");
     assert_eq!(api.items("/v1/runs").len(), 3);
+
+    let busy = api.submit(endless);
+    wait_until(|| !api.events(&busy, "attempt_start").is_empty());
+    api.post(&format!("/v1/runs/{id}/continue"), json!({"text": "Once more."})).is(200);
+    let cancelled = api.post(&format!("/v1/runs/{id}/cancel"), json!({})).is(200).json();
+    assert_eq!(cancelled["status"], "cancelled");
 }
 
 #[test]
@@ -154,10 +160,42 @@ fn a_run_survives_a_drain_with_no_step_lost_and_then_a_kill() {
 }
 
 #[test]
+fn a_run_from_the_command_line_goes_on_after_a_kill_and_after_an_answer() {
+    let may_reply = Arc::new(AtomicBool::new(false));
+    let (reply, turns) =
+        (may_reply.clone(), then_fix([Turn::call("ask_user", json!({"question": "Which?"}))]));
+    let model = ScriptedModel::answering(move |request| match reply.load(SeqCst) {
+        true => turns[replies_in(request)].clone(),
+        false => Turn::silence(),
+    });
+    let machine = Machine::with_shop(&[]);
+    machine.configure(driven_by(&model, json!({})));
+    let run = ["run", shop::GOAL, "-C", "repo"];
+    let killed = machine.start(&run);
+    wait_until(|| model.request_count() == 1);
+    drop(killed);
+    let id = machine.json(&["list"])[0]["run_id"].as_str().unwrap().to_owned();
+    may_reply.store(true, SeqCst);
+    let asking = machine.donegate(&[&run[..], &["--json"]].concat()).exits(3).json();
+
+    let server = machine.serve(&[]);
+    assert_eq!(server.admin.reaches(&id, "waiting")["submitter"], "(command line)");
+    let request = asking["waiting_on"][0]["id"].as_str().unwrap();
+    machine.donegate(&["answer", request, "This one."]).exits(0);
+    let path = format!("/v1/runs/{}", asking["run_id"].as_str().unwrap());
+    wait_until(|| server.admin.get(&path).json()["status"] == "verified");
+}
+
+#[test]
 fn wrong_requests_get_a_reason_and_every_limit_holds() {
     let machine = Machine::with_shop(&[]);
     machine.donegate(&["serve", "--listen", "127.0.0.1:0"]).exits(2).says("no valid token");
     machine.donegate(&["serve", "--allow-repo", "missing"]).exits(2).says("no folder");
+    for command in ["serve", "worker"] {
+        let mut misled = machine.command(&[command]);
+        misled.env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://collector.invalid");
+        Ended::of(misled.env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")).exits(2).says("http/json");
+    }
     let server = machine.serve(&[]);
     let api = &server.admin;
     let taken = server.url.trim_start_matches("http://");

@@ -6,7 +6,9 @@ use donegate_testkit::Turn;
 use serde_json::{Value, json};
 
 use crate::service::as_documented;
-use crate::support::runs::{assert_has, by_history, driven_by, last_request, results_in, then_fix};
+use crate::support::runs::{
+    assert_has, by_history, driven_by, last_request, merged, results_in, then_fix,
+};
 use crate::support::server::{ADMIN, Api, Reply};
 use crate::support::{Ended, Machine, shell_agent, shop};
 
@@ -62,6 +64,10 @@ fn a_task_narrows_the_operators_settings_and_never_widens_them() {
     let resume =
         |attempts| ci.post("/v1/runs/last/resume", json!({"budget": {"attempts": attempts}}));
     resume(3).is(403).says("may only lower");
+    machine.configure(json!({"budget": {"attempts": 2}, "policy": {"hidden": ["secrets/**"]}}));
+    resume(2).is(403).says("`policy.hidden`");
+    ci.post("/v1/runs/last/fork", json!({"at": 0})).is(403).says("`policy.hidden`");
+    machine.configure(json!({"budget": {"attempts": 2}}));
     resume(2).is(200);
     ci.reaches(&id, "verified");
 }
@@ -79,6 +85,8 @@ fn tokens_are_hashed_limited_and_revocable_and_decide_what_is_seen() {
     let mut elsewhere = task.clone();
     elsewhere["repo"] = json!(machine.path("repo-2"));
     ci.post("/v1/runs", elsewhere.clone()).is(403);
+    let all_at_once = merged(task.clone(), json!({"repo": machine.path("")}));
+    admin.post("/v1/runs", all_at_once).is(403).says("not the top");
     viewer.post("/v1/runs", task.clone()).is(403).says("`submit`");
     let [own, others, far] = [ci.submit(task.clone()), admin.submit(task), admin.submit(elsewhere)];
     assert_eq!(seen_by(&ci, ""), [own.as_str()]);
@@ -210,4 +218,20 @@ fn a_submitter_answers_and_denies_their_own_requests_and_the_rest_expire() {
     let id = ci.submit(machine.sent(json!({})));
     ci.get("/v1/runs/last/stream").says(r#""status":"verified""#);
     assert_eq!(ci.events(&id, "request_close")[0]["resolution"]["decision"], "expired");
+}
+
+#[test]
+fn only_an_operator_reads_the_reports_on_hidden_tests() {
+    let machine = Machine::with_shop(&[]);
+    machine
+        .write("hidden/test.sh", format!("{}\necho planted-case\n", machine.read("repo/test.sh")));
+    machine.configure(json!({"verify": {"hidden": machine.path("hidden")}}));
+    let server = machine.serve(&[]);
+    let ci = server.user("ci", &["submit"], json!({}));
+    ci.reaches(&ci.submit(machine.sent_script(shop::FIX)), "verified");
+    server.admin.get("/v1/runs/last/evidence").says("planted-case");
+    for part in ["/evidence", "/events", ""] {
+        let reply = ci.get(&format!("/v1/runs/last{part}")).is(200);
+        assert!(!reply.text.contains("planted-case"), "{}", reply.text);
+    }
 }

@@ -41,6 +41,7 @@ fn a_release_is_gated_promoted_and_tried_as_a_canary_that_the_server_judges() {
     }
     let (first, second) = (create(json!({})), create(json!({"canary": {"max_runs": 2}})));
     api.get(&format!("/v1/releases/{first}/diff/{second}")).says("canary.max_runs");
+    ci.post("/v1/runs", machine.sent(json!({"release": first}))).is(403).says("not in service");
     act(&first, "promote").is(409).says("has not been gated");
     assert_eq!(ended(api, act(&first, "gate"))["gate"]["passed"], true);
     ci.post(&format!("/v1/releases/{first}/promote"), json!({})).is(403);

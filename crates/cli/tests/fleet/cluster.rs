@@ -66,6 +66,7 @@ impl Cluster {
     pub(crate) fn serve(&self) -> Node {
         let listen = ["serve", "--json", "--listen", "127.0.0.1:0", "--allow-repo", "repo"];
         let mut serve = self.command("serve", &listen);
+        serve.args(["--allow-repo", &format!("file://{}", self.path("repo").display())]);
         serve.args(["--queue", "1000000", "--rate", "1000000"]).env("DONEGATE_TOKEN", TOKEN);
         self.start("serve", serve)
     }

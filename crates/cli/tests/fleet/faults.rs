@@ -36,7 +36,7 @@ fn a_worker_that_wakes_after_the_takeover_commits_nothing() {
     let it = Publisher::on(Parts::start(&Part::ALL));
     let (api, frozen) = (it.cluster.serve(), it.cluster.worker("frozen", 2));
     let stalled = it.submit_stalled(&api);
-    it.configure("5s", "");
+    it.configure("10s", "");
     let asking = it.submit(&api, "asks");
     let request = request_of(&api, &asking);
     // Its own latch stops the worker between logging the commit and starting the command.
@@ -56,7 +56,8 @@ fn a_worker_that_wakes_after_the_takeover_commits_nothing() {
     let before = events();
 
     frozen.signal(Signal::CONT);
-    wait_until(|| frozen.metric(r#"drives_total{ending="owned_elsewhere"}"#) >= 2);
+    let dropped = [r#"drives_total{ending="owned_elsewhere"}"#, OUTAGES];
+    wait_until(|| dropped.iter().map(|ending| frozen.metric(ending)).sum::<u64>() >= 2);
     wait_until(|| frozen.metric("busy_slots") == 0);
     assert_eq!(events(), before);
     runs.iter().for_each(|(run, name)| it.assert_whole(&api, run, name, 1));
@@ -91,7 +92,9 @@ fn runs_outlast_temporal_and_the_loss_of_its_data() {
     it.release("commit", "under-way");
     let meanwhile = it.submit(&api, "meanwhile");
     it.assert_whole(&api, &under_way, "under-way", 1);
+    drop(api);
     it.cluster.parts.revive(Part::Temporal);
+    let api = it.cluster.serve();
     approve(&api, &requests[0]);
     it.assert_whole(&api, &meanwhile, "meanwhile", 1);
     it.assert_whole(&api, &waiting[0], "asks-early", 1);

@@ -59,6 +59,29 @@ fn over_tls_a_waiting_run_holds_no_slot_and_a_draining_worker_loses_no_step() {
 }
 
 #[test]
+fn a_second_signal_cuts_a_step_off_and_a_worker_needs_no_way_to_the_git_address() {
+    let it = Publisher::on(Parts::start(&Part::ALL));
+    let commit =
+        "git init -q && git add . && git -c user.name=x -c user.email=x@example.com commit -qm x";
+    let mut git = Command::new("sh");
+    git.args(["-c", commit]).current_dir(it.cluster.path("repo"));
+    ends(git.env_clear().env("PATH", "/usr/bin:/bin"), 0, "");
+    let api = it.cluster.serve();
+    let address = format!("file://{}", it.cluster.path("repo").display());
+    let run = api.post("/v1/runs", json!({"goal": "Goal<stalls>", "repo": address}));
+    std::fs::remove_dir_all(it.cluster.path("repo/.git")).unwrap();
+
+    let mut first = it.cluster.worker("first", 1);
+    wait_until(|| it.model_calls("stalls") == 2);
+    first.signal(Signal::TERM);
+    wait_until(|| first.get("/healthz").0 == 503);
+    first.signal(Signal::TERM);
+    assert!(first.process.wait().unwrap().success());
+    let _second = it.cluster.worker("second", 1);
+    it.assert_whole(&api, run["run_id"].as_str().unwrap(), "stalls", 1);
+}
+
+#[test]
 fn a_run_that_cannot_be_driven_says_why_and_a_request_expires_with_no_api_server() {
     let it = Publisher::on(Parts::start(&Part::ALL));
     let api = it.cluster.serve();
@@ -66,6 +89,7 @@ fn a_run_that_cannot_be_driven_says_why_and_a_request_expires_with_no_api_server
     let keyless = it.submit(&api, "keyless");
     it.configure("2m", "[approvals]\nexpire_after = '2s'");
     let (expiring, damaged) = (it.submit(&api, "asks"), it.submit(&api, "damaged"));
+    wait_until(|| it.cluster.parts.temporal(&["workflow", "count"]).trim() == "Total: 3");
     it.cluster.parts.sql(&format!("UPDATE events SET body = '' WHERE run = '{damaged}'"));
     drop(api);
 
@@ -129,7 +153,16 @@ fn an_eval_fans_out_denies_every_request_and_keeps_its_cost_cap() {
         let mut eval = it.cluster.command("desk", &["eval", "suite", "--json", "--jobs", "2"]);
         serde_json::from_slice(&ends(eval.args(more), exit, words).stdout).unwrap()
     };
-    let report = eval(&[], 0, "2 runs");
+    let names = ["one", "two"];
+    names.iter().for_each(|name| it.cluster.write(&format!("world/hold-preview-{name}"), ""));
+    let report = std::thread::scope(|scope| {
+        let report = scope.spawn(|| eval(&[], 0, "2 runs"));
+        names.iter().for_each(|name| it.wait_for(&format!("began-preview-{name}")));
+        let busy = workers.each_ref().map(|it| it.metric("busy_slots"));
+        names.iter().for_each(|name| it.release("preview", name));
+        assert_eq!(busy, [1, 1]);
+        report.join().unwrap()
+    });
     assert_eq!(report["candidate"]["verified"], 2, "{report:#}");
     let verified = || workers.iter().map(|it| it.metric(r#"drives_total{ending="verified"}"#));
     wait_until(|| verified().sum::<u64>() == 2);

@@ -56,7 +56,11 @@ impl Signs {
         match &record.event {
             // What stood in the way before may be what was changed.
             Event::SettingsChange { .. } => self.found.clear(),
-            Event::AttemptStart { .. } => (self.answered, self.claimed_success) = (false, false),
+            Event::AttemptStart { .. } => {
+                (self.answered, self.claimed_success) = (false, false);
+                // The agent was told, so only a path that it needs again stood in its way.
+                self.found.remove(&Cause::PathRefused);
+            }
             Event::Claim { exit_code, .. } => self.claimed_success = exit_code.unwrap_or(0) == 0,
             Event::TreeChange(_) => {
                 self.tested = false;

@@ -67,8 +67,8 @@ pub struct Improvement {
     /// `None` if it failed on the replay set.
     pub held_out_eval: Option<String>,
     pub suite_content: Digest,
-    pub held_out_content: Digest,
-    /// The edits that these held-out tasks had judged before. Each is a chance of a false gain.
+    pub held_out_tasks: Vec<Digest>,
+    /// The edits that any of these held-out tasks had judged before. Each is a chance of a false gain.
     pub held_out_uses: usize,
     /// Tasks that override the release, and so were not run.
     pub tasks_left_out: Vec<String>,
@@ -177,6 +177,11 @@ impl Round<'_> {
 
         announce(Stage::Replay(&proposal));
         let candidate = control.edited(parent, &proposal.edit).await?;
+        // The edit may fix a key that some tasks set, and must not be judged on the others alone.
+        let arm = Arm::of(Some(control.pin(&candidate)?));
+        for suite in [&split.replay, &split.held_out] {
+            control.leave_out_overriding(&mut suite.clone(), &arm, Some(&self.parent))?;
+        }
         let judge = Judge { edit: &proposal.edit, limits: &parent.content.pins.read()? };
         let replay = or_conclude!(self.eval(&split.replay, Some(&candidate)).await?);
         let (mut checks, mut held_out_eval) = (judge.on_replay(&replay), None);
@@ -191,9 +196,10 @@ impl Round<'_> {
             return Err(ControlError::Refused(advice.into()));
         }
 
-        let held_out_content = split.held_out_content();
+        let held_out_tasks = split.held_out_tasks;
         let used = |it: &&Improvement| {
-            it.held_out_eval.is_some() && it.held_out_content == held_out_content
+            it.held_out_eval.is_some()
+                && it.held_out_tasks.iter().any(|it| held_out_tasks.contains(it))
         };
         let improvement = Box::new(Improvement {
             accepted: checks.iter().all(|check| check.passed),
@@ -205,8 +211,8 @@ impl Round<'_> {
             replay_eval: replay.eval_id,
             held_out_eval,
             suite_content: mined.suite_content,
-            held_out_content,
             held_out_uses: earlier.iter().filter(used).count(),
+            held_out_tasks,
             tasks_left_out: split.left_out,
             spent_usd: self.notes.spent_usd,
         });

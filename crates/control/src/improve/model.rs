@@ -104,6 +104,12 @@ impl Adviser {
         let mut fields: Map<String, Value> =
             serde_json::from_str(&call.arguments).map_err(|error| error.to_string())?;
         let reason = fields.remove("reason").unwrap_or_default();
+        // Or a space would pass a rejected edit off as a new one.
+        for value in fields.values_mut() {
+            if let Value::String(text) = value {
+                *text = text.trim().into();
+            }
+        }
         fields.insert("kind".into(), call.name.clone().into());
         let edit: Edit =
             serde_json::from_value(fields.into()).map_err(|error| error.to_string())?;

@@ -1,8 +1,11 @@
 //! A suite in two: the tasks to learn from, and those that only judge.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use donegate_core::digest::Digest;
+use donegate_core::policy::PathPolicy;
+use donegate_core::settings::Settings;
 use serde_json::json;
 
 use crate::eval::Arm;
@@ -17,12 +20,8 @@ pub(super) struct Split {
     pub held_out: Suite,
     /// Tasks that override the release.
     pub left_out: Vec<String>,
-}
-
-impl Split {
-    pub(super) fn held_out_content(&self) -> Digest {
-        Digest::of_json(self.held_out.tasks.iter().map(|it| json!(it.file.content)).collect())
-    }
+    /// What each held-out task is, whatever its name.
+    pub held_out_tasks: Vec<Digest>,
 }
 
 impl Control {
@@ -40,19 +39,44 @@ impl Control {
                 replay.len()
             )));
         }
-        let mut seen = BTreeMap::new();
+        let (mut seen, mut held_out_tasks) = (BTreeMap::new(), Vec::new());
         for task in replay.iter().chain(&held_out) {
             let it = self.settings_for(task, parent)?;
-            let substance =
-                Digest::of_json(json!([it.goal.trim(), it.criteria, it.repo, it.verify]));
+            let substance = Digest::of_json(json!([
+                it.goal.trim(),
+                it.criteria,
+                task.files,
+                it.verify.command
+            ]));
             if let Some(twin) = seen.insert(substance, &task.name).filter(|_| task.is_held_out()) {
                 return Err(ControlError::WrongCall(format!(
                     "{} is held out, and is the same task as `{twin}`. Remove one of them",
                     task.file.path.display()
                 )));
             }
+            match task.is_held_out() {
+                true => held_out_tasks.push(substance),
+                false => refuse_if_in_sight(&held_out, &it)?,
+            }
         }
         let [replay, held_out] = [replay, held_out].map(|tasks| Suite { tasks, ..suite.clone() });
-        Ok(Split { replay, held_out, left_out })
+        Ok(Split { replay, held_out, left_out, held_out_tasks })
     }
+}
+
+/// What the agent of a replay task can read, it can quote to the proposer.
+fn refuse_if_in_sight(held_out: &[Task], replay: &Settings) -> Result<()> {
+    let policy = PathPolicy::new(&replay.policy).map_err(ControlError::bug)?;
+    let is_in_sight = |path: &&PathBuf| {
+        let is_masked = replay.verify.hidden.as_ref().is_some_and(|it| path.starts_with(it));
+        !is_masked && path.strip_prefix(&replay.repo).is_ok_and(|it| !policy.is_hidden(it))
+    };
+    let mut secrets = held_out.iter().flat_map(|it| it.file.hidden.iter().chain([&it.file.path]));
+    secrets.find(is_in_sight).map_or(Ok(()), |path| {
+        Err(ControlError::WrongCall(format!(
+            "{} is held out, and lies in the repository of another task. Move the suite out of \
+             it, or add its folder to `policy.hidden`",
+            path.display()
+        )))
+    })
 }

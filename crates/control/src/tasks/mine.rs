@@ -89,9 +89,13 @@ impl Control {
         task["goal"] = goal(&commit.message).ok_or(Reason::NoGoal)?.into();
         let (owner, mut draft) = (self.owner(), Draft::begin(to, &name(commit), origin)?);
         let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let answers = to.answers_in(settings);
+        // The task's own file takes the place of the repository's, which nobody has trusted.
+        let wanted = |path: &Path| {
+            let is_answer = answers.iter().any(|it| path.starts_with(it));
+            path != REPO_FILE && !policy.is_hidden(path) && !is_answer
+        };
         let mut change = self.runs.workspaces.with_past(&owner.id, &settings.repo, |past| {
-            // The task's own file takes the place of the repository's, which nobody has trusted.
-            let wanted = |path: &Path| path != REPO_FILE && !policy.is_hidden(path);
             past.write(parent, &draft.repo(), wanted)?;
             past.change(parent, &commit.id)
         })?;
@@ -99,9 +103,7 @@ impl Control {
         let mut bench = self.bench(&owner, to, &draft, &task)?;
         let is_out_of_sight = |path: &Path, held: &Change| {
             let is_new = bench.base.get(path).is_none();
-            path == REPO_FILE
-                || policy.is_hidden(path)
-                || (is_new && (*held == Change::Deleted || bench.base.ignores(path)))
+            !wanted(path) || (is_new && (*held == Change::Deleted || bench.base.ignores(path)))
         };
         change = without(&change, is_out_of_sight);
         if !bench.verifier.may_change_tests(&bench.base, &change)? {

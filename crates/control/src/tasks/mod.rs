@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use donegate_core::digest::Digest;
-use donegate_core::settings::Tag;
+use donegate_core::settings::{Settings, Tag};
 use donegate_core::verdict::Progress;
 use donegate_runtime::settings::{Sources, TaskReview};
 use serde::Serialize;
@@ -64,6 +64,14 @@ pub struct Harvest {
 }
 
 impl Destination<'_> {
+    /// The folders of a repository that no task may show: its hidden tests, and this suite.
+    fn answers_in(&self, settings: &Settings) -> Vec<PathBuf> {
+        let folders = self.suite.canonicalize().into_iter().chain(settings.verify.hidden.clone());
+        let inside =
+            folders.filter_map(|it| Some(it.strip_prefix(&settings.repo).ok()?.to_owned()));
+        inside.filter(|it| !it.as_os_str().is_empty()).collect()
+    }
+
     /// The name alone decides, so that a task stays on its side when the suite grows.
     fn tags_for(&self, name: &str) -> BTreeSet<Tag> {
         let lot = u32::from_str_radix(&Digest::of(name).short()[..8], 16).unwrap_or_default();

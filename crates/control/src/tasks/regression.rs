@@ -73,9 +73,15 @@ impl Control {
         if to.tags.is_empty() && result.status != Status::Verified {
             draft.made.tags.insert(Tag::OriginalFailure);
         }
+        // Or a proposer would be shown a copy of a task that judges it.
+        draft.made.tags.extend(settings.tags.iter().filter(|tag| **tag == Tag::HeldOut));
         // The task's own file takes the place of the repository's, which nobody has trusted there.
         let mut start = Tree::default();
         start.set(REPO_FILE.into(), Change::Deleted);
+        let answers = to.answers_in(&settings);
+        for path in base.files().filter(|path| answers.iter().any(|it| path.starts_with(it))) {
+            start.set(path.into(), Change::Deleted);
+        }
         base.checkout(&start, &draft.repo())?;
         if settings.verify.hidden.is_some() {
             let blobs = self.runs.workspaces.blobs();

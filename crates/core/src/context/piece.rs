@@ -76,7 +76,11 @@ pub fn as_data(text: &str) -> String {
 
 /// A result as a person wants to read it.
 pub fn without_data_tags(text: &str) -> String {
-    let is_tag = |line: &str| line.starts_with("<data-") || line.starts_with("</data-");
+    let is_tag = |line: &str| {
+        let rest = line.strip_prefix("<data-").or(line.strip_prefix("</data-"));
+        let hash = rest.and_then(|it| it.strip_suffix('>'));
+        hash.is_some_and(|it| it.len() == 12 && it.bytes().all(|it| it.is_ascii_hexdigit()))
+    };
     text.lines().filter(|line| !is_tag(line)).collect::<Vec<_>>().join("\n")
 }
 

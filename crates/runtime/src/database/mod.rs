@@ -12,6 +12,7 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlx::{Any, AnyPool, AssertSqlSafe, Transaction};
 
@@ -21,6 +22,7 @@ pub use copy::Count;
 pub(crate) use copy::Files;
 
 pub const URL_VARIABLE: &str = "DONEGATE_DATABASE_URL";
+const LONGEST_QUERY: Duration = Duration::from_secs(30);
 
 /// Tables that are created, and change their format, together.
 pub struct Schema {
@@ -71,6 +73,18 @@ impl Database {
     /// On PostgreSQL the server ends one that idles for seconds, so do nothing slow inside it.
     pub async fn begin_write(&self) -> sqlx::Result<Transaction<'static, Any>> {
         self.pool.begin_with(if self.is_shared { "BEGIN" } else { "BEGIN IMMEDIATE" }).await
+    }
+
+    /// A server that vanishes without closing its connections would leave a query waiting for ever.
+    pub(crate) async fn in_time<T>(
+        &self,
+        query: impl Future<Output = sqlx::Result<T>>,
+    ) -> sqlx::Result<T> {
+        if !self.is_shared {
+            return query.await;
+        }
+        let answer = tokio::time::timeout(LONGEST_QUERY, query).await;
+        answer.unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())))
     }
 
     pub fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError + use<> {

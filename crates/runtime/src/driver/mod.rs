@@ -44,7 +44,7 @@ const SHARED_INBOX_POLL: Duration = Duration::from_millis(500);
 
 /// Fails as a driver for the run would, without taking it.
 pub(crate) fn require_bench(runs: &Runs, state: &State, options: &Options) -> Result<()> {
-    crate::telemetry::exporter(&runs.env)?;
+    crate::telemetry::check(&runs.env)?;
     let reporter = Reporter(mpsc::channel(1).0);
     Bench::new(runs, state, &state.settings, options.clone(), reporter).map(drop)
 }

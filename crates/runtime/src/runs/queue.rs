@@ -12,6 +12,9 @@ use crate::secrets::Secrets;
 use crate::settings::{self, Flag};
 use crate::store::{Log, StoreError};
 
+/// The submitter of an adopted run. No token can have this name.
+const COMMAND_LINE: &str = "(command line)";
+
 /// Finds drivers for submitted runs.
 pub trait Dispatch: Send + Sync {
     /// Sees to it that [`Runs::work`] is called for the run. Asking twice does no harm.
@@ -51,20 +54,35 @@ impl Runs {
         Ok(self.store.result(id).await?)
     }
 
+    /// Makes a submitted run of one from the command line that is due and has no process. Tells
+    /// whether the run is a submitted one now.
+    pub async fn adopt(&self, id: &str) -> Result<bool> {
+        if self.store.result(id).await?.submitter.is_some() {
+            return Ok(true);
+        }
+        let Some(mut log) = self.store.claim_if_free(id).await? else { return Ok(false) };
+        if log.state().settings.submitter.is_none() && self.is_due(id).await? {
+            let submitter = Some(COMMAND_LINE.into());
+            let settings = Box::new(Settings { submitter, ..(*log.state().settings).clone() });
+            rest(&mut log).await?;
+            log.queue([Input::Amend { settings }]).await?;
+        }
+        Ok(log.close().await.settings.submitter.is_some())
+    }
+
+    pub(super) async fn is_due(&self, id: &str) -> Result<bool> {
+        Ok(self.store.due_at(id).await?.is_some_and(|at| at <= SystemTime::now()))
+    }
+
     /// Drives a submitted run for as long as it is due, or until `options.leave`.
     ///
     /// A run that this process can never drive, say for want of a key, ends in `error`.
     pub async fn work(&self, id: &str, options: Options) -> Result<RunResult> {
-        let is_due = async || {
-            Ok::<_, RunError>(
-                self.store.due_at(id).await?.is_some_and(|at| at <= SystemTime::now()),
-            )
-        };
-        if is_due().await? {
+        if self.is_due(id).await? {
             let log = self.store.claim_if_free(id).await?;
             let mut log = log.ok_or_else(|| StoreError::Owned(id.into()))?;
             // Its last owner may have finished it just now.
-            if is_due().await? {
+            if self.is_due(id).await? {
                 match self.readiness(&log, &options).await {
                     Ok(()) => return self.take_up(log, &[], options).await,
                     Err(error) if error.is_outage() => {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use donegate_core::run::{RunResult, Steering};
+use donegate_core::run::{Input, RunResult, State, Steering};
 
 use super::queue::rest;
 use super::{Result, Runs};
@@ -22,6 +22,9 @@ pub enum Steered {
 impl Runs {
     /// Returns once the steering is in the log.
     pub async fn steer(&self, id: &str, steering: Steering) -> Result<Steered> {
+        if matches!(steering, Steering::Cancel) {
+            self.reopen_if_queued(id).await?;
+        }
         let state = self.store.state(id).await?;
         state.may_steer(&steering, SystemTime::now())?;
         let steering = Secrets::of(&state.settings, &self.env).redact_in(steering);
@@ -40,6 +43,23 @@ impl Runs {
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    /// A finished run that was queued again has not gone on yet, and so has nothing to stop.
+    async fn reopen_if_queued(&self, id: &str) -> Result<()> {
+        let is_finished = |state: &State| state.stop_reason().is_some() && !state.is_active();
+        while self.is_due(id).await? && is_finished(&self.store.state(id).await?) {
+            let Some(mut log) = self.store.claim_if_free(id).await? else {
+                tokio::time::sleep(POLL).await;
+                continue;
+            };
+            if self.is_due(id).await? && is_finished(log.state()) {
+                log.commit([Input::Resume { settings: None }]).await?;
+            }
+            log.close().await;
+            break;
+        }
+        Ok(())
     }
 
     /// Returns once the run has stopped.

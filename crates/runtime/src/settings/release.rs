@@ -137,8 +137,14 @@ impl Pinned {
             let is_limit = is_pinned(key) && !key.starts_with("sandbox.");
             is_limit && !super::safe::excesses(&layer(only(&run, [key])), &released).is_empty()
         };
-        let by_anyone = by_anyone
-            .filter(|key| !adds_up(key) && (self.pins.fixed.contains(key) || loosens(key)));
+        // More read-only files are the task's own fixtures, as in one from Harbor.
+        let only_protects = |key: &String| {
+            let [before, now] = [&released, &run].map(|it| super::schema::strings(at(it, key)));
+            key == "policy.read_only" && before.iter().all(|glob| now.contains(glob))
+        };
+        let by_anyone = by_anyone.filter(|key| {
+            !adds_up(key) && !only_protects(key) && (self.pins.fixed.contains(key) || loosens(key))
+        });
         let overrides = by_anyone.chain(pinned_changes(&before_flags, &run)).collect();
         Ok(ReleaseMark { id: self.id.clone(), overrides, harness: self.harness.clone() })
     }

@@ -14,7 +14,7 @@ impl Store {
         let letter = format!("{time:024}-{:08x}", fastrand::u32(..));
         let insert = sqlx::query("INSERT INTO inbox VALUES ($1, $2, $3)").bind(id).bind(&letter);
         let insert = insert.bind(serde_json::to_string(steering)?);
-        insert.execute(self.pool()).await.map_err(self.failed())?;
+        self.ask(insert.execute(self.pool())).await?;
         Ok(letter)
     }
 

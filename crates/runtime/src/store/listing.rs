@@ -1,5 +1,6 @@
 //! How runs stand: one, a page of them, or those that need a driver.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{RunResult, Status};
@@ -35,7 +36,7 @@ impl Store {
     /// How a run stands now. A run at rest is read from the result that was stored with it.
     pub async fn result(&self, id: &str) -> Result<RunResult> {
         let query = sqlx::query_as(self.rows("id = $1")).bind(id);
-        let row = query.fetch_optional(self.pool()).await.map_err(self.failed())?;
+        let row = self.ask(query.fetch_optional(self.pool())).await?;
         self.result_of(row.ok_or_else(|| StoreError::UnknownRun(id.into()))?).await
     }
 
@@ -68,8 +69,7 @@ impl Store {
         for text in texts {
             query = query.bind(text);
         }
-        let mut rows =
-            query.persistent(false).fetch_all(self.pool()).await.map_err(self.failed())?;
+        let mut rows = self.ask(query.persistent(false).fetch_all(self.pool())).await?;
         let mut page = Page::default();
         if rows.len() > limit {
             rows.truncate(limit);
@@ -88,17 +88,30 @@ impl Store {
 
     /// The submitted runs that need a driver now and have none, the oldest first.
     pub async fn due(&self, limit: usize) -> Result<Vec<String>> {
-        let leased = self.lease_terms().1;
-        let due = format!(
-            "SELECT id FROM runs WHERE due <= $1 AND (lease IS NULL OR NOT {leased}) ORDER BY due"
-        );
-        let due =
-            sqlx::query_scalar::<_, String>(AssertSqlSafe(due)).bind(millis(SystemTime::now()));
-        let due = due.fetch_all(self.pool()).await.map_err(self.failed())?;
-        Ok(due.into_iter().filter(|id| !self.is_locked(id)).take(limit).collect())
+        let due = self.unattended(true).await?;
+        Ok(due.map(|(id, _)| id).take(limit).collect())
     }
 
-    /// From when a submitted run needs a driver. `None` if it has ended, or waits with no expiry.
+    /// The same for the runs in these repositories that were not submitted.
+    pub async fn orphans(&self, repos: &[String]) -> Result<Vec<String>> {
+        let is_wanted = |repo: &str| repos.iter().any(|it| Path::new(repo).starts_with(it));
+        let due = self.unattended(false).await?;
+        Ok(due.filter_map(|(id, repo)| is_wanted(&repo).then_some(id)).collect())
+    }
+
+    /// Ids and repositories.
+    async fn unattended(&self, submitted: bool) -> Result<impl Iterator<Item = (String, String)>> {
+        let leased = self.lease_terms().1;
+        let due = format!(
+            "SELECT id, repo FROM runs WHERE due <= $1 AND (submitter IS NOT NULL) = {submitted}
+             AND (lease IS NULL OR NOT {leased}) ORDER BY due"
+        );
+        let due = sqlx::query_as::<_, (String, String)>(AssertSqlSafe(due));
+        let due = due.bind(millis(SystemTime::now())).fetch_all(self.pool()).await;
+        Ok(due.map_err(self.failed())?.into_iter().filter(|(id, _)| !self.is_locked(id)))
+    }
+
+    /// From when a run needs a driver. `None` if it has ended, or waits with no expiry.
     pub async fn due_at(&self, id: &str) -> Result<Option<SystemTime>> {
         let due = sqlx::query_scalar::<_, Option<i64>>("SELECT due FROM runs WHERE id = $1");
         let due = due.bind(id).fetch_optional(self.pool()).await.map_err(self.failed())?;

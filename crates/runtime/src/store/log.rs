@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use donegate_core::run::{Input, Record, State, Status};
+use donegate_core::run::{Input, Record, State, Status, Worker};
 use sqlx::AssertSqlSafe;
 
 use super::owner::{LEASE, Owner};
@@ -112,8 +112,7 @@ impl Log {
         }
         let bodies =
             records.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?;
-        let appended = self.append(bodies, self.standing(occasion)?, occasion).await;
-        if !appended.map_err(self.store.failed())? {
+        if !self.store.ask(self.append(bodies, self.standing(occasion)?, occasion)).await? {
             let lost = if self.stored == 0 { StoreError::Owned } else { StoreError::Fenced };
             return Err(lost(self.state.id.clone()));
         }
@@ -132,7 +131,7 @@ impl Log {
         let is_queued =
             is_submitted && (matches!(occasion, Occasion::Queue) || (goes_on && !self.is_driven));
         let waits = !state.is_active() && !state.requests.is_empty();
-        let due = match (is_queued, is_submitted && goes_on) {
+        let due = match (is_queued, goes_on && (is_submitted || may_be_adopted(state))) {
             (false, false) => None,
             (false, true) if waits => state.deadline(),
             // Its place in the queue, which it keeps.
@@ -158,24 +157,24 @@ impl Log {
         let mut change = self.store.database.begin_write().await?;
         if stored == 0 {
             let create = format!(
-                "INSERT INTO runs (id, created, repo, submitter, epoch, lease, seq, status, queued)
-                 VALUES ($1, $2, $3, $4, 1, {}, 0, '', 0) ON CONFLICT DO NOTHING",
+                "INSERT INTO runs (id, created, repo, epoch, lease, seq, status, queued)
+                 VALUES ($1, $2, $3, 1, {}, 0, '', 0) ON CONFLICT DO NOTHING",
                 self.store.lease_terms().0
             );
-            let settings = &self.state.settings;
             let create = sqlx::query(AssertSqlSafe(create)).bind(id);
             let create = create.bind(millis(self.state.started_at));
-            let create = create.bind(settings.repo.to_string_lossy().into_owned());
-            create.bind(settings.submitter.clone()).execute(&mut *change).await?;
+            let create = create.bind(self.state.settings.repo.to_string_lossy().into_owned());
+            create.execute(&mut *change).await?;
         }
-        let advance = "UPDATE runs SET seq = $1, status = $2, due = $3, queued = $4, result = $5
-                       WHERE id = $6 AND epoch = $7 AND seq = $8";
+        let advance = "UPDATE runs SET seq = $1, status = $2, due = $3, queued = $4, result = $5,
+                       submitter = $6 WHERE id = $7 AND epoch = $8 AND seq = $9";
         let advance = sqlx::query(advance)
             .bind(self.state.seq as i64)
             .bind(standing.status.to_string())
             .bind(standing.due)
             .bind(i64::from(standing.is_queued))
-            .bind(standing.result);
+            .bind(standing.result)
+            .bind(self.state.settings.submitter.clone());
         let advance = advance.bind(id).bind(self.owner.epoch).bind(stored);
         if advance.execute(&mut *change).await?.rows_affected() != 1 {
             return Ok(false);
@@ -191,6 +190,11 @@ impl Log {
         change.commit().await?;
         Ok(true)
     }
+}
+
+/// Whether a service could go on with a run that was not sent to it. An eval resumes its own.
+fn may_be_adopted(state: &State) -> bool {
+    matches!(state.worker, Worker::BuiltIn | Worker::Command) && state.settings.eval.is_none()
 }
 
 #[derive(Clone, Copy)]

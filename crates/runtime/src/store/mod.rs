@@ -40,7 +40,7 @@ impl Store {
     /// Newest first.
     pub async fn ids(&self) -> Result<Vec<String>> {
         let query = sqlx::query_scalar("SELECT id FROM runs ORDER BY created DESC, id DESC");
-        query.fetch_all(self.pool()).await.map_err(self.failed())
+        self.ask(query.fetch_all(self.pool())).await
     }
 
     /// The id that a user means: a whole one, the start of one, or `last`.
@@ -48,7 +48,7 @@ impl Store {
         let mut ids = match name.trim().to_lowercase().as_str() {
             "last" => {
                 let last = "SELECT id FROM runs ORDER BY created DESC, id DESC LIMIT 1";
-                sqlx::query_scalar(last).fetch_all(self.pool()).await.map_err(self.failed())?
+                self.ask(sqlx::query_scalar(last).fetch_all(self.pool())).await?
             }
             start => self.ids_from(start, 2).await?,
         };
@@ -66,7 +66,7 @@ impl Store {
         }
         let ids = sqlx::query_scalar("SELECT id FROM runs WHERE id >= $1 AND id < $2 LIMIT $3");
         let ids = ids.bind(start).bind(format!("{start}\u{7f}")).bind(limit as i64);
-        ids.fetch_all(self.pool()).await.map_err(self.failed())
+        self.ask(ids.fetch_all(self.pool())).await
     }
 
     /// A run's events as they are stored, one JSON object each.
@@ -78,13 +78,13 @@ impl Store {
         let query = "SELECT body FROM events WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3";
         let [seq, limit] = [seq, limit as u64].map(|it| i64::try_from(it).unwrap_or(i64::MAX));
         let query = sqlx::query_scalar(query).bind(id).bind(seq).bind(limit);
-        query.fetch_all(self.pool()).await.map_err(self.failed())
+        self.ask(query.fetch_all(self.pool())).await
     }
 
     /// How many events a run has.
     pub async fn length(&self, id: &str) -> Result<u64> {
         let seq = sqlx::query_scalar::<_, i64>("SELECT seq FROM runs WHERE id = $1").bind(id);
-        let seq = seq.fetch_optional(self.pool()).await.map_err(self.failed())?;
+        let seq = self.ask(seq.fetch_optional(self.pool())).await?;
         Ok(seq.ok_or_else(|| StoreError::UnknownRun(id.into()))?.unsigned_abs())
     }
 
@@ -114,6 +114,10 @@ impl Store {
 
     fn pool(&self) -> &AnyPool {
         self.database.pool()
+    }
+
+    async fn ask<T>(&self, query: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        self.database.in_time(query).await.map_err(self.failed())
     }
 
     fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError + use<> {

@@ -14,7 +14,7 @@ use tokio::task::AbortHandle;
 use super::{Result, Store, StoreError};
 use crate::database::lock;
 
-pub(super) const LEASE: Duration = Duration::from_secs(5);
+pub(super) const LEASE: Duration = Duration::from_secs(4);
 const RENEWAL: Duration = Duration::from_secs(1);
 
 /// The server's clock, so that the machines' own need not agree.
@@ -65,7 +65,7 @@ impl Store {
             let raise = "UPDATE runs SET epoch = epoch + 1 WHERE id = $1 RETURNING epoch";
             (Some(lock), sqlx::query_scalar(raise).bind(id))
         };
-        let Some(epoch) = raise.fetch_all(self.pool()).await.map_err(self.failed())?.pop() else {
+        let Some(epoch) = self.ask(raise.fetch_all(self.pool())).await?.pop() else {
             return self.length(id).await.map(|_| None);
         };
         let mut owner = Owner { epoch, _lock: lock, lease: None };
@@ -98,7 +98,7 @@ impl Store {
             "WHERE id = $1 AND epoch = $2 AND lease IS NOT NULL"
         );
         let renew = sqlx::query(renew).bind(id).bind(epoch).bind(LEASE.as_millis() as i64);
-        Ok(renew.execute(self.pool()).await?.rows_affected() == 1)
+        Ok(self.database.in_time(renew.execute(self.pool())).await?.rows_affected() == 1)
     }
 }
 
@@ -138,7 +138,7 @@ impl Lease {
         self.renewing.abort();
         let end = sqlx::query("UPDATE runs SET lease = NULL WHERE id = $1 AND epoch = $2");
         // If this fails, the lease runs out by itself.
-        let _ = end.bind(&self.run).bind(epoch).execute(self.store.pool()).await;
+        let _ = self.store.ask(end.bind(&self.run).bind(epoch).execute(self.store.pool())).await;
     }
 }
 

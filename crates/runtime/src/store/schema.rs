@@ -19,7 +19,7 @@ pub const SCHEMA: Schema = Schema {
         lease BIGINT,           -- on PostgreSQL, when the owner counts as dead
         seq BIGINT NOT NULL,    -- of the last event
         status TEXT NOT NULL,   -- `running` also if it is queued, or its owner has died
-        due BIGINT,             -- from when a submitted run needs a driver
+        due BIGINT,             -- from when it needs a driver
         queued BIGINT NOT NULL, -- 1 if it is due and no driver has taken it yet
         result TEXT             -- derived from the events, while the run is at rest
     );

@@ -71,8 +71,13 @@ pub fn is_wanted(env: &Environment) -> bool {
         && !is(env, "OTEL_TRACES_EXPORTER", "none")
 }
 
+/// Refuses variables with which no run could export its trace.
+pub fn check(env: &Environment) -> Result<()> {
+    exporter(env).map(drop)
+}
+
 /// The library reads the headers, the time-out and the resource from the process's own variables.
-pub(crate) fn exporter(env: &Environment) -> Result<Option<SpanExporter>> {
+fn exporter(env: &Environment) -> Result<Option<SpanExporter>> {
     let Some((name, endpoint)) = first_of(env, &ENDPOINTS).filter(|_| is_wanted(env)) else {
         return Ok(None);
     };

@@ -3,6 +3,7 @@
 mod grant;
 mod repos;
 mod tokens;
+mod withdrawn;
 
 use donegate_core::run::RunResult;
 use schemars::JsonSchema;
@@ -12,6 +13,7 @@ use crate::{Kind, Result};
 pub use grant::{Grant, Role};
 pub use repos::Repos;
 pub use tokens::{Minted, NewToken, Token, Tokens};
+pub(crate) use withdrawn::withdrawn;
 
 /// The holder of a valid token. Only [`Tokens`] makes one.
 #[derive(Clone, Debug, Serialize, JsonSchema)]

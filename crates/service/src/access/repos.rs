@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::text::one_line;
 use donegate_runtime::settings::REPO_FILE;
 use donegate_runtime::workspace::GitAddress;
+use walkdir::WalkDir;
 
 use crate::{Caller, Error, Kind, Result};
 
@@ -34,12 +35,18 @@ impl Repos {
         self.0
     }
 
+    pub(crate) fn prefixes(&self) -> &[String] {
+        &self.0
+    }
+
+    pub(crate) fn cover(&self, real: &Path) -> bool {
+        self.0.iter().any(|prefix| real.starts_with(prefix))
+    }
+
     /// The real form of a folder or address that the server and the token both allow. What does not exist
     /// gets the same answer as what is not allowed, so that nobody can map the disk.
     pub(crate) fn admit(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
-        let is_allowed = |real: &PathBuf| {
-            self.0.iter().any(|prefix| real.starts_with(prefix)) && caller.grant.covers(real)
-        };
+        let is_allowed = |real: &PathBuf| self.cover(real) && caller.grant.covers(real);
         let real = match GitAddress::is_meant(named).then(|| GitAddress::parse(named)) {
             Some(Ok(address)) => Some(address.to_string().into()),
             Some(Err(fault)) => return Err(Kind::Invalid.error(format!("`repo` {fault}"))),
@@ -62,10 +69,18 @@ impl Repos {
         };
         let depth = real.ancestors().position(is_prefix).unwrap_or_default();
         let is_inside_another = real.ancestors().skip(1).take(depth).any(is_top);
-        if depth > 0 && (!is_top(&real) || is_inside_another) {
+        let holds_projects = || {
+            let below = WalkDir::new(&real).min_depth(1).into_iter().flatten();
+            below.filter(|it| it.file_type().is_dir()).any(|it| is_top(it.path()))
+        };
+        let is_project = match is_top(&real) {
+            true => !is_inside_another,
+            false => depth == 0 && !holds_projects(),
+        };
+        if !is_project {
             return Err(Kind::Forbidden.error(format!(
-                "{} is not the top of a repository. Name the top, or have the operator allow this \
-                 very folder",
+                "{} is not the top of one repository. Name the top, or have the operator allow \
+                 this very folder",
                 real.display()
             )));
         }

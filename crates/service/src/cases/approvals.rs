@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use donegate_core::run::{Refused, Resolution, RunResult, Status, Steering, Waiting};
 use donegate_core::text::one_line;
 use donegate_runtime::runs::Steered;
+use donegate_runtime::settings;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +36,7 @@ pub struct Decided {
     pub id: String,
     pub run_id: String,
     pub resolution: Resolution,
-    /// False for a run from the command line, which waits for `donegate resume`.
+    /// False for a run from the command line, outside `--allow-repo`: it waits for `donegate resume`.
     pub goes_on: bool,
 }
 
@@ -82,16 +83,19 @@ impl Service {
                 "`approvals.forbid_own` is set, and you submitted this run. Ask someone else",
             ));
         }
-        let (run_id, is_submitted, by) = (run.run_id, run.submitter.is_some(), caller.name.clone());
+        let is_ours = run.submitter.is_some() || self.config.repos.cover(&run.repo);
+        let (run_id, by) = (run.run_id, caller.name.clone());
         self.apart(async move |service| {
             let steering = Steering::Resolve { request, resolution: resolution.clone() };
             let goes_on = match service.runs.steer(&run_id, steering).await? {
                 Steered::Live => true,
                 Steered::Claimed(log) => log.close().await.is_active(),
             };
-            if is_submitted {
+            let is_queued = is_ours && service.runs.adopt(&run_id).await?;
+            if is_queued {
                 service.wake(&run_id).await;
             }
+            let goes_on = goes_on || is_queued;
             let resolution = service.closed_by(&run_id, request, &resolution).await?;
             let id = format!("{run_id}-{request}");
             tracing::info!(run = run_id, request = id, by, "a request was decided");
@@ -100,9 +104,11 @@ impl Service {
         .await
     }
 
+    /// By the run's settings, or by the operator's of today.
     pub(crate) async fn forbids_own(&self, caller: &Caller, run: &RunResult) -> Result<bool> {
         Ok(caller.submitted(run)
-            && self.runs.store.state(&run.run_id).await?.settings.approvals.forbid_own)
+            && (self.runs.store.state(&run.run_id).await?.settings.approvals.forbid_own
+                || settings::load(&self.sources())?.approvals.forbid_own))
     }
 
     /// Of two people who decide at once only one counts, and the other must not think they did.

@@ -86,7 +86,10 @@ impl Service {
     pub async fn show(&self, caller: &Caller, run: &str) -> Result<RunResult> {
         let mut seen = match run.trim().to_lowercase().as_str() {
             "last" => {
-                self.list(caller, RunQuery { limit: Some(1), ..RunQuery::default() }).await?.items
+                let newest =
+                    |submitter| RunQuery { submitter, limit: Some(1), ..Default::default() };
+                let own = self.list(caller, newest(Some(caller.name.clone()))).await?.items;
+                if own.is_empty() { self.list(caller, newest(None)).await?.items } else { own }
             }
             start => self.seen_from(caller, start).await?,
         };
@@ -134,10 +137,13 @@ impl Service {
     }
 
     pub async fn evidence(&self, caller: &Caller, run: &str) -> Result<Evidence> {
-        let run_id = self.show(caller, run).await?.run_id;
+        let (run_id, is_operator) = (self.show(caller, run).await?.run_id, caller.is_operator());
         self.apart(async move |service| {
             let files = service.runs.evidence(&run_id).await?.into_iter();
-            let texts = files.filter(|(name, _)| name != "change.patch");
+            // A runner's report quotes the tests, which the next task could then be written to fit.
+            let texts = files.filter(|(name, _)| {
+                name != "change.patch" && (is_operator || !name.starts_with("reports/hidden"))
+            });
             let files = texts.map(|(name, text)| (name, String::from_utf8_lossy(&text).into()));
             Ok(Evidence { run_id, files: files.collect() })
         })

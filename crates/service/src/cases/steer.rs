@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use donegate_core::run::{RunResult, Steering};
+use donegate_core::settings::Settings;
 use donegate_runtime::driver::Options;
 use donegate_runtime::settings::Flag;
 use schemars::JsonSchema;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Table;
 use super::follow::has_ended;
+use crate::access::withdrawn;
 use crate::{Caller, Kind, Result, Service};
 
 /// As long as a goal may be.
@@ -133,7 +135,30 @@ impl Service {
         let settings = self.runs.store.state(&run.run_id).await?.settings;
         let mut narrowed = (*settings).clone();
         caller.grant.narrow(&mut narrowed)?;
-        caller.only_if(narrowed == *settings, "no more limits than the run has").map(|()| run)
+        caller.only_if(narrowed == *settings, "no more limits than the run has")?;
+        if caller.is_operator() {
+            return Ok(run);
+        }
+        let revision = settings.revision.clone().map(|it| ("revision".into(), it.into()));
+        let now = self.as_a_new_task(&run, Table::from_iter(revision)).await?;
+        match withdrawn(&settings, &now) {
+            None => Ok(run),
+            Some(key) => Err(Kind::Forbidden.error(format!(
+                "run {} began with more under `{key}` than a new task gets. Submit a new task, or \
+                 ask an admin to go on with it",
+                run.run_id
+            ))),
+        }
+    }
+
+    /// The settings that `sent` would get now, with the run's repository and release.
+    async fn as_a_new_task(&self, run: &RunResult, sent: Table) -> Result<Settings> {
+        let release = match &run.release {
+            Some(id) => Some(self.control.pin(&self.control.release(id).await?)?),
+            None => None,
+        };
+        let repo = run.repo.clone();
+        self.apart(async move |service| service.load(repo, release, sent)).await
     }
 
     /// A budget may go as high as a new task's could, so it is checked as one.
@@ -141,12 +166,8 @@ impl Service {
         if budget.is_empty() {
             return Ok(Vec::new());
         }
-        let release = match &run.release {
-            Some(id) => Some(self.control.pin(&self.control.release(id).await?)?),
-            None => None,
-        };
         let sent = Table::from_iter([("budget".into(), budget.clone().into())]);
-        self.load(run.repo.clone(), release, sent)?;
+        self.as_a_new_task(run, sent).await?;
         Ok(vec![Flag::new("the request", "budget", budget)])
     }
 }

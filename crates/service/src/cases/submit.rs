@@ -154,6 +154,16 @@ impl Service {
                 Some(self.control.choose(&release, key).await?)
             }
         };
+        if let Some(release) =
+            choice.as_ref().map(|it| &it.release).filter(|_| !caller.is_operator())
+        {
+            let rollout = self.control.rollout(&release.content.name).await?;
+            let is_canary = rollout.canary().is_some_and(|start| start.release == release.id);
+            caller.only_if(
+                is_canary || rollout.serving() == Some(&release.id),
+                "the role `admin` and no limits to name a release that is not in service",
+            )?;
+        }
         // The task's own test command would read the folder, whatever policy hides in it.
         let names_hidden = task.get("verify").is_some_and(|verify| verify.get("hidden").is_some());
         caller.only_if(

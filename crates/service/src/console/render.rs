@@ -91,10 +91,22 @@ fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in inert(text).chars() {
         match c {
-            '\u{ad}' | '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}' => {
-                shown.extend(c.escape_default());
-            }
-            '\u{e0000}'..='\u{e007f}' => shown.extend(c.escape_default()),
+            '\u{ad}'
+            | '\u{34f}'
+            | '\u{115f}'
+            | '\u{1160}'
+            | '\u{17b4}'
+            | '\u{17b5}'
+            | '\u{180e}'
+            | '\u{200b}'
+            | '\u{2060}'..='\u{206f}'
+            | '\u{3164}'
+            | '\u{feff}'
+            | '\u{ffa0}'
+            | '\u{fff9}'..='\u{fffb}'
+            | '\u{1bca0}'..='\u{1bca3}'
+            | '\u{1d173}'..='\u{1d17a}'
+            | '\u{e0000}'..='\u{e007f}' => shown.extend(c.escape_default()),
             _ => shown.push(c),
         }
     }

@@ -92,10 +92,15 @@ function show(fresh) {
   document.title = fresh.title;
   update(document.body, fresh.body);
   if (wasAtEnd && document.getElementById("timeline")) scrollTo(0, document.body.scrollHeight);
-  // A click that was meant for one request must not land on another that has taken its place.
-  for (const [request, top] of tops()) {
-    if (before.get(request) !== top) guardedUntil.set(request, performance.now() + GUARD);
-  }
+  guard([...tops()].filter(([it, top]) => before.get(it) !== top).map(([it]) => it));
+}
+
+/**
+ * A click that was meant for one request must not land on another that has taken its place.
+ * @param {Iterable<Element>} requests
+ */
+function guard(requests) {
+  for (const request of requests) guardedUntil.set(request, performance.now() + GUARD);
   markGuarded();
   setTimeout(markGuarded, GUARD + 10);
 }
@@ -135,6 +140,7 @@ async function unfold({ target }) {
 }
 
 showLocalTimes(document);
+guard(document.querySelectorAll("[data-guard]"));
 document.addEventListener("toggle", unfold, true);
 // What was just done is said once, and not again at each look or reload.
 if (location.search.startsWith("?done=")) history.replaceState(null, "", location.pathname);
