@@ -84,7 +84,7 @@ fn every_command_line_in_an_example_has_known_words_and_flags() {
             let words = shlex::split(line).unwrap();
             let words = words
                 .iter()
-                .take_while(|it| !["|", "||", ">", "&&", "&", "--"].contains(&it.as_str()));
+                .take_while(|it| !["|", "||", ">", ">&2", "&&", "&", "--"].contains(&it.as_str()));
             // The words before `--help` are parsed, and nothing is run.
             let ended = Ended::of(machine.command(&[]).args(words).arg("--help"));
             assert_eq!(ended.exit, Some(0), "{}: {line}\n{}", path.display(), ended.stderr);
