@@ -14,18 +14,19 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::environment::Environment;
-use crate::model::variable;
+use crate::environment::{Environment, variable};
 use crate::secrets::Secrets;
 
 const TIME_LIMIT: Duration = Duration::from_mins(1);
 const MOST_OUTPUT: u64 = 64 << 10;
 /// The part of its life for which a secret is handed out, so that it outlasts its use.
 const USED_FOR: f64 = 0.8;
+/// Longer than any run, and short enough to add to the time.
+const LONGEST_LIFE: Duration = Duration::from_hours(365 * 24);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the command of `credentials.{name}` {cause}. Run it by hand to see what it needs")]
-pub struct MintError {
+pub(crate) struct MintError {
     name: String,
     cause: String,
 }
@@ -105,7 +106,8 @@ impl Credentials {
         let printed = printed.map_err(|_| "gave no answer in a minute")??;
         let (value, life) = parse(&String::from_utf8_lossy(&printed), asked)?;
         self.0.secrets.learn([value.as_str().into()]);
-        Ok(Secret { value, stale_at: asked + life.unwrap_or(source.lifetime).mul_f64(USED_FOR) })
+        let life = life.unwrap_or(source.lifetime).min(LONGEST_LIFE);
+        Ok(Secret { value, stale_at: asked + life.mul_f64(USED_FOR) })
     }
 
     async fn output_of(&self, line: &CommandLine) -> Result<Vec<u8>, String> {

@@ -19,3 +19,13 @@ pub fn state_folder(env: &Environment) -> Option<PathBuf> {
     };
     Some(state.join("donegate"))
 }
+
+/// A variable's value without the white space that a pasted line or a CRLF file leaves around it.
+pub(crate) fn variable<'a>(env: &'a Environment, name: &str) -> Option<&'a str> {
+    env.get(OsStr::new(name))?.to_str().map(str::trim).filter(|value| !value.is_empty())
+}
+
+/// The first of these variables that has a value, and its name.
+pub(crate) fn first_of<'a>(env: &'a Environment, names: &[&'a str]) -> Option<(&'a str, &'a str)> {
+    names.iter().find_map(|name| Some((*name, variable(env, name)?)))
+}

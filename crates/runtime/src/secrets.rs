@@ -12,8 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::environment::Environment;
-use crate::model::variable;
+use crate::environment::{Environment, variable};
 use crate::{blobs, database};
 
 /// A shorter value is a placeholder such as `ollama`, and removing it would damage ordinary text.
@@ -194,7 +193,45 @@ impl Redactor {
 
 #[cfg(test)]
 mod tests {
+    use donegate_testkit::{Edit, in_pieces, mutated};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    /// One starts another, one ends another, one starts where another ends, and one repeats itself.
+    const PLANTED: [&str; 5] = [
+        "planted/secret-p",
+        "planted/secret-p-longer",
+        "secret-p-longer",
+        "longer \"数据\" key",
+        "abababababab",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn fuzzed_no_cut_lets_a_secret_through(
+            words in prop::collection::vec(prop::sample::select(&PLANTED[..]), 1..6),
+            edits in prop::collection::vec(any::<Edit>(), 0..4),
+            sizes in prop::collection::vec(1..40_usize, 1..8),
+        ) {
+            let secrets = Secrets::default();
+            secrets.learn(PLANTED.map(Into::into));
+            let text = mutated(words.concat().as_bytes(), &edits);
+            let mut redactor = secrets.redactor();
+            let pieces = in_pieces(&text, &sizes);
+            let mut passed = Vec::from_iter(pieces.iter().flat_map(|it| redactor.push(it)));
+            passed.extend(redactor.finish(b""));
+            prop_assert_eq!(&passed, &secrets.redact_bytes(&text));
+            let passed = String::from_utf8_lossy(&passed);
+            prop_assert!(PLANTED.iter().all(|secret| !passed.contains(secret)), "{passed}");
+            prop_assert_eq!(passed, secrets.redact(&String::from_utf8_lossy(&text)).into_owned());
+        }
+    }
 
     #[test]
     fn a_stream_is_redacted_as_its_whole_text_is_wherever_it_is_cut() {

@@ -14,6 +14,7 @@
 
 mod collector;
 mod forge;
+mod mutation;
 mod parts;
 mod podman;
 mod refusals;
@@ -24,6 +25,7 @@ mod wire;
 
 pub use collector::Collector;
 pub use forge::{Forge, MergeRequest, Mishap};
+pub use mutation::{Edit, in_pieces, mutated};
 pub use parts::{Part, Parts};
 pub use podman::{IMAGE, Podman};
 pub use refusals::{check_request, tokens_in};

@@ -1,5 +1,7 @@
 //! A turn in each API's own words.
 
+use std::time::Instant;
+
 use donegate_core::conversation::Tokens;
 use donegate_core::settings::Api;
 use serde_json::{Value, json};
@@ -56,6 +58,17 @@ pub(crate) fn answer(request: &Received, number: usize, input: u64, turn: Turn) 
         }
     };
     Outgoing { headers: turn.headers, delivery: turn.delivery, ..answer }
+}
+
+impl Turn {
+    /// The content type and the body of the answer to a request for a stream, with no server.
+    pub fn on_the_wire(self, api: Api) -> (String, String) {
+        let body = json!({"stream": true, "stream_options": {"include_usage": true}});
+        let (path, headers, now) = (String::new(), Default::default(), Instant::now());
+        let request = Received { api, path, headers, body, arrived: now, answered: now };
+        let Outgoing { content_type, content, ending, .. } = answer(&request, 1, 100, self);
+        (content_type, content + &ending)
+    }
 }
 
 pub(crate) fn error(api: Api, status: u16, message: &str, code: Option<&str>) -> Outgoing {

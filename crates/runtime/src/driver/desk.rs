@@ -11,7 +11,7 @@ use crate::runs::{Result, RunError};
 use crate::workspace::{Room, WorkspaceError};
 
 /// The largest file that the harness reads or edits whole.
-const MOST_FILE_BYTES: u64 = 16 << 20;
+pub(crate) const MOST_FILE_BYTES: u64 = 16 << 20;
 
 pub(crate) struct Desk {
     pub(crate) room: Room,

@@ -29,7 +29,7 @@ use crate::store::{Log, StoreError};
 use crate::telemetry::Tracer;
 pub(crate) use bench::{Bench, Facts};
 pub(crate) use command_agent::Brief;
-pub(crate) use desk::{Desk, DeskError};
+pub(crate) use desk::{Desk, DeskError, MOST_FILE_BYTES};
 pub use options::{Asker, Options, Script, Update, Watcher};
 pub(crate) use preset::require_program;
 pub use replay::{Divergence, Replayed};

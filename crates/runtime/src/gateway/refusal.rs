@@ -5,6 +5,7 @@ use hyper::header::HeaderValue;
 use serde_json::json;
 
 use super::request::MOST_BODY_BYTES;
+use crate::model::MOST_VALUES;
 use crate::network::serve::{self, Answer};
 
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +18,8 @@ pub(super) enum Refusal {
     Malformed(String),
     #[error("the request is larger than {} MiB. Send less", MOST_BODY_BYTES >> 20)]
     TooLarge,
+    #[error("the request has more than {MOST_VALUES} JSON values. Send less")]
+    TooManyValues,
     #[error("the request did not arrive in time. Send it again")]
     Stalled,
     #[error("too many large requests are open. Try again shortly")]
@@ -42,7 +45,7 @@ impl Refusal {
             Self::Malformed(_) | Self::Unmetered(_) | Self::ProviderTool(_) => {
                 StatusCode::BAD_REQUEST
             }
-            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooLarge | Self::TooManyValues => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
             Self::Crowded => StatusCode::SERVICE_UNAVAILABLE,
             Self::Model { .. } => StatusCode::FORBIDDEN,

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use super::Booth;
 use super::refusal::Refusal;
 use super::routes::Route;
-use crate::model::{Keyed, Relayed};
+use crate::model::{Keyed, Relayed, Shape};
 use crate::network::serve::{PATIENCE, Seat};
 
 /// What Anthropic takes, the least of the three vendors.
@@ -55,7 +55,7 @@ pub(super) struct Asked {
     pub(super) only_counts: bool,
     /// The gateway added a wish for token counts.
     pub(super) added_counts: bool,
-    _memory: Vec<OwnedSemaphorePermit>,
+    _memory: Option<OwnedSemaphorePermit>,
 }
 
 impl Booth {
@@ -73,7 +73,7 @@ impl Booth {
                 while let Some(Ok(_)) = incoming.frame().await {}
             }));
         })?;
-        let Fields(fields) = serde_json::from_slice(&body).map_err(malformed)?;
+        let Fields(fields) = Fields::of(&body)?;
         let asked = route.model.as_deref().or(fields["model"].as_str());
         let (name, model) =
             self.model(route.api, asked.ok_or_else(|| malformed("it names no model"))?)?;
@@ -106,8 +106,8 @@ impl Booth {
     async fn body(
         &self,
         incoming: &mut Incoming,
-    ) -> Result<(Bytes, Vec<OwnedSemaphorePermit>), Refusal> {
-        let (mut body, mut memory) = (Vec::new(), Vec::<OwnedSemaphorePermit>::new());
+    ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Refusal> {
+        let (mut body, mut memory) = (Vec::new(), None::<OwnedSemaphorePermit>);
         while incoming.size_hint().lower().saturating_add(body.len() as u64)
             <= MOST_BODY_BYTES as u64
         {
@@ -115,9 +115,9 @@ impl Booth {
             let data = frame.map_err(malformed)?.into_data().unwrap_or_default();
             let room = self.memory.clone().try_acquire_many_owned(data.len() as u32);
             let room = room.map_err(|_| Refusal::Crowded)?;
-            match memory.first_mut() {
+            match &mut memory {
                 Some(held) => held.merge(room),
-                None => memory.push(room),
+                None => memory = Some(room),
             }
             body.extend_from_slice(&data);
         }
@@ -188,6 +188,15 @@ fn asking_for_counts(body: &[u8], has_options: bool) -> Result<Bytes, Refusal> {
 /// The top-level fields that are judged. The conversation is skipped without being copied.
 struct Fields(Value);
 
+impl Fields {
+    fn of(body: &[u8]) -> Result<Self, Refusal> {
+        if Shape::has_too_many_values(body) {
+            return Err(Refusal::TooManyValues);
+        }
+        serde_json::from_slice(body).map_err(malformed)
+    }
+}
+
 impl<'de> Deserialize<'de> for Fields {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_map(Self(Value::Null))
@@ -218,7 +227,57 @@ impl<'de> Visitor<'de> for Fields {
 
 #[cfg(test)]
 mod tests {
+    use donegate_testkit::{Edit, mutated};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+    use crate::model::MOST_VALUES;
+
+    const BODIES: [&str; 2] = [
+        r#"{"model":"m","stream":true,"messages":[{"content":"数"}],"tools":[{"type":"mcp"}]}"#,
+        r#" {"stream_options":{"n":1},"model":"m","background":true,"stream":true,"n":[2]}"#,
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn fuzzed_the_provider_gets_the_fields_that_were_judged(
+            sample in prop::sample::select(&BODIES[..]),
+            edits in prop::collection::vec(any::<Edit>(), 0..3),
+        ) {
+            let body = mutated(sample.as_bytes(), &edits);
+            if let Ok(Fields(fields)) = Fields::of(&body)
+                && let Ok(mut whole) = serde_json::from_slice::<Value>(&body)
+            {
+                for name in JUDGED.iter().chain(&UNMETERED).chain(&PROVIDER_FIELDS) {
+                    prop_assert_eq!(&fields[name], &whole[name]);
+                }
+                prop_assert_eq!(provider_tool(&fields["tools"]), provider_tool(&whole["tools"]));
+                if fields["stream"] == true {
+                    let sent = asking_for_counts(&body, fields.get("stream_options").is_some());
+                    let mut sent: Value = serde_json::from_slice(&sent.unwrap()).unwrap();
+                    prop_assert!(sent["stream_options"].take()["include_usage"] == true);
+                    whole["stream_options"] = Value::Null;
+                    prop_assert_eq!(&sent["model"], &whole["model"]);
+                    let keys = |it: &Value| Vec::from_iter(it.as_object().unwrap().keys().cloned());
+                    prop_assert_eq!(keys(&sent), keys(&whole));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_request_of_countless_values_is_refused_before_it_is_built() {
+        let of = |count| Fields::of(format!(r#"{{"input":[{}0]}}"#, "0,".repeat(count)).as_bytes());
+        assert!(of(MOST_VALUES - 2).is_ok());
+        let refusal = of(MOST_VALUES - 1).err().unwrap();
+        assert_eq!(refusal.answer().status(), 413);
+        assert!(refusal.to_string().ends_with("more than 500000 JSON values. Send less"));
+    }
 
     #[test]
     fn a_tool_that_the_provider_runs_is_found_in_every_format() {

@@ -43,7 +43,41 @@ impl Route {
 
 #[cfg(test)]
 mod tests {
+    use donegate_testkit::{Edit, mutated};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    const TARGETS: [&str; 3] = [
+        "/v1/messages/count_tokens?beta=true",
+        "/v1/responses/compact",
+        "/v1beta/models/m:streamGenerateContent?key=a&alt=sse",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn fuzzed_a_route_holds_nothing_of_the_callers_but_a_models_name(
+            sample in prop::sample::select(&TARGETS[..]),
+            edits in prop::collection::vec(any::<Edit>(), 1..3),
+        ) {
+            let target = mutated(sample.as_bytes(), &edits);
+            let target = String::from_utf8_lossy(&target);
+            let (path, query) = target.split_once('?').unwrap_or((&target, ""));
+            if let Some(Route { path, model, only_counts, .. }) = Route::of(path, query) {
+                let known = match model {
+                    Some(model) => GEMINI_METHODS.map(|it| format!("/models/{model}:{}", it.0)).to_vec(),
+                    None => FIXED.map(|it| it.0.to_owned()).to_vec(),
+                };
+                prop_assert!(known.contains(&path));
+                prop_assert_eq!(only_counts, path.ends_with("okens"));
+            }
+        }
+    }
 
     #[test]
     fn only_inference_has_a_route() {

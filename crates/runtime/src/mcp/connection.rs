@@ -94,7 +94,8 @@ impl Connection {
                 format!("The server refused the call: {}", cause(&refusal.message))
             }
             Err(ServiceError::ResponseTooLarge { .. }) => {
-                format!("The tool ran, but its answer is over {} MiB.", MAX_MESSAGE_BYTES >> 20)
+                let limit = MAX_MESSAGE_BYTES >> 20;
+                format!("The tool ran, but its answer is over {limit} MiB. Ask it for less.")
             }
             Err(error) => {
                 format!("The call failed: {}. {UNKNOWN_OUTCOME}", cause(&root_cause(&error)))

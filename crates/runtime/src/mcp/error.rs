@@ -9,19 +9,20 @@ use humantime::format_duration;
 use secrecy::SecretString;
 
 use super::MAX_TOOLS;
+use super::tools::MAX_SCHEMA_BYTES;
+use crate::model::MOST_DEPTH;
 use crate::model::http::{RouteError, redact};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct McpError {
-    pub server: String,
-    pub trouble: Trouble,
+    pub(super) trouble: Trouble,
     message: String,
 }
 
 /// Each reads on from the server's name.
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub(super) enum Trouble {
     #[error("has no secret: {0}")]
     Mint(crate::credentials::MintError),
     #[error("has nothing to start or reach. Set its `command` or its `url`")]
@@ -47,8 +48,15 @@ pub enum Trouble {
     Handshake(String),
     #[error("has no tool that matches `{entry}`, which is in its `{key}`. Use one of {known}")]
     UnknownTool { key: &'static str, entry: String, known: String },
-    #[error("describes its tool `{0}` at too great a length. Leave it out with `tools`")]
+    #[error(
+        "gives its tool `{0}` a schema of more than {most} KiB. Leave it out with `tools`",
+        most = MAX_SCHEMA_BYTES >> 10
+    )]
     ToolTooLarge(String),
+    #[error(
+        "nests the schema of its tool `{0}` more than {MOST_DEPTH} deep. Leave it out with `tools`"
+    )]
+    ToolTooDeep(String),
     #[error(
         "brings the servers' tools to {0}, and the limit is {MAX_TOOLS}. Choose some with `tools`"
     )]
@@ -71,7 +79,7 @@ impl McpError {
         if !last_words.is_empty() && matches!(trouble, Trouble::Handshake(_) | Trouble::Silent(_)) {
             message = format!("{message}. It last wrote:\n{last_words}");
         }
-        Self { server: server.into(), trouble, message: inert(&redact(&message, secrets)) }
+        Self { trouble, message: inert(&redact(&message, secrets)) }
     }
 
     /// Whether the settings or variables are at fault, rather than the server.

@@ -24,8 +24,9 @@ use serde_json::Value;
 use crate::credentials::Credentials;
 use crate::environment::Environment;
 use crate::secrets::Secrets;
-pub use error::{McpError, Trouble};
-pub use output::McpOutput;
+pub use error::McpError;
+use error::Trouble;
+pub(crate) use output::McpOutput;
 use server::Server;
 
 /// OpenAI takes 128 tools, and donegate has some of its own.
@@ -81,7 +82,7 @@ impl Servers {
     }
 
     /// Calls a tool once. Every failure is an output for the model to read.
-    pub async fn call(&self, name: &str, arguments: Value) -> McpOutput {
+    pub(crate) async fn call(&self, name: &str, arguments: Value) -> McpOutput {
         let mut connections = self.connections.values();
         match connections.find_map(|c| Some((c, c.tools.get(name)?))) {
             Some((connection, offer)) => connection.call(&offer.own_name, arguments).await,

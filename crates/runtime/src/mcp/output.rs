@@ -10,9 +10,9 @@ use crate::model::http::redact;
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct McpOutput {
-    pub text: String,
-    pub is_error: bool,
+pub(crate) struct McpOutput {
+    pub(crate) text: String,
+    pub(crate) is_error: bool,
 }
 
 impl McpOutput {

@@ -9,9 +9,8 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use secrecy::SecretString;
 
 use super::{MAX_MESSAGE_BYTES, Trouble};
-use crate::environment::Environment;
+use crate::environment::{Environment, variable};
 use crate::model::http::{self, Route};
-use crate::model::variable;
 
 pub(super) fn transport(
     url: &str,

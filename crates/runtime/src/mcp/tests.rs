@@ -81,7 +81,10 @@ async fn three_published_servers_give_tools_that_every_api_accepts() {
     assert!(long.starts_with("head") && long.ends_with("tail") && long.len() < 1_050_000);
     std::fs::write(&file, "x".repeat(MAX_MESSAGE_BYTES / 2 + 1)).unwrap();
     let too_long = servers.call("files__read_text_file", json!({"path": file})).await;
-    assert_eq!(too_long, McpOutput::error("The tool ran, but its answer is over 16 MiB."));
+    assert_eq!(
+        too_long,
+        McpOutput::error("The tool ran, but its answer is over 16 MiB. Ask it for less.")
+    );
     assert!(!servers.call("files__list_allowed_directories", json!({})).await.is_error);
     servers.close().await;
 }

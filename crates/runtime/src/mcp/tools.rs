@@ -11,11 +11,12 @@ use rmcp::model::Tool;
 use serde_json::{Map, Value, json};
 
 use super::{McpTool, Trouble};
+use crate::model::{MOST_DEPTH, Shape};
 
 /// OpenAI's limit, which is the lowest.
 const LONGEST_NAME: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
-const MAX_SCHEMA_BYTES: usize = 64 << 10;
+pub(super) const MAX_SCHEMA_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(super) struct Offer {
@@ -39,8 +40,11 @@ pub(super) fn offers(
     for tool in listed.iter().filter(|tool| chosen.contains(&&*tool.name)) {
         let name = offered_name(server, &tool.name, |name| offers.contains_key(name));
         let parameters = parameters(&tool.input_schema);
-        if parameters.to_string().len() > MAX_SCHEMA_BYTES {
+        let schema = parameters.to_string();
+        if schema.len() > MAX_SCHEMA_BYTES {
             return Err(Trouble::ToolTooLarge(one_line(&tool.name, 128)));
+        } else if Shape::of(schema.as_bytes()).depth > MOST_DEPTH {
+            return Err(Trouble::ToolTooDeep(one_line(&tool.name, 128)));
         }
         let description = tool.description.as_deref().or(tool.title.as_deref());
         let description = clip(description.unwrap_or(&tool.name), MAX_DESCRIPTION_BYTES);
@@ -126,6 +130,17 @@ mod tests {
         assert_eq!(offers["db__a_b"].own_name, "a_b");
         let reversed = offered(tools(&Vec::from_iter(names.into_iter().rev())));
         assert!(offers.iter().all(|(name, offer)| reversed[name].own_name == offer.own_name));
+    }
+
+    #[test]
+    fn a_schema_that_is_too_long_or_too_deep_is_refused_by_its_tools_name() {
+        let deep = (0..MOST_DEPTH).fold(json!({}), |inner, _| json!({"items": inner}));
+        let long = json!({"description": "x".repeat(MAX_SCHEMA_BYTES)});
+        for (schema, words) in [(deep, "`find` more than 64 deep"), (long, "more than 64 KiB")] {
+            let tools = serde_json::from_value(json!([{"name": "find", "inputSchema": schema}]));
+            let trouble = offers("db", &McpSettings::default(), tools.unwrap()).err().unwrap();
+            assert!(trouble.to_string().contains(words), "{trouble}");
+        }
     }
 
     #[test]

@@ -55,7 +55,7 @@ fn vendor(api: Api) -> &'static Vendor {
 }
 
 /// The settings that a bare model name stands for, given the vendors' usual variables.
-pub fn implied(name: &str, env: &Env) -> Option<ModelSettings> {
+pub(crate) fn implied(name: &str, env: &Env) -> Option<ModelSettings> {
     let through = |api: Api, is_own_model: bool| {
         let Vendor { key_variable, url_variable, .. } = vendor(api);
         let has_key = variable(env, key_variable).is_some();
@@ -87,7 +87,7 @@ pub fn implied(name: &str, env: &Env) -> Option<ModelSettings> {
 }
 
 /// Fills the endpoint, the key's variable, the window and the price where they are known.
-pub fn complete_settings(model: &mut ModelSettings) {
+pub(crate) fn complete_settings(model: &mut ModelSettings) {
     model.api_key_env = key_variable(model).map(str::to_owned);
     let base_url = base_url(model).to_owned();
     // The table takes tens of milliseconds to load, and says nothing about a model served here.

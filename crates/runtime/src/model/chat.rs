@@ -8,6 +8,7 @@ use super::catalog;
 use super::fault::Problem;
 use super::format::{Draft, Format, Progress, Reader, append, arguments, list, text};
 use super::history::{self, Said, Turn};
+use super::limits::MOST_CALLS;
 
 /// What servers call a model's thinking. Each wants it back under its own name.
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -127,7 +128,11 @@ struct PartialCall {
 impl PartialCall {
     /// Some servers number every call 0, or none at all, so a new id or name starts a call too.
     fn is_followed_by_another(&self, id: &str, name: &str, arguments: &str) -> bool {
-        let is_whole = || serde_json::from_str::<Map<String, Value>>(&self.arguments).is_ok();
+        // Where every piece repeats the name, parsing all that came before it would be quadratic.
+        let is_whole = || {
+            self.arguments.trim_end().ends_with('}')
+                && serde_json::from_str::<Map<String, Value>>(&self.arguments).is_ok()
+        };
         let has_other_id = !id.is_empty() && !self.id.is_empty() && id != self.id;
         let is_renamed = !name.is_empty() && !self.name.is_empty();
         is_renamed && (has_other_id || ((name != self.name || !arguments.is_empty()) && is_whole()))
@@ -180,6 +185,10 @@ impl Choice {
         let name = text(&fragment["function"]["name"]);
         let piece = arguments(&fragment["function"]["arguments"]);
         progress.wrote(&piece);
+        // The reply will be refused, and each further call would slow the search below.
+        if self.calls.len() > MOST_CALLS {
+            return;
+        }
         let same = self.calls.iter().rposition(|call| index.is_none() || call.index == index);
         let same = same.filter(|at| !self.calls[*at].is_followed_by_another(id, name, &piece));
         let at = same.unwrap_or_else(|| {

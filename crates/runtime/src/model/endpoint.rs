@@ -36,11 +36,8 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn new(
-        settings: &ModelSettings,
-        env: &Env,
-        key: Option<SecretString>,
-    ) -> Result<Self, ModelSetupError> {
+    pub(super) fn new(settings: &ModelSettings, env: &Env) -> Result<Self, ModelSetupError> {
+        let key = key_in(settings, env)?;
         let base = base_of(settings)?;
         let url = below(&base, settings.api == Api::Gemini, format::of(settings.api).route());
         let mut secrets = Vec::from_iter(key.clone());
@@ -114,10 +111,7 @@ impl Endpoint {
     }
 }
 
-pub(super) fn key_in(
-    settings: &ModelSettings,
-    env: &Env,
-) -> Result<Option<SecretString>, ModelSetupError> {
+fn key_in(settings: &ModelSettings, env: &Env) -> Result<Option<SecretString>, ModelSetupError> {
     let purpose = || format!("the key for the model {}", settings.name);
     catalog::key_variable(settings)
         .map(|name| Ok(required(env, name, purpose())?.into()))

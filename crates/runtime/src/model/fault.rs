@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use super::format::text;
-use super::receive::REPLY_LIMIT;
+use super::limits::Excess;
 use super::{catalog, http};
 
 const CAUSE_WIDTH: usize = 600;
@@ -31,8 +31,8 @@ pub(super) enum Problem {
     Unfinished,
     #[error("sent a reply that cannot be read: {0}")]
     Unreadable(String),
-    #[error("sent a reply of more than {} MiB", REPLY_LIMIT >> 20)]
-    TooLong,
+    #[error("sent {0}")]
+    Excess(#[from] Excess),
     #[error("answered with a web page")]
     WebPage,
     #[error("dropped part of the request to fit a window of about {window} tokens")]
@@ -69,7 +69,9 @@ impl Problem {
             Self::Silent | Self::Broken(_) | Self::Unfinished | Self::Unreadable(_) => {
                 FaultKind::Cut
             }
-            Self::TooLong | Self::WebPage => FaultKind::Rejected,
+            // A model that has lost its way may well find it at the next try.
+            Self::Excess(Excess::Calls | Excess::Depth) => FaultKind::Cut,
+            Self::Excess(_) | Self::WebPage => FaultKind::Rejected,
             Self::Truncated { .. } => FaultKind::Overflow,
             Self::Refused(refusal) => refusal.kind(),
         }
@@ -101,7 +103,8 @@ impl Problem {
                     None => "Set api_key_env to the variable that holds its key".to_owned(),
                 };
             }
-            (Self::TooLong, _) => "Set max_output_tokens",
+            (Self::Excess(_), FaultKind::Cut) => "Try again, and if it recurs use another model",
+            (Self::Excess(_), _) => "Set max_output_tokens",
             (Self::Truncated { .. }, _) => {
                 "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, and set context_window to match"
             }

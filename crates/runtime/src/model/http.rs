@@ -8,7 +8,8 @@ use std::time::Duration;
 use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, Url};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Env, variable};
+use super::Env;
+use crate::environment::first_of;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -95,10 +96,6 @@ const PROXY_EXAMPLE: &str = "http://proxy.example.com:3128";
 
 fn not_a_proxy(setting: &str) -> RouteError {
     RouteError::Address { setting: setting.to_owned(), example: PROXY_EXAMPLE }
-}
-
-fn first_of<'a>(env: &'a Env, names: &[&'a str]) -> Option<(&'a str, &'a str)> {
-    names.iter().find_map(|name| Some((*name, variable(env, name)?)))
 }
 
 fn authorities(path: &Path) -> Result<Vec<Certificate>, RouteError> {

@@ -12,6 +12,8 @@ mod format;
 mod history;
 pub mod http;
 mod keyed;
+mod limits;
+mod meter;
 mod receive;
 mod relay;
 mod responses;
@@ -27,9 +29,9 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use crate::environment::Environment as Env;
+pub(crate) use crate::environment::variable;
 use crate::secrets::Secrets;
-pub use catalog::{complete_settings, implied};
-pub(crate) use catalog::{has_vendors_key, usual_key_variable};
+pub(crate) use catalog::{complete_settings, has_vendors_key, implied, usual_key_variable};
 use encoded::Encoded;
 use endpoint::Endpoint;
 pub use endpoint::ModelSetupError;
@@ -37,8 +39,10 @@ use fault::Problem;
 use format::Progress;
 pub(crate) use format::estimated_tokens;
 pub(crate) use keyed::Keyed;
+pub(crate) use limits::{MOST_DEPTH, MOST_VALUES, Shape};
+pub(crate) use meter::Meter;
 pub(crate) use receive::LINGER;
-pub(crate) use relay::{Failure, Meter, Relayed};
+pub(crate) use relay::{Failure, Relayed};
 
 /// Long enough for a model that thinks, or reads a long prompt on a CPU, before its first word.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -62,22 +66,13 @@ pub struct Outcome {
 impl Client {
     /// A client whose key comes from the variable that the settings name.
     pub fn new(settings: &ModelSettings, env: &Env) -> Result<Self, ModelSetupError> {
-        Self::with_key(settings, env, endpoint::key_in(settings, env)?)
-    }
-
-    /// A client whose key comes from elsewhere. `env` still gives headers and the proxy.
-    pub fn with_key(
-        settings: &ModelSettings,
-        env: &Env,
-        key: Option<SecretString>,
-    ) -> Result<Self, ModelSetupError> {
-        let (endpoint, known) = (Endpoint::new(settings, env, key)?, Secrets::default());
+        let (endpoint, known) = (Endpoint::new(settings, env)?, Secrets::default());
         known.learn(endpoint.secrets.iter().cloned());
         Ok(Self { endpoint, known, settings: settings.clone(), encoded: Arc::default() })
     }
 
     /// The key and every other secret that this client sends, to be kept out of logs.
-    pub fn secrets(&self) -> &[SecretString] {
+    fn secrets(&self) -> &[SecretString] {
         &self.endpoint.secrets
     }
 
@@ -126,9 +121,4 @@ fn merge(target: &mut Value, extra: &Value) {
         }
         (target, extra) => *target = extra.clone(),
     }
-}
-
-/// A variable's value without the white space that a pasted line or a CRLF file leaves around it.
-pub(crate) fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
-    env.get(std::ffi::OsStr::new(name))?.to_str().map(str::trim).filter(|value| !value.is_empty())
 }

@@ -12,10 +12,8 @@ use sse_stream::SseByteStream;
 
 use super::fault::{Problem, Refusal};
 use super::format::{self, Draft, Progress, Reader};
+use super::limits::{self, Excess, MOST_ERROR_BYTES, MOST_EVENT_BYTES, MOST_REPLY_BYTES};
 
-/// Room for the longest replies that models write, at a few hundred bytes of framing a token.
-pub(super) const REPLY_LIMIT: usize = 64 << 20;
-pub(super) const ERROR_LIMIT: usize = 64 << 10;
 /// A connection can serve the next call only if its body is read to the end.
 pub(crate) const LINGER: Duration = Duration::from_millis(50);
 
@@ -27,7 +25,7 @@ pub(super) async fn reply(
     if !response.status().is_success() {
         let mut body = Vec::new();
         // The status says enough when the body is too long or breaks off.
-        let _ = read_up_to(ERROR_LIMIT, &mut response, &mut body).await;
+        let _ = read_up_to(MOST_ERROR_BYTES, &mut response, &mut body).await;
         return Err(Refusal::of_status(response.status(), response.headers(), &body).into());
     }
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
@@ -42,7 +40,9 @@ pub(super) async fn reply(
     } else {
         read_events(response, reader.as_mut(), progress).await?;
     }
-    Ok(settle(reader.finish(progress)?, settings, progress))
+    let draft = reader.finish(progress)?;
+    limits::admit(&draft)?;
+    Ok(settle(draft, settings, progress))
 }
 
 pub(super) async fn read_up_to(
@@ -54,7 +54,7 @@ pub(super) async fn read_up_to(
         body.extend_from_slice(&chunk);
         if body.len() > limit {
             body.truncate(limit);
-            return Err(Problem::TooLong);
+            return Err(Excess::Event.into());
         }
     }
     Ok(())
@@ -66,8 +66,8 @@ async fn read_document(
     progress: &mut Progress<'_>,
 ) -> Result<(), Problem> {
     let mut body = Vec::new();
-    read_up_to(REPLY_LIMIT, &mut response, &mut body).await?;
-    let document: Value = serde_json::from_slice(&body).map_err(Problem::unreadable)?;
+    read_up_to(MOST_EVENT_BYTES, &mut response, &mut body).await?;
+    let document = limits::parse(&body)?;
     reader.document(&document, progress);
     match Refusal::inside(&document) {
         None => Ok(()),
@@ -87,7 +87,7 @@ async fn read_events(
     let bytes = response.bytes_stream().map(|chunk| {
         let chunk = chunk.map_err(Problem::transport)?;
         size += chunk.len();
-        if size > REPLY_LIMIT { Err(Problem::TooLong) } else { Ok(chunk) }
+        if size > MOST_REPLY_BYTES { Err(Problem::from(Excess::Reply)) } else { Ok(chunk) }
     });
     let mut events = std::pin::pin!(SseByteStream::new(bytes));
     let mut is_first = true;
@@ -98,7 +98,7 @@ async fn read_events(
             "" => {}
             "[DONE]" => break,
             data => {
-                let event: Value = serde_json::from_str(data).map_err(Problem::unreadable)?;
+                let event = limits::parse(data.as_bytes())?;
                 reader.event(&event, progress);
                 if let Some(refusal) = Refusal::inside(&event) {
                     progress.begun = !is_first;

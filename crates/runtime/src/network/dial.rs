@@ -13,8 +13,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
 use super::Witness;
-use crate::environment::Environment;
-use crate::model::variable;
+use crate::environment::{Environment, variable};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The head start of each address over the next, so that a dead IPv6 route costs little.

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::policy::{NetworkPolicy, Target};
 use reqwest::Url;
 
-use crate::environment::Environment;
-use crate::model::variable;
+use crate::environment::{Environment, variable};
 
 /// A group, the variables that point its tools at a mirror, and where else the user may have.
 type Tool = (&'static str, &'static [&'static str], fn(&Environment) -> Option<String>);

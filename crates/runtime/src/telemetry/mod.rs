@@ -4,7 +4,6 @@
 mod conventions;
 mod spans;
 
-use std::ffi::OsStr;
 use std::time::Duration;
 
 use donegate_core::run::Record;
@@ -14,7 +13,7 @@ use opentelemetry_sdk::trace::SpanExporter as _;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::environment::Environment;
+use crate::environment::{Environment, first_of};
 use crate::runs::{Result, RunError, Runs};
 use crate::store::{Store, StoreError};
 use spans::Spans;
@@ -104,11 +103,6 @@ fn exporter(env: &Environment) -> Result<Option<SpanExporter>> {
     let service = first_of(env, &["OTEL_SERVICE_NAME"]).map_or("donegate", |(_, name)| name);
     exporter.set_resource(&Resource::builder().with_service_name(service.to_owned()).build());
     Ok(Some(exporter))
-}
-
-fn first_of<'a>(env: &'a Environment, names: &[&'a str]) -> Option<(&'a str, &'a str)> {
-    let set = names.iter().filter_map(|&name| Some((name, env.get(OsStr::new(name))?.to_str()?)));
-    set.map(|(name, value)| (name, value.trim())).find(|(_, value)| !value.is_empty())
 }
 
 fn is(env: &Environment, name: &str, value: &str) -> bool {

@@ -6,6 +6,8 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use donegate_core::text::clip;
 
+use crate::driver::MOST_FILE_BYTES;
+
 const MOST_SHOWN: usize = 8;
 /// Lines are compared and shown by their start, which keeps a miss in a huge line quick.
 const LINE_BYTES: usize = 200;
@@ -34,10 +36,19 @@ pub(super) fn splice(content: &[u8], old: &str, new: &str, all: bool) -> Result<
         return Err(Miss { reason, lines: shown(content, places.iter().map(line)) });
     }
     let (mut edited, mut done) = (Vec::with_capacity(content.len()), 0);
+    let (mut next_line, mut ending) = (0, "");
     for place in places {
+        // Once a line, since a minified file has all its matches in one.
+        if place.start >= next_line {
+            (next_line, ending) = line_at(content, place.start);
+        }
         edited.extend(&content[done..place.start]);
-        edited.extend(new.replace('\n', ending_at(content, place.start)).bytes());
+        edited.extend(new.replace('\n', ending).bytes());
         done = place.end;
+        if edited.len() as u64 > MOST_FILE_BYTES {
+            let reason = "the file would grow past the 16 MiB that file tools take. Use a command.";
+            return Err(Miss { reason, lines: String::new() });
+        }
     }
     edited.extend(&content[done..]);
     Ok(edited)
@@ -61,10 +72,12 @@ fn find(content: &[u8], old: &str, all: bool) -> Vec<Range<usize>> {
     places
 }
 
-/// That of the line at `place`, or of the line before if it has none.
-fn ending_at(content: &[u8], place: usize) -> &'static str {
-    let feed = content[place..].find_byte(b'\n').map(|at| place + at).or(content.rfind_byte(b'\n'));
-    if feed.is_some_and(|at| content[..at].ends_with(b"\r")) { "\r\n" } else { "\n" }
+/// Where the line at `place` is over, and its ending, or that of the line before if it has none.
+fn line_at(content: &[u8], place: usize) -> (usize, &'static str) {
+    let own = content[place..].find_byte(b'\n').map(|at| place + at);
+    let feed = own.or_else(|| content.rfind_byte(b'\n'));
+    let ending = if feed.is_some_and(|at| content[..at].ends_with(b"\r")) { "\r\n" } else { "\n" };
+    (own.map_or(content.len(), |at| at + 1), ending)
 }
 
 fn nearest(content: &[u8], old: &str) -> String {
@@ -106,6 +119,14 @@ mod tests {
         for (content, old, new, edited) in cases {
             assert_eq!(splice(content, old, new, false).unwrap().as_bstr(), edited.as_bstr());
         }
+    }
+
+    #[test]
+    fn each_of_many_matches_takes_its_own_lines_ending_and_growth_has_a_limit() {
+        let edited = splice(b"aa\r\na\na", "a", "b\n", true).unwrap();
+        assert_eq!(edited.as_bstr(), b"b\r\nb\r\n\r\nb\n\nb\n".as_bstr());
+        let miss = splice(&[b'a'; 10_000], "a", &"b".repeat(1 << 20), true).unwrap_err();
+        assert!(miss.reason.contains(&format!("{} MiB", MOST_FILE_BYTES >> 20)), "{miss:?}");
     }
 
     #[test]

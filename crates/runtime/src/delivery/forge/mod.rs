@@ -11,9 +11,8 @@ use serde_json::Value;
 
 use super::destination::Destination;
 use super::error::{DeliveryError, Result};
-use crate::environment::Environment;
+use crate::environment::{Environment, variable};
 use crate::model::http::{Route, address};
-use crate::model::variable;
 
 /// What differs between forges. A project is its path, such as `shop/app`.
 trait Dialect: Sync {

@@ -3,8 +3,10 @@
 mod catalog;
 mod faults;
 mod history;
+mod limits;
 mod replies;
 mod routes;
+mod streams;
 
 use donegate_core::conversation::{Ending, FaultKind, Message, ToolDefinition};
 use donegate_core::settings::Api;

@@ -1,6 +1,6 @@
 use super::*;
 
-fn rich_turn() -> Turn {
+pub(super) fn rich_turn() -> Turn {
     let second = json!({"command": "echo \"数据\"\n"});
     let turn = Turn::text("Looking, 请稍等.").thinking("Twice? 两次");
     turn.and_call("run_command", json!({"command": "ls"})).and_call("run_command", second)
