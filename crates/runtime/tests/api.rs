@@ -38,6 +38,16 @@ async fn count(harness: &Harness, run: &str, kind: &str) -> usize {
     harness.events(run).await.unwrap().iter().filter(|event| event.kind == kind).count()
 }
 
+#[tokio::test]
+async fn every_type_can_be_shared_and_shown_and_a_harness_shows_no_variable() {
+    fn promised<T: Send + Sync + Unpin + std::fmt::Debug + 'static>() {}
+    use donegate_runtime::{Error, Event, Feedback, Output, RunResult};
+    promised::<(Harness, Task, Attempt, Claim, Feedback, Output)>();
+    promised::<(RunResult, Event, Status, StopReason, Error, ErrorKind)>();
+    let shown = format!("{:?}", project().await.1);
+    assert!(shown.contains("state") && !shown.contains("planted"), "{shown}");
+}
+
 struct NeedsFeedback;
 
 impl Agent for NeedsFeedback {

@@ -28,6 +28,7 @@ mod levels;
 mod limits;
 mod manual;
 mod network;
+mod oversize;
 mod presets;
 mod real_agents;
 mod releases;

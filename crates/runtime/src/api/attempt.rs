@@ -21,6 +21,12 @@ pub struct Attempt {
     brief: Brief,
 }
 
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempt").field("number", &self.number()).finish_non_exhaustive()
+    }
+}
+
 /// Why the verifier refused the last attempt. It displays as text for a model, and serialises to
 /// what a command agent finds in `DONEGATE_FEEDBACK_FILE`.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -154,7 +160,10 @@ impl Attempt {
             _ => None,
         };
         let description = one_line(&self.bench.secrets.redact(&operation), 2000);
-        self.bench.report(Input::Operation { description, refusal }).await?;
+        self.bench
+            .report(Input::Operation { description, refusal })
+            .await
+            .map_err(Error::of_run)?;
         permitted.map_err(Error::of)
     }
 }

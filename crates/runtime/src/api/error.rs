@@ -29,6 +29,11 @@ impl Error {
         self.kind
     }
 
+    /// Not `From`, which would make the internal errors part of the promise.
+    pub(super) fn of_run(error: impl Into<RunError>) -> Self {
+        Self::of(DeskError::Broke(error.into()))
+    }
+
     pub(super) fn of(error: DeskError) -> Self {
         let kind = match &error {
             DeskError::Refused(_) => ErrorKind::Refused,
@@ -37,12 +42,5 @@ impl Error {
             DeskError::Broke(_) => ErrorKind::CouldNotRun,
         };
         Self { kind, message: error.to_string() }
-    }
-}
-
-#[doc(hidden)]
-impl From<RunError> for Error {
-    fn from(error: RunError) -> Self {
-        Self::of(DeskError::Broke(error))
     }
 }

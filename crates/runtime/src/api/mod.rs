@@ -1,17 +1,20 @@
 //! The promised Rust API.
 
+#![warn(missing_docs, missing_debug_implementations)]
+
 mod agent;
 mod attempt;
 mod error;
 mod record;
 mod task;
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::driver::Options;
 use crate::environment::{Environment, state_folder};
-use crate::runs::{RunError, Runs};
+use crate::runs::{RunError, Runs, blocking};
 pub use agent::{Agent, Claim};
 pub(crate) use agent::{AnyAgent, attempt};
 pub use attempt::{Attempt, Feedback, Output};
@@ -34,7 +37,7 @@ impl Harness {
         let env: Environment = std::env::vars_os().collect();
         let none =
             || RunError::WrongCall("there is no folder to keep runs in. Set DONEGATE_HOME".into());
-        Self::open_at(&state_folder(&env).ok_or_else(none)?, env).await
+        Self::open_at(&state_folder(&env).ok_or_else(none).map_err(Error::of_run)?, env).await
     }
 
     /// Uses this state folder, and these variables in place of the process's own.
@@ -42,55 +45,76 @@ impl Harness {
         folder: &Path,
         env: impl IntoIterator<Item = (std::ffi::OsString, std::ffi::OsString)>,
     ) -> Result<Self, Error> {
-        let folder = task::working_folder()?.join(folder);
-        Ok(Self { runs: Runs::open(&folder, env.into_iter().collect()).await? })
+        let folder = task::working_folder().map_err(Error::of_run)?.join(folder);
+        let runs = Runs::open(&folder, env.into_iter().collect()).await;
+        Ok(Self { runs: runs.map_err(Error::of_run)? })
     }
 
     /// Runs the agent that the task's settings name, until the run finishes or has to wait.
     ///
     /// A run that ends without a pass is no error: see [`RunResult::success`].
     pub async fn run(&self, task: &Task) -> Result<RunResult, Error> {
-        Ok(RunResult(self.runs.start(task.settings(&self.runs)?, Options::default()).await?))
+        self.start(task, Options::default()).await
     }
 
     /// As [`run`](Self::run), with an agent of your own.
     pub async fn run_with(&self, task: &Task, agent: impl Agent) -> Result<RunResult, Error> {
-        Ok(RunResult(self.runs.start(task.settings(&self.runs)?, with(agent)).await?))
+        self.start(task, with(agent)).await
     }
 
     /// Goes on with a run that was interrupted or has waited.
     pub async fn resume(&self, run_id: &str) -> Result<RunResult, Error> {
-        Ok(RunResult(self.runs.resume(&self.find(run_id).await?, &[], Options::default()).await?))
+        self.go_on(run_id, Options::default()).await
     }
 
     /// Goes on with a run that was started by [`run_with`](Self::run_with).
     pub async fn resume_with(&self, run_id: &str, agent: impl Agent) -> Result<RunResult, Error> {
-        Ok(RunResult(self.runs.resume(&self.find(run_id).await?, &[], with(agent)).await?))
+        self.go_on(run_id, with(agent)).await
     }
 
     /// How a run stands now.
     pub async fn result(&self, run_id: &str) -> Result<RunResult, Error> {
         let result = self.runs.store.result(&self.find(run_id).await?).await;
-        Ok(RunResult(result.map_err(RunError::from)?))
+        result.map(RunResult).map_err(Error::of_run)
     }
 
     /// A run's events so far, in order.
     pub async fn events(&self, run_id: &str) -> Result<Vec<Event>, Error> {
         let records = self.runs.store.records(&self.find(run_id).await?).await;
-        Ok(records.map_err(RunError::from)?.iter().map(Event::of).collect())
+        Ok(records.map_err(Error::of_run)?.iter().map(Event::of).collect())
     }
 
     /// A run's change, as a patch for `git apply`.
     pub async fn diff(&self, run_id: &str) -> Result<Vec<u8>, Error> {
-        let state =
-            self.runs.store.state(&self.find(run_id).await?).await.map_err(RunError::from)?;
-        let ((base, tree), mut patch) = (self.runs.files(&state)?, Vec::new());
-        base.diff(&tree, &mut patch).map_err(RunError::from)?;
-        Ok(patch)
+        let state = self.runs.store.state(&self.find(run_id).await?).await;
+        let (runs, state) = (self.runs.clone(), state.map_err(Error::of_run)?);
+        let diff = move || {
+            let ((base, tree), mut patch) = (runs.files(&state)?, Vec::new());
+            base.diff(&tree, &mut patch)?;
+            Ok::<_, RunError>(patch)
+        };
+        blocking(diff).await.map_err(Error::of_run)
     }
 
-    async fn find(&self, run_id: &str) -> Result<String, RunError> {
-        Ok(self.runs.store.find(run_id).await?)
+    async fn start(&self, task: &Task, options: Options) -> Result<RunResult, Error> {
+        let settings = task.settings(&self.runs).map_err(Error::of_run)?;
+        self.runs.start(settings, options).await.map(RunResult).map_err(Error::of_run)
+    }
+
+    async fn go_on(&self, run_id: &str, options: Options) -> Result<RunResult, Error> {
+        let result = self.runs.resume(&self.find(run_id).await?, &[], options).await;
+        result.map(RunResult).map_err(Error::of_run)
+    }
+
+    async fn find(&self, run_id: &str) -> Result<String, Error> {
+        self.runs.store.find(run_id).await.map_err(Error::of_run)
+    }
+}
+
+/// Leaves out the variables, which hold keys.
+impl fmt::Debug for Harness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Harness").field("folder", &self.runs.home).finish_non_exhaustive()
     }
 }
 

@@ -93,11 +93,11 @@ impl Blobs {
     }
 
     /// For many blobs at once, which then share the wait for the disk.
-    pub fn batch(&self) -> Batch<'_> {
+    pub(crate) fn batch(&self) -> Batch<'_> {
         Batch { blobs: self, drafts: Vec::new() }
     }
 
-    pub fn put_json(&self, value: &impl Serialize) -> Result<Digest, BlobError> {
+    pub(crate) fn put_json(&self, value: &impl Serialize) -> Result<Digest, BlobError> {
         self.put(&serde_json::to_vec(value).map_err(|error| self.write_error(error.into()))?)
     }
 
@@ -115,13 +115,13 @@ impl Blobs {
         }
     }
 
-    pub fn get_json<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, BlobError> {
+    pub(crate) fn get_json<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, BlobError> {
         serde_json::from_slice(&self.get(digest)?)
             .map_err(|source| BlobError::Format { path: self.path(digest), source })
     }
 
     /// The blob as an open file, already checked against its digest.
-    pub fn reader(&self, digest: Digest) -> Result<File, BlobError> {
+    pub(crate) fn reader(&self, digest: Digest) -> Result<File, BlobError> {
         match (self.at_hand(digest), self.remote()) {
             (Err(_), Some(remote)) => {
                 let failed = |source| self.write_error(source);
@@ -176,13 +176,13 @@ impl Blobs {
 }
 
 /// Blobs on their way in. None can be read, or named in an event, before [`Batch::commit`].
-pub struct Batch<'a> {
+pub(crate) struct Batch<'a> {
     blobs: &'a Blobs,
     drafts: Vec<(TempPath, Digest)>,
 }
 
 impl Batch<'_> {
-    pub fn put(&mut self, content: impl Read) -> Result<Digest, BlobError> {
+    pub(crate) fn put(&mut self, content: impl Read) -> Result<Digest, BlobError> {
         let write = || {
             let mut draft = self.blobs.draft()?;
             let digest = copy_and_digest(content, &mut draft)?;
@@ -193,7 +193,7 @@ impl Batch<'_> {
         Ok(digest)
     }
 
-    pub fn commit(self) -> Result<(), BlobError> {
+    pub(crate) fn commit(self) -> Result<(), BlobError> {
         let Self { blobs, drafts } = self;
         if drafts.is_empty() {
             return Ok(());

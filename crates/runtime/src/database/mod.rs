@@ -71,7 +71,7 @@ impl Database {
     }
 
     /// On PostgreSQL the server ends one that idles for seconds, so do nothing slow inside it.
-    pub async fn begin_write(&self) -> sqlx::Result<Transaction<'static, Any>> {
+    pub(crate) async fn begin_write(&self) -> sqlx::Result<Transaction<'static, Any>> {
         self.pool.begin_with(if self.is_shared { "BEGIN" } else { "BEGIN IMMEDIATE" }).await
     }
 

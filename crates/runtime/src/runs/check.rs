@@ -52,7 +52,8 @@ impl Runs {
         let mut settings = match subject {
             Subject::Patch(_) => settings::load(sources)?,
             Subject::Since(commit) => settings::load_with(sources, |repo| {
-                let file = self.workspaces.file_at(owner, repo, commit, Path::new(REPO_FILE));
+                let (name, limit) = (Path::new(REPO_FILE), settings::MAX_FILE_BYTES);
+                let file = self.workspaces.file_at(owner, repo, commit, name, limit);
                 file.map_err(RunError::from)
             })?,
         };

@@ -76,6 +76,7 @@ impl RunError {
                     | UnknownRef(_)
                     | BadPatch(_)
                     | NotEmpty(_)
+                    | WorkspaceError::SourceTooLarge(_)
                     | WorkspaceError::StoreSecret(_)
             ),
             _ => false,

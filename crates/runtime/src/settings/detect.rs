@@ -15,7 +15,7 @@ pub struct Detected {
 const DETECTORS: [fn(&Project) -> Option<Detected>; 9] =
     [cargo, go, configured_pytest, node, maven, gradle, python_project, make, python_tests];
 
-pub fn detect_test_command(repo: &Path) -> Option<Detected> {
+pub(crate) fn detect_test_command(repo: &Path) -> Option<Detected> {
     DETECTORS.iter().find_map(|detect| detect(&Project(repo)))
 }
 

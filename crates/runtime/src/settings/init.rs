@@ -4,6 +4,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use donegate_core::digest::Digest;
+
 use super::detect::{Detected, detect_test_command};
 use super::error::{ErrorKind, Place, SettingsError};
 use super::repo::{self, REPO_FILE};
@@ -45,7 +47,7 @@ pub fn init(sources: &Sources, test_command: Option<&str>) -> Result<Initialised
             format!("cannot be written: {error}. Check the folder's permissions and free space"),
         ),
     })?;
-    trust::record(&sources.home, &file, content.as_bytes(), None)?;
+    trust::record(&sources.home, &file, Digest::of(&content), None)?;
     Ok(Initialised { file, test })
 }
 

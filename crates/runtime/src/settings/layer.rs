@@ -12,8 +12,9 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::{ErrorKind, Key, Place, SettingsError};
 use super::schema::Schema;
+use super::shape::{self, Oversize};
 
-const MAX_FILE_BYTES: usize = 1024 * 1024;
+pub(crate) const MAX_FILE_BYTES: usize = 1024 * 1024;
 
 pub(super) struct Layer {
     pub value: Value,
@@ -57,8 +58,9 @@ impl Flag {
             return Err(Place::Flag(name).error(ErrorKind::Syntax, message));
         };
         let key = Key(key.iter().map(|name| name.get().to_owned()).collect());
-        let typed = DeValue::parse(text.trim())
-            .ok()
+        let typed = Some(text.trim())
+            .filter(|text| shape::too_deep_at(text).is_none())
+            .and_then(|text| DeValue::parse(text).ok())
             .and_then(|value| to_json(&value, &key, &mut |_, _| ()).ok());
         let fits = |value: &Value| {
             Schema::at(&key)
@@ -105,6 +107,9 @@ impl Layer {
         let starts: Vec<usize> = text.match_indices('\n').map(|(at, _)| at + 1).collect();
         let line = |offset: usize| starts.partition_point(|start| *start <= offset) + 1;
         let place = |offset| Place::File { path: path.into(), line: Some(line(offset)) };
+        if let Some(offset) = shape::too_deep_at(&text) {
+            return Err(place(offset).invalid(&Key::default(), Oversize::Depth));
+        }
         let table = DeTable::parse(&text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let advice = syntax_advice(text.lines().nth(line(offset) - 1).unwrap_or_default());
@@ -112,6 +117,8 @@ impl Layer {
                 .error(ErrorKind::Syntax, format!("not valid TOML: {}. {advice}", error.message()))
         })?;
         let table = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        shape::check_toml(table.get_ref())
+            .map_err(|excess| Place::file(path).invalid(&Key::default(), excess))?;
         let mut places = Places([(Key::default(), Place::file(path))].into());
         let mut record = |key: &Key, offset| drop(places.0.insert(key.clone(), place(offset)));
         let value = to_json(&table, &Key::default(), &mut record).map_err(|key| {

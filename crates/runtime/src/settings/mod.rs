@@ -21,6 +21,7 @@ mod release;
 mod repo;
 mod safe;
 mod schema;
+mod shape;
 mod stack;
 mod suite;
 #[cfg(test)]
@@ -33,13 +34,14 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::settings::Settings;
 
-pub use detect::{Detected, detect_test_command};
+pub use detect::Detected;
 pub use error::{ErrorKind, Place, SettingsError};
 pub(crate) use frozen::around as frozen_copy_around;
 pub use init::{Initialised, init};
 pub use layer::Flag;
-pub(crate) use ready::require_source;
-pub use ready::{ready_to_run, require_agent, require_folders, require_goal, require_test_command};
+pub(crate) use layer::MAX_FILE_BYTES;
+pub use ready::{ready_to_run, require_folders, require_test_command};
+pub(crate) use ready::{require_goal, require_source};
 pub use release::{Pinned, Pins};
 pub use repo::REPO_FILE;
 pub use schema::json_schema;

@@ -15,7 +15,7 @@ pub fn ready_to_run(settings: &Settings) -> Result<(), SettingsError> {
     if missing.is_empty() { Ok(()) } else { Err(lacks(missing.join("\n"))) }
 }
 
-pub fn require_goal(settings: &Settings) -> Result<(), SettingsError> {
+pub(crate) fn require_goal(settings: &Settings) -> Result<(), SettingsError> {
     if !settings.goal.trim().is_empty() {
         return Ok(());
     }
@@ -24,7 +24,7 @@ pub fn require_goal(settings: &Settings) -> Result<(), SettingsError> {
     ))
 }
 
-pub fn require_agent(settings: &Settings) -> Result<(), SettingsError> {
+pub(crate) fn require_agent(settings: &Settings) -> Result<(), SettingsError> {
     let agent = serde_json::to_value(&settings.agent).unwrap_or_default();
     let fields = Schema::at(&Key::of("agent")).map(Schema::fields).unwrap_or_default();
     let chosen =

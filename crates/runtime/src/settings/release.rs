@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use super::error::{Key, Place, SettingsError};
 use super::layer::{Layer, Places};
+use super::ready::require_agent;
 use super::schema::Schema;
 use super::stack::{Stack, Trust};
-use super::{Sources, checks, require_agent};
+use super::{Sources, checks};
 
 /// The settings in a release. They stay JSON, since the release's id rests on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

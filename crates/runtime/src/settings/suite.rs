@@ -11,7 +11,7 @@ use super::error::{ErrorKind, Place, SettingsError};
 use super::layer::{self, Layer};
 use super::repo::{self, REPO_FILE};
 use super::stack::{Stack, Trust};
-use super::trust::{Grant, grants, unwritable, versions};
+use super::trust::{self, Grant, grants};
 use super::{Sources, locate};
 use crate::workspace::GitAddress;
 
@@ -56,7 +56,7 @@ impl Sources {
     pub(super) fn suite_layers(&self, path: &Path) -> Result<[(Layer, Trust); 2], SettingsError> {
         let content = layer::read(path)?;
         let (named, rest) = self.split(path, &content)?;
-        let trusted = record(&self.home, path, Digest::of(&content)).is_file();
+        let trusted = trust::is_trusted(&self.home, path, Digest::of(&content));
         Ok([
             (named, Trust::Trusted),
             (rest, if trusted { Trust::Trusted } else { Trust::Untrusted }),
@@ -126,26 +126,15 @@ impl TaskReview {
     }
 
     pub fn is_trusted(&self, home: &Path) -> bool {
-        record(home, &self.file, self.content).is_file()
+        trust::is_trusted(home, &self.file, self.content)
     }
 
     pub fn trust(&self, home: &Path) -> Result<(), SettingsError> {
-        let mut builder = std::fs::DirBuilder::new();
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let made = builder.recursive(true).create(versions(home, &self.file));
-        made.and_then(|()| std::fs::write(record(home, &self.file, self.content), ""))
-            .map_err(|error| unwritable(home, &error))
+        trust::record(home, &self.file, self.content, None)
     }
 
     /// Forgets every version of the file.
     pub fn revoke(&self, home: &Path) -> Result<(), SettingsError> {
-        match std::fs::remove_dir_all(versions(home, &self.file)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unwritable(home, &error)),
-            _ => Ok(()),
-        }
+        trust::forget(home, &self.file)
     }
-}
-
-fn record(home: &Path, file: &Path, content: Digest) -> PathBuf {
-    versions(home, file).join(content.to_string())
 }

@@ -23,7 +23,7 @@ pub struct Review {
     pub grants: Vec<Grant>,
     /// Whether it has commands that run outside the sandbox, from a copy of the repository.
     pub freezes: bool,
-    content: Vec<u8>,
+    content: Digest,
 }
 
 #[derive(Debug, PartialEq, serde::Serialize)]
@@ -55,11 +55,16 @@ impl Review {
             remove(&mut stack.value, &key);
         }
         finish(stack, &sources.env)?;
-        Ok(Self { file, grants, freezes: frozen::is_needed(&mut layer), content })
+        Ok(Self {
+            file,
+            grants,
+            freezes: frozen::is_needed(&mut layer),
+            content: Digest::of(content),
+        })
     }
 
     pub fn is_trusted(&self, home: &Path) -> bool {
-        is_trusted(home, &self.file, &self.content)
+        is_trusted(home, &self.file, self.content)
     }
 
     pub fn trust(&self, home: &Path) -> Result<(), SettingsError> {
@@ -69,7 +74,7 @@ impl Review {
             let message = format!("cannot be copied for its commands to run from: {error}");
             Place::file(repo.unwrap_or(home)).error(ErrorKind::Unwritable, message)
         })?;
-        record(home, &self.file, &self.content, copy.as_deref())
+        record(home, &self.file, self.content, copy.as_deref())
     }
 }
 
@@ -121,12 +126,12 @@ fn leaves(key: Key, value: Value, found: &mut Vec<(Key, Value, Vec<String>)>) {
 
 /// Holds one file for each trusted version, so that switching branches does not ask again. It is
 /// empty, or names the folder beside it that has the repository's files as they were then.
-pub(super) fn versions(home: &Path, file: &Path) -> PathBuf {
+fn versions(home: &Path, file: &Path) -> PathBuf {
     home.join("trusted").join(Digest::of(file.as_os_str().as_encoded_bytes()).to_string())
 }
 
-fn is_trusted(home: &Path, file: &Path, content: &[u8]) -> bool {
-    versions(home, file).join(Digest::of(content).to_string()).is_file()
+pub(super) fn is_trusted(home: &Path, file: &Path, content: Digest) -> bool {
+    versions(home, file).join(content.to_string()).is_file()
 }
 
 /// Says how far the repository's layer is trusted, and has its commands run from the trusted copy.
@@ -145,31 +150,31 @@ pub(super) fn apply(home: &Path, file: &Path, content: &[u8], layer: &mut Layer)
 pub(super) fn record(
     home: &Path,
     file: &Path,
-    content: &[u8],
+    content: Digest,
     copy: Option<&str>,
 ) -> Result<(), SettingsError> {
     let folder = versions(home, file);
     let mut builder = std::fs::DirBuilder::new();
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     let made = builder.recursive(true).create(&folder);
-    made.and_then(|()| {
-        std::fs::write(folder.join(Digest::of(content).to_string()), copy.unwrap_or_default())
-    })
-    .map_err(|e| unwritable(home, &e))
+    made.and_then(|()| std::fs::write(folder.join(content.to_string()), copy.unwrap_or_default()))
+        .map_err(|e| unwritable(home, &e))
 }
 
 /// Forgets every trusted version of the repository's file, and returns the file's path.
 pub fn revoke_trust(sources: &Sources) -> Result<PathBuf, SettingsError> {
     let file = super::locate(sources)?.join(REPO_FILE);
-    match std::fs::remove_dir_all(versions(&sources.home, &file)) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(unwritable(&sources.home, &error))
-        }
-        _ => Ok(file),
+    forget(&sources.home, &file).map(|()| file)
+}
+
+pub(super) fn forget(home: &Path, file: &Path) -> Result<(), SettingsError> {
+    match std::fs::remove_dir_all(versions(home, file)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unwritable(home, &error)),
+        _ => Ok(()),
     }
 }
 
-pub(super) fn unwritable(home: &Path, error: &io::Error) -> SettingsError {
+fn unwritable(home: &Path, error: &io::Error) -> SettingsError {
     let message = format!(
         "cannot record trust: {error}. Make the folder writable, or set DONEGATE_HOME to another"
     );

@@ -17,7 +17,9 @@ const MAX_SECONDS: f64 = 366.0 * 24.0 * 3600.0;
 /// Checks the layer, and makes its paths absolute. `user_home` is what `~` stands for.
 pub(super) fn prepare(layer: &mut Layer, user_home: Option<&Path>) -> Result<(), SettingsError> {
     let Layer { value, places, folder } = layer;
-    walk(Schema::root(), &Key::default(), value, &mut |schema, key, value| {
+    let top = Key::default();
+    super::shape::check_json(value).map_err(|excess| places.of(&top).invalid(&top, excess))?;
+    walk(Schema::root(), &top, value, &mut |schema, key, value| {
         let invalid = |message| places.of(key).invalid(key, message);
         check(schema, value).map_err(invalid)?;
         let mut names = value.as_object().into_iter().flat_map(|table| table.keys());

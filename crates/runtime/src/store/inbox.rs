@@ -19,9 +19,9 @@ impl Store {
     }
 
     /// The unread letters, the oldest first.
-    pub async fn letters(&self, id: &str) -> Result<Vec<(String, String)>> {
+    pub(crate) async fn letters(&self, id: &str) -> Result<Vec<(String, String)>> {
         let query = sqlx::query_as("SELECT letter, body FROM inbox WHERE run = $1 ORDER BY letter");
-        query.bind(id).fetch_all(self.pool()).await.map_err(self.failed())
+        self.ask(query.bind(id).fetch_all(self.pool())).await
     }
 }
 

@@ -107,14 +107,14 @@ impl Store {
              AND (lease IS NULL OR NOT {leased}) ORDER BY due"
         );
         let due = sqlx::query_as::<_, (String, String)>(AssertSqlSafe(due));
-        let due = due.bind(millis(SystemTime::now())).fetch_all(self.pool()).await;
-        Ok(due.map_err(self.failed())?.into_iter().filter(|(id, _)| !self.is_locked(id)))
+        let due = self.ask(due.bind(millis(SystemTime::now())).fetch_all(self.pool())).await?;
+        Ok(due.into_iter().filter(|(id, _)| !self.is_locked(id)))
     }
 
     /// From when a run needs a driver. `None` if it has ended, or waits with no expiry.
     pub async fn due_at(&self, id: &str) -> Result<Option<SystemTime>> {
         let due = sqlx::query_scalar::<_, Option<i64>>("SELECT due FROM runs WHERE id = $1");
-        let due = due.bind(id).fetch_optional(self.pool()).await.map_err(self.failed())?;
+        let due = self.ask(due.bind(id).fetch_optional(self.pool())).await?;
         let due = due.ok_or_else(|| StoreError::UnknownRun(id.into()))?;
         Ok(due.map(|it| SystemTime::UNIX_EPOCH + Duration::from_millis(it.unsigned_abs())))
     }
@@ -122,15 +122,15 @@ impl Store {
     /// How many runs wait for a driver to take them.
     pub async fn queued(&self) -> Result<u64> {
         let count = "SELECT count(*) FROM runs WHERE due IS NOT NULL AND queued = 1";
-        let count = sqlx::query_scalar::<_, i64>(count).fetch_one(self.pool()).await;
-        Ok(count.map_err(self.failed())?.unsigned_abs())
+        let count = sqlx::query_scalar::<_, i64>(count).fetch_one(self.pool());
+        Ok(self.ask(count).await?.unsigned_abs())
     }
 
     /// By status. `running` includes the queued and the interrupted.
     pub async fn counts(&self) -> Result<Vec<(String, u64)>> {
         let counts = "SELECT status, count(*) FROM runs GROUP BY status";
-        let counts = sqlx::query_as::<_, (String, i64)>(counts).fetch_all(self.pool()).await;
-        let counts = counts.map_err(self.failed())?.into_iter();
+        let counts = sqlx::query_as::<_, (String, i64)>(counts).fetch_all(self.pool());
+        let counts = self.ask(counts).await?.into_iter();
         Ok(counts.map(|(status, count)| (status, count.unsigned_abs())).collect())
     }
 

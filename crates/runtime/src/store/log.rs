@@ -87,7 +87,7 @@ impl Log {
     }
 
     /// Commits, and leaves a submitted run for a driver to take, even if it has finished.
-    pub async fn queue(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<()> {
+    pub(crate) async fn queue(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<()> {
         self.commit_for(inputs.into_iter().collect(), Occasion::Queue).await.map(drop)
     }
 

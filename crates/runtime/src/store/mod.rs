@@ -117,11 +117,7 @@ impl Store {
     }
 
     async fn ask<T>(&self, query: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-        self.database.in_time(query).await.map_err(self.failed())
-    }
-
-    fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError + use<> {
-        self.database.failed()
+        self.database.in_time(query).await.map_err(self.database.failed())
     }
 }
 

@@ -108,7 +108,7 @@ impl Base {
     }
 
     /// Those of [`Base::ignored`] that are folders, until gc frees the copy.
-    pub fn ignored_folders(&self) -> Result<impl Iterator<Item = &Path>> {
+    pub(crate) fn ignored_folders(&self) -> Result<impl Iterator<Item = &Path>> {
         let contents = self.contents()?;
         let is_folder =
             move |path: &&Path| contents.stat(path).is_some_and(|it| folder::kind(&it).is_dir());
@@ -116,7 +116,7 @@ impl Base {
     }
 
     /// At most `limit` bytes of a file that [`Base::ignored`] lists, until gc frees the copy.
-    pub fn start_of_ignored(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn start_of_ignored(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
         if !self.record.ignored.contains_key(path) {
             return Ok(None);
         }
@@ -138,8 +138,9 @@ impl Base {
         self.record.unreadable.keys().map(PathBuf::as_path)
     }
 
-    /// Whether gc has left the copy that a room needs. If not, see [`super::Workspaces::revive`].
-    pub fn is_runnable(&self) -> bool {
+    /// Whether gc has left the copy that a room needs.
+    #[cfg(test)]
+    pub(super) fn is_runnable(&self) -> bool {
         self.store.base(self.id).is_ok_and(|entry| self.store.has(&entry.stack))
     }
 
@@ -149,7 +150,7 @@ impl Base {
     }
 
     /// As [`Base::read`], with `tree` laid over the base.
-    pub fn read_in(&self, tree: &Tree, path: &Path) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn read_in(&self, tree: &Tree, path: &Path) -> Result<Option<Vec<u8>>> {
         match self.resolve(tree, path) {
             Some((path, blob)) => self.contents()?.read(&path, blob).map(Some),
             None => Ok(None),

@@ -10,7 +10,7 @@ use donegate_core::policy::PathPolicy;
 use donegate_core::settings::Settings;
 
 use super::base::{Base, Record};
-use super::error::{Doing, Result, WorkspaceError};
+use super::error::{Doing, Excess, Result, WorkspaceError};
 use super::folder::{self, Folder};
 use super::git::{CommitFiles, Git, Repository};
 use super::hidden::Hidden;
@@ -67,7 +67,7 @@ impl Workspaces {
 
     /// A base of the commit at which HEAD left `git_ref`, with the working tree's ignored files,
     /// and the working tree as a change to it. The commit's ignore rules decide which is which.
-    pub fn capture_at(
+    pub(crate) fn capture_at(
         &self,
         owner: &str,
         source: &Path,
@@ -104,19 +104,20 @@ impl Workspaces {
         Ok((base, tree))
     }
 
-    /// A file of `source` as the commit `git_ref` has it.
-    pub fn file_at(
+    /// A file of `source` as the commit `git_ref` has it, unless that is over `limit` bytes.
+    pub(crate) fn file_at(
         &self,
         owner: &str,
         source: &Path,
         git_ref: &str,
         path: &Path,
+        limit: usize,
     ) -> Result<Option<Vec<u8>>> {
         let source = Source::open(self, owner, source)?;
         let found = Repository::around(&source.git, &source.path)?;
         let (repository, prefix) =
             found.ok_or_else(|| WorkspaceError::NoRepository(source.path.clone()))?;
-        repository.file_at(git_ref, &prefix.join(path))
+        repository.file_at(git_ref, &prefix.join(path), limit)
     }
 
     /// A base that rooms can be opened on, with the files of `base`, pinned for `owner`. That is
@@ -127,7 +128,7 @@ impl Workspaces {
     }
 
     /// As [`Workspaces::revive`], for a base that [`Workspaces::capture_for`] made.
-    pub fn revive_for(&self, owner: &str, base: &Base, settings: &Settings) -> Result<Base> {
+    pub(crate) fn revive_for(&self, owner: &str, base: &Base, settings: &Settings) -> Result<Base> {
         self.revive_from(owner, base, || self.folder_of(settings))
     }
 
@@ -308,6 +309,7 @@ impl<'a> Source<'a> {
 
     /// The files of the working tree against those of a commit, which `base` was made of.
     fn changes(&self, base: &Base, commit: &Listing, working: &Listing) -> Result<Tree> {
+        check_evident_changes(commit, working)?;
         let (mut tree, mut tally, mut batch) =
             (Tree::default(), Tally::default(), base.blobs().batch());
         for (path, item) in working.iter() {
@@ -337,6 +339,15 @@ impl<'a> Source<'a> {
         batch.commit()?;
         Ok(tree)
     }
+}
+
+/// Holds what is new or has another size to the limits, which takes no reading.
+fn check_evident_changes(commit: &Listing, working: &Listing) -> Result<(), Excess> {
+    let mut tally = Tally::default();
+    let mut evident = working.iter().filter(|(path, item)| {
+        commit.get(*path).is_none_or(|old| old.stamp.size != item.stamp.size)
+    });
+    evident.try_for_each(|(path, item)| tally.add(path, item.stamp.size))
 }
 
 fn replace_counted(scan: &mut Scan, files: &Listing) {

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use donegate_core::digest::Digest;
 use donegate_core::text::inert;
 
-use super::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES, MAX_DEPTH};
+use super::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES, MAX_DEPTH, MAX_SOURCE_BYTES, MAX_SOURCE_FILES};
 use crate::blobs::BlobError;
 
 pub(super) type Result<T, E = WorkspaceError> = std::result::Result<T, E>;
@@ -28,6 +28,12 @@ pub enum WorkspaceError {
     Exposed(PathBuf),
     #[error("{} is the state folder itself. Set DONEGATE_HOME to another folder", shown(.0))]
     SourceIsHome(PathBuf),
+    #[error(
+        "the repository is over the limit of {MAX_SOURCE_FILES} files or {}, ignored ones included, at {}. Name a smaller folder with -C, or list what no test needs in `policy.hidden`",
+        ByteSize(MAX_SOURCE_BYTES),
+        shown(.0)
+    )]
+    SourceTooLarge(PathBuf),
     #[error("{0:?} cannot name a run's folder. Use letters, digits, `-` and `_`")]
     BadOwner(String),
     #[error("{what} is damaged, or comes from a newer donegate. Upgrade, or start a new run")]

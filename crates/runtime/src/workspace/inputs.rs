@@ -41,7 +41,7 @@ fn key(run: &str) -> String {
 
 impl Workspaces {
     /// Does nothing without an object store. Call it before the run's start is logged.
-    pub fn carry(&self, run: &str, settings: &Settings) -> Result<()> {
+    pub(crate) fn carry(&self, run: &str, settings: &Settings) -> Result<()> {
         if !self.blobs().is_shared() {
             return Ok(());
         }

@@ -218,6 +218,13 @@ pub(super) fn write_file(
     Ok(digest)
 }
 
+/// A new file that its owner can read, whatever `mode` says.
+pub(super) fn write_readable(path: &Path, mut content: impl io::Read, mode: u32) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    io::copy(&mut content, &mut file)?;
+    file.set_permissions(Permissions::from_mode(mode | 0o400))
+}
+
 pub(super) fn set_modified(path: &Path, nanoseconds: i64) -> io::Result<()> {
     let time = Timespec {
         tv_sec: nanoseconds.div_euclid(SECOND),

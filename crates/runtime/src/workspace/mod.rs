@@ -51,7 +51,7 @@ pub use gc::{Collection, Freed};
 pub use git::past::{Commit, Past};
 pub(crate) use git::{FOREIGN as FOREIGN_GIT_VARIABLES, program as git_program};
 pub(crate) use moving::Move;
-pub use reader::BaseReader;
+pub(crate) use reader::BaseReader;
 pub use room::{Room, Rooms, Saved};
 pub use tree::{Change, Tree};
 
@@ -59,8 +59,12 @@ pub use tree::{Change, Tree};
 pub const MAX_CHANGED_FILES: usize = 50_000;
 /// The most that the added and edited files of one change may hold together.
 pub const MAX_CHANGED_BYTES: u64 = 256 << 20;
+/// The most files and folders that a source may have. Ignored ones are copied too, and so count.
+const MAX_SOURCE_FILES: usize = 2_000_000;
+/// The most that they may hold. A sparse file counts in full, as its copy would.
+const MAX_SOURCE_BYTES: u64 = 256 << 30;
 /// How deep folders may nest.
-pub const MAX_DEPTH: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 /// The version of all that this module stores.
 const FORMAT: u32 = 1;

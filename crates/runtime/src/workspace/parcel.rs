@@ -4,10 +4,10 @@
 //! joined into packs, each stored once under its digest. Where a pack ends depends on names, and
 //! times are not in it, so that an edit or another checkout leaves the other packs as they were.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Doing, Result, WorkspaceError};
 use super::folder::{self, Folder, Stamp, hand_over, make_opaque, white_out};
-use super::layers::{make_folder, set_modified};
+use super::layers::{make_folder, set_modified, write_readable};
 use super::paths::{self, PathMap, raw};
 use crate::blobs::{Remote, copy_and_digest, in_lanes};
 
@@ -146,7 +146,8 @@ impl Parcel {
             let pack = remote.fetch(area, **digest, draft)?;
             files.iter().try_for_each(|(path, entry, size)| {
                 let to = top.join(path);
-                write(&to, (&pack).take(*size), entry.mode).doing("write", &to)
+                let written = write_readable(&to, (&pack).take(*size), entry.mode);
+                written.and_then(|()| hand_over(&to)).doing("write", &to)
             })
         })?;
         // Times come last, since writing into a folder changes its own.
@@ -175,13 +176,6 @@ impl Parcel {
         let Kind::File { pack, offset, size } = self.entries.get(path)?.kind else { return None };
         Some((*self.packs.get(pack)?, offset..offset.checked_add(size)?))
     }
-}
-
-fn write(to: &Path, mut content: impl Read, mode: u32) -> io::Result<()> {
-    let mut file = File::create_new(to)?;
-    io::copy(&mut content, &mut file)?;
-    file.set_permissions(Permissions::from_mode(mode | 0o400))?;
-    hand_over(to)
 }
 
 /// Files one after another, with only one open at a time.

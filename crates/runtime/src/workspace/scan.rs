@@ -8,13 +8,14 @@ use std::time::SystemTime;
 
 use rustix::fs::{Access, AtFlags};
 
-use super::error::{Doing, Excess, Result};
+use super::error::{Doing, Excess, Result, WorkspaceError};
 use super::folder::{Folder, present};
 use super::git::{Git, Repository};
 use super::hidden::{self, Hidden};
 use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
 use super::listing::{Item, Kind, Listing};
 use super::paths::{self, PathMap};
+use super::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES};
 
 /// How a source is to be read.
 pub(super) struct Scanner<'a> {
@@ -48,14 +49,32 @@ struct Walk<'a> {
     started: SystemTime,
     is_root: bool,
     items: Vec<(PathBuf, Item)>,
+    bulk: Bulk,
     notes: Notes,
+}
+
+/// Holds a source to the limits while it is listed, before any of it is copied.
+#[derive(Default)]
+struct Bulk {
+    files: usize,
+    bytes: u64,
+}
+
+impl Bulk {
+    fn add(&mut self, path: &Path, size: u64) -> Result<()> {
+        (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(size));
+        if self.files > MAX_SOURCE_FILES || self.bytes > MAX_SOURCE_BYTES {
+            return Err(WorkspaceError::SourceTooLarge(path.into()));
+        }
+        Ok(())
+    }
 }
 
 impl Scanner<'_> {
     pub(super) fn scan(self, root: &Folder) -> Result<Scan> {
         let (started, is_root) = (SystemTime::now(), rustix::process::geteuid().is_root());
-        let mut walk =
-            Walk { scanner: self, started, is_root, items: Vec::new(), notes: Notes::default() };
+        let (items, bulk, notes) = Default::default();
+        let mut walk = Walk { scanner: self, started, is_root, items, bulk, notes };
         walk.folder(root, Path::new(""), false)?;
         let Walk { scanner: Scanner { rules, hidden, .. }, items, notes, .. } = walk;
         Ok(Scan { listing: items.into_iter().collect(), rules, hidden, notes })
@@ -103,6 +122,7 @@ impl Walk<'_> {
             self.notes.hidden.push(path);
             return Ok(());
         }
+        self.bulk.add(&path, item.stamp.size)?;
         if ignored && !in_ignored {
             self.notes.ignored.insert(path.clone(), ());
         }
@@ -143,5 +163,18 @@ impl Walk<'_> {
             self.scanner.tracked.extend(tracked.iter().map(|(file, _)| path.join(file).into()));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_file_past_the_limit_is_named() {
+        let mut bulk = Bulk { files: MAX_SOURCE_FILES - 1, bytes: 0 };
+        bulk.add("last".as_ref(), 0).unwrap();
+        let refusal = bulk.add("cache/more".as_ref(), 0).unwrap_err().to_string();
+        assert!(refusal.contains("2000000 files") && refusal.contains("cache/more"), "{refusal}");
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::settings::detect::detect_test_command;
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 

@@ -61,16 +61,41 @@ fn what_is_too_large_or_no_text_is_refused() {
     let message = |content: &[u8]| Scene::new().task(content).error().to_string();
     assert!(message(&vec![b'#'; 2 << 20]).contains("limit of 1 MiB"));
     assert!(message(format!("goal = '{}'", "a".repeat(70_000)).as_bytes()).contains("64 KiB"));
-    assert!(
-        message(format!("goal = {}", "[".repeat(100_000)).as_bytes()).contains("not valid TOML")
-    );
-    assert!(
-        message(format!("{}a = 1", "a.".repeat(100_000)).as_bytes()).contains("not valid TOML")
-    );
     assert!(message(b"\n# caf\xe9").contains("task.toml:2: is not UTF-8"));
     let mut endless = Scene::new();
     endless.sources.task = Some("/dev/zero".into());
     assert_eq!(endless.error().kind, ErrorKind::Unreadable);
+}
+
+#[test]
+fn the_shape_of_a_file_a_flag_and_a_request_is_bounded() {
+    let schema = |dots| format!("actions.a.arguments.{}a = 1", "a.".repeat(dots));
+    let both =
+        format!("a = {}1{}", format!("{{{}a = ", "a.".repeat(60)).repeat(60), "}".repeat(60));
+    for (content, words) in [
+        (format!("\ngoal = {}", "[".repeat(100_000)), "task.toml:2: the settings nest past"),
+        (schema(100_000), "limit of 64 levels"),
+        (format!("[{0}a]\n{0}a = 1", "a.".repeat(40)), "limit of 64 levels"),
+        (both, "limit of 64 levels"),
+        (format!("criteria = [{}]", "'',".repeat(20_000)), "limit of 20000 values"),
+        (format!("{} = 1", "a".repeat(1025)), "limit of 1024 bytes"),
+    ] {
+        let message = Scene::new().task(content.as_bytes()).error().to_string();
+        assert!(message.contains(words), "{message}");
+    }
+    let flag = Scene::new().set(&schema(70).replace(' ', "")).error();
+    assert!(flag.message.contains("limit of 64 levels"), "{flag}");
+    let mut request = Scene::new();
+    request.sources.sent = Some([("a".repeat(1025), 1.into())].into_iter().collect());
+    assert!(request.error().message.contains("limit of 1024 bytes"));
+}
+
+#[test]
+fn dots_and_brackets_in_text_or_side_by_side_are_no_nesting() {
+    let wide =
+        format!("goal = '{0}' # {0}\na = [{1}]\n", "[.".repeat(99), "{b.c = 1.5},".repeat(99));
+    let long = wide + &"[d.e]\nf.g = 1\n".repeat(99);
+    assert_eq!(crate::settings::shape::too_deep_at(&long), None);
 }
 
 #[test]

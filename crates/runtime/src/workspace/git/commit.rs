@@ -29,14 +29,24 @@ impl Repository<'_> {
         Ok(files)
     }
 
-    /// One regular file of the commit `name`.
-    pub(in crate::workspace) fn file_at(&self, name: &str, path: &Path) -> Result<Option<Vec<u8>>> {
+    /// One regular file of the commit `name`, of at most `limit` bytes.
+    pub(in crate::workspace) fn file_at(
+        &self,
+        name: &str,
+        path: &Path,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>> {
         let commit = self.resolve(name)?;
         let listed = self
             .run(&["ls-tree", "-z", "--full-tree", &commit, "--", &path.to_string_lossy()], b"")?;
         match entries(&listed).next() {
             None => Ok(None),
             Some((["100644" | "100755", _, object], _)) => {
+                let size = self.run(&["cat-file", "-s", object], b"")?;
+                if !size.trim().to_str_lossy().parse().is_ok_and(|size: usize| size <= limit) {
+                    let cause = format!("in that commit it is over the limit of {limit} bytes");
+                    return Err(std::io::Error::other(cause)).doing("read", path);
+                }
                 self.run(&["cat-file", "blob", object], b"").map(Some)
             }
             Some(_) => Err(std::io::Error::other("it is not a regular file in that commit"))

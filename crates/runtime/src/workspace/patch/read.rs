@@ -11,7 +11,7 @@ use super::binary;
 use crate::workspace::base::Contents;
 use crate::workspace::error::{Excess, Result, WorkspaceError};
 use crate::workspace::tree::Tally;
-use crate::workspace::{Base, Change, MAX_CHANGED_BYTES, Tree, paths};
+use crate::workspace::{Base, Change, MAX_CHANGED_BYTES, MAX_CHANGED_FILES, Tree, paths};
 
 impl Base {
     /// The tree that `patch` makes of this base. Hunks may have moved, but must match exactly.
@@ -30,9 +30,15 @@ impl Base {
         };
         if !patch.trim().is_empty() {
             let options = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-            for file in PatchSet::parse_bytes(&patch, options) {
-                reader.add(&file.map_err(|error| WorkspaceError::BadPatch(error.to_string()))?)?;
+            // Counted first, since storing each file waits for the disk.
+            let files = PatchSet::parse_bytes(&patch, options).take(MAX_CHANGED_FILES + 1);
+            let files = files.collect::<Result<Vec<_>, _>>();
+            let files = files.map_err(|error| WorkspaceError::BadPatch(error.to_string()))?;
+            if let Some(extra) = files.get(MAX_CHANGED_FILES) {
+                let (from, to) = reader.ends(extra)?;
+                return Err(Excess::Files { example: to.or(from).unwrap_or_default() }.into());
             }
+            files.iter().try_for_each(|file| reader.add(file))?;
         }
         reader.finish()
     }

@@ -98,7 +98,7 @@ impl Room {
 
     /// Keeps what a snapshot leaves out, the ignored files and the home folder, until the run is
     /// released. End the processes first, or their files may be kept half written.
-    pub async fn shelve(&self) -> Result<Digest> {
+    pub(crate) async fn shelve(&self) -> Result<Digest> {
         let (terms, floor) = (self.terms.clone(), self.floor.clone());
         let (view, scratch) = (self.sandbox.view(), self.scratch.0.clone());
         blocking(move || shelf::shelve(&terms.enter()?, &floor, &view, &scratch, terms.limits.disk))
@@ -107,7 +107,7 @@ impl Room {
 
     /// A base, pinned for the run, whose rooms start with this one's workspace and home folder.
     /// None of that is part of a patch.
-    pub async fn into_base(self) -> Result<Base> {
+    pub(crate) async fn into_base(self) -> Result<Base> {
         self.sandbox.end_processes().await?;
         let Self { sandbox, scratch, terms, floor, watch, .. } = self;
         let (view, mut watch) = (sandbox.view(), watch.lock_owned().await);

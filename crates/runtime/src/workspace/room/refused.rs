@@ -14,7 +14,7 @@ const MOST_EXPLAINED: usize = 5;
 impl Room {
     /// Policy's reasons for the failed writes that `output` tells of. Nothing is enforced by this,
     /// so a command that keeps quiet merely goes without them.
-    pub fn refusals_in(&self, output: &str) -> Vec<String> {
+    pub(crate) fn refusals_in(&self, output: &str) -> Vec<String> {
         let tells = |line: &&str| SYMPTOMS.iter().any(|it| line.to_lowercase().contains(it));
         let lines = output.lines().filter(tells);
         let names = lines.flat_map(|line| line.split([':', '\'', '"', '‘', '’']));

@@ -159,7 +159,7 @@ impl Rooms {
     }
 
     /// A text that changes when a toolchain does.
-    pub fn toolchain(&self) -> String {
+    pub(crate) fn toolchain(&self) -> String {
         self.0.host.fingerprint()
     }
 

@@ -3,9 +3,9 @@
 //! Build output runs to gigabytes, so a shelf is a folder that ends with its run, not blobs that
 //! last for good. Only comfort depends on it: the snapshot has the work.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
@@ -18,7 +18,7 @@ use super::look::{self, raced};
 use crate::blobs::{BlobError, Remote};
 use crate::workspace::error::{Doing, Result, WorkspaceError};
 use crate::workspace::folder::{self, Folder, Stamp, hand_over, make_opaque, white_out};
-use crate::workspace::layers::{HOME, make_folder, set_modified};
+use crate::workspace::layers::{HOME, make_folder, set_modified, write_readable};
 use crate::workspace::parcel::Parcel;
 use crate::workspace::paths::{self, PathMap};
 use crate::workspace::remove;
@@ -194,7 +194,7 @@ impl Mirror<'_> {
             FileType::RegularFile if stamp.size <= self.room => {
                 let Some(file) = raced(folder.file(name), path)? else { return Ok(()) };
                 self.room -= stamp.size;
-                write(&to, file.take(stamp.size), mode)
+                write_readable(&to, file.take(stamp.size), mode)
             }
             FileType::Symlink => {
                 let Some(target) = raced(folder.link(name), path)? else { return Ok(()) };
@@ -206,10 +206,4 @@ impl Mirror<'_> {
         let finish = |()| hand_over(&to).and_then(|()| set_modified(&to, stamp.modified));
         made.and_then(finish).doing("write", &to)
     }
-}
-
-fn write(to: &Path, mut content: impl Read, mode: u32) -> io::Result<()> {
-    let mut file = File::create_new(to)?;
-    io::copy(&mut content, &mut file)?;
-    file.set_permissions(Permissions::from_mode(mode | 0o400))
 }
