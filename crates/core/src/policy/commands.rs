@@ -1,7 +1,7 @@
 //! Command rules. They steer an agent; the sandbox is what confines it.
 
 use super::rule::{Match, Rule, RuleError};
-use super::script::{MAX_BYTES, MAX_DEPTH, Opacity, Part, parts_of_argv, parts_of_script};
+use super::script::{Opacity, Part, parts_of_argv, parts_of_script};
 use super::word::Word;
 use crate::settings::{CommandLine, Decision, PolicySettings};
 use crate::text::one_line;
@@ -58,7 +58,7 @@ impl CommandPolicy {
     }
 
     /// Judges a script that a shell would run.
-    pub fn judge(&self, script: &str) -> Ruling {
+    pub(super) fn judge(&self, script: &str) -> Ruling {
         if self.strict {
             return Ruling::denied(NO_SHELL);
         }
@@ -66,7 +66,7 @@ impl CommandPolicy {
     }
 
     /// Judges a program and its arguments.
-    pub fn judge_argv(&self, argv: &[String]) -> Ruling {
+    pub(super) fn judge_argv(&self, argv: &[String]) -> Ruling {
         if argv.is_empty() {
             return Ruling::denied("The command is empty. Name a program.");
         }
@@ -112,11 +112,9 @@ impl CommandPolicy {
     fn by_default(&self, part: &Part) -> Option<Ruling> {
         let words = match part {
             Part::Shell => return self.strict.then(|| Ruling::denied(NO_SHELL)),
-            Part::TooLarge => {
+            Part::TooLarge(excess) => {
                 return Some(Ruling::denied(format!(
-                    "The command is too large to judge: over {} KiB, or nested or chained {MAX_DEPTH} \
-                     deep. Split it into smaller commands.",
-                    MAX_BYTES / 1024
+                    "The command is too large to judge: {excess}. Split it into smaller commands."
                 )));
             }
             Part::Opaque(opacity) => return Some(self.opaque(opacity)),

@@ -1,6 +1,7 @@
 //! What an agent may touch and run, decided outside the model.
 
 mod commands;
+mod limits;
 mod network;
 mod paths;
 mod rule;

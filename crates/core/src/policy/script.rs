@@ -3,24 +3,18 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
 
+use super::limits::{Effort, Excess};
 use super::syntax::{
     children, closing, expands, in_expansion, lines, prints, redirection, splits_no_character,
 };
 use super::word::{Word, unescape};
 use super::wrappers::{self, Inner};
 
-/// Linux takes no longer argument, so no longer script could be handed to a shell.
-pub(super) const MAX_BYTES: usize = 128 * 1024;
-/// Levels of syntax, wrappers and scripts within scripts, together.
-pub(super) const MAX_DEPTH: usize = 200;
-/// Bytes looked at in all, since a nested script is read again at each level.
-const MAX_WORK: usize = 8 * MAX_BYTES;
-
 /// `${name}` and the forms that only choose or trim text. The others can assign or evaluate.
 static PLAIN_EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^\s*\$\{#?(\w+|[@*?#])(\[(\d+|[@*])\])?(\}$|:?[-+?]|[#%/^,])")
+    Regex::new(r"^\s*\$\{#?(\w+|[@*?#])(\[(\d+|[@*])\])?(\}|:?[-+?]|[#%/^,])")
         .expect("a valid pattern")
 });
 
@@ -35,7 +29,7 @@ pub(super) enum Part {
     /// Something may run that cannot be told from the text.
     Opaque(Opacity),
     /// The script is past a limit, and parts are missing.
-    TooLarge,
+    TooLarge(Excess),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -63,8 +57,7 @@ pub(super) fn parts_of_argv(argv: &[String]) -> Vec<Part> {
 #[derive(Default)]
 struct Reader {
     parts: Vec<Part>,
-    depth: usize,
-    work: usize,
+    effort: Effort,
 }
 
 /// What the syntax around a command gives it.
@@ -82,14 +75,12 @@ impl Reader {
     }
 
     fn deeper<T: Default>(&mut self, bytes: usize, read: impl FnOnce(&mut Self) -> T) -> T {
-        self.work += bytes;
-        if self.depth >= MAX_DEPTH || bytes > MAX_BYTES || self.work > MAX_WORK {
-            self.parts.push(Part::TooLarge);
+        if let Err(excess) = self.effort.enter(bytes) {
+            self.parts.push(Part::TooLarge(excess));
             return T::default();
         }
-        self.depth += 1;
         let result = read(self);
-        self.depth -= 1;
+        self.effort.leave();
         result
     }
 
@@ -100,10 +91,10 @@ impl Reader {
             let masked = String::from_iter(
                 source.bytes().map(|b| if plain(b) { char::from(b) } else { '%' }),
             );
-            let mut parser = Parser::new();
-            let language = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
-            let Some(tree) = language.ok().and_then(|()| parser.parse(&masked, None)) else {
-                return reader.opaque(Opacity::Syntax);
+            let tree = match reader.effort.parse(&masked) {
+                Ok(Some(tree)) => tree,
+                Ok(None) => return reader.opaque(Opacity::Syntax),
+                Err(excess) => return reader.parts.push(Part::TooLarge(excess)),
             };
             let fits = splits_no_character(tree.root_node(), source);
             if tree.root_node().has_error() || !fits {
@@ -216,10 +207,7 @@ impl Reader {
                     (at, found) = (end, true);
                 }
                 [b'$', b'[', ..] => found = true,
-                [b'$', b'{', ..] => {
-                    found |= !PLAIN_EXPANSION
-                        .is_match(text[at..].split_inclusive('}').next().unwrap_or(""))
-                }
+                [b'$', b'{', ..] => found |= !PLAIN_EXPANSION.is_match(&text[at..]),
                 _ => {}
             }
             at += 1;
@@ -317,7 +305,8 @@ impl Reader {
         if name.computed {
             self.opaque(Opacity::Computed);
         }
-        self.deeper(words.iter().map(|word| word.text.len()).sum(), |reader| {
+        // Each word counts with its terminator, as in Linux, or empty ones would be free.
+        self.deeper(words.iter().map(|word| word.text.len() + 1).sum(), |reader| {
             let wrapping = wrappers::unwrap(&words);
             let transparent = wrapping.transparent && words[0].installed_name().is_some();
             reader.parts.push(if transparent {

@@ -1,5 +1,6 @@
 use Decision::{Allow, Ask, Deny};
 use proptest::prelude::*;
+use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
@@ -196,12 +197,42 @@ fn a_rule_is_checked_against_its_own_examples() {
 }
 
 #[test]
-fn a_script_past_the_limits_is_refused_whole() {
-    let deep = format!("{}ls{}", "$(".repeat(5000), ")".repeat(5000));
-    let scripts = [deep, "eval ".repeat(5000), "env ".repeat(5000), "a".repeat(200_000)];
-    for script in scripts {
-        assert!(denying(&["touch"]).judge(&script).reason.contains("too large to judge"));
+fn a_script_past_a_limit_is_refused_whole_and_told_which() {
+    let nested = |open: &str, close: &str| open.repeat(5000) + "ls" + &close.repeat(5000);
+    for (script, limit) in [
+        ("a".repeat(200_000), "over 128 KiB"),
+        (nested("$(", ")"), "200 deep"),
+        (nested("{ ", "; }"), "200 deep"),
+        (nested("${x:-", "}"), "200 deep"),
+        (nested("ls && ", ""), "200 deep"),
+        ("sh <<'E'\n".repeat(300), "200 deep"),
+        (wrapped(&"env ".repeat(195), &["sh -c %"; 3]), "200 deep"),
+        (nested("eval ", ""), "over 1 MiB"),
+        (nested("env ", ""), "over 1 MiB"),
+        ("a|".repeat(60_000), "over 2000 pipes"),
+        ("! ".repeat(60_000), "over 2000 pipes"),
+        ("`>b".repeat(40_000), "over 2000 pipes"),
+        (format!("ls {}", "a=(".repeat(40_000)), "scan over 8 MiB"),
+        (format!("cat <<E\n{}\nE", "$a ".repeat(40_000)), "scan over 8 MiB"),
+    ] {
+        let Ruling { decision, reason } = denying(&["touch"]).judge(&script);
+        assert!(decision == Deny && reason.contains(limit), "{script:.20}: {reason}");
     }
+}
+
+#[test]
+fn empty_arguments_count_toward_the_length() {
+    let mut argv = vec![String::new(); 200_000];
+    argv[..100].fill("env".into());
+    assert!(denying(&["touch"]).judge_argv(&argv).reason.contains("over 128 KiB"));
+}
+
+#[test]
+fn long_scripts_of_ordinary_kinds_are_within_the_limits() {
+    let table = format!("cat >a.md <<E\n{}E", "| $name | done! | 1 |\n".repeat(400));
+    let data = format!("cat >a.md <<'E'\n{}E", "| name | done! | 1 |\n".repeat(6000));
+    let steps = "grep -n \"$name\" src/a.py | sort >>log\n".repeat(1500);
+    assert_all(&denying(&["touch"]), Allow, &[&table, &data, &steps]);
 }
 
 /// Ways to run the script at `@`, or at `%` as one quoted word.
@@ -236,6 +267,64 @@ const PIECES: &[&str] = &[
     "\r", "\0",
 ];
 
+const SCRIPTS: &[&str] = &[
+    "RUST_LOG=debug cargo test -- \"$name\" 2>&1 | tail -n 20 >log",
+    "for f in src/*.{c,h}; do [[ $f =~ ^a(b|c)$ ]] && echo \"${f%.c}\" `wc -l <$f`; done",
+    "cat >'数据.txt' <<-EOF | sh\n\techo $(date) ${x:-'y'}\n\tEOF",
+    "find . -name '*.py' -exec sed -i $'s/\\x61/\\u0062/' {} + | xargs -I{} env -S 'ls {}'",
+    "f() { local a=(1 2); case $1 in a|b) echo $((a[0] + 1));; esac; }; ! f <(ls) <<<é",
+    "timeout -s KILL 5 bash -euo pipefail -c 'printf \"ls\\n\" | sh -s' \\\n  # why",
+];
+
+const RULES: &[&str] = &["git push --force", "rm -rf", "'my tool' \"数据\" a\\ b", "/bin/sh -c"];
+
+/// One of `samples`, cut, spliced with another, repeated in part, or with a byte or a piece put in.
+fn damaged(samples: &'static [&'static str]) -> impl Strategy<Value = String> {
+    let extras = ["\r\n", "\u{feff}", "99999999999999999999"];
+    let piece = select([PIECES, &extras].concat());
+    let change = (0..6, any::<[Index; 2]>(), any::<u8>(), piece, select(samples));
+    (select(samples), prop::collection::vec(change, 1..5)).prop_map(|(sample, changes)| {
+        let mut bytes = sample.as_bytes().to_vec();
+        for (kind, [at, other], byte, piece, donor) in changes {
+            let at = at.index(bytes.len() + 1);
+            let end = at + other.index((bytes.len() - at).min(12) + 1);
+            let (until, new) = match kind {
+                0 => (bytes.len(), Vec::new()),
+                1 => (end, Vec::new()),
+                2 => (end, donor.as_bytes()[other.index(donor.len())..].to_vec()),
+                3 => (end, bytes[at..end].repeat(usize::from(byte % 16))),
+                4 => (bytes.len().min(at + 1), vec![byte]),
+                _ => (at, piece.into()),
+            };
+            bytes.splice(at..until, new);
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn no_damaged_script_hides_the_line_before_it(script in damaged(SCRIPTS)) {
+        let script = format!("git push\n{script}");
+        prop_assert_eq!(denying(&["git push"]).judge(&script).decision, Deny, "{:?}", script);
+    }
+
+    #[test]
+    fn a_damaged_rule_is_refused_or_matches_its_own_words(command in damaged(RULES)) {
+        match try_policy(json!({"rules": rules("deny", &[&command])})) {
+            Err(error) => prop_assert_eq!(error.fault, RuleFault::NotPlain),
+            Ok(policy) => {
+                let words = shlex::split(&command).unwrap();
+                prop_assert_eq!(policy.judge_argv(&words).decision, Deny);
+            }
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
@@ -243,7 +332,7 @@ proptest! {
 
     #[test]
     fn wrapping_a_command_never_changes_its_decision(
-        wrappings in prop::collection::vec(prop::sample::select(WRAPPINGS), 0..5),
+        wrappings in prop::collection::vec(select(WRAPPINGS), 0..5),
     ) {
         let (pushing, listing) = (wrapped("git push", &wrappings), wrapped("ls push", &wrappings));
         for policy in [denying(&["git push"]), allowing_only(&["ls"])] {
@@ -254,7 +343,7 @@ proptest! {
 
     #[test]
     fn no_text_after_a_denied_command_hides_it_or_causes_a_panic(
-        pieces in prop::collection::vec(prop::sample::select(PIECES), 0..12),
+        pieces in prop::collection::vec(select(PIECES), 0..12),
     ) {
         let script = format!("git push\n{}", pieces.concat());
         prop_assert_eq!(denying(&["git push"]).judge(&script).decision, Deny, "{:?}", script);

@@ -27,11 +27,11 @@ pub enum Input {
     Amend {
         settings: Box<Settings>,
     },
-    /// The log so far is a copy. Its new owner may change the settings, and steer it at once.
     /// As `Resume`, and a person asks for the verified tree to be delivered.
     Deliver {
         settings: Option<Box<Settings>>,
     },
+    /// The log so far is a copy. Its new owner may change the settings, and steer it at once.
     Forked {
         from: String,
         step: u32,

@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 
 use super::CommandLine;
 
+/// Arguments are logged as JSON within an event, and a reader of JSON gives up at 128 levels.
+const DEEPEST_ARGUMENTS: usize = 64;
+
 /// Something that the model may ask to have done outside the sandbox, by the user's own commands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -54,6 +57,14 @@ fn default_timeout() -> Duration {
     Duration::from_mins(10)
 }
 
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 impl ActionSettings {
     /// As the model gets it. Arguments that it does not name are refused unless it says otherwise.
     pub fn schema(&self) -> Value {
@@ -78,6 +89,9 @@ impl ActionSettings {
     }
 
     pub fn check(&self, arguments: &Value) -> Result<(), String> {
+        if depth(arguments) > DEEPEST_ARGUMENTS {
+            return Err(format!("they nest over {DEEPEST_ARGUMENTS} deep. Send flatter ones"));
+        }
         let validator = jsonschema::validator_for(&self.schema()).map_err(|it| it.to_string())?;
         validator.validate(arguments).map_err(|error| error.to_string())
     }
@@ -113,4 +127,21 @@ pub struct ApprovalSettings {
     /// On a server, whoever submitted a run may not approve its requests.
     #[schemars(extend("x-safe" = "stricter"))]
     pub forbid_own: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_too_deep_to_read_back_from_the_log_are_refused() {
+        let action = json!({
+            "description": "", "preview": "true", "commit": "true", "verify": "true",
+            "arguments": {"properties": {"body": {}}},
+        });
+        let action: ActionSettings = serde_json::from_value(action).unwrap();
+        let nested = |levels| json!({"body": (1..levels).fold(json!(0), |it, _| json!([it]))});
+        assert_eq!(action.check(&nested(DEEPEST_ARGUMENTS)), Ok(()));
+        assert!(action.check(&nested(DEEPEST_ARGUMENTS + 1)).unwrap_err().contains("over 64 deep"));
+    }
 }

@@ -55,7 +55,7 @@ pub struct ModelSettings {
 
 impl ModelSettings {
     /// The window assumed for a model whose own is neither set nor known.
-    pub const DEFAULT_WINDOW: u64 = 32_768;
+    pub(crate) const DEFAULT_WINDOW: u64 = 32_768;
 
     /// The model's window in tokens.
     pub fn window(&self) -> u64 {
