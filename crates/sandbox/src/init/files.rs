@@ -37,7 +37,9 @@ fn answer(line: &UnixStream, workspace: &Path) -> io::Result<()> {
         Ok((reply, file)) => (Ok(reply), file),
         Err(error) => (Err(protocol::Errno::from(error)), None),
     };
+    // A listing can be too long for one message, and silence would read as the sandbox's end.
     wire::send(line, &reply, file.as_ref().map(AsFd::as_fd).as_slice())
+        .or_else(|error| wire::send(line, &Err::<FileReply, _>(protocol::Errno::from(error)), &[]))
 }
 
 fn perform(request: FileRequest, workspace: &Path) -> io::Result<(FileReply, Option<OwnedFd>)> {

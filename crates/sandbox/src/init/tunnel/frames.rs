@@ -60,3 +60,61 @@ pub(super) async fn next_frame(
 pub(super) fn broken() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "the container broke the protocol")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use super::*;
+    use crate::wire::tests::{damaged, fuzzing};
+
+    const SEAL: Seal = Seal { key: [7; 32], frames: 0 };
+    const SENT: [(u64, u8, &[u8]); 4] =
+        [(1, 253, b"\0p\x02"), (1, 1, b"3 passed\n"), (2, 0, &[0xff; 100]), (1, 255, b"")];
+
+    fn stream() -> Vec<u8> {
+        let mut seal = SEAL;
+        let frames = SENT.iter().map(|&(number, kind, bytes)| frame(number, kind, bytes));
+        frames.flat_map(|frame| [&frame[..], &seal.next(&frame)].concat()).collect()
+    }
+
+    /// The frames before the first error, and that error.
+    fn read_all(mut input: impl AsyncRead + Unpin) -> (Vec<(u64, u8, Vec<u8>)>, io::ErrorKind) {
+        let (mut seal, mut frames) = (SEAL, Vec::new());
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            loop {
+                match next_frame(&mut input, &mut seal).await {
+                    Ok(frame) => frames.push(frame),
+                    Err(error) => return (frames, error.kind()),
+                }
+            }
+        })
+    }
+
+    #[test]
+    fn a_piece_past_the_limit_is_refused_at_its_header() {
+        let ending = |length| read_all(&frame(1, 0, &vec![0; length])[..13]).1;
+        assert_eq!(ending(LONGEST_PIECE), io::ErrorKind::UnexpectedEof);
+        assert_eq!(ending(LONGEST_PIECE + 1), io::ErrorKind::InvalidData);
+    }
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn a_damaged_stream_gives_just_the_frames_before_the_damage(
+            bytes in damaged(vec![stream()]), cut: Index,
+        ) {
+            let intact = bytes.iter().zip(stream()).take_while(|(now, was)| *now == was).count();
+            let mut end = 0;
+            let expected = SENT.iter().take_while(|(number, kind, bytes)| {
+                end += frame(*number, *kind, bytes).len() + 16;
+                end <= intact
+            });
+            let expected = expected.map(|&(number, kind, bytes)| (number, kind, bytes.to_vec()));
+            let (head, tail) = bytes.split_at(cut.index(bytes.len() + 1));
+            prop_assert_eq!(read_all(AsyncReadExt::chain(head, tail)).0, Vec::from_iter(expected));
+        }
+    }
+}

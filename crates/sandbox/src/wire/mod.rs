@@ -19,19 +19,37 @@ const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 /// Far above any honest message, so that a broken peer cannot exhaust memory.
 const LONGEST_MESSAGE: usize = 256 << 20;
 
+/// The most that is set aside on a header's word. Beyond it, room grows with what arrives.
+const FIRST_ROOM: usize = 64 << 10;
+
 /// A message with its length in front.
 pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
-    let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+    let length = within_limit(frame.len() - 4)? as u32;
     frame[..4].copy_from_slice(&length.to_le_bytes());
     Ok(frame)
 }
 
-fn room_for(header: [u8; 4]) -> io::Result<Vec<u8>> {
-    match u32::from_le_bytes(header) as usize {
-        length @ ..=LONGEST_MESSAGE => Ok(vec![0; length]),
-        _ => Err(io::ErrorKind::FileTooLarge.into()),
+fn within_limit(length: usize) -> io::Result<usize> {
+    if length <= LONGEST_MESSAGE {
+        return Ok(length);
     }
+    let most = LONGEST_MESSAGE >> 20;
+    let cause = format!("a message of {length} bytes is over {most} MiB. Ask for less at once");
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, cause))
+}
+
+/// The length that a header announces, and a buffer to begin with.
+fn room_for(header: [u8; 4]) -> io::Result<(usize, Vec<u8>)> {
+    let length = within_limit(u32::from_le_bytes(header) as usize)?;
+    Ok((length, Vec::with_capacity(length.min(FIRST_ROOM))))
+}
+
+fn decode<T: DeserializeOwned>(body: &[u8], length: usize) -> io::Result<T> {
+    if body.len() < length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    postcard::from_bytes(body).map_err(io::Error::other)
 }
 
 /// One `sendmsg`: returns how many bytes went, and with them all of `files`.
@@ -85,9 +103,9 @@ pub(crate) fn send(
 pub(crate) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
     let mut header = [0; 4];
     socket.read_exact(&mut header)?;
-    let mut body = room_for(header)?;
-    socket.read_exact(&mut body)?;
-    postcard::from_bytes(&body).map_err(io::Error::other)
+    let (length, mut body) = room_for(header)?;
+    socket.take(length as u64).read_to_end(&mut body)?;
+    decode(&body, length)
 }
 
 pub(crate) fn asynchronous(socket: UnixStream) -> io::Result<tokio::net::UnixStream> {
@@ -115,7 +133,10 @@ pub(crate) async fn receive_async<T: DeserializeOwned>(
     let (first, mut files) = socket.async_io(Interest::READABLE, || receive_byte(&*socket)).await?;
     let mut header = [first, 0, 0, 0];
     socket.read_exact(&mut header[1..]).await?;
-    let mut body = room_for(header)?;
-    socket.read_exact(&mut body).await?;
-    Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, files.pop()))
+    let (length, mut body) = room_for(header)?;
+    socket.take(length as u64).read_to_end(&mut body).await?;
+    Ok((decode(&body, length)?, files.pop()))
 }
+
+#[cfg(test)]
+pub(crate) mod tests;
