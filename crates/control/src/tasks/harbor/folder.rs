@@ -9,6 +9,9 @@ use donegate_runtime::workspace::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
 
 use crate::tasks::{Halt, Reason};
 
+/// Of a file that is parsed, and not only copied.
+const LARGEST_TEXT: usize = 1 << 20;
+
 pub(super) struct File {
     pub(super) content: Vec<u8>,
     pub(super) executable: bool,
@@ -17,18 +20,38 @@ pub(super) struct File {
 /// Its files, by their paths in it.
 pub(super) struct Folder(BTreeMap<PathBuf, File>);
 
+/// Of the files that a task has, or that its Dockerfile makes of them.
+#[derive(Default)]
+pub(super) struct Size {
+    files: usize,
+    bytes: u64,
+}
+
+impl Size {
+    pub(super) fn add(&mut self, bytes: u64) -> Result<(), Halt> {
+        (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(bytes));
+        if self.bytes > MAX_CHANGED_BYTES || self.files > MAX_CHANGED_FILES {
+            return Err(Reason::Unsupported.because(format!(
+                "It holds or copies more than {} MiB or {MAX_CHANGED_FILES} files. Have \
+                 `verify.setup` fetch or make the large ones",
+                MAX_CHANGED_BYTES >> 20
+            )));
+        }
+        Ok(())
+    }
+}
+
 impl Folder {
     /// A link could lead to any file of the user's, so none is followed.
     pub(super) fn read(top: &Path) -> Result<Self, Halt> {
         let unreadable = |error: &dyn ToString| Reason::Unsupported.because(error.to_string());
-        let (mut files, mut bytes) = (BTreeMap::new(), 0);
+        let (mut files, mut size) = (BTreeMap::new(), Size::default());
         let mut walk = ignore::WalkBuilder::new(top);
         walk.standard_filters(false).filter_entry(|entry| entry.file_name() != "__pycache__");
         for entry in walk.build() {
             let entry = entry.map_err(|error| unreadable(&error))?;
             let about = entry.metadata().map_err(|error| unreadable(&error))?;
             let path = entry.path().strip_prefix(top).unwrap_or(entry.path());
-            bytes += about.len();
             if about.is_dir() {
                 continue;
             } else if !about.is_file() {
@@ -36,11 +59,8 @@ impl Folder {
                 return Err(unreadable(&why));
             } else if path.iter().any(|name| name == ".git") {
                 return Err(unreadable(&"It holds a git repository, which a task's files cannot"));
-            } else if bytes > MAX_CHANGED_BYTES || files.len() == MAX_CHANGED_FILES {
-                let most = MAX_CHANGED_BYTES >> 20;
-                let why = format!("It holds more than {most} MiB or {MAX_CHANGED_FILES} files");
-                return Err(unreadable(&why));
             }
+            size.add(about.len())?;
             let content = fs::read(entry.path()).map_err(|error| unreadable(&error))?;
             let executable = about.permissions().mode() & 0o100 != 0;
             files.insert(path.into(), File { content, executable });
@@ -54,8 +74,12 @@ impl Folder {
 
     /// Whatever editor saved it.
     pub(super) fn text(&self, path: &str) -> Result<String, Halt> {
-        let wrong = |what| Reason::Unsupported.because(format!("{path} {what}"));
+        let wrong = |what: &str| Reason::Unsupported.because(format!("{path} {what}"));
         let file = self.0.get(Path::new(path)).ok_or_else(|| wrong("is missing"))?;
+        if file.content.len() > LARGEST_TEXT {
+            let most = LARGEST_TEXT >> 20;
+            return Err(wrong(&format!("is over {most} MiB. Move its data to other files")));
+        }
         let text =
             str::from_utf8(&file.content).map_err(|_| wrong("is not UTF-8. Save it as that"));
         Ok(plain(text?))
@@ -116,5 +140,20 @@ mod tests {
         assert_eq!(moved(text, &moves), "cd W; é'W/tests/a' T ${D:-W} in W.");
         let others = "/apple src/app ./app /app.py /app-2 http://app $(pwd)/tests </app>";
         assert_eq!(moved(others, &moves), others);
+    }
+
+    #[test]
+    fn a_folder_or_a_text_that_is_too_large_is_refused() {
+        let top = tempfile::tempdir().unwrap();
+        for (length, words) in [
+            (LARGEST_TEXT as u64 + 1, "task.toml is over 1 MiB"),
+            (MAX_CHANGED_BYTES + 1, "more than 256 MiB"),
+        ] {
+            fs::File::create(top.path().join("task.toml")).unwrap().set_len(length).unwrap();
+            let text = Folder::read(top.path()).and_then(|folder| folder.text("task.toml"));
+            assert!(matches!(text, Err(Halt::Skip(_, why)) if why.contains(words)), "{words}");
+        }
+        let mut size = Size::default();
+        assert_eq!((0..).take_while(|_| size.add(0).is_ok()).count(), MAX_CHANGED_FILES);
     }
 }

@@ -5,16 +5,14 @@
 
 mod dockerfile;
 mod folder;
+mod workspace;
 
 use std::path::{Path, PathBuf};
 
-use donegate_core::policy::Globs;
 use donegate_core::settings::{Settings, VerifySettings};
 use donegate_core::text::{clip, readable};
 use donegate_core::verdict::some_of;
 use donegate_runtime::runs::RunError;
-use donegate_runtime::settings::REPO_FILE;
-use donegate_runtime::verify::runners::normal;
 use donegate_runtime::workspace::Tree;
 use donegate_sandbox::Command;
 use serde_json::Value;
@@ -23,7 +21,7 @@ use super::bench::Bench;
 use super::draft::{Draft, put};
 use super::{Destination, Halt, Harvest, Made, News, Reason};
 use crate::{Control, ControlError, Result};
-use dockerfile::{Copy, Dockerfile};
+use dockerfile::{Dockerfile, absolute};
 use folder::{Folder, moved};
 
 const MANIFEST: &str = "task.toml";
@@ -72,11 +70,15 @@ impl Control {
     ) -> Result<Made, Halt> {
         let folder = Folder::read(path)?;
         let manifest = manifest(&folder)?;
+        let too_large = |error| Reason::Unsupported.because(error);
         let image = match folder.has("environment/Dockerfile") {
-            true => Dockerfile::parse(&folder.text("environment/Dockerfile")?),
+            true => {
+                Dockerfile::parse(&folder.text("environment/Dockerfile")?).map_err(too_large)?
+            }
             false => Dockerfile::default(),
         };
-        let named = manifest["environment"]["workdir"].as_str().map(|it| normal(it.as_ref()));
+        let named = manifest["environment"]["workdir"].as_str().map(|it| absolute(None, it));
+        let named = named.transpose().map_err(too_large)?;
         let workdir = named.or(image.workdir.clone()).filter(|it| it.parent().is_some());
         let workdir = workdir.unwrap_or_else(|| "/app".into());
         let work = workdir.to_string_lossy();
@@ -90,7 +92,7 @@ impl Control {
         {
             task["verify"]["timeout"] = format!("{}s", limit.ceil()).into();
         }
-        let outside = write_workspace(&folder, &image, &workdir, &draft.repo())?;
+        let outside = workspace::write(&folder, &image, &workdir, &draft.repo())?;
         write_tests(&folder, &work, &draft.hidden())?;
         let named = manifest["environment"]["docker_image"].as_str().or(image.image.as_deref());
         let notes = [
@@ -180,53 +182,6 @@ fn goal(instruction: &str) -> Option<String> {
     };
     let goal = Vec::from_iter(instruction.trim().lines().skip_while(is_mark)).join("\n");
     Some(goal.trim().to_owned()).filter(|goal| !goal.is_empty())
-}
-
-/// Gives the places of the files that the image has outside its working folder.
-fn write_workspace(
-    folder: &Folder,
-    image: &Dockerfile,
-    workdir: &Path,
-    repo: &Path,
-) -> Result<Vec<String>, Halt> {
-    let (work, mut outside) = (workdir.to_string_lossy(), Vec::new());
-    // Git would not keep an empty folder.
-    put(&repo.join(".harbor/.gitkeep"), b"", false)?;
-    for copy in &image.copies {
-        for (path, file) in folder.under("environment") {
-            let Some(place) = place_of(path, copy, workdir)? else { continue };
-            match place.strip_prefix(workdir) {
-                // It could choose the agent, or the checks.
-                Ok(inside) if !inside.as_os_str().eq_ignore_ascii_case(REPO_FILE) => {
-                    let content = file.moved(inside, &[(&work, ".")]);
-                    put(&repo.join(inside), &content, file.executable)
-                        .map_err(|error| Reason::Unsupported.because(error))?;
-                }
-                _ => outside.push(place.to_string_lossy().into()),
-            }
-        }
-    }
-    Ok(outside)
-}
-
-/// Where `copy` puts a file of the build's context, if anywhere.
-fn place_of(file: &Path, copy: &Copy, workdir: &Path) -> Result<Option<PathBuf>, Halt> {
-    let from = normal(copy.from.trim_start_matches('/').as_ref());
-    let mut source = from.clone();
-    let is_glob = copy.from.contains(['*', '?', '[']);
-    if is_glob {
-        let glob = Globs::new(&[from.to_string_lossy().into()]);
-        let glob = glob.map_err(|error| Reason::Unsupported.because(error))?;
-        source = file.iter().take(from.iter().count()).collect();
-        if glob.matching(&source).is_none() {
-            return Ok(None);
-        }
-    }
-    Ok(file.strip_prefix(&source).ok().map(|below| match file.file_name() {
-        _ if source != file => copy.to.join(below),
-        Some(name) if copy.into_folder || is_glob || copy.to == workdir => copy.to.join(name),
-        _ => copy.to.clone(),
-    }))
 }
 
 fn write_tests(folder: &Folder, workdir: &str, hidden: &Path) -> Result<(), Halt> {
