@@ -73,7 +73,7 @@ pub(crate) fn styled_note(text: impl Display) {
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.
-pub(crate) fn delivered(outcome: io::Result<()>) -> Result<(), Failure> {
+fn delivered(outcome: io::Result<()>) -> Result<(), Failure> {
     match outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::could_not_run(format!("cannot write the output: {error}")))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use donegate_core::settings::GateSettings;
 use serde::{Deserialize, Serialize};
 
-use crate::eval::{Arm, Conduct, Harness, Mode, Plan, Report, Stopped, percent};
+use crate::eval::{Arm, Conduct, Mode, Plan, Report, Stopped, percent};
 use crate::release::Release;
 use crate::rollout::Ruling;
 use crate::stats::{Comparison, Verdict};
@@ -44,16 +44,6 @@ impl std::fmt::Display for Check {
 impl Control {
     /// Runs the release's suite and records the decision, whichever way it goes.
     pub async fn gate(
-        &self,
-        release: &Release,
-        conduct: Conduct,
-        by: &str,
-    ) -> Result<(Gate, Report)> {
-        self.gate_in(Arc::new(Harness), release, conduct, by).await
-    }
-
-    /// As [`Self::gate`], with the runs made by `mode`.
-    pub async fn gate_in(
         &self,
         mode: Arc<dyn Mode>,
         release: &Release,

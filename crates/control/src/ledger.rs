@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::Result;
 
 /// The version covers the JSON in the tables too.
-pub const SCHEMA: Schema = Schema {
+pub(crate) const SCHEMA: Schema = Schema {
     name: "control",
     version: 1,
     tables: "

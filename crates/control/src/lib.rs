@@ -12,7 +12,7 @@ pub mod improve;
 mod ledger;
 pub mod release;
 pub mod rollout;
-pub mod stats;
+mod stats;
 pub mod suite;
 pub mod tasks;
 
@@ -21,7 +21,6 @@ use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::Sources;
 
 pub use error::{ControlError, Result};
-pub use ledger::SCHEMA;
 
 /// The releases, evals and decisions in one state folder.
 #[derive(Clone)]
@@ -32,7 +31,7 @@ pub struct Control {
 
 impl Control {
     pub async fn open(runs: Runs) -> Result<Self> {
-        Ok(Self { ledger: runs.store.database().sibling(&SCHEMA).await?, runs })
+        Ok(Self { ledger: runs.store.database().sibling(&ledger::SCHEMA).await?, runs })
     }
 
     fn sources(&self) -> Sources {

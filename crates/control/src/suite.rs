@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use donegate_core::digest::Digest;
 use donegate_core::settings::Tag;
@@ -13,6 +14,8 @@ use donegate_runtime::settings::{TaskFile, task_files};
 use serde_json::json;
 
 use crate::{Control, ControlError, Result};
+
+const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Suite {
@@ -30,6 +33,15 @@ pub struct Task {
     pub file: TaskFile,
     /// Of its repository and hidden tests, wherever they lie.
     pub files: Digest,
+}
+
+impl Suite {
+    /// Keeps the tasks that have one of `tags`, or all if there are no tags.
+    pub fn keep_tagged(&mut self, tags: &[Tag]) {
+        if !tags.is_empty() {
+            self.tasks.retain(|task| task.file.tags.iter().any(|tag| tags.contains(tag)));
+        }
+    }
 }
 
 impl Task {
@@ -97,9 +109,24 @@ impl Folders<'_> {
         let mut walk = ignore::WalkBuilder::new(folder);
         walk.standard_filters(false).require_git(false).sort_by_file_name(Ord::cmp);
         walk.git_ignore(kind == Kind::Repository).follow_links(kind == Kind::Hidden);
+        if kind == Kind::Repository {
+            folder.canonicalize()?.ancestors().try_for_each(check_ignore_file)?;
+        }
+        let refusal = Arc::new(OnceLock::new());
+        let refused = refusal.clone();
         walk.filter_entry(move |entry| {
             let name = entry.file_name();
-            name != ".git" && name != "__pycache__" && entry.path() != state
+            let is_wanted = name != ".git" && name != "__pycache__" && entry.path() != state;
+            let has_rules =
+                kind == Kind::Repository && entry.file_type().is_some_and(|it| it.is_dir());
+            if is_wanted
+                && has_rules
+                && let Err(error) = check_ignore_file(entry.path())
+            {
+                refused.get_or_init(|| error.to_string());
+                return false;
+            }
+            is_wanted
         });
         let mut listing = Vec::new();
         for entry in walk.build() {
@@ -117,6 +144,40 @@ impl Folders<'_> {
                 .extend(path.strip_prefix(folder).unwrap_or(path).as_os_str().as_encoded_bytes());
             listing.extend(format!("\0{content}\0").bytes());
         }
-        Ok(Digest::of(listing))
+        refusal.get().map_or(Ok(Digest::of(listing)), |why| Err(io::Error::other(why.clone())))
+    }
+}
+
+/// The walk reads a folder's `.gitignore` to its end, even through a link to what has none.
+fn check_ignore_file(folder: &Path) -> io::Result<()> {
+    let path = folder.join(".gitignore");
+    match path.metadata() {
+        Ok(it) if !it.is_dir() && (!it.is_file() || it.len() > LARGEST_IGNORE_FILE) => {
+            let (path, most) = (path.display(), LARGEST_IGNORE_FILE >> 20);
+            Err(io::Error::other(format!("{path} must be a regular file of {most} MiB at most")))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn an_ignore_file_that_is_too_large_or_has_no_end_is_refused_unless_it_is_ignored() {
+        let (state, repo) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let folders = Folders { state: state.path(), known: BTreeMap::new() };
+        let read = || folders.read(repo.path(), Kind::Repository).map_err(|it| it.to_string());
+        let [outer, inner] = [".gitignore", "vendor/.gitignore"].map(|it| repo.path().join(it));
+        fs::create_dir(repo.path().join("vendor")).unwrap();
+        std::os::unix::fs::symlink("/dev/null", inner).unwrap();
+        assert!(read().unwrap_err().contains("vendor/.gitignore must be a regular file"));
+        fs::write(&outer, "vendor/\n").unwrap();
+        read().unwrap();
+        File::create(&outer).unwrap().set_len(LARGEST_IGNORE_FILE + 1).unwrap();
+        assert!(read().unwrap_err().ends_with("of 1 MiB at most"));
     }
 }

@@ -1,6 +1,8 @@
 //! Where Temporal is, and how to prove who we are.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use donegate_runtime::environment::Environment;
@@ -14,6 +16,8 @@ use crate::error::{FleetError, root_of};
 
 const VARIABLE: &str = "DONEGATE_TEMPORAL";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A bundle of all public authorities has a quarter of a MiB.
+const LARGEST_PEM: u64 = 4 << 20;
 
 pub(crate) struct Address {
     url: Url,
@@ -31,7 +35,7 @@ impl Address {
         let refuse = |cause: &str| FleetError::Setting(format!("{VARIABLE}{cause}"));
         let pem = |suffix: &str| {
             let Some(path) = text(suffix) else { return Ok(None) };
-            match std::fs::read_to_string(&path) {
+            match read_pem(&path) {
                 Ok(pem) => match pem.find("-----BEGIN ") {
                     Some(start) => Ok(Some(pem.as_bytes()[start..].to_vec())),
                     None => Err(refuse(&format!("{suffix} names a file that is not PEM"))),
@@ -90,6 +94,14 @@ impl Address {
     }
 }
 
+fn read_pem(path: &str) -> io::Result<String> {
+    let mut pem = String::new();
+    if File::open(path)?.take(LARGEST_PEM + 1).read_to_string(&mut pem)? as u64 > LARGEST_PEM {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", LARGEST_PEM >> 20)));
+    }
+    Ok(pem)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,5 +132,11 @@ mod tests {
         }
         let refusal = read(&[("", "temporal:7233"), ("_KEY", "planted")]).unwrap_err();
         assert!(refusal.starts_with("DONEGATE_TEMPORAL_KEY must") && !refusal.contains("planted"));
+    }
+
+    #[test]
+    fn a_certificate_with_no_end_is_refused() {
+        let refusal = read(&[("", "temporal:7233"), ("_CA", "/dev/zero")]).unwrap_err();
+        assert!(refusal.ends_with("over the limit of 4 MiB"), "{refusal}");
     }
 }

@@ -1,6 +1,6 @@
 //! donegate for a team: one [`Service`] whose methods are the use cases, and HTTP on top.
 //!
-//! Each method in `cases` takes a [`Caller`] and does its own access check, so the REST API and
+//! Each method in `cases` takes a `Caller` and does its own access check, so the REST API and
 //! the console only translate. It serves the `donegate` binary and is no promised Rust API.
 
 pub mod access;
@@ -15,6 +15,7 @@ mod service;
 mod sweep;
 mod tables;
 
-pub use access::Caller;
+use access::Caller;
+pub use api::LARGEST_BODY;
 pub use error::{Error, Kind, Result};
 pub use service::{Config, Fleet, Service};

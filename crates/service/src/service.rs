@@ -104,12 +104,12 @@ impl Service {
     }
 
     /// Who holds this secret. It counts as one request toward their rate.
-    pub async fn authenticate(&self, secret: &str) -> Result<Caller> {
+    pub(crate) async fn authenticate(&self, secret: &str) -> Result<Caller> {
         self.within_rate(self.tokens.holder(secret).await?)
     }
 
     /// As [`Self::authenticate`], for a session that keeps only [`Caller::token_id`].
-    pub async fn caller(&self, token_id: &str) -> Result<Caller> {
+    pub(crate) async fn caller(&self, token_id: &str) -> Result<Caller> {
         self.within_rate(self.tokens.holder_by_id(token_id).await?)
     }
 

@@ -56,9 +56,15 @@ fn read_patch(file: &Path) -> io::Result<Vec<u8>> {
     let mut patch = Vec::new();
     if from.take(MAX_CHANGED_BYTES + 1).read_to_end(&mut patch)? as u64 > MAX_CHANGED_BYTES {
         return Err(io::Error::other(format!(
-            "it is larger than {}",
+            "it is larger than {}. Leave generated files out of it, or split the change",
             bytesize::ByteSize(MAX_CHANGED_BYTES)
         )));
     }
     Ok(patch)
+}
+
+#[test]
+fn a_patch_with_no_end_is_refused() {
+    let refusal = read_patch(Path::new("/dev/zero")).unwrap_err().to_string();
+    assert!(refusal.starts_with("it is larger than 256.0 MiB."), "{refusal}");
 }

@@ -58,9 +58,7 @@ impl PlanArgs {
         invocation: &Invocation,
     ) -> Result<Plan, Failure> {
         let mut suite = control.suite(&invocation.cwd.join(&self.suite))?;
-        if !self.tag.is_empty() {
-            suite.tasks.retain(|task| task.file.tags.iter().any(|tag| self.tag.contains(tag)));
-        }
+        suite.keep_tagged(&self.tag);
         Ok(Plan { suite, candidate, baseline, repeat: self.repeat, seed: self.seed })
     }
 }

@@ -9,7 +9,6 @@ use crate::invocation::Invocation;
 /// It needs DONEGATE_TEMPORAL, DONEGATE_DATABASE_URL and DONEGATE_BLOBS_URL. At SIGTERM or Ctrl-C
 /// it finishes the steps under way, and leaves their runs to other workers.
 #[derive(clap::Args)]
-#[cfg_attr(not(feature = "fleet"), expect(dead_code))]
 pub(crate) struct Args {
     /// Runs at one time [default: two for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]

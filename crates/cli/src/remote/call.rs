@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use bytesize::ByteSize;
 use donegate_core::text::{clip, one_line};
 use donegate_runtime::model::http::root_cause;
 use donegate_runtime::workspace::MAX_CHANGED_BYTES;
 use donegate_service::cases::Page;
-use donegate_service::{Error, Kind};
+use donegate_service::{Error, Kind, LARGEST_BODY};
 use reqwest::header::{LOCATION, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
@@ -22,11 +23,11 @@ use crate::print;
 /// Room for the largest patch.
 pub(super) const LARGEST_REPLY: usize = 2 * MAX_CHANGED_BYTES as usize;
 const LARGEST_ERROR: usize = 64 << 10;
-/// The server's limit. It hangs up on a larger body, and so cannot always say why.
-const LARGEST_BODY: usize = 1 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const PAGE: &str = "200";
+/// Of one list, whose pages together may be as large as one reply.
+const MOST_PAGES: usize = 50_000;
 
 pub(crate) struct Call<'a> {
     server: &'a Server,
@@ -88,12 +89,24 @@ impl Server {
         path: &[&str],
         filter: Option<(&str, &str)>,
     ) -> Result<Vec<T>, Failure> {
-        let (mut items, mut cursors) = (Vec::new(), HashSet::new());
+        self.pages(path, filter, MOST_PAGES, LARGEST_REPLY).await
+    }
+
+    async fn pages<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: Option<(&str, &str)>,
+        most_pages: usize,
+        most_bytes: usize,
+    ) -> Result<Vec<T>, Failure> {
+        let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
         let mut cursor = None::<String>;
-        loop {
+        while cursors.len() < most_pages && bytes <= most_bytes {
             let query = [Some(("limit", PAGE)), filter, cursor.as_deref().map(|it| ("cursor", it))];
             let query = Vec::from_iter(query.into_iter().flatten());
-            let page: Page<T> = self.call(Method::GET, path)?.query(&query).json().await?;
+            let (_, body) = self.call(Method::GET, path)?.query(&query).bytes().await?;
+            let page: Page<T> = serde_json::from_slice(&body).map_err(|it| self.garbled(it))?;
+            bytes += body.len();
             items.extend(page.items);
             match page.next {
                 None => return Ok(items),
@@ -101,6 +114,12 @@ impl Server {
                 Some(_) => return Err(self.garbled("its pages go round in a circle")),
             }
         }
+        Err(Failure::could_not_run(format!(
+            "the list from {} is over the limit of {most_pages} pages or {}. Read it a page at a \
+             time, as /openapi.json describes",
+            self.url,
+            ByteSize(most_bytes as u64)
+        )))
     }
 
     pub(super) fn pauses(&self) -> Pauses {
@@ -162,14 +181,19 @@ impl Server {
     }
 
     async fn read(&self, mut reply: Response, limit: usize) -> Result<Vec<u8>, Setback> {
+        let too_large = || {
+            let failure = self.garbled(format!("it is over {}", ByteSize(limit as u64)));
+            Setback { failure, is_void: false, may_pass: false, pause: None }
+        };
+        if reply.content_length().is_some_and(|length| length > limit as u64) {
+            return Err(too_large());
+        }
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(|error| self.out_of_reach(&error))? {
-            body.extend_from_slice(&chunk);
-            if body.len() > limit {
-                let failure =
-                    self.garbled(format!("it is over {}", bytesize::ByteSize(limit as u64)));
-                return Err(Setback { failure, is_void: false, may_pass: false, pause: None });
+            if body.len() + chunk.len() > limit {
+                return Err(too_large());
             }
+            body.extend_from_slice(&chunk);
         }
         Ok(body)
     }
@@ -186,6 +210,7 @@ impl Call<'_> {
 
     pub(super) fn body(self, body: &impl Serialize) -> Result<Self, Failure> {
         let body = serde_json::to_vec(body).map_err(Failure::wrong_call)?;
+        // The server hangs up on a larger one, and so cannot always say why.
         if body.len() > LARGEST_BODY {
             return Err(Failure::wrong_call(
                 "the request is over a server's limit of 1 MiB. Move long text into the repository",
@@ -275,5 +300,51 @@ impl Pauses {
         let own = self.next;
         self.next = (own * 2).min(LONGEST_PAUSE);
         Some(asked.unwrap_or_default().max(own).min(left))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// `reply` gets the number of the request, and gives the last headers and the body.
+    fn answering(reply: fn(usize) -> String) -> Server {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for (number, stream) in listener.incoming().flatten().enumerate() {
+                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                let _ =
+                    write!(&stream, "HTTP/1.1 200 OK\r\nconnection: close\r\n{}", reply(number));
+            }
+        });
+        let env = [("DONEGATE_TOKEN".into(), "planted".into())].into_iter().collect();
+        Server::named(Some(url), "list", &env).unwrap().unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_list_with_no_end_is_refused_by_its_pages_or_its_bytes() {
+        let server = answering(|number| format!("\r\n{{\"items\": [1], \"next\": \"{number}\"}}"));
+        for (pages, bytes, words) in [(3, LARGEST_REPLY, "of 3 pages"), (MOST_PAGES, 99, "or 99 B")]
+        {
+            let refusal = server.pages::<u8>(&["runs"], None, pages, bytes).await.unwrap_err();
+            assert!(refusal.message().contains(words), "{refusal:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_reply_that_is_too_large_is_refused_whether_or_not_it_says_so() {
+        let server = answering(|_| format!("content-length: {}\r\n\r\n", LARGEST_REPLY + 1));
+        let refusal = server.get::<u8>(&["runs"]).await.unwrap_err();
+        assert!(refusal.message().contains("it is over 512.0 MiB"), "{refusal:?}");
+
+        let server = answering(|_| format!("\r\n{}", "x".repeat(100)));
+        for (limit, fits) in [(100, true), (99, false)] {
+            let reply = server.call(Method::GET, &["runs"]).unwrap().open().await.unwrap();
+            assert_eq!(server.read(reply, limit).await.is_ok(), fits);
+        }
     }
 }

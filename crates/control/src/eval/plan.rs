@@ -101,7 +101,7 @@ impl Plan {
 
 impl Control {
     /// The settings of a task in an arm. An error always names the task.
-    pub fn settings_for(&self, task: &Task, arm: &Arm) -> Result<Settings> {
+    pub(crate) fn settings_for(&self, task: &Task, arm: &Arm) -> Result<Settings> {
         let sources = Sources { release: arm.release.clone(), ..self.sources() };
         let loaded = settings::load(&sources.for_suite_task(&task.file.path));
         let ready = loaded.and_then(|loaded| {

@@ -146,12 +146,12 @@ impl Report {
     }
 
     /// Whether every run has been judged.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.runs_left == 0 && self.errors() == 0
     }
 
     /// This eval's candidate against another's, on the tasks of this one.
-    pub fn against(&self, other: &Self) -> Comparison {
+    pub(crate) fn against(&self, other: &Self) -> Comparison {
         let theirs =
             BTreeMap::from_iter(other.tasks.iter().map(|it| (&it.name, &it.candidate[..])));
         let pair = |task: &TaskRuns| {

@@ -14,6 +14,9 @@ use super::trial::{confine, nobody};
 use super::{Outcome, Plan, Report, Stopped, Trial};
 use crate::{Control, ControlError, Result};
 
+/// That of a main thread, where `donegate run` does the same work.
+const STACK_BYTES: usize = 8 << 20;
+
 /// How to go about an eval. It may differ when the eval is resumed.
 #[derive(Clone)]
 pub struct Conduct {
@@ -111,16 +114,24 @@ impl Runner {
         let jobs = (0..self.conduct.jobs.get().min(self.header.cells())).map(|_| {
             let (runner, (sender, ended)) = (self.clone(), tokio::sync::oneshot::channel());
             let runtime = tokio::runtime::Handle::current();
-            std::thread::spawn(move || {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+            let started = thread.spawn(move || {
                 // Unless it is disarmed, a failure or a panic stops the other jobs.
                 let others = runner.stop.clone().drop_guard();
                 let done = runtime.block_on(runner.work());
                 let _ = sender.send(done.map(|()| drop(others.disarm())));
             });
-            ended
+            if started.is_err() {
+                self.stop.cancel();
+            }
+            async move {
+                started.map_err(|error| {
+                    ControlError::WrongCall(format!("cannot start a job: {error}. Lower --jobs"))
+                })?;
+                ended.await.map_err(ControlError::bug)?
+            }
         });
-        let ended = futures::future::join_all(jobs).await;
-        ended.into_iter().try_for_each(|job| job.map_err(ControlError::bug)?)
+        futures::future::join_all(jobs).await.into_iter().collect()
     }
 
     async fn work(self: &Arc<Self>) -> Result<()> {

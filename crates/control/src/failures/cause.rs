@@ -75,7 +75,7 @@ pub enum Layer {
 }
 
 impl Cause {
-    pub fn blame(self) -> Blame {
+    pub(crate) fn blame(self) -> Blame {
         match self.layer() {
             Layer::Model | Layer::Instructions => Blame::Model,
             Layer::Context | Layer::Budget | Layer::Policy | Layer::Verifier => Blame::Harness,
@@ -83,7 +83,7 @@ impl Cause {
         }
     }
 
-    pub fn layer(self) -> Layer {
+    pub(crate) fn layer(self) -> Layer {
         match self {
             Self::Provider | Self::CouldNotRun => Layer::Environment,
             Self::FlakyTests => Layer::Verifier,
@@ -95,7 +95,7 @@ impl Cause {
         }
     }
 
-    pub fn advice(self) -> &'static str {
+    pub(crate) fn advice(self) -> &'static str {
         match self {
             Self::Provider => "Check the endpoint and its key, or set `agent.fallback_model`.",
             Self::CouldNotRun => "Run `donegate doctor`, and try the command with `donegate exec`.",

@@ -29,7 +29,7 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     /// `None` unless an agent's run has failed or ended in an error.
-    pub fn of(run: &str, records: &[Record]) -> Option<Self> {
+    pub(crate) fn of(run: &str, records: &[Record]) -> Option<Self> {
         let (mut state, mut signs) = (State::new(run.into()), Signs::default());
         for record in records {
             state.apply(record);

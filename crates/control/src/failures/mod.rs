@@ -1,6 +1,6 @@
 //! Why runs fail, and which layer to change.
 //!
-//! [`Diagnosis::of`] reads one run's events. [`Cluster::all`] groups diagnoses, and
+//! `Diagnosis::of` reads one run's events. `Cluster::all` groups diagnoses, and
 //! [`Control::failures`] does both for the runs that a [`Selection`] names.
 
 mod cause;
@@ -63,7 +63,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// The largest first.
-    pub fn all(diagnoses: impl IntoIterator<Item = Diagnosis>) -> Vec<Self> {
+    pub(crate) fn all(diagnoses: impl IntoIterator<Item = Diagnosis>) -> Vec<Self> {
         let mut clusters = BTreeMap::new();
         for diagnosis in diagnoses {
             let Diagnosis { symptom, cause, .. } = diagnosis;
@@ -104,7 +104,7 @@ impl Selection {
 
 impl Control {
     /// `None` unless an agent's run has failed or ended in an error.
-    pub async fn diagnose(&self, run: &str) -> Result<Option<Diagnosis>> {
+    pub(crate) async fn diagnose(&self, run: &str) -> Result<Option<Diagnosis>> {
         Ok(Diagnosis::of(run, &self.runs.store.records(run).await?))
     }
 

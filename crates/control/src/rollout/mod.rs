@@ -115,7 +115,7 @@ impl Rollout {
     }
 
     /// The release's latest gate, and the number of that decision.
-    pub fn gate_of(&self, release: &str) -> Option<(u32, &Gate)> {
+    fn gate_of(&self, release: &str) -> Option<(u32, &Gate)> {
         self.decisions.iter().rev().find_map(|decision| match &decision.ruling {
             Ruling::Gate(gate) if decision.release == release => Some((decision.seq, gate)),
             _ => None,

@@ -10,21 +10,21 @@
 const BOLDNESS: [f64; 6] = [0.9, 0.5, 0.25, 0.12, 0.06, 0.02];
 
 #[derive(Clone, Copy, Debug)]
-pub struct Observation {
-    pub on_canary: bool,
+pub(crate) struct Observation {
+    pub(crate) on_canary: bool,
     /// From 0 to 1.
-    pub value: f64,
+    pub(crate) value: f64,
 }
 
 /// A claim about the canary's mean less the serving release's.
 #[derive(Clone, Copy, Debug)]
-pub enum Direction {
+pub(crate) enum Direction {
     Above(f64),
     Below(f64),
 }
 
 /// The factor by which betting on the claim has grown the stake, after each observation.
-pub fn evidence(
+pub(crate) fn evidence(
     observations: impl IntoIterator<Item = Observation>,
     share: f64,
     claim: Direction,

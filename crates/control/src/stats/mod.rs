@@ -4,12 +4,12 @@ mod betting;
 mod paired;
 mod success;
 
-pub use betting::{Direction, Observation, evidence};
-pub use paired::{Comparison, Verdict};
-pub use success::{Tally, pass_all, pass_any, wilson};
+pub(crate) use betting::{Direction, Observation, evidence};
+pub(crate) use paired::{Comparison, Verdict};
+pub(crate) use success::{Tally, pass_all, pass_any, wilson};
 
 /// How often chance alone may produce a finding.
-pub const ALPHA: f64 = 0.05;
+pub(crate) const ALPHA: f64 = 0.05;
 /// The normal distribution's quantile for `1 - ALPHA / 2`.
 const Z: f64 = 1.959_963_984_540_054;
 

@@ -26,7 +26,7 @@ impl FromIterator<bool> for Tally {
 
 /// Wilson's 95% interval. A task's share of verified runs varies no more than one run does, so
 /// with the number of tasks it holds however alike the repeats are.
-pub fn wilson(rate: f64, tasks: usize) -> [f64; 2] {
+pub(crate) fn wilson(rate: f64, tasks: usize) -> [f64; 2] {
     let (n, z2) = (tasks as f64, Z * Z);
     let centre = (rate * n + z2 / 2.0) / (n + z2);
     let reach = Z * (rate * (1.0 - rate) * n + z2 / 4.0).sqrt() / (n + z2);
@@ -34,13 +34,13 @@ pub fn wilson(rate: f64, tasks: usize) -> [f64; 2] {
 }
 
 /// pass^k: the chance that `k` of the task's runs, drawn without replacement, are all verified.
-pub fn pass_all(Tally { runs, verified }: Tally, k: u32) -> Option<f64> {
+pub(crate) fn pass_all(Tally { runs, verified }: Tally, k: u32) -> Option<f64> {
     let draw = |taken| f64::from(verified.saturating_sub(taken)) / f64::from(runs - taken);
     (k <= runs).then(|| (0..k).map(draw).product())
 }
 
 /// pass@k: the chance that any of them is.
-pub fn pass_any(Tally { runs, verified }: Tally, k: u32) -> Option<f64> {
+pub(crate) fn pass_any(Tally { runs, verified }: Tally, k: u32) -> Option<f64> {
     pass_all(Tally { runs, verified: runs - verified }, k).map(|all_fail| 1.0 - all_fail)
 }
 

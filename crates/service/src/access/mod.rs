@@ -17,47 +17,46 @@ pub(crate) use withdrawn::withdrawn;
 
 /// The holder of a valid token. Only [`Tokens`] makes one.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Caller {
+pub(crate) struct Caller {
     /// No secret.
-    pub token_id: String,
+    pub(crate) token_id: String,
     /// Runs and decisions are recorded under it. Tokens with one name are one person.
-    pub name: String,
+    pub(crate) name: String,
     #[serde(flatten)]
-    pub grant: Grant,
+    pub(crate) grant: Grant,
 }
 
 impl Caller {
     /// An admin has every role.
-    pub fn has(&self, role: Role) -> bool {
+    pub(crate) fn has(&self, role: Role) -> bool {
         self.grant.roles.contains(&role) || self.grant.roles.contains(&Role::Admin)
     }
 
-    pub fn sees_others(&self) -> bool {
+    pub(crate) fn sees_others(&self) -> bool {
         self.has(Role::View) || self.has(Role::Approve)
     }
 
     /// Evals, like metrics, span repositories.
-    pub fn sees_evals(&self) -> bool {
+    pub(crate) fn sees_evals(&self) -> bool {
         self.sees_others() && self.grant.repos.is_empty()
     }
 
     /// Tokens, releases and evals belong to no one repository.
-    pub fn is_operator(&self) -> bool {
+    pub(crate) fn is_operator(&self) -> bool {
         self.has(Role::Admin) && self.grant.is_unlimited()
     }
 
-    pub fn submitted(&self, run: &RunResult) -> bool {
+    pub(crate) fn submitted(&self, run: &RunResult) -> bool {
         run.submitter.as_ref() == Some(&self.name)
     }
 
-    pub fn sees(&self, run: &RunResult) -> bool {
+    pub(crate) fn sees(&self, run: &RunResult) -> bool {
         (self.sees_others() || self.submitted(run)) && self.grant.covers(&run.repo)
     }
 
     /// Whether they may cancel, resume, continue or fork it. A run has its submitter's rights,
     /// which nobody with fewer may borrow.
-    pub fn steers(&self, run: &RunResult) -> bool {
+    pub(crate) fn steers(&self, run: &RunResult) -> bool {
         let is_over_it = self.has(Role::Admin) && self.grant.narrows_no_run();
         self.sees(run) && (is_over_it || (self.has(Role::Submit) && self.submitted(run)))
     }

@@ -10,8 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Caller, Error, Kind, Result, Service};
 
-pub(super) const LARGEST_BODY: usize = 1 << 20;
-const SLOWEST_BODY: Duration = Duration::from_secs(30);
+pub(crate) const SLOWEST_BODY: Duration = Duration::from_secs(30);
 
 impl FromRequestParts<Service> for Caller {
     type Rejection = Error;

@@ -19,6 +19,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::{Kind, Service};
+pub(crate) use extract::SLOWEST_BODY;
+
+/// Of a request, in bytes.
+pub const LARGEST_BODY: usize = 1 << 20;
 
 pub(crate) fn router(service: &Service) -> Router {
     let (api, paths) = routes().split_for_parts();
@@ -30,7 +34,7 @@ pub(crate) fn router(service: &Service) -> Router {
         .fallback(async || Kind::NotFound.error("there is no such path. See /openapi.json"))
         .merge(crate::console::router(service))
         .with_state(service.clone())
-        .layer(DefaultBodyLimit::max(extract::LARGEST_BODY))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(middleware::from_fn_with_state(service.clone(), observe::observe))
 }
 

@@ -16,16 +16,16 @@ use crate::access::Role;
 use crate::{Caller, Kind, Result, Service};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Approval {
+pub(crate) struct Approval {
     #[serde(flatten)]
-    pub request: Waiting,
-    pub goal: String,
-    pub repo: PathBuf,
-    pub submitter: Option<String>,
+    pub(crate) request: Waiting,
+    pub(crate) goal: String,
+    pub(crate) repo: PathBuf,
+    pub(crate) submitter: Option<String>,
 }
 
 #[derive(Debug)]
-pub enum Ruling {
+pub(crate) enum Ruling {
     Approve,
     Deny { reason: Option<String> },
     Answer { text: String },
@@ -42,7 +42,11 @@ pub struct Decided {
 
 impl Service {
     /// The open requests of the runs that wait, the newest run first. The limit counts runs.
-    pub async fn approvals(&self, caller: &Caller, paging: Paging) -> Result<Page<Approval>> {
+    pub(crate) async fn approvals(
+        &self,
+        caller: &Caller,
+        paging: Paging,
+    ) -> Result<Page<Approval>> {
         let Paging { cursor, limit } = paging;
         let query = RunQuery { status: Some(Status::Waiting), cursor, limit, ..Default::default() };
         let (page, now) = (self.list(caller, query).await?, SystemTime::now());
@@ -59,7 +63,12 @@ impl Service {
     }
 
     /// A yes takes the role `approve`. A run's submitter may also say no, and answer its questions.
-    pub async fn decide(&self, caller: &Caller, id: &str, ruling: Ruling) -> Result<Decided> {
+    pub(crate) async fn decide(
+        &self,
+        caller: &Caller,
+        id: &str,
+        ruling: Ruling,
+    ) -> Result<Decided> {
         let (run, request) = Waiting::parse_id(id.trim()).ok_or_else(|| {
             let id = one_line(id, 80);
             Kind::NotFound.error(format!("{id:?} is no request. `donegate approvals` lists them"))

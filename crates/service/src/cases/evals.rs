@@ -60,14 +60,14 @@ pub struct EvalConduct {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct EvalRow {
-    pub id: String,
-    pub created_at: String,
-    pub suite: String,
-    pub release: Option<String>,
-    pub against: Option<String>,
+pub(crate) struct EvalRow {
+    pub(crate) id: String,
+    pub(crate) created_at: String,
+    pub(crate) suite: String,
+    pub(crate) release: Option<String>,
+    pub(crate) against: Option<String>,
     /// Whether this server is working on it.
-    pub running: bool,
+    pub(crate) running: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -116,7 +116,7 @@ impl Evals {
 
 impl Service {
     /// Newest first.
-    pub async fn evals(&self, caller: &Caller, paging: Paging) -> Result<Page<EvalRow>> {
+    pub(crate) async fn evals(&self, caller: &Caller, paging: Paging) -> Result<Page<EvalRow>> {
         caller.require_overview()?;
         let page = paging.cut(self.control.evals().await?, |eval| &eval.id)?;
         let items = page.items.into_iter().map(|eval| EvalRow {
@@ -130,7 +130,7 @@ impl Service {
         Ok(Page { items: items.collect(), next: page.next })
     }
 
-    pub async fn eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
+    pub(crate) async fn eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
         caller.require_overview()?;
         one_word("eval", id)?;
         // Asked first, so that the report of an eval that is said to have ended is whole.
@@ -149,14 +149,14 @@ impl Service {
     }
 
     /// Does nothing to an eval that this server is not working on.
-    pub async fn cancel_eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
+    pub(crate) async fn cancel_eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
         caller.require_operator()?;
         self.evals.about(id).cancel.cancel();
         self.eval(caller, id).await
     }
 
     /// Answers once it has begun. The same call resumes an eval that was cut short.
-    pub async fn start_eval(&self, caller: &Caller, new: NewEval) -> Result<EvalView> {
+    pub(crate) async fn start_eval(&self, caller: &Caller, new: NewEval) -> Result<EvalView> {
         caller.require_operator()?;
         let repeat = new.repeat.unwrap_or(1);
         if !(1..=MOST_REPEATS).contains(&repeat) {
@@ -168,20 +168,23 @@ impl Service {
             None => None,
         };
         let mut suite = self.suite(caller, new.suite).await?;
-        if !new.tags.is_empty() {
-            suite.tasks.retain(|task| task.file.tags.iter().any(|tag| new.tags.contains(tag)));
-        }
+        suite.keep_tagged(&new.tags);
         let plan = Plan { suite, candidate, baseline, repeat, seed: new.seed };
         let work = async move |it: Self, conduct| Ok(it.control.eval(plan, conduct).await?.stopped);
         self.begin(caller, new.conduct, work).await
     }
 
     /// As [`Self::start_eval`]. The eval has its `gate` once it has ended.
-    pub async fn gate(&self, caller: &Caller, release: &str, how: EvalConduct) -> Result<EvalView> {
+    pub(crate) async fn gate(
+        &self,
+        caller: &Caller,
+        release: &str,
+        how: EvalConduct,
+    ) -> Result<EvalView> {
         caller.require_operator()?;
         let (release, by) = (self.find_release(release).await?, caller.name.clone());
         let work = async move |it: Self, conduct| {
-            Ok(it.control.gate_in(it.mode.clone(), &release, conduct, &by).await?.1.stopped)
+            Ok(it.control.gate(it.mode.clone(), &release, conduct, &by).await?.1.stopped)
         };
         self.begin(caller, how, work).await
     }

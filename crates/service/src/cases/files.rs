@@ -9,7 +9,7 @@ use crate::{Caller, Kind, Result, Service};
 impl Service {
     /// A bundle, and the status that the run had with exactly these files. The `whole` of them is
     /// more than the run may ever have shown, so it is only for those who could have it show them.
-    pub async fn files(
+    pub(crate) async fn files(
         &self,
         caller: &Caller,
         run: &str,

@@ -20,7 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// How long a stream outlives its token, and how far its status may lag.
 const RECHECK: Duration = Duration::from_secs(1);
 
-pub enum News {
+pub(crate) enum News {
     /// A line of the trace.
     Event { seq: u64, json: String },
     /// At first, and whenever the status or the open requests have changed. All the events that
@@ -54,7 +54,7 @@ struct Follower {
 impl Service {
     /// The events after the `seq` of `after`. It ends once the run has, and when the server stops.
     /// If the token is revoked, its last item is that error.
-    pub async fn follow(
+    pub(crate) async fn follow(
         &self,
         caller: &Caller,
         run: &str,
@@ -150,6 +150,6 @@ fn is_rest(line: &str) -> bool {
         .is_ok_and(|it: Typed| matches!(&*it.r#type, "suspend" | "run_finish"))
 }
 
-pub(super) fn has_ended(run: &RunResult) -> bool {
+pub(crate) fn has_ended(run: &RunResult) -> bool {
     !matches!(run.status, Status::Running | Status::Waiting | Status::Interrupted)
 }

@@ -17,16 +17,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Kind, Result};
-pub use approvals::{Approval, Decided, Ruling};
-pub(crate) use evals::Evals;
-pub use evals::{EvalConduct, EvalRow, EvalView, NewEval};
-pub use follow::News;
-pub(crate) use follow::Streams;
-pub use read::{Context, Evidence, RunQuery};
+pub use approvals::Decided;
+pub(crate) use approvals::{Approval, Ruling};
+pub use evals::{EvalConduct, EvalView, NewEval};
+pub(crate) use evals::{EvalRow, Evals};
+pub(crate) use follow::{News, Streams, has_ended};
+pub(crate) use read::RunQuery;
+pub use read::{Context, Evidence};
 pub use releases::{CanaryView, NewRelease, ReleaseRow, ReleaseView, RolloutView};
-pub use steer::{Fork, Message, Resume};
-pub(crate) use submit::Admissions;
-pub use submit::Submitted;
+pub(crate) use steer::Resume;
+pub use steer::{Fork, Message};
+pub(crate) use submit::{Admissions, Submitted};
 
 /// A JSON object, such as a task.
 pub type Table = serde_json::Map<String, serde_json::Value>;
@@ -45,12 +46,12 @@ pub struct Page<T> {
 #[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Paging {
+pub(crate) struct Paging {
     /// The `next` of the page before.
-    pub cursor: Option<String>,
+    pub(crate) cursor: Option<String>,
     /// 50 unless set.
     #[param(minimum = 1, maximum = 200)]
-    pub limit: Option<u32>,
+    pub(crate) limit: Option<u32>,
 }
 
 impl Paging {

@@ -21,19 +21,19 @@ const MOST_ALIKE: usize = 64;
 #[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct RunQuery {
+pub(crate) struct RunQuery {
     /// `verified`, `failed`, `waiting`, `running`, `interrupted`, `cancelled` or `error`.
     #[param(value_type = Option<String>, pattern = "^(verified|failed|waiting|running|interrupted|cancelled|error)$")]
-    pub status: Option<Status>,
+    pub(crate) status: Option<Status>,
     /// A repository, or a folder of them.
-    pub repo: Option<String>,
+    pub(crate) repo: Option<String>,
     /// The name of a token.
-    pub submitter: Option<String>,
+    pub(crate) submitter: Option<String>,
     /// The `next` of the page before.
-    pub cursor: Option<String>,
+    pub(crate) cursor: Option<String>,
     /// 50 unless set.
     #[param(minimum = 1, maximum = 200)]
-    pub limit: Option<u32>,
+    pub(crate) limit: Option<u32>,
 }
 
 /// What the model saw at one step.
@@ -54,7 +54,7 @@ pub struct Evidence {
 
 impl Service {
     /// Newest first.
-    pub async fn list(&self, caller: &Caller, query: RunQuery) -> Result<Page<RunResult>> {
+    pub(crate) async fn list(&self, caller: &Caller, query: RunQuery) -> Result<Page<RunResult>> {
         let RunQuery { status, repo, submitter, cursor, limit } = query;
         let limit = Paging { cursor: None, limit }.size()?;
         let (own, nothing) = (&caller.name, Page { items: Vec::new(), next: None });
@@ -83,7 +83,7 @@ impl Service {
         Ok(Page { items: page.results, next: page.next })
     }
 
-    pub async fn show(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+    pub(crate) async fn show(&self, caller: &Caller, run: &str) -> Result<RunResult> {
         let mut seen = match run.trim().to_lowercase().as_str() {
             "last" => {
                 let newest =
@@ -109,7 +109,12 @@ impl Service {
     }
 
     /// Oldest first. The cursor is the `seq` of the last event that the caller has.
-    pub async fn events(&self, caller: &Caller, run: &str, paging: Paging) -> Result<Page<Value>> {
+    pub(crate) async fn events(
+        &self,
+        caller: &Caller,
+        run: &str,
+        paging: Paging,
+    ) -> Result<Page<Value>> {
         let (id, size) = (self.show(caller, run).await?.run_id, paging.size()?);
         let after =
             paging.cursor.map_or(Ok(0), |it| it.parse::<u32>()).map_err(|_| bad_cursor())?;
@@ -120,12 +125,12 @@ impl Service {
     }
 
     /// The whole log.
-    pub async fn records(&self, caller: &Caller, run: &str) -> Result<Vec<Record>> {
+    pub(crate) async fn records(&self, caller: &Caller, run: &str) -> Result<Vec<Record>> {
         Ok(self.runs.store.records(&self.show(caller, run).await?.run_id).await?)
     }
 
     /// A patch for `git apply`. It need not be UTF-8.
-    pub async fn diff(&self, caller: &Caller, run: &str) -> Result<Vec<u8>> {
+    pub(crate) async fn diff(&self, caller: &Caller, run: &str) -> Result<Vec<u8>> {
         let id = self.show(caller, run).await?.run_id;
         self.apart(async move |service| {
             let (base, tree) = service.runs.files(&service.runs.store.state(&id).await?)?;
@@ -136,7 +141,7 @@ impl Service {
         .await
     }
 
-    pub async fn evidence(&self, caller: &Caller, run: &str) -> Result<Evidence> {
+    pub(crate) async fn evidence(&self, caller: &Caller, run: &str) -> Result<Evidence> {
         let (run_id, is_operator) = (self.show(caller, run).await?.run_id, caller.is_operator());
         self.apart(async move |service| {
             let files = service.runs.evidence(&run_id).await?.into_iter();
@@ -151,7 +156,7 @@ impl Service {
     }
 
     /// Steps count from 1.
-    pub async fn context(&self, caller: &Caller, run: &str, step: u32) -> Result<Context> {
+    pub(crate) async fn context(&self, caller: &Caller, run: &str, step: u32) -> Result<Context> {
         let id = self.show(caller, run).await?.run_id;
         self.apart(async move |service| {
             let (manifest, request) = service.runs.context(&id, step).await?;

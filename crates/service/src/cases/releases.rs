@@ -2,6 +2,7 @@
 
 use donegate_control::release::{Difference, Release};
 use donegate_control::rollout::{Decision, Rollout, Standing};
+use donegate_control::{Control, ControlError};
 use donegate_runtime::settings::{Flag, Sources};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -61,29 +62,74 @@ pub struct NewRelease {
     pub settings: Table,
 }
 
+impl ReleaseRow {
+    pub async fn of(release: Release, control: &Control) -> Result<Self, ControlError> {
+        let Release { id, created_at, content } = release;
+        let state = control.rollout(&content.name).await?.state_of(&id).into();
+        Ok(Self { id, name: content.name, state, created_at })
+    }
+}
+
+impl ReleaseView {
+    pub async fn of(release: Release, control: &Control) -> Result<Self, ControlError> {
+        let rollout = control.rollout(&release.content.name).await?;
+        let canary = CanaryView::of(&rollout, control).await?;
+        let state = rollout.state_of(&release.id).into();
+        Ok(Self { release, state, decisions: rollout.decisions, canary })
+    }
+}
+
+impl CanaryView {
+    async fn of(rollout: &Rollout, control: &Control) -> Result<Option<Self>, ControlError> {
+        let Some(start) = rollout.canary() else { return Ok(None) };
+        let standing = control.standing(rollout, start).await?;
+        Ok(Some(Self { release: start.release.clone(), standing }))
+    }
+}
+
+impl RolloutView {
+    pub async fn of(
+        name: String,
+        decision: Option<Decision>,
+        control: &Control,
+    ) -> Result<Self, ControlError> {
+        let rollout = control.rollout(&name).await?;
+        let canary = CanaryView::of(&rollout, control).await?;
+        Ok(Self { name, serving: rollout.serving().map(Into::into), canary, decision })
+    }
+}
+
 impl Service {
     /// Newest first.
-    pub async fn releases(&self, _: &Caller, paging: Paging) -> Result<Page<ReleaseRow>> {
+    pub(crate) async fn releases(&self, _: &Caller, paging: Paging) -> Result<Page<ReleaseRow>> {
         let page = paging.cut(self.control.releases().await?, |release| &release.id)?;
         let mut items = Vec::new();
-        for Release { id, created_at, content } in page.items {
-            let state = self.control.rollout(&content.name).await?.state_of(&id).into();
-            items.push(ReleaseRow { id, name: content.name, state, created_at });
+        for release in page.items {
+            items.push(ReleaseRow::of(release, &self.control).await?);
         }
         Ok(Page { items, next: page.next })
     }
 
     /// By an id, the start of one, or a name for what it serves.
-    pub async fn release(&self, _: &Caller, release: &str) -> Result<ReleaseView> {
-        self.view_of(self.find_release(release).await?).await
+    pub(crate) async fn release(&self, _: &Caller, release: &str) -> Result<ReleaseView> {
+        Ok(ReleaseView::of(self.find_release(release).await?, &self.control).await?)
     }
 
-    pub async fn release_diff(&self, _: &Caller, old: &str, new: &str) -> Result<Vec<Difference>> {
+    pub(crate) async fn release_diff(
+        &self,
+        _: &Caller,
+        old: &str,
+        new: &str,
+    ) -> Result<Vec<Difference>> {
         Ok(self.find_release(old).await?.diff(&self.find_release(new).await?))
     }
 
     /// A release's settings are trusted in every run, so those that are sent may widen nothing.
-    pub async fn create_release(&self, caller: &Caller, new: NewRelease) -> Result<ReleaseView> {
+    pub(crate) async fn create_release(
+        &self,
+        caller: &Caller,
+        new: NewRelease,
+    ) -> Result<ReleaseView> {
         caller.require_operator()?;
         let NewRelease { name, from, mut settings } = new;
         let release = match from {
@@ -103,67 +149,47 @@ impl Service {
         let created =
             self.apart(async move |it| Ok(it.control.create(&name, &sources).await?)).await?;
         tracing::info!(release = created.id, by = caller.name, "a release was created");
-        self.view_of(created).await
+        Ok(ReleaseView::of(created, &self.control).await?)
     }
 
-    pub async fn promote(&self, caller: &Caller, release: &str) -> Result<RolloutView> {
+    pub(crate) async fn promote(&self, caller: &Caller, release: &str) -> Result<RolloutView> {
         caller.require_operator()?;
         let release = self.find_release(release).await?;
         let decision = self.control.promote(&release, &caller.name).await?;
-        self.announce(release.content.name, decision).await
+        Ok(RolloutView::of(release.content.name, decision, &self.control).await?)
     }
 
     /// An id starts a canary. A name has its canary judged on the runs so far.
-    pub async fn canary(&self, caller: &Caller, release: &str) -> Result<RolloutView> {
+    pub(crate) async fn canary(&self, caller: &Caller, release: &str) -> Result<RolloutView> {
         caller.require_operator()?;
         one_word("release", release)?;
         if let Some(name) = self.control.known_name(release).await? {
             let decision = self.control.tend(&name).await?;
-            return self.announce(name, decision).await;
+            return Ok(RolloutView::of(name, decision, &self.control).await?);
         }
         let release = self.find_release(release).await?;
         let decision = self.control.start_canary(&release, &caller.name).await?;
-        self.announce(release.content.name, Some(decision)).await
+        Ok(RolloutView::of(release.content.name, Some(decision), &self.control).await?)
     }
 
-    pub async fn rollback(&self, caller: &Caller, name: &str) -> Result<RolloutView> {
+    pub(crate) async fn rollback(&self, caller: &Caller, name: &str) -> Result<RolloutView> {
         caller.require_operator()?;
         one_word("name", name)?;
         let name = self.control.name(name).await.map_err(unknown)?;
         let decision = self.control.rollback(&name, &caller.name).await?;
-        self.announce(name, Some(decision)).await
+        Ok(RolloutView::of(name, Some(decision), &self.control).await?)
     }
 
     pub(super) async fn find_release(&self, wanted: &str) -> Result<Release> {
         one_word("release", wanted)?;
         self.control.release(wanted).await.map_err(unknown)
     }
-
-    async fn view_of(&self, release: Release) -> Result<ReleaseView> {
-        let rollout = self.control.rollout(&release.content.name).await?;
-        let (state, canary) =
-            (rollout.state_of(&release.id).into(), self.canary_of(&rollout).await?);
-        Ok(ReleaseView { release, state, decisions: rollout.decisions, canary })
-    }
-
-    async fn announce(&self, name: String, decision: Option<Decision>) -> Result<RolloutView> {
-        let rollout = self.control.rollout(&name).await?;
-        let (serving, canary) =
-            (rollout.serving().map(Into::into), self.canary_of(&rollout).await?);
-        Ok(RolloutView { name, serving, canary, decision })
-    }
-
-    async fn canary_of(&self, rollout: &Rollout) -> Result<Option<CanaryView>> {
-        let Some(start) = rollout.canary() else { return Ok(None) };
-        let standing = self.control.standing(rollout, start).await?;
-        Ok(Some(CanaryView { release: start.release.clone(), standing }))
-    }
 }
 
 /// For a look-up, whose only wrong call is a name that leads to no one thing.
-pub(super) fn unknown(error: donegate_control::ControlError) -> crate::Error {
+pub(super) fn unknown(error: ControlError) -> crate::Error {
     match error {
-        donegate_control::ControlError::WrongCall(message) => Kind::NotFound.error(message),
+        ControlError::WrongCall(message) => Kind::NotFound.error(message),
         other => other.into(),
     }
 }

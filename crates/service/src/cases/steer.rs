@@ -21,9 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Resume {
+pub(crate) struct Resume {
     /// Keys of `[budget]` to change, within what a new task could have.
-    pub budget: Table,
+    pub(crate) budget: Table,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -44,7 +44,7 @@ pub struct Fork {
 
 impl Service {
     /// Gives the run once it has stopped, or as it stands after ten seconds.
-    pub async fn cancel(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+    pub(crate) async fn cancel(&self, caller: &Caller, run: &str) -> Result<RunResult> {
         let run = self.steered_by(caller, run).await?;
         let (id, is_for_a_fleet) = (run.run_id, self.pool.is_none() && run.submitter.is_some());
         tracing::info!(run = id, by = caller.name, "a run is being cancelled");
@@ -68,7 +68,12 @@ impl Service {
     }
 
     /// Queues a run that could not run, or that ran out of a budget which `resume` raises.
-    pub async fn resume(&self, caller: &Caller, run: &str, resume: Resume) -> Result<RunResult> {
+    pub(crate) async fn resume(
+        &self,
+        caller: &Caller,
+        run: &str,
+        resume: Resume,
+    ) -> Result<RunResult> {
         let run = self.driven_for(caller, run).await?;
         self.apart(async move |service| {
             let flags = service.budget_flags(&run, resume.budget).await?;
@@ -81,7 +86,12 @@ impl Service {
     }
 
     /// `continue`: a finished run goes on with a fresh budget, and a live one gets the message.
-    pub async fn follow_up(&self, caller: &Caller, run: &str, text: String) -> Result<RunResult> {
+    pub(crate) async fn follow_up(
+        &self,
+        caller: &Caller,
+        run: &str,
+        text: String,
+    ) -> Result<RunResult> {
         let (run, text) = (self.driven_for(caller, run).await?, checked_text(text)?);
         tracing::info!(run = run.run_id, by = caller.name, "a run got a message");
         self.apart(async move |service| {
@@ -93,7 +103,7 @@ impl Service {
     }
 
     /// The new run has the submitter, and so the rights, of the old one.
-    pub async fn fork(&self, caller: &Caller, run: &str, fork: Fork) -> Result<RunResult> {
+    pub(crate) async fn fork(&self, caller: &Caller, run: &str, fork: Fork) -> Result<RunResult> {
         let (run, text) = (self.driven_for(caller, run).await?, fork.text.map(checked_text));
         caller.only_if(caller.submitted(&run), "the name of the run's submitter")?;
         self.apart(async move |service| {

@@ -21,10 +21,10 @@ use crate::{Caller, Kind, Result, Service};
 const TWIN_TRIES: u32 = 400;
 const TWIN_PAUSE: Duration = Duration::from_millis(25);
 
-pub struct Submitted {
-    pub result: RunResult,
+pub(crate) struct Submitted {
+    pub(crate) result: RunResult,
     /// False if the key had been used for this task before.
-    pub is_new: bool,
+    pub(crate) is_new: bool,
 }
 
 /// The runs that are on their way into the queue, and so count toward its limit.
@@ -48,7 +48,7 @@ struct Key {
 
 impl Service {
     /// `task` has settings, and may have `release` and `canary_key`.
-    pub async fn submit(
+    pub(crate) async fn submit(
         &self,
         caller: &Caller,
         task: Table,

@@ -1,7 +1,6 @@
 //! Reading a form. There is no way to its fields but past the check against forgery.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use axum::Form;
 use axum::extract::{FromRequest, Request};
@@ -9,9 +8,8 @@ use axum::http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 
 use super::sessions::Secret;
+use crate::api::SLOWEST_BODY;
 use crate::{Kind, Result};
-
-const SLOWEST_BODY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub(super) struct Fields(BTreeMap<String, String>);

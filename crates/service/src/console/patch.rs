@@ -46,7 +46,7 @@ pub(super) fn read(bytes: &[u8]) -> Patch {
             continue;
         }
         let Some(file) = patch.files.last_mut() else { continue };
-        let take = |number: &mut u64| Some(std::mem::replace(number, *number + 1));
+        let take = |number: &mut u64| Some(std::mem::replace(number, number.saturating_add(1)));
         let (kind, old, new, text) = match (line.split_at_checked(1), &mut next) {
             _ if line.starts_with("@@ -") => {
                 next = Some(starts_in(line));
@@ -118,7 +118,28 @@ fn name_in(names: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    const SAMPLE: &str = "diff --git a/x b/x\nindex 1..2 100644\n--- a/x\n+++ b/x\n\
+        @@ -7,2 +9,2 @@\n same\n-old\n+néw\n\\ No newline at end of file\n\
+        diff --git \"a/\\303\\251\" \"b/\\303\\251\"\nnew file mode 100644\nGIT binary patch\n";
+    const PIECES: &[&str] = &[
+        "\n",
+        "\r\n",
+        "\u{feff}",
+        "数",
+        "\"",
+        "\\",
+        "\\377",
+        "+x\n",
+        "-",
+        "\ndiff --git ",
+        "\n@@ -",
+        "18446744073709551615",
+        "\n@@ -18446744073709551615 +18446744073709551615 @@\n",
+    ];
 
     #[test]
     fn content_cannot_pose_as_a_header_and_names_are_decoded() {
@@ -137,6 +158,12 @@ mod tests {
     }
 
     #[test]
+    fn the_largest_line_number_does_not_overflow() {
+        let patch = read(format!("diff --git a/x b/x\n@@ -0 +{} @@\n+x\n", u64::MAX).as_bytes());
+        assert_eq!(patch.files[0].lines[1].new, Some(u64::MAX));
+    }
+
+    #[test]
     fn what_is_left_out_is_counted() {
         let long = format!("+{}\n", "数".repeat(1000));
         let text = format!("diff --git a/x b/x\n@@ -0,0 +1 @@\n{long}{}", "+x\n".repeat(6000));
@@ -144,5 +171,45 @@ mod tests {
         let file = &patch.files[0];
         assert_eq!((patch.added, file.lines_left_out, patch.files_left_out), (6001, 1002, 1));
         assert_eq!(file.lines[1].text.len() + file.lines[1].bytes_left_out, 3000);
+    }
+
+    /// Each edit puts a piece, a byte or a stretch of the text in the place of another stretch.
+    fn mutated() -> impl Strategy<Value = Vec<u8>> {
+        let piece = prop::sample::select(PIECES).prop_map(|it| it.as_bytes().to_vec());
+        let spliced = (0..SAMPLE.len(), 0..80_usize)
+            .prop_map(|(from, length)| SAMPLE.bytes().skip(from).take(length).collect());
+        let new = prop_oneof![3 => piece, 1 => any::<u8>().prop_map(|it| vec![it]), 1 => spliced];
+        let times = prop_oneof![8 => 0..3_usize, 1 => 100..3000_usize];
+        let edit = (any::<prop::sample::Index>(), 0..8_usize, new, times);
+        prop::collection::vec(edit, 1..6).prop_map(|edits| {
+            let mut text = SAMPLE.as_bytes().to_vec();
+            for (place, cut, new, times) in edits {
+                let at = place.index(text.len() + 1);
+                text.splice(at..text.len().min(at + cut), new.repeat(times));
+            }
+            text
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_patch_fits_on_a_page_and_every_file_is_counted(bytes in mutated()) {
+            let patch = read(&bytes);
+            let lines = Vec::from_iter(patch.files.iter().flat_map(|file| &file.lines));
+            prop_assert!(patch.files.len() <= MOST_FILES && lines.len() <= MOST_LINES);
+            prop_assert!(lines.iter().all(|line| line.text.len() <= LONGEST_LINE));
+            let headers = bytes.split(|it| *it == b'\n').filter(|it| it.starts_with(b"diff --git "));
+            prop_assert_eq!(patch.files.len() + patch.files_left_out, headers.count());
+            for file in patch.files.iter().filter(|file| file.lines_left_out == 0) {
+                let shown = |kind| file.lines.iter().filter(|line| line.kind == kind).count();
+                prop_assert_eq!((shown("added"), shown("removed")), (file.added, file.removed));
+            }
+        }
     }
 }

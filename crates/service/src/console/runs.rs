@@ -4,7 +4,7 @@ use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use donegate_core::digest::Digest;
-use donegate_core::run::{RunResult, Status};
+use donegate_core::run::RunResult;
 use donegate_core::text::clip;
 use minijinja::{Value, context};
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::viewer::{Place, Viewer};
 use super::{approvals, patch, timeline};
-use crate::cases::{Paging, RunQuery};
+use crate::cases::{Paging, RunQuery, has_ended};
 use crate::{Kind, Result};
 
 /// The `data-version` of the page that a browser has. It gets 204 while that still holds.
@@ -149,7 +149,7 @@ pub(super) async fn file(
 
 pub(super) async fn cancel(viewer: Viewer, Path(run): Path<String>) -> Result<Redirect> {
     let run = viewer.service.cancel(&viewer.caller, &run).await?;
-    let notice = if is_open(&run) { "?done=cancel" } else { "" };
+    let notice = if has_ended(&run) { "" } else { "?done=cancel" };
     Ok(Redirect::to(&format!("/console/runs/{}{notice}", run.run_id)))
 }
 
@@ -163,15 +163,11 @@ async fn run_page(viewer: &Viewer, tab: &str, run: &RunResult, values: Value) ->
         tab,
         requests,
         version => version(run),
-        is_open => is_open(run),
+        is_open => !has_ended(run),
         steers => viewer.caller.steers(run),
         ..values
     };
     viewer.page(tab, values).await
-}
-
-fn is_open(run: &RunResult) -> bool {
-    matches!(run.status, Status::Running | Status::Waiting | Status::Interrupted)
 }
 
 fn version(run: &RunResult) -> String {

@@ -36,7 +36,7 @@ pub(super) async fn execute(
     let (release, by) = (control.release(&args.release).await?, invocation.user());
     let mode = crate::fleet::mode(&control.runs).await?;
     let gated = args.conduct.over(async |conduct| {
-        control.gate_in(mode, &release, Conduct { alone: args.alone, ..conduct }, &by).await
+        control.gate(mode, &release, Conduct { alone: args.alone, ..conduct }, &by).await
     });
     let (gate, report) = gated.await?;
     present(&release.id, &gate, &report, &args.conduct, invocation)

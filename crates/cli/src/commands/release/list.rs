@@ -16,9 +16,7 @@ pub(super) async fn execute(
 ) -> Result<Exit, Failure> {
     let mut listed = Vec::new();
     for release in control.releases().await? {
-        let (id, name, created_at) = (release.id, release.content.name, release.created_at);
-        let state = control.rollout(&name).await?.state_of(&id).into();
-        listed.push(ReleaseRow { id, name, state, created_at });
+        listed.push(ReleaseRow::of(release, control).await?);
     }
     present(listed, invocation)
 }

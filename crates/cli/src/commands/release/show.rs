@@ -2,7 +2,7 @@ use donegate_control::Control;
 use donegate_service::cases::ReleaseView;
 use serde_json::json;
 
-use super::wording::{canary_of, describe};
+use super::wording::describe;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
 use crate::{ending, print};
@@ -20,10 +20,7 @@ pub(super) async fn execute(
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {
     let release = control.release(&args.release).await?;
-    let rollout = control.rollout(&release.content.name).await?;
-    let (state, canary) =
-        (rollout.state_of(&release.id).into(), canary_of(&rollout, control).await?);
-    present(&ReleaseView { release, state, decisions: rollout.decisions, canary }, invocation)
+    present(&ReleaseView::of(release, control).await?, invocation)
 }
 
 pub(super) fn present(view: &ReleaseView, invocation: &Invocation) -> Result<Exit, Failure> {

@@ -1,7 +1,7 @@
 //! Decisions and their effect, for a person.
 
 use donegate_control::Control;
-use donegate_control::rollout::{Decision, Rollout, Ruling};
+use donegate_control::rollout::{Decision, Ruling};
 use donegate_service::cases::{CanaryView, RolloutView};
 
 use crate::exit::{Exit, Failure};
@@ -42,19 +42,7 @@ pub(super) async fn announce(
     control: &Control,
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {
-    let rollout = control.rollout(name).await?;
-    let (serving, canary) =
-        (rollout.serving().map(Into::into), canary_of(&rollout, control).await?);
-    present(&RolloutView { name: name.into(), serving, canary, decision }, invocation)
-}
-
-pub(super) async fn canary_of(
-    rollout: &Rollout,
-    control: &Control,
-) -> Result<Option<CanaryView>, Failure> {
-    let Some(start) = rollout.canary() else { return Ok(None) };
-    let standing = control.standing(rollout, start).await?;
-    Ok(Some(CanaryView { release: start.release.clone(), standing }))
+    present(&RolloutView::of(name.into(), decision, control).await?, invocation)
 }
 
 pub(super) fn present(view: &RolloutView, invocation: &Invocation) -> Result<Exit, Failure> {
