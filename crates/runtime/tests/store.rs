@@ -165,7 +165,8 @@ async fn pages_hold_every_match_once(place: Place) {
 
 async fn a_submitted_run_is_due_until_it_ends(place: Place) {
     let runs = place.runs().await;
-    let mut task = settings("/a", Some("ci"));
+    let repo = tempfile::tempdir().unwrap();
+    let mut task = settings(repo.path().to_str().unwrap(), Some("ci"));
     task.sandbox.read_only = vec![place.home.path().join("absent")];
     runs.submit("aa", task.clone()).await.unwrap();
     let again = runs.submit("aa", task).await;

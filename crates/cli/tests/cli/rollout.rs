@@ -95,7 +95,7 @@ fn a_release_picks_neither_its_tasks_nor_its_checks_and_a_broken_one_can_be_repl
     machine
         .donegate(&["release", "gate", &shedding])
         .exits(1)
-        .says("task 1 counts for the serving");
+        .says("task 1 counts for the release");
     let lenient = good(&machine, "", json!({"verify": {"refactor": true}}));
     machine.donegate(&["release", "gate", &lenient]).exits(2).says("differ in [verify]");
 

@@ -20,8 +20,8 @@ use url::Url;
 
 use super::remote::{Fault, Objects, Remote, URL};
 use crate::environment::Environment;
+use crate::environment::variable;
 use crate::model::http::{Route, address, is_loopback, root_cause};
-use crate::model::variable;
 
 /// How long a failing request is tried again.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -18,7 +18,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use super::{BlobError, with_digest};
 use crate::database::URL_VARIABLE as DATABASE_URL;
 use crate::environment::Environment;
-use crate::model::variable;
+use crate::environment::variable;
 
 pub(crate) const URL: &str = "DONEGATE_BLOBS_URL";
 /// The folder of objects that are named by their digests, and stay for good.

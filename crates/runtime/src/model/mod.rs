@@ -29,7 +29,7 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use crate::environment::Environment as Env;
-pub(crate) use crate::environment::variable;
+use crate::environment::variable;
 use crate::secrets::Secrets;
 pub(crate) use catalog::{complete_settings, has_vendors_key, implied, usual_key_variable};
 use encoded::Encoded;
