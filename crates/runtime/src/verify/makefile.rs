@@ -1,5 +1,6 @@
 //! As much of make's language as shows which commands a target runs.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -13,9 +14,13 @@ static ASSIGNMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:export |override )*([\w.-]+)\s*[:?+!]*=\s*(.*)"));
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[({]([\w.-]+)[)}]"));
 
+/// Of all the values that are put in for variables. A few lines can multiply them without end.
+const MAX_EXPANDED_BYTES: usize = 16 << 20;
+
 #[derive(Default)]
 pub(super) struct Makefile {
     variables: BTreeMap<String, String>,
+    expanded: Cell<usize>,
     rules: Vec<Target>,
     pub(super) includes: Vec<String>,
 }
@@ -35,7 +40,8 @@ impl Makefile {
                 self.rules.last_mut().into_iter().for_each(|rule| rule.recipe.push(command.into()));
             } else if let Some(assignment) = ASSIGNMENT.captures(line) {
                 let value = self.variables.entry(assignment[1].into()).or_default();
-                *value = format!("{value} {}", &assignment[2]).trim().into();
+                let more = assignment[2].trim();
+                value.extend([if value.is_empty() || more.is_empty() { "" } else { " " }, more]);
             } else if let Some(files) = line.trim_start_matches('-').strip_prefix("include ") {
                 self.includes.extend(self.words(files));
             } else if let Some((names, rest)) =
@@ -73,14 +79,21 @@ impl Makefile {
 
     fn expand(&self, text: &str) -> String {
         let value = |found: &Captures| match &found[1] {
-            "MAKE" => "make".to_owned(),
-            name => self.variables.get(name).cloned().unwrap_or_else(|| ".".into()),
+            "MAKE" => "make",
+            name => self.value_of(name).unwrap_or("."),
         };
         // Bounded, since a variable may name itself.
         (0..3).fold(text.to_owned(), |text, _| match text.len() {
             ..10_000 => VARIABLE.replace_all(&text, value).into_owned(),
             _ => text,
         })
+    }
+
+    fn value_of(&self, name: &str) -> Option<&str> {
+        let value = self.variables.get(name)?;
+        let expanded = Some(self.expanded.get() + value.len());
+        self.expanded.set(expanded.filter(|it| *it <= MAX_EXPANDED_BYTES)?);
+        Some(value)
     }
 }
 
@@ -117,10 +130,34 @@ fn only_lists_sources(was: &str, now: &str, changed: &BTreeSet<PathBuf>) -> bool
             && !super::names::is_test_or_in_test_folder(path)
             && changed.iter().any(|file| file.file_stem() == path.file_stem())
     };
-    let rest = |text: &str| -> Vec<String> {
-        let words =
-            text.split_whitespace().filter(|word| *word != "\\" && !is_changed_source(word));
-        words.map(Into::into).collect()
+    let words = |text: &str| -> (Vec<String>, Vec<String>) {
+        let words = text.split_whitespace().filter(|word| *word != "\\");
+        words.map(String::from).partition(|word| is_changed_source(word))
     };
-    rest(was) == rest(now) && !was.split_whitespace().eq(now.split_whitespace())
+    let ((old_sources, old_rest), (new_sources, new_rest)) = (words(was), words(now));
+    old_rest == new_rest && old_sources != new_sources
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joining_two_commands_lists_no_source() {
+        let changed = BTreeSet::from(["new.c".into()]);
+        assert!(only_lists_sources("SRC = a.c\n", "SRC = a.c \\\n  new.c\n", &changed));
+        assert!(!only_lists_sources("\techo testing\n", "\techo testing \\\n", &changed));
+    }
+
+    #[test]
+    fn variables_that_multiply_are_expanded_only_so_far() {
+        let (wide, long) = ("$(LONG)".repeat(1000), "x".repeat(20_000));
+        let mut makefile = Makefile::default();
+        makefile.add(&format!(
+            "RUN = sh\nRUN += a.sh\nLONG = {long}\ntest:\n\t$(RUN)\n\t{wide}\n\t{wide}"
+        ));
+        let recipe = makefile.recipes(&["test"]).concat();
+        assert_eq!(recipe[1], "sh a.sh");
+        assert!(recipe.concat().len() < MAX_EXPANDED_BYTES + 2 * wide.len());
+    }
 }
