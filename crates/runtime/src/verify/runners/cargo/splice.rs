@@ -103,7 +103,11 @@ impl<'a> Splice<'a> {
         }
         let moved = !arrived.is_empty() || twin.is_some_and(|twin| self.has_lost(twin));
         let imports = self.moves.imports(&origins, piece, moved);
-        let same_imports = |twin: &Piece| twin.imports().eq(imports.iter().copied());
+        // A module may import one name twice, under different conditions.
+        let same_imports = |twin: &Piece| {
+            twin.imports().all(|own| imports.iter().any(|kept| kept.same_as(own)))
+                && imports.iter().all(|kept| twin.imports().any(|own| own == *kept))
+        };
         if !moved && twin.is_none_or(|twin| !twin.is_module() || same_imports(twin)) {
             return twin.map(|twin| twin.text().to_owned());
         }
