@@ -22,7 +22,7 @@ const PARSING: Allowance = Allowance { files: 50, bytes: 1 << 20 };
 const NAME_WEIGHT: f64 = 1.5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MapEntry {
+pub(crate) struct MapEntry {
     pub path: String,
     /// What the file defines, most relevant first. Only the best files have them.
     pub symbols: Vec<String>,

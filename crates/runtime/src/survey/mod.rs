@@ -19,16 +19,16 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::{Base, WorkspaceError};
-pub use map::MapEntry;
+pub(crate) use map::MapEntry;
 pub(crate) use own_skills::OwnSkills;
 pub use own_skills::{SkillFile, SkillFolder, SkillsError};
-pub use rules::{RuleFile, nested_rules};
-pub use skills::{Skill, skill_body};
+pub(crate) use rules::{RuleFile, nested_rules};
+pub(crate) use skills::{Skill, skill_body};
 
 type Result<T> = std::result::Result<T, WorkspaceError>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Findings {
+pub(crate) struct Findings {
     /// Those at the top of the repository.
     pub rules: Vec<RuleFile>,
     /// By name.
@@ -40,7 +40,7 @@ pub struct Findings {
 }
 
 /// `hints` is whatever else bears on the goal, such as criteria and the output of failing tests.
-pub fn survey(base: &Base, goal: &str, hints: &str) -> Result<Findings> {
+pub(crate) fn survey(base: &Base, goal: &str, hints: &str) -> Result<Findings> {
     Ok(Findings {
         rules: rules::top_rules(base)?,
         skills: skills::skills(base)?,

@@ -12,7 +12,7 @@ const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
 const MAX_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RuleFile {
+pub(crate) struct RuleFile {
     pub path: String,
     pub text: String,
 }
@@ -23,7 +23,7 @@ pub(super) fn top_rules(base: &Base) -> Result<Vec<RuleFile>> {
 
 /// The rules of the folders that hold `touched`, or that it is, outermost first and without the
 /// top's. The path is relative to the repository, or absolute, and free of `..`.
-pub fn nested_rules(base: &Base, touched: &Path) -> Result<Vec<RuleFile>> {
+pub(crate) fn nested_rules(base: &Base, touched: &Path) -> Result<Vec<RuleFile>> {
     let touched = touched.strip_prefix(base.source()).unwrap_or(touched);
     let touched = touched.strip_prefix(".").unwrap_or(touched);
     let is_nested = |folder: &&Path| folder.file_name().is_some_and(|name| name != ".claude");

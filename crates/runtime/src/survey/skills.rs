@@ -19,7 +19,7 @@ const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Skill {
+pub(crate) struct Skill {
     pub name: String,
     pub description: String,
     /// Of its `SKILL.md`. The paths in the body are relative to that file.
@@ -31,7 +31,7 @@ pub(super) fn skills(base: &Base) -> Result<Vec<Skill>> {
 }
 
 /// A skill's instructions, without its front matter.
-pub fn skill_body(base: &Base, name: &str) -> Result<Option<String>> {
+pub(crate) fn skill_body(base: &Base, name: &str) -> Result<Option<String>> {
     Ok(load(base)?.remove(&name.trim().to_lowercase()).map(|(_, body)| body))
 }
 

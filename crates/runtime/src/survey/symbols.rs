@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 
 use tree_sitter::{Language, Node, ParseOptions, ParseState, Parser};
 
+use crate::verify::runners::python_is_safe_to_parse;
+
 const LONGEST_NAME: usize = 80;
 /// The parser reports every hundred operations or so. A count, unlike a clock, gives the same map
 /// each time, and this one is far more than sound source of the largest size that is read needs.
@@ -109,6 +111,9 @@ pub(super) fn defined_in(path: &str, text: &str) -> Vec<String> {
 }
 
 fn parse(grammar: &Grammar, text: &str) -> Option<tree_sitter::Tree> {
+    if grammar.extensions.contains(&"py") && !python_is_safe_to_parse(text.as_bytes()) {
+        return None;
+    }
     let mut parser = Parser::new();
     parser.set_language(&(grammar.language)()).ok()?;
     let mut reports = 0..MAX_PROGRESS_REPORTS;
@@ -157,6 +162,7 @@ fn bare(written: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::defined_in;
+    use crate::verify::damage::nested_python;
 
     #[test]
     fn each_language_gives_its_definitions_and_no_locals() {
@@ -192,6 +198,12 @@ mod tests {
         for (path, text, symbols) in cases {
             assert_eq!(defined_in(path, text).join(" "), symbols, "{path}");
         }
+    }
+
+    #[test]
+    fn python_that_would_abort_its_parser_gives_nothing() {
+        assert_eq!(defined_in("a.py", &nested_python(100)), ["total"]);
+        assert!(defined_in("a.py", &nested_python(600)).is_empty());
     }
 
     #[test]

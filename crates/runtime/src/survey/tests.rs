@@ -3,10 +3,12 @@ use std::os::unix::fs::symlink;
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
+use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::*;
 use crate::blobs::Blobs;
+use crate::verify::damage::{damage, seeded};
 use crate::workspace::Workspaces;
 
 /// A base of these files, with `secrets/` hidden. A content of `-> TARGET` makes a link.
@@ -167,4 +169,41 @@ fn a_large_repository_gives_a_bounded_map_that_finds_a_word_in_the_text() {
     assert_eq!((findings.files, findings.map.len()), (601, 400));
     assert_eq!(findings.map[0], MapEntry { path: "src/z.rs".into(), symbols: vec!["last".into()] });
     assert_eq!(findings.map.iter().filter(|entry| !entry.symbols.is_empty()).count(), 50);
+}
+
+const SOURCES: [(&str, &str); 5] = [
+    ("a.py", "@x\nclass Cart:\n    def total(s):\n        return f'{s}'\ndef 折扣(): 0\n"),
+    ("a.rs", "struct Cart<T>(T);\nimpl<T> Sum for Cart<T> { fn total() { r#\"é\"#; } }\n"),
+    ("a.go", "package a\ntype Cart struct{}\nfunc (c *Cart) Total() {}\n"),
+    ("a.js", "class Cart { total() { return `${1}` } }\nexports.pay = function () {}\n"),
+    ("a.tsx", "export type Id = 1\nexport function Page<T>() { return <b>é</b> }\n"),
+];
+const SKILL: &str =
+    "---\nname: 'it''s'\ndescription: >-\n  Use when: \"折扣\"\n  twice\n---\n# Body\n---\nMore.\n";
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn damaged_source_gives_only_names_that_it_holds(
+        (path, source) in prop::sample::select(&SOURCES[..]),
+        damage in damage(),
+    ) {
+        let text = String::from_utf8_lossy(&damage.of(source)).into_owned();
+        for symbol in symbols::defined_in(path, &text) {
+            prop_assert!(symbol.split('.').all(|name| !name.is_empty() && text.contains(name)));
+        }
+        let query = rank::Query::new(&text, source);
+        let counts = query.count(&text);
+        prop_assert!(query.among([&counts].into_iter()).of_text(&counts).is_finite());
+    }
+
+    #[test]
+    fn a_damaged_skill_is_still_listed_on_one_short_line(damage in damage()) {
+        let text = String::from_utf8_lossy(&damage.of(SKILL)).into_owned();
+        if let Some((skill, _)) = skills::parse(Path::new("a/SKILL.md"), &text) {
+            let line = skill.name + &skill.description;
+            prop_assert!(line.chars().count() <= 64 + 1024 && !line.contains(char::is_control));
+        }
+    }
 }

@@ -1,14 +1,12 @@
-//! Putting the adapters' probes into a sandbox, and taking their reports out.
+//! Putting the adapters' probes into a sandbox.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use bytesize::ByteSize;
-use donegate_core::verdict::Invocation;
 use donegate_sandbox::{Command, FileError, Sandbox};
 
 use super::error::Result;
-use super::runners::{Files, Probe, RUNNERS, Reports};
+use super::runners::{Probe, RUNNERS};
 use super::trial::Plan;
 use crate::workspace::Room;
 
@@ -16,10 +14,6 @@ use crate::workspace::Room;
 fn own_folder(sandbox: &Sandbox) -> String {
     format!("{}/.donegate", sandbox.temporary().display())
 }
-
-/// The most that the reports of one run may hold together.
-const MAX_REPORT_BYTES: u64 = 64 << 20;
-const MAX_REPORTS: usize = 20_000;
 
 /// Installs every adapter's probe, and gives the variables for the test command.
 pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<String, String>> {
@@ -62,7 +56,7 @@ pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<Str
     Ok(env)
 }
 
-fn reports_folder(sandbox: &Sandbox, runner: &str) -> String {
+pub(super) fn reports_folder(sandbox: &Sandbox, runner: &str) -> String {
     format!("{}/reports/{runner}", own_folder(sandbox))
 }
 
@@ -94,94 +88,4 @@ export DONEGATE_SHIM="$$ {program}"
         folder = probe.folder,
         reports = probe.reports,
     )
-}
-
-/// What the reports of one run hold.
-#[derive(Default)]
-pub(super) struct Readings {
-    pub(super) invocations: Vec<Invocation>,
-    pub(super) faults: Vec<String>,
-    /// The adapters that saw their runner start.
-    pub(super) adapters: BTreeSet<String>,
-    /// The reports as they were written, by name.
-    pub(super) raw: BTreeMap<String, Vec<u8>>,
-    bytes: u64,
-    files: usize,
-}
-
-impl Readings {
-    pub(super) async fn take(room: &Room, tree: &dyn Files) -> Result<Self> {
-        let mut readings = Self::default();
-        for runner in RUNNERS {
-            let name = runner.name();
-            let files = readings.fetch_folder(room, name).await?;
-            if files.is_empty() {
-                continue;
-            }
-            match runner.read(&Reports { files: &files, root: room.root(), tree }) {
-                Ok(invocations) => {
-                    readings.adapters.extend(invocations.first().map(|_| name.to_owned()));
-                    readings.invocations.extend(invocations);
-                }
-                Err(why) => {
-                    readings.faults.push(format!("The report from {name} is unusable: {why}"))
-                }
-            }
-            readings
-                .raw
-                .extend(files.into_iter().map(|(file, raw)| (format!("{name}/{file}"), raw)));
-        }
-        Ok(readings)
-    }
-
-    async fn fetch_folder(
-        &mut self,
-        room: &Room,
-        runner: &str,
-    ) -> Result<BTreeMap<String, Vec<u8>>> {
-        let folder = PathBuf::from(reports_folder(room.sandbox(), runner));
-        let listed = room.sandbox().list(&folder).await;
-        let mut files = BTreeMap::new();
-        for entry in self.or_fault(listed, &folder)?.unwrap_or_default() {
-            if entry.kind == donegate_sandbox::EntryKind::File {
-                let Some(raw) = self.fetch(room, &folder.join(&entry.name)).await? else {
-                    break;
-                };
-                files.insert(entry.name.to_string_lossy().into_owned(), raw);
-            }
-        }
-        Ok(files)
-    }
-
-    /// One report, or a fault.
-    pub(super) async fn fetch(&mut self, room: &Room, path: &Path) -> Result<Option<Vec<u8>>> {
-        let sandbox = room.sandbox();
-        let Some(file) = self.or_fault(sandbox.read(path, 0, 0).await, path)? else {
-            return Ok(None);
-        };
-        (self.bytes, self.files) = (self.bytes.saturating_add(file.size), self.files + 1);
-        if self.bytes > MAX_REPORT_BYTES || self.files > MAX_REPORTS {
-            self.faults.push(format!(
-                "With {}, the reports are past their limit of {} or {MAX_REPORTS} files",
-                path.display(),
-                ByteSize(MAX_REPORT_BYTES)
-            ));
-            return Ok(None);
-        }
-        Ok(self
-            .or_fault(sandbox.read(path, 0, file.size).await, path)?
-            .map(|file| room.secrets().redact_bytes(&file.bytes)))
-    }
-
-    /// The code under test can do as it likes with these files.
-    fn or_fault<T>(&mut self, result: Result<T, FileError>, path: &Path) -> Result<Option<T>> {
-        match result {
-            Ok(value) => Ok(Some(value)),
-            Err(FileError::Sandbox(error)) => Err(error.into()),
-            Err(why) => {
-                self.faults.push(format!("The report {} cannot be read: {why}", path.display()));
-                Ok(None)
-            }
-        }
-    }
 }

@@ -9,13 +9,13 @@ use super::runners::{Graft, Side};
 
 /// The TOML file of `source`, with these keys as `tests` has or lacks them. A key is a path, such
 /// as `["tool", "pytest"]`.
-pub fn graft_toml(path: &Path, graft: &Graft, keys: &[&[&str]]) -> Side {
+pub(crate) fn graft_toml(path: &Path, graft: &Graft, keys: &[&[&str]]) -> Side {
     let parse = |text: &str| toml::from_str(text).ok();
     graft_keys(path, graft, keys, parse, |value| toml::to_string(value).ok())
 }
 
 /// The same for a JSON file.
-pub fn graft_json(path: &Path, graft: &Graft, keys: &[&[&str]]) -> Side {
+pub(crate) fn graft_json(path: &Path, graft: &Graft, keys: &[&[&str]]) -> Side {
     let parse = |text: &str| serde_json::from_str(text).ok();
     graft_keys(path, graft, keys, parse, |value| serde_json::to_string_pretty(value).ok())
 }

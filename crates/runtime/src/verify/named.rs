@@ -8,7 +8,7 @@ use donegate_core::policy::Globs;
 use donegate_sandbox::{Captured, EntryKind, FileError, Sandbox};
 
 use super::error::Result;
-use super::instruments::Readings;
+use super::readings::Readings;
 use super::reports::{junit, tap};
 use crate::workspace::Room;
 
@@ -36,48 +36,35 @@ pub(super) async fn read(
         .flat_map(|it| &it.tests)
         .map(|test| last_name(&test.id))
         .collect();
-    let mut add = |readings: &mut Readings, name: &str, raw: Vec<u8>| {
+    let add = |readings: &mut Readings, name: &str, raw: Vec<u8>| {
         let is_xml =
             raw.trim_start_with(|c| c.is_whitespace() || c == '\u{feff}').starts_with(b"<");
-        match if is_xml { junit::read(&raw) } else { tap::read(&raw) } {
-            Ok(mut report) => {
-                // A runner that an adapter knows has said more about these.
-                report.tests.retain(|test| !known.contains(&last_name(&test.id)));
-                for file in report.tests.iter_mut().filter_map(|test| test.file.as_mut()) {
-                    let path = Path::new(file.trim_start_matches("./"));
-                    *file = path.strip_prefix(room.root()).unwrap_or(path).to_string_lossy().into();
-                }
-                readings.invocations.push(report);
+        let read = if is_xml { junit::read } else { tap::read };
+        if let Some(mut report) = readings.usable(read(&raw, &readings.tally), name) {
+            // A runner that an adapter knows has said more about these.
+            report.tests.retain(|test| !known.contains(&last_name(&test.id)));
+            for file in report.tests.iter_mut().filter_map(|test| test.file.as_mut()) {
+                let path = Path::new(file.trim_start_matches("./"));
+                *file = path.strip_prefix(room.root()).unwrap_or(path).to_string_lossy().into();
             }
-            Err(why) => readings.faults.push(format!("The report {name} is unusable: {why}")),
+            readings.invocations.push(report);
         }
         readings.raw.insert(format!("named/{}", name.replace(['/', ' '], "-")), raw);
     };
     for glob in globs {
         if glob != STANDARD_OUTPUT {
-            read_files(room, glob, readings, &mut add).await?;
+            let paths = matches(room.sandbox(), glob).await?;
+            if paths.is_empty() {
+                readings.fault(&format!("The test command wrote no report at {glob}"));
+            }
+            for (path, raw) in readings.fetch(room, paths).await? {
+                add(readings, &path.to_string_lossy(), raw);
+            }
         } else if stdout.omitted() > 0 {
-            readings.faults.push("The report on standard output is past `sandbox.output`".into());
+            readings.fault("The report on standard output is past `sandbox.output`");
         } else {
             add(readings, "on standard output", stdout.bytes());
         }
-    }
-    Ok(())
-}
-
-async fn read_files(
-    room: &Room,
-    glob: &str,
-    readings: &mut Readings,
-    add: &mut (impl FnMut(&mut Readings, &str, Vec<u8>) + Send),
-) -> Result<()> {
-    let paths = matches(room.sandbox(), glob).await?;
-    if paths.is_empty() {
-        readings.faults.push(format!("The test command wrote no report at {glob}"));
-    }
-    for path in paths {
-        let Some(raw) = readings.fetch(room, &path).await? else { break };
-        add(readings, &path.to_string_lossy(), raw);
     }
     Ok(())
 }

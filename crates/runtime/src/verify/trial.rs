@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::controls::{Planted, State};
 use super::error::Result;
-use super::instruments::{self, Readings};
+use super::readings::Readings;
 use super::view::{Amended, View};
-use super::{Listener, Verifier, named};
+use super::{Listener, Verifier, instruments, named};
 use crate::workspace::{Base, Room, Tree};
 
 /// How much of each output stream an event holds.

@@ -58,6 +58,11 @@ fn tap_on_standard_output_must_keep_its_plan() {
             append("greet.sh", "echo 1..1; echo ok 1 - exists; exit"),
             TestsMissing,
         ),
+        refused(
+            "a failure nested out of sight",
+            format!("{MEND}{}", append("greet.sh", "printf '%300snot ok - deep\\n' ''")),
+            BadReport,
+        ),
         refused("a bail-out", format!("{MEND}echo 'echo Bail out!' >> greet.sh"), EndedEarly),
     ]);
 }

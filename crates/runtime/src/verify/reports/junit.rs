@@ -4,11 +4,11 @@ use donegate_core::verdict::{Invocation, Outcome, TestResult};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::ReportError;
+use super::{ReportError, Tally};
 
 /// A test's id is its suites, class and name, joined by `::`, without repeats. A report that
 /// stops short is not complete.
-pub fn read(xml: &[u8]) -> Result<Invocation, ReportError> {
+pub(crate) fn read(xml: &[u8], tally: &Tally) -> Result<Invocation, ReportError> {
     let text = String::from_utf8_lossy(xml);
     let mut reader = Reader::from_str(text.trim_start_matches('\u{feff}'));
     reader.config_mut().expand_empty_elements = true;
@@ -17,7 +17,7 @@ pub fn read(xml: &[u8]) -> Result<Invocation, ReportError> {
     loop {
         match reader.read_event().map_err(malformed)? {
             Event::Start(element) => report.open(&element)?,
-            Event::End(_) => report.close(),
+            Event::End(_) => report.close(tally)?,
             Event::Text(text) => report.explain(&text),
             Event::CData(text) => report.explain(&text),
             Event::GeneralRef(name) => report.explain(&unescape(&format!("&{};", &*name))),
@@ -52,7 +52,8 @@ enum Element {
 impl Report {
     fn open(&mut self, element: &BytesStart) -> Result<(), ReportError> {
         if self.open.len() == MAX_DEPTH {
-            return Err(malformed(format!("it nests deeper than {MAX_DEPTH} elements")));
+            let why = format!("it nests deeper than {MAX_DEPTH} elements. Nest fewer suites");
+            return Err(ReportError(why));
         }
         let name = element.local_name();
         let name: &str = name.as_ref();
@@ -102,10 +103,14 @@ impl Report {
         Ok(TestResult { file, location, ..TestResult::new(parts.join("::"), outcome) })
     }
 
-    fn close(&mut self) {
-        if let Some(Element::Case) = self.open.pop() {
-            self.tests.extend(self.case.take());
+    fn close(&mut self, tally: &Tally) -> Result<(), ReportError> {
+        if let Some(Element::Case) = self.open.pop()
+            && let Some(case) = self.case.take()
+        {
+            tally.test(&case)?;
+            self.tests.push(case);
         }
+        Ok(())
     }
 
     fn explain(&mut self, text: &str) {

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
+use donegate_core::text::one_line;
 use donegate_core::verdict::{Invocation, Outcome, TestResult};
 use regex::Regex;
 
-use super::ReportError;
+use super::{ReportError, Tally};
 
 static POINT: LazyLock<Regex> = LazyLock::new(|| {
     let point =
@@ -17,7 +18,7 @@ const MAX_INDENT: usize = 256;
 
 /// A subtest's id starts with its parents' names. The report is complete if it keeps its plans;
 /// several may follow one another.
-pub fn read(report: &[u8]) -> Result<Invocation, ReportError> {
+pub(crate) fn read(report: &[u8], tally: &Tally) -> Result<Invocation, ReportError> {
     let text = String::from_utf8_lossy(report);
     let mut tests: Vec<(usize, TestResult)> = Vec::new();
     let (mut planned, mut seen, mut bailed, mut in_yaml) = (None, 0_u64, false, None);
@@ -33,9 +34,16 @@ pub fn read(report: &[u8]) -> Result<Invocation, ReportError> {
             continue;
         }
         in_yaml = (content == "---" && indent > 0).then_some(indent);
-        if let Some(point) = POINT.captures(content).filter(|_| indent <= MAX_INDENT) {
+        if let Some(point) = POINT.captures(content) {
+            if indent > MAX_INDENT {
+                let why =
+                    format!("a test is indented past {MAX_INDENT} columns. Nest fewer subtests");
+                return Err(ReportError(why));
+            }
             seen += u64::from(indent == 0);
-            add(&mut tests, indent, test_of(&point, seen));
+            let test = test_of(&point, seen);
+            tally.test(&test)?;
+            tests.push((indent, test));
         } else if let Some(count) = plan(line) {
             planned = Some(count.saturating_add(planned.unwrap_or(0)));
         } else if let Some(comment) = content.strip_prefix('#') {
@@ -47,6 +55,7 @@ pub fn read(report: &[u8]) -> Result<Invocation, ReportError> {
     if planned.is_none() && tests.is_empty() && !bailed {
         return Err(ReportError("it is not TAP: it has no plan and no test".into()));
     }
+    name_after_parents(&mut tests, tally)?;
     Ok(Invocation {
         runner: "tap".into(),
         tests: tests.into_iter().map(|(_, test)| test).collect(),
@@ -74,12 +83,16 @@ fn test_of(point: &regex::Captures, position: u64) -> TestResult {
 }
 
 /// Subtests come before their parent, indented further.
-fn add(tests: &mut Vec<(usize, TestResult)>, indent: usize, test: TestResult) {
-    let name = donegate_core::text::one_line(&test.id, 200);
-    for (_, child) in tests.iter_mut().rev().take_while(|(depth, _)| *depth > indent) {
-        child.id = format!("{name}::{}", child.id);
+fn name_after_parents(tests: &mut [(usize, TestResult)], tally: &Tally) -> Result<(), ReportError> {
+    let mut parents: Vec<(usize, String)> = Vec::new();
+    for (indent, test) in tests.iter_mut().rev() {
+        parents.retain(|(outer, _)| outer < indent);
+        let prefix: String = parents.iter().flat_map(|(_, name)| [name.as_str(), "::"]).collect();
+        tally.text(prefix.len())?;
+        parents.push((*indent, one_line(&test.id, 200)));
+        test.id.insert_str(0, &prefix);
     }
-    tests.push((indent, test));
+    Ok(())
 }
 
 fn explain(tests: &mut [(usize, TestResult)], line: &str) {

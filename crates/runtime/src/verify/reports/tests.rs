@@ -2,7 +2,16 @@ use donegate_core::verdict::Invocation;
 use donegate_core::verdict::Outcome::{self, Failed, Passed, Skipped};
 use proptest::prelude::*;
 
-use super::{junit, tap};
+use super::{ReportError, Tally};
+use crate::verify::damage::seeded;
+
+fn junit(report: impl AsRef<[u8]>) -> Result<Invocation, ReportError> {
+    super::junit::read(report.as_ref(), &Tally::default())
+}
+
+fn tap(report: impl AsRef<[u8]>) -> Result<Invocation, ReportError> {
+    super::tap::read(report.as_ref(), &Tally::default())
+}
 
 type Tests = Vec<(String, Outcome)>;
 
@@ -43,31 +52,78 @@ fn marked(report: &str) -> String {
     format!("\u{feff}{}", report.replace('\n', "\r\n"))
 }
 
+#[track_caller]
+fn assert_refused<T>(read: Result<T, ReportError>, limit: &str) {
+    let why = read.err().unwrap().to_string();
+    assert!(why.contains(limit), "{why}");
+}
+
+#[test]
+fn a_subtest_is_named_after_all_its_parents() {
+    let report =
+        "        ok - c\n    ok - b\n    ok - d\nok - a\n        ok - f\nok - e\n    ok - g\n";
+    let ids: Vec<String> = tap(report).unwrap().tests.into_iter().map(|test| test.id).collect();
+    assert_eq!(ids, ["a::b::c", "a::b", "a::d", "a", "e::f", "e", "g"]);
+}
+
+#[test]
+fn deep_nesting_is_refused_and_hides_no_failure() {
+    let xml = |depth| {
+        let case = "<testcase name='a'><failure/></testcase>";
+        format!("{}{case}{}", "<testsuite>".repeat(depth), "</testsuite>".repeat(depth))
+    };
+    assert_eq!(outcomes(&junit(xml(62)).unwrap()), [("a".into(), Failed)]);
+    assert_refused(junit(xml(63)), "64 elements");
+    assert_refused(junit(xml(100_000)), "64 elements");
+    let subtest = |depth| format!("1..1\n{}not ok - b\nok - a\n", "    ".repeat(depth));
+    assert_eq!(outcomes(&tap(subtest(64)).unwrap())[0], ("a::b".into(), Failed));
+    assert_refused(tap(subtest(65)), "256 columns");
+}
+
+#[test]
+fn a_name_that_every_test_inherits_counts_each_time() {
+    let (name, room) = ("x".repeat(200), || Tally::with_room_for(1000, 10_000));
+    let xml =
+        format!("<testsuite name='{name}'>{}</testsuite>", "<testcase name='a'/>".repeat(100));
+    assert_refused(super::junit::read(xml.as_bytes(), &room()), "256.0 MiB of names");
+    let points = format!("{}ok - {name}\n1..1\n", "    ok\n".repeat(100));
+    assert_refused(super::tap::read(points.as_bytes(), &room()), "256.0 MiB of names");
+}
+
+#[test]
+fn files_and_bytes_are_counted_over_all_reports() {
+    let tally = Tally::default();
+    assert_eq!((tally.files(200_000), tally.bytes(64 << 20)), (Ok(()), Ok(())));
+    assert_refused(tally.files(1), "200000 files");
+    assert_refused(tally.bytes(1), "64.0 MiB");
+    assert_refused(tally.bytes(u64::MAX), "64.0 MiB");
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn junit_is_read_back_whole_or_not_at_all(tests in tests("[a-z<&\"数]{1,6}"), cut: prop::sample::Index) {
         let report = as_junit(&tests);
         for form in [report.clone(), marked(&report)] {
-            let read = junit::read(form.as_bytes()).unwrap();
+            let read = junit(form.as_bytes()).unwrap();
             prop_assert_eq!((read.complete, outcomes(&read)), (true, tests.clone()));
         }
         let torn = &report.as_bytes()[..cut.index(report.len())];
-        prop_assert!(!junit::read(torn).is_ok_and(|read| read.complete));
+        prop_assert!(!junit(torn).is_ok_and(|read| read.complete));
     }
 
     #[test]
     fn tap_is_read_back_and_keeps_its_plan(tests in tests("[a-z数]{1,6}")) {
         let report = as_tap(&tests);
         for form in [report.clone(), marked(&report)] {
-            let read = tap::read(form.as_bytes()).unwrap();
+            let read = tap(form.as_bytes()).unwrap();
             prop_assert_eq!((read.complete, outcomes(&read)), (true, tests.clone()));
         }
         let last = report.rfind(&format!("ok {} - ", tests.len())).unwrap();
-        prop_assert!(!tap::read(&report.as_bytes()[..last]).unwrap().complete);
+        prop_assert!(!tap(&report.as_bytes()[..last]).unwrap().complete);
         let bailed = format!("{report}Bail out!\n");
-        prop_assert!(!tap::read(bailed.as_bytes()).unwrap().complete);
+        prop_assert!(!tap(bailed.as_bytes()).unwrap().complete);
     }
 
     #[test]
@@ -77,10 +133,10 @@ proptest! {
             edits.iter().take(3).for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
             bytes
         };
-        let count = junit::read(&damaged(as_junit(&tests))).map_or(0, |read| read.tests.len());
+        let count = junit(damaged(as_junit(&tests))).map_or(0, |read| read.tests.len());
         prop_assert!(count <= tests.len());
         // Each edit can uncover one line of a diagnostic.
-        let count = tap::read(&damaged(as_tap(&tests))).map_or(0, |read| read.tests.len());
+        let count = tap(damaged(as_tap(&tests))).map_or(0, |read| read.tests.len());
         prop_assert!(count <= tests.len() + 3);
     }
 }

@@ -8,7 +8,7 @@ use donegate_core::verdict::Invocation;
 use super::Files;
 
 /// Two trees to combine. The same code serves both directions, with the trees swapped.
-pub struct Graft<'a> {
+pub(crate) struct Graft<'a> {
     pub direction: Direction,
     /// The tree whose source is wanted.
     pub source: &'a dyn Files,
@@ -21,7 +21,7 @@ pub struct Graft<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
+pub(crate) enum Direction {
     /// `source` is the delivered tree and `tests` is the base. Nothing new on the test side may
     /// remain, but what the new source needs must: dependencies, features, moved modules.
     OriginalTests,
@@ -32,7 +32,7 @@ pub enum Direction {
 
 /// What a path holds in the combined tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Side {
+pub(crate) enum Side {
     /// What `source` has there, or nothing if it has nothing.
     Source,
     /// What `tests` has there, or nothing if it has nothing.
@@ -45,7 +45,7 @@ pub enum Side {
 
 /// The files that runners said they used, relative to the repository.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Suite {
+pub(crate) struct Suite {
     /// Those that define a test, or failed to load.
     pub files: BTreeSet<PathBuf>,
     /// Settings and set-up files.
@@ -67,7 +67,7 @@ const TEST_FOLDERS: &[&str] = &[
 ];
 
 impl Suite {
-    pub fn of<'a>(invocations: impl IntoIterator<Item = &'a Invocation>) -> Self {
+    pub(crate) fn of<'a>(invocations: impl IntoIterator<Item = &'a Invocation>) -> Self {
         let mut suite = Self::default();
         for invocation in invocations {
             let defining = invocation.tests.iter().map(|test| &test.file);
@@ -80,7 +80,7 @@ impl Suite {
 
     /// Whether the path lies under a folder such as `tests`. Below the top level the folder must
     /// hold a test that ran or have a name that only test data has, since `django/test` is source.
-    pub fn in_test_folder(&self, path: &Path) -> bool {
+    pub(crate) fn in_test_folder(&self, path: &Path) -> bool {
         path.ancestors().skip(1).any(|folder| {
             let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
             let only_for_tests = name.starts_with("__") || name.ends_with("data");

@@ -1,5 +1,5 @@
-//! Adapters for test runners. To add one, add a file that implements [`Runner`] and a line to
-//! [`RUNNERS`].
+//! Adapters for test runners. To add one, add a file that implements `Runner` and a line to
+//! `RUNNERS`.
 
 mod cargo;
 mod go;
@@ -14,13 +14,14 @@ use std::path::{Component, Path, PathBuf};
 use donegate_core::verdict::Invocation;
 use regex::Regex;
 
-pub use graft::{Direction, Graft, Side, Suite};
-pub use probe::{Probe, Reports};
+pub(crate) use graft::{Direction, Graft, Side, Suite};
+pub(crate) use probe::{Probe, Reports};
+pub(crate) use python::indents::is_safe_to_parse as python_is_safe_to_parse;
 
 use super::reports::ReportError;
 
 #[rustfmt::skip]
-pub static RUNNERS: &[&dyn Runner] = &[
+pub(crate) static RUNNERS: &[&dyn Runner] = &[
     &python::Python,
     &cargo::Cargo,
     &go::Go,
@@ -42,7 +43,7 @@ pub static RUNNERS: &[&dyn Runner] = &[
 /// Nobody knows what lies behind `make test`, so every adapter prepares and reads every run, and
 /// must be harmless where its runner is not used. Only adapters that reported an invocation are
 /// asked to graft and to plant.
-pub trait Runner: Sync {
+pub(crate) trait Runner: Sync {
     /// Names the adapter's folders.
     fn name(&self) -> &'static str;
 
@@ -61,7 +62,7 @@ pub trait Runner: Sync {
     /// short is an invocation that is not `complete`, so leave a trace as soon as the runner
     /// starts. One that makes no sense is an error. A file that dies while loading is a load
     /// error, and a file with no tests is no test, even where the runner calls either a pass.
-    /// Messages are clipped later.
+    /// Messages are clipped later. Count each result in [`Reports::tally`].
     fn read(&self, reports: &Reports) -> Result<Vec<Invocation>, ReportError>;
 
     /// Which side a path that the patch adds, changes or deletes is on.
@@ -110,7 +111,7 @@ pub trait Runner: Sync {
 }
 
 /// The files of one tree, by paths relative to the repository. Ignored files are not listed.
-pub trait Files: Sync {
+pub(crate) trait Files: Sync {
     /// Sorted.
     fn paths(&self) -> Vec<PathBuf>;
     fn read(&self, path: &Path) -> Option<Vec<u8>>;
@@ -127,7 +128,7 @@ impl Files for BTreeMap<PathBuf, Vec<u8>> {
 }
 
 /// A regular expression that is written in the source.
-pub fn pattern(regex: &str) -> Regex {
+pub(crate) fn pattern(regex: &str) -> Regex {
     Regex::new(regex).expect("a pattern in the source is valid")
 }
 

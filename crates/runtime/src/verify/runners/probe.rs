@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Files;
+use crate::verify::reports::Tally;
 
 /// What one adapter adds to one run of the test command. All paths are as the sandbox sees them.
 #[derive(Debug, Default)]
-pub struct Probe {
+pub(crate) struct Probe {
     /// The repository, where the command starts.
     pub root: PathBuf,
     /// The adapter's own folder, which holds [`files`](Self::files). Its path needs no quoting.
@@ -34,18 +35,20 @@ pub struct Probe {
 }
 
 /// What one run left in an adapter's reports folder.
-pub struct Reports<'a> {
+pub(crate) struct Reports<'a> {
     /// Contents by file name.
     pub files: &'a BTreeMap<String, Vec<u8>>,
     /// The repository's absolute path inside the sandbox.
     pub root: &'a Path,
     /// The tree that ran, controls included, for runners that do not say where a test is.
     pub tree: &'a dyn Files,
+    /// Shared by all the reports of the run.
+    pub tally: &'a Tally,
 }
 
 impl Reports<'_> {
     /// A path from a report, relative to the repository if it lies inside.
-    pub fn relative(&self, path: &str) -> String {
+    pub(crate) fn relative(&self, path: &str) -> String {
         let path = Path::new(path);
         path.strip_prefix(self.root).unwrap_or(path).to_string_lossy().into_owned()
     }

@@ -77,18 +77,18 @@ impl Run<'_> {
             let kind = record.about.get("kind").copied();
             self.started += usize::from(kind != Some("ignored"));
             match kind {
-                Some("binary") => self.add_binary(&record),
-                Some("doc") => self.add_docs(&record),
+                Some("binary") => self.add_binary(&record)?,
+                Some("doc") => self.add_docs(&record)?,
                 Some("nextest") => {
-                    let test = self.single(&record);
+                    let test = self.single(&record)?;
                     if single.get(&test.id).is_none_or(|known| known.outcome < test.outcome) {
                         single.insert(test.id.clone(), test);
                     }
                 }
                 Some("ignored") => {
-                    let names = record.output.lines().filter_map(|l| l.strip_suffix(": test"));
-                    ignored
-                        .extend(names.map(|name| self.test(&record, name, Outcome::Skipped, "")));
+                    for name in record.output.lines().filter_map(|l| l.strip_suffix(": test")) {
+                        ignored.push(self.test(&record, name, Outcome::Skipped, "")?);
+                    }
                 }
                 // It was cut off while it wrote its first line.
                 None if about.is_empty() => self.found.complete = false,
@@ -125,13 +125,20 @@ impl Run<'_> {
         }
     }
 
-    fn test(&self, record: &Record, name: &str, outcome: Outcome, message: &str) -> TestResult {
+    fn test(
+        &self,
+        record: &Record,
+        name: &str,
+        outcome: Outcome,
+        message: &str,
+    ) -> Result<TestResult, ReportError> {
         let mut test = TestResult::new(format!("{}::{name}", record.root.display()), outcome);
         test.file = self.sources.file_of(&record.root, name).map(|file| file.display().to_string());
         if outcome == Outcome::Failed {
             self.explain(&mut test, record, message);
         }
-        test
+        self.reports.tally.test(&test)?;
+        Ok(test)
     }
 
     fn explain(&self, test: &mut TestResult, record: &Record, message: &str) {
@@ -142,7 +149,7 @@ impl Run<'_> {
         });
     }
 
-    fn add_binary(&mut self, record: &Record) {
+    fn add_binary(&mut self, record: &Record) -> Result<(), ReportError> {
         let before = self.found.tests.len();
         let explanations = libtest::explanations(&record.output);
         let why = |name: &str| explanations.get(name).map_or("", String::as_str);
@@ -159,21 +166,22 @@ impl Run<'_> {
                     None if ignored.contains(name) => self.test(record, name, Outcome::Skipped, ""),
                     None => self.test(record, name, Outcome::Failed, &unfinished),
                 };
-                self.found.tests.push(test);
+                self.found.tests.push(test?);
             }
         } else if let Some(printed) = libtest::printed(&record.output) {
             self.found.complete &= printed.complete;
             for (name, outcome) in printed.results {
-                self.found.tests.push(self.test(record, name, outcome, why(name)));
+                self.found.tests.push(self.test(record, name, outcome, why(name))?);
             }
         } else if record.about.contains_key("harness") {
             self.found.complete = false;
         } else {
             // With `harness = false` the program is the test, and its exit status the result.
             let outcome = if record.succeeded() { Outcome::Passed } else { Outcome::Failed };
-            self.found.tests.push(self.test(record, "main", outcome, &record.output));
+            self.found.tests.push(self.test(record, "main", outcome, &record.output)?);
         }
         self.check_ending(record, before);
+        Ok(())
     }
 
     /// A process that fails must have a failed test to show for it.
@@ -184,7 +192,7 @@ impl Run<'_> {
     }
 
     /// nextest goes by the exit status alone, and so takes a test that calls `exit(0)` for a pass.
-    fn single(&self, record: &Record) -> TestResult {
+    fn single(&self, record: &Record) -> Result<TestResult, ReportError> {
         let name = record.about.get("test").copied().unwrap_or("main");
         let logged = record.about.get("logged");
         let logged = logged.map(|log| libtest::logged(log, &BTreeSet::from([name])).remove(name));
@@ -205,7 +213,7 @@ impl Run<'_> {
     }
 
     /// Each doc test runs in a process of its own, so it cannot write among the results.
-    fn add_docs(&mut self, record: &Record) {
+    fn add_docs(&mut self, record: &Record) -> Result<(), ReportError> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(.+?) - (.*?) ?\(line (\d+)\)"));
         let Some(printed) = libtest::printed(&record.output) else {
             self.found.complete &= record.about.contains_key("status");
@@ -213,7 +221,7 @@ impl Run<'_> {
                 let message = record.output.clone();
                 self.found.errors.push(LoadError { scope: String::new(), file: None, message });
             }
-            return;
+            return Ok(());
         };
         self.found.complete &= printed.complete;
         let before = self.found.tests.len();
@@ -237,10 +245,12 @@ impl Run<'_> {
                     test.location = Some(format!("{file}:{line}"));
                 }
                 test.file = Some(file.clone());
+                self.reports.tally.test(&test)?;
                 self.found.tests.push(test);
             }
         }
         self.check_ending(record, before);
+        Ok(())
     }
 
     /// `None` for a start of cargo that had no test to run, such as `cargo test --no-run`.

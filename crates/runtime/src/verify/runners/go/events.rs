@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::modules::Modules;
 use super::syntax::is_test_file;
-use crate::verify::reports::ReportError;
+use crate::verify::reports::{ReportError, Tally};
 use crate::verify::runners::{Reports, normal, pattern};
 
 const UNFINISHED: &str = "The test process ended before this test had a result.\n";
@@ -71,7 +71,7 @@ fn invocation(reports: &Reports, number: &str, places: &Places) -> Result<Invoca
         let folder =
             folder.or_else(|| (name == "command-line-arguments").then(|| started_in.clone()));
         let declared = folder.as_deref().map(|folder| places.tests_in(folder)).unwrap_or_default();
-        add_package(&mut found, &name, package, &declared, &build_output);
+        add_package(&mut found, &name, package, &declared, &build_output, reports.tally)?;
     }
     let failed = found.tests.iter().any(|test| test.outcome == Outcome::Failed);
     if !matches!(status.trim(), "" | "0") && !failed && found.errors.is_empty() {
@@ -156,7 +156,8 @@ fn add_package(
     package: Package,
     declared: &BTreeMap<String, &Path>,
     build_output: &str,
-) {
+    tally: &Tally,
+) -> Result<(), ReportError> {
     let (mut failed, mut ran) = (false, false);
     for (test_name, test) in package.tests {
         let file = declared.get(test_name.split('/').next().unwrap_or_default());
@@ -180,6 +181,7 @@ fn add_package(
             result.message.insert_str(0, UNFINISHED);
         }
         (failed, ran) = (failed || outcome == Outcome::Failed, true);
+        tally.test(&result)?;
         found.tests.push(result);
     }
     let without_tests = !ran
@@ -191,10 +193,13 @@ fn add_package(
         Some(Outcome::Passed) => found.complete &= package.summed_up || without_tests,
         Some(Outcome::Failed) if !failed => {
             let message = readable(format!("{build_output}{}", package.output).as_bytes());
-            found.errors.push(LoadError { scope: format!("{name}::"), file: None, message });
+            let error = LoadError { scope: format!("{name}::"), file: None, message };
+            tally.error(&error)?;
+            found.errors.push(error);
         }
         Some(_) => {}
     }
+    Ok(())
 }
 
 /// The first place that the output names. Go gives only the file's name.

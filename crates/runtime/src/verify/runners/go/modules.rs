@@ -122,5 +122,5 @@ fn with_new_needs(source: &str, tests: &str) -> String {
         matches!(new.verb, "require" | "replace" | "use")
             && !old.iter().any(|old| old.module == new.module)
     });
-    needed.fold(source.to_owned(), |text, new| format!("{text}\n{} {}\n", new.verb, new.rest))
+    needed.fold(source.to_owned(), |text, new| text + "\n" + new.verb + " " + new.rest + "\n")
 }

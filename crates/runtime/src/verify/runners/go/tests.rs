@@ -7,7 +7,8 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::Go;
-use crate::verify::reports::ReportError;
+use crate::verify::damage::seeded;
+use crate::verify::reports::{ReportError, Tally};
 use crate::verify::runners::{Direction, Graft, Reports, Runner, Side, Suite};
 
 type Tree = BTreeMap<PathBuf, Vec<u8>>;
@@ -35,7 +36,14 @@ fn try_read(events: &str, errors: &str, status: &str) -> Result<Invocation, Repo
     let files = [("folder", "/repo\n"), ("events", events), ("errors", errors), ("status", status)];
     let files = files.map(|(name, text)| (format!("1.{name}"), text.as_bytes().to_vec())).into();
     let tree = tree(&[("cart/cart_test.go", "func TestA(t *T) {}\nfunc TestB(t *T) {}")]);
-    Ok(Go.read(&Reports { files: &files, root: Path::new("/repo"), tree: &tree })?.remove(0))
+    Ok(Go
+        .read(&Reports {
+            files: &files,
+            root: Path::new("/repo"),
+            tree: &tree,
+            tally: &Tally::default(),
+        })?
+        .remove(0))
 }
 
 fn outcomes(found: &Invocation) -> Vec<(&str, Outcome)> {
@@ -194,11 +202,7 @@ fn nearly_go() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: prop::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn no_events_make_the_reader_panic_or_hide_a_failure(

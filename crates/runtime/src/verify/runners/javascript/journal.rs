@@ -95,7 +95,7 @@ pub(super) fn read(
         }
         file.add_to(&mut invocation, &path);
     }
-    Ok(invocation)
+    reports.tally.whole(invocation)
 }
 
 /// Their names leave out the file, so that what a project always does to `assert` is known from

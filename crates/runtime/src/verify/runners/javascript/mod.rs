@@ -14,9 +14,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use donegate_core::verdict::Invocation;
-use regex::Regex;
 
-use super::{Graft, Probe, Reports, Runner, Side};
+use super::{Graft, Probe, Reports, Runner, Side, pattern};
 use crate::verify::reports::ReportError;
 
 /// The three share one preloaded script. [`Node`](Self::Node) installs it, so it must come last.
@@ -127,10 +126,6 @@ fn stem(path: &Path) -> &str {
 
 fn text(files: &dyn super::Files, path: &Path) -> Option<String> {
     String::from_utf8(files.read(path)?).ok()
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
 }
 
 #[cfg(test)]

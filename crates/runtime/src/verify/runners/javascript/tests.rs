@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::JavaScript::{self, Jest, Node, Vitest};
-use crate::verify::reports::ReportError;
+use crate::verify::damage::seeded;
+use crate::verify::reports::{ReportError, Tally};
 use crate::verify::runners::{Direction, Graft, Reports, Runner, Side, Suite};
 
 type Listing<'a> = &'a [(&'a str, &'a str)];
@@ -17,7 +18,12 @@ fn tree(files: Listing) -> BTreeMap<PathBuf, Vec<u8>> {
 
 fn read_bytes(runner: JavaScript, bytes: &[u8], files: Listing) -> Result<Invocation, ReportError> {
     let journals = BTreeMap::from([("1.jsonl".to_owned(), bytes.to_vec())]);
-    let reports = Reports { files: &journals, root: Path::new("/repo"), tree: &tree(files) };
+    let reports = Reports {
+        files: &journals,
+        root: Path::new("/repo"),
+        tree: &tree(files),
+        tally: &Tally::default(),
+    };
     Ok(runner.read(&reports)?.remove(0))
 }
 
@@ -270,11 +276,7 @@ fn any_entry() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: prop::test_runner::RngSeed::Fixed(3),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn no_journal_panics_or_yields_a_pass_that_it_does_not_hold(

@@ -7,13 +7,17 @@ use std::path::Path;
 use bstr::ByteSlice;
 use tree_sitter::{Node, Parser};
 
+use super::indents::is_safe_to_parse;
 use crate::verify::runners::{Direction, Graft, Side};
 
 /// The file of `source`, with the tests that `tests` has in it.
 pub(super) fn graft(path: &Path, graft: &Graft) -> Side {
     let Some(source) = graft.source.read(path) else { return Side::Source };
     let tests = graft.tests.read(path).unwrap_or_default();
-    let (own, wanted) = (Pieces::of(&source), Pieces::of(&tests));
+    // What cannot be taken apart may hide tests.
+    let (Some(own), Some(wanted)) = (Pieces::of(&source), Pieces::of(&tests)) else {
+        return Side::Tests;
+    };
     let mut edits: Vec<(Range<usize>, Vec<u8>)> = Vec::new();
     let mut tail = Vec::new();
     for (name, range) in &own.tests {
@@ -70,9 +74,9 @@ fn moved_doc(name: &str, path: &Path, graft: &Graft) -> Option<Vec<u8>> {
     let others = graft.changed.iter().filter(|it| *it != path && graft.suite.files.contains(*it));
     others.into_iter().find_map(|other| {
         let left =
-            !Pieces::of(&graft.source.read(other).unwrap_or_default()).docs.contains_key(name);
+            !Pieces::of(&graft.source.read(other).unwrap_or_default())?.docs.contains_key(name);
         let code = graft.tests.read(other).filter(|_| left)?;
-        Some(code[Pieces::of(&code).docs.get(name)?.range.clone()].to_vec())
+        Some(code[Pieces::of(&code)?.docs.get(name)?.range.clone()].to_vec())
     })
 }
 
@@ -93,14 +97,13 @@ struct Doc {
 }
 
 impl Pieces {
-    fn of(code: &[u8]) -> Self {
-        let mut pieces = Self { end: code.len(), ..Self::default() };
+    fn of(code: &[u8]) -> Option<Self> {
         let mut parser = Parser::new();
-        let language = parser.set_language(&tree_sitter_python::LANGUAGE.into());
-        if let Some(tree) = language.ok().and_then(|()| parser.parse(code, None)) {
-            pieces.add(tree.root_node(), "", code);
-        }
-        pieces
+        parser.set_language(&tree_sitter_python::LANGUAGE.into()).ok()?;
+        let tree = is_safe_to_parse(code).then(|| parser.parse(code, None))??;
+        let mut pieces = Self { end: code.len(), ..Self::default() };
+        pieces.add(tree.root_node(), "", code);
+        Some(pieces)
     }
 
     fn add(&mut self, body: Node, name: &str, code: &[u8]) {

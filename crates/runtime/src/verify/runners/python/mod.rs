@@ -1,6 +1,7 @@
 //! pytest and unittest. A start-up module, found through `PYTHONPATH` or a virtual environment in
 //! the repository, attaches to either runner when it is imported.
 
+pub(crate) mod indents;
 mod inline;
 mod moves;
 mod report;
@@ -75,7 +76,7 @@ done"#
     }
 
     fn read(&self, reports: &Reports) -> Result<Vec<Invocation>, ReportError> {
-        reports.files.values().map(|lines| report::read(lines)).collect()
+        reports.files.values().map(|lines| reports.tally.whole(report::read(lines)?)).collect()
     }
 
     fn graft(&self, path: &Path, graft: &Graft) -> Option<Side> {

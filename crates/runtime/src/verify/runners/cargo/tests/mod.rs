@@ -5,6 +5,7 @@ use donegate_core::verdict::{Invocation, Outcome};
 use proptest::prelude::*;
 
 use super::Cargo;
+use crate::verify::damage::seeded;
 use crate::verify::runners::{Direction, Graft, Reports, Runner, Side, Suite};
 
 mod grafts;
@@ -70,11 +71,6 @@ fn nearly_rust() -> impl Strategy<Value = String> {
         #[path = \"lib.rs\"]|m! { #[test] }|;|\"|\u{feff}|\r\n|include!(\"a.rs\");";
     let fragment = prop::sample::select(fragments.split('|').collect::<Vec<_>>());
     prop::collection::vec(fragment, 0..16).prop_map(|fragments| fragments.join(" "))
-}
-
-fn seeded() -> ProptestConfig {
-    let rng_seed = prop::test_runner::RngSeed::Fixed(1);
-    ProptestConfig { rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
 
 proptest! {

@@ -1,7 +1,7 @@
 use Outcome::{Failed, Passed, Skipped};
 
 use super::*;
-use crate::verify::reports::ReportError;
+use crate::verify::reports::{ReportError, Tally};
 
 const LIBRARY: &str =
     "kind binary\nfolder /repo\nsources src/lib.rs src/cart.rs\nharness libtest\n";
@@ -14,7 +14,12 @@ pub(super) fn try_read(files: &[(&str, &str)]) -> Result<Vec<Invocation>, Report
         ("src/cart.rs", "#[cfg(test)] mod tests {}"),
         ("my tools/src/lib.rs", ""),
     ]);
-    Cargo.read(&Reports { files: &files, root: Path::new("/repo"), tree: &tree })
+    Cargo.read(&Reports {
+        files: &files,
+        root: Path::new("/repo"),
+        tree: &tree,
+        tally: &Tally::default(),
+    })
 }
 
 fn read(files: &[(&str, &str)]) -> Invocation {
