@@ -117,25 +117,42 @@ pub(super) fn graft(path: &Path, graft: &Graft) -> Side {
         let builds = edit.tag() != DiffTag::Equal && only_lists_sources(&was, &now, graft.changed);
         merged += if builds { &now } else { &was };
     }
-    Side::Mixed(merged.into_bytes())
+    match skeleton(&merged, graft.changed) == skeleton(&tests, graft.changed) {
+        true => Side::Mixed(merged.into_bytes()),
+        false => Side::Tests,
+    }
 }
 
 fn only_lists_sources(was: &str, now: &str, changed: &BTreeSet<PathBuf>) -> bool {
-    let is_changed_source = |word: &str| {
-        let path = Path::new(word.trim_end_matches(':'));
-        let compiled = ["c", "cc", "cpp", "cxx", "h", "hpp", "s", "o", "f90"];
-        compiled
-            .iter()
-            .any(|it| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(it)))
-            && !super::names::is_test_or_in_test_folder(path)
-            && changed.iter().any(|file| file.file_stem() == path.file_stem())
-    };
     let words = |text: &str| -> (Vec<String>, Vec<String>) {
         let words = text.split_whitespace().filter(|word| *word != "\\");
-        words.map(String::from).partition(|word| is_changed_source(word))
+        words.map(String::from).partition(|word| is_changed_source(word, changed))
     };
     let ((old_sources, old_rest), (new_sources, new_rest)) = (words(was), words(now));
     old_rest == new_rest && old_sources != new_sources
+}
+
+/// The lines as make joins them, without the changed sources that they list. An edit that keeps
+/// it has neither joined two commands nor put another program in front of one.
+fn skeleton(text: &str, changed: &BTreeSet<PathBuf>) -> Vec<String> {
+    let joined = text.replace("\r\n", "\n").replace("\\\n", " ");
+    let rest = joined.lines().map(|line| {
+        let (mut is_program, mut kept) = (line.starts_with('\t'), Vec::new());
+        for word in line.split_whitespace() {
+            kept.extend((is_program || !is_changed_source(word, changed)).then_some(word));
+            is_program = word.ends_with([';', '&', '|']);
+        }
+        kept.join(" ")
+    });
+    rest.filter(|line| !line.is_empty()).collect()
+}
+
+fn is_changed_source(word: &str, changed: &BTreeSet<PathBuf>) -> bool {
+    let path = Path::new(word.trim_end_matches(':'));
+    let compiled = ["c", "cc", "cpp", "cxx", "h", "hpp", "s", "o", "f90"];
+    compiled.iter().any(|it| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(it)))
+        && !super::names::is_test_or_in_test_folder(path)
+        && changed.iter().any(|file| file.file_stem() == path.file_stem())
 }
 
 #[cfg(test)]
@@ -147,6 +164,14 @@ mod tests {
         let changed = BTreeSet::from(["new.c".into()]);
         assert!(only_lists_sources("SRC = a.c\n", "SRC = a.c \\\n  new.c\n", &changed));
         assert!(!only_lists_sources("\techo testing\n", "\techo testing \\\n", &changed));
+        let of = |text: &str| skeleton(text, &changed);
+        let base = of("SRC = a.c\ntest:\n\techo testing\n\t./check\n");
+        assert_eq!(
+            of("SRC = a.c \\\n\tnew.c\nnew.o: new.c\ntest:\n\techo testing\n\t./check"),
+            base
+        );
+        assert_ne!(of("SRC = a.c\ntest:\n\techo testing new.c \\\n\t./check\n"), base);
+        assert_ne!(of("SRC = a.c\ntest:\n\techo testing\n\t./new.c ./check\n"), base);
     }
 
     #[test]
