@@ -15,7 +15,8 @@ pub(crate) async fn resolve(
 ) -> Result<Exit, Failure> {
     let unknown = || {
         Failure::wrong_call(format!(
-            "{id:?} is not a request's id. `donegate approvals` lists them"
+            "{id:?} is not a request's id, which is a run's with a number, like 3f2a9c41d07e-1. \
+             `donegate approvals` lists them"
         ))
     };
     let (run, request) = Waiting::parse_id(id.trim()).ok_or_else(unknown)?;

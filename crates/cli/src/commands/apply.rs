@@ -1,3 +1,6 @@
+use std::path::{Path, PathBuf};
+
+use donegate_runtime::settings::REPO_FILE;
 use donegate_runtime::workspace::{Base, GitAddress, Tree};
 use serde_json::json;
 
@@ -16,7 +19,7 @@ pub(crate) struct Args {
     run: RunArg,
     /// Another copy of the repository to apply it to [default: the folder that the run began in]
     #[arg(short = 'C', value_name = "DIR")]
-    folder: Option<std::path::PathBuf>,
+    folder: Option<PathBuf>,
     /// Apply the change although the verifier has not passed it
     #[arg(long)]
     unverified: bool,
@@ -49,16 +52,28 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
                 state.settings.repo.display()
             )));
         }
+        None if args.run.run.trim().eq_ignore_ascii_case("last")
+            && is_in_another_project(&invocation.cwd, base.source()) =>
+        {
+            return Err(Failure::wrong_call(format!(
+                "the last run, {id}, is of {}, and you are in another project. Name the run by its \
+                 id from `donegate list`",
+                base.source().display()
+            )));
+        }
         None => base,
     };
     apply(&id, &base, &tree, invocation)
 }
 
+fn is_in_another_project(cwd: &Path, repo: &Path) -> bool {
+    let is_top = |folder: &&Path| folder.join(".git").exists() || folder.join(REPO_FILE).exists();
+    !cwd.starts_with(repo) && cwd.ancestors().find(is_top).is_some_and(|top| !repo.starts_with(top))
+}
+
 fn apply(id: &str, base: &Base, tree: &Tree, invocation: &Invocation) -> Result<Exit, Failure> {
     let applied = base.apply(tree)?;
-    let names = |paths: &[std::path::PathBuf]| {
-        Vec::from_iter(paths.iter().map(|it| it.display().to_string()))
-    };
+    let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| it.display().to_string()));
     let (changed, already) = (names(&applied.changed), names(&applied.already));
     if invocation.json {
         print::json(

@@ -4,7 +4,7 @@ use donegate_testkit::{ScriptedModel, Turn};
 use serde_json::json;
 
 use crate::support::runs::{assert_has, endpoint, last_request};
-use crate::support::{Ended, Machine, shop};
+use crate::support::{Ended, Machine, shell_agent, shop};
 
 const SETTINGS: (&str, &str) = ("donegate.toml", "verify.command = 'sh test.sh'\n");
 
@@ -111,4 +111,24 @@ fn the_exported_evidence_stands_on_its_own() {
     assert_eq!(hashes["tree"], hashes["judged_tree"]);
     machine.git(&["apply", "--check", "--reverse", "../out/change.patch"]);
     machine.donegate(&["export", "last", "out"]).exits(2).says("not empty");
+}
+
+#[test]
+fn a_new_users_slips_are_named() {
+    let machine = Machine::with_shop(&[]);
+    machine.write("repo/donegate.toml", SETTINGS.1);
+    machine
+        .donegate(&["check", "-C", "repo", "--base", "main"])
+        .exits(2)
+        .says("Commit donegate.toml");
+    fix(&machine);
+    machine.write("coloured", machine.git(&["diff", "--color=always"]));
+    machine.donegate(&["check", "-C", "repo", "--patch", "coloured"]).says("--no-color");
+
+    machine.git(&["checkout", "checkout.sh"]);
+    machine.run(json!({"agent": shell_agent(shop::FIX)})).exits(0);
+    machine.write("other/donegate.toml", "");
+    let mut apply = machine.command(&["apply", "last"]);
+    Ended::of(apply.current_dir(machine.path("other"))).exits(2).says("another project");
+    Ended::of(apply.current_dir(machine.path("repo"))).exits(0);
 }

@@ -38,7 +38,7 @@ pub(crate) fn has_vendors_key(name: &str, env: &Env) -> bool {
     variable(env, usual_key_variable(makers_api(name))).is_some()
 }
 
-fn makers_api(name: &str) -> Api {
+pub(crate) fn makers_api(name: &str) -> Api {
     match name.to_lowercase() {
         name if name.starts_with("claude") => Api::Anthropic,
         name if name.starts_with("gemini") => Api::Gemini,

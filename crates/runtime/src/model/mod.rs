@@ -31,7 +31,9 @@ use serde_json::Value;
 use crate::environment::Environment as Env;
 use crate::environment::variable;
 use crate::secrets::Secrets;
-pub(crate) use catalog::{complete_settings, has_vendors_key, implied, usual_key_variable};
+pub(crate) use catalog::{
+    complete_settings, has_vendors_key, implied, makers_api, usual_key_variable,
+};
 use encoded::Encoded;
 use endpoint::Endpoint;
 pub use endpoint::ModelSetupError;

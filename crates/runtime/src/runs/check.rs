@@ -5,6 +5,7 @@ use std::path::Path;
 use donegate_core::policy::PathPolicy;
 use donegate_core::run::{Input, RunResult, Worker};
 use donegate_core::settings::Settings;
+use donegate_core::text::one_line;
 
 use super::{Result, RunError, Runs, blocking, keep_only_the_reviewer, start};
 use crate::driver::{Driver, Options, first_change};
@@ -57,6 +58,15 @@ impl Runs {
                 file.map_err(RunError::from)
             })?,
         };
+        if let (Subject::Since(commit), None) = (subject, &settings.verify.command)
+            && settings.repo.join(REPO_FILE).exists()
+        {
+            return Err(RunError::WrongCall(format!(
+                "there is no test command at {}, and a change may not choose its own. Commit \
+                 {REPO_FILE} there first, or pass `--verify 'COMMAND'`",
+                one_line(commit, 80)
+            )));
+        }
         settings::require_test_command(&settings)?;
         settings::require_folders(&settings, &self.env)?;
         // Nothing is made or delivered, so only a reviewer needs a model.

@@ -199,10 +199,10 @@ fn unknown_model(stack: &Stack, settings: &Settings, key: &Key, name: &str) -> S
         None if settings.models.is_empty() => "No model is defined".into(),
         None => format!("The models are {}", quoted(defined())),
     };
-    let name = one_line(name, 80);
+    let (name, variable) = (one_line(name, 80), model::usual_key_variable(model::makers_api(name)));
     let message = format!(
-        "names the unknown model `{name}`. {existing}. For a vendor's model, set ANTHROPIC_API_KEY or \
-         OPENAI_API_KEY; for another, add [{}] with its `api` and `base_url` to your config.toml",
+        "names the unknown model `{name}`. If it is a vendor's, set {variable}. {existing}; to \
+         define one, add [{}] with its `api` and `base_url` to your config.toml",
         Key::of("models").child(&name)
     );
     stack.invalid(key, message)

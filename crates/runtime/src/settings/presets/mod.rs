@@ -88,7 +88,8 @@ fn unknown(name: &str, settings: &Settings) -> String {
     };
     let near = nearest(name, known()).map(|near| format!(" Did you mean `{near}`?"));
     format!(
-        "names the unknown preset `{}`.{} The presets are {}; add another under [presets]",
+        "names the unknown preset `{}`.{} The presets are {}; add another under [presets], \
+         or run a program of your own with `--set agent.command=PROGRAM`",
         one_line(name, 80),
         near.unwrap_or_default(),
         quoted(known())

@@ -20,6 +20,11 @@ impl Base {
             return Err(Excess::Bytes { largest: "the patch itself".into() }.into());
         }
         let patch = as_written(patch);
+        if patch.starts_with(b"\x1b[") {
+            return Err(WorkspaceError::BadPatch(
+                "it has colour codes, which `--no-color` leaves out".into(),
+            ));
+        }
         let is_git = patch.lines().any(|line| line.starts_with(b"diff --git "));
         let mut reader = Reader {
             base: self,
@@ -55,7 +60,7 @@ fn as_written(patch: &[u8]) -> Cow<'_, [u8]> {
 }
 
 fn unfit(path: &Path, problem: &str) -> WorkspaceError {
-    WorkspaceError::BadPatch(format!("{} {problem}", path.display()))
+    WorkspaceError::BadPatch(format!("`{}` {problem}", path.display()))
 }
 
 struct Reader<'a> {
@@ -212,7 +217,7 @@ impl Reader<'_> {
 }
 
 fn patched(patch: &PatchKind<[u8]>, old: &[u8], path: &Path) -> Result<Vec<u8>> {
-    let mismatch = || unfit(path, "does not match the patch");
+    let mismatch = || unfit(path, "does not match the patch, or has it already");
     match patch {
         PatchKind::Text(hunks) => diffy::apply_bytes(old, hunks).map_err(|_| mismatch()),
         PatchKind::Binary(BinaryPatch::Marker) => {
