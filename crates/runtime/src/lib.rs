@@ -12,6 +12,7 @@ mod api;
 mod credentials;
 mod gateway;
 mod secrets;
+mod spread;
 mod tools;
 
 pub use api::{

@@ -228,7 +228,15 @@ pub(crate) fn sync(
     if paths.len() > 256 {
         return Ok(rustix::fs::syncfs(File::open(folder)?)?);
     }
-    paths.try_for_each(|path| File::open(path)?.sync_all())
+    while paths.len() > 0 {
+        let files = paths.by_ref().take(16).map(File::open).collect::<io::Result<Vec<_>>>()?;
+        // The advice starts the writing of each, so that they can share one commit of the journal.
+        for file in files.iter().skip(1) {
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+        files.iter().try_for_each(File::sync_all)?;
+    }
+    Ok(())
 }
 
 /// The file, wound back to its start, with the digest of its content.

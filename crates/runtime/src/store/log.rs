@@ -19,6 +19,8 @@ pub struct Log {
     state: State,
     /// The last event that is in the store.
     stored: u64,
+    /// As this owner last stored it.
+    standing: Option<Standing>,
     adopted: Vec<Record>,
     is_driven: bool,
 }
@@ -61,7 +63,7 @@ impl Store {
 
     fn log(&self, owner: Owner, state: State) -> Log {
         let (store, stored) = (self.clone(), state.seq);
-        Log { store, owner, state, stored, adopted: Vec::new(), is_driven: false }
+        Log { store, owner, state, stored, standing: None, adopted: Vec::new(), is_driven: false }
     }
 }
 
@@ -112,14 +114,15 @@ impl Log {
         }
         let bodies =
             records.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?;
-        if !self.store.ask(self.append(bodies, self.standing(occasion)?, occasion)).await? {
+        let standing = self.standing(occasion)?;
+        if !self.store.ask(self.append(bodies, &standing, occasion)).await? {
             let lost = if self.stored == 0 { StoreError::Owned } else { StoreError::Fenced };
             return Err(lost(self.state.id.clone()));
         }
         if self.stored == 0 {
             self.owner.keep(&self.store, &self.state.id);
         }
-        self.stored = self.state.seq;
+        (self.stored, self.standing) = (self.state.seq, Some(standing));
         Ok(records.split_off(adopted))
     }
 
@@ -142,6 +145,7 @@ impl Log {
             status: result.as_ref().filter(|_| !is_queued).map_or(Status::Running, |it| it.status),
             due: due.map(millis),
             is_queued,
+            submitter: state.settings.submitter.clone(),
             result: result.as_ref().map(serde_json::to_string).transpose()?,
         })
     }
@@ -150,7 +154,7 @@ impl Log {
     async fn append(
         &self,
         bodies: Vec<String>,
-        standing: Standing,
+        standing: &Standing,
         occasion: Occasion<'_>,
     ) -> sqlx::Result<bool> {
         let (id, stored) = (&self.state.id, self.stored as i64);
@@ -166,18 +170,24 @@ impl Log {
             let create = create.bind(self.state.settings.repo.to_string_lossy().into_owned());
             create.execute(&mut *change).await?;
         }
-        let advance = "UPDATE runs SET seq = $1, status = $2, due = $3, queued = $4, result = $5,
-                       submitter = $6 WHERE id = $7 AND epoch = $8 AND seq = $9";
-        let advance = sqlx::query(advance)
-            .bind(self.state.seq as i64)
-            .bind(standing.status.to_string())
-            .bind(standing.due)
-            .bind(i64::from(standing.is_queued))
-            .bind(standing.result)
-            .bind(self.state.settings.submitter.clone());
-        let advance = advance.bind(id).bind(self.owner.epoch).bind(stored);
+        let advance =
+            sqlx::query("UPDATE runs SET seq = $1 WHERE id = $2 AND epoch = $3 AND seq = $4");
+        let advance =
+            advance.bind(self.state.seq as i64).bind(id).bind(self.owner.epoch).bind(stored);
         if advance.execute(&mut *change).await?.rows_affected() != 1 {
             return Ok(false);
+        }
+        // Setting these rewrites their indexes, so a usual step leaves them alone.
+        if self.standing.as_ref() != Some(standing) {
+            let stand = "UPDATE runs SET status = $1, due = $2, queued = $3, result = $4,
+                         submitter = $5 WHERE id = $6";
+            let stand = sqlx::query(stand)
+                .bind(standing.status.to_string())
+                .bind(standing.due)
+                .bind(i64::from(standing.is_queued))
+                .bind(standing.result.clone())
+                .bind(standing.submitter.clone());
+            stand.bind(id).execute(&mut *change).await?;
         }
         for (seq, body) in (stored + 1..).zip(bodies) {
             let insert = sqlx::query("INSERT INTO events VALUES ($1, $2, $3)");
@@ -205,9 +215,11 @@ pub(super) enum Occasion<'a> {
     Queue,
 }
 
+#[derive(PartialEq)]
 struct Standing {
     status: Status,
     due: Option<i64>,
     is_queued: bool,
+    submitter: Option<String>,
     result: Option<String>,
 }

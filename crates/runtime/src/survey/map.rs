@@ -11,11 +11,14 @@ use serde::{Deserialize, Serialize};
 use super::rank::{Counts, Query, Scorer};
 use super::role::Role;
 use super::{Result, symbols};
+use crate::spread::spread;
 use crate::workspace::{Base, BaseReader};
 
 const MAX_ENTRIES: usize = 400;
 const MAX_SYMBOLS: usize = 30;
 const MAX_FILE_BYTES: usize = 256 << 10;
+/// Files that are read side by side.
+const BATCH: usize = 256;
 const READING: Allowance = Allowance { files: 10_000, bytes: 24 << 20 };
 const PARSING: Allowance = Allowance { files: 50, bytes: 1 << 20 };
 /// What a term counts for in a file's name or as a definition, beside about one in its text.
@@ -64,11 +67,11 @@ fn by_path<'a>(base: &'a Base, query: &Query, named: &HashSet<&Path>) -> Vec<Fil
     // A tool takes its path as text, so no other could be asked for.
     let paths = Vec::from_iter(base.files().filter_map(Path::to_str));
     let without_extension = |path: &'a str| path.rsplit_once('.').map_or(path, |(stem, _)| stem);
-    let counts = Vec::from_iter(paths.iter().map(|path| query.count(without_extension(path))));
-    let scorer = query.among(counts.iter());
-    let files = paths.into_iter().zip(&counts).map(|(path, counts)| File {
+    let seen = spread(&paths, |path| (query.count(without_extension(path)), Role::of(path)));
+    let scorer = query.among(seen.iter().map(|(counts, _)| counts));
+    let files = paths.into_iter().zip(&seen).map(|(path, (counts, role))| File {
         path,
-        role: Role::of(path),
+        role: *role,
         named: named.contains(Path::new(path)),
         score: NAME_WEIGHT * scorer.of_name(counts),
         symbols: Vec::new(),
@@ -81,7 +84,7 @@ fn by_path<'a>(base: &'a Base, query: &Query, named: &HashSet<&Path>) -> Vec<Fil
 fn by_text(reader: &BaseReader, query: &Query, files: &mut [File]) -> Result<Scorer> {
     let mut read: Vec<(&mut File, Counts)> = Vec::new();
     let readable = files.iter_mut().filter(|file| file.role != Role::Other);
-    READING.read(reader, readable, |file, text| read.push((file, query.count(text))))?;
+    READING.read(reader, readable, |text| query.count(text), |file, it| read.push((file, it)))?;
     let scorer = query.among(read.iter().map(|(_, counts)| counts));
     read.into_iter().for_each(|(file, counts)| file.score += scorer.of_text(&counts));
     sort(files);
@@ -95,8 +98,10 @@ fn by_symbols(
     files: &mut [File],
 ) -> Result<()> {
     let parsable = |file: &&mut File| file.role != Role::Other && symbols::knows(file.path);
-    PARSING.read(reader, files.iter_mut().take(MAX_ENTRIES).filter(parsable), |file, text| {
-        let symbols = symbols::defined_in(file.path, text);
+    let best = files.iter_mut().take(MAX_ENTRIES).filter(parsable);
+    // Only once a file is known to be within the allowance, since parsing is slow.
+    PARSING.read(reader, best, str::to_owned, |file, text| {
+        let symbols = symbols::defined_in(file.path, &text);
         let names = symbols.iter().flat_map(|symbol| symbol.split('.'));
         file.score += NAME_WEIGHT * scorer.of_name(&query.count_names(names));
         let relevance = |symbol: &str| scorer.of_name(&query.count(symbol));
@@ -119,24 +124,33 @@ fn sort(files: &mut [File]) {
 }
 
 impl Allowance {
-    /// Visits the start of each text file, in order, until the allowance is spent.
-    fn read<'f, 'a: 'f>(
+    /// Visits what `study` makes of the start of each text file, in order, until the allowance is
+    /// spent.
+    fn read<'f, 'a: 'f, T: Send>(
         &self,
         reader: &BaseReader,
         files: impl Iterator<Item = &'f mut File<'a>>,
-        mut visit: impl FnMut(&'f mut File<'a>, &str),
+        study: impl Fn(&str) -> T + Sync,
+        mut visit: impl FnMut(&'f mut File<'a>, T),
     ) -> Result<()> {
-        let mut spent = 0;
-        for file in files.take(self.files) {
-            let content =
-                reader.start_of(Path::new(file.path), MAX_FILE_BYTES)?.unwrap_or_default();
-            let text = encoding_rs::UTF_8.decode(&content).0;
-            if !text.contains('\0') {
-                visit(file, &text);
-            }
-            spent += content.len();
-            if spent >= self.bytes {
-                break;
+        let (mut files, mut spent) = (files.take(self.files).peekable(), 0);
+        while files.peek().is_some() {
+            let batch = Vec::from_iter(files.by_ref().take(BATCH));
+            let studied = spread(&batch, |file| {
+                let content =
+                    reader.start_of(Path::new(file.path), MAX_FILE_BYTES)?.unwrap_or_default();
+                let text = encoding_rs::UTF_8.decode(&content).0;
+                Result::Ok((content.len(), (!text.contains('\0')).then(|| study(&text))))
+            });
+            for (file, studied) in batch.into_iter().zip(studied) {
+                let (bytes, found) = studied?;
+                if let Some(found) = found {
+                    visit(file, found);
+                }
+                spent += bytes;
+                if spent >= self.bytes {
+                    return Ok(());
+                }
             }
         }
         Ok(())

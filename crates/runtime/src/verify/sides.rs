@@ -13,6 +13,7 @@ use super::runners::{Direction, Files, Graft, RUNNERS, Side, Suite};
 use super::trial::Trial;
 use super::view::{Amended, View, text};
 use super::{Verifier, makefile, names};
+use crate::spread::spread;
 use crate::workspace::{Base, Change, Tree};
 
 /// What the runs so far have shown of the tests.
@@ -37,10 +38,11 @@ impl<'a> Sides<'a> {
     pub(super) fn watched(&self, tree: &Tree) -> Result<Vec<PathBuf>> {
         let view = View::new(self.base, tree);
         let reach = Reach::of(&self.verifier.command.to_string(), &view);
-        let mut paths = view.paths();
-        paths.retain(|path| self.by_setting(path).unwrap_or_else(|| self.is_claimed(path, &reach)));
+        let is_watched =
+            |path: &Path| self.by_setting(path).unwrap_or_else(|| self.is_claimed(path, &reach));
+        let watched = spread(&view.present(), |path| is_watched(path).then(|| path.to_path_buf()));
         view.close()?;
-        Ok(paths)
+        Ok(watched.into_iter().flatten().collect())
     }
 
     /// The test side of one tree on the source of the other. Files that `may_change` covers go
@@ -247,11 +249,10 @@ impl<'a> Sides<'a> {
 
 /// A change can put a link or a file where a folder of tests was. Where the tests are back, it goes.
 fn make_room_for_originals(base: &Base, grafted: &mut Tree) {
-    let kept = base.files().filter(|path| grafted.get(path) != Some(&Change::Deleted));
-    let folders: BTreeSet<&Path> = kept.flat_map(|path| path.ancestors().skip(1)).collect();
+    let is_kept = |path: &Path| grafted.get(path) != Some(&Change::Deleted);
     let in_the_way = grafted
         .changes()
-        .filter(|(path, held)| **held != Change::Deleted && folders.contains(path));
+        .filter(|(path, held)| **held != Change::Deleted && base.files_in(path).any(is_kept));
     for path in in_the_way.map(|(path, _)| path.to_owned()).collect::<Vec<_>>() {
         grafted.revert(&path);
     }

@@ -1,6 +1,7 @@
 //! A tree on its base, as files that adapters can read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -28,6 +29,19 @@ impl<'a> View<'a> {
         *self.held(path) != Change::Deleted
     }
 
+    /// Sorted.
+    pub(super) fn present(&self) -> Vec<&'a Path> {
+        let changes = self.tree.changes();
+        let changed = HashSet::<&OsStr>::from_iter(changes.map(|(path, _)| path.as_os_str()));
+        let mut kept = self.base.files().filter(|it| !changed.contains(it.as_os_str())).peekable();
+        let mut present = Vec::new();
+        for (path, _) in self.tree.changes().filter(|(_, held)| **held != Change::Deleted) {
+            present.extend(std::iter::from_fn(|| kept.next_if(|it| *it < path)).chain([path]));
+        }
+        present.extend(kept);
+        present
+    }
+
     /// Call it before trusting what was made of the files.
     pub(super) fn close(self) -> Result<()> {
         let error = self.error.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -37,9 +51,7 @@ impl<'a> View<'a> {
 
 impl Files for View<'_> {
     fn paths(&self) -> Vec<PathBuf> {
-        let all = self.base.files().chain(self.tree.changes().map(|(path, _)| path));
-        let present: BTreeSet<&Path> = all.filter(|path| self.has(path)).collect();
-        present.into_iter().map(Into::into).collect()
+        self.present().into_iter().map(Into::into).collect()
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {

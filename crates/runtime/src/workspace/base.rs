@@ -97,6 +97,15 @@ impl Base {
         self.record.files.keys().map(PathBuf::as_path)
     }
 
+    /// Those of [`Base::files`] below a folder.
+    pub(crate) fn files_in<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        self.record
+            .files
+            .under(folder)
+            .map(|(path, _)| path.as_path())
+            .filter(move |it| *it != folder)
+    }
+
     /// What a path that counts holds. Its content is read through [`Base::read`], not the blobs.
     pub fn get(&self, path: &Path) -> Option<&Change> {
         self.record.files.get(path)
@@ -168,6 +177,12 @@ impl Base {
 
     fn reach(&self, tree: &Tree, path: &Path) -> Option<(PathBuf, Option<Digest>)> {
         let held = |path: &Path| tree.get(path).unwrap_or_else(|| self.record.files.at(path));
+        if tree.is_empty()
+            && let Some((path, Change::File { blob, .. })) = self.record.files.get_key_value(path)
+        {
+            // In a base, no link can lie on the way to a file.
+            return Some((path.clone(), Some(*blob)));
+        }
         let mut wanted = self.source().join(path);
         for _ in 0..MAX_LINKS {
             let mut names = wanted.strip_prefix(self.source()).ok()?.iter();

@@ -16,6 +16,7 @@ use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
 use super::listing::{Item, Kind, Listing};
 use super::paths::{self, PathMap};
 use super::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES};
+use crate::spread::spread;
 
 /// How a source is to be read.
 pub(super) struct Scanner<'a> {
@@ -94,8 +95,12 @@ impl Walk<'_> {
                 self.readable(&path.join(name), learnt)?;
             }
         }
-        for (name, _) in names.iter().filter(|(name, _)| !paths::is_git_name(name)) {
-            self.entry(folder, name.as_ref(), path.join(name), ignored)?;
+        let names =
+            Vec::from_iter(names.iter().map(|it| &it.0).filter(|it| !paths::is_git_name(it)));
+        let (started, is_root) = (self.started, self.is_root);
+        let found = spread(&names, |name| find(folder, name.as_ref(), started, is_root));
+        for (name, found) in names.into_iter().zip(found) {
+            self.entry(folder, name.as_ref(), path.join(name), found, ignored)?;
         }
         Ok(())
     }
@@ -105,13 +110,14 @@ impl Walk<'_> {
         folder: &Folder,
         name: &Path,
         path: PathBuf,
+        found: io::Result<Option<Item>>,
         in_ignored: bool,
     ) -> Result<()> {
         if self.scanner.hidden.covers(&path) {
             self.notes.hidden.push(path);
             return Ok(());
         }
-        let Some(Some(mut item)) = self.readable(&path, self.find(folder, name))? else {
+        let Some(Some(mut item)) = self.readable(&path, found)? else {
             return Ok(());
         };
         let is_folder = item.kind == Kind::Folder;
@@ -136,14 +142,6 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn find(&self, folder: &Folder, name: &Path) -> io::Result<Option<Item>> {
-        let item = Item::find(folder, name, self.started)?;
-        if !self.is_root && item.as_ref().is_some_and(|item| item.kind == Kind::File) {
-            rustix::fs::accessat(folder, name, Access::READ_OK, AtFlags::empty())?;
-        }
-        Ok(item)
-    }
-
     /// `None` for a path that has vanished, or that the user may not read.
     fn readable<T>(&mut self, path: &Path, result: io::Result<T>) -> Result<Option<T>> {
         match present(result) {
@@ -164,6 +162,19 @@ impl Walk<'_> {
         }
         Ok(())
     }
+}
+
+fn find(
+    folder: &Folder,
+    name: &Path,
+    started: SystemTime,
+    is_root: bool,
+) -> io::Result<Option<Item>> {
+    let item = Item::find(folder, name, started)?;
+    if !is_root && item.as_ref().is_some_and(|item| item.kind == Kind::File) {
+        rustix::fs::accessat(folder, name, Access::READ_OK, AtFlags::empty())?;
+    }
+    Ok(item)
 }
 
 #[cfg(test)]
