@@ -99,8 +99,9 @@ fn memory(megabytes: u64) {
         let (project, model) = (Project::new(1), ScriptedModel::playing([flood, Turn::silence()]));
         let run = project.start(it, &model);
         wait_for(&model, 2);
-        let peak = run.peak_mebibytes();
+        let [peak, sum] = run.peak_mebibytes();
         println!("  {:<44}{peak:>9.1} MiB", format!("peak with {megabytes} MB of output: {it}"));
+        println!("  {:<44}{sum:>9.1} MiB", "with shared pages counted in each process");
         peak
     });
     against("MiB", own, 50.0);

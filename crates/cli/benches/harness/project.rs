@@ -77,9 +77,18 @@ impl Project {
 }
 
 impl Running {
-    /// The peaks of its process and all below it, added up, so that shared pages count many times.
-    pub(crate) fn peak_mebibytes(&self) -> f64 {
-        peak_kib(self.0.id()) as f64 / 1024.0
+    /// The peaks of its process and all below it, added up: with the pages of its own program
+    /// counted once, and in each process that runs it.
+    pub(crate) fn peak_mebibytes(&self) -> [f64; 2] {
+        let (own, mut kib) = (self.0.id(), [0; 2]);
+        let program = |process: u32| fs::read_link(format!("/proc/{process}/exe")).ok();
+        for process in family(own) {
+            let peak = status_kib(process, "VmHWM:");
+            let is_twin = process != own && program(process) == program(own);
+            kib[0] += peak - if is_twin { status_kib(process, "RssFile:").min(peak) } else { 0 };
+            kib[1] += peak;
+        }
+        kib.map(|it| it as f64 / 1024.0)
     }
 }
 
@@ -99,14 +108,16 @@ pub(crate) fn wait_for(model: &ScriptedModel, requests: usize) {
     }
 }
 
-fn peak_kib(process: u32) -> u64 {
+fn status_kib(process: u32, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-    let own = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+    let size = |line: &str| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse().ok();
+    status.lines().find_map(size).unwrap_or(0)
+}
+
+fn family(process: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let children: String =
         threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
-    let below = children.split_whitespace().map(|child| peak_kib(child.parse().unwrap()));
-    own.unwrap_or(0) + below.sum::<u64>()
+    let below = children.split_whitespace().flat_map(|child| family(child.parse().unwrap()));
+    below.chain([process]).collect()
 }
