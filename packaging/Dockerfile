@@ -3,6 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
+COPY packaging/apparmor packaging/apparmor
 RUN cargo build --release --locked
 
 # Agents and tests see this image's programs, so add your projects' toolchains to it.

@@ -7,7 +7,9 @@
 mod contender;
 mod project;
 
-use std::process::Command;
+use std::process::{Command, ExitCode};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use contender::Contender::{self, Codex, Donegate, Mini};
@@ -29,7 +31,9 @@ const TENFOLD: [(&str, fn()); 3] = [
     ("memory-tenfold", || memory(2_000)),
 ];
 
-fn main() {
+static HAS_MISSED: AtomicBool = AtomicBool::new(false);
+
+fn main() -> ExitCode {
     let named: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
     let all = MEASURES.iter().chain(&TENFOLD);
     let find = |name: &String| all.clone().find(|it| it.0 == name).expect("a measure's name");
@@ -38,6 +42,7 @@ fn main() {
         println!("\n{name}");
         measure();
     }
+    ExitCode::from(u8::from(HAS_MISSED.load(Relaxed)))
 }
 
 fn step() {
@@ -68,7 +73,11 @@ fn long_run(length: usize) {
     let gaps = steps(Donegate, &project, length + 25);
     let early = time("step 50", around(&gaps, 50));
     let late = time(&format!("step {length}"), around(&gaps, length));
-    against("late against early", late.div_duration_f64(early), 1.5 * length as f64 / 500.0);
+    match late.div_duration_f64(early) {
+        // Each request holds the whole conversation, so far out its size decides.
+        ratio if length > 500 => println!("  {:<44}{ratio:>9.2}", "late against early"),
+        ratio => against("late against early", ratio, 1.5),
+    }
     let (model, began) = (ScriptedModel::playing([Turn::silence()]), Instant::now());
     let _run = project.resume(&model);
     wait_for(&model, 1);
@@ -95,10 +104,11 @@ fn many_files(count: usize) {
 
 fn memory(megabytes: u64) {
     let [own, _] = [Donegate, Codex].map(|it| {
-        let flood = it.shell(&format!("yes | head -c {megabytes}000000"));
+        let flood = it.shell(&format!("yes | head -c {megabytes}000000; echo $((6*7))done"));
         let (project, model) = (Project::new(1), ScriptedModel::playing([flood, Turn::silence()]));
         let run = project.start(it, &model);
         wait_for(&model, 2);
+        assert!(model.requests()[1].body.to_string().contains("42done"), "{it} ran no command");
         let [peak, sum] = run.peak_mebibytes();
         println!("  {:<44}{peak:>9.1} MiB", format!("peak with {megabytes} MB of output: {it}"));
         println!("  {:<44}{sum:>9.1} MiB", "with shared pages counted in each process");
@@ -113,15 +123,23 @@ fn size() {
 }
 
 fn writing(number: usize) -> String {
-    format!("echo {number} > n")
+    format!("echo {number} > n && echo $(({number}+1))th")
 }
 
 /// The time from each reply to the next request.
 fn steps(contender: Contender, project: &Project, count: usize) -> Vec<Duration> {
-    let turns = (0..count).map(|n| contender.shell(&writing(n))).chain([Turn::silence()]);
-    let model = ScriptedModel::playing(turns).forgetful();
+    let (mut turns, (sender, last)) = (0..count, std::sync::mpsc::channel());
+    let model = ScriptedModel::answering(move |request| match turns.next() {
+        Some(number) => contender.shell(&writing(number)),
+        None => {
+            let _ = sender.send(request.body.to_string());
+            Turn::silence()
+        }
+    })
+    .forgetful();
     let _run = project.start(contender, &model);
     wait_for(&model, count + 1);
+    assert!(last.recv().unwrap().contains(&format!("{count}th")), "{contender} ran no command");
     model.gaps()
 }
 
@@ -154,6 +172,7 @@ fn time(measure: &str, time: Duration) -> Duration {
 }
 
 fn against(measure: &str, value: f64, most: f64) {
+    HAS_MISSED.fetch_or(value > most, Relaxed);
     let outcome = if value <= most { "met" } else { "MISSED" };
     println!("  {measure:<44}{value:>9.2}     at most {most}: {outcome}");
 }

@@ -24,7 +24,7 @@ impl Project {
         let project = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
         fs::create_dir(project.path("home")).unwrap();
         for number in 0..files {
-            let parent = project.repo().join(format!("part{}", number / 100));
+            let parent = project.repo().join(format!("part{}/sub{}", number / 1000, number / 10));
             fs::create_dir_all(&parent).unwrap();
             let file = parent.join(format!("file{number}.py"));
             fs::write(file, format!("VALUE = {number}\n")).unwrap();

@@ -107,3 +107,31 @@ fn the_first_task_goes_as_its_page_says() {
     }
     assert!(machine.read("shop/shop.py").ends_with("return price - off\n"));
 }
+
+#[test]
+fn the_ablations_of_the_example_suite_run_as_their_page_says() {
+    let (mut machine, binary) = (Machine::new(), Path::new(env!("CARGO_BIN_EXE_donegate")));
+    machine.set("PATH", format!("{}:/usr/bin:/bin", binary.parent().unwrap().display()));
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/evals.md")).unwrap();
+    let script = blocks(&page, "sh").into_iter().find(|it| it.contains("examples/evals")).unwrap();
+    // A quarter of the tasks, once each.
+    let script = script.replace("--repeat 5", "--repeat 1");
+    let script = format!("cp -r \"$0/examples\" . && rm examples/evals/suite/[c-z]*\n{script}");
+    let ended = Ended::of(machine.program("bash").args(["-ec", &script, ROOT])).exits(0);
+    assert_eq!(ended.stdout.matches("False passes").count(), 4, "{}", ended.stdout);
+}
+
+#[test]
+fn every_example_of_settings_fits_the_schema() {
+    let schema = Machine::new().donegate(&["generate", "schema"]).exits(0).json();
+    let (schema, mut seen) = (jsonschema::validator_for(&schema).unwrap(), 0);
+    for (path, page) in pages() {
+        for block in blocks(&page, "toml") {
+            let settings = toml::from_str::<serde_json::Value>(block).map_err(|it| it.to_string());
+            let fits = settings.and_then(|it| schema.validate(&it).map_err(|it| it.to_string()));
+            assert_eq!(fits, Ok(()), "{}:\n{block}", path.display());
+            seen += 1;
+        }
+    }
+    assert!(seen > 20, "{seen}");
+}

@@ -67,6 +67,8 @@ fn a_task_narrows_the_operators_settings_and_never_widens_them() {
     machine.configure(json!({"budget": {"attempts": 2}, "policy": {"hidden": ["secrets/**"]}}));
     resume(2).is(403).says("`policy.hidden`");
     ci.post("/v1/runs/last/fork", json!({"at": 0})).is(403).says("`policy.hidden`");
+    machine.configure(json!({"budget": {"attempts": 2}, "policy": {"writable": ["src"]}}));
+    resume(2).is(403).says("policy.writable");
     machine.configure(json!({"budget": {"attempts": 2}}));
     resume(2).is(200);
     ci.reaches(&id, "verified");

@@ -98,6 +98,15 @@ impl Rollout {
         last.filter(|it| matches!(it.ruling, Ruling::CanaryStart(_)))
     }
 
+    /// Whether it has been taken out of service, and has not come back.
+    pub fn has_rolled_back(&self, id: &str) -> bool {
+        let moved_it = |it: &&Decision| {
+            it.release == id && !matches!(it.ruling, Ruling::Gate(_) | Ruling::Improve(_))
+        };
+        let last = self.decisions.iter().rfind(moved_it).map(|it| &it.ruling);
+        matches!(last, Some(Ruling::Rollback { .. } | Ruling::CanaryRollback { .. }))
+    }
+
     /// In one word.
     pub fn state_of(&self, id: &str) -> &'static str {
         let last = self.decisions.iter().rfind(|decision| decision.release == id);

@@ -20,6 +20,7 @@ mod ignore;
 mod inputs;
 mod lay;
 mod layers;
+mod lister;
 mod listing;
 mod moving;
 mod parcel;

@@ -1,22 +1,22 @@
 //! The one walk of a source.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-
-use rustix::fs::{Access, AtFlags};
 
 use super::error::{Doing, Excess, Result, WorkspaceError};
 use super::folder::{Folder, present};
 use super::git::{Git, Repository};
 use super::hidden::{self, Hidden};
 use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
+use super::lister::{Entry, Listed, Lister};
 use super::listing::{Item, Kind, Listing};
 use super::paths::{self, PathMap};
 use super::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES};
-use crate::spread::spread;
+
+/// The entries of a folder whose own content is listed before the walk reaches them.
+const AHEAD: usize = 128;
 
 /// How a source is to be read.
 pub(super) struct Scanner<'a> {
@@ -47,8 +47,7 @@ pub(super) struct Notes {
 
 struct Walk<'a> {
     scanner: Scanner<'a>,
-    started: SystemTime,
-    is_root: bool,
+    lister: Lister,
     items: Vec<(PathBuf, Item)>,
     bulk: Bulk,
     notes: Notes,
@@ -73,20 +72,25 @@ impl Bulk {
 
 impl Scanner<'_> {
     pub(super) fn scan(self, root: &Folder) -> Result<Scan> {
-        let (started, is_root) = (SystemTime::now(), rustix::process::geteuid().is_root());
-        let (items, bulk, notes) = Default::default();
-        let mut walk = Walk { scanner: self, started, is_root, items, bulk, notes };
-        walk.folder(root, Path::new(""), false)?;
+        let (lister, (items, bulk, notes)) = (Lister::new(), Default::default());
+        let mut walk = Walk { scanner: self, lister, items, bulk, notes };
+        walk.folder(root, Path::new(""), lister.list(root), false)?;
         let Walk { scanner: Scanner { rules, hidden, .. }, items, notes, .. } = walk;
         Ok(Scan { listing: items.into_iter().collect(), rules, hidden, notes })
     }
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, folder: &Folder, path: &Path, ignored: bool) -> Result<()> {
+    fn folder(
+        &mut self,
+        folder: &Folder,
+        path: &Path,
+        listed: Listed,
+        ignored: bool,
+    ) -> Result<()> {
         Excess::check_depth(path)?;
-        let names = self.readable(path, folder.names())?.unwrap_or_default();
-        for (name, _) in names.iter().filter(|_| !ignored) {
+        let entries = self.readable(path, listed)?.unwrap_or_default();
+        for Entry { name, .. } in entries.iter().filter(|_| !ignored) {
             if name == ".git" && !path.as_os_str().is_empty() {
                 self.track_nested(path)?;
             } else if self.scanner.learns_rules && IgnoreRules::learns_from(name) {
@@ -95,12 +99,12 @@ impl Walk<'_> {
                 self.readable(&path.join(name), learnt)?;
             }
         }
-        let names =
-            Vec::from_iter(names.iter().map(|it| &it.0).filter(|it| !paths::is_git_name(it)));
-        let (started, is_root) = (self.started, self.is_root);
-        let found = spread(&names, |name| find(folder, name.as_ref(), started, is_root));
-        for (name, found) in names.into_iter().zip(found) {
-            self.entry(folder, name.as_ref(), path.join(name), found, ignored)?;
+        let mut entries = entries.into_iter().filter(|it| !paths::is_git_name(&it.name)).peekable();
+        while entries.peek().is_some() {
+            let mut batch = Vec::from_iter(entries.by_ref().take(AHEAD));
+            let is_shown = |name: &OsStr| !self.scanner.hidden.covers(&path.join(name));
+            self.lister.look_ahead(folder, &mut batch, is_shown);
+            batch.into_iter().try_for_each(|entry| self.entry(folder, path, entry, ignored))?;
         }
         Ok(())
     }
@@ -108,11 +112,12 @@ impl Walk<'_> {
     fn entry(
         &mut self,
         folder: &Folder,
-        name: &Path,
-        path: PathBuf,
-        found: io::Result<Option<Item>>,
+        above: &Path,
+        entry: Entry,
         in_ignored: bool,
     ) -> Result<()> {
+        let Entry { name, found, inside } = entry;
+        let path = above.join(&name);
         if self.scanner.hidden.covers(&path) {
             self.notes.hidden.push(path);
             return Ok(());
@@ -135,9 +140,10 @@ impl Walk<'_> {
         if !is_folder {
             item.counts = !ignored;
             self.items.push((path, item));
-        } else if let Some(child) = self.readable(&path, folder.folder(name))? {
+        } else if let Some(child) = self.readable(&path, folder.folder(name.as_ref()))? {
             self.items.push((path.clone(), item));
-            self.folder(&child, &path, ignored)?;
+            let listed = inside.unwrap_or_else(|| self.lister.list(&child));
+            self.folder(&child, &path, listed, ignored)?;
         }
         Ok(())
     }
@@ -162,19 +168,6 @@ impl Walk<'_> {
         }
         Ok(())
     }
-}
-
-fn find(
-    folder: &Folder,
-    name: &Path,
-    started: SystemTime,
-    is_root: bool,
-) -> io::Result<Option<Item>> {
-    let item = Item::find(folder, name, started)?;
-    if !is_root && item.as_ref().is_some_and(|item| item.kind == Kind::File) {
-        rustix::fs::accessat(folder, name, Access::READ_OK, AtFlags::empty())?;
-    }
-    Ok(item)
 }
 
 #[cfg(test)]

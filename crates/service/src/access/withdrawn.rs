@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use donegate_core::policy::ToolPolicy;
 use donegate_core::settings::{Decision, Settings};
 
 /// A key under which `run` may do more than a new task, which would get `now`.
@@ -12,9 +13,14 @@ pub(crate) fn withdrawn(run: &Settings, now: &Settings) -> Option<&'static str> 
         has.rules.iter().any(|it| it.decision != Decision::Allow && !had.rules.contains(it));
     let has_an_old_rule =
         had.rules.iter().any(|it| it.decision == Decision::Allow && !has.rules.contains(it));
+    let tools = ToolPolicy::new(had).ok();
     let lacks_a_denial = has.tools.iter().any(|(tool, decision)| {
-        *decision == Decision::Deny && had.tools.get(tool) != Some(decision)
+        // A token's glob takes the place of the entries that it denies.
+        let had = had.tools.get(tool).copied().or_else(|| tools.as_ref()?.decision(tool));
+        *decision != Decision::Allow && had.is_none_or(|it| it < *decision)
     });
+    let has_an_old_tool =
+        had.tools.iter().any(|(tool, it)| *it != Decision::Deny && !has.tools.contains_key(tool));
     let (spent, left) = (&run.budget, &now.budget);
     let has_more = spent.attempts > left.attempts
         || spent.steps > left.steps
@@ -29,7 +35,8 @@ pub(crate) fn withdrawn(run: &Settings, now: &Settings) -> Option<&'static str> 
         ("policy.network", exceeds(&had.network, &has.network)),
         ("policy.default_command", had.default_command < has.default_command),
         ("policy.rules", lacks_a_rule || has_an_old_rule),
-        ("policy.tools", lacks_a_denial),
+        ("policy.strict", has.strict && !had.strict),
+        ("policy.tools", lacks_a_denial || has_an_old_tool),
         ("sandbox.isolation", run.sandbox.isolation != now.sandbox.isolation),
         ("sandbox.read_only", exceeds(&run.sandbox.read_only, &now.sandbox.read_only)),
         ("sandbox.pass_env", exceeds(&run.sandbox.pass_env, &now.sandbox.pass_env)),

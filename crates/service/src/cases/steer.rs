@@ -8,6 +8,7 @@ use donegate_runtime::driver::Options;
 use donegate_runtime::settings::Flag;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Table;
 use super::follow::has_ended;
@@ -150,7 +151,17 @@ impl Service {
             return Ok(run);
         }
         let revision = settings.revision.clone().map(|it| ("revision".into(), it.into()));
-        let now = self.as_a_new_task(&run, Table::from_iter(revision)).await?;
+        // Loading refuses globs that today's do not cover.
+        let writable = ("policy".into(), json!({"writable": settings.policy.writable}));
+        let now =
+            self.as_a_new_task(&run, revision.into_iter().chain([writable]).collect()).await?;
+        if let Some(id) = &run.release {
+            let rollout =
+                self.control.rollout(&self.control.release(id).await?.content.name).await?;
+            let need =
+                "the role `admin` and no limits to go on with a release that was rolled back";
+            caller.only_if(!rollout.has_rolled_back(id), need)?;
+        }
         match withdrawn(&settings, &now) {
             None => Ok(run),
             Some(key) => Err(Kind::Forbidden.error(format!(
