@@ -7,7 +7,7 @@
 mod contender;
 mod project;
 
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -48,7 +48,12 @@ fn main() -> ExitCode {
 fn step() {
     let project = Project::new(1);
     let shell = median((0..50).map(|n| {
-        timed(Command::new("bash").args(["-c", &writing(n)]).current_dir(project.repo()))
+        timed(
+            Command::new("bash")
+                .args(["-c", &writing(n)])
+                .current_dir(project.repo())
+                .stdout(Stdio::null()),
+        )
     }));
     time("a bare shell", shell);
     let [own, mini, codex] = [Donegate, Mini, Codex]
@@ -123,7 +128,7 @@ fn size() {
 }
 
 fn writing(number: usize) -> String {
-    format!("echo {number} > n && echo $(({number}+1))th")
+    format!("echo {number} > n && echo $(({number}+1))done")
 }
 
 /// The time from each reply to the next request.
@@ -139,7 +144,7 @@ fn steps(contender: Contender, project: &Project, count: usize) -> Vec<Duration>
     .forgetful();
     let _run = project.start(contender, &model);
     wait_for(&model, count + 1);
-    assert!(last.recv().unwrap().contains(&format!("{count}th")), "{contender} ran no command");
+    assert!(last.recv().unwrap().contains(&format!("{count}done")), "{contender} ran no command");
     model.gaps()
 }
 

@@ -15,6 +15,7 @@ use super::folder::{self, Folder};
 use super::git::{CommitFiles, Git, Repository};
 use super::hidden::Hidden;
 use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
+use super::lister::Ahead;
 use super::listing::{Item, Kind, Listing};
 use super::scan::{Scan, Scanner};
 use super::store::{self, BaseEntry, Lock, Tenancy};
@@ -54,14 +55,21 @@ impl Workspaces {
     }
 
     fn capture_from(source: &Source, policy: &PathPolicy, hide: &[PathBuf]) -> Result<Base> {
-        let origin = Origin::find(source)?;
+        let (hidden, root) = (source.hidden(policy, hide)?, &source.root);
+        // While git reads its index.
+        let (origin, ahead) = std::thread::scope(|scope| {
+            let listing = scope.spawn(|| Ahead::of(root, &hidden));
+            let origin = Origin::find(source).map(|origin| (origin.tracked_paths(), origin));
+            (origin, listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let (tracked, origin) = origin?;
         let mut rules = IgnoreRules::new(&origin.prefix);
         if let Some(repository) = &origin.repository {
             rules.add(Path::new(""), &source.git.user_excludes(&source.workspaces.user)?);
             repository.add_outer_rules(&mut rules);
         }
-        let scanner = source.scanner(rules, source.hidden(policy, hide)?, origin.tracked_paths());
-        let scan = Scanner { learns_rules: true, ..scanner }.scan(&source.root)?;
+        let scanner = source.scanner(rules, hidden, tracked);
+        let scan = Scanner { learns_rules: true, ..scanner }.scan_listed(root, ahead)?;
         source.publish(&origin, scan, None)
     }
 

@@ -29,6 +29,10 @@ struct Latest<L> {
     listing: L,
 }
 
+/// An entry of a stored [`Listing`]. They are only read in order, which needs no map.
+#[derive(Deserialize)]
+struct Known(#[serde(with = "paths::raw")] PathBuf, Item);
+
 /// Gives layers that hold `listing`, whose digests it fills in. The caller holds the lock of
 /// `cache`, the source's own folder in the store.
 pub(super) fn build(
@@ -38,7 +42,7 @@ pub(super) fn build(
     listing: &mut Listing,
 ) -> Result<Stack> {
     let latest_path = cache.join("latest");
-    let latest = store::load::<Latest<Listing>>(&latest_path).ok().flatten();
+    let latest = store::load::<Latest<Vec<Known>>>(&latest_path).ok().flatten();
     let stack = match latest {
         Some(latest) => {
             let reread = recall_digests(source, listing, &latest.listing);
@@ -64,8 +68,8 @@ pub(super) fn build(
 }
 
 /// Finds the digests of the files that look unchanged, and tells whether any had to be read.
-fn recall_digests(source: &Folder, listing: &mut Listing, known: &Listing) -> bool {
-    let mut known = known.iter().peekable();
+fn recall_digests(source: &Folder, listing: &mut Listing, known: &[Known]) -> bool {
+    let mut known = known.iter().map(|Known(path, item)| (path, item)).peekable();
     let mut reread = false;
     for (path, item) in listing.iter_mut().filter(|(_, item)| item.kind == Kind::File) {
         let is_path = |other: &Path| other.as_os_str() == path.as_os_str();
@@ -83,10 +87,10 @@ fn recall_digests(source: &Folder, listing: &mut Listing, known: &Listing) -> bo
     reread
 }
 
-fn is_same(listing: &Listing, other: &Listing) -> bool {
+fn is_same(listing: &Listing, other: &[Known]) -> bool {
     let mut pairs = listing.iter().zip(other.iter());
     listing.len() == other.len()
-        && pairs.all(|(a, b)| a.0.as_os_str() == b.0.as_os_str() && a.1.is_same(b.1))
+        && pairs.all(|(a, b)| a.0.as_os_str() == b.0.as_os_str() && a.1.is_same(&b.1))
 }
 
 fn full(tenancy: &Tenancy, source: &Folder, listing: &mut Listing) -> Result<Stack> {

@@ -1,7 +1,7 @@
 //! The one walk of a source.
 
 use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,13 +10,10 @@ use super::folder::{Folder, present};
 use super::git::{Git, Repository};
 use super::hidden::{self, Hidden};
 use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
-use super::lister::{Entry, Listed, Lister};
+use super::lister::{Ahead, Entry, Listed, Lister};
 use super::listing::{Item, Kind, Listing};
 use super::paths::{self, PathMap};
 use super::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES};
-
-/// The entries of a folder whose own content is listed before the walk reaches them.
-const AHEAD: usize = 128;
 
 /// How a source is to be read.
 pub(super) struct Scanner<'a> {
@@ -72,9 +69,14 @@ impl Bulk {
 
 impl Scanner<'_> {
     pub(super) fn scan(self, root: &Folder) -> Result<Scan> {
-        let (lister, (items, bulk, notes)) = (Lister::new(), Default::default());
+        let ahead = Ahead::of(root, &self.hidden);
+        self.scan_listed(root, ahead)
+    }
+
+    pub(super) fn scan_listed(self, root: &Folder, Ahead { lister, top }: Ahead) -> Result<Scan> {
+        let (items, bulk, notes) = Default::default();
         let mut walk = Walk { scanner: self, lister, items, bulk, notes };
-        walk.folder(root, Path::new(""), lister.list(root), false)?;
+        walk.folder(root, Path::new(""), top, false)?;
         let Walk { scanner: Scanner { rules, hidden, .. }, items, notes, .. } = walk;
         Ok(Scan { listing: items.into_iter().collect(), rules, hidden, notes })
     }
@@ -99,14 +101,8 @@ impl Walk<'_> {
                 self.readable(&path.join(name), learnt)?;
             }
         }
-        let mut entries = entries.into_iter().filter(|it| !paths::is_git_name(&it.name)).peekable();
-        while entries.peek().is_some() {
-            let mut batch = Vec::from_iter(entries.by_ref().take(AHEAD));
-            let is_shown = |name: &OsStr| !self.scanner.hidden.covers(&path.join(name));
-            self.lister.look_ahead(folder, &mut batch, is_shown);
-            batch.into_iter().try_for_each(|entry| self.entry(folder, path, entry, ignored))?;
-        }
-        Ok(())
+        let mut entries = entries.into_iter().filter(|it| !paths::is_git_name(&it.name));
+        entries.try_for_each(|entry| self.entry(folder, path, entry, ignored))
     }
 
     fn entry(
