@@ -64,8 +64,8 @@ impl Runs {
         if log.state().settings.submitter.is_none() && self.is_due(id).await? {
             let submitter = Some(COMMAND_LINE.into());
             let settings = Box::new(Settings { submitter, ..(*log.state().settings).clone() });
-            rest(&mut log).await?;
-            log.queue([Input::Amend { settings }]).await?;
+            // In one commit, or for a moment the run would seem to wait for a person.
+            log.queue(parking(&log).into_iter().chain([Input::Amend { settings }])).await?;
         }
         Ok(log.close().await.settings.submitter.is_some())
     }
@@ -121,8 +121,10 @@ impl Runs {
 
 /// If the run's process died. At rest, it decides nothing more until it is resumed.
 pub(super) async fn rest(log: &mut Log) -> Result<()> {
-    if log.state().is_active() {
-        log.commit([Input::Parked { settled: Settled::default(), shelf: None }]).await?;
-    }
+    log.commit(parking(log)).await?;
     Ok(())
+}
+
+fn parking(log: &Log) -> Option<Input> {
+    log.state().is_active().then(|| Input::Parked { settled: Settled::default(), shelf: None })
 }
