@@ -86,7 +86,7 @@ impl Adviser {
     async fn ask(&self, request: &Request, spent_usd: &mut f64) -> Result<Reply> {
         let mut retries = 0;
         loop {
-            let outcome = self.client.call(request, &mut |_| ()).await;
+            let outcome = self.client.call(request).await;
             *spent_usd += self.price.map_or(0.0, |price| price.of(outcome.tokens));
             match outcome.reply {
                 Ok(reply) => return Ok(reply),

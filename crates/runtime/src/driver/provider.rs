@@ -61,8 +61,7 @@ impl Provider {
                     tokio::time::sleep(call.delay).await;
                 }
                 let request = &request;
-                let ask =
-                    |client: Arc<Client>| async move { client.call(request, &mut |_| ()).await };
+                let ask = |client: Arc<Client>| async move { client.call(request).await };
                 let outcome = client.call(ask, |outcome| outcome.reply.as_ref().err()).await;
                 outcome.unwrap_or_else(|fault| Outcome {
                     tokens: Tokens::default(),

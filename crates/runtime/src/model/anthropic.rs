@@ -105,7 +105,7 @@ struct Blocks {
 impl Blocks {
     fn start(&mut self, index: u64, block: &Value, progress: &mut Progress) {
         if block.is_object() {
-            progress.said(text(&block["text"]));
+            progress.wrote(text(&block["text"]));
             self.blocks.insert(index, (block.clone(), String::new()));
         }
     }
@@ -114,7 +114,7 @@ impl Blocks {
         let Some((block, input)) = self.blocks.get_mut(&index) else { return };
         match text(&delta["type"]) {
             "text_delta" => {
-                progress.said(text(&delta["text"]));
+                progress.wrote(text(&delta["text"]));
                 append(&mut block["text"], text(&delta["text"]));
             }
             "thinking_delta" => {

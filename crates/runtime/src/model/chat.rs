@@ -150,7 +150,7 @@ impl Choice {
         let delta = &choice[part];
         let parts = list(&delta["content"]).iter().map(|part| &part["text"]);
         for piece in parts.chain([&delta["content"], &delta["refusal"]]).map(text) {
-            progress.said(piece);
+            progress.wrote(piece);
             self.text.push_str(piece);
         }
         self.reasoning(delta, progress);

@@ -57,8 +57,7 @@ pub(super) struct Draft {
 }
 
 /// How far a call got, which is what it costs whether or not it ends well.
-pub(super) struct Progress<'a> {
-    on_text: &'a mut (dyn FnMut(&str) + Send),
+pub(super) struct Progress {
     request_bytes: usize,
     reply_bytes: usize,
     pub(super) reported: Tokens,
@@ -68,21 +67,13 @@ pub(super) struct Progress<'a> {
     pub(super) closed: bool,
 }
 
-impl<'a> Progress<'a> {
-    pub(super) fn new(request_bytes: usize, on_text: &'a mut (dyn FnMut(&str) + Send)) -> Self {
+impl Progress {
+    pub(super) fn new(request_bytes: usize) -> Self {
         let reported = Tokens::default();
-        Self { on_text, request_bytes, reply_bytes: 0, reported, begun: false, closed: false }
+        Self { request_bytes, reply_bytes: 0, reported, begun: false, closed: false }
     }
 
-    /// Text for the reader of the reply.
-    pub(super) fn said(&mut self, text: &str) {
-        if !text.is_empty() {
-            self.wrote(text);
-            (self.on_text)(text);
-        }
-    }
-
-    /// Thinking or arguments.
+    /// Text, thinking or arguments.
     pub(super) fn wrote(&mut self, text: &str) {
         self.reply_bytes += text.len();
     }

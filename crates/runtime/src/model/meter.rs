@@ -16,7 +16,7 @@ use super::{Client, Relayed};
 pub(crate) struct Meter {
     /// `None` for Gemini's own format, which donegate reads only here.
     reader: Option<Box<dyn Reader>>,
-    progress: Progress<'static>,
+    progress: Progress,
     is_document: bool,
     /// The caller did not ask for the event with the counts, and may not cope with it.
     keeps_counts: bool,
@@ -31,8 +31,7 @@ pub(crate) struct Meter {
 impl Meter {
     pub(crate) fn new(request: &Relayed, response: &Response, keeps_counts: bool) -> Self {
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
-        // A closure that holds nothing takes no memory.
-        let mut progress = Progress::new(request.body.len(), Box::leak(Box::new(|_: &str| ())));
+        let mut progress = Progress::new(request.body.len());
         progress.begun = true;
         let is_document = content_type.is_some_and(|it| it.to_lowercase().contains("json"));
         Self {

@@ -90,14 +90,14 @@ impl Client {
         body
     }
 
-    /// Asks once. `on_text` sees the reply's text as it arrives, even if the reply then fails.
-    pub async fn call(&self, request: &Request, on_text: &mut (dyn FnMut(&str) + Send)) -> Outcome {
+    /// Asks once.
+    pub async fn call(&self, request: &Request) -> Outcome {
         let body = self
             .encoded
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .body(&self.settings, request);
-        let mut progress = Progress::new(body.len(), on_text);
+        let mut progress = Progress::new(body.len());
         let reply = self.exchange(body, &mut progress).await;
         Outcome {
             tokens: progress.charge(reply.is_ok()),
@@ -108,7 +108,7 @@ impl Client {
         }
     }
 
-    async fn exchange(&self, body: String, progress: &mut Progress<'_>) -> Result<Reply, Problem> {
+    async fn exchange(&self, body: String, progress: &mut Progress) -> Result<Reply, Problem> {
         let response = self.endpoint.post(body).await.map_err(Problem::transport)?;
         receive::reply(response, &self.settings, progress).await
     }

@@ -20,7 +20,7 @@ pub(crate) const LINGER: Duration = Duration::from_millis(50);
 pub(super) async fn reply(
     mut response: Response,
     settings: &ModelSettings,
-    progress: &mut Progress<'_>,
+    progress: &mut Progress,
 ) -> Result<Reply, Problem> {
     if !response.status().is_success() {
         let mut body = Vec::new();
@@ -63,7 +63,7 @@ pub(super) async fn read_up_to(
 async fn read_document(
     mut response: Response,
     reader: &mut dyn Reader,
-    progress: &mut Progress<'_>,
+    progress: &mut Progress,
 ) -> Result<(), Problem> {
     let mut body = Vec::new();
     read_up_to(MOST_EVENT_BYTES, &mut response, &mut body).await?;
@@ -81,7 +81,7 @@ async fn read_document(
 async fn read_events(
     response: Response,
     reader: &mut dyn Reader,
-    progress: &mut Progress<'_>,
+    progress: &mut Progress,
 ) -> Result<(), Problem> {
     let mut size = 0;
     let bytes = response.bytes_stream().map(|chunk| {

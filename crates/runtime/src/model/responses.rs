@@ -128,7 +128,7 @@ impl Output {
             self.items = list(&response["output"]).to_vec();
         }
         if !self.has_deltas {
-            progress.said(&text_of(&self.items));
+            progress.wrote(&text_of(&self.items));
             self.items.iter().for_each(|item| progress.wrote(text(&item["arguments"])));
         }
         self.ending = match (status, text(&response["incomplete_details"]["reason"])) {
@@ -145,7 +145,6 @@ impl Reader for Output {
         let delta = text(&event["delta"]);
         self.has_deltas |= !delta.is_empty();
         match text(&event["type"]).trim_start_matches("response.") {
-            "output_text.delta" | "refusal.delta" => progress.said(delta),
             "output_item.done" => self.items.push(event["item"].clone()),
             status @ ("completed" | "incomplete" | "failed") => {
                 let response = &event["response"];

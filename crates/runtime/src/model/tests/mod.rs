@@ -45,7 +45,7 @@ fn extend(request: &mut Request, reply: Reply) {
 
 async fn ask(settings: &ModelSettings, request: &Request) -> Outcome {
     let client = Client::new(settings, &env_of(&[("KEY", KEY)])).unwrap();
-    client.call(request, &mut |_| ()).await
+    client.call(request).await
 }
 
 async fn outcome_of(api: Api, turn: Turn) -> Outcome {

@@ -13,12 +13,11 @@ async fn a_reply_is_the_same_streamed_trickled_or_whole() {
         for turn in [rich_turn(), rich_turn().trickled(), rich_turn().unstreamed()] {
             let model = ScriptedModel::playing([turn]);
             let client = Client::new(&model.settings(api), &Env::new()).unwrap();
-            let mut seen = String::new();
-            replies.push(client.call(&request(), &mut |text| seen.push_str(text)).await);
-            assert_eq!(seen, "Looking, 请稍等.", "{api:?}");
+            replies.push(client.call(&request()).await);
         }
         assert!(replies.iter().all(|reply| *reply == replies[0]), "{replies:#?}");
         let reply = replies.remove(0).reply.unwrap();
+        assert_eq!(reply.text, "Looking, 请稍等.", "{api:?}");
         let arguments = Vec::from_iter(reply.calls.iter().map(|call| call.arguments.as_str()));
         assert_eq!(arguments, [r#"{"command":"ls"}"#, r#"{"command":"echo \"数据\"\n"}"#]);
         assert_eq!(reply.ending, Ending::Complete);
@@ -36,7 +35,7 @@ async fn a_stream_that_ends_anywhere_gives_the_whole_reply_or_none_and_is_charge
         let mut outcomes = Vec::new();
         for length in 0..=stream.len() {
             model.play([Turn::raw(200, "text/event-stream", &stream[..length])]);
-            outcomes.push(client.call(&request, &mut |_| ()).await);
+            outcomes.push(client.call(&request).await);
         }
         let whole = outcomes.pop().unwrap().reply.unwrap();
         let end = ["\"finish_reason\":\"tool_calls\"", "response.completed", "message_stop"];

@@ -20,7 +20,7 @@ fn settings_of(mut settings: Value) -> ModelSettings {
 async fn received(model: &ScriptedModel, settings: Value, variables: &[(&str, &str)]) -> Received {
     let client = Client::new(&settings_of(settings), &env_of(variables)).unwrap();
     let before = model.request_count();
-    client.call(&request(), &mut |_| ()).await.reply.unwrap();
+    client.call(&request()).await.reply.unwrap();
     model.requests().remove(before)
 }
 

@@ -33,8 +33,7 @@ fn at_once<T>(work: impl Future<Output = T>) -> T {
 }
 
 pub(super) fn received(api: Api, content_type: &str, pieces: Vec<Vec<u8>>) -> Outcome {
-    let (settings, mut ignore) = (settings(api), |_: &str| ());
-    let mut progress = Progress::new(400, &mut ignore);
+    let (settings, mut progress) = (settings(api), Progress::new(400));
     let reply = at_once(receive::reply(response(content_type, pieces), &settings, &mut progress));
     let tokens = progress.charge(reply.is_ok());
     Outcome { tokens, reply: reply.map_err(|problem| client().fault(problem)) }
