@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use donegate_runtime::settings::REPO_FILE;
+use donegate_runtime::settings::is_project_top;
 use donegate_runtime::workspace::{Base, GitAddress, Tree};
 use serde_json::json;
 
@@ -67,8 +67,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
 }
 
 fn is_in_another_project(cwd: &Path, repo: &Path) -> bool {
-    let is_top = |folder: &&Path| folder.join(".git").exists() || folder.join(REPO_FILE).exists();
-    !cwd.starts_with(repo) && cwd.ancestors().find(is_top).is_some_and(|top| !repo.starts_with(top))
+    let top = || cwd.ancestors().find(|folder| is_project_top(folder));
+    !cwd.starts_with(repo) && top().is_some_and(|top| !repo.starts_with(top))
 }
 
 fn apply(id: &str, base: &Base, tree: &Tree, invocation: &Invocation) -> Result<Exit, Failure> {

@@ -47,6 +47,13 @@ pub enum Ruling {
     },
 }
 
+impl Ruling {
+    /// Whether it changes which release a new run gets.
+    fn moves_runs(&self) -> bool {
+        !matches!(self, Self::Gate(_) | Self::Improve(_))
+    }
+}
+
 /// Why a release may take runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grounds {
@@ -92,17 +99,13 @@ impl Rollout {
 
     /// The decision that started the canary which is under way.
     pub fn canary(&self) -> Option<&Decision> {
-        let moves_runs =
-            |it: &&Decision| !matches!(it.ruling, Ruling::Gate(_) | Ruling::Improve(_));
-        let last = self.decisions.iter().rfind(moves_runs);
+        let last = self.decisions.iter().rfind(|it| it.ruling.moves_runs());
         last.filter(|it| matches!(it.ruling, Ruling::CanaryStart(_)))
     }
 
     /// Whether it has been taken out of service, and has not come back.
     pub fn has_rolled_back(&self, id: &str) -> bool {
-        let moved_it = |it: &&Decision| {
-            it.release == id && !matches!(it.ruling, Ruling::Gate(_) | Ruling::Improve(_))
-        };
+        let moved_it = |it: &&Decision| it.release == id && it.ruling.moves_runs();
         let last = self.decisions.iter().rfind(moved_it).map(|it| &it.ruling);
         matches!(last, Some(Ruling::Rollback { .. } | Ruling::CanaryRollback { .. }))
     }

@@ -40,11 +40,12 @@ pub(super) fn around(cwd: &Path, user_home: Option<&Path>) -> Result<PathBuf, Se
                 || folder.parent().is_none())
     };
     let folders = || cwd.ancestors().take_while(may_be_root);
-    let marked = folders().find(|folder| is_marked(folder));
+    let marked = folders().find(|folder| is_project_top(folder));
     Ok(marked.or_else(|| folders().find(|folder| has_manifest(folder))).unwrap_or(&cwd).into())
 }
 
-pub(super) fn is_marked(folder: &Path) -> bool {
+/// Whether git or a settings file marks it as the top of a project.
+pub fn is_project_top(folder: &Path) -> bool {
     folder.join(REPO_FILE).exists() || folder.join(".git").exists()
 }
 

@@ -85,7 +85,7 @@ impl TaskFile {
         let content = layer::read(path)?;
         let (named, rest) = sources.split(path, &content)?;
         let repo = locate(&sources)?;
-        if named.value["repo"].is_null() && repo == sources.cwd && !repo::is_marked(&repo) {
+        if named.value["repo"].is_null() && repo == sources.cwd && !repo::is_project_top(&repo) {
             let message = "names no repository, and lies in none. Set `repo`";
             return Err(Place::file(path).error(ErrorKind::Missing, message));
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use donegate_core::text::one_line;
-use donegate_runtime::settings::REPO_FILE;
+use donegate_runtime::settings::is_project_top;
 use donegate_runtime::workspace::GitAddress;
 use walkdir::WalkDir;
 
@@ -62,18 +62,16 @@ impl Repos {
         if GitAddress::is_meant(&real) {
             return Ok(real);
         }
-        let is_top =
-            |folder: &Path| folder.join(".git").exists() || folder.join(REPO_FILE).exists();
         let is_prefix = |folder: &Path| {
             self.0.iter().chain(&caller.grant.repos).any(|it| folder == Path::new(it))
         };
         let depth = real.ancestors().position(is_prefix).unwrap_or_default();
-        let is_inside_another = real.ancestors().skip(1).take(depth).any(is_top);
+        let is_inside_another = real.ancestors().skip(1).take(depth).any(is_project_top);
         let holds_projects = || {
             let below = WalkDir::new(&real).min_depth(1).into_iter().flatten();
-            below.filter(|it| it.file_type().is_dir()).any(|it| is_top(it.path()))
+            below.filter(|it| it.file_type().is_dir()).any(|it| is_project_top(it.path()))
         };
-        let is_project = match is_top(&real) {
+        let is_project = match is_project_top(&real) {
             true => !is_inside_another,
             false => depth == 0 && !holds_projects(),
         };
