@@ -25,7 +25,7 @@ mod wire;
 
 pub use collector::Collector;
 pub use forge::{Forge, MergeRequest, Mishap};
-pub use mutation::{Edit, in_pieces, mutated};
+pub use mutation::{Edit, in_pieces, mutated, spliced};
 pub use parts::{Part, Parts};
 pub use podman::{IMAGE, Podman};
 pub use refusals::{check_request, tokens_in};

@@ -1,4 +1,6 @@
-//! Damage to a valid sample, for fuzzing. It holds no randomness, so a property test can shrink it.
+//! Damage to a valid sample, for fuzzing, in forms that a property test can shrink.
+
+use proptest::prelude::*;
 
 /// A kind of damage, a place, and a length or a choice. Any numbers will do.
 pub type Edit = (u8, u16, u16);
@@ -62,6 +64,24 @@ pub fn mutated(sample: &[u8], edits: &[Edit]) -> Vec<u8> {
         bytes.splice(range, with);
     }
     bytes
+}
+
+/// Each edit puts a piece, a byte or a stretch of the text in the place of another stretch.
+pub fn spliced(sample: &'static str, pieces: &'static [&str]) -> impl Strategy<Value = Vec<u8>> {
+    let piece = prop::sample::select(pieces).prop_map(|it| it.as_bytes().to_vec());
+    let stretch = (0..sample.len(), 0..80_usize)
+        .prop_map(move |(from, length)| sample.bytes().skip(from).take(length).collect());
+    let new = prop_oneof![3 => piece, 1 => any::<u8>().prop_map(|it| vec![it]), 1 => stretch];
+    let times = prop_oneof![8 => 0..3_usize, 1 => 100..3000_usize];
+    let edit = (any::<prop::sample::Index>(), 0..8_usize, new, times);
+    prop::collection::vec(edit, 1..6).prop_map(move |edits| {
+        let mut text = sample.as_bytes().to_vec();
+        for (place, cut, new, times) in edits {
+            let at = place.index(text.len() + 1);
+            text.splice(at..text.len().min(at + cut), new.repeat(times));
+        }
+        text
+    })
 }
 
 /// Cuts by the sizes in turn, over and over.

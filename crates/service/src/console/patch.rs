@@ -118,6 +118,7 @@ fn name_in(names: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use donegate_testkit::spliced;
     use proptest::prelude::*;
 
     use super::*;
@@ -173,24 +174,6 @@ mod tests {
         assert_eq!(file.lines[1].text.len() + file.lines[1].bytes_left_out, 3000);
     }
 
-    /// Each edit puts a piece, a byte or a stretch of the text in the place of another stretch.
-    fn mutated() -> impl Strategy<Value = Vec<u8>> {
-        let piece = prop::sample::select(PIECES).prop_map(|it| it.as_bytes().to_vec());
-        let spliced = (0..SAMPLE.len(), 0..80_usize)
-            .prop_map(|(from, length)| SAMPLE.bytes().skip(from).take(length).collect());
-        let new = prop_oneof![3 => piece, 1 => any::<u8>().prop_map(|it| vec![it]), 1 => spliced];
-        let times = prop_oneof![8 => 0..3_usize, 1 => 100..3000_usize];
-        let edit = (any::<prop::sample::Index>(), 0..8_usize, new, times);
-        prop::collection::vec(edit, 1..6).prop_map(|edits| {
-            let mut text = SAMPLE.as_bytes().to_vec();
-            for (place, cut, new, times) in edits {
-                let at = place.index(text.len() + 1);
-                text.splice(at..text.len().min(at + cut), new.repeat(times));
-            }
-            text
-        })
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: prop::test_runner::RngSeed::Fixed(1),
@@ -199,7 +182,7 @@ mod tests {
         })]
 
         #[test]
-        fn any_patch_fits_on_a_page_and_every_file_is_counted(bytes in mutated()) {
+        fn any_patch_fits_on_a_page_and_every_file_is_counted(bytes in spliced(SAMPLE, PIECES)) {
             let patch = read(&bytes);
             let lines = Vec::from_iter(patch.files.iter().flat_map(|file| &file.lines));
             prop_assert!(patch.files.len() <= MOST_FILES && lines.len() <= MOST_LINES);

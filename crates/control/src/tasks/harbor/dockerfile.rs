@@ -106,6 +106,7 @@ pub(super) fn absolute(workdir: Option<&Path>, path: &str) -> Result<PathBuf, To
 
 #[cfg(test)]
 mod tests {
+    use donegate_testkit::spliced;
     use proptest::prelude::*;
 
     use super::*;
@@ -175,24 +176,6 @@ mod tests {
         assert_eq!(Dockerfile::parse(&deeper.repeat(41)), Err(TooLarge::Path));
     }
 
-    /// Each edit puts a piece, a byte or a stretch of the text in the place of another stretch.
-    fn mutated() -> impl Strategy<Value = Vec<u8>> {
-        let piece = prop::sample::select(PIECES).prop_map(|it| it.as_bytes().to_vec());
-        let spliced = (0..SAMPLE.len(), 0..80_usize)
-            .prop_map(|(from, length)| SAMPLE.bytes().skip(from).take(length).collect());
-        let new = prop_oneof![3 => piece, 1 => any::<u8>().prop_map(|it| vec![it]), 1 => spliced];
-        let times = prop_oneof![8 => 0..3_usize, 1 => 100..3000_usize];
-        let edit = (any::<prop::sample::Index>(), 0..8_usize, new, times);
-        prop::collection::vec(edit, 1..6).prop_map(|edits| {
-            let mut text = SAMPLE.as_bytes().to_vec();
-            for (place, cut, new, times) in edits {
-                let at = place.index(text.len() + 1);
-                text.splice(at..text.len().min(at + cut), new.repeat(times));
-            }
-            text
-        })
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: prop::test_runner::RngSeed::Fixed(1),
@@ -201,7 +184,7 @@ mod tests {
         })]
 
         #[test]
-        fn any_dockerfile_gives_plain_absolute_paths_whatever_its_line_ends(bytes in mutated()) {
+        fn any_dockerfile_gives_plain_absolute_paths_whatever_its_line_ends(bytes in spliced(SAMPLE, PIECES)) {
             let text = String::from_utf8_lossy(&bytes);
             let parsed = Dockerfile::parse(&text);
             prop_assert_eq!(&parsed, &Dockerfile::parse(&text.replace('\n', "\r\n")));
