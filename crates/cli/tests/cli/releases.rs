@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use donegate_testkit::Turn;
 use serde_json::{Value, json};
 
-use crate::support::runs::{assert_has, by_history, endpoint, last_request, results_in, then_fix};
+use crate::support::runs::{
+    assert_has, by_history, endpoint, last_request, merged, on_shop, results_in, then_fix,
+};
 use crate::support::{Machine, shell_agent, shop};
 
 const SKILL: &str = "---\nname: cents\ndescription: How amounts work.\n---\nRound down, always.\n";
@@ -106,6 +108,21 @@ fn a_command_agent_gets_the_instructions_and_can_read_the_skills() {
     let printed = machine.events("claim")[0]["summary"].to_string();
     assert_has(&printed, "Be brief.");
     assert_has(&printed, "Round down, always.");
+}
+
+#[test]
+fn a_folder_of_skills_whose_links_multiply_is_refused() {
+    let machine = Machine::with_shop(&[]);
+    machine.write("skills/cents/SKILL.md", SKILL);
+    for level in 0..30 {
+        let folder = machine.path(format!("skills/{level}"));
+        std::fs::create_dir(&folder).unwrap();
+        for name in ["a", "b"].into_iter().filter(|_| level > 0) {
+            std::os::unix::fs::symlink(format!("../{}", level - 1), folder.join(name)).unwrap();
+        }
+    }
+    let agent = merged(shell_agent(shop::FIX), json!({"skills": [machine.path("skills")]}));
+    machine.run(on_shop(json!({"agent": agent}))).exits(2).says("10,000 entries");
 }
 
 #[test]

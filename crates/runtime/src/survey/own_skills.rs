@@ -10,6 +10,8 @@ use super::skills::{FILE, Skill, parse};
 /// Where a sandbox has them, each folder under its position in the list.
 const INSIDE: &str = "/tmp/.donegate-skills";
 const MAX_BYTES: u64 = 16 << 20;
+/// Folders count too, since links between them can multiply a walk that meets no file.
+const MAX_ENTRIES: usize = 10_000;
 
 /// The files of one folder of skills, by their paths in it.
 pub struct SkillFolder(pub BTreeMap<PathBuf, SkillFile>);
@@ -35,7 +37,11 @@ impl SkillFolder {
     fn walk(folder: &Path) -> io::Result<Self> {
         let (mut files, mut bytes) = (BTreeMap::new(), 0);
         let mut walk = ignore::WalkBuilder::new(folder);
-        for entry in walk.standard_filters(false).hidden(true).follow_links(true).build() {
+        let entries = walk.standard_filters(false).hidden(true).follow_links(true).build();
+        for (number, entry) in entries.enumerate() {
+            if number > MAX_ENTRIES {
+                return Err(io::Error::other("the folder is over the limit of 10,000 entries"));
+            }
             let entry = entry.map_err(io::Error::other)?;
             let about = entry.path().metadata()?;
             let (true, Ok(path)) = (about.is_file(), entry.path().strip_prefix(folder)) else {
