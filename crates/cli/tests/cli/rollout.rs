@@ -1,10 +1,11 @@
 //! Gates, canaries, promotion and rollback.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::runs::assert_has;
+use crate::support::runs::{assert_has, is_running};
 use crate::support::suites::is_task;
-use crate::support::{Machine, shell_agent, shop};
+use crate::support::{Machine, shell_agent, shop, wait_until};
 
 /// A release that always succeeds, set apart from others by `label`.
 fn good(machine: &Machine, label: &str, more: Value) -> String {
@@ -107,6 +108,18 @@ fn a_release_picks_neither_its_tasks_nor_its_checks_and_a_broken_one_can_be_repl
         "not compared",
     );
     machine.json(&["release", "promote", &new]);
+}
+
+#[test]
+fn a_gate_that_is_broken_off_decides_nothing() {
+    let machine = Machine::with_suite(1);
+    let id = machine.scripted_release("sleep 41931", json!({}));
+    let mut gate = machine.start(&["release", "gate", &id]);
+    wait_until(|| is_running("sleep 41931"));
+    kill_process(Pid::from_child(&gate.0), Signal::INT).unwrap();
+    assert!(gate.0.wait().unwrap().code().is_some_and(|code| code != 0));
+    assert_eq!(machine.json(&["release", "show", &id])["decisions"], json!([]));
+    machine.donegate(&["release", "promote", &id]).exits(1).says("has not been gated");
 }
 
 #[test]

@@ -83,3 +83,24 @@ fn a_release_is_gated_promoted_and_tried_as_a_canary_that_the_server_judges() {
     server.terminate();
     assert!(server.process.0.wait().unwrap().success());
 }
+
+#[test]
+fn only_an_admin_goes_on_with_a_run_of_a_release_that_was_rolled_back() {
+    let machine = Machine::with_suite(1);
+    for label in ["old", "new"] {
+        let id = machine.scripted_release(&format!("{} # {label}", shop::FIX), json!({}));
+        machine.json(&["release", "gate", &id]);
+        machine.json(&["release", "promote", &id]);
+    }
+    let server = machine.serve(&[]);
+    let (admin, ci) = (&server.admin, server.user("ci", &["submit"], json!({})));
+    let id = ci.submit(machine.sent(json!({"release": "fixer"})));
+    ci.reaches(&id, "verified");
+    let go_on = |api: &Api| api.post(&format!("/v1/runs/{id}/continue"), json!({"text": "More."}));
+    go_on(&ci).is(200);
+    wait_until(|| ci.events(&id, "run_finish").len() == 2);
+
+    admin.post("/v1/releases/fixer/rollback", json!({})).is(200);
+    go_on(&ci).is(403).says("rolled back");
+    go_on(admin).is(200);
+}
