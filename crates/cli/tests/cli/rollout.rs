@@ -8,11 +8,11 @@ use crate::support::suites::is_task;
 use crate::support::{Machine, shell_agent, shop, wait_until};
 
 /// A release that always succeeds, set apart from others by `label`.
-fn good(machine: &Machine, label: &str, more: Value) -> String {
+pub(crate) fn good(machine: &Machine, label: &str, more: Value) -> String {
     machine.scripted_release(&format!("{} # {label}", shop::FIX), more)
 }
 
-fn serve(machine: &Machine, id: &str) {
+pub(crate) fn serve(machine: &Machine, id: &str) {
     machine.json(&["release", "gate", id]);
     machine.json(&["release", "promote", id]);
 }

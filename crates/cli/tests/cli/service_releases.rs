@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::rollout::{good, serve};
 use crate::service::as_documented;
 use crate::support::runs::merged;
 use crate::support::server::{Api, Reply};
@@ -88,9 +89,7 @@ fn a_release_is_gated_promoted_and_tried_as_a_canary_that_the_server_judges() {
 fn only_an_admin_goes_on_with_a_run_of_a_release_that_was_rolled_back() {
     let machine = Machine::with_suite(1);
     for label in ["old", "new"] {
-        let id = machine.scripted_release(&format!("{} # {label}", shop::FIX), json!({}));
-        machine.json(&["release", "gate", &id]);
-        machine.json(&["release", "promote", &id]);
+        serve(&machine, &good(&machine, label, json!({})));
     }
     let server = machine.serve(&[]);
     let (admin, ci) = (&server.admin, server.user("ci", &["submit"], json!({})));

@@ -11,9 +11,7 @@ async fn a_reply_is_the_same_streamed_trickled_or_whole() {
     for api in APIS {
         let mut replies = Vec::new();
         for turn in [rich_turn(), rich_turn().trickled(), rich_turn().unstreamed()] {
-            let model = ScriptedModel::playing([turn]);
-            let client = Client::new(&model.settings(api), &Env::new()).unwrap();
-            replies.push(client.call(&request()).await);
+            replies.push(outcome_of(api, turn).await);
         }
         assert!(replies.iter().all(|reply| *reply == replies[0]), "{replies:#?}");
         let reply = replies.remove(0).reply.unwrap();
