@@ -156,6 +156,22 @@ fn a_fallback_follows_a_dead_model_and_a_stronger_one_a_failed_attempt() {
 }
 
 #[test]
+fn a_pause_that_outlasts_the_run_goes_to_the_fallback_and_a_short_one_is_waited_out() {
+    for (pause, requests) in [("86400", [1, 2]), ("1", [3, 0])] {
+        let first =
+            ScriptedModel::playing(then_fix([Turn::status(429).header("Retry-After", pause)]));
+        let spare = ScriptedModel::playing(then_fix([]));
+        let more = json!({
+            "agent": {"fallback_model": "spare"},
+            "models": {"spare": endpoint(&spare)},
+            "budget": {"time": "2m"},
+        });
+        Machine::with_shop(&[]).run(driven_by(&first, more)).exits(0);
+        assert_eq!([&first, &spare].map(ScriptedModel::request_count), requests);
+    }
+}
+
+#[test]
 fn a_malformed_finish_and_empty_replies_between_words_are_bounded_too() {
     let cycles = [
         vec![Turn::call("finish", json!({"summary": 5}))],

@@ -49,26 +49,18 @@ impl State {
             FaultKind::Overflow => setbacks.overflows >= MOST_OVERFLOWS,
             kind => !kind.is_transient() || setbacks.faults > self.settings.agent.retries,
         };
-        hopeless.then(|| self.leave_model(thread, fault))
+        if hopeless {
+            return Some(vec![self.fall_back(thread).unwrap_or_else(|| thread.give_up(fault))]);
+        }
+        // A model that is left stays left, so only a pause that would outlast the run is cut short.
+        self.lacks(StopReason::Time, fault.retry_after?.as_secs_f64())?;
+        Some(vec![self.fall_back(thread)?])
     }
 
-    fn leave_model(&self, thread: &Thread, fault: &ModelFault) -> Vec<Event> {
-        let mut usable = self.models_for(&thread.role, Purpose::Work);
+    fn fall_back(&self, thread: &Thread) -> Option<Event> {
         let from = thread.setbacks.model.as_str();
-        if let Some(to) = usable.find(|other| *other != from) {
-            return vec![Event::ModelFallback {
-                thread: thread.id,
-                from: from.into(),
-                to: to.into(),
-            }];
-        }
-        let advice = match fault.kind {
-            FaultKind::Overflow => {
-                "\nEven the goal, the rules and the tools do not fit. Shorten them, or use a larger window."
-            }
-            _ => "",
-        };
-        vec![StopReason::Error.event(format!("The model `{from}` failed: {fault}{advice}"))]
+        let to = self.models_for(&thread.role, Purpose::Work).find(|other| *other != from)?;
+        Some(Event::ModelFallback { thread: thread.id, from: from.into(), to: to.into() })
     }
 
     fn warn_of_budget(&self, thread: &Thread) -> Option<Vec<Event>> {
@@ -123,6 +115,17 @@ impl Thread {
         let Some(fault) = &self.setbacks.fault else { return Duration::ZERO };
         let doubled = FIRST_BACKOFF * (1 << self.setbacks.faults.saturating_sub(1).min(10));
         fault.retry_after.unwrap_or(doubled.min(LONGEST_BACKOFF))
+    }
+
+    fn give_up(&self, fault: &ModelFault) -> Event {
+        let advice = match fault.kind {
+            FaultKind::Overflow => {
+                "\nEven the goal, the rules and the tools do not fit. Shorten them, or use a larger window."
+            }
+            _ => "",
+        };
+        let model = &self.setbacks.model;
+        StopReason::Error.event(format!("The model `{model}` failed: {fault}{advice}"))
     }
 
     pub(crate) fn has_overflowed(&self) -> bool {
