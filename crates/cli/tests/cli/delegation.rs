@@ -99,6 +99,21 @@ fn a_reviewer_that_gives_no_opinion_grants_no_pass() {
 }
 
 #[test]
+fn an_agent_does_not_stand_in_for_a_reviewer_whose_model_failed_earlier() {
+    let approval = Turn::call("review", json!({"summary": "Mine is fine.", "findings": []}));
+    let turns = [Turn::finish(), Turn::sh(shop::FIX), Turn::finish(), approval];
+    let (model, dead) =
+        (ScriptedModel::playing(turns), ScriptedModel::playing([Turn::status(401)]));
+    let settings = json!({
+        "agent": {"strong_model": "dead"},
+        "review": {"model": "dead"},
+        "models": {"dead": endpoint(&dead)},
+    });
+    Machine::with_shop(&[]).run(driven_by(&model, settings)).exits(4).says("`dead` failed");
+    assert_eq!((model.request_count(), dead.request_count()), (3, 2));
+}
+
+#[test]
 fn researchers_that_fail_together_all_move_to_the_next_model() {
     let ask = json!({"task": "Find the total."});
     let mut main = then_fix([Turn::call("delegate", &ask).and_call("delegate", &ask)]).into_iter();

@@ -22,8 +22,10 @@ impl State {
 
     pub(crate) fn model_for(&self, role: &Role, purpose: Purpose) -> &str {
         // Another thread may have seen the last choice fail. One more try names the cause.
-        let agent = &self.settings.agent;
-        let last = agent.model.as_deref().or(self.reviewer());
+        let last = match role {
+            Role::Reviewer => self.reviewer(),
+            _ => self.settings.agent.model.as_deref(),
+        };
         self.models_for(role, purpose).next().or(last).unwrap_or_default()
     }
 }
