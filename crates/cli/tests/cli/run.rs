@@ -107,6 +107,18 @@ fn what_cannot_run_is_named_and_costs_no_model_call() {
 }
 
 #[test]
+fn a_script_that_lacks_a_program_fails_and_is_said_to_lack_it() {
+    let machine = Machine::with_shop(&[]);
+    let result = machine.run(agent("echo Starting; no-such-agent")).exits(1).json();
+    let left = result["remaining"].to_string();
+    assert_has(&left, "could not start a program");
+    assert_has(&left, "no-such-agent");
+
+    let result = machine.run(agent("[ $DONEGATE_ATTEMPT != 1 ] || no-such-agent")).exits(1).json();
+    assert!(!result["remaining"].to_string().contains("no-such-agent"), "{result}");
+}
+
+#[test]
 fn a_key_reaches_the_provider_and_never_the_state_folder() {
     const KEY: &str = "planted-key-5c1e0a77d2";
     let mut machine = Machine::with_shop(&[]);

@@ -123,8 +123,10 @@ impl State {
                 let nobody = self.worker == Worker::Nobody;
                 self.phase = if nobody { Phase::Verifying } else { Phase::Working };
             }
-            Event::Claim { exit_code, .. } => {
+            Event::Claim { summary, exit_code } => {
                 self.claims_success = exit_code.unwrap_or(0) == 0;
+                let last_line = || summary.trim_end().lines().next_back().map(Into::into);
+                self.unstarted = matches!(exit_code, Some(126 | 127)).then(last_line).flatten();
                 self.read_outside_text |= self.worker != Worker::BuiltIn && self.has_network();
                 self.undone.clear();
                 self.phase = Phase::Claimed;

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use super::{Action, Event, Gauge, Phase, Resolution, State, Stop, StopReason, Worker};
+use crate::text::one_line;
 use crate::verdict::{Verdict, Verification};
 
 impl State {
@@ -91,7 +92,7 @@ impl State {
         left.extend(open_steps.map(|step| format!("Planned: {}", step.title)));
         left.extend(self.verification().into_iter().flat_map(Verification::remaining));
         if self.phase != Phase::Judged {
-            let goal = crate::text::one_line(&self.settings.goal, 200);
+            let goal = one_line(&self.settings.goal, 200);
             left.push(match self.changed_files.is_empty() {
                 true if goal.is_empty() => "Nothing has been judged yet.".into(),
                 true => format!("Nothing has been changed toward the goal: {goal}"),
@@ -100,6 +101,10 @@ impl State {
         } else if self.message_unread {
             left.push("The last message has not been acted on.".into());
         }
+        left.extend(self.unstarted.iter().map(|line| {
+            let line = one_line(line, 300);
+            format!("The agent could not start a program. Try it with `donegate exec`: {line}")
+        }));
         left.extend(self.connections.advice().chain(self.gateway.advice()));
         left
     }

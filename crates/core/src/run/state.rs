@@ -60,6 +60,8 @@ pub struct State {
     pub(crate) failed_attempts: u32,
     /// Whether the agent's last claim was a `finish`, or an exit with 0.
     pub claims_success: bool,
+    /// The last line that the agent printed, if its status is a shell's for a missing program.
+    pub(super) unstarted: Option<String>,
     pub(crate) changed_files: BTreeSet<String>,
     /// The last verdict, and the tree that it is about.
     pub(crate) verification: Option<(Digest, Verification)>,
@@ -125,6 +127,7 @@ impl State {
             attempts: 0,
             failed_attempts: 0,
             claims_success: false,
+            unstarted: None,
             changed_files: BTreeSet::new(),
             verification: None,
             review: None,
