@@ -101,6 +101,8 @@ fn later_edits_to_the_users_file_and_to_a_skill_change_nothing_but_denials() {
 fn a_command_agent_gets_the_instructions_and_can_read_the_skills() {
     let machine = Machine::with_suite(1);
     machine.write("skills/cents/SKILL.md", SKILL);
+    machine.write("skills/.old/SKILL.md", SKILL.replace("cents", "pennies"));
+    std::os::unix::fs::symlink("nowhere", machine.path("skills/cents/.#SKILL.md")).unwrap();
     let script =
         r#"cat "$DONEGATE_PROMPT_FILE" $(grep -o '/tmp/.*SKILL.md' "$DONEGATE_PROMPT_FILE")"#;
     let more = json!({"agent": {"instructions": "Be brief.", "skills": ["skills"]}});
@@ -108,21 +110,27 @@ fn a_command_agent_gets_the_instructions_and_can_read_the_skills() {
     let printed = machine.events("claim")[0]["summary"].to_string();
     assert_has(&printed, "Be brief.");
     assert_has(&printed, "Round down, always.");
+    assert!(!printed.contains("pennies"), "{printed}");
 }
 
 #[test]
 fn a_folder_of_skills_whose_links_multiply_is_refused() {
-    let machine = Machine::with_shop(&[]);
-    machine.write("skills/cents/SKILL.md", SKILL);
-    for level in 0..30 {
-        let folder = machine.path(format!("skills/{level}"));
-        std::fs::create_dir(&folder).unwrap();
-        for name in ["a", "b"].into_iter().filter(|_| level > 0) {
-            std::os::unix::fs::symlink(format!("../{}", level - 1), folder.join(name)).unwrap();
+    for (levels, dot_files) in [(30, 0), (8, 50)] {
+        let machine = Machine::with_shop(&[]);
+        machine.write("skills/cents/SKILL.md", SKILL);
+        for level in 0..levels {
+            let folder = machine.path(format!("skills/{level}"));
+            std::fs::create_dir(&folder).unwrap();
+            for name in ["a", "b"].into_iter().filter(|_| level > 0) {
+                std::os::unix::fs::symlink(format!("../{}", level - 1), folder.join(name)).unwrap();
+            }
         }
+        for number in 0..dot_files {
+            machine.write(format!("skills/0/.{number}"), "");
+        }
+        let agent = merged(shell_agent(shop::FIX), json!({"skills": [machine.path("skills")]}));
+        machine.run(on_shop(json!({"agent": agent}))).exits(2).says("10,000 entries");
     }
-    let agent = merged(shell_agent(shop::FIX), json!({"skills": [machine.path("skills")]}));
-    machine.run(on_shop(json!({"agent": agent}))).exits(2).says("10,000 entries");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::skills::{FILE, Skill, parse};
 /// Where a sandbox has them, each folder under its position in the list.
 const INSIDE: &str = "/tmp/.donegate-skills";
 const MAX_BYTES: u64 = 16 << 20;
-/// Folders count too, since links between them can multiply a walk that meets no file.
+/// Folders and what is left out count too, since links can multiply a walk that keeps no file.
 const MAX_ENTRIES: usize = 10_000;
 
 /// The files of one folder of skills, by their paths in it.
@@ -35,14 +35,24 @@ impl SkillFolder {
     }
 
     fn walk(folder: &Path) -> io::Result<Self> {
-        let (mut files, mut bytes) = (BTreeMap::new(), 0);
-        let mut walk = ignore::WalkBuilder::new(folder);
-        let entries = walk.standard_filters(false).hidden(true).follow_links(true).build();
-        for (number, entry) in entries.enumerate() {
-            if number > MAX_ENTRIES {
+        let (mut files, mut bytes, mut met) = (BTreeMap::new(), 0, 0);
+        let mut entries = walkdir::WalkDir::new(folder).min_depth(1).follow_links(true).into_iter();
+        while let Some(entry) = entries.next() {
+            met += 1;
+            if met > MAX_ENTRIES {
                 return Err(io::Error::other("the folder is over the limit of 10,000 entries"));
             }
-            let entry = entry.map_err(io::Error::other)?;
+            let entry = match entry {
+                // An editor's lock file is a link that leads nowhere.
+                Err(error) if error.depth() > 0 && error.path().is_some_and(is_dotted) => continue,
+                entry => entry?,
+            };
+            if is_dotted(entry.path()) {
+                if entry.file_type().is_dir() {
+                    entries.skip_current_dir();
+                }
+                continue;
+            }
             let about = entry.path().metadata()?;
             let (true, Ok(path)) = (about.is_file(), entry.path().strip_prefix(folder)) else {
                 continue;
@@ -71,6 +81,10 @@ impl SkillFolder {
             parse(&inside.join(path), &encoding_rs::UTF_8.decode(text).0.replace("\r\n", "\n"))
         })
     }
+}
+
+fn is_dotted(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// Every folder of `agent.skills`, as it was when a process took up the run.
