@@ -80,11 +80,7 @@ impl Database {
         &self,
         query: impl Future<Output = sqlx::Result<T>>,
     ) -> sqlx::Result<T> {
-        if !self.is_shared {
-            return query.await;
-        }
-        let answer = tokio::time::timeout(LONGEST_QUERY, query).await;
-        answer.unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())))
+        if self.is_shared { within(LONGEST_QUERY, query).await } else { query.await }
     }
 
     pub fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError + use<> {
@@ -111,6 +107,14 @@ impl Database {
             found => Ok(found.is_some()),
         }
     }
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    let answer = tokio::time::timeout(limit, work).await;
+    answer.unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())))
 }
 
 /// Does nothing if another process has been quicker.

@@ -11,7 +11,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyConnection, Connection, Executor};
 use url::Url;
 
-use super::{Database, Schema, URL_VARIABLE, create};
+use super::{Database, Schema, URL_VARIABLE, create, within};
 use crate::store::StoreError;
 
 pub(super) const ADVICE: &str =
@@ -57,8 +57,7 @@ pub(super) async fn open(
     let place = format!("postgres://{host}:{port}{}", url.path()).into();
     let database = Database { home: home.into(), pool, is_shared: true, place };
     // A pool tries again and again, and then reports only that it has timed out.
-    let first = tokio::time::timeout(Duration::from_secs(10), AnyConnection::connect(url.as_str()));
-    let first = first.await.unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())));
+    let first = within(Duration::from_secs(10), AnyConnection::connect(url.as_str())).await;
     first.map_err(database.failed())?.close().await.map_err(database.failed())?;
     prepare(database, schema).await
 }
