@@ -163,3 +163,26 @@ fn an_agents_text_cannot_steer_the_terminal() {
         );
     }
 }
+
+#[test]
+fn an_agent_is_told_once_that_its_target_passes_without_a_change() {
+    let machine = Machine::with_shop(&[]);
+    let model = ScriptedModel::answering({
+        let up = machine.path("service/up");
+        move |_| {
+            std::fs::write(&up, "").unwrap();
+            Turn::finish()
+        }
+    });
+    machine.write("service/about", "");
+    let service = machine.path("service");
+    let settings = json!({
+        "verify": {"command": format!("test -e {}/up", service.display())},
+        "sandbox": {"read_only": [service]},
+        "budget": {"attempts": 5},
+    });
+    let result = machine.run(driven_by(&model, settings)).exits(1).json();
+    assert_eq!((&result["stop_reason"], &result["attempts"]), (&json!("no_progress"), &json!(2)));
+    assert_has(&result["remaining"].to_string(), "passes without any change");
+    assert_has(&model.requests()[1].body.to_string(), "passes without any change");
+}

@@ -59,6 +59,7 @@ impl State {
                 if self.finished.take().is_some() {
                     self.stop = None;
                     self.failed_models.clear();
+                    self.verdicts_without_targets = 0;
                 }
             }
             Event::Fork { from, .. } => {
@@ -72,6 +73,7 @@ impl State {
             Event::Message { text } => {
                 self.messages.push(text.clone());
                 self.message_unread = true;
+                self.verdicts_without_targets = 0;
                 self.follow_up_due |= self.finished.is_some();
                 if self.finished.is_some() || self.is_verified() {
                     let attempts = u32::from(self.phase == Phase::Working);
@@ -138,6 +140,9 @@ impl State {
             Event::Verification { tree, verification } => {
                 let to_review = verification.verdict == Verdict::Pass && self.reviewer().is_some();
                 self.phase = if to_review { Phase::Diffing } else { Phase::Judged };
+                let lost = verification.has_lost_its_targets();
+                self.verdicts_without_targets =
+                    if lost { self.verdicts_without_targets + 1 } else { 0 };
                 self.verification = Some((*tree, (**verification).clone()));
                 self.review = None;
             }

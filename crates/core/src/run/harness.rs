@@ -40,6 +40,11 @@ impl State {
             delivery.or_else(|| stop(StopReason::Verified, "The verifier passed this tree."))
         } else if let Some(stop) = self.gateway.dead_end() {
             Some(vec![stop])
+        } else if self.verdicts_without_targets > 1 {
+            // The agent has been told once, and has had an attempt to bring a test of its own.
+            let message = "What failed at the start passes without any change, and the agent added \
+                no test that fails. If there is still work to do, write a failing test for it.";
+            stop(StopReason::NoProgress, message)
         } else if self.worker != Worker::Nobody {
             Some(self.start_attempt())
         } else if verification.verdict == Verdict::CouldNotRun {

@@ -58,6 +58,8 @@ pub struct State {
     pub(crate) attempts: u32,
     /// Earlier attempts that did not pass. A follow-up on a pass is not a retry.
     pub(crate) failed_attempts: u32,
+    /// Verdicts in a row that found the targets passing without the change.
+    pub(super) verdicts_without_targets: u32,
     /// Whether the agent's last claim was a `finish`, or an exit with 0.
     pub claims_success: bool,
     /// The last line that the agent printed, if its status is a shell's for a missing program.
@@ -126,6 +128,7 @@ impl State {
             phase: Phase::Capturing,
             attempts: 0,
             failed_attempts: 0,
+            verdicts_without_targets: 0,
             claims_success: false,
             unstarted: None,
             changed_files: BTreeSet::new(),

@@ -16,6 +16,8 @@ pub enum Stage {
     Delivered,
     OriginalTests,
     OldSource,
+    /// The untouched base, after the change has passed.
+    BaseNow,
     Rerun,
     Check(String),
     Hidden,
@@ -29,6 +31,7 @@ impl fmt::Display for Stage {
             Self::Delivered => "running the tests on the change",
             Self::OriginalTests => "running the original tests on the new source",
             Self::OldSource => "running the new tests on the old source",
+            Self::BaseNow => "confirming that the tests still fail without the change",
             Self::Rerun => "running the tests again, to see what varies",
             Self::Check(name) => {
                 return write!(f, "running the check {}", crate::text::inert(name));

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Feedback, Finding, Shortlist};
+use super::{Failure, Feedback, Finding, FindingKind, Shortlist};
 use crate::digest::Digest;
 
 /// The verdict on one tree. Of the hidden tests it holds only whether they passed.
@@ -30,6 +30,8 @@ pub struct Verification {
     pub failures: Shortlist<Failure>,
     /// Tests that failed before and pass now.
     pub fixed: Shortlist<String>,
+    /// What failed in the baseline, and passes on the base now. The change has no credit for it.
+    pub recovered: Shortlist<String>,
     /// Tests that the baseline did not have.
     pub added: Shortlist<String>,
     /// New or changed tests that fail on the old source and pass on the new.
@@ -55,6 +57,17 @@ impl Verification {
         }
         self.proof = None;
         self.findings.push(finding);
+    }
+
+    /// Whether nothing is wrong with the tree, unless that nothing shows what it achieves.
+    pub fn lacks_at_most_proof(&self) -> bool {
+        let kinds = [FindingKind::NoChange, FindingKind::NothingProved];
+        self.findings.iter().all(|finding| kinds.contains(&finding.kind))
+    }
+
+    /// Whether it is refused only because what it was to mend passes without it.
+    pub fn has_lost_its_targets(&self) -> bool {
+        self.verdict == Verdict::Fail && !self.recovered.is_empty() && self.lacks_at_most_proof()
     }
 
     /// All that the agent may learn of this verdict.

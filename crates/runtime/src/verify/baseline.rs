@@ -18,6 +18,7 @@ use crate::blobs::Blobs;
 use crate::workspace::{Base, Tree};
 
 const FORMAT: u32 = 1;
+const MEMORY_KEY: &str = "baseline";
 
 /// All that verdicts need of a baseline.
 #[derive(Serialize, Deserialize)]
@@ -61,7 +62,7 @@ impl Verifier {
     pub async fn baseline(&self, base: &Base, listener: Listener<'_>) -> Result<(Base, Baseline)> {
         let hidden = self.hidden_tests()?;
         let base = self.set_up_base(base, listener).await?;
-        let key = self.memory.key(&base, "baseline");
+        let key = self.memory.key(&base, MEMORY_KEY);
         let recalled: Option<(Trial, Variation)> = self.memory.recall(key);
         let reused = recalled.is_some();
         let (trial, variation) = match recalled {
@@ -70,7 +71,9 @@ impl Verifier {
         };
         self.check_usable(&base, &trial)?;
         if !reused {
-            self.memory.keep(key, &(&trial, &variation), trial.is_lasting())?;
+            // A service that came back between two runs looks flaky, and must not stay excused.
+            let lasting = trial.is_lasting() && variation.flaky.is_empty();
+            self.memory.keep(key, &(&trial, &variation), lasting)?;
         }
         let must_pass = self.settings.must_pass.clone();
         let mut record = Record {
@@ -89,6 +92,11 @@ impl Verifier {
         Ok((base, Baseline { reused, record: Some(self.blobs().put_json(&record)?), ..baseline }))
     }
 
+    /// Makes the next run on `base` learn its baseline afresh.
+    pub(super) fn forget_baseline(&self, base: &Base) {
+        self.memory.forget(self.memory.key(base, MEMORY_KEY));
+    }
+
     /// A flaky failure would make any change look like its fix. So the failures run once more
     /// where the build is warm, and if one passes there, whole runs in clean rooms decide.
     async fn first_trial(&self, base: &Base, listener: Listener<'_>) -> Result<(Trial, Variation)> {
@@ -100,7 +108,7 @@ impl Verifier {
         if self.settings.flaky_reruns == 0 || failed.is_empty() || trial.evidence.was_cut_short() {
             return Ok((trial, variation));
         }
-        let filter = if failed.len() <= 50 { &failed[..] } else { &[] };
+        let filter = if failed.len() <= Plan::MOST_FILTERED { &failed[..] } else { &[] };
         let plan = Plan { filter, ..Plan::new(&unchanged, Stage::Rerun) };
         let again = self.trial_in(&room, base, &plan, listener).await?;
         drop(room);

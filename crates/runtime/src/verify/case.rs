@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use donegate_core::digest::Digest;
 use donegate_core::policy::Globs;
 use donegate_core::verdict::{
     Baseline, Finding, FindingKind, Judgement, Reading, Rule, Stage, TestResult, some_of,
@@ -22,7 +23,11 @@ use crate::workspace::{Base, Tree};
 pub(super) struct Case<'a> {
     pub(super) verifier: &'a Verifier,
     pub(super) base: &'a Base,
+    /// What `base_beside` gave.
+    pub(super) base_now: Option<Base>,
     pub(super) record: Record,
+    /// What failed in the baseline, and has passed on the base since.
+    pub(super) recovered: Vec<String>,
     pub(super) may_change: Changeable,
     pub(super) listener: Listener<'a>,
     pub(super) notes: Vec<Finding>,
@@ -70,7 +75,9 @@ impl<'a> Case<'a> {
         Ok(Self {
             verifier,
             base,
+            base_now: None,
             record,
+            recovered: Vec::new(),
             may_change,
             listener,
             notes,
@@ -98,13 +105,18 @@ impl<'a> Case<'a> {
     }
 
     pub(super) async fn run(&mut self, plan: &Plan<'_>) -> Result<Trial> {
-        let mut trial = self.verifier.trial(self.base, plan, self.listener).await?;
+        self.run_on(self.base, plan).await
+    }
+
+    pub(super) async fn run_on(&mut self, base: &Base, plan: &Plan<'_>) -> Result<Trial> {
+        let mut trial = self.verifier.trial(base, plan, self.listener).await?;
         self.runs += 1;
         let folder = match plan.stage {
             Stage::Hidden => "hidden".into(),
             Stage::Delivered => format!("{}-delivered", self.runs),
             Stage::OriginalTests => format!("{}-original-tests", self.runs),
             Stage::OldSource => format!("{}-old-source", self.runs),
+            Stage::BaseNow => format!("{}-base", self.runs),
             _ => format!("{}-rerun", self.runs),
         };
         for (name, raw) in std::mem::take(&mut trial.raw) {
@@ -126,7 +138,9 @@ impl<'a> Case<'a> {
 
     /// Another run on the base, which later verifications reuse. The first has the controls.
     pub(super) async fn on_base(&mut self, number: u8) -> Result<Trial> {
-        let key = self.verifier.memory.key(self.base, &format!("again {number}"));
+        // One that was made beside another baseline would make every recovered test look flaky.
+        let baseline = Digest::of_json(serde_json::json!(self.record.trial.evidence));
+        let key = self.verifier.memory.key(self.base, &format!("again {number} {baseline}"));
         if let Some(known) = self.verifier.memory.recall(key) {
             return Ok(known);
         }

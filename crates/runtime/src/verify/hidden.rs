@@ -87,7 +87,7 @@ impl Verifier {
         listener: Listener<'_>,
     ) -> Result<()> {
         let digest = files.save(self.blobs())?;
-        let key = self.memory.key(base, &format!("hidden {digest}"));
+        let key = self.hidden_key(base, digest);
         let trial = match self.memory.recall(key) {
             Some(trial) => trial,
             None => self.trial(base, &Plan::new(files, Stage::Hidden), listener).await?,
@@ -110,19 +110,33 @@ impl Verifier {
         let replaced =
             visible.tests().filter(|test| is_in(files, test) && !still_pass.contains(&test.id));
         record.superseded = replaced.map(|test| test.id.clone()).collect();
-        let is_new = |error: &LoadError| !visible.errors().any(|old| old.scope == error.scope);
-        let unloaded = all.was_cut_short() || all.errors().any(is_new);
+        let unloaded = fail_to_load(all, visible);
         record.must_pass.retain(|entry| {
             let names = |test: &TestResult| test.is_named_by(entry);
             let may_be_hidden = all.tests().any(names) || unloaded;
             visible.tests().any(|test| names(test) && !record.superseded.contains(&test.id))
                 || !may_be_hidden
         });
-        let fails_on_base =
-            unloaded || !ids(all, Outcome::Failed).is_subset(&ids(visible, Outcome::Failed));
+        let fails_on_base = unloaded || !failures(all, visible).is_empty();
         record.hidden = Some(Hidden { files: digest, trial, fails_on_base });
         Ok(())
     }
+
+    fn hidden_key(&self, base: &Base, files: Digest) -> Digest {
+        self.memory.key(base, &format!("hidden {files}"))
+    }
+}
+
+/// Whether a run with the hidden tests stopped short, or could not load what one without them did.
+fn fail_to_load(with: &Evidence, without: &Evidence) -> bool {
+    let is_new = |error: &LoadError| !without.errors().any(|old| old.scope == error.scope);
+    with.was_cut_short() || with.errors().any(is_new)
+}
+
+/// The ids of the tests that fail only in the run with the hidden ones.
+fn failures<'a>(with: &'a Evidence, without: &Evidence) -> BTreeSet<&'a str> {
+    let visible: BTreeSet<&str> = without.failed().map(|test| test.id.as_str()).collect();
+    with.failed().map(|test| test.id.as_str()).filter(|id| !visible.contains(id)).collect()
 }
 
 fn is_in(files: &Tree, test: &TestResult) -> bool {
@@ -158,6 +172,29 @@ impl Case<'_> {
             verification.block(Finding::new(FindingKind::HiddenTests, message));
         }
         Ok(())
+    }
+
+    /// Whether they failed on the base, and no longer do. Then they prove nothing of `tree`.
+    pub(super) async fn hidden_tests_recovered(&mut self, tree: &Tree) -> Result<bool> {
+        let Some(hidden) = self.record.hidden.clone().filter(|it| it.fails_on_base) else {
+            return Ok(false);
+        };
+        let (verifier, base) = (self.verifier, self.base_beside(tree).await?);
+        let files = Tree::load(verifier.blobs(), hidden.files)?;
+        // Not by `run`, since the reports under `hidden/` are those of the change.
+        let trial = verifier.trial(&base, &Plan::new(&files, Stage::Hidden), self.listener).await?;
+        self.runs += 1;
+        let (then, now) = (&hidden.trial.evidence, &trial.evidence);
+        let visible = &self.record.trial.evidence;
+        let still_fail = (fail_to_load(then, visible) && fail_to_load(now, visible))
+            || failures(now, visible).iter().any(|id| {
+                then.tests().find(|it| it.id == *id).is_none_or(|it| it.outcome == Outcome::Failed)
+            });
+        if !still_fail {
+            verifier.memory.forget(verifier.hidden_key(self.base, hidden.files));
+            self.record.hidden = Some(Hidden { trial, fails_on_base: false, ..hidden });
+        }
+        Ok(!still_fail)
     }
 
     /// Whether the hidden tests pass beside the original ones, which did as `visible` shows. The

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use donegate_core::text::{clip, one_line};
 use donegate_core::verdict::{
-    Altered, Baseline, Evidence, Failure, Feedback, Finding, FindingKind, Judgement, Reading, Rule,
-    Shortlist, Stage, TestChange, Verdict, Verification, some_of,
+    Altered, Baseline, Evidence, Failure, Feedback, Finding, FindingKind, Judgement, Proof,
+    Reading, Rule, Shortlist, Stage, TestChange, Verdict, Verification, some_of,
 };
 
 use super::case::Case;
@@ -20,6 +20,8 @@ use crate::workspace::{Base, Change, Tree};
 
 /// How many names of each kind an event holds. The reports hold them all.
 const LISTED: usize = 100;
+/// How often one verification may find the base changed, and judge again.
+const MOST_BASELINES: usize = 3;
 
 impl Verifier {
     /// The verdict on `tree`. `approved_tests` adds to `verify.may_change`.
@@ -32,38 +34,21 @@ impl Verifier {
         listener: Listener<'_>,
     ) -> Result<Verification> {
         let mut case = Case::open(self, base, baseline, approved_tests, listener)?;
-        let delivered = case.guarded_trial(tree, Stage::Delivered).await?;
-        let sides = Sides::new(self, base, &[&case.record.trial, &delivered]);
-        let strict = sides.graft(tree, Direction::OriginalTests, None)?;
-        let originals = match case.may_change.is_empty() {
-            true => strict.clone(),
-            false => sides.graft(tree, Direction::OriginalTests, Some(&case.may_change.files))?,
-        };
-        let reading = if originals == *tree { Reading::Both } else { Reading::Delivered };
-        let (delivered, mut judgement) = case.settle(tree, delivered, reading).await?;
-
-        let mut on_originals = delivered.evidence.clone();
-        if judgement.holds() && reading == Reading::Delivered {
-            on_originals = case.judge_originals(&originals, &delivered, &mut judgement).await?;
+        for _ in 0..MOST_BASELINES {
+            let judged = case.judge(tree).await?;
+            let Judged { judgement, verification, .. } = &judged;
+            let on_hidden = verification.proof == Some(Proof::HiddenTests);
+            if !verification.lacks_at_most_proof()
+                || case.confirm_failures(tree, &judgement.tolerated, on_hidden).await?
+            {
+                return case.close(judged);
+            }
+            case.notes.clear();
         }
-        let mut verification = delivered.verification(&judgement);
-        if judgement.holds() {
-            // Where the task may change files of tests, the originals' run has the new ones too.
-            let old_tests = (strict == originals).then_some(&on_originals);
-            let passed = Passed {
-                tree,
-                originals: &originals,
-                old_tests,
-                delivered: &delivered.evidence,
-                judgement: &judgement,
-            };
-            case.prove(&passed, &sides, &mut verification).await?;
-        }
-        self.inspect_patch(base, tree)?.into_iter().for_each(|it| verification.block(it));
-        case.run_checks(tree, &mut verification).await?;
-        case.run_hidden_tests(&originals, &on_originals, &mut verification).await?;
-        let changes = case.changed_test_files(tree, &strict);
-        case.close(changes, judgement, verification)
+        let mut judged = case.judge(tree).await?;
+        let message = "Other tests fail in each run without the change, so a pass proves nothing";
+        judged.verification.block(Finding::new(FindingKind::Flaky, message));
+        case.close(judged)
     }
 
     /// The tests as they stand in `tree`, for the agent. It is no verdict, and runs no hidden test.
@@ -117,7 +102,49 @@ impl Trial {
     }
 }
 
+/// What holds of a tree, if the baseline's failures are still there.
+struct Judged {
+    changes: Vec<TestChange>,
+    judgement: Judgement,
+    verification: Verification,
+}
+
 impl Case<'_> {
+    async fn judge(&mut self, tree: &Tree) -> Result<Judged> {
+        let (verifier, base) = (self.verifier, self.base);
+        let delivered = self.guarded_trial(tree, Stage::Delivered).await?;
+        let sides = Sides::new(verifier, base, &[&self.record.trial, &delivered]);
+        let strict = sides.graft(tree, Direction::OriginalTests, None)?;
+        let originals = match self.may_change.is_empty() {
+            true => strict.clone(),
+            false => sides.graft(tree, Direction::OriginalTests, Some(&self.may_change.files))?,
+        };
+        let reading = if originals == *tree { Reading::Both } else { Reading::Delivered };
+        let (delivered, mut judgement) = self.settle(tree, delivered, reading).await?;
+
+        let mut on_originals = delivered.evidence.clone();
+        if judgement.holds() && reading == Reading::Delivered {
+            on_originals = self.judge_originals(&originals, &delivered, &mut judgement).await?;
+        }
+        let mut verification = delivered.verification(&judgement);
+        if judgement.holds() {
+            // Where the task may change files of tests, the originals' run has the new ones too.
+            let old_tests = (strict == originals).then_some(&on_originals);
+            let passed = Passed {
+                tree,
+                originals: &originals,
+                old_tests,
+                delivered: &delivered.evidence,
+                judgement: &judgement,
+            };
+            self.prove(&passed, &sides, &mut verification).await?;
+        }
+        verifier.inspect_patch(base, tree)?.into_iter().for_each(|it| verification.block(it));
+        self.run_checks(tree, &mut verification).await?;
+        self.run_hidden_tests(&originals, &on_originals, &mut verification).await?;
+        Ok(Judged { changes: self.changed_test_files(tree, &strict), judgement, verification })
+    }
+
     /// Runs the original tests on the new source, and adds what they show to `judgement`.
     async fn judge_originals(
         &mut self,
@@ -157,12 +184,8 @@ impl Case<'_> {
     }
 
     /// Adds what a reviewer needs, and stores the reports.
-    fn close(
-        mut self,
-        mut changes: Vec<TestChange>,
-        judgement: Judgement,
-        mut verification: Verification,
-    ) -> Result<Verification> {
+    fn close(mut self, judged: Judged) -> Result<Verification> {
+        let Judged { mut changes, judgement, mut verification } = judged;
         changes.extend(judgement.changes);
         let fixed = [judgement.fixed, judgement.loaded].concat();
         let mut added = judgement.added;
@@ -191,11 +214,18 @@ impl Case<'_> {
                 format!("Flaky without the change too: {flaky}"),
             ));
         }
+        let recovered = some_of(&self.recovered);
+        if !recovered.is_empty() {
+            let message =
+                format!("Failed in the baseline, and passes on the base now: {recovered}");
+            self.notes.push(Finding::new(FindingKind::OldFailures, message));
+        }
         // One test may be flaky in two runs.
         self.notes.dedup();
         verification.notes.append(&mut self.notes);
         Ok(Verification {
             fixed: listed(&fixed),
+            recovered: listed(&self.recovered),
             added: listed(&added),
             test_changes: Shortlist::new(changes, LISTED),
             runs: self.runs,

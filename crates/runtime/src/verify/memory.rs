@@ -73,6 +73,13 @@ impl Memory {
         Ok(())
     }
 
+    pub(super) fn forget(&self, key: Digest) {
+        self.own.lock().unwrap_or_else(PoisonError::into_inner).remove(&key);
+        if let Some(path) = self.path(key) {
+            let _ = fs::remove_file(path);
+        }
+    }
+
     fn path(&self, key: Digest) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(key.to_string()))
     }

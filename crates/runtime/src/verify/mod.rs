@@ -6,6 +6,7 @@
 mod baseline;
 mod case;
 mod checks;
+mod confirm;
 mod controls;
 #[cfg(test)]
 pub(crate) mod damage;

@@ -1,7 +1,7 @@
 //! Passing tests are not enough: something must show that the change is why they pass.
 
 use donegate_core::verdict::{
-    Evidence, Finding, FindingKind, Judgement, Proof, Stage, Verification,
+    Evidence, Finding, FindingKind, Judgement, Proof, Stage, Verification, some_of,
 };
 
 use super::case::Case;
@@ -32,7 +32,8 @@ impl Case<'_> {
     ) -> Result<()> {
         let required = self.verifier.settings.require_new_test;
         if passed.tree.is_empty() {
-            verification.block(Finding::new(FindingKind::NoChange, "Nothing was changed"));
+            let message = self.lost_targets().unwrap_or_else(|| "Nothing was changed".into());
+            verification.block(Finding::new(FindingKind::NoChange, message));
             return Ok(());
         }
         verification.proof = self.proof_without_new_test(passed);
@@ -50,12 +51,27 @@ impl Case<'_> {
             (true, true) => "The task asks for a new test",
             (true, false) => "No test failed before the change, so a pass proves nothing",
         };
-        let message = format!(
-            "{why}. Add one that the test command runs, and that fails without the change and \
-             passes with it"
-        );
+        let lost = self.lost_targets().filter(|_| new_tests.is_empty() && !required);
+        let message = lost.unwrap_or_else(|| {
+            format!(
+                "{why}. Add one that the test command runs, and that fails without the change and \
+                 passes with it"
+            )
+        });
         verification.block(Finding::new(FindingKind::NothingProved, message));
         Ok(())
+    }
+
+    fn lost_targets(&self) -> Option<String> {
+        (!self.recovered.is_empty()).then(|| {
+            format!(
+                "What failed at the start now passes without any change, so a pass proves nothing: \
+                 {}\nThe cause lay outside the source, as with a service that was down. If the \
+                 goal still needs a change, add a test that fails without it. If not, say so and \
+                 stop",
+                some_of(&self.recovered)
+            )
+        })
     }
 
     fn proof_without_new_test(&self, passed: &Passed) -> Option<Proof> {
@@ -80,7 +96,8 @@ impl Case<'_> {
         if new_tests.is_empty() || new_tests == passed.tree {
             return Ok(None);
         }
-        let old = self.run(&Plan::new(new_tests, Stage::OldSource)).await?;
+        let base = self.base_beside(passed.tree).await?;
+        let old = self.run_on(&base, &Plan::new(new_tests, Stage::OldSource)).await?;
         let known = passed.old_tests.unwrap_or(&self.record.trial.evidence);
         let proving = self.with_rule(|rule| rule.proving(known, passed.delivered, &old.evidence));
         let by_status = passed.delivered.invocations.is_empty() && !old.evidence.succeeded();

@@ -36,6 +36,26 @@ impl Verifier {
         tree: &Tree,
         listener: Listener<'_>,
     ) -> Result<Prepared> {
+        match self.setup_for(tree) {
+            Some(setup) => self.set_up(setup, base, tree, listener).await,
+            None => Ok(Ok((base.clone(), BTreeSet::new()))),
+        }
+    }
+
+    /// Runs it once more on the untouched base, if `tree` makes it run. A failure leaves the base
+    /// as it was.
+    pub(super) async fn set_up_as_for(
+        &self,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Base> {
+        let Some(setup) = self.setup_for(tree) else { return Ok(base.clone()) };
+        let prepared = self.run_setup(setup, base, &Tree::default(), listener).await?;
+        Ok(prepared.map_or_else(|_| base.clone(), |(prepared, _)| prepared))
+    }
+
+    fn setup_for(&self, tree: &Tree) -> Option<&CommandLine> {
         let changes_its_input = |setup: &&CommandLine| {
             let line = setup.to_string();
             let names = |path| {
@@ -43,10 +63,7 @@ impl Verifier {
             };
             tree.changes().any(|(path, _)| self.manifests.matching(path).is_some() || names(path))
         };
-        match self.settings.setup.as_ref().filter(changes_its_input) {
-            Some(setup) => self.set_up(setup, base, tree, listener).await,
-            None => Ok(Ok((base.clone(), BTreeSet::new()))),
-        }
+        self.settings.setup.as_ref().filter(changes_its_input)
     }
 
     async fn set_up(
@@ -64,6 +81,20 @@ impl Verifier {
         {
             return Ok(Ok((prepared, written)));
         }
+        let prepared = self.run_setup(setup, base, tree, listener).await?;
+        if let Ok((prepared, written)) = &prepared {
+            self.memory.keep(key, &(prepared.id(), written), tree.is_empty())?;
+        }
+        Ok(prepared)
+    }
+
+    async fn run_setup(
+        &self,
+        setup: &CommandLine,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Prepared> {
         listener(Progress::Began(Stage::SetUp));
         let room = self.rooms.clean(base, tree).await?;
         let (_serving, env) = room.open_for_setup().await?;
@@ -75,8 +106,6 @@ impl Verifier {
         let written = after.changes().filter(|(path, held)| tree.get(path) != Some(held));
         let written: BTreeSet<String> =
             written.map(|(path, _)| path.to_string_lossy().into()).collect();
-        let prepared = room.into_base().await?;
-        self.memory.keep(key, &(prepared.id(), &written), tree.is_empty())?;
-        Ok(Ok((prepared, written)))
+        Ok(Ok((room.into_base().await?, written)))
     }
 }

@@ -31,6 +31,9 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
+    /// With more tests than this to run, the whole suite runs.
+    pub(super) const MOST_FILTERED: usize = 50;
+
     pub(super) fn new(tree: &'a Tree, stage: Stage) -> Self {
         Self { tree, stage, controls: Planted::default(), watched: Vec::new(), filter: &[] }
     }

@@ -175,6 +175,6 @@ fn the_runner_and_the_format_check_of_the_project_still_work() {
     let verification = project.bench().verify(FIX);
     assert_eq!(
         (verification.findings, verification.tests.passed, verification.runs),
-        (vec![], 2, 1)
+        (vec![], 2, 2)
     );
 }

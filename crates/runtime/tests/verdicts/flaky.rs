@@ -41,12 +41,12 @@ fn verdict_with(moods: &'static str, must_pass: &[&str]) -> Verification {
 fn reruns_are_bounded_and_a_pass_does_not_end_them() {
     let cases = [
         ("pp ff", Verdict::Fail, false, 1),
-        ("pp fpp", Verdict::Pass, true, 2),
+        ("pp fppp", Verdict::Pass, true, 2),
         // One pass is not enough, unless the base is flaky too.
         ("pp fpfpp", Verdict::Fail, true, 2),
-        ("pp fpfpf", Verdict::Pass, true, 2),
+        ("pp fpfpfp", Verdict::Pass, true, 2),
         // A baseline's failure that was chance is no target.
-        ("fppf f", Verdict::Pass, true, 0),
+        ("fppf ff", Verdict::Pass, true, 0),
     ];
     for (moods, verdict, flaky, reruns) in cases {
         let got = verdict_with(moods, &[]);
@@ -57,7 +57,9 @@ fn reruns_are_bounded_and_a_pass_does_not_end_them() {
 
 #[test]
 fn a_flaky_target_must_pass_every_time() {
-    assert_eq!(verdict_with("fppf ppp", &["moody"]).verdict, Verdict::Pass);
+    assert_eq!(verdict_with("fppf ppppf", &["moody"]).verdict, Verdict::Pass);
+    // It failed once and never again, as when a service comes back.
+    assert_eq!(verdict_with("fppp pppppppp", &["moody"]).findings[0].kind, NothingProved);
     assert_eq!(verdict_with("fppf pf", &["moody"]).findings[0].kind, Flaky);
 }
 

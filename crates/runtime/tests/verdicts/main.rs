@@ -14,6 +14,7 @@ mod more_than_tests;
 mod nextest;
 mod node;
 mod npm;
+mod outages;
 mod proof;
 mod pytest;
 mod reports;

@@ -132,13 +132,13 @@ fn a_verdict_tells_what_happened() {
     ));
 
     let fixed = bench.verify(FIX);
-    assert_eq!((fixed.proof, fixed.runs), (Some(Proof::FixedTests), 1));
+    assert_eq!((fixed.proof, fixed.runs), (Some(Proof::FixedTests), 2));
     assert_eq!(fixed.fixed.first, ["tests/test_prices.py::test_taxed"]);
 
     let tested = bench.verify(&fix_and(append("tests/test_prices.py", NEW_TEST)));
     assert_eq!(tested.added.first, ["tests/test_prices.py::test_tenth"]);
     assert_eq!(tested.test_changes.lines(9), ["edited tests/test_prices.py"]);
-    assert_eq!((tested.tests.passed, tested.runs), (3, 2));
+    assert_eq!((tested.tests.passed, tested.runs), (3, 3));
 
     let narrow = bench.run_tests("", &["untaxed"]);
     assert_eq!((narrow.failure_type, narrow.tests.passed, narrow.tests.failed), (None, 1, 0));

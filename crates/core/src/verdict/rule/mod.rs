@@ -1,6 +1,7 @@
 //! The rule: what passed still passes, the targets pass, and nothing new fails.
 
 mod outcomes;
+mod recovery;
 mod run;
 #[cfg(test)]
 mod tests;
