@@ -72,6 +72,7 @@ pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
     section(if result.success { "Evidence" } else { "Last verdict" }, evidence)?;
     section("Review", result.review.iter().map(ToString::to_string))?;
     files("Changed files", &result.changed_files)?;
+    files("Not in the change, because an ignore rule names them", &result.ignored_files)?;
     let actions = result.actions.iter().filter_map(|action| {
         Some(format!("{}: {}. {}", action.name, action.outcome?, one_line(&action.detail, 300)))
     });

@@ -132,3 +132,38 @@ fn a_new_users_slips_are_named() {
     Ended::of(apply.current_dir(machine.path("other"))).exits(2).says("another project");
     Ended::of(apply.current_dir(machine.path("repo"))).exits(0);
 }
+
+#[test]
+fn a_filtered_file_is_compared_as_git_would_and_its_filter_runs_only_in_the_sandbox() {
+    let machine = Machine::with_shop(&[(".gitattributes", "*.cfg filter=turn\n*.txt eol=crlf\n")]);
+    let mark = machine.path("ran on the host");
+    for way in ["clean", "smudge"] {
+        let filter = format!("touch '{}' 2>/dev/null; tr a-zA-Z n-za-mN-ZA-M", mark.display());
+        machine.git(&["config", &format!("filter.turn.{way}"), &filter]);
+    }
+    machine.write("repo/a.cfg", "hello\n");
+    machine.write("repo/a.txt", "hello\r\n");
+    machine.git(&["add", "-A"]);
+    machine.git(&["commit", "-qm", "Add settings"]);
+    std::fs::remove_file(&mark).unwrap();
+    let check = ["check", "-C", "repo", "--base", "main", "--verify", "grep bye a.cfg", "--json"];
+    machine.write("repo/a.cfg", "hello\n");
+    machine.write("repo/a.txt", "hello\r\n");
+    assert_eq!(machine.donegate(&check).exits(1).json()["changed_files"], json!([]));
+    machine.write("repo/a.cfg", "bye\n");
+    assert_eq!(machine.donegate(&check).exits(0).json()["changed_files"], json!(["a.cfg"]));
+    assert_has(&machine.patch(), "-hello\n+bye");
+    assert!(!mark.exists());
+}
+
+#[test]
+fn what_the_clone_excludes_is_no_part_of_the_change_and_source_among_it_is_named() {
+    let machine = Machine::with_shop(&[SETTINGS]);
+    machine.write("repo/.git/info/exclude", "scratch/\n");
+    machine.write("repo/scratch/notes.txt", "");
+    machine.write("repo/scratch/tax.py", "");
+    fix(&machine);
+    let result = machine.json(&["check", "-C", "repo", "--base", "main"]);
+    assert_eq!(result["changed_files"], json!(["checkout.sh"]));
+    assert_eq!(result["ignored_files"], json!(["scratch/tax.py"]));
+}

@@ -58,7 +58,7 @@ impl Control {
         settings::require_folders(&settings, &self.runs.env)?;
         let (workspaces, masked) = (&self.runs.workspaces, Verifier::masked(&settings));
         let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
-        let base = workspaces.capture(&owner.id, &settings.repo, &policy, &masked)?;
+        let base = workspaces.capture_for(&owner.id, &settings)?;
         let rooms = workspaces.rooms(&owner.id, &settings, &self.runs.env, masked)?;
         let verifier = Verifier::new(workspaces, rooms.clone(), &settings, &self.runs.home)?;
         Ok(Bench { settings, policy, base, rooms, verifier, to })

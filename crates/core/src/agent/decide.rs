@@ -76,6 +76,11 @@ impl State {
     ) -> Vec<Event> {
         let Some(caller) = self.threads.get(&call.thread) else { return Vec::new() };
         let mut notices = self.changed_under_readers(call, &performed, &settled);
+        let ignored = settled.change.iter().flat_map(|change| &change.ignored);
+        let ignored =
+            Vec::from_iter(ignored.filter(|it| !self.ignored_files.contains(it)).cloned());
+        let ignored = crate::context::ignored_notice(&ignored);
+        notices.extend(ignored.map(|text| caller.tell("the workspace", text)));
         let unknown = |rules: &Piece| !caller.known_rules.contains(&rules.source);
         // Rules outlast every compaction, so a file that would crowd out all work is cut here.
         let most = 2 * self.output_limit(caller.id);

@@ -83,7 +83,9 @@ impl State {
 
     pub(crate) fn brief_main_thread(&self) -> Option<Event> {
         if self.threads.contains_key(&ThreadId::MAIN) {
-            return self.tell_main_thread(self.feedback_piece()?);
+            let mut feedback = self.feedback_piece()?;
+            feedback.text.extend(self.undone_piece().map(|undone| format!("\n\n{}", undone.text)));
+            return self.tell_main_thread(feedback);
         }
         let given = self.assignment().into_iter().chain(self.feedback_piece());
         Some(self.thread_start(Role::Main, given.collect()))
@@ -102,10 +104,29 @@ impl State {
             let text = format!("# The tests before any change\n{briefing}");
             Some(Piece::new(PieceKind::Baseline, "the baseline", text))
         }));
-        if !self.undone.is_empty() && self.settings.weakened != Some(Weakening::BareFeedback) {
-            let text = format!("# Refused or undone by policy\n- {}", self.undone.join("\n- "));
-            pieces.push(Piece::new(PieceKind::Notice, "the policy", text));
-        }
+        pieces.extend(self.undone_piece());
+        let ignored = ignored_notice(&self.ignored_files);
+        pieces.extend(ignored.map(|text| Piece::new(PieceKind::Notice, "the workspace", text)));
         joined(&pieces) + "\n"
     }
+
+    fn undone_piece(&self) -> Option<Piece> {
+        let is_told = self.settings.weakened != Some(Weakening::BareFeedback);
+        (is_told && !self.undone.is_empty()).then(|| {
+            let text = format!("# Refused or undone by policy\n- {}", self.undone.join("\n- "));
+            Piece::new(PieceKind::Notice, "the policy", text)
+        })
+    }
+}
+
+/// Tells an agent of new files that will not be part of its change.
+pub(crate) fn ignored_notice(files: &[String]) -> Option<String> {
+    let names = Vec::from_iter(files.iter().map(|file| format!("{file:?}"))).join(", ");
+    (!files.is_empty()).then(|| {
+        format!(
+            "An ignore rule keeps these new files out of your change, so neither the verifier nor \
+             the user gets them: {names}. Editing the ignore rules now does not help. If the change \
+             needs a file, move it to a path that is not ignored."
+        )
+    })
 }

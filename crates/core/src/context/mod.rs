@@ -12,6 +12,7 @@ mod request;
 mod system;
 mod window;
 
+pub(crate) use briefing::ignored_notice;
 pub use manifest::{Entry, Manifest};
 pub use opening::{Omission, Opening, Survey};
 pub use piece::{Piece, PieceKind, as_data, without_data_tags};

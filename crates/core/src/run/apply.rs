@@ -153,6 +153,7 @@ impl State {
 
     fn apply_tree_change(&mut self, change: &TreeChange) {
         self.snapshot = Some(change.snapshot);
+        self.ignored_files.clone_from(&change.ignored);
         self.changed_files.extend(change.changed.iter().cloned());
         for path in &change.restored {
             self.changed_files.remove(path);

@@ -283,6 +283,9 @@ pub struct TreeChange {
     pub changed: Vec<String>,
     /// Paths that are as in the base again.
     pub restored: Vec<String>,
+    /// All the new source files, up to a limit, that an ignore rule keeps out of the tree.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
 }
 
 impl TreeChange {

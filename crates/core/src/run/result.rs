@@ -51,6 +51,9 @@ pub struct RunResult {
     pub attempts: u32,
     /// Sorted, and relative to the repository.
     pub changed_files: Vec<String>,
+    /// New source files that an ignore rule keeps out of the change. At most 20 are named.
+    #[serde(default)]
+    pub ignored_files: Vec<String>,
     /// What is left to do.
     pub remaining: Vec<String>,
     /// The last verdict. Unless the run is verified, the tree may have changed since.
@@ -127,6 +130,7 @@ impl State {
             has_agent: self.worker != Worker::Nobody,
             attempts: self.attempts,
             changed_files: self.changed_files.iter().cloned().collect(),
+            ignored_files: self.ignored_files.clone(),
             remaining: self.finished.clone().unwrap_or_else(|| self.remaining()),
             final_verification: self.verification().cloned(),
             review: self.review.clone(),

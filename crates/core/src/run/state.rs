@@ -65,10 +65,12 @@ pub struct State {
     /// The last line that the agent printed, if its status is a shell's for a missing program.
     pub(super) unstarted: Option<String>,
     pub(crate) changed_files: BTreeSet<String>,
+    /// New source files that an ignore rule keeps out of the tree.
+    pub ignored_files: Vec<String>,
     /// The last verdict, and the tree that it is about.
     pub(crate) verification: Option<(Digest, Verification)>,
     pub(crate) review: Option<Review>,
-    /// What policy undid in the last attempt of an outside agent.
+    /// What was undone when the last attempt ended.
     pub(crate) undone: Vec<String>,
     pub(crate) messages: Vec<String>,
     /// Whether a message has come since the attempt could last take it in.
@@ -132,6 +134,7 @@ impl State {
             claims_success: false,
             unstarted: None,
             changed_files: BTreeSet::new(),
+            ignored_files: Vec::new(),
             verification: None,
             review: None,
             undone: Vec::new(),
@@ -198,6 +201,7 @@ impl State {
                     && old.sandbox.isolation(None) != new.sandbox.isolation(None),
             ),
             ("policy.hidden", old.policy.hidden != new.policy.hidden),
+            ("workspace.include", old.workspace != new.workspace),
             ("agent.command", old.agent.command.is_some() != new.agent.command.is_some()),
             ("agent.preset", old.agent.preset != new.agent.preset),
         ];

@@ -46,6 +46,7 @@ mod preset;
 mod release;
 mod sandbox;
 mod verify;
+mod workspace;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -66,6 +67,7 @@ pub use preset::PresetSettings;
 pub use release::{CanarySettings, GateSettings, ReleaseMark, Tag};
 pub use sandbox::{Isolation, Level, SandboxSettings};
 pub use verify::{CheckSettings, VerifySettings};
+pub use workspace::WorkspaceSettings;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -103,6 +105,8 @@ pub struct Settings {
     pub credentials: BTreeMap<String, CredentialSettings>,
     #[schemars(extend("x-release" = "open"))]
     pub verify: VerifySettings,
+    #[schemars(extend("x-release" = "open"))]
+    pub workspace: WorkspaceSettings,
     pub review: ReviewSettings,
     /// Risky actions, by the name of their tool.
     pub actions: BTreeMap<String, ActionSettings>,

@@ -45,6 +45,7 @@ pub(crate) struct Facts {
     pub(crate) base: Digest,
     pub(crate) shelf: Option<Digest>,
     pub(crate) snapshot: Snapshot,
+    pub(crate) ignored_files: Vec<String>,
     pub(crate) baseline: Option<Arc<Baseline>>,
     pub(crate) approved_tests: Vec<String>,
 }
@@ -56,6 +57,7 @@ impl Facts {
             base: state.base?,
             shelf: state.shelf,
             snapshot: state.snapshot?,
+            ignored_files: state.ignored_files.clone(),
             baseline: state.baseline.clone(),
             approved_tests: state.approved_tests.clone(),
         })

@@ -60,10 +60,10 @@ impl Desk {
     }
 
     pub(crate) fn command(&self, line: &CommandLine) -> Command {
-        Command::argv(match line {
+        self.room.traced(Command::argv(match line {
             CommandLine::Shell(script) => vec![self.shell.into(), "-c".into(), script.clone()],
             CommandLine::Argv(words) => words.clone(),
-        })
+        }))
     }
 
     /// Where a path really leads, from the top of the repository.

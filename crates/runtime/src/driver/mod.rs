@@ -35,7 +35,7 @@ pub(crate) use preset::require_program;
 pub use replay::{Divergence, Replayed};
 use reporter::Report;
 pub(crate) use reporter::Reporter;
-pub(crate) use saving::first_change;
+pub(crate) use saving::{first_change, sources_among};
 
 /// How often a live run looks for steering from other processes.
 const INBOX_POLL: Duration = Duration::from_millis(100);

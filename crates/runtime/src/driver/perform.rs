@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use super::command_agent::{self, Brief};
 use super::{Bench, Facts, first_change, survey};
 use crate::runs::{Result, RunError, blocking};
+use crate::verify::VerifyError;
 use crate::workspace::Tree;
 use crate::{actions, api, tools};
 
@@ -35,7 +36,10 @@ pub(super) fn start(
             async move { bench.provider.answer(call, request).await }.boxed()
         }
         Effect::RunTool(call) => tools::Call::of(bench, facts()?, state, call)?.perform().boxed(),
-        Effect::Settle => async move { Ok(Input::Settled(bench.settle(known).await?)) }.boxed(),
+        Effect::Settle => {
+            let is_claimed = !state.is_stopping();
+            async move { Ok(Input::Settled(bench.settle(known, is_claimed).await?)) }.boxed()
+        }
         Effect::Verify => verify(bench, facts()?).boxed(),
         Effect::Diff => diff(bench, facts()?).boxed(),
         Effect::Park => park(bench, facts()?, state.waiting_on()).boxed(),
@@ -62,7 +66,21 @@ async fn capture(bench: Arc<Bench>) -> Result<Input> {
 
 async fn baseline(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
     let base = bench.base(facts.base).await?;
-    let (base, baseline) = bench.verifier.baseline(&base, &|it| bench.show_progress(it)).await?;
+    let (base, mut baseline) =
+        match bench.verifier.baseline(&base, &|it| bench.show_progress(it)).await {
+            Err(error @ (VerifyError::Unusable { .. } | VerifyError::SetUp { .. })) => {
+                let advice = base.advice_on_left_out(&error.to_string());
+                return Err(match advice.is_empty() {
+                    true => error.into(),
+                    false => RunError::LeftOut { source: Box::new(error), advice },
+                });
+            }
+            outcome => outcome?,
+        };
+    // A test may skip itself for want of a file.
+    if baseline.exit_code != Some(0) || baseline.tests.skipped > 0 {
+        baseline.warnings.extend(base.advice_on_left_out(&baseline.briefing()));
+    }
     let baselined = Input::Baselined { base: base.id(), baseline: Box::new(baseline) };
     let (workspaces, owner, prepared) =
         (bench.runs.workspaces.clone(), bench.id.clone(), base.clone());
@@ -91,7 +109,7 @@ async fn park(bench: Arc<Bench>, facts: Facts, waiting: Vec<Waiting>) -> Result<
         return Ok(Input::Steer(Steering::Resolve { request, resolution }));
     }
     let mut shelf = facts.shelf;
-    let settled = bench.settle(Some(facts)).await?;
+    let settled = bench.settle(Some(facts), false).await?;
     if let Some(desk) = bench.desk_in_use().await {
         shelf = Some(desk.room.shelve().await?);
     }

@@ -2,16 +2,14 @@
 
 use std::path::Path;
 
-use donegate_core::policy::PathPolicy;
-use donegate_core::run::{Input, RunResult, Worker};
+use donegate_core::run::{Input, RunResult, TreeChange, Worker};
 use donegate_core::settings::Settings;
 use donegate_core::text::one_line;
 
 use super::{Result, RunError, Runs, blocking, keep_only_the_reviewer, start};
-use crate::driver::{Driver, Options, first_change};
+use crate::driver::{Driver, Options, first_change, sources_among};
 use crate::settings::{self, REPO_FILE, Sources};
-use crate::verify::Verifier;
-use crate::workspace::{Base, Tree, WorkspaceError};
+use crate::workspace::{Base, Tree};
 
 /// The change to judge.
 pub enum Subject {
@@ -36,7 +34,13 @@ impl Runs {
                 captured.inspect_err(|_| drop(runs.workspaces.release(&owner)))?;
             runs.workspaces.share(&owner, &base)?;
             runs.workspaces.carry_folders(&owner, &settings, None)?;
-            Ok::<_, RunError>((settings, base.id(), first_change(&base, &tree)?))
+            let left_out = match subject {
+                Subject::Since(_) => base.left_out_files(),
+                Subject::Patch(_) => Vec::new(),
+            };
+            let change =
+                TreeChange { ignored: sources_among(left_out), ..first_change(&base, &tree)? };
+            Ok::<_, RunError>((settings, base.id(), change))
         })
         .await?;
         let driver = Driver::new(self, log, &settings, options)?;
@@ -72,12 +76,8 @@ impl Runs {
         // Nothing is made or delivered, so only a reviewer needs a model.
         settings.deliver = Default::default();
         keep_only_the_reviewer(&mut settings);
-        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
-        let (repo, masked) = (&self.workspaces.folder_of(&settings)?, Verifier::masked(&settings));
         let (base, tree) = match subject {
-            Subject::Since(commit) => {
-                self.workspaces.capture_at(owner, repo, commit, &policy, &masked)?
-            }
+            Subject::Since(commit) => self.workspaces.capture_at(owner, &settings, commit)?,
             Subject::Patch(patch) => {
                 let base = self.workspaces.capture_for(owner, &settings)?;
                 let tree = base.tree_from_patch(patch)?;

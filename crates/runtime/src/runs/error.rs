@@ -34,6 +34,9 @@ pub enum RunError {
     Blob(#[from] BlobError),
     #[error(transparent)]
     Workspace(#[from] WorkspaceError),
+    /// Tests that cannot run, and lines on the files that they did not see.
+    #[error("{source}\n{}", advice.join("\n"))]
+    LeftOut { source: Box<VerifyError>, advice: Vec<String> },
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
     #[error(transparent)]

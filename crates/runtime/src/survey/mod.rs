@@ -22,6 +22,7 @@ use crate::workspace::{Base, WorkspaceError};
 pub(crate) use map::MapEntry;
 pub(crate) use own_skills::OwnSkills;
 pub use own_skills::{SkillFile, SkillFolder, SkillsError};
+pub(crate) use role::is_written_by_hand;
 pub(crate) use rules::{RuleFile, nested_rules};
 pub(crate) use skills::{Skill, skill_body};
 

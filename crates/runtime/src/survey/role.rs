@@ -19,11 +19,19 @@ const TEST_FOLDERS: &str = "test tests testing spec specs __tests__ e2e";
 const SUPPORT_FOLDERS: &str = "doc docs example examples bench benches benchmark benchmarks";
 const OTHER_FOLDERS: &str = "vendor _vendor vendored third_party node_modules dist testdata \
     fixtures __snapshots__";
+/// At the top of a project. Deeper down, such a folder may be a package that a rule hits by chance.
+const OUTPUT_FOLDERS: &str = "build _build out coverage htmlcov site _site";
 const GENERATED: &str = ".min.js .min.css -lock.json -lock.yaml .pb.go _pb2.py";
 
 fn listed(list: &str, name: &str) -> bool {
     // The plain search is the quicker, and settles most names.
     list.contains(name) && list.split(' ').any(|entry| entry == name)
+}
+
+/// Whether an ignored file looks like source code, and not like the output of a build.
+pub(crate) fn is_written_by_hand(path: &str) -> bool {
+    let top = path.split_once('/').map_or("", |(top, _)| top);
+    !listed(OUTPUT_FOLDERS, top) && matches!(Role::of(path), Role::Source | Role::Test)
 }
 
 impl Role {

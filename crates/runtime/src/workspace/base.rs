@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Doing, Result, WorkspaceError};
 use super::export::Head;
 use super::folder::{self, Folder};
-use super::git::ObjectFormat;
+use super::git::{Committed, ObjectFormat};
 use super::hidden::Hidden;
 use super::ignore::IgnoreRules;
 use super::lay::{self, Writer};
@@ -43,8 +43,26 @@ pub(super) struct Record {
     pub(super) hidden: Hidden,
     /// What a set-up command made of `files`. A sandbox starts with it; the source lacks it.
     pub(super) prepared: Files,
+    /// A record of format 1 ends before this field.
+    #[serde(deserialize_with = "unless_ended")]
+    pub(super) origin: Option<Origin>,
     #[serde(skip)]
     pub(super) laid: OnceLock<Files>,
+}
+
+/// What the source had beside the files of the base.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Origin {
+    /// The globs of `workspace.include`.
+    pub(super) included: Vec<String>,
+    pub(super) left_out: PathMap<()>,
+    /// `None` unless the sandbox has the source's own history.
+    pub(super) committed: Option<Committed>,
+}
+
+/// A record's digest has been checked, so its end is the only thing that can go wrong here.
+fn unless_ended<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Origin>, D::Error> {
+    Ok(Option::deserialize(from).unwrap_or_default())
 }
 
 impl Record {
@@ -79,7 +97,11 @@ impl Base {
         &self.record
     }
 
-    /// A hash of the source's path and content, ignored files included.
+    pub(super) fn committed(&self) -> Option<&Committed> {
+        self.record.origin.as_ref()?.committed.as_ref()
+    }
+
+    /// A hash of the source's path and of all that the base holds.
     pub fn id(&self) -> Digest {
         self.id
     }
@@ -111,7 +133,7 @@ impl Base {
         self.record.files.get(path)
     }
 
-    /// The topmost ignored folders and files, which were taken from the source as they were.
+    /// The topmost ignored folders and files that came in, whole or in part.
     pub fn ignored(&self) -> impl Iterator<Item = &Path> {
         self.record.ignored.keys().map(PathBuf::as_path)
     }
@@ -124,9 +146,9 @@ impl Base {
         Ok(self.ignored().filter(is_folder))
     }
 
-    /// At most `limit` bytes of a file that [`Base::ignored`] lists, until gc frees the copy.
+    /// At most `limit` bytes of a file at or below one of [`Base::ignored`], until gc frees the copy.
     pub(crate) fn start_of_ignored(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
-        if !self.record.ignored.contains_key(path) {
+        if !path.ancestors().any(|above| self.record.ignored.contains_key(above)) {
             return Ok(None);
         }
         let (Some(file), mut start) = (self.contents()?.in_layers(path), Vec::new()) else {

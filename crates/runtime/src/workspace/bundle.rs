@@ -110,6 +110,7 @@ impl Workspaces {
             rules: IgnoreRules::new(Path::new("")),
             hidden: Hidden::new(Globs::new(&[])?),
             prepared: Files::default(),
+            origin: None,
             laid: Default::default(),
         };
         Ok((Base::new(&self.store, unbundled_id(), record), tree))

@@ -29,7 +29,7 @@ pub enum WorkspaceError {
     #[error("{} is the state folder itself. Set DONEGATE_HOME to another folder", shown(.0))]
     SourceIsHome(PathBuf),
     #[error(
-        "the repository is over the limit of {MAX_SOURCE_FILES} files or {}, ignored ones included, at {}. Name a smaller folder with -C, or list what no test needs in `policy.hidden`",
+        "the repository is over the limit of {MAX_SOURCE_FILES} files or {} at {}. Name a smaller folder with -C, or list what no test needs in `policy.hidden`",
         ByteSize(MAX_SOURCE_BYTES),
         shown(.0)
     )]
@@ -68,6 +68,17 @@ pub enum WorkspaceError {
         "the repository has no commit named {0:?}. Fetch it, or name a branch, tag or commit that exists"
     )]
     UnknownRef(String),
+    #[error(
+        "{} differs from its commit, and comparing them needs the git filter `{}`, which runs only in a sandbox: {}. Show the filter's files there with `sandbox.read_only`, or check out the commit and give the change with --patch",
+        shown(path),
+        inert(name),
+        inert(cause)
+    )]
+    Filter { path: PathBuf, name: String, cause: String },
+    #[error("{} has changed, and this clone lacks its old content. Get that with `git lfs fetch REMOTE REF`", shown(.0))]
+    LargeFileMissing(PathBuf),
+    #[error("{} changed each time that the repository was copied. Stop what writes it, or have git ignore it", shown(.0))]
+    Restless(PathBuf),
     #[error("a change may not touch {}: it leads out of the workspace or into .git. Leave it out", shown(.0))]
     ForbiddenPath(PathBuf),
     #[error("a change may not touch {}, which is hidden. Leave it out", shown(.0))]

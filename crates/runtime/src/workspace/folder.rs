@@ -85,7 +85,8 @@ impl Folder {
         Ok(names)
     }
 
-    /// `name` is a single name, here and in the methods below.
+    /// `name` is a single name, here and in the methods below, unless a link on the way to it
+    /// could do no harm.
     pub(super) fn stat(&self, name: &Path) -> io::Result<Stat> {
         Ok(sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?)
     }

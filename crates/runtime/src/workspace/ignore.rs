@@ -31,6 +31,9 @@ pub(super) struct IgnoreRules {
     texts: PathMap<String>,
     /// The workspace's folders that are a build tool's `target`.
     targets: PathMap<()>,
+    /// Only the scan needs it: a sandbox's file system tells the cases apart.
+    #[serde(skip)]
+    ignores_case: bool,
     #[serde(skip)]
     matchers: OnceLock<HashMap<PathBuf, Gitignore>>,
 }
@@ -40,13 +43,17 @@ impl IgnoreRules {
         Self { prefix: prefix.into(), matchers: HashMap::new().into(), ..Self::default() }
     }
 
+    pub(super) fn ignoring_case(self, ignores_case: bool) -> Self {
+        Self { ignores_case, ..self }
+    }
+
     /// Adds rules for a folder that is given from the top of the repository. Later ones win.
     pub(super) fn add(&mut self, folder: &Path, rules: &[u8]) {
         let text = self.texts.entry(folder.into()).or_default();
         text.push_str(String::from_utf8_lossy(rules).trim_start_matches('\u{feff}'));
         text.push('\n');
         if let Some(matchers) = self.matchers.get_mut() {
-            matchers.insert(folder.into(), compile(text));
+            matchers.insert(folder.into(), compile(text, self.ignores_case));
         }
     }
 
@@ -71,9 +78,8 @@ impl IgnoreRules {
 
     /// Whether the rules name this path. What lies in an ignored folder is the caller's to know.
     pub(super) fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        static USUAL: LazyLock<Gitignore> = LazyLock::new(|| compile(CACHES));
         let matchers = self.matchers.get_or_init(|| {
-            self.texts.iter().map(|(folder, text)| (folder.clone(), compile(text))).collect()
+            self.texts.iter().map(|(folder, text)| (folder.clone(), compile(text, false))).collect()
         });
         let full = self.prefix.join(path);
         for folder in full.ancestors().skip(1) {
@@ -83,12 +89,19 @@ impl IgnoreRules {
                 decided => return decided.is_ignore(),
             }
         }
+        self.is_cache(path, is_folder)
+    }
+
+    /// Whether tools leave such a path behind, so that nobody needs to hear of it.
+    pub(super) fn is_cache(&self, path: &Path, is_folder: bool) -> bool {
+        static USUAL: LazyLock<Gitignore> = LazyLock::new(|| compile(CACHES, false));
         (is_folder && self.targets.contains_key(path)) || USUAL.matched(path, is_folder).is_ignore()
     }
 }
 
-fn compile(text: &str) -> Gitignore {
+pub(super) fn compile(text: &str, ignores_case: bool) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
+    let _ = builder.case_insensitive(ignores_case);
     for line in text.lines() {
         // As in git, a line that is no valid pattern matches nothing.
         let _ = builder.add_line(None, line);

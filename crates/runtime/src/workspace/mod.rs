@@ -5,11 +5,13 @@
 //! Functions that are not `async` block.
 
 mod address;
+mod admission;
 mod apply;
 mod base;
 mod bundle;
 mod capture;
 pub(crate) mod clone;
+mod compare;
 mod error;
 mod export;
 mod folder;
@@ -20,6 +22,7 @@ mod ignore;
 mod inputs;
 mod lay;
 mod layers;
+mod left_out;
 mod lister;
 mod listing;
 mod moving;
@@ -31,10 +34,12 @@ pub(crate) mod remove;
 mod room;
 mod scan;
 mod shipping;
+mod source;
 mod store;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod uncommitted;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -60,7 +65,7 @@ pub use tree::{Change, Tree};
 pub const MAX_CHANGED_FILES: usize = 50_000;
 /// The most that the added and edited files of one change may hold together.
 pub const MAX_CHANGED_BYTES: u64 = 256 << 20;
-/// The most files and folders that a source may have. Ignored ones are copied too, and so count.
+/// The most files and folders that a source may have. Ignored ones count if they come in.
 const MAX_SOURCE_FILES: usize = 2_000_000;
 /// The most that they may hold. A sparse file counts in full, as its copy would.
 const MAX_SOURCE_BYTES: u64 = 256 << 30;

@@ -119,7 +119,12 @@ impl World {
 
     fn change(&mut self) -> TreeChange {
         let snapshot = Snapshot { tree: Digest::of([self.dice.u8(..)]), git: None };
-        TreeChange { snapshot, changed: vec!["total.py".into()], restored: Vec::new() }
+        TreeChange {
+            snapshot,
+            changed: vec!["total.py".into()],
+            restored: Vec::new(),
+            ignored: Vec::new(),
+        }
     }
 
     fn verdict(&mut self) -> Box<Verification> {

@@ -1,6 +1,7 @@
 //! Putting a tree into the source: the only place where donegate writes there.
 
 mod journal;
+mod losses;
 
 use std::io;
 use std::path::{Path, PathBuf};

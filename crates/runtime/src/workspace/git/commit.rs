@@ -1,10 +1,10 @@
 //! The files of a commit, taken from the working tree where it still has them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
-use donegate_core::digest::Digest;
 
+use super::filters::{Filtered, large_file_named_by};
 use super::{Repository, entries, nul_separated, read};
 use crate::blobs::copy_and_digest;
 use crate::workspace::error::{Doing, Result, WorkspaceError};
@@ -17,14 +17,20 @@ use crate::workspace::{MAX_CHANGED_BYTES, paths};
 /// Paths are from the top of the repository.
 pub(in crate::workspace) struct CommitFiles {
     pub(in crate::workspace) items: Listing,
+    /// Those of `items` that are still as git stores them.
+    pub(in crate::workspace) filtered: Vec<Filtered>,
     /// Holds the files that had to be written out.
-    written: Scratch,
+    pub(in crate::workspace) written: Scratch,
 }
 
 impl Repository<'_> {
-    /// The files of `name` below `prefix`, and the ignore files above it.
+    /// The files of `name` below `prefix`.
     pub(in crate::workspace) fn files_at(&self, name: &str, prefix: &Path) -> Result<CommitFiles> {
-        let mut files = CommitFiles { items: Listing::default(), written: self.git.scratch()? };
+        let mut files = CommitFiles {
+            items: Listing::default(),
+            filtered: Vec::new(),
+            written: self.git.scratch()?,
+        };
         self.add_files(name, Path::new(""), prefix, &mut files)?;
         Ok(files)
     }
@@ -83,7 +89,7 @@ impl Repository<'_> {
         }
     }
 
-    fn resolve(&self, name: &str) -> Result<String> {
+    pub(super) fn resolve(&self, name: &str) -> Result<String> {
         self.furnish_refs()?;
         let commit = format!("{name}^{{commit}}");
         match self.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit], b"") {
@@ -107,9 +113,7 @@ impl Repository<'_> {
         let mut missing = Vec::new();
         for ([mode, _, object], path) in entries(&listed) {
             let placed = place.join(path);
-            let rules_above = path.ends_with(".gitignore")
-                && placed.parent().is_some_and(|above| prefix.starts_with(above));
-            if !paths::may_be_in_tree(path) || !(placed.starts_with(prefix) || rules_above) {
+            if !paths::may_be_in_tree(path) || !placed.starts_with(prefix) {
                 continue;
             }
             if mode == "160000" {
@@ -121,13 +125,17 @@ impl Repository<'_> {
             } else if let Some(item) = self.unchanged(&top, path, mode, object) {
                 files.items.insert(placed, item);
             } else {
-                missing.push(path);
+                missing.push((path, object));
             }
         }
-        self.write_out(&commit, &missing, &top, place, files)
+        if missing.is_empty() {
+            Ok(())
+        } else {
+            self.convert(&commit, &missing, &top, place, files)
+        }
     }
 
-    /// Compares bytes. The index and the attributes could both be made to hide a change.
+    /// Compares bytes, since the index can be told to overlook a change.
     fn unchanged(&self, top: &Folder, path: &Path, mode: &str, object: &str) -> Option<Item> {
         let item = self.in_working_tree(top, path)?;
         let (found_mode, content) = match &item.kind {
@@ -146,49 +154,68 @@ impl Repository<'_> {
         Item::at(&self.top.join(path)).ok()
     }
 
-    /// A checkout converts line endings by the commit's own attributes, and knows no filter.
-    fn write_out(
+    /// Adds the files whose bytes or modes are not the commit's. Where git would call one
+    /// unchanged all the same, it is the working one.
+    fn convert(
         &self,
         commit: &str,
-        missing: &[&Path],
+        missing: &[(&Path, &str)],
         top: &Folder,
         place: &Path,
         files: &mut CommitFiles,
     ) -> Result<()> {
-        if missing.is_empty() {
-            return Ok(());
-        }
-        self.run(&["-c", "index.sparse=false", "read-tree", commit], b"")?;
-        self.run(
-            &["-c", "index.sparse=false", "checkout-index", "-z", "--stdin"],
-            &nul_separated(missing.iter()),
-        )?;
-        let written: PathBuf = files.written.path().join(crate::workspace::store::random_name());
-        let tree = self.stand_in.path().join("tree");
-        std::fs::rename(&tree, &written)
-            .and_then(|()| std::fs::create_dir(&tree))
-            .doing("move", &tree)?;
-        let folder = Folder::open(&written).doing("read", &written)?;
-        for path in missing {
-            let fetched = self
-                .in_working_tree(top, path)
-                .filter(|_| is_fetched_large_file(&folder, top, path));
-            let item =
-                fetched.map_or_else(|| Item::at(&written.join(path)), Ok).doing("read", path)?;
+        let paths = Vec::from_iter(missing.iter().map(|(path, _)| *path));
+        let working =
+            |path: &Path| self.in_working_tree(top, path).filter(|it| it.kind == Kind::File);
+        let present = Vec::from_iter(paths.iter().copied().filter(|it| working(it).is_some()));
+        self.furnish_attributes()?;
+        let (unmodified, normalised) = (self.unmodified()?, self.normalised(&present)?);
+        let written = files.written.path().join(crate::workspace::store::random_name());
+        self.write_out(commit, &paths, &written)?;
+        let (filters, folder) =
+            (self.filters(&paths)?, Folder::open(&written).doing("read", &written)?);
+        for &(path, object) in missing {
+            let stored = Item::at(&written.join(path)).doing("read", path)?;
+            let (working, filter) = (working(path), filters.get(path));
+            let pointer_in = |folder: &Folder| large_file_named_by(&folder.read(path, 1024).ok()?);
+            let large = pointer_in(&folder).filter(|_| pointer_in(top).is_none());
+            let digest = || top.file(path).and_then(|it| copy_and_digest(it, std::io::sink())).ok();
+            let is_same = normalised.get(path).is_some_and(|it| it == object)
+                || (filter.is_some() && unmodified.get(path).is_some_and(|it| it == object))
+                || (large.is_some() && large == digest());
+            let fetched = large.and_then(|digest| self.large_file(digest));
+            let item = match (working, fetched, filter) {
+                _ if stored.kind != Kind::File => stored,
+                (Some(working), ..) if is_same => {
+                    let trusts_modes = self.settings.switch("core.filemode") != Some(false);
+                    let differs = folder::is_executable(working.mode ^ stored.mode);
+                    Item {
+                        mode: if differs && trusts_modes { stored.mode } else { working.mode },
+                        ..working
+                    }
+                }
+                (_, Some(fetched), _) => Item { mode: stored.mode, ..fetched },
+                // A large file that is deleted, or was never fetched, needs no content.
+                (working, _, Some(filter))
+                    if pointer_in(&folder).is_none() || (large.is_some() && working.is_some()) =>
+                {
+                    let (path, filter) = (place.join(path), filter.clone());
+                    files.filtered.push(Filtered { path, filter, stored: stored.clone(), working });
+                    stored
+                }
+                _ => stored,
+            };
             files.items.insert(place.join(path), item);
         }
         Ok(())
     }
-}
 
-/// Whether the commit has a Git LFS pointer, and the working tree the content that it names.
-fn is_fetched_large_file(commit: &Folder, working: &Folder, path: &Path) -> bool {
-    let named = || {
-        let pointer = commit.read(path, 1024).ok()?;
-        let fields = pointer.strip_prefix(b"version https://git-lfs.github.com/spec/v1\n")?;
-        let digest = fields.lines().find_map(|line| line.strip_prefix(b"oid sha256:"))?;
-        digest.to_str().ok()?.parse::<Digest>().ok()
-    };
-    let found = || working.file(path).and_then(|file| copy_and_digest(file, std::io::sink()));
-    named().is_some_and(|named| found().is_ok_and(|found| found == named))
+    /// A checkout converts line endings by the commit's own attributes, and knows no filter.
+    fn write_out(&self, commit: &str, paths: &[&Path], to: &Path) -> Result<()> {
+        self.run(&["-c", "index.sparse=false", "read-tree", commit], b"")?;
+        let check_out = ["-c", "index.sparse=false", "checkout-index", "-z", "--stdin"];
+        self.run(&check_out, &nul_separated(paths.iter()))?;
+        let tree = self.stand_in.path().join("tree");
+        std::fs::rename(&tree, to).and_then(|()| std::fs::create_dir(&tree)).doing("move", &tree)
+    }
 }

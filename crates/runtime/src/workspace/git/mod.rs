@@ -5,12 +5,16 @@
 //! and the repository's objects as data.
 
 mod commit;
-mod excludes;
+mod filters;
 mod history;
+mod packs;
 mod parts;
 pub(super) mod past;
 mod sandboxed;
+mod settings;
+mod withheld;
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Seek, Write};
@@ -19,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bstr::ByteSlice;
+use donegate_core::digest::Digest;
 use sha2::Digest as _;
 
 use super::error::{Doing, Result, WorkspaceError};
@@ -26,23 +31,13 @@ use super::folder::Folder;
 use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
 use super::paths;
 use super::store::Scratch;
+use crate::environment::Environment;
 
-pub(super) use commit::CommitFiles;
+pub(super) use filters::large_file_named_by;
+pub(super) use history::Committed;
 
-/// The settings that say how to read a repository's data. None of them runs a program or holds
-/// a credential.
-const KEPT_SETTINGS: [&str; 10] = [
-    "core.autocrlf",
-    "core.eol",
-    "core.filemode",
-    "core.repositoryformatversion",
-    "core.sparsecheckout",
-    "core.sparsecheckoutcone",
-    "core.symlinks",
-    "extensions.objectformat",
-    "extensions.refstorage",
-    "index.sparse",
-];
+/// The paths in an index, each with its object's name.
+pub(super) type Tracked = Vec<(PathBuf, String)>;
 
 /// Set when donegate itself is started from a hook or an alias, for another repository.
 pub(crate) const FOREIGN: [&str; 7] = [
@@ -59,11 +54,17 @@ pub(crate) const FOREIGN: [&str; 7] = [
 pub(super) struct Git {
     source: PathBuf,
     scratch: Scratch,
+    /// Only for reading those settings.
+    user: Environment,
 }
 
 impl Git {
-    pub(super) fn new(source: &Path, scratch: Scratch) -> Self {
-        Self { source: source.into(), scratch }
+    pub(super) fn new(source: &Path, scratch: Scratch, user: &Environment) -> Self {
+        let variable = |name: &str| user.get_key_value(OsStr::new(name));
+        let set = settings::VARIABLES.into_iter().filter_map(variable);
+        let user =
+            set.filter(|(_, it)| !it.is_empty()).map(|(name, it)| (name.clone(), it.clone()));
+        Self { source: source.into(), scratch, user: user.collect() }
     }
 
     pub(super) fn scratch(&self) -> Result<Scratch> {
@@ -130,8 +131,10 @@ pub(super) struct Repository<'a> {
     own: PathBuf,
     /// Holds the objects and refs. It differs from `own` in a linked worktree.
     shared: PathBuf,
-    settings: Vec<(&'static str, String)>,
+    settings: settings::Settings,
     stand_in: Scratch,
+    /// Of the refs, once the stand-in has them.
+    refs: OnceCell<Digest>,
 }
 
 impl<'a> Repository<'a> {
@@ -153,78 +156,60 @@ impl<'a> Repository<'a> {
         if !own.join("HEAD").is_file() || !shared.join("objects").is_dir() {
             return Ok(None);
         }
-        let mut repository = Self {
-            git,
-            top: top.into(),
-            own,
-            shared,
-            settings: Vec::new(),
-            stand_in: git.scratch()?,
-        };
-        repository.read_settings()?;
+        let (settings, stand_in, refs) = (git.settings(&own)?, git.scratch()?, OnceCell::new());
+        let repository = Self { git, top: top.into(), own, shared, settings, stand_in, refs };
         repository.furnish()?;
         Ok(Some(repository))
     }
 
-    fn read_settings(&mut self) -> Result<()> {
-        let texts = [(&self.shared, "config"), (&self.own, "config.worktree")];
-        let texts = texts.map(|(folder, name)| read(folder, name).unwrap_or_default());
-        let list = ["config", "--file", "-", "--no-includes", "--list", "-z"];
-        let listed =
-            self.git.run(self.git.command(self.stand_in.path())?, &list, &texts.join(&b'\n'))?;
-        for entry in listed.to_str_lossy().split('\0') {
-            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            let kept = KEPT_SETTINGS.iter().find(|kept| **kept == key);
-            if let Some(key) =
-                kept.filter(|_| value.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-            {
-                self.settings.push((key, value.into()));
-            }
-        }
-        Ok(())
-    }
-
-    fn has_setting(&self, key: &str, value: &str) -> bool {
-        self.settings.iter().rfind(|(kept, _)| *kept == key).is_some_and(|(_, kept)| kept == value)
+    /// The file that git rewrites when anything is staged or committed.
+    pub(super) fn index_file(&self) -> PathBuf {
+        self.own.join("index")
     }
 
     pub(super) fn object_format(&self) -> ObjectFormat {
-        if self.has_setting("extensions.objectformat", "sha256") {
+        if self.settings.get("extensions.objectformat") == Some("sha256") {
             ObjectFormat::Sha256
         } else {
             ObjectFormat::Sha1
         }
     }
 
-    /// Runs git in the stand-in, whose working tree is its own empty `tree`.
-    fn run(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    /// Git in the stand-in, for the files in `tree`.
+    fn command(&self, tree: &Path) -> Result<Command> {
         let mut command = self.git.command(&self.stand_in.path().join(self.own_name()))?;
-        let tree = self.stand_in.path().join("tree");
-        command.env("GIT_WORK_TREE", &tree).current_dir(&tree);
+        command.env("GIT_WORK_TREE", tree).current_dir(tree);
         command.env("GIT_OBJECT_DIRECTORY", self.shared.join("objects"));
-        self.git.run(command, args, input)
+        command.env("XDG_CONFIG_HOME", self.stand_in.path());
+        Ok(command)
     }
 
-    /// The paths in the index, each with its object's name.
-    pub(super) fn tracked(&self) -> Result<Vec<(PathBuf, String)>> {
+    /// Runs git in the stand-in, whose working tree is its own empty `tree`.
+    fn run(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        self.git.run(self.command(&self.stand_in.path().join("tree"))?, args, input)
+    }
+
+    pub(super) fn tracked(&self) -> Result<Tracked> {
         // Expanding a sparse index would touch the repository's objects.
-        let sparse = self.has_setting("index.sparse", "true").then_some("--sparse");
+        let sparse = (self.settings.switch("index.sparse") == Some(true)).then_some("--sparse");
         let args: Vec<&str> = ["ls-files", "--stage", "-z"].into_iter().chain(sparse).collect();
         let listed = self.run(&args, b"")?;
         Ok(entries(&listed).map(|([_, object, _], path)| (path.into(), object.into())).collect())
     }
 
-    /// Adds the rules that git applies from outside the workspace.
-    pub(super) fn add_outer_rules(&self, rules: &mut IgnoreRules) {
-        rules.add(Path::new(""), &read(&self.shared, "info/exclude").unwrap_or_default());
-        for folder in rules.prefix.clone().ancestors().skip(1) {
+    /// The rules that git applies from outside the folder `prefix`.
+    pub(super) fn outer_rules(&self, prefix: &Path) -> Result<IgnoreRules> {
+        let mut rules = IgnoreRules::new(prefix).ignoring_case(self.ignores_case());
+        self.excludes()?.iter().for_each(|text| rules.add(Path::new(""), text));
+        for folder in prefix.ancestors().skip(1) {
             rules.add(folder, &read(&self.top.join(folder), ".gitignore").unwrap_or_default());
         }
+        Ok(rules)
     }
 }
 
 /// The lines of `ls-files --stage -z` or `ls-tree -z`: three words and a path.
-fn entries(listed: &[u8]) -> impl Iterator<Item = ([&str; 3], &Path)> {
+pub(super) fn entries(listed: &[u8]) -> impl Iterator<Item = ([&str; 3], &Path)> {
     listed.split_str("\0").filter_map(|line| {
         let (words, path) = line.split_once_str("\t")?;
         let mut words = str::from_utf8(words).ok()?.split(' ');

@@ -1,22 +1,18 @@
-//! The parts of a `.git` that are data. Hooks, settings, reflogs and `FETCH_HEAD` are not among
-//! them: they run programs, or hold URLs with credentials.
+//! Copying the parts of a `.git` that are data into its stand-in.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
+use donegate_core::digest::Digest;
 
-use super::{Repository, read};
+use super::Repository;
 use crate::workspace::error::{Doing, Result};
 use crate::workspace::folder::{Folder, present};
-use crate::workspace::{MAX_DEPTH, paths};
+use crate::workspace::{MAX_DEPTH, paths, store};
 
 /// A file's path in a `.git`, and where it really lies.
 pub(super) type Part = (PathBuf, PathBuf);
-
-/// Git follows a chain of borrowed object folders no further than a few steps either.
-const MAX_OBJECT_FOLDERS: usize = 16;
 
 impl Repository<'_> {
     pub(super) fn is_linked(&self) -> bool {
@@ -31,38 +27,6 @@ impl Repository<'_> {
         parts(&self.own, &["index", "sharedindex.", "info/sparse-checkout"])
     }
 
-    pub(super) fn shared_parts(&self) -> Result<Vec<Part>> {
-        parts(
-            &self.shared,
-            &["refs/", "packed-refs", "reftable/", "logs/refs/stash", "info/exclude", "shallow"],
-        )
-    }
-
-    pub(super) fn head_parts(&self) -> Result<Vec<Part>> {
-        parts(&self.own, &["HEAD", "reftable/"])
-    }
-
-    /// The loose objects and packs, with those that are borrowed from other repositories.
-    pub(super) fn object_parts(&self) -> Result<Vec<Part>> {
-        let mut folders = vec![self.shared.join("objects")];
-        let mut objects = Vec::new();
-        for next in 0..MAX_OBJECT_FOLDERS {
-            let Some(folder) = folders.get(next).cloned() else { break };
-            let borrowed = read(&folder, "info/alternates").unwrap_or_default();
-            folders.extend(borrowed.lines().map(|line| folder.join(paths::from_bytes(line))));
-            let found = parts(&folder, &["/"])?.into_iter().filter(|(path, _)| is_object(path));
-            objects.extend(found.map(|(path, origin)| (Path::new("objects").join(path), origin)));
-        }
-        Ok(objects)
-    }
-
-    pub(super) fn settings_text(&self) -> String {
-        let line = |(key, value): &(&str, String)| {
-            format!("[{} = {value}\n", key.replacen('.', "]\n\t", 1))
-        };
-        self.settings.iter().map(line).collect()
-    }
-
     /// Makes the stand-in good for reading the index and the objects.
     pub(super) fn furnish(&self) -> Result<()> {
         let root = self.stand_in.path();
@@ -71,43 +35,50 @@ impl Repository<'_> {
             for folder in [&own, &shared.join("refs"), &root.join("tree")] {
                 fs::create_dir_all(folder)?;
             }
-            fs::write(shared.join("config"), self.settings_text())?;
+            fs::write(shared.join("config"), self.settings.text(|_| true))?;
             fs::write(own.join("HEAD"), "ref: refs/heads/main\n")?;
             if self.is_linked() { fs::write(own.join("commondir"), "../shared\n") } else { Ok(()) }
         };
         make().doing("write", root)?;
-        copy(&self.index_parts()?, &own)
+        copy(&self.index_parts()?, &own).map(drop)
     }
 
-    /// Makes the stand-in good for reading history too.
-    pub(super) fn furnish_refs(&self) -> Result<()> {
-        copy(&self.shared_parts()?, &self.stand_in.path().join("shared"))?;
-        copy(&self.head_parts()?, &self.stand_in.path().join(self.own_name()))
-    }
-}
-
-fn is_object(path: &Path) -> bool {
-    match paths::bytes(path).split_once_str("/") {
-        Some((b"pack", name)) => {
-            !name.starts_with(b".") && (name.ends_with(b".pack") || name.ends_with(b".idx"))
+    /// Makes the stand-in good for reading history too, and gives a digest of the refs.
+    pub(super) fn furnish_refs(&self) -> Result<Digest> {
+        if let Some(known) = self.refs.get() {
+            return Ok(*known);
         }
-        Some((fan, rest)) => fan.len() == 2 && fan.iter().chain(rest).all(u8::is_ascii_hexdigit),
-        None => false,
+        let shared = parts(&self.shared, &["refs/", "packed-refs", "reftable/", "shallow"])?;
+        let own = parts(&self.own, &["HEAD", "reftable/"])?;
+        let copies = [
+            copy(&shared, &self.stand_in.path().join("shared"))?,
+            copy(&own, &self.stand_in.path().join(self.own_name()))?,
+        ];
+        let mut contents = Vec::new();
+        for file in copies.concat() {
+            let name = file.strip_prefix(self.stand_in.path()).unwrap_or(&file);
+            contents.push((paths::bytes(name).to_vec(), fs::read(&file).doing("read", &file)?));
+        }
+        let digest = Digest::of(store::encode(&contents)?);
+        Ok(*self.refs.get_or_init(|| digest))
     }
 }
 
-fn copy(parts: &[Part], into: &Path) -> Result<()> {
+/// Gives the copies. They keep their times, by which git tells whether an index can be believed.
+fn copy(parts: &[Part], into: &Path) -> Result<Vec<PathBuf>> {
+    let mut copies = Vec::new();
     for (path, origin) in parts {
         let to = into.join(path);
         let copy = || {
-            let mut from = Folder::open(origin.parent().unwrap_or(origin))?
-                .file(path.file_name().unwrap_or_default().as_ref())?;
+            let mut from = Folder::beside(origin).and_then(|(folder, name)| folder.file(name))?;
             fs::create_dir_all(to.parent().unwrap_or(into))?;
-            io::copy(&mut from, &mut File::create(&to)?)
+            let mut file = File::create(&to)?;
+            io::copy(&mut from, &mut file)?;
+            file.set_modified(from.metadata()?.modified()?)
         };
-        present(copy()).doing("copy", origin)?;
+        copies.extend(present(copy()).doing("copy", origin)?.map(|()| to));
     }
-    Ok(())
+    Ok(copies)
 }
 
 /// The regular files in `root` that `wanted` names. A name that ends in `/` or `.` is a prefix,

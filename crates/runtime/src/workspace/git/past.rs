@@ -36,7 +36,7 @@ impl Workspaces {
         read: impl FnOnce(&Past) -> Result<T>,
     ) -> Result<T> {
         let tenancy = self.store.enter(owner)?;
-        let git = Git::new(source, tenancy.scratch()?);
+        let git = Git::new(source, tenancy.scratch()?, &self.user);
         let found = Repository::around(&git, source)?;
         let (repository, prefix) = found.ok_or(WorkspaceError::NoRepository(source.into()))?;
         read(&Past { workspaces: self, repository, prefix })

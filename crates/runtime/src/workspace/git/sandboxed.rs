@@ -1,48 +1,53 @@
 //! The `.git` that a sandbox gets: the repository's history where that is safe, else one commit.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use donegate_core::digest::Digest;
 
 use super::parts::{Part, parts};
-use super::{Repository, nul_separated};
+use super::{Committed, Repository, Tracked, nul_separated};
 use crate::workspace::error::{Doing, Result};
 use crate::workspace::folder::present;
 use crate::workspace::listing::{Item, Listing};
 use crate::workspace::scan::Scan;
-use crate::workspace::store::{self, Durability};
+use crate::workspace::store::{self, Durability, Lock};
 use crate::workspace::{paths, remove};
 
 /// A copy keeps sizes and times but not inodes, and repacking would copy all of history.
-const SETTINGS: &str = "\
+pub(super) const SETTINGS: &str = "\
 [core]\n\tcheckStat = minimal\n\ttrustctime = false\n\
 [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n\
 [user]\n\tname = donegate\n\temail = agent@donegate.invalid\n";
 
+pub(in crate::workspace) struct Sandboxed {
+    pub(in crate::workspace) parts: Vec<Part>,
+    /// `None` for the one commit, which holds all of the user's work.
+    pub(in crate::workspace) committed: Option<Committed>,
+    /// Keeps the parts where they are until they have been copied.
+    _lock: Lock,
+}
+
 impl Repository<'_> {
-    /// The parts of a `.git` for the scanned source. The caller holds the lock of `cache`.
+    /// A `.git` for the scanned source. The caller holds the lock of `cache`.
     pub(in crate::workspace) fn for_sandbox(
         &self,
         scan: &Scan,
-        tracked: &[(PathBuf, String)],
+        tracked: &Tracked,
         cache: &Path,
-    ) -> Result<Vec<Part>> {
-        // A sub-folder's history holds its neighbours, and two reftables cannot be made one.
-        let apart = !scan.rules.prefix.as_os_str().is_empty()
-            || (self.is_linked() && self.has_setting("extensions.refstorage", "reftable"));
-        // Refs are listed first, so that a commit made meanwhile finds its objects.
-        let mut history = [self.head_parts()?, self.shared_parts()?, self.index_parts()?].concat();
-        let objects = if apart { Vec::new() } else { self.object_parts()? };
-        if apart || self.may_hold_hidden(scan, tracked, &objects, cache)? {
-            return self.one_commit(&scan.listing, cache);
-        }
-        let (settings, text) = (cache.join("config"), self.settings_text() + SETTINGS);
-        if !fs::read(&settings).is_ok_and(|known| known == text.as_bytes()) {
-            fs::write(&settings, text).doing("write", &settings)?;
-        }
-        history.extend(objects.into_iter().chain([("config".into(), settings)]));
-        Ok(history)
+        histories: &Path,
+    ) -> Result<Sandboxed> {
+        let shared = histories.join(Digest::of(paths::bytes(&self.shared)).to_string());
+        let _lock = Lock::exclusive(&shared.join("lock"))?;
+        // A sub-folder's history holds its neighbours.
+        let is_whole = scan.rules.prefix.as_os_str().is_empty();
+        let history = if is_whole { self.history(scan, tracked, cache, &shared)? } else { None };
+        Ok(match history {
+            Some((parts, committed)) => Sandboxed { parts, committed: Some(committed), _lock },
+            None => {
+                Sandboxed { parts: self.one_commit(&scan.listing, cache)?, committed: None, _lock }
+            }
+        })
     }
 
     /// A new repository of the files that count, made again only when one of them has changed.
@@ -95,10 +100,10 @@ impl Repository<'_> {
 }
 
 impl Listing {
-    pub(in crate::workspace) fn add_git(&mut self, parts: Vec<Part>) -> Result<()> {
+    pub(in crate::workspace) fn add_git(&mut self, parts: &[Part]) -> Result<()> {
         let git = Path::new(".git");
         for (path, origin) in parts {
-            if let Some(item) = present(Item::at(&origin)).doing("read", &origin)? {
+            if let Some(item) = present(Item::at(origin)).doing("read", origin)? {
                 self.place(git.join(path), item);
             }
         }

@@ -8,6 +8,7 @@ mod refused;
 mod restore;
 mod rooms;
 mod shelf;
+mod tidying;
 mod undo;
 mod watch;
 
@@ -51,6 +52,8 @@ pub struct Saved {
     pub tree: Tree,
     /// For the model: what was undone or left out, why, and what to do instead.
     pub reverted: Vec<String>,
+    /// Some of the new files that an ignore rule keeps out of the tree, caches aside.
+    pub ignored: Vec<PathBuf>,
 }
 
 impl Room {
@@ -82,6 +85,7 @@ impl Room {
 
     /// Saves the changes so far. Those outside policy or past the limits are undone instead.
     pub async fn snapshot(&self) -> Result<Saved> {
+        self.read_trace().await?;
         let (mut watch, terms) = (self.watch.clone().lock_owned().await, self.terms.clone());
         // The lock comes back with the answer, so that no other look sees a change half undone.
         let (saved, _watch) = blocking(move || (watch.save(&terms.policy), watch)).await;

@@ -197,6 +197,13 @@ pub(super) struct Mending {
 }
 
 impl Mending {
+    /// Makes each of these paths hold what is given for it.
+    pub(super) fn of(mut writes: Files) -> Self {
+        let removals = writes.keys().cloned().collect();
+        writes.retain(|_, held| *held != Change::Deleted);
+        Self { removals, writes }
+    }
+
     /// Gives a warning for the model if something could not be taken back.
     pub(super) async fn perform(
         self,

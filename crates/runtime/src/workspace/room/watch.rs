@@ -17,11 +17,15 @@ use super::look::{Look, Seen, Sides, raced};
 use super::undo::{Mending, Undo};
 use crate::blobs::Batch;
 use crate::workspace::error::{Excess, Result};
+use crate::workspace::left_out;
 use crate::workspace::paths::{self, PathMap};
 use crate::workspace::tree::{Change, Files, Tally, Tree};
 
 const HISTORY_NOT_SAVED: &str = "The changes inside .git are too large to save, so after an \
 interruption git's history will be as it was before them. Your files are saved as usual";
+
+/// How many ignored files and folders are looked into after a step.
+const MOST_IGNORED: usize = 200;
 
 pub(super) struct Watch {
     floor: Arc<Floor>,
@@ -69,7 +73,16 @@ impl Watch {
         batch.commit()?;
         self.stored.extend(now.files.blobs().chain(now.git.blobs()));
         (self.last, self.snapshot) = (now, Some(snapshot));
-        Ok((Saved { snapshot, tree: self.last.files.clone(), reverted }, mending))
+        let (tree, ignored) = (self.last.files.clone(), self.new_ignored_files(&look));
+        Ok((Saved { snapshot, tree, reverted, ignored }, mending))
+    }
+
+    fn new_ignored_files(&self, look: &Look) -> Vec<PathBuf> {
+        let rules = &self.floor.base.record().rules;
+        let is_cache = |path: &Path| path.ancestors().any(|above| rules.is_cache(above, true));
+        let tops = look.ignored.keys().filter(|path| !is_cache(path)).take(MOST_IGNORED);
+        let files = tops.flat_map(|top| left_out::first_files(&look.root, top));
+        files.filter(|it| !is_cache(it) && self.floor.contents.stat(it).is_none()).collect()
     }
 
     /// The changes as they are, whatever policy says.

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::workspace::WorkspaceError;
+use crate::workspace::source::Source;
 
 const SHOP_NAMES: [&str; 4] = [".gitignore", "src/shop.py", "src/tax.py", "tests/test_shop.py"];
 
@@ -53,7 +54,7 @@ async fn a_folder_without_git_follows_its_ignore_files() {
     }
     let (base, room) = desk.room().await;
     assert_eq!(names(&base), SHOP_NAMES);
-    assert_eq!(inside(&room, "test ! -e .git; cat build/out node_modules/x/*").await, "mademade");
+    assert_eq!(inside(&room, "test ! -e .git -a ! -e build; cat node_modules/x/*").await, "made");
 }
 
 #[tokio::test]
@@ -89,9 +90,7 @@ async fn the_repositorys_programs_and_credentials_stay_behind() {
         .await;
     // Hiding a tracked file makes the harness build a repository, and a ref makes it check one out.
     desk.settings.policy.hidden = vec!["src/tax.py".into()];
-    let policy = PathPolicy::new(&desk.settings.policy).unwrap();
-    let (base, tree) =
-        desk.workspaces.capture_at("run", desk.source(), "main", &policy, &[]).unwrap();
+    let (base, tree) = desk.workspaces.capture_at("run", &desk.settings, "main").unwrap();
     base.diff(&tree, &mut Vec::new()).unwrap();
     assert!(!desk.top.join("trap.sprung").exists());
     desk.host("git status --short; test -e ../trap.sprung");
@@ -114,7 +113,7 @@ async fn hidden_files_are_in_neither_the_view_nor_the_history() {
 }
 
 #[tokio::test]
-async fn a_secret_that_was_once_staged_withholds_the_history() {
+async fn a_secret_that_was_once_staged_is_not_in_the_history() {
     let desk = Desk::repo(SHOP);
     desk.host("echo K=planted > .env; git add .env; git rm -q --cached .env");
     let seen = inside(&desk.room().await.1, "git cat-file --batch-all-objects --batch").await;
@@ -159,20 +158,19 @@ fn twenty_captures_at_once_share_one_copy() {
 }
 
 #[test]
-fn a_working_tree_is_a_change_to_a_commit_by_that_commits_ignore_rules() {
+fn a_working_tree_is_a_change_to_a_commit_without_what_it_ignores() {
     let desk = Desk::repo(SHOP);
     desk.host(
         "git checkout -qb work; git rm -q src/tax.py; git commit -qm less
-         echo sly >> .gitignore; echo x > sly; echo x > a.log
+         echo mine >> .gitignore; echo x > mine; echo x > a.log; mkdir node_modules
          git update-index --assume-unchanged src/shop.py; echo 'total = 2' > src/shop.py",
     );
-    let policy = PathPolicy::new(&desk.settings.policy).unwrap();
-    let at = |name| desk.workspaces.capture_at("run", desk.source(), name, &policy, &[]);
+    let at = |name| desk.workspaces.capture_at("run", &desk.settings, name);
     let (base, tree) = at("main").unwrap();
     assert_eq!(names(&base), SHOP_NAMES);
     assert_eq!(base.read("src/shop.py".as_ref()).unwrap().unwrap(), b"total = 1\n");
-    assert_eq!(tree.changed_files(), [".gitignore", "sly", "src/shop.py", "src/tax.py"]);
-    assert_eq!(base.ignored().collect::<Vec<_>>(), [Path::new("a.log")]);
+    assert_eq!(tree.changed_files(), [".gitignore", "src/shop.py", "src/tax.py"]);
+    assert_eq!(base.ignored().collect::<Vec<_>>(), [Path::new("node_modules")]);
     assert!(matches!(at("--help"), Err(WorkspaceError::UnknownRef(_))));
 }
 
@@ -214,4 +212,25 @@ fn a_source_that_cannot_be_used_is_named() {
     assert!(matches!(capture("missing"), Err(WorkspaceError::Source { .. })));
     assert!(matches!(capture("repo/src/shop.py"), Err(WorkspaceError::Source { .. })));
     assert!(matches!(capture("state"), Err(WorkspaceError::SourceIsHome(_))));
+}
+
+#[test]
+fn a_source_that_changes_while_it_is_copied_is_copied_again() {
+    let desk = Desk::repo(SHOP);
+    let source = Source::open(&desk.workspaces, "run", desk.source()).unwrap();
+    let hidden = source.hidden(&PathPolicy::new(&desk.settings.policy).unwrap(), &[]).unwrap();
+    let copy_during = |saves: usize| {
+        let mut tries = 0;
+        source.at_rest(&hidden, &[], |checkout, scan| {
+            let base = source.publish(checkout, scan, None);
+            tries += 1;
+            if tries <= saves {
+                desk.host(&format!("echo {tries} >> src/shop.py"));
+            }
+            base
+        })
+    };
+    let copied = copy_during(2).unwrap().read("src/shop.py".as_ref()).unwrap();
+    assert_eq!(copied.unwrap(), b"total = 1\n1\n2\n");
+    assert!(matches!(copy_during(usize::MAX), Err(WorkspaceError::Restless(_))));
 }
