@@ -165,7 +165,8 @@ pub(crate) fn spending(usage: &Usage) -> Vec<String> {
         usage.output_tokens,
     ];
     let tokens = indicatif::HumanCount(tokens.into_iter().fold(0, u64::saturating_add));
-    let cost = usage.cost_usd.map_or("cost not metered".into(), |cost| format!("${cost:.2}"));
+    let note = if usage.cost_is_estimate { " (estimate)" } else { "" };
+    let cost = usage.cost_usd.map_or("cost not metered".into(), |cost| format!("${cost:.2}{note}"));
     vec![counted(usage.steps, "step"), format!("{tokens} tokens"), cost]
 }
 

@@ -45,6 +45,9 @@ pub struct Reply {
     /// Their ids are never empty, and differ within the reply.
     pub calls: Vec<ToolCall>,
     pub ending: Ending,
+    /// Why the provider withheld it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld_for: Option<String>,
     /// The provider's own blocks, sent back verbatim to the model that wrote them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<Native>,
@@ -90,17 +93,24 @@ pub enum Ending {
     Length,
     /// The provider paused the turn, and goes on when it is sent back.
     Paused,
-    /// The provider declined, filtered or discarded the turn.
+    /// The provider discarded the turn, and may take another.
     Withheld,
 }
 
-/// Token counts that do not overlap, whichever convention the vendor reports in.
+/// Token counts by their price, whichever convention the vendor reports in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
     pub input: u64,
     pub cache_read: u64,
     pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour or more, and costs more.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_write_long: u64,
     pub output: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Tokens {
@@ -130,6 +140,23 @@ pub struct ModelFault {
 }
 
 impl ModelFault {
+    /// Retries that span a quarter of a minute, for where waiting longer is not worth it.
+    pub const FEW_RETRIES: u32 = 5;
+
+    /// How long to wait after this fault, which is the last of `in_a_row`.
+    pub fn pause(&self, in_a_row: u32) -> Duration {
+        /// Pauses that are left to the provider. One that keeps naming short ones is still down.
+        const TRUSTED: u32 = 10;
+        let doubled = |faults: u32| match faults {
+            0 => Duration::ZERO,
+            _ => (Duration::from_millis(250) * (1 << faults.min(7))).min(Duration::from_secs(30)),
+        };
+        match self.retry_after {
+            Some(asked) => asked.max(doubled(in_a_row.saturating_sub(TRUSTED))),
+            None => doubled(in_a_row.max(1)),
+        }
+    }
+
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), retry_after: None, window: None }
     }

@@ -26,12 +26,31 @@ pub fn check_request(api: Api, body: &Value) -> Checked {
             format!("bad or repeated tool name {name:?}"),
         )?;
     }
+    by_model(api, body)?;
     match api {
         Api::OpenaiChat => chat(body),
         Api::OpenaiResponses => responses(body),
         Api::Anthropic => messages(body),
         Api::Gemini => require(!list(&body["contents"]).is_empty(), "contents is required"),
     }
+}
+
+/// What only some of the vendors' models refuse.
+fn by_model(api: Api, body: &Value) -> Checked {
+    let is_one_of = |starts: &[&str]| starts.iter().any(|it| text(&body["model"]).starts_with(it));
+    if is_one_of(&["gpt-5.6", "gpt-6"]) {
+        let has_tools = api == Api::OpenaiChat && !list(&body["tools"]).is_empty();
+        require(!has_tools, "function tools are not supported here; use /v1/responses")?;
+    }
+    if is_one_of(&["claude-sonnet-5", "claude-opus-5"]) {
+        require(body["temperature"].is_null(), "temperature is not supported")?;
+    }
+    if is_one_of(&["claude-haiku-4-5"]) {
+        require(body["thinking"]["type"] != "adaptive", "adaptive thinking is not supported")?;
+        require(body["output_config"]["effort"].is_null(), "effort is not supported")?;
+    }
+    let fits = |budget| budget >= 1024 && Some(budget) < body["max_tokens"].as_u64();
+    require(body["thinking"]["budget_tokens"].as_u64().is_none_or(fits), "bad budget_tokens")
 }
 
 fn require(holds: bool, reason: impl Into<String>) -> Checked {

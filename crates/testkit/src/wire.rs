@@ -111,7 +111,7 @@ fn halves(text: &str) -> [&str; 2] {
 fn totals(used: Tokens, input: &str, output: &str) -> Value {
     json!({
         input: used.prompt(),
-        format!("{input}_details"): {"cached_tokens": used.cache_read, "cache_write_tokens": used.cache_write},
+        format!("{input}_details"): {"cached_tokens": used.cache_read, "cache_write_tokens": used.cache_write, "cache_write_tokens_details": {"ttl_12h_tokens": used.cache_write_long}},
         output: used.output,
         "total_tokens": used.total(),
     })
@@ -245,7 +245,7 @@ fn messages(body: &Value, number: usize, turn: &Turn, used: Tokens) -> Forms {
         let deltas = pieces("input_json_delta", "partial_json", arguments);
         blocks.push((block(json!({})), deltas, block(input)));
     }
-    let usage = json!({"input_tokens": used.input, "cache_read_input_tokens": used.cache_read, "cache_creation_input_tokens": used.cache_write, "output_tokens": used.output.min(1)});
+    let usage = json!({"input_tokens": used.input, "cache_read_input_tokens": used.cache_read, "cache_creation_input_tokens": used.cache_write, "cache_creation": {"ephemeral_5m_input_tokens": used.cache_write - used.cache_write_long, "ephemeral_1h_input_tokens": used.cache_write_long}, "output_tokens": used.output.min(1)});
     let mut message = json!({"id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "stop_reason": null, "usage": usage});
     let mut content =
         vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})];

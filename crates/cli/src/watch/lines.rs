@@ -126,6 +126,13 @@ fn opening(state: &State, verb: &str) -> Vec<String> {
             unpriced.join(", ")
         ));
     }
+    lines.extend(settings.estimated_prices().map(|(name, price)| {
+        format!(
+            "The price of {name} is an estimate: ${} in and ${} out per million tokens. Set `price` \
+             in its [models] table to correct it.",
+            price.input, price.output
+        )
+    }));
     lines.iter().map(|line| inert(line)).collect()
 }
 

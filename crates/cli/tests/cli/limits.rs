@@ -134,10 +134,8 @@ fn a_failing_provider_is_retried_and_the_run_resumes_when_it_is_back() {
         Turn::status(503).header("Retry-After", "0"),
     ]);
     let machine = Machine::with_shop(&[]);
-    assert_eq!(
-        machine.run(driven_by(&model, json!({}))).exits(4).says("503").json()["status"],
-        "error"
-    );
+    let task = driven_by(&model, json!({"agent": {"retries": 5}}));
+    assert_eq!(machine.run(task).exits(4).says("503").json()["status"], "error");
     assert_eq!(model.request_count(), 6);
     model.play(then_fix([]));
     assert_eq!(machine.json(&["resume", "last"])["changed_files"], json!(["checkout.sh"]));

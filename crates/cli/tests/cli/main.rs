@@ -27,6 +27,7 @@ mod improve;
 mod levels;
 mod limits;
 mod manual;
+mod models;
 mod network;
 mod oversize;
 mod presets;

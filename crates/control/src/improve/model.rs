@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use donegate_core::context::as_data;
-use donegate_core::conversation::{Ending, Message, Reply, Request, ToolCall, ToolDefinition};
+use donegate_core::conversation::{
+    Ending, FaultKind, Message, ModelFault, Reply, Request, ToolCall, ToolDefinition,
+};
 use donegate_core::settings::Price;
 use donegate_core::text::one_line;
 use donegate_runtime::model::Client;
@@ -18,8 +20,6 @@ use crate::suite::Task;
 use crate::{Control, ControlError, Result};
 
 const MOST_REPLIES: usize = 3;
-const RETRIES: u32 = 3;
-const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
 const SYSTEM: &str = "You tune the configuration of a coding agent. You are shown its instructions, \
     skills and settings, the bounds on what may change, and how its runs failed. Propose exactly one \
@@ -32,6 +32,9 @@ pub(super) struct Adviser {
     name: String,
     client: Client,
     pub price: Option<Price>,
+    retries: u32,
+    /// The most that one question may wait for a provider.
+    patience: Duration,
 }
 
 impl Control {
@@ -43,7 +46,8 @@ impl Control {
         let model = settings.agent.small_model.as_ref().and_then(|it| settings.models.get(it));
         let model = model.ok_or_else(|| ControlError::bug("the proposer's model is not loaded"))?;
         let client = Client::new(model, &self.runs.env).map_err(RunError::from)?;
-        Ok(Adviser { name: name.into(), client, price: model.price })
+        let (retries, patience) = (settings.agent.retries, settings.budget.time);
+        Ok(Adviser { name: name.into(), client, price: model.price, retries, patience })
     }
 }
 
@@ -84,19 +88,25 @@ impl Adviser {
     }
 
     async fn ask(&self, request: &Request, spent_usd: &mut f64) -> Result<Reply> {
-        let mut retries = 0;
+        let (mut faults, mut waited) = (0, Duration::ZERO);
         loop {
             let outcome = self.client.call(request).await;
             *spent_usd += self.price.map_or(0.0, |price| price.of(outcome.tokens));
-            match outcome.reply {
+            let fault = match outcome.reply {
                 Ok(reply) => return Ok(reply),
-                Err(fault) if fault.kind.is_transient() && retries < RETRIES => {
-                    let wait = fault.retry_after.unwrap_or(Duration::from_secs(1 << retries));
-                    tokio::time::sleep(wait.min(LONGEST_WAIT)).await;
-                    retries += 1;
-                }
-                Err(fault) => return Err(ControlError::Proposer(fault)),
+                Err(fault) => fault,
+            };
+            faults += 1;
+            waited = waited.saturating_add(fault.pause(faults));
+            let retries = match fault.kind {
+                FaultKind::Unreachable => self.retries.min(ModelFault::FEW_RETRIES),
+                kind if kind.is_transient() => self.retries,
+                _ => 0,
+            };
+            if faults > retries || waited > self.patience {
+                return Err(ControlError::Proposer(fault));
             }
+            tokio::time::sleep(fault.pause(faults)).await;
         }
     }
 

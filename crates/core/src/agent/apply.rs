@@ -222,6 +222,7 @@ impl Thread {
             self.setbacks.unusable_replies = before.unusable_replies;
         } else if !acts {
             self.setbacks.unusable_replies = before.unusable_replies + 1;
+            self.setbacks.withheld_for.clone_from(&reply.withheld_for);
         }
         let native = reply.native.as_ref().map_or(0, |native| native.blocks.to_string().len());
         let bytes = reply.bytes().max(native);

@@ -11,7 +11,7 @@ const CUT: &str =
 const TOO_LONG: &str = "Your last reply reached the output limit, so none of its calls ran. \
     Do the work in smaller pieces.";
 const WITHHELD: &str = "The provider withheld your last reply, so nothing of it ran. \
-    Try another way, or give up and say why.";
+    Send it again without the cause, or give up and say why. The cause:";
 const EMPTY: &str = "Your last reply was empty. Call a tool.";
 const NO_CALL: &str = "Nobody reads replies while you work. Go on with a tool, or call finish, \
     give_up or ask_user.";
@@ -46,11 +46,13 @@ impl State {
     }
 
     fn after_reply(&self, thread: &Thread, reply: &Reply) -> Vec<Event> {
-        let tell = |text| vec![thread.tell("the last reply", text)];
+        let tell = |text: &str| vec![thread.tell("the last reply", text)];
         let spoken = thread.setbacks.replies_without_calls;
         match (reply.ending, &thread.role) {
             (Ending::Length, _) => tell(TOO_LONG),
-            (Ending::Withheld, _) => tell(WITHHELD),
+            (Ending::Withheld, _) => {
+                tell(&format!("{WITHHELD} {}.", reply.withheld_for.as_deref().unwrap_or("unknown")))
+            }
             (Ending::Paused, _) => Vec::new(),
             _ if !reply.calls.is_empty() => Vec::new(),
             _ if !reply.only_speaks() => tell(EMPTY),

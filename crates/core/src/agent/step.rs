@@ -11,8 +11,6 @@ use crate::run::{Event, Gauge, Phase, State, StopReason};
 const MOST_UNUSABLE: u32 = 6;
 /// Overflows in a row, each after a harder compaction.
 const MOST_OVERFLOWS: u32 = 4;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 /// The part of a budget after which the model is told to narrow its scope.
 const NEARLY_SPENT: f64 = 0.8;
 
@@ -41,20 +39,28 @@ impl State {
     fn after_setback(&self, thread: &Thread) -> Option<Vec<Event>> {
         let setbacks = &thread.setbacks;
         if setbacks.unusable_replies >= MOST_UNUSABLE {
-            let why = format!("The model gave {MOST_UNUSABLE} unusable replies in a row.");
+            let mut why = format!("The model gave {MOST_UNUSABLE} unusable replies in a row.");
+            if let Some(reason) = &setbacks.withheld_for {
+                why += &format!(" The provider withheld the last: {reason}.");
+            }
             return Some(self.fail(thread, StopReason::NoProgress, why));
         }
         let fault = setbacks.fault.as_ref()?;
+        let fallback = self.fall_back(thread);
         let hopeless = match fault.kind {
             FaultKind::Overflow => setbacks.overflows >= MOST_OVERFLOWS,
-            kind => !kind.is_transient() || setbacks.faults > self.settings.agent.retries,
+            kind if kind.is_transient() => {
+                // An address that has never answered is more likely wrong than down.
+                let is_unknown =
+                    kind == FaultKind::Unreachable && !self.windows.contains_key(&setbacks.model);
+                let is_brief = is_unknown || fallback.is_some();
+                setbacks.faults > self.settings.agent.retries
+                    || (is_brief && setbacks.faults > ModelFault::FEW_RETRIES)
+                    || self.lacks(StopReason::Time, thread.delay().as_secs_f64()).is_some()
+            }
+            _ => true,
         };
-        if hopeless {
-            return Some(vec![self.fall_back(thread).unwrap_or_else(|| thread.give_up(fault))]);
-        }
-        // A model that is left stays left, so only a pause that would outlast the run is cut short.
-        self.lacks(StopReason::Time, fault.retry_after?.as_secs_f64())?;
-        Some(vec![self.fall_back(thread)?])
+        hopeless.then(|| vec![fallback.unwrap_or_else(|| thread.give_up(fault))])
     }
 
     fn fall_back(&self, thread: &Thread) -> Option<Event> {
@@ -112,9 +118,8 @@ impl State {
 
 impl Thread {
     fn delay(&self) -> Duration {
-        let Some(fault) = &self.setbacks.fault else { return Duration::ZERO };
-        let doubled = FIRST_BACKOFF * (1 << self.setbacks.faults.saturating_sub(1).min(10));
-        fault.retry_after.unwrap_or(doubled.min(LONGEST_BACKOFF))
+        let fault = self.setbacks.fault.as_ref();
+        fault.map_or(Duration::ZERO, |fault| fault.pause(self.setbacks.faults))
     }
 
     fn give_up(&self, fault: &ModelFault) -> Event {

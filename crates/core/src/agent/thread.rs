@@ -126,6 +126,7 @@ pub(super) struct Setbacks {
     pub(super) faults: u32,
     pub(super) overflows: u32,
     pub(super) unusable_replies: u32,
+    pub(super) withheld_for: Option<String>,
     pub(super) replies_without_calls: u32,
 }
 

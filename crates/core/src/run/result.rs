@@ -148,7 +148,7 @@ impl State {
     }
 
     pub fn usage(&self) -> Usage {
-        self.total_meter.usage()
+        self.total_meter.usage(self.settings.estimated_prices().next().is_some())
     }
 
     pub fn waiting_on(&self) -> Vec<Waiting> {

@@ -23,6 +23,9 @@ pub struct Usage {
     pub output_tokens: u64,
     /// `None` once a model without a known price has been used.
     pub cost_usd: Option<f64>,
+    /// The cost rests on a price that is a cautious guess.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cost_is_estimate: bool,
     /// Working time, without waits for people and interruptions.
     #[serde(rename = "seconds", serialize_with = "as_seconds", deserialize_with = "from_seconds")]
     #[schemars(with = "f64")]
@@ -68,7 +71,7 @@ impl Meter {
         self.unpriced |= cost_usd.is_none();
     }
 
-    pub(super) fn usage(&self) -> Usage {
+    pub(super) fn usage(&self, cost_is_estimate: bool) -> Usage {
         Usage {
             steps: self.steps,
             tool_calls: self.tool_calls,
@@ -78,6 +81,7 @@ impl Meter {
             cache_write_tokens: self.tokens.cache_write,
             output_tokens: self.tokens.output,
             cost_usd: (!self.unpriced).then_some(self.cost_usd),
+            cost_is_estimate,
             time: self.time,
         }
     }

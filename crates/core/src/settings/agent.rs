@@ -35,7 +35,8 @@ pub struct AgentSettings {
     /// The failed attempts after which `strong_model` takes over.
     #[schemars(extend("x-safe" = "any"))]
     pub strong_after: u32,
-    /// How often a model call is tried again after a passing fault, such as a rate limit.
+    /// How often a model call is tried again after a passing fault, such as a rate limit. The
+    /// default spans over seven minutes.
     #[schemars(extend("x-safe" = "lower"))]
     pub retries: u32,
     /// How deep sub-agents may nest. With 0 there are none.
@@ -71,7 +72,7 @@ impl Default for AgentSettings {
             small_model: None,
             strong_model: None,
             strong_after: 1,
-            retries: 5,
+            retries: 20,
             max_depth: 1,
             instructions: String::new(),
             skills: Vec::new(),

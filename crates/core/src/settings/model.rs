@@ -6,15 +6,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Settings;
 use crate::conversation::Tokens;
 
 /// One model at one endpoint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSettings {
-    /// The wire format.
+    /// The wire format. Unless set, it follows from the model's name and address.
+    #[schemars(transform = without_default)]
     pub api: Api,
-    /// The endpoint, such as `http://127.0.0.1:8080/v1`. The vendor's own unless set.
+    /// The endpoint, such as `http://127.0.0.1:8080/v1`. Unless set, that of the vendor's
+    /// variable, such as `OPENAI_BASE_URL`, or else the vendor's own.
     pub base_url: Option<String>,
     /// The provider's name for the model. The table's name unless set.
     pub name: String,
@@ -51,6 +54,18 @@ pub struct ModelSettings {
     /// A PEM file of certificate authorities to trust beside the system's.
     #[schemars(extend("x-path" = true))]
     pub ca_file: Option<PathBuf>,
+}
+
+impl Settings {
+    /// The models in use whose price is a guess.
+    pub fn estimated_prices(&self) -> impl Iterator<Item = (&str, Price)> {
+        let priced = |name| Some((name, self.models.get(name)?.price?));
+        self.models_in_use().into_iter().filter_map(priced).filter(|(_, price)| price.estimated)
+    }
+}
+
+fn without_default(schema: &mut schemars::Schema) {
+    schema.remove("default");
 }
 
 impl ModelSettings {
@@ -112,9 +127,17 @@ pub struct Price {
     /// The price of tokens written to the cache. The input price unless set.
     #[schemars(range(min = 0))]
     pub cache_write: Option<f64>,
+    /// The price of tokens written to the cache for an hour or more. Twice the input price unless
+    /// set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub cache_write_long: Option<f64>,
     /// What a call costs instead when its request is long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub long: Option<Surcharge>,
+    /// Marks a guess, such as donegate makes for a model that is newer than its table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 /// Factors on every price of a call whose request passes a size.
@@ -134,9 +157,13 @@ pub struct Surcharge {
 impl Price {
     /// In US dollars.
     pub fn of(&self, tokens: Tokens) -> f64 {
+        let write = self.cache_write.unwrap_or(self.input);
+        let long_write = self.cache_write_long.unwrap_or(write.max(2.0 * self.input));
+        let kept_long = tokens.cache_write_long.min(tokens.cache_write);
         let request = tokens.input as f64 * self.input
             + tokens.cache_read as f64 * self.cache_read.unwrap_or(self.input)
-            + tokens.cache_write as f64 * self.cache_write.unwrap_or(self.input);
+            + (tokens.cache_write - kept_long) as f64 * write
+            + kept_long as f64 * long_write;
         let reply = tokens.output as f64 * self.output;
         let micro_dollars = match self.long.filter(|long| tokens.prompt() > long.above) {
             Some(long) => request * long.input_factor + reply * long.output_factor,

@@ -6,6 +6,7 @@ use donegate_core::conversation::{Ending, Request, ToolCall};
 use donegate_core::settings::ModelSettings;
 use serde_json::{Value, json};
 
+use super::Lineage;
 use super::fault::Problem;
 use super::format::{Draft, Format, Progress, Reader, append, arguments, list, text};
 use super::history::{self, Answer, Said, Turn};
@@ -44,8 +45,7 @@ impl Format for Messages {
             }));
         }
         if let Some(effort) = &settings.reasoning_effort {
-            body["thinking"] = json!({"type": "adaptive"});
-            body["output_config"] = json!({"effort": effort});
+            ask_for_effort(&mut body, settings, effort);
         }
         body
     }
@@ -56,6 +56,32 @@ impl Format for Messages {
 
     fn reader(&self) -> Box<dyn Reader> {
         Box::<Blocks>::default()
+    }
+}
+
+/// A model without adaptive thinking gets a share of its reply's room to think in.
+fn ask_for_effort(body: &mut Value, settings: &ModelSettings, effort: &str) {
+    const LEAST_BUDGET: u64 = 1024;
+    let older = Lineage::of(&settings.name).filter(Lineage::lacks_adaptive_thinking);
+    let eighths = match effort {
+        "low" => Some(1),
+        "medium" => Some(2),
+        "high" => Some(4),
+        "xhigh" | "max" => Some(6),
+        _ => None,
+    };
+    let room = settings.output_room();
+    let budget = eighths.map(|eighths| (room / 8 * eighths).max(LEAST_BUDGET));
+    match (&older, budget) {
+        (None, _) => body["thinking"] = json!({"type": "adaptive"}),
+        (Some(_), Some(budget)) if budget < room => {
+            body["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
+        }
+        _ => {}
+    }
+    // A word that is no effort goes to the provider, which names those that are.
+    if older.is_none() || budget.is_none() {
+        body["output_config"] = json!({"effort": effort});
     }
 }
 
@@ -100,6 +126,7 @@ struct Blocks {
     /// By index, each with the JSON of its input so far.
     blocks: BTreeMap<u64, (Value, String)>,
     stop_reason: String,
+    stop_details: Value,
 }
 
 impl Blocks {
@@ -134,9 +161,10 @@ impl Blocks {
         }
     }
 
-    fn stop(&mut self, reason: &Value) {
-        if let Some(reason) = reason.as_str() {
+    fn stop(&mut self, message: &Value) {
+        if let Some(reason) = message["stop_reason"].as_str() {
             reason.clone_into(&mut self.stop_reason);
+            self.stop_details = message["stop_details"].clone();
         }
     }
 }
@@ -144,13 +172,14 @@ impl Blocks {
 /// Counts are cumulative, and an event may leave some out.
 fn report(usage: &Value, progress: &mut Progress) {
     let tokens = &mut progress.reported;
-    for (field, count) in [
-        ("input_tokens", &mut tokens.input),
-        ("cache_read_input_tokens", &mut tokens.cache_read),
-        ("cache_creation_input_tokens", &mut tokens.cache_write),
-        ("output_tokens", &mut tokens.output),
+    for (reported, count) in [
+        (&usage["input_tokens"], &mut tokens.input),
+        (&usage["cache_read_input_tokens"], &mut tokens.cache_read),
+        (&usage["cache_creation_input_tokens"], &mut tokens.cache_write),
+        (&usage["cache_creation"]["ephemeral_1h_input_tokens"], &mut tokens.cache_write_long),
+        (&usage["output_tokens"], &mut tokens.output),
     ] {
-        *count = usage[field].as_u64().filter(|reported| *reported > 0).unwrap_or(*count);
+        *count = reported.as_u64().filter(|reported| *reported > 0).unwrap_or(*count);
     }
 }
 
@@ -162,7 +191,7 @@ impl Reader for Blocks {
             "content_block_start" => self.start(index, &event["content_block"], progress),
             "content_block_delta" => self.extend(index, &event["delta"], progress),
             "message_delta" => {
-                self.stop(&event["delta"]["stop_reason"]);
+                self.stop(&event["delta"]);
                 report(&event["usage"], progress);
             }
             "message_stop" => progress.closed = true,
@@ -175,7 +204,7 @@ impl Reader for Blocks {
             progress.wrote(&arguments(&block["input"]));
             self.start(index, block, progress);
         }
-        self.stop(&document["stop_reason"]);
+        self.stop(document);
         report(&document["usage"], progress);
         progress.closed = true;
     }
@@ -186,7 +215,13 @@ impl Reader for Blocks {
             "end_turn" | "tool_use" | "stop_sequence" => Ending::Complete,
             "max_tokens" | "model_context_window_exceeded" => Ending::Length,
             "pause_turn" => Ending::Paused,
-            // Refusals, and reasons yet to be invented, which must not run a call.
+            "refusal" => {
+                let details = ["category", "explanation"].map(|it| self.stop_details[it].as_str());
+                let words =
+                    Vec::from_iter(["refusal"].into_iter().chain(details.into_iter().flatten()));
+                return Err(Problem::Declined(words.join(": ")));
+            }
+            // Reasons yet to be invented too, which must not run a call.
             _ => Ending::Withheld,
         };
         let (mut said, mut calls, mut blocks) = (String::new(), Vec::new(), Vec::new());
@@ -214,6 +249,6 @@ impl Reader for Blocks {
         };
         let says_more = ending == Ending::Paused || !blocks.iter().all(is_plain);
         let blocks = (says_more && !blocks.is_empty()).then(|| blocks.into());
-        Ok(Draft { text: said, calls, ending, blocks })
+        Ok(Draft { text: said, calls, ending, reason: self.stop_reason, blocks })
     }
 }

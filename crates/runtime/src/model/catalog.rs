@@ -1,9 +1,9 @@
 //! What is known of vendors and their models without asking them.
 
-use donegate_core::settings::{Api, ModelSettings, Price, Surcharge};
-use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
+use donegate_core::settings::{Api, ModelSettings};
 
-use super::{Env, http, variable};
+use super::listing::{Listing, Relatives};
+use super::{Env, Lineage, http, variable};
 
 struct Vendor {
     base_url: &'static str,
@@ -56,65 +56,114 @@ fn vendor(api: Api) -> &'static Vendor {
 
 /// The settings that a bare model name stands for, given the vendors' usual variables.
 pub(crate) fn implied(name: &str, env: &Env) -> Option<ModelSettings> {
-    let through = |api: Api, is_own_model: bool| {
-        let Vendor { key_variable, url_variable, .. } = vendor(api);
-        let has_key = variable(env, key_variable).is_some();
-        let base_url = variable(env, url_variable);
-        // A vendor's own endpoint serves only its own models; a gateway may serve any.
-        (base_url.is_some() || (has_key && is_own_model)).then(|| ModelSettings {
-            api,
-            name: name.to_owned(),
-            base_url: base_url.map(str::to_owned),
-            api_key_env: has_key.then(|| (*key_variable).to_owned()),
-            ..ModelSettings::default()
-        })
-    };
-    if let Some(model) = through(Api::Gemini, true).filter(|_| makers_api(name) == Api::Gemini) {
-        return Some(model);
-    }
-    let is_claude = makers_api(name) == Api::Anthropic;
-    let mut choices = [through(Api::Anthropic, is_claude), through(Api::OpenaiChat, !is_claude)];
-    if !is_claude {
-        choices.reverse();
-    }
-    let mut model =
-        choices.into_iter().flatten().min_by_key(|model| model.api_key_env.is_none())?;
-    // Only Responses carries reasoning from turn to turn, but few other servers have it.
-    if model.api == Api::OpenaiChat && is_vendors_own(&model) {
-        model.api = Api::OpenaiResponses;
-    }
+    let mut model = by_variables(name, env)?;
+    prefer_responses(&mut model);
     Some(model)
 }
 
-/// Fills the endpoint, the key's variable, the window and the price where they are known.
+fn by_variables(name: &str, env: &Env) -> Option<ModelSettings> {
+    let maker = makers_api(name);
+    let through = |api: Api| {
+        let mut model = ModelSettings { api, name: name.to_owned(), ..ModelSettings::default() };
+        follow_variables(&mut model, env);
+        // A vendor's own endpoint serves only its own models; a gateway may serve any.
+        let is_served = model.base_url.is_some() || (model.api_key_env.is_some() && api == maker);
+        is_served.then_some(model)
+    };
+    let choices = [maker, Api::OpenaiChat, Api::Anthropic].into_iter().filter_map(through);
+    choices.min_by_key(|it| it.api_key_env.is_none() && it.api != Api::Gemini)
+}
+
+/// Gives a table that names no API the one that its address or else its name implies.
+pub(crate) fn choose_api(model: &mut ModelSettings, env: &Env) {
+    model.api = if model.base_url.is_some() {
+        api_at_address(model)
+    } else {
+        let bare = by_variables(&model.name, env).filter(|bare| !has_own_key(model, bare.api));
+        bare.map_or(makers_api(&model.name), |bare| bare.api)
+    };
+    follow_variables(model, env);
+    prefer_responses(model);
+}
+
+fn api_at_address(model: &ModelSettings) -> Api {
+    // By custom, only the address of an OpenAI-compatible server ends like this.
+    const COMPATIBLE: [&str; 3] = ["/v1", "/openai", "/chat/completions"];
+    let is_own = |api| is_vendors_own(&ModelSettings { api, ..model.clone() });
+    let is_compatible = http::http_url(base_url(model)).is_some_and(|url| {
+        COMPATIBLE.iter().any(|it| url.path().trim_end_matches('/').ends_with(it))
+    });
+    if is_own(Api::Gemini) {
+        Api::Gemini
+    } else if is_own(Api::Anthropic)
+        || (makers_api(&model.name) == Api::Anthropic && !is_compatible)
+    {
+        Api::Anthropic
+    } else {
+        Api::OpenaiChat
+    }
+}
+
+/// Sends a model without an address where its vendor's variables lead. A key that the table names
+/// is meant for the vendor, and goes to no gateway.
+pub(crate) fn follow_variables(model: &mut ModelSettings, env: &Env) {
+    let Vendor { key_variable, url_variable, .. } = vendor(model.api);
+    if model.base_url.is_none() && !has_own_key(model, model.api) {
+        model.base_url = variable(env, url_variable).map(str::to_owned);
+        if variable(env, key_variable).is_some() {
+            model.api_key_env = Some((*key_variable).to_owned());
+        }
+    }
+}
+
+fn has_own_key(model: &ModelSettings, api: Api) -> bool {
+    model.api_key_env.as_deref().is_some_and(|name| name != usual_key_variable(api))
+        || !model.headers_env.is_empty()
+}
+
+/// Only Responses carries reasoning from turn to turn, but few other servers have it.
+fn prefer_responses(model: &mut ModelSettings) {
+    // A router, whose names have a prefix, translates from Chat Completions itself.
+    let needs_it = !model.name.contains('/')
+        && Lineage::of(&model.name).is_some_and(|it| it.needs_responses());
+    if model.api != Api::OpenaiChat || !(needs_it || is_vendors_own(model)) {
+        return;
+    }
+    model.api = Api::OpenaiResponses;
+    // Azure has no Responses below a deployment, and takes the deployment's name as the model's.
+    let Some((origin, rest)) = base_url(model).split_once("/openai/deployments/") else { return };
+    let base_url = format!("{origin}/openai/v1");
+    let deployment = rest.split(['/', '?']).next().unwrap_or_default().to_owned();
+    complete_settings(model);
+    (model.base_url, model.name) = (Some(base_url), deployment);
+}
+
+/// Fills the endpoint, the key's variable, the window and the price where they are known, and
+/// estimates the last two for a vendor's model that the table lacks.
 pub(crate) fn complete_settings(model: &mut ModelSettings) {
     model.api_key_env = key_variable(model).map(str::to_owned);
     let base_url = base_url(model).to_owned();
     // The table takes tens of milliseconds to load, and says nothing about a model served here.
     let is_remote = http::http_url(&base_url).is_some_and(|url| !http::is_loopback(&url));
-    let is_sold = is_only_sold(&model.name);
-    if (is_remote || is_sold) && (model.context_window.is_none() || model.price.is_none()) {
+    let sold = Lineage::of(&model.name);
+    if (is_remote || sold.is_some()) && (model.context_window.is_none() || model.price.is_none()) {
         let here = Listing { name: &model.name, base_url: Some(&base_url) };
-        let anywhere = Listing { base_url: None, ..here };
-        model.context_window =
-            model.context_window.or_else(|| here.window()).or_else(|| anywhere.window());
-        let list_price = || is_sold.then(|| anywhere.price()).flatten();
-        model.price = model.price.or_else(|| here.price()).or_else(list_price);
+        let anywhere = Listing::anywhere(sold.as_ref().map_or(&model.name, |it| &it.name));
+        let relatives = match &sold {
+            Some(sold) => Some(Relatives::of(sold.api, Some(&sold.family))),
+            None => is_vendors_own(model).then(|| Relatives::of(model.api, None)),
+        };
+        model.context_window = (model.context_window.or_else(|| here.window()))
+            .or_else(|| anywhere.window())
+            .or_else(|| relatives.as_ref()?.window());
+        model.price = (model.price.or_else(|| here.price()))
+            .or_else(|| sold.as_ref().and_then(|_| anywhere.price()))
+            .or_else(|| relatives.as_ref()?.price());
     }
     model.base_url = Some(base_url);
 }
 
-/// Nobody can host these, so an endpoint that serves one is a gateway to its vendor's bill.
-fn is_only_sold(name: &str) -> bool {
-    is_openais_own(name) || ["claude-", "gemini-"].iter().any(|family| name.starts_with(family))
-}
-
-pub(super) fn is_openais_own(name: &str) -> bool {
-    (name.starts_with("gpt-") && !name.starts_with("gpt-oss"))
-        || matches!(name.as_bytes(), [b'o', b'1'..=b'9', ..])
-}
-
-pub(super) fn base_url(model: &ModelSettings) -> &str {
+pub(crate) fn base_url(model: &ModelSettings) -> &str {
     model.base_url.as_deref().unwrap_or(vendor(model.api).base_url)
 }
 
@@ -139,70 +188,4 @@ pub(super) fn is_azure(model: &ModelSettings) -> bool {
     ["openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"]
         .iter()
         .any(|domain| is_served_by(model, domain))
-}
-
-/// A model in the price table. The table quotes calls and hides its rates, so they are read off
-/// quotes.
-#[derive(Clone, Copy)]
-struct Listing<'a> {
-    name: &'a str,
-    base_url: Option<&'a str>,
-}
-
-impl Listing<'_> {
-    const SAMPLE: u64 = 1000;
-    const LONGEST_REQUEST: u64 = 4_000_000;
-
-    fn quote(self, input: u64, also: Option<UsageKey>) -> Option<PriceCalculation> {
-        let mut usage = Usage::from([(UsageKey::INPUT_TOKENS, input as f64)]);
-        usage.extend(also.map(|key| (key, Self::SAMPLE as f64)));
-        let mut request = PriceRequest::new(self.name, &usage);
-        request.provider_api_url = self.base_url;
-        genai_prices::calculate(&request).ok()
-    }
-
-    fn window(self) -> Option<u64> {
-        let quote = self.quote(Self::SAMPLE, None)?;
-        let provider = Calculator::bundled().providers().find(|p| p.id() == quote.provider_id)?;
-        provider.models().find(|model| model.id() == quote.model_id)?.context_window()
-    }
-
-    /// The input and output rates of a request of this size.
-    fn rates(self, input: u64) -> Option<(f64, f64)> {
-        let quote = self.quote(input, Some(UsageKey::OUTPUT_TOKENS))?;
-        Some((rate(quote.input_price, input), rate(quote.output_price, Self::SAMPLE)))
-    }
-
-    fn price(self) -> Option<Price> {
-        // A model that is listed without rates is quoted at nothing, which does not make it free.
-        let (input, output) = self.rates(Self::SAMPLE).filter(|(i, o)| *i > 0.0 && *o > 0.0)?;
-        let cached =
-            |key| Some(rate(self.quote(Self::SAMPLE, Some(key))?.input_price, Self::SAMPLE));
-        Some(Price {
-            input,
-            output,
-            cache_read: cached(UsageKey::CACHE_READ_TOKENS),
-            cache_write: cached(UsageKey::CACHE_WRITE_TOKENS),
-            long: self.surcharge((input, output)),
-        })
-    }
-
-    fn surcharge(self, ordinary: (f64, f64)) -> Option<Surcharge> {
-        let (input, output) = self.rates(Self::LONGEST_REQUEST).filter(|long| *long != ordinary)?;
-        let (mut above, mut dearer) = (Self::SAMPLE, Self::LONGEST_REQUEST);
-        while dearer - above > 1 {
-            let middle = above.midpoint(dearer);
-            *(if self.rates(middle)? == ordinary { &mut above } else { &mut dearer }) = middle;
-        }
-        Some(Surcharge {
-            above,
-            input_factor: input / ordinary.0,
-            output_factor: output / ordinary.1,
-        })
-    }
-}
-
-/// Dollars per million tokens, without the noise of the division.
-fn rate(dollars: f64, tokens: u64) -> f64 {
-    (dollars / tokens as f64 * 1e12).round() / 1e6
 }

@@ -1,14 +1,14 @@
 //! OpenAI Chat Completions, and the servers that follow it more or less closely.
 
 use donegate_core::conversation::{Ending, Request, ToolCall};
-use donegate_core::settings::ModelSettings;
+use donegate_core::settings::{Api, ModelSettings};
 use serde_json::{Map, Value, json};
 
-use super::catalog;
-use super::fault::Problem;
+use super::fault::{Problem, is_broken_call, is_policy};
 use super::format::{Draft, Format, Progress, Reader, append, arguments, list, text};
 use super::history::{self, Said, Turn};
 use super::limits::MOST_CALLS;
+use super::{Lineage, catalog};
 
 /// What servers call a model's thinking. Each wants it back under its own name.
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -72,7 +72,8 @@ impl Format for Completions {
 fn cap_field(settings: &ModelSettings) -> &'static str {
     let is_openai = catalog::is_vendors_own(settings)
         || catalog::is_azure(settings)
-        || catalog::is_openais_own(&settings.name);
+        || (!settings.name.contains('/')
+            && Lineage::of(&settings.name).is_some_and(|it| it.api == Api::OpenaiResponses));
     if is_openai { "max_completion_tokens" } else { "max_tokens" }
 }
 
@@ -146,6 +147,11 @@ impl Choice {
         let choice = &chunk["choices"][0];
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             self.finish_reason = reason.to_lowercase();
+        }
+        // OpenRouter keeps the word of the provider behind it here.
+        let native = text(&choice["native_finish_reason"]).to_lowercase();
+        if is_broken_call(&native) || is_policy(&native) {
+            self.finish_reason = native;
         }
         let delta = &choice[part];
         let parts = list(&delta["content"]).iter().map(|part| &part["text"]);
@@ -244,7 +250,9 @@ impl Reader for Choice {
                 return Err(Problem::Unfinished);
             }
             "length" | "model_length" | "max_tokens" => Ending::Length,
-            reason if reason.starts_with("content_filter") => Ending::Withheld,
+            // Gemini drops a reply that quotes too much, which the next may well not do.
+            reason if is_broken_call(reason) || reason.ends_with("recitation") => Ending::Withheld,
+            reason if is_policy(reason) => return Err(Problem::Declined(self.finish_reason)),
             _ => Ending::Complete,
         };
         // Ollama drops old messages without a word; only its count of the prompt gives that away.
@@ -260,6 +268,6 @@ impl Reader for Choice {
             .unzip();
         let says_more = !self.fields.is_empty() || extras.iter().any(|extra| !extra.is_null());
         let blocks = says_more.then(|| json!({"message": self.fields, "extra_content": extras}));
-        Ok(Draft { text: self.text, calls, ending, blocks })
+        Ok(Draft { text: self.text, calls, ending, reason: self.finish_reason, blocks })
     }
 }

@@ -12,7 +12,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
-use super::format::text;
+use super::format::{list, text};
 use super::limits::Excess;
 use super::{catalog, http};
 
@@ -37,13 +37,18 @@ pub(super) enum Problem {
     WebPage,
     #[error("dropped part of the request to fit a window of about {window} tokens")]
     Truncated { window: u64 },
+    #[error("declined to answer: {0}")]
+    Declined(String),
     #[error(transparent)]
     Refused(Box<Refusal>),
 }
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        Self::Refused(Box::new(refusal))
+        let Some(code) = refusal.policy() else { return Self::Refused(Box::new(refusal)) };
+        let explanation = refusal.error["misalignment"]["detailed_explanation"].as_str();
+        let words = Vec::from_iter([code, &refusal.message].into_iter().chain(explanation));
+        Self::Declined(words.join(": "))
     }
 }
 
@@ -71,7 +76,7 @@ impl Problem {
             }
             // A model that has lost its way may well find it at the next try.
             Self::Excess(Excess::Calls | Excess::Depth) => FaultKind::Cut,
-            Self::Excess(_) | Self::WebPage => FaultKind::Rejected,
+            Self::Excess(_) | Self::WebPage | Self::Declined(_) => FaultKind::Rejected,
             Self::Truncated { .. } => FaultKind::Overflow,
             Self::Refused(refusal) => refusal.kind(),
         }
@@ -102,6 +107,10 @@ impl Problem {
                     Some(name) => format!("Check the key in {name}, and its rights"),
                     None => "Set api_key_env to the variable that holds its key".to_owned(),
                 };
+            }
+            (Self::Declined(_), _) => {
+                "The provider's policy stopped it, so the same request will fail again. Review \
+                 the goal and the run's last steps"
             }
             (Self::Excess(_), FaultKind::Cut) => "Try again, and if it recurs use another model",
             (Self::Excess(_), _) => "Set max_output_tokens",
@@ -147,9 +156,6 @@ impl Refusal {
             let reason = header("location").or(status.canonical_reason());
             reason.unwrap_or("no reason given").clone_into(&mut refusal.message);
         }
-        let seconds = |value: &str, unit: f64| {
-            Duration::try_from_secs_f64(value.parse::<f64>().ok()? * unit).ok()
-        };
         let until = |date: &str| {
             let date = httpdate::parse_http_date(date).ok()?;
             Some(date.duration_since(SystemTime::now()).unwrap_or_default())
@@ -157,9 +163,11 @@ impl Refusal {
         Self {
             status: Some(status.as_u16().into()),
             should_retry: header("x-should-retry").and_then(|value| value.parse().ok()),
-            retry_after: (header("retry-after-ms").and_then(|value| seconds(value, 1e-3))).or_else(
-                || header("retry-after").and_then(|v| seconds(v, 1.0).or_else(|| until(v))),
-            ),
+            retry_after: (header("retry-after-ms").and_then(|value| seconds(value, 1e-3)))
+                .or_else(|| {
+                    header("retry-after").and_then(|v| seconds(v, 1.0).or_else(|| until(v)))
+                })
+                .or(refusal.retry_after),
             ..refusal
         }
     }
@@ -182,7 +190,18 @@ impl Refusal {
             message = format!("{message}: {raw}");
         }
         let status = error["code"].as_u64().filter(|code| (400..600).contains(code));
-        Self { status, error: error.clone(), message, ..Self::default() }
+        // Gemini names its pause in a `RetryInfo`.
+        let retry_after = list(&error["details"])
+            .iter()
+            .find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0));
+        Self { status, error: error.clone(), message, retry_after, should_retry: None }
+    }
+
+    /// The code, if it says that the provider's policy forbids the request.
+    fn policy(&self) -> Option<&str> {
+        let is_busy = self.status.map(kind_of_status) == Some(FaultKind::Busy);
+        let codes = [&self.error["code"], &self.error["type"]].map(text);
+        codes.into_iter().find(|code| is_policy(code) && !is_busy)
     }
 
     fn kind(&self) -> FaultKind {
@@ -216,6 +235,33 @@ impl Refusal {
     }
 }
 
+fn seconds(value: &str, unit: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(value.parse::<f64>().ok()? * unit).ok()
+}
+
+/// Whether an error's code or a reply's ending says that the provider's policy stopped it.
+pub(super) fn is_policy(label: &str) -> bool {
+    const PARTS: [&str; 9] = [
+        "policy",
+        "content_filter",
+        "invalid_prompt",
+        "refusal",
+        "safety",
+        "blocklist",
+        "prohibited_content",
+        "spii",
+        "model_armor",
+    ];
+    PARTS.iter().any(|part| label.contains(part))
+}
+
+/// Whether a reply's ending says that Gemini dropped it for a call that it could not take.
+pub(super) fn is_broken_call(ending: &str) -> bool {
+    ["malformed_", "function_call_filter", "unexpected_tool_call", "too_many_tool_calls"]
+        .iter()
+        .any(|part| ending.contains(part))
+}
+
 fn kind_of_status(status: u64) -> FaultKind {
     match status {
         401 | 403 | 407 => FaultKind::Unauthorized,
@@ -231,10 +277,10 @@ fn kind_of_label(label: &str) -> Option<FaultKind> {
         "context_length_exceeded" | "exceed_context_size_error" | "request_too_large" => {
             FaultKind::Overflow
         }
-        "insufficient_quota" | "billing_error" | "credit_balance_exhausted" => {
+        "insufficient_quota" | "credit_balance_exhausted" => FaultKind::OutOfCredit,
+        _ if ["spend_limit", "usage_limit", "billing_"].iter().any(|it| label.contains(it)) => {
             FaultKind::OutOfCredit
         }
-        _ if label.contains("spend_limit") => FaultKind::OutOfCredit,
         "authentication_error" | "permission_error" | "invalid_api_key" => FaultKind::Unauthorized,
         "rate_limit_error"
         | "rate_limit_exceeded"
@@ -242,7 +288,8 @@ fn kind_of_label(label: &str) -> Option<FaultKind> {
         | "api_error"
         | "timeout_error"
         | "server_error" => FaultKind::Busy,
-        "invalid_request_error" | "not_found_error" | "model_not_found" | "invalid_prompt" => {
+        "not_found_error" | "model_not_found" | "data_residency_mismatch" => FaultKind::Rejected,
+        _ if ["invalid_", "unsupported_", "image"].iter().any(|it| label.contains(it)) => {
             FaultKind::Rejected
         }
         _ => return None,
@@ -251,7 +298,7 @@ fn kind_of_label(label: &str) -> Option<FaultKind> {
 
 /// For what Anthropic, vLLM and Gemini report as a plain bad request, with no code of its own.
 fn kind_of_words(message: &str) -> Option<FaultKind> {
-    const PHRASES: [(&str, FaultKind); 10] = [
+    const PHRASES: [(&str, FaultKind); 11] = [
         ("prompt is too long", FaultKind::Overflow),
         ("input is too long", FaultKind::Overflow),
         ("exceed context limit", FaultKind::Overflow),
@@ -261,6 +308,7 @@ fn kind_of_words(message: &str) -> Option<FaultKind> {
         ("exceeds the context window", FaultKind::Overflow),
         ("exceeds the maximum number of tokens", FaultKind::Overflow),
         ("credit balance is too low", FaultKind::OutOfCredit),
+        ("api usage limit", FaultKind::OutOfCredit),
         ("api key not valid", FaultKind::Unauthorized),
     ];
     let message = message.to_lowercase();

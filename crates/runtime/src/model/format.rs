@@ -52,6 +52,8 @@ pub(super) struct Draft {
     pub(super) text: String,
     pub(super) calls: Vec<ToolCall>,
     pub(super) ending: Ending,
+    /// The provider's word for the ending.
+    pub(super) reason: String,
     /// The provider's blocks, if they say more than the text and the calls do.
     pub(super) blocks: Option<Value>,
 }
@@ -107,7 +109,9 @@ impl Progress {
         let beyond_input = usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(total);
         let output = usage[output].as_u64().unwrap_or(0).max(beyond_input);
         let input = total - cache_read - cache_write;
-        self.reported = Tokens { input, cache_read, cache_write, output };
+        let kept_long = &details["cache_write_tokens_details"]["ttl_12h_tokens"];
+        let cache_write_long = kept_long.as_u64().unwrap_or(0);
+        self.reported = Tokens { input, cache_read, cache_write, cache_write_long, output };
     }
 }
 

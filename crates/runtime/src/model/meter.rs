@@ -154,6 +154,6 @@ fn read_gemini(part: &Value, progress: &mut Progress) {
         let cache_read = count("cachedContentTokenCount").min(prompt);
         let output = count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount"));
         progress.reported =
-            Tokens { input: prompt - cache_read, cache_read, cache_write: 0, output };
+            Tokens { input: prompt - cache_read, cache_read, output, ..Tokens::default() };
     }
 }

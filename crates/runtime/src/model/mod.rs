@@ -13,6 +13,8 @@ mod history;
 pub mod http;
 mod keyed;
 mod limits;
+mod lineage;
+mod listing;
 mod meter;
 mod receive;
 mod relay;
@@ -32,7 +34,8 @@ use crate::environment::Environment as Env;
 use crate::environment::variable;
 use crate::secrets::Secrets;
 pub(crate) use catalog::{
-    complete_settings, has_vendors_key, implied, makers_api, usual_key_variable,
+    base_url, choose_api, complete_settings, follow_variables, has_vendors_key, implied,
+    makers_api, usual_key_variable,
 };
 use encoded::Encoded;
 use endpoint::Endpoint;
@@ -42,6 +45,7 @@ use format::Progress;
 pub(crate) use format::estimated_tokens;
 pub(crate) use keyed::Keyed;
 pub(crate) use limits::{MOST_DEPTH, MOST_VALUES, Shape};
+pub(crate) use lineage::Lineage;
 pub(crate) use meter::Meter;
 pub(crate) use receive::LINGER;
 pub(crate) use relay::{Failure, Relayed};

@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use donegate_core::conversation::{Ending, Native, Reply};
 use donegate_core::settings::ModelSettings;
+use donegate_core::text::one_line;
 use futures::StreamExt;
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
-use super::fault::{Problem, Refusal};
+use super::fault::{Problem, Refusal, is_broken_call};
 use super::format::{self, Draft, Progress, Reader};
 use super::limits::{self, Excess, MOST_ERROR_BYTES, MOST_EVENT_BYTES, MOST_REPLY_BYTES};
 
 /// A connection can serve the next call only if its body is read to the end.
 pub(crate) const LINGER: Duration = Duration::from_millis(50);
+const REASON_WIDTH: usize = 80;
 
 pub(super) async fn reply(
     mut response: Response,
@@ -122,9 +124,16 @@ fn stream_problem(error: sse_stream::Error) -> Problem {
 }
 
 fn settle(draft: Draft, settings: &ModelSettings, progress: &Progress) -> Reply {
-    let Draft { text, mut calls, mut ending, blocks } = draft;
+    let Draft { text, mut calls, mut ending, reason, blocks } = draft;
     if ending == Ending::Withheld {
-        return Reply { text, ending, ..Reply::default() };
+        let withheld_for = Some(match one_line(&reason, REASON_WIDTH) {
+            reason if is_broken_call(&reason) => format!(
+                "{reason}, so call only the tools on offer, a few at a time, with arguments that \
+                 are valid JSON"
+            ),
+            reason => reason,
+        });
+        return Reply { text, ending, withheld_for, ..Reply::default() };
     }
     // llama.cpp calls a reply complete even when a limit cut it short.
     let used = progress.reported;
@@ -140,5 +149,5 @@ fn settle(draft: Draft, settings: &ModelSettings, progress: &Progress) -> Reply 
     }
     let native =
         blocks.map(|blocks| Native { api: settings.api, model: settings.name.clone(), blocks });
-    Reply { text, calls, ending, native }
+    Reply { text, calls, ending, withheld_for: None, native }
 }

@@ -6,7 +6,7 @@ use donegate_core::settings::ModelSettings;
 use serde_json::{Value, json};
 
 use super::catalog;
-use super::fault::Problem;
+use super::fault::{Problem, is_policy};
 use super::format::{Draft, Format, Progress, Reader, arguments, list, text};
 use super::history::{self, Said, Turn};
 
@@ -117,6 +117,7 @@ fn text_of(items: &[Value]) -> String {
 struct Output {
     items: Vec<Value>,
     ending: Option<Ending>,
+    reason: String,
     has_deltas: bool,
 }
 
@@ -131,7 +132,8 @@ impl Output {
             progress.wrote(&text_of(&self.items));
             self.items.iter().for_each(|item| progress.wrote(text(&item["arguments"])));
         }
-        self.ending = match (status, text(&response["incomplete_details"]["reason"])) {
+        text(&response["incomplete_details"]["reason"]).clone_into(&mut self.reason);
+        self.ending = match (status, self.reason.as_str()) {
             ("completed", _) => Some(Ending::Complete),
             ("incomplete", "max_output_tokens" | "max_tokens") => Some(Ending::Length),
             ("incomplete", _) => Some(Ending::Withheld),
@@ -160,6 +162,9 @@ impl Reader for Output {
 
     fn finish(self: Box<Self>, _: &Progress) -> Result<Draft, Problem> {
         let ending = self.ending.ok_or(Problem::Unfinished)?;
+        if is_policy(&self.reason) {
+            return Err(Problem::Declined(self.reason));
+        }
         let calls = self.items.iter().filter(|item| item["type"] == "function_call");
         let calls = Vec::from_iter(calls.map(|item| ToolCall {
             id: text(&item["call_id"]).to_owned(),
@@ -170,6 +175,7 @@ impl Reader for Output {
             matches!(text(&item["type"]), "message" | "function_call") && item["phase"].is_null()
         };
         let (text, says_more) = (text_of(&self.items), !self.items.iter().all(is_plain));
-        Ok(Draft { text, calls, ending, blocks: says_more.then(|| self.items.into()) })
+        let Self { items, reason, .. } = *self;
+        Ok(Draft { text, calls, ending, reason, blocks: says_more.then(|| items.into()) })
     }
 }

@@ -55,6 +55,14 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
         if model.name.is_empty() {
             model.name.clone_from(name);
         }
+        let usual_key = model::usual_key_variable(model::makers_api(&model.name));
+        let has_no_api = stack.value["models"][name]["api"].is_null();
+        if has_no_api && model.base_url.is_none() && settings.credentials.contains_key(usual_key) {
+            model.api_key_env.get_or_insert_with(|| usual_key.into());
+        }
+        if has_no_api {
+            model::choose_api(model, env);
+        }
     }
     check_credentials(&stack, &settings)?;
     presets::complete(&mut stack, &mut settings, env)?;
@@ -161,9 +169,12 @@ fn complete_model(
 ) -> Result<(), SettingsError> {
     if !settings.models.contains_key(name) {
         // A slip in the name of a local model must not send the repository to a vendor.
-        let is_slip = nearest(name, settings.models.keys().map(String::as_str)).is_some();
-        let implied =
-            model::implied(name, env).filter(|model| !is_slip || is_listed(model.clone()));
+        let near = nearest(name, settings.models.keys().map(String::as_str));
+        let near = near.and_then(|near| settings.models.get(near));
+        let implied = model::implied(name, env).filter(|model| {
+            near.is_none_or(|near| model::base_url(near) == model::base_url(model))
+                || is_listed(model.clone())
+        });
         let implied = implied.ok_or_else(|| unknown_model(stack, settings, key, name))?;
         if stack.untrusted.contains(key) {
             return Err(needs_trust(
@@ -175,6 +186,7 @@ fn complete_model(
         settings.models.insert(name.into(), implied);
     }
     let Some(model) = settings.models.get_mut(name) else { return Ok(()) };
+    model::follow_variables(model, env);
     model::complete_settings(model);
     if settings.budget.cost_usd.is_some() && model.price.is_none() {
         let message = format!(
@@ -189,7 +201,7 @@ fn complete_model(
 
 fn is_listed(mut model: ModelSettings) -> bool {
     model::complete_settings(&mut model);
-    model.price.is_some()
+    model.price.is_some_and(|price| !price.estimated)
 }
 
 fn unknown_model(stack: &Stack, settings: &Settings, key: &Key, name: &str) -> SettingsError {

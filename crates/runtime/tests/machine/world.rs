@@ -155,7 +155,7 @@ impl World {
             text,
             calls: (0..calls).map(|index| self.call(index)).collect(),
             ending,
-            native: None,
+            ..Reply::default()
         })
     }
 

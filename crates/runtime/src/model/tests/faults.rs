@@ -40,6 +40,12 @@ async fn a_code_or_a_header_outranks_the_status() {
     let cases = [
         (refusal(429, json!({"type": "insufficient_quota"})), OutOfCredit),
         (refusal(429, spent), OutOfCredit),
+        (
+            refusal(400, json!({"message": "You have reached your specified API usage limits."})),
+            OutOfCredit,
+        ),
+        (refusal(200, json!({"code": "image_too_large", "message": "No"})), Rejected),
+        (refusal(200, json!({"code": "server_is_overloaded", "message": "No"})), Busy),
         (refusal(429, json!({"message": "maximum context length per minute"})), Busy),
         (Turn::status(400).header("x-should-retry", "true"), Busy),
         (Turn::status(500).header("x-should-retry", "false"), Rejected),
@@ -68,6 +74,9 @@ async fn the_wait_is_read_in_each_form() {
     );
     let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(1));
     assert!((3000..=3600).contains(&wait(after(&date)).await.unwrap().as_secs()));
+    let details = json!([{"violations": []}, {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "37.5s"}]);
+    let gemini = Turn::raw(429, "application/json", json!([{"error": {"details": details}}]));
+    assert_eq!(wait(gemini).await, Some(Duration::from_millis(37_500)));
     for nonsense in ["soon", "-1", "NaN", "1e99"] {
         assert_eq!(wait(after(nonsense)).await, None, "{nonsense}");
     }
@@ -143,4 +152,36 @@ async fn a_message_holds_no_key_and_no_escape_whatever_the_server_echoes() {
         message.contains("Bad key [redacted] \\u{1b}[2J") && message.contains("key in KEY"),
         "{message}"
     );
+}
+
+#[tokio::test]
+async fn a_refusal_by_policy_is_final_and_keeps_its_reason() {
+    let why = json!({"detailed_explanation": "It copied a key"});
+    let error =
+        json!({"code": "misalignment_policy_violation", "message": "No", "misalignment": why});
+    let ended = |kind: &str, response| Turn::events([json!({"type": kind, "response": response})]);
+    let filtered = json!({"incomplete_details": {"reason": "content_filter"}});
+    let stop = json!({"stop_reason": "refusal", "stop_details": {"category": "bio"}});
+    let stop = [json!({"type": "message_delta", "delta": stop}), json!({"type": "message_stop"})];
+    let unsafe_end = json!({"choices": [{"delta": {}, "finish_reason": "content_filter: SAFETY"}]});
+    for (api, turn, words) in [
+        (Api::OpenaiResponses, ended("response.failed", json!({"error": error})), "copied a key"),
+        (Api::OpenaiResponses, refusal(403, error), "misalignment_policy_violation"),
+        (Api::OpenaiResponses, ended("response.incomplete", filtered), "content_filter"),
+        (Api::Anthropic, Turn::events(stop), "refusal: bio"),
+        (Api::OpenaiChat, Turn::events([unsafe_end]), "safety"),
+    ] {
+        let ModelFault { kind, message, .. } = fault_of(api, turn).await;
+        assert!(kind == Rejected && message.contains(words), "{message}");
+        assert!(message.contains("policy stopped it"), "{message}");
+    }
+}
+
+#[test]
+fn the_default_retries_span_minutes_whatever_pause_the_provider_names() {
+    let retries = donegate_core::settings::AgentSettings::default().retries;
+    for (retry_after, seconds) in [(None, 451), (Some(Duration::ZERO), 151)] {
+        let fault = ModelFault { retry_after, ..ModelFault::new(Busy, "") };
+        assert_eq!((1..=retries).map(|n| fault.pause(n)).sum::<Duration>().as_secs(), seconds);
+    }
 }

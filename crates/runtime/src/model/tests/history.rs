@@ -79,7 +79,7 @@ fn exchange() -> impl Strategy<Value = Vec<Message>> {
         |(text, calls, ending, result, notice)| {
             let calls =
                 calls.into_iter().map(|(id, (name, arguments))| ToolCall { id, name, arguments });
-            let reply = Reply { text, calls: calls.collect(), ending, native: None };
+            let reply = Reply { text, calls: calls.collect(), ending, ..Reply::default() };
             let run = reply.calls.iter().filter(|_| ending == Ending::Complete);
             let results = Vec::from_iter(run.map(|call| Message::ToolResult {
                 call_id: call.id.clone(),

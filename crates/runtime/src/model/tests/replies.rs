@@ -50,7 +50,13 @@ async fn a_stream_that_ends_anywhere_gives_the_whole_reply_or_none_and_is_charge
 
 #[tokio::test]
 async fn both_token_conventions_cost_the_same() {
-    let used = Tokens { input: 700, cache_read: 9000, cache_write: 300, output: 100 };
+    let used = Tokens {
+        input: 700,
+        cache_read: 9000,
+        cache_write: 300,
+        cache_write_long: 200,
+        output: 100,
+    };
     for api in APIS {
         assert_eq!(outcome_of(api, Turn::finish().usage(used)).await.tokens, used, "{api:?}");
     }
@@ -127,11 +133,29 @@ async fn a_withheld_reply_has_no_calls() {
         Turn::raw(200, "application/json", json!({"content": [block], "stop_reason": reason}))
     };
     for (api, turn) in [
-        (Api::Anthropic, stopped("refusal")),
+        (Api::Anthropic, stopped("schema_enforcement_failed")),
         (Api::Anthropic, stopped("a_reason_of_next_year")),
-        (Api::OpenaiChat, chat(&[call], "content_filter")),
+        (Api::OpenaiChat, chat(&[call], "MALFORMED_FUNCTION_CALL")),
     ] {
         let reply = outcome_of(api, turn).await.reply.unwrap();
         assert_eq!((reply.ending, reply.calls), (Ending::Withheld, vec![]));
+    }
+}
+
+#[test]
+fn effort_takes_the_form_that_the_claude_model_has() {
+    let thinking = |name: &str| {
+        let settings = json!({"api": "anthropic", "name": name, "reasoning_effort": "high", "max_output_tokens": 8000});
+        let mut body = Client::body(&serde_json::from_value(settings).unwrap(), &request());
+        [body["thinking"].take(), body["output_config"].take()]
+    };
+    for name in ["claude-haiku-4-5-20251001", "us.anthropic.claude-opus-4-5"] {
+        assert_eq!(
+            thinking(name),
+            [json!({"type": "enabled", "budget_tokens": 4000}), json!(null)]
+        );
+    }
+    for name in ["claude-sonnet-4-6", "claude-haiku-5-5", "claude-mythos-preview"] {
+        assert_eq!(thinking(name), [json!({"type": "adaptive"}), json!({"effort": "high"})]);
     }
 }

@@ -105,6 +105,14 @@ fn a_slip_in_a_local_models_name_does_not_reach_a_vendor() {
 }
 
 #[test]
+fn a_new_model_is_no_slip_for_its_sibling_at_the_same_vendor() {
+    let scene = Scene::new().variable("ANTHROPIC_API_KEY");
+    let scene = scene.file(USER_FILE, "[models.claude-sonnet-9-8]\nreasoning_effort = 'low'");
+    let models = scene.set("agent.model=claude-sonnet-9-9").settings().models;
+    assert_eq!(models["claude-sonnet-9-9"].api, Api::Anthropic);
+}
+
+#[test]
 fn recorded_settings_take_flags_but_keep_their_repository() {
     let settings = Scene::new().task("goal = 'a'\nsandbox.memory = '1500 MB'").settings();
     assert_eq!(settings.sandbox.memory.0, 1_500_000_000);
