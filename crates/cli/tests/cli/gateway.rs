@@ -15,7 +15,8 @@ const POST: &str = r#"post() {
 }
 ask() { post /v1/chat/completions '{"model":"scripted","messages":[{"role":"user","content":"hi"}]'"$1}"; }
 "#;
-const USED: Tokens = Tokens { input: 1000, cache_read: 9000, cache_write: 0, output: 50 };
+const USED: Tokens =
+    Tokens { input: 1000, cache_read: 9000, cache_write: 0, cache_write_long: 0, output: 50 };
 
 fn machine() -> Machine {
     let mut machine = Machine::with_shop(&[]);
@@ -165,6 +166,37 @@ fn what_is_not_inference_on_the_runs_model_is_refused_and_the_run_goes_on() {
         (model.request_count(), model.refusals().len(), &result["usage"]["steps"]),
         (1, 0, &json!(1))
     );
+}
+
+#[test]
+fn a_tool_declared_in_the_conversation_passes_only_if_it_is_the_agents_own_or_allowed() {
+    let script = r#"for tool in '"type":"function","name":"a"' '"type":"web_search"'; do
+        post /v1/responses '{"model":"scripted","input":[{"type":"additional_tools","tools":[{'"$tool"'}]}]}' \
+          -H 'x-openai-internal-codex-responses-lite: true'
+        done"#;
+    for (is_allowed, expected) in [(false, ["200", "400"]), (true, ["200", "200"])] {
+        let (machine, model) = (machine(), ScriptedModel::playing([Turn::text("ok")]));
+        let mut task = task(&model, script);
+        task["agent"]["provider_tools"] = json!(is_allowed);
+        machine.run(task).exits(0);
+        assert_eq!(statuses(&machine), expected);
+        assert_eq!(model.request_count(), 1 + usize::from(is_allowed));
+        assert_eq!(model.requests()[0].headers["x-openai-internal-codex-responses-lite"], "true");
+    }
+}
+
+#[test]
+fn a_renamed_gemini_model_is_served_by_the_one_that_the_user_chose() {
+    let (machine, model) = (machine(), ScriptedModel::playing([Turn::text("ok")]));
+    let script = r#"for name in gemini-3.8-flash gemini-3.5-flash-lite gemini-3.1-pro-preview; do
+        post /v1beta/models/$name:generateContent '{"contents":[{"parts":[{"text":"hi"}]}]}'
+        done"#;
+    let mut task = task(&model, script);
+    task["models"]["scripted"]["api"] = json!("gemini");
+    task["models"]["scripted"]["name"] = json!("gemini-3.5-flash");
+    machine.run(task).exits(0);
+    assert_eq!(statuses(&machine), ["200", "403", "403"]);
+    assert_has(&model.requests()[0].path, "/models/gemini-3.5-flash:generateContent");
 }
 
 #[test]

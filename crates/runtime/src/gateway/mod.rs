@@ -5,6 +5,7 @@ mod call;
 mod refusal;
 mod request;
 mod routes;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::io;

@@ -18,33 +18,27 @@ use tokio::time::timeout;
 use super::Booth;
 use super::refusal::Refusal;
 use super::routes::Route;
-use crate::model::{Keyed, Relayed, Shape};
+use super::tools::provider_tool;
+use crate::model::{Keyed, Lineage, Relayed, Shape};
 use crate::network::serve::{PATIENCE, Seat};
 
 /// What Anthropic takes, the least of the three vendors.
 pub(super) const MOST_BODY_BYTES: usize = 32 << 20;
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
 /// Others could pick another project or account of the same key.
-const PASSED_HEADERS: [&str; 5] =
-    ["accept", "anthropic-beta", "anthropic-version", "openai-beta", "user-agent"];
+const PASSED_HEADERS: [&str; 6] = [
+    "accept",
+    "anthropic-beta",
+    "anthropic-version",
+    "openai-beta",
+    "user-agent",
+    // Codex names the layout of its request with it.
+    "x-openai-internal-codex-responses-lite",
+];
 
-const JUDGED: [&str; 4] = ["model", "stream", "stream_options", "tools"];
+const JUDGED: [&str; 3] = ["model", "stream", "stream_options"];
 /// Other models to fall back on, and work that goes on after the reply.
 const UNMETERED: [&str; 3] = ["models", "fallbacks", "background"];
-const PROVIDER_FIELDS: [&str; 4] = ["mcp_servers", "web_search_options", "plugins", "container"];
-/// The starts of the kinds of tool that the caller runs itself.
-const OWN_TOOLS: [&str; 10] = [
-    "function",
-    "custom",
-    "namespace",
-    "local_shell",
-    "apply_patch",
-    "tool_search",
-    "bash_",
-    "text_editor_",
-    "memory_",
-    "computer",
-];
 
 /// A request that may be sent, if the budget allows.
 pub(super) struct Asked {
@@ -77,7 +71,7 @@ impl Booth {
         let asked = route.model.as_deref().or(fields["model"].as_str());
         let (name, model) =
             self.model(route.api, asked.ok_or_else(|| malformed("it names no model"))?)?;
-        self.judge(&fields)?;
+        self.judge(&fields, &body)?;
         // A Chat stream has no counts unless they are asked for.
         let added_counts = route.api == Api::OpenaiChat
             && fields["stream"] == true
@@ -86,7 +80,7 @@ impl Booth {
         if added_counts {
             body = asking_for_counts(&body, fields.get("stream_options").is_some())?;
         }
-        let Route { api, path, query, only_counts, .. } = route;
+        let Route { api, path, query, only_counts, .. } = route.to(&model.settings.name);
         let request = Relayed { api, route: path, query, headers: passed(&head.headers), body };
         Ok(Asked { name, model, request, only_counts, added_counts, _memory })
     }
@@ -125,8 +119,14 @@ impl Booth {
     }
 
     fn model(&self, api: Api, asked: &str) -> Result<(String, Arc<Keyed>), Refusal> {
-        let fits = |model: &Keyed| model.settings.name == asked && model.settings.api.serves(api);
-        self.models.iter().find(|(_, model)| fits(model)).cloned().ok_or_else(|| {
+        let serving = || self.models.iter().filter(|(_, it)| it.settings.api.serves(api));
+        // Gemini CLI asks for the newest of a family in place of the model that it was given.
+        let renamed = || {
+            let asked = Lineage::of(asked).filter(|_| api == Api::Gemini)?;
+            serving().find(|(_, it)| asked.is_family_of(&it.settings.name))
+        };
+        let named = serving().find(|(_, it)| it.settings.name == asked);
+        named.or_else(renamed).cloned().ok_or_else(|| {
             let served = self
                 .models
                 .iter()
@@ -135,32 +135,16 @@ impl Booth {
         })
     }
 
-    fn judge(&self, fields: &Value) -> Result<(), Refusal> {
+    fn judge(&self, fields: &Value, body: &[u8]) -> Result<(), Refusal> {
         let is_set = |name: &&str| ![Value::Null, json!(false), json!([])].contains(&fields[*name]);
         if let Some(name) = UNMETERED.into_iter().find(is_set) {
             return Err(Refusal::Unmetered(name.into()));
         }
-        let beyond =
-            PROVIDER_FIELDS.into_iter().find(is_set).or_else(|| provider_tool(&fields["tools"]));
-        match beyond.filter(|_| !self.allows_provider_tools) {
-            Some(name) => Err(Refusal::ProviderTool(one_line(name, 80))),
-            None => Ok(()),
+        if self.allows_provider_tools {
+            return Ok(());
         }
-    }
-}
-
-/// The first kind of tool that the provider would run.
-fn provider_tool(tools: &Value) -> Option<&str> {
-    let is_foreign = |kind: &&str| !OWN_TOOLS.iter().any(|own| kind.starts_with(own));
-    match tools {
-        Value::Array(tools) => tools.iter().find_map(provider_tool),
-        Value::Object(tool) => match tool.get("type").and_then(Value::as_str) {
-            Some(kind) => Some(kind).filter(is_foreign).or_else(|| provider_tool(&tools["tools"])),
-            // Anthropic's own tools need no type, and Gemini has a field for each kind.
-            None if tool.contains_key("input_schema") => None,
-            None => tool.keys().map(String::as_str).find(is_foreign),
-        },
-        _ => None,
+        let beyond = provider_tool(body).map_err(malformed)?;
+        beyond.map_or(Ok(()), |name| Err(Refusal::ProviderTool(one_line(&name, 80))))
     }
 }
 
@@ -215,7 +199,7 @@ impl<'de> Visitor<'de> for Fields {
         while let Some(key) = map.next_key::<String>()? {
             // Servers differ on which of two such keys counts, and some ignore letter case.
             let plain = key.to_uppercase().to_lowercase();
-            if !JUDGED.iter().chain(&UNMETERED).chain(&PROVIDER_FIELDS).any(|it| *it == plain) {
+            if !JUDGED.iter().chain(&UNMETERED).any(|it| *it == plain) {
                 map.next_value::<IgnoredAny>()?;
             } else if key != plain || fields.insert(key, map.next_value()?).is_some() {
                 return Err(de::Error::custom(format!("`{plain}` must come once, in lower case")));
@@ -253,10 +237,12 @@ mod tests {
             if let Ok(Fields(fields)) = Fields::of(&body)
                 && let Ok(mut whole) = serde_json::from_slice::<Value>(&body)
             {
-                for name in JUDGED.iter().chain(&UNMETERED).chain(&PROVIDER_FIELDS) {
+                for name in JUDGED.iter().chain(&UNMETERED) {
                     prop_assert_eq!(&fields[name], &whole[name]);
                 }
-                prop_assert_eq!(provider_tool(&fields["tools"]), provider_tool(&whole["tools"]));
+                if whole["tools"][0]["type"] == "mcp" {
+                    prop_assert!(provider_tool(&body).unwrap().is_some());
+                }
                 if fields["stream"] == true {
                     let sent = asking_for_counts(&body, fields.get("stream_options").is_some());
                     let mut sent: Value = serde_json::from_slice(&sent.unwrap()).unwrap();
@@ -277,23 +263,6 @@ mod tests {
         let refusal = of(MOST_VALUES - 1).err().unwrap();
         assert_eq!(refusal.answer().status(), 413);
         assert!(refusal.to_string().ends_with("more than 500000 JSON values. Send less"));
-    }
-
-    #[test]
-    fn a_tool_that_the_provider_runs_is_found_in_every_format() {
-        let own = json!([
-            {"type": "function", "function": {"name": "a"}}, {"name": "b", "input_schema": {}},
-            {"type": "bash_20250124"}, {"functionDeclarations": []},
-        ]);
-        assert_eq!(provider_tool(&own), None);
-        for (tools, kind) in [
-            (json!([{"type": "custom"}, {"type": "web_search"}]), "web_search"),
-            (json!([{"type": "web_fetch_20250910", "input_schema": {}}]), "web_fetch_20250910"),
-            (json!([{"type": "namespace", "tools": [{"type": "mcp"}]}]), "mcp"),
-            (json!({"functionDeclarations": [], "urlContext": {}}), "urlContext"),
-        ] {
-            assert_eq!(provider_tool(&tools), Some(kind));
-        }
     }
 
     #[test]

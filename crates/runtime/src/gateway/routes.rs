@@ -39,6 +39,12 @@ impl Route {
         let (_, only_counts) = GEMINI_METHODS.iter().find(|(known, _)| *known == method)?;
         Some(route(Api::Gemini, Some(model.into()), *only_counts))
     }
+
+    /// The same call on `model`.
+    pub(super) fn to(self, model: &str) -> Self {
+        let Some((_, method)) = self.path.rsplit_once(':') else { return self };
+        Self { path: format!("/models/{model}:{method}"), ..self }
+    }
 }
 
 #[cfg(test)]
