@@ -12,17 +12,25 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest glibc on offer, so that the files run on the most machines.
-        os: [ubuntu-22.04, ubuntu-22.04-arm]
+        os: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: scripts/package
-      - run: scripts/test-packages deb pipx uvx archive
-      - uses: actions/upload-artifact@v4
+      - name: Build against an older glibc than the runner's
+        run: >-
+          docker run --rm --user "$(id -u):$(id -g)" --volume "$PWD:/source" --workdir /source
+          rust:1.95-bookworm cargo build --release --locked
+      - run: scripts/package target/release/donegate
+      - name: Require that the files run on Ubuntu 22.04, which has glibc 2.35
+        run: ls target/dist/*-manylinux_2_3[0-5]_*.whl
+      - run: scripts/test-packages deb
+      - name: Test the files that load no AppArmor profile
+        run: |
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+          scripts/test-packages pipx uvx archive
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.os }}
           path: target/dist/donegate*
@@ -34,7 +42,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - run: sha256sum donegate* > SHA256SUMS
