@@ -56,6 +56,8 @@ type Answer = (u16, Value);
 impl Forge {
     pub const PROJECT: &str = "shop/app";
     pub const TOKEN: &str = "planted-forge-token-0123456789";
+    /// It reads all that [`Self::TOKEN`] does, and writes nothing.
+    pub const READ_ONLY_TOKEN: &str = "planted-read-only-token-0123456789";
 
     /// The project's branches are those of the bare `repository`.
     pub fn start(kind: ForgeKind, repository: &Path) -> Self {
@@ -88,7 +90,7 @@ impl Forge {
         lock(&self.site).requests.clone()
     }
 
-    /// Of every HTTP request so far.
+    /// Of every HTTP request so far, but for those that ask for a merge request with no title.
     pub fn methods(&self) -> Vec<String> {
         lock(&self.site).methods.clone()
     }
@@ -126,8 +128,11 @@ fn serve(connection: TcpStream, site: &Mutex<Site>) -> io::Result<()> {
 
 impl Site {
     fn answer(&mut self, incoming: &Incoming) -> Outgoing {
-        self.methods.push(incoming.method.clone());
-        let mishap = if incoming.method == "GET" { None } else { self.mishaps.pop_front() };
+        let is_void =
+            serde_json::from_slice::<Value>(&incoming.body).is_ok_and(|body| body["title"] == "");
+        self.methods.extend((!is_void).then(|| incoming.method.clone()));
+        let mishap =
+            if is_void || incoming.method == "GET" { None } else { self.mishaps.pop_front() };
         let ((status, body), headers) = match &mishap {
             Some(Mishap::Status(status, headers)) => {
                 ((*status, json!({"message": "Not now"})), headers.clone())
@@ -170,11 +175,17 @@ impl Site {
         let rest = path.strip_prefix(root).unwrap_or_default();
         let (collection, number) = rest.split_once('/').unwrap_or((rest, "0"));
         let index = number.parse::<usize>().unwrap_or_default().checked_sub(1);
+        let is_read_only =
+            headers.get(header) == Some(&token.replace(Forge::TOKEN, Forge::READ_ONLY_TOKEN));
         match (method.as_str(), index) {
             _ if self.kind == Github && !headers.contains_key("user-agent") => {
                 (403, json!({"message": "Please make sure your request has a User-Agent header"}))
             }
-            _ if headers.get(header).is_some_and(|given| *given != token) => (
+            _ if is_read_only && method != "GET" => match self.kind {
+                Github => (403, json!({"message": "Resource not accessible by integration"})),
+                Gitlab => (403, json!({"error": "insufficient_scope", "scope": "api"})),
+            },
+            _ if !is_read_only && headers.get(header).is_some_and(|given| *given != token) => (
                 401,
                 json!({"message": if self.kind == Github { "Bad credentials" } else { "401 Unauthorized" }}),
             ),

@@ -169,6 +169,21 @@ fn a_missing_token_forge_or_target_is_refused_before_the_run() {
 }
 
 #[test]
+fn a_read_only_token_is_found_before_any_spend_and_any_push() {
+    for (kind, right) in [(Github, "write access to pull requests"), (Gitlab, "the `api` scope")] {
+        let (mut machine, forge) = on_forge(kind);
+        machine.set("SHOP_FORGE", Forge::READ_ONLY_TOKEN);
+        machine.donegate(&RUN).exits(2).says("The token in SHOP_FORGE may not").says(right);
+        assert_eq!(machine.json(&["list"]), json!([]));
+
+        machine.json(&["run", "--task", "task.toml", "--set", "deliver.to=[]"]);
+        let later = machine.donegate(&["deliver", "last", "--to", "merge_request", "--json"]);
+        assert_has(&later.stdout, right);
+        assert_eq!((machine.origin(&["branch"]), forge.requests().len()), ("* main\n".into(), 0));
+    }
+}
+
+#[test]
 fn an_issue_is_a_goal_from_outside_that_its_request_closes() {
     for kind in [Github, Gitlab] {
         let (machine, forge) = on_forge(kind);

@@ -145,10 +145,10 @@ pub(crate) async fn check_ready(runs: &Runs, id: &str, settings: &Settings) -> r
             destination.admits(&git, &start.parent, &[]).await?;
             destination.try_access(&git, &start.parent).await?;
             if step == Delivery::MergeRequest {
-                destination.target(&settings.deliver, &base)?;
-                Project::of(&destination, settings, &runs.env)?
-                    .requests_from(&destination.branch)
-                    .await?;
+                let target = destination.target(&settings.deliver, &base)?;
+                let project = Project::of(&destination, settings, &runs.env)?;
+                project.requests_from(&destination.branch).await?;
+                project.try_access(&target).await?;
             }
         }
         Ok(())

@@ -57,6 +57,10 @@ impl Plan {
     }
 
     pub(super) async fn carry_out(&self, git: &Git, latch: &Latch) -> Result<String> {
+        // The token may have changed since the run began, and a push cannot be taken back.
+        if let Some((project, proposal)) = &self.request {
+            project.try_access(&proposal.target).await?;
+        }
         self.destination.write(git, &self.commit, &self.parent, latch).await?;
         if let Some((project, proposal)) = &self.request {
             project

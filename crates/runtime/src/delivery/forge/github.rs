@@ -10,6 +10,10 @@ impl Dialect for Github {
         "pull request"
     }
 
+    fn right_to_write(&self) -> &'static str {
+        "write access to pull requests"
+    }
+
     fn api(&self, site: &Url) -> String {
         match site.host_str() {
             Some(host) if host == "github.com" || host.ends_with(".ghe.com") => {

@@ -14,6 +14,10 @@ impl Dialect for Gitlab {
         "merge request"
     }
 
+    fn right_to_write(&self) -> &'static str {
+        "the `api` scope and the Developer role"
+    }
+
     fn api(&self, site: &Url) -> String {
         format!("{}/api/v4", site.as_str().trim_end_matches('/'))
     }

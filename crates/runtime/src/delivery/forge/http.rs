@@ -40,7 +40,7 @@ impl Forge {
             };
             match wait.filter(|wait| tries < TRIES && *wait <= LONGEST_WAIT) {
                 Some(wait) => tokio::time::sleep(wait).await,
-                None => return self.understand(answer?),
+                None => return self.understand(&query, answer?),
             }
         }
     }
@@ -71,7 +71,7 @@ impl Forge {
         Ok(Answer { status: response.status().as_u16(), headers: response.headers().clone(), body })
     }
 
-    fn understand(&self, answer: Answer) -> Result<Value> {
+    fn understand(&self, query: &Query, answer: Answer) -> Result<Value> {
         let body = serde_json::from_slice::<Value>(&answer.body);
         let (status, variable) = (answer.status, &self.token_variable);
         let advice = match (status, answer.rate_limit()) {
@@ -90,6 +90,11 @@ impl Forge {
                 format!("Check the address, and export {variable} if it is private")
             }
             (401, _) => format!("Put a valid token in {variable}"),
+            (403 | 404, _) if query.method != Method::GET => format!(
+                "The token in {variable} may not write a {} there. Use one with {}",
+                self.dialect.noun(),
+                self.dialect.right_to_write()
+            ),
             (403 | 404, _) => {
                 format!("Check the address, and what the token in {variable} may do there")
             }

@@ -18,6 +18,8 @@ use crate::model::http::{Route, address};
 trait Dialect: Sync {
     /// What a merge request is called there.
     fn noun(&self) -> &'static str;
+    /// What a token needs to open one.
+    fn right_to_write(&self) -> &'static str;
     fn api(&self, site: &Url) -> String;
     fn headers(&self, token: Option<&str>) -> Vec<(&'static str, String)>;
     /// The newest requests from a branch, in any state.
@@ -38,6 +40,7 @@ struct Query {
     fields: Value,
 }
 
+#[derive(Default)]
 pub(super) struct Proposal {
     pub(super) source: String,
     pub(super) target: String,
@@ -169,6 +172,18 @@ impl Project {
         let listed = forge.ask(forge.dialect.list(path, branch)).await?;
         let listed = listed.as_array().ok_or_else(|| forge.unreachable("its answer is no list"))?;
         Ok(listed.iter().filter_map(|request| forge.dialect.read(request)).collect())
+    }
+
+    /// No endpoint tells what every kind of token may do, but both forges check its rights before
+    /// the fields of a request. This one has no title and leads from `branch` into itself, so
+    /// neither can open it.
+    pub(super) async fn try_access(&self, branch: &str) -> Result<()> {
+        let Self { forge, path } = self;
+        let void = Proposal { source: branch.into(), target: branch.into(), ..Proposal::default() };
+        match forge.ask(forge.dialect.create(path, &void)).await {
+            Ok(_) | Err(DeliveryError::Refused { status: 400 | 409 | 422, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Opens a request, or describes anew the open one of the same run. The forge itself refuses
