@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use url::Url;
 
-use super::{Database, Schema, sqlite};
+use super::{Change, Database, Schema, sqlite};
 use crate::store::{Result, StoreError};
 
 /// The tables that have been copied, by their content. What has become of them since is no conflict.
@@ -121,7 +121,7 @@ impl File {
     async fn stage(
         &mut self,
         table: &str,
-        target: &mut AnyConnection,
+        target: &mut Change,
         to: &Database,
     ) -> Result<(Digest, u64)> {
         let (failed, name, staging) = (failed_in(&self.place), quoted(table), staging(table));
@@ -164,7 +164,7 @@ struct Merged {
     conflict: Option<String>,
 }
 
-async fn merge(target: &mut AnyConnection, table: &str, digest: Digest) -> sqlx::Result<Merged> {
+async fn merge(target: &mut Change, table: &str, digest: Digest) -> sqlx::Result<Merged> {
     let (name, staging) = (quoted(table), staging(table));
     let count = AssertSqlSafe(format!("SELECT count(*) FROM {staging}"));
     let staged = sqlx::query_scalar::<_, i64>(count).fetch_one(&mut *target).await?.unsigned_abs();

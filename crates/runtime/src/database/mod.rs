@@ -2,8 +2,12 @@
 //!
 //! Queries are written once, with `$1` binds and `TEXT` and `BIGINT` columns.
 
+#[cfg(feature = "fleet")]
+mod address;
 mod copy;
 pub(crate) mod lock;
+mod pool;
+#[cfg(feature = "fleet")]
 mod postgres;
 mod sqlite;
 
@@ -14,12 +18,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::{Any, AnyPool, AssertSqlSafe, Transaction};
+use sqlx::AssertSqlSafe;
 
 use crate::environment::Environment;
 use crate::store::StoreError;
 pub use copy::Count;
 pub(crate) use copy::Files;
+use pool::Change;
+pub use pool::Pool;
 
 pub const URL_VARIABLE: &str = "DONEGATE_DATABASE_URL";
 const LONGEST_QUERY: Duration = Duration::from_secs(30);
@@ -35,8 +41,7 @@ pub struct Schema {
 #[derive(Clone)]
 pub struct Database {
     home: PathBuf,
-    pool: AnyPool,
-    is_shared: bool,
+    pool: Pool,
     /// For messages, so with no password.
     place: Arc<str>,
 }
@@ -48,31 +53,37 @@ impl Database {
         made.map_err(|source| StoreError::Folder { path: home.into(), source })?;
         sqlx::any::install_default_drivers();
         match env.get(OsStr::new(URL_VARIABLE)).filter(|url| !url.is_empty()) {
+            #[cfg(feature = "fleet")]
             Some(url) => postgres::open(home, url, schema).await,
+            #[cfg(not(feature = "fleet"))]
+            Some(_) => Err(StoreError::Address(format!(
+                "{URL_VARIABLE} is set, but this donegate was built without the `fleet` feature"
+            ))),
             None => sqlite::open(home, schema).await,
         }
     }
 
     /// Other tables in the same place.
     pub async fn sibling(&self, schema: &Schema) -> Result<Self, StoreError> {
-        match self.is_shared {
-            true => postgres::prepare(self.clone(), schema).await,
-            false => sqlite::open(&self.home, schema).await,
+        match self.pool {
+            #[cfg(feature = "fleet")]
+            Pool::Postgres(_) => postgres::prepare(self.clone(), schema).await,
+            Pool::Sqlite(_) => sqlite::open(&self.home, schema).await,
         }
     }
 
-    pub fn pool(&self) -> &AnyPool {
+    pub fn pool(&self) -> &Pool {
         &self.pool
     }
 
     /// Whether it is PostgreSQL, which other machines may use too.
     pub fn is_shared(&self) -> bool {
-        self.is_shared
+        !matches!(self.pool, Pool::Sqlite(_))
     }
 
     /// On PostgreSQL the server ends one that idles for seconds, so do nothing slow inside it.
-    pub(crate) async fn begin_write(&self) -> sqlx::Result<Transaction<'static, Any>> {
-        self.pool.begin_with(if self.is_shared { "BEGIN" } else { "BEGIN IMMEDIATE" }).await
+    pub(crate) async fn begin_write(&self) -> sqlx::Result<Box<Change>> {
+        self.pool.begin().await
     }
 
     /// A server that vanishes without closing its connections would leave a query waiting for ever.
@@ -80,13 +91,17 @@ impl Database {
         &self,
         query: impl Future<Output = sqlx::Result<T>>,
     ) -> sqlx::Result<T> {
-        if self.is_shared { within(LONGEST_QUERY, query).await } else { query.await }
+        if self.is_shared() { within(LONGEST_QUERY, query).await } else { query.await }
     }
 
     pub fn failed(&self) -> impl Fn(sqlx::Error) -> StoreError + use<> {
-        let (place, is_shared) = (self.place.clone(), self.is_shared);
+        let (place, pool) = (self.place.clone(), self.pool.clone());
         move |source| {
-            let advice = if is_shared { postgres::ADVICE } else { sqlite::advice(&source) };
+            let advice = match pool {
+                #[cfg(feature = "fleet")]
+                Pool::Postgres(_) => postgres::ADVICE,
+                Pool::Sqlite(_) => sqlite::advice(&source),
+            };
             StoreError::Database { place: place.to_string(), source, advice }
         }
     }
@@ -118,18 +133,14 @@ async fn within<T>(
 }
 
 /// Does nothing if another process has been quicker.
-async fn create(
-    mut change: Transaction<'_, Any>,
-    schema: &Schema,
-    tables: String,
-) -> sqlx::Result<()> {
+async fn create(mut change: Change, schema: &Schema, tables: String) -> sqlx::Result<()> {
     let formats =
         "CREATE TABLE IF NOT EXISTS formats (name TEXT PRIMARY KEY, version BIGINT NOT NULL)";
-    sqlx::query(formats).execute(&mut *change).await?;
+    sqlx::query(formats).execute(&mut change).await?;
     let enter = sqlx::query("INSERT INTO formats VALUES ($1, $2) ON CONFLICT DO NOTHING");
-    let entered = enter.bind(schema.name).bind(schema.version).execute(&mut *change).await?;
+    let entered = enter.bind(schema.name).bind(schema.version).execute(&mut change).await?;
     if entered.rows_affected() == 1 {
-        sqlx::Executor::execute(&mut *change, AssertSqlSafe(tables)).await?;
+        sqlx::Executor::execute(&mut change, AssertSqlSafe(tables)).await?;
     }
     change.commit().await
 }

@@ -1,38 +1,32 @@
-//! A server that any number of machines share.
+//! A server that any number of machines share, perhaps behind a pooler.
+//!
+//! A pooler in transaction mode gives each transaction another session. So nothing here outlives a
+//! transaction: no setting, no lock and no prepared statement. Even a lone statement gets one, since
+//! the client parses it and binds it in two exchanges.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use donegate_core::text::one_line;
-use sqlx::any::AnyPoolOptions;
-use sqlx::{AnyConnection, Connection, Executor};
-use url::Url;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use sqlx::any::AnyRow;
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions};
+use sqlx::{Any, ConnectOptions, Connection, Either, Execute, Executor, PgConnection};
 
-use super::{Database, Schema, URL_VARIABLE, create, within};
+use super::address::Address;
+use super::pool::Step;
+use super::{Database, Pool, Schema, URL_VARIABLE, create, within};
 use crate::store::StoreError;
 
 pub(super) const ADVICE: &str =
     "Check that the server is up, and DONEGATE_DATABASE_URL. Every committed step is kept";
+const ADVICE_ON_BINDING: &str = "Check that the server is up, and DONEGATE_DATABASE_URL. For its \
+    `channel_binding=require`, donegate verifies the server's certificate and name. If a private \
+    authority signed that, add `sslrootcert=FILE`";
 
 /// A process that freezes inside a transaction must not hold a run's row against its successor.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '4s'";
-
-const OPTIONS: [&str; 11] = [
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-    "host",
-    "port",
-    "dbname",
-    "user",
-    "password",
-    "application_name",
-    "options",
-];
+pub(super) const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'";
 
 pub(super) async fn open(
     home: &Path,
@@ -40,55 +34,22 @@ pub(super) async fn open(
     schema: &Schema,
 ) -> Result<Database, StoreError> {
     let refuse = |cause: &str| StoreError::Address(format!("{URL_VARIABLE} {cause}"));
-    if !cfg!(feature = "fleet") {
-        return Err(refuse("is set, but this donegate was built without the `fleet` feature"));
-    }
-    let url = Url::parse(url.to_string_lossy().trim()).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
-    let url = url.ok_or_else(|| refuse("must look like postgres://USER:PASSWORD@HOST/DATABASE"))?;
-    check_options(&url).map_err(|cause| refuse(&cause))?;
-    let pool = AnyPoolOptions::new()
-        .max_connections(10)
-        .acquire_timeout(Duration::from_secs(10))
-        .after_connect(|it, _| Box::pin(async { it.execute(SESSION).await.map(drop) }))
-        .connect_lazy(url.as_str())
-        .map_err(|_| refuse("cannot be read"))?;
+    let Address { url, replaces_binding } =
+        Address::parse(&url.to_string_lossy()).map_err(|cause| refuse(&cause))?;
+    let options = PgConnectOptions::from_url(&url).map_err(|_| refuse("cannot be read"))?;
+    // PgBouncer refuses a client that sets the first, and no column holds a float.
+    let options = options.extra_float_digits(None).statement_cache_capacity(0);
     let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(5432));
-    let place = format!("postgres://{host}:{port}{}", url.path()).into();
-    let database = Database { home: home.into(), pool, is_shared: true, place };
+    let place = format!("postgres://{host}:{port}{}", url.path());
     // A pool tries again and again, and then reports only that it has timed out.
-    let first = within(Duration::from_secs(10), AnyConnection::connect(url.as_str())).await;
-    first.map_err(database.failed())?.close().await.map_err(database.failed())?;
-    prepare(database, schema).await
-}
-
-/// The client ignores what it does not know, and unless told falls back to plain text.
-fn check_options(url: &Url) -> Result<(), String> {
-    let options: BTreeMap<_, _> = url.query_pairs().collect();
-    if let Some(unknown) = options.keys().find(|key| !OPTIONS.contains(&key.as_ref())) {
-        let unknown = one_line(unknown, 40);
-        return Err(format!("has the unknown option `{unknown}`. Use {}", OPTIONS.join(", ")));
+    let first = within(Duration::from_secs(10), options.connect().and_then(Connection::close));
+    if let Err(source) = first.await {
+        let advice = if replaces_binding { ADVICE_ON_BINDING } else { ADVICE };
+        return Err(StoreError::Database { place, source, advice });
     }
-    let mode = options.get("sslmode").map(|mode| mode.to_lowercase());
-    if options.contains_key("sslrootcert")
-        && !mode.as_ref().is_some_and(|it| it.starts_with("verify-"))
-    {
-        return Err(
-            "has `sslrootcert`, which only `sslmode=verify-full` or `verify-ca` uses".into()
-        );
-    }
-    let host = options.get("host").map_or(url.host_str().unwrap_or_default(), AsRef::as_ref);
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    let is_local = host.to_lowercase().starts_with("%2f")
-        || host.starts_with('/')
-        || ["", "localhost"].contains(&host)
-        || address.is_ok_and(|it| it.is_loopback());
-    if !is_local && mode.is_none() {
-        return Err("names another machine. Add `?sslmode=verify-full`, or `?sslmode=disable` \
-                    to send it everything in the clear"
-            .into());
-    }
-    Ok(())
+    let pool = PgPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(10));
+    let pool = Pool::Postgres(pool.connect_lazy_with(options));
+    prepare(Database { home: home.into(), pool, place: place.into() }, schema).await
 }
 
 pub(super) async fn prepare(database: Database, schema: &Schema) -> Result<Database, StoreError> {
@@ -99,37 +60,29 @@ pub(super) async fn prepare(database: Database, schema: &Schema) -> Result<Datab
         sqlx::query(alone).execute(&mut *change).await.map_err(database.failed())?;
         // Text then sorts as it does in SQLite, whatever the server's locale.
         let tables = schema.tables.replace(" TEXT", " TEXT COLLATE \"C\"");
-        create(change, schema, tables).await.map_err(database.failed())?;
+        create(*change, schema, tables).await.map_err(database.failed())?;
     }
     Ok(database)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// All at once, so that no transaction waits for a slow reader. The client's own driver for any
+/// engine would do this, but takes no option that a URL cannot hold.
+pub(super) async fn perform<'q>(
+    transaction: &mut PgConnection,
+    mut query: impl Execute<'q, Any>,
+) -> sqlx::Result<Vec<Step>> {
+    let arguments = query.take_arguments().map_err(sqlx::Error::Encode)?;
+    let arguments = arguments.map(|it| it.convert_into::<PgArguments>()).transpose();
+    let steps = transaction.fetch_many((query.sql(), arguments.map_err(sqlx::Error::Encode)?));
+    let steps = steps.map(|step| match step? {
+        Either::Left(done) => Ok(Either::Left(done.into())),
+        Either::Right(row) => AnyRow::try_from(&row).map(Either::Right),
+    });
+    steps.try_collect().await
+}
 
-    #[test]
-    fn plain_text_to_another_machine_is_never_a_default_or_a_slip() {
-        let check = |rest: &str| check_options(&Url::parse(&format!("postgres://{rest}")).unwrap());
-        for fine in [
-            "u:p@127.0.0.1/d",
-            "[::1]:5/d",
-            "localhost/d",
-            "/d?host=/run/postgresql",
-            "db.example/d?sslmode=disable",
-            "db.example/d?sslmode=verify-full&sslrootcert=ca.pem",
-        ] {
-            assert_eq!(check(fine), Ok(()), "{fine}");
-        }
-        for (wrong, words) in [
-            ("db.example/d", "another machine"),
-            ("localhost/d?host=db.example", "another machine"),
-            ("db.example/d?ssl_mode=require", "`ssl_mode`"),
-            ("db.example/d?sslmode=require&sslrootcert=ca.pem", "verify-full"),
-            ("localhost/d?sslpassword=planted", "`sslpassword`"),
-        ] {
-            let cause = check(wrong).unwrap_err();
-            assert!(cause.contains(words) && !cause.contains("planted"), "{cause}");
-        }
-    }
+pub(super) fn one_by_one<'e>(
+    steps: impl Future<Output = sqlx::Result<Vec<Step>>> + Send + 'e,
+) -> BoxStream<'e, sqlx::Result<Step>> {
+    steps.map_ok(|steps| futures::stream::iter(steps).map(Ok)).try_flatten_stream().boxed()
 }

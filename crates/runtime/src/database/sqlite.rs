@@ -7,7 +7,7 @@ use sqlx::Executor;
 use sqlx::any::AnyPoolOptions;
 use url::Url;
 
-use super::{Database, Schema, create, lock};
+use super::{Database, Pool, Schema, create, lock};
 use crate::store::StoreError;
 
 /// Commits are synchronous in full, which is the bundled SQLite's default.
@@ -27,14 +27,14 @@ pub(super) async fn open(home: &Path, schema: &Schema) -> Result<Database, Store
         .connect_lazy(&format!("sqlite://{}?mode=rwc", url.path()))
         .map_err(|error| unusable(std::io::Error::other(error)))?;
     let place = file.to_string_lossy().into();
-    let database = Database { home: home.into(), pool, is_shared: false, place };
+    let database = Database { home: home.into(), pool: Pool::Sqlite(pool), place };
 
     // SQLite does not wait for a process that is turning the write-ahead log on.
     let _first = lock::wait_for(&home.join(format!("locks/.{}", schema.name))).await?;
     database.pool.execute("PRAGMA journal_mode = WAL").await.map_err(database.failed())?;
     if !database.has(schema, "SELECT 1 FROM sqlite_master WHERE name = 'formats'").await? {
         let change = database.begin_write().await.map_err(database.failed())?;
-        create(change, schema, schema.tables.into()).await.map_err(database.failed())?;
+        create(*change, schema, schema.tables.into()).await.map_err(database.failed())?;
     }
     Ok(database)
 }

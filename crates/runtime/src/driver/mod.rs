@@ -80,7 +80,8 @@ impl Driver {
     /// Runs until the run finishes or has to wait. No process of the run outlives this.
     pub(crate) async fn drive(mut self, first: Vec<Input>) -> Result<RunResult> {
         let tracer = Tracer::start(&self.bench.runs, &self.bench.id, self.log.state().seq)?;
-        let outcome = self.work(first).await;
+        // Boxed, or callers' futures nest deeper than the compiler allows.
+        let outcome = Box::pin(self.work(first)).await;
         self.tasks.shutdown().await;
         let finished = outcome.is_ok() && self.log.state().stop_reason().is_some();
         self.bench.close(finished).await;

@@ -115,7 +115,7 @@ impl Log {
         let bodies =
             records.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?;
         let standing = self.standing(occasion)?;
-        if !self.store.ask(self.append(bodies, &standing, occasion)).await? {
+        if !self.store.ask(Box::pin(self.append(bodies, &standing, occasion))).await? {
             let lost = if self.stored == 0 { StoreError::Owned } else { StoreError::Fenced };
             return Err(lost(self.state.id.clone()));
         }
