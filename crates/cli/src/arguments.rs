@@ -8,6 +8,8 @@ use donegate_runtime::settings::{ErrorKind, Flag, SettingsError, Sources};
 
 use crate::exit::Failure;
 use crate::invocation::Invocation;
+use crate::last::{self, Purpose, Source};
+use crate::remote::Server;
 
 #[derive(clap::Args)]
 pub(crate) struct RepoArgs {
@@ -60,23 +62,51 @@ impl ChangeArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct RunArg {
-    /// A run's id, the start of one, or `last`
+    /// A run's id, the start of one, or `last` for this repository's newest
     pub(crate) run: String,
+    /// The repository whose `last` run is meant [default: the one around the working folder]
+    #[arg(short = 'C', value_name = "DIR")]
+    pub(crate) repo: Option<PathBuf>,
 }
 
 impl RunArg {
+    /// For a command that changes the run, or acts on it.
     pub(crate) async fn find(&self, invocation: &Invocation) -> Result<(Runs, String), Failure> {
+        self.find_to(Purpose::Act, invocation).await
+    }
+
+    pub(crate) async fn find_to(
+        &self,
+        purpose: Purpose,
+        invocation: &Invocation,
+    ) -> Result<(Runs, String), Failure> {
         let runs = invocation.runs().await?;
-        let id = runs.store.find(&self.run).await?;
+        let id = match last::is_meant(&self.run) {
+            true => Source::Store(&runs).last(self.repo.as_deref(), purpose, invocation).await?,
+            false => runs.store.find(&self.run).await?,
+        };
         Ok((runs, id))
     }
 
-    /// From the server, if there is one.
+    /// What to call it on a server, which does not know where the user stands.
+    pub(crate) async fn on(
+        &self,
+        server: &Server,
+        purpose: Purpose,
+        invocation: &Invocation,
+    ) -> Result<String, Failure> {
+        match last::is_meant(&self.run) {
+            true => Source::Server(server).last(self.repo.as_deref(), purpose, invocation).await,
+            false => Ok(self.run.clone()),
+        }
+    }
+
+    /// For reading. From the server, if there is one.
     pub(crate) async fn result(&self, invocation: &Invocation) -> Result<RunResult, Failure> {
         if let Some(server) = &invocation.server {
-            return server.result(&self.run).await;
+            return server.result(&self.on(server, Purpose::Read, invocation).await?).await;
         }
-        let (runs, id) = self.find(invocation).await?;
+        let (runs, id) = self.find_to(Purpose::Read, invocation).await?;
         Ok(runs.store.result(&id).await?)
     }
 }

@@ -4,8 +4,10 @@ use donegate_core::run::{Resolution, Steering, Waiting};
 use donegate_runtime::runs::Steered;
 use serde_json::json;
 
+use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::print;
 
 pub(crate) async fn resolve(
@@ -20,12 +22,13 @@ pub(crate) async fn resolve(
         ))
     };
     let (run, request) = Waiting::parse_id(id.trim()).ok_or_else(unknown)?;
+    let run = RunArg { run: run.into(), repo: None };
     let (run, resolution, is_at_rest) = if let Some(server) = &invocation.server {
-        let decided = server.decide(id, &resolution).await?;
+        let run = run.on(server, Purpose::Act, invocation).await?;
+        let decided = server.decide(&format!("{run}-{request}"), &resolution).await?;
         (decided.run_id, decided.resolution, !decided.goes_on)
     } else {
-        let runs = invocation.runs().await?;
-        let run = runs.store.find(run).await?;
+        let (runs, run) = run.find(invocation).await?;
         let steering = Steering::Resolve { request, resolution: resolution.clone() };
         let is_at_rest = match runs.steer(&run, steering).await? {
             Steered::Claimed(log) => log.close().await.stop_reason().is_none(),

@@ -8,6 +8,7 @@ mod evaluating;
 mod exit;
 mod fleet;
 mod invocation;
+mod last;
 mod logs;
 mod print;
 mod releasing;

@@ -1,25 +1,26 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use donegate_runtime::settings::is_project_top;
 use donegate_runtime::workspace::{Base, GitAddress, Tree};
 use serde_json::json;
 
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::{ending, print};
+
+const ANOTHER_COPY: &str = "The copy of the repository to apply it to, whose newest run `last` then \
+                            means [default: the folder that the run began in]";
 
 /// Put a run's verified change into the repository
 ///
 /// All of it is applied or none. Files that you have changed since the run began are never
 /// overwritten, and the git index is left alone.
 #[derive(clap::Args)]
+#[command(mut_arg("repo", |it| it.help(ANOTHER_COPY)))]
 pub(crate) struct Args {
     #[command(flatten)]
     run: RunArg,
-    /// Another copy of the repository to apply it to [default: the folder that the run began in]
-    #[arg(short = 'C', value_name = "DIR")]
-    folder: Option<PathBuf>,
     /// Apply the change although the verifier has not passed it
     #[arg(long)]
     unverified: bool,
@@ -32,19 +33,19 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         )))
     };
     if let Some(server) = &invocation.server {
-        let run = args.run.result(invocation).await?;
+        let run = server.result(&args.run.on(server, Purpose::Apply, invocation).await?).await?;
         admit(&run.run_id, run.success)?;
         let (base, tree, is_verified) =
-            server.change(&run, args.folder.as_deref(), invocation).await?;
+            server.change(&run, args.run.repo.as_deref(), invocation).await?;
         // It may have been continued between the two calls.
         admit(&run.run_id, is_verified)?;
         return apply(&run.run_id, &base, &tree, invocation);
     }
-    let (runs, id) = args.run.find(invocation).await?;
+    let (runs, id) = args.run.find_to(Purpose::Apply, invocation).await?;
     let state = runs.store.state(&id).await?;
     admit(&id, state.result().success)?;
     let (base, tree) = runs.files(&state)?;
-    let base = match &args.folder {
+    let base = match &args.run.repo {
         Some(folder) => base.moved_to(&invocation.cwd.join(folder))?,
         None if GitAddress::is_meant(&state.settings.repo) => {
             return Err(Failure::wrong_call(format!(
@@ -52,23 +53,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
                 state.settings.repo.display()
             )));
         }
-        None if args.run.run.trim().eq_ignore_ascii_case("last")
-            && is_in_another_project(&invocation.cwd, base.source()) =>
-        {
-            return Err(Failure::wrong_call(format!(
-                "the last run, {id}, is of {}, and you are in another project. Name the run by its \
-                 id from `donegate list`",
-                base.source().display()
-            )));
-        }
         None => base,
     };
     apply(&id, &base, &tree, invocation)
-}
-
-fn is_in_another_project(cwd: &Path, repo: &Path) -> bool {
-    let top = || cwd.ancestors().find(|folder| is_project_top(folder));
-    !cwd.starts_with(repo) && top().is_some_and(|top| !repo.starts_with(top))
 }
 
 fn apply(id: &str, base: &Base, tree: &Tree, invocation: &Invocation) -> Result<Exit, Failure> {

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::print;
 
 /// Write a run's files to a new folder, verified or not
@@ -22,7 +23,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         server.checkout(&id, &folder).await?;
         id
     } else {
-        let (runs, id) = args.run.find(invocation).await?;
+        let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
         let (base, tree) = runs.files(&runs.store.state(&id).await?)?;
         base.checkout(&tree, &folder)?;
         id

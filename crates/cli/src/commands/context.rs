@@ -5,7 +5,7 @@ use donegate_service::cases::Context;
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
-use crate::{ending, print};
+use crate::{ending, last, print};
 
 /// Show what the model saw at one step, and what was left out
 #[derive(clap::Args)]
@@ -21,11 +21,12 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     let (manifest, body) = if let Some(server) = &invocation.server {
-        let path = ["runs", &args.run.run, "context", &args.step.to_string()];
+        let run = args.run.on(server, last::Purpose::Read, invocation).await?;
+        let path = ["runs", &run, "context", &args.step.to_string()];
         let Context { manifest, request } = server.get(&path).await?;
         (manifest, request)
     } else {
-        let (runs, id) = args.run.find(invocation).await?;
+        let (runs, id) = args.run.find_to(last::Purpose::Read, invocation).await?;
         runs.context(&id, args.step).await?
     };
     if args.request {

@@ -3,6 +3,7 @@ use serde_json::json;
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::print;
 
 /// Print a run's change as a patch for `git apply`
@@ -17,7 +18,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         let run = args.run.result(invocation).await?;
         (server.patch(&run.run_id).await?, run.run_id, run.changed_files)
     } else {
-        let (runs, id) = args.run.find(invocation).await?;
+        let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
         let ((base, tree), mut patch) = (runs.files(&runs.store.state(&id).await?)?, Vec::new());
         base.diff(&tree, &mut patch)?;
         (patch, id, tree.changed_files())

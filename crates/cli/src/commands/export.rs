@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::print;
 
 /// Write a run's evidence to a folder, for a reviewer or an archive
@@ -24,7 +25,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         let id = args.run.result(invocation).await?.run_id;
         (server.export(&id, &folder).await?, id)
     } else {
-        let (runs, id) = args.run.find(invocation).await?;
+        let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
         (runs.export(&id, &folder).await?, id)
     };
     if invocation.json {

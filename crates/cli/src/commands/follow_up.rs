@@ -4,6 +4,7 @@ use donegate_runtime::runs::Steered;
 use crate::arguments::{ChangeArgs, RunArg};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::remote::FollowUp;
 use crate::{ending, print, watch};
 
@@ -23,8 +24,9 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     if let Some(server) = &invocation.server {
-        let flags = args.changes.flags()?;
-        return match server.follow_up(&args.run.run, args.text, &flags, invocation).await? {
+        let (flags, run) =
+            (args.changes.flags()?, args.run.on(server, Purpose::Act, invocation).await?);
+        return match server.follow_up(&run, args.text, &flags, invocation).await? {
             FollowUp::Followed(exit) => Ok(exit),
             FollowUp::Sent(live) => sent(&live, invocation),
         };

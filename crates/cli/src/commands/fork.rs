@@ -1,6 +1,7 @@
 use crate::arguments::{ChangeArgs, RunArg};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::{ending, watch};
 
 /// Start a new run from the state of another after one of its steps
@@ -21,8 +22,9 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     if let Some(server) = &invocation.server {
+        let run = args.run.on(server, Purpose::Act, invocation).await?;
         let fork = donegate_service::cases::Fork { at: args.at, text: args.text };
-        return server.fork(&args.run.run, fork, &args.changes.flags()?, invocation).await;
+        return server.fork(&run, fork, &args.changes.flags()?, invocation).await;
     }
     let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
     let result =

@@ -3,6 +3,7 @@ use donegate_core::text::clip;
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::{ending, print, watch};
 
 const MOST_SHOWN: usize = 4000;
@@ -17,7 +18,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, id) = args.run.find(invocation).await?;
+    let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
     let replayed = watch::over(invocation, |options| runs.replay(&id, options)).await?;
     match &replayed.divergence {
         _ if invocation.json => {

@@ -1,6 +1,7 @@
 use crate::arguments::{ChangeArgs, RunArg};
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::{ending, watch};
 
 /// Go on with a run that was interrupted, has waited, or could not run
@@ -20,9 +21,10 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     if let Some(server) = &invocation.server {
+        let run = args.run.on(server, Purpose::Act, invocation).await?;
         return match args.follow {
-            true => server.only_follow(&args.run.run, invocation).await,
-            false => server.resume(&args.run.run, args.changes.flags()?, invocation).await,
+            true => server.only_follow(&run, invocation).await,
+            false => server.resume(&run, args.changes.flags()?, invocation).await,
         };
     } else if args.follow {
         return Err(Failure::wrong_call(

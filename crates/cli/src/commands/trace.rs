@@ -1,6 +1,7 @@
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 use crate::print;
 
 /// Print a run's events as JSON Lines
@@ -18,7 +19,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         let id = args.run.result(invocation).await?.run_id;
         (server.records(&id).await?, id)
     } else {
-        let (runs, id) = args.run.find(invocation).await?;
+        let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
         if !args.atif && !invocation.json {
             // As they are stored, so that even a log that this build cannot fold can be read.
             return print_lines(&runs.store.lines(&id).await?);

@@ -89,15 +89,27 @@ impl Server {
         path: &[&str],
         filter: Option<(&str, &str)>,
     ) -> Result<Vec<T>, Failure> {
-        self.pages(path, filter, MOST_PAGES, LARGEST_REPLY).await
+        self.first(path, filter, usize::MAX, |_| true).await
+    }
+
+    /// Up to `most` of the items that are wanted, from as few pages as that takes.
+    pub(super) async fn first<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: Option<(&str, &str)>,
+        most: usize,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>, Failure> {
+        self.pages(path, filter, most, is_wanted, (MOST_PAGES, LARGEST_REPLY)).await
     }
 
     async fn pages<T: DeserializeOwned>(
         &self,
         path: &[&str],
         filter: Option<(&str, &str)>,
-        most_pages: usize,
-        most_bytes: usize,
+        most: usize,
+        is_wanted: impl Fn(&T) -> bool,
+        (most_pages, most_bytes): (usize, usize),
     ) -> Result<Vec<T>, Failure> {
         let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
         let mut cursor = None::<String>;
@@ -107,8 +119,8 @@ impl Server {
             let (_, body) = self.call(Method::GET, path)?.query(&query).bytes().await?;
             let page: Page<T> = serde_json::from_slice(&body).map_err(|it| self.garbled(it))?;
             bytes += body.len();
-            items.extend(page.items);
-            match page.next {
+            items.extend(page.items.into_iter().filter(&is_wanted).take(most - items.len()));
+            match page.next.filter(|_| items.len() < most) {
                 None => return Ok(items),
                 Some(next) if cursors.insert(next.clone()) => cursor = Some(next),
                 Some(_) => return Err(self.garbled("its pages go round in a circle")),
@@ -330,7 +342,8 @@ mod tests {
         let server = answering(|number| format!("\r\n{{\"items\": [1], \"next\": \"{number}\"}}"));
         for (pages, bytes, words) in [(3, LARGEST_REPLY, "of 3 pages"), (MOST_PAGES, 99, "or 99 B")]
         {
-            let refusal = server.pages::<u8>(&["runs"], None, pages, bytes).await.unwrap_err();
+            let all = server.pages::<u8>(&["runs"], None, usize::MAX, |_| true, (pages, bytes));
+            let refusal = all.await.unwrap_err();
             assert!(refusal.message().contains(words), "{refusal:?}");
         }
     }

@@ -1,4 +1,4 @@
-//! Reading a server's runs. A `run` is an id, the start of one, or `last`.
+//! Reading a server's runs. A `run` is an id or the start of one.
 
 use donegate_core::run::{Record, RunResult, Status};
 use reqwest::Method;
@@ -13,11 +13,25 @@ impl Server {
         self.all(&["runs"], status.as_deref().map(|status| ("status", status))).await
     }
 
+    /// Up to `most` of the runs that are wanted: the caller's own or, if there are none, anyone's.
+    pub(crate) async fn newest(
+        &self,
+        most: usize,
+        is_wanted: impl Fn(&RunResult) -> bool,
+    ) -> Result<Vec<RunResult>, Failure> {
+        let caller: serde_json::Value = self.get(&["whoami"]).await?;
+        let own = caller["name"].as_str().map(|name| ("submitter", name));
+        match self.first(&["runs"], own, most, &is_wanted).await? {
+            own if own.is_empty() => self.first(&["runs"], None, most, &is_wanted).await,
+            own => Ok(own),
+        }
+    }
+
     pub(crate) async fn result(&self, run: &str) -> Result<RunResult, Failure> {
         self.get(&["runs", run]).await
     }
 
-    /// By the whole id, since `last` may be another run by the second page.
+    /// By the whole id, whose start may be ambiguous by the second page.
     pub(crate) async fn records(&self, id: &str) -> Result<Vec<Record>, Failure> {
         self.all(&["runs", id, "events"], None).await
     }

@@ -14,6 +14,7 @@ mod layer;
 mod origin;
 mod outgoing;
 mod presets;
+mod project;
 mod ready;
 #[cfg(test)]
 mod reference;
@@ -40,6 +41,7 @@ pub(crate) use frozen::around as frozen_copy_around;
 pub use init::{Initialised, init};
 pub use layer::Flag;
 pub(crate) use layer::MAX_FILE_BYTES;
+pub use project::Project;
 pub use ready::{ready_to_run, require_folders, require_test_command};
 pub(crate) use ready::{require_goal, require_source};
 pub use release::{Pinned, Pins};

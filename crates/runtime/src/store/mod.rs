@@ -4,6 +4,7 @@ mod error;
 mod inbox;
 mod listing;
 mod log;
+mod origins;
 mod owner;
 mod schema;
 
@@ -11,9 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use donegate_core::run::{Record, State};
-use sqlx::AnyPool;
 
-use crate::database::Database;
+use crate::database::{Database, Pool};
 use crate::environment::Environment;
 pub use error::StoreError;
 pub use listing::{Filter, Page};
@@ -112,7 +112,7 @@ impl Store {
         Ok(state)
     }
 
-    fn pool(&self) -> &AnyPool {
+    fn pool(&self) -> &Pool {
         self.database.pool()
     }
 

@@ -2,6 +2,7 @@ use super::SuiteArgs;
 use crate::arguments::RunArg;
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;
+use crate::last::Purpose;
 
 /// Keep a run's task as a regression task
 ///
@@ -20,6 +21,7 @@ pub(super) struct Args {
 
 pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
     let control = invocation.control().await?;
-    let ((_, run), name) = (args.run.find(invocation).await?, args.name.as_deref());
+    let ((_, run), name) =
+        (args.run.find_to(Purpose::Read, invocation).await?, args.name.as_deref());
     args.suite.fill(invocation, async |to| control.task_from_run(&run, name, to).await).await
 }
