@@ -8,7 +8,7 @@ use donegate_control::eval::nobody;
 use donegate_core::digest::Digest;
 use donegate_core::run::Status;
 use donegate_runtime::driver::{Options, Update};
-use donegate_runtime::runs::{RunError, Runs};
+use donegate_runtime::runs::{RunError, Runs, Warrant};
 use donegate_runtime::store::StoreError;
 use futures::FutureExt;
 use temporalio_macros::activities;
@@ -26,6 +26,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) struct Driver {
     pub(crate) runs: Runs,
+    pub(crate) warrant: Arc<dyn Warrant>,
     pub(crate) leave: CancellationToken,
     pub(crate) metrics: Metrics,
 }
@@ -87,7 +88,7 @@ impl Driver {
         if is_retry {
             self.reach_objects()?;
         }
-        let status = self.runs.work(run, self.options()).await?.status;
+        let status = self.runs.work(run, &*self.warrant, self.options()).await?.status;
         self.metrics.count(&status.to_string());
         tracing::info!(run, %status, "left the run");
         Ok(match self.runs.store.due_at(run).await? {

@@ -1,7 +1,10 @@
 //! A process that takes runs from Temporal until it is told to leave.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use donegate_runtime::network::listen;
+use donegate_runtime::runs::Warrant;
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::runtime::{PollerBehavior, RuntimeOptions};
@@ -27,17 +30,22 @@ pub struct Shift {
     pub listener: Option<TcpListener>,
     /// Takes no more runs, and hands each back once its effects under way have ended.
     pub leave: CancellationToken,
+    /// Asked each time that it takes a run.
+    pub warrant: Arc<dyn Warrant>,
 }
 
 impl Fleet {
     /// Returns once the worker has drained. It needs a multi-threaded runtime.
-    pub async fn work(&self, Shift { slots, listener, leave }: Shift) -> Result<(), FleetError> {
+    pub async fn work(&self, shift: Shift) -> Result<(), FleetError> {
+        let Shift { slots, listener, leave, warrant } = shift;
         let metrics = Metrics::default();
         if let Some(listener) = listener {
-            tokio::spawn(axum::serve(listener, metrics.routes(slots, leave.clone())).into_future());
+            // It goes on answering during the drain.
+            let (routes, never) = (metrics.routes(slots, leave.clone()), CancellationToken::new());
+            tokio::spawn(listen::serve(listener, routes, never));
         }
         let busy = metrics.busy.clone();
-        let driver = Driver { runs: self.runs.clone(), leave: leave.clone(), metrics };
+        let driver = Driver { runs: self.runs.clone(), warrant, leave: leave.clone(), metrics };
         let quiet = RuntimeOptions::builder().heartbeat_interval(None).build();
         let runtime = Runtime::from_current_tokio(quiet.map_err(FleetError::Stopped)?);
         let runtime = runtime.map_err(stopped)?;

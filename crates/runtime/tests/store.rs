@@ -184,12 +184,26 @@ async fn a_submitted_run_is_due_until_it_ends(place: Place) {
     assert_eq!(runs.store.due(9).await.unwrap(), ["aa"]);
 
     // No worker can ever drive it, which is an ending and no reason to try for ever.
-    let result = runs.work("aa", Options::default()).await.unwrap();
+    let result = runs.work("aa", &Unlimited, Options::default()).await.unwrap();
     assert!(result.stop_message.unwrap().contains("sandbox.read_only"));
     assert_eq!(runs.store.due_at("aa").await.unwrap(), None);
     assert_eq!(runs.enqueue("aa", &[]).await.unwrap().status, Status::Running);
-    assert_eq!(runs.work("aa", Options::default()).await.unwrap().status, Status::Error);
+    assert_eq!(
+        runs.work("aa", &Unlimited, Options::default()).await.unwrap().status,
+        Status::Error
+    );
     assert_eq!(runs.store.queued().await.unwrap(), 0);
+}
+
+struct Unlimited;
+
+impl donegate_runtime::runs::Warrant for Unlimited {
+    fn withdrawn<'a>(
+        &'a self,
+        _: &'a donegate_core::settings::Settings,
+    ) -> futures::future::LocalBoxFuture<'a, donegate_runtime::runs::Result<Option<String>>> {
+        Box::pin(async { Ok(None) })
+    }
 }
 
 async fn a_newer_format_is_refused(place: Place) {

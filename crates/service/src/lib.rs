@@ -10,6 +10,7 @@ mod console;
 mod error;
 mod metrics;
 mod pool;
+mod review;
 mod server;
 mod service;
 mod sweep;

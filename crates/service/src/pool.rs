@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use donegate_runtime::driver::Options;
-use donegate_runtime::runs::{Dispatch, RunError, Runs};
+use donegate_runtime::runs::{Dispatch, RunError};
 use donegate_runtime::store::StoreError;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Rights;
 use crate::metrics::Metrics;
 use crate::service::{locked, on_a_thread};
 
@@ -23,7 +24,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Pool {
-    runs: Runs,
+    rights: Arc<Rights>,
     size: u32,
     /// It is fair, so runs begin in the order in which they were woken.
     workers: Arc<Semaphore>,
@@ -35,14 +36,14 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(
-        runs: &Runs,
+        rights: &Arc<Rights>,
         size: NonZeroUsize,
         metrics: &Arc<Metrics>,
         draining: &CancellationToken,
     ) -> Self {
         let size = u16::try_from(size.get()).unwrap_or(u16::MAX);
         Self {
-            runs: runs.clone(),
+            rights: rights.clone(),
             size: size.into(),
             workers: Arc::new(Semaphore::new(size.into())),
             woken: Arc::default(),
@@ -79,11 +80,11 @@ impl Pool {
     }
 
     fn drive(&self, run: String) -> BoxFuture<'static, crate::Result<()>> {
-        let (runs, metrics, leave) =
-            (self.runs.clone(), self.metrics.clone(), self.draining.clone());
+        let (rights, metrics, leave) =
+            (self.rights.clone(), self.metrics.clone(), self.draining.clone());
         on_a_thread(async move || {
             let options = Options { leave, watcher: Some(metrics.watcher()), ..Options::default() };
-            match runs.work(&run, options).await {
+            match rights.control.runs.work(&run, &*rights, options).await {
                 Ok(result) => {
                     tracing::info!(run, status = %result.status, "a worker has left a run")
                 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use donegate_runtime::network::listen;
 use tokio::net::TcpListener;
 
 use crate::{Service, api};
@@ -13,13 +14,8 @@ impl Service {
     /// Serves until `stop`. Then it takes no connection, ends the streams, and returns once the
     /// runs under way have finished their present step and are back in the queue.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
-        let app = api::router(&self);
-        let listener =
-            axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
-        let http = axum::serve(listener, app)
-            .with_graceful_shutdown(self.draining.clone().cancelled_owned());
-        let (http, sweeper) =
-            (tokio::spawn(http.into_future()), tokio::spawn(self.clone().sweep()));
+        let http = listen::serve(listener, api::router(&self), self.draining.clone());
+        let (http, sweeper) = (tokio::spawn(http), tokio::spawn(self.clone().sweep()));
         stop.await;
         tracing::info!("draining");
         self.draining.cancel();

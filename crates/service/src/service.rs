@@ -13,7 +13,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::{Repos, Tokens};
+use crate::access::{Repos, Rights, Tokens};
 use crate::cases::{Admissions, Evals, Streams};
 use crate::metrics::Metrics;
 use crate::pool::Pool;
@@ -47,7 +47,8 @@ pub struct Shared {
     pub(crate) runs: Runs,
     pub(crate) control: Control,
     pub(crate) database: Database,
-    pub(crate) tokens: Tokens,
+    pub(crate) tokens: Arc<Tokens>,
+    pub(crate) rights: Arc<Rights>,
     pub(crate) dispatch: Arc<dyn Dispatch>,
     pub(crate) mode: Arc<dyn Mode>,
     /// `None` with a fleet.
@@ -75,11 +76,13 @@ impl Service {
         let runs = control.runs.clone();
         let database = tables::open(&runs).await?;
         let tokens = Tokens::for_server(database.clone(), config.first_token.take()).await?;
+        let (tokens, repos) = (Arc::new(tokens), config.repos.clone());
+        let rights = Arc::new(Rights { control: control.clone(), tokens: tokens.clone(), repos });
         let (metrics, draining) = (Arc::new(Metrics::new()), CancellationToken::new());
         let (Fleet { dispatch, mode }, pool) = match fleet {
             Some(fleet) => (fleet, None),
             None => {
-                let pool = Pool::new(&runs, config.workers, &metrics, &draining);
+                let pool = Pool::new(&rights, config.workers, &metrics, &draining);
                 (Fleet { dispatch: Arc::new(pool.clone()), mode: Arc::new(Harness) }, Some(pool))
             }
         };
@@ -91,6 +94,7 @@ impl Service {
             control,
             database,
             tokens,
+            rights,
             dispatch,
             mode,
             pool,
@@ -123,8 +127,7 @@ impl Service {
 
     /// The operator's own settings.
     pub(crate) fn sources(&self) -> Sources {
-        let (env, home) = (self.runs.env.clone(), self.runs.home.clone());
-        Sources { env, home, cwd: "/".into(), ..Sources::default() }
+        self.rights.sources()
     }
 
     /// The store has the run as due already, so the next sweep makes up for a failure here.

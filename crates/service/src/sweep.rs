@@ -1,4 +1,5 @@
-//! What nobody asks for: runs whose driver died or whose request expired, and canaries to judge.
+//! What nobody asks for: runs whose driver died or whose request expired, runs that have lost
+//! their rights, and canaries to judge.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -6,6 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
+use crate::review::Reviewed;
 use crate::service::locked;
 use crate::{Result, Service};
 
@@ -30,10 +32,12 @@ impl Service {
             Ok(all) => all.iter().for_each(|release| self.canaries.watch(&release.content.name)),
             Err(error) => tracing::warn!(cause = %error, "the releases could not be read"),
         }
+        let mut reviewed = Reviewed::default();
         loop {
-            for error in
-                [self.wake_due().await, self.tend().await].into_iter().filter_map(Result::err)
-            {
+            let earlier = std::mem::take(&mut reviewed);
+            let review = self.apart(async move |it| it.review(earlier).await).await;
+            let done = [review.map(|now| reviewed = now), self.wake_due().await, self.tend().await];
+            for error in done.into_iter().filter_map(Result::err) {
                 tracing::warn!(cause = %error, "a sweep failed");
             }
             tokio::time::sleep(PAUSE).await;

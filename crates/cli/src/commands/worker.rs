@@ -33,9 +33,11 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
 
     crate::logs::start(invocation)?;
     donegate_runtime::telemetry::check(&invocation.env)?;
-    let fleet = Fleet::connect(&invocation.runs().await?).await?.ok_or_else(|| {
+    let runs = invocation.runs().await?;
+    let fleet = Fleet::connect(&runs).await?.ok_or_else(|| {
         Failure::wrong_call("a worker needs Temporal. Set DONEGATE_TEMPORAL to its HOST:PORT")
     })?;
+    let warrant = std::sync::Arc::new(donegate_service::access::Tokens::open(&runs).await?);
     let listener = match args.listen {
         Some(place) => Some(tokio::net::TcpListener::bind(place).await.map_err(|error| {
             Failure::could_not_run(format!("cannot listen on {place}: {error}. Change --listen"))
@@ -62,7 +64,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         let _ = tokio::time::timeout(args.drain, asked()).await;
     };
     tokio::select! {
-        drained = fleet.work(Shift { slots, listener, leave: leave.clone() }) => drained?,
+        drained = fleet.work(Shift { slots, listener, leave: leave.clone(), warrant }) => drained?,
         () = patience => {
             tracing::warn!("steps were cut off, and other workers will take their runs over");
             // Not by way of the runtime's end, which drivers would see as failures of their steps.

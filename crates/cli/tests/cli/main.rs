@@ -24,12 +24,15 @@ mod gateway;
 mod github_action;
 mod harbor;
 mod improve;
+mod last;
 mod levels;
 mod limits;
 mod manual;
 mod models;
 mod network;
 mod oversize;
+#[cfg(feature = "fleet")]
+mod pooler;
 mod presets;
 mod private_files;
 mod real_agents;
@@ -41,6 +44,8 @@ mod run;
 mod service;
 mod service_access;
 mod service_releases;
+mod service_rights;
+mod service_strangers;
 mod settings;
 mod steering;
 #[cfg(feature = "fleet")]

@@ -103,7 +103,9 @@ fn tokens_are_hashed_limited_and_revocable_and_decide_what_is_seen() {
     ci.post(&format!("/v1/runs/{others}/cancel"), json!({})).is(404);
     viewer.post(&format!("/v1/runs/{own}/cancel"), json!({})).is(403);
     let narrower = server.user("ci", &["submit"], json!({"hidden": ["test.sh"]}));
-    narrower.post("/v1/runs/last/continue", json!({"text": "Show it."})).is(403).says("limits");
+    narrower.get("/v1/runs/last").is(404);
+    let narrower = server.user("ci", &["submit"], json!({"read_only": ["test.sh"]}));
+    narrower.post("/v1/runs/last/continue", json!({"text": "Edit it."})).is(403).says("limits");
     let local_admin = server.user("local", &["admin"], json!({"repos": [machine.path("repo")]}));
     for path in ["/v1/tokens", "/v1/evals", "/metrics"] {
         [&ci, &viewer, &local_admin].iter().for_each(|api| drop(api.get(path).is(403)));

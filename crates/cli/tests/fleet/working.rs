@@ -85,10 +85,10 @@ fn a_second_signal_cuts_a_step_off_and_a_worker_needs_no_way_to_the_git_address(
 fn a_run_that_cannot_be_driven_says_why_and_a_request_expires_with_no_api_server() {
     let it = Publisher::on(Parts::start(&Part::ALL));
     let api = it.cluster.serve();
-    it.configure("2m", "api_key_env = 'ABSENT_KEY'");
-    let keyless = it.submit(&api, "keyless");
     it.configure("2m", "[approvals]\nexpire_after = '2s'");
     let (expiring, damaged) = (it.submit(&api, "asks"), it.submit(&api, "damaged"));
+    it.configure("2m", "api_key_env = 'ABSENT_KEY'");
+    let keyless = it.submit(&api, "keyless");
     wait_until(|| it.cluster.parts.temporal(&["workflow", "count"]).trim() == "Total: 3");
     it.cluster.parts.sql(&format!("UPDATE events SET body = '' WHERE run = '{damaged}'"));
     drop(api);
@@ -100,6 +100,27 @@ fn a_run_that_cannot_be_driven_says_why_and_a_request_expires_with_no_api_server
     let message = api.settled(&keyless)["stop_message"].to_string();
     assert!(message.contains("ABSENT_KEY"), "{message}");
     it.assert_whole(&api, &expiring, "asks", 0);
+}
+
+#[test]
+fn a_worker_starts_no_run_that_has_lost_its_rights() {
+    let it = Publisher::on(Parts::start(&Part::ALL));
+    let api = it.cluster.serve();
+    let exposed = it.submit(&api, "exposed");
+    it.configure("2m", "[policy]\nhidden = ['pay.txt']");
+    let revoked = it.submit(&api, "revoked");
+    wait_until(|| count(&api, &exposed, "stop") == 1);
+    wait_until(|| it.cluster.parts.temporal(&["workflow", "count"]).trim() == "Total: 2");
+    drop(api);
+    ends(&mut it.cluster.command("desk", &["token", "revoke", "admin"]), 0, "");
+
+    let _worker = it.cluster.worker("worker", 2);
+    wait_until(|| it.cluster.count("error") == 2);
+    for (run, words) in [(exposed, "`policy.hidden`"), (revoked, "was revoked")] {
+        let result = it.cluster.parts.sql(&format!("SELECT result FROM runs WHERE id = '{run}'"));
+        assert!(result.contains(words), "{result}");
+    }
+    assert_eq!(it.model.request_count(), 0);
 }
 
 #[test]

@@ -113,22 +113,25 @@ impl State {
     /// Whether the run can take this now. Steering that it cannot take is ignored.
     pub fn may_steer(&self, steering: &Steering, now: SystemTime) -> Result<(), Refused> {
         match steering {
-            Steering::Cancel if self.stop.is_some() => Err(Refused::Finished),
+            Steering::Cancel | Steering::Halt { .. } if self.stop.is_some() => {
+                Err(Refused::Finished)
+            }
             Steering::Message { .. } if self.worker == Worker::Nobody => Err(Refused::NoAgent),
             Steering::Resolve { request, resolution } => {
                 self.may_resolve(*request, resolution, now)
             }
-            Steering::Cancel | Steering::Message { .. } => Ok(()),
+            Steering::Cancel | Steering::Halt { .. } | Steering::Message { .. } => Ok(()),
         }
     }
 
     fn steer(&self, steering: Steering) -> Vec<Event> {
+        let stop_with = |stop| {
+            let wake = self.suspended.then(|| self.resume(None));
+            wake.into_iter().flatten().chain([stop]).collect()
+        };
         match steering {
-            Steering::Cancel => {
-                let wake = self.suspended.then(|| self.resume(None));
-                let stop = StopReason::Cancelled.event("The run was cancelled.");
-                wake.into_iter().flatten().chain([stop]).collect()
-            }
+            Steering::Cancel => stop_with(StopReason::Cancelled.event("The run was cancelled.")),
+            Steering::Halt { reason } => stop_with(StopReason::Error.event(reason)),
             Steering::Message { text } => {
                 let piece = Piece::person(&text);
                 let mut events = vec![Event::Message { text }];

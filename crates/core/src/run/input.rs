@@ -145,8 +145,17 @@ pub struct Settled {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Steering {
     Cancel,
-    Message { text: String },
-    Resolve { request: u32, resolution: Resolution },
+    /// Ends the run in `error`, from which it can be resumed.
+    Halt {
+        reason: String,
+    },
+    Message {
+        text: String,
+    },
+    Resolve {
+        request: u32,
+        resolution: Resolution,
+    },
 }
 
 /// Why a run cannot take some steering.

@@ -1,6 +1,7 @@
 //! The way out of a sandbox. It has only loopback; the harness listens there and connects outside.
 
 mod dial;
+pub mod listen;
 mod mirrors;
 mod proxy;
 pub(crate) mod serve;

@@ -47,6 +47,8 @@ pub enum RunError {
     Delivery(#[from] DeliveryError),
     #[error("cannot hand the run to a worker: {0}. It stays queued; check that Temporal is up")]
     Dispatch(String),
+    #[error("cannot tell whether the run may go on, so it stays queued: {0}")]
+    Undecided(String),
     #[error("the agent could not run: {0}")]
     Agent(String),
     #[error("stopped before the end")]
@@ -91,7 +93,7 @@ impl RunError {
     pub fn is_outage(&self) -> bool {
         let blob = match self {
             Self::Store(error) => return matches!(error, StoreError::Database { .. }),
-            Self::Dispatch(_) => return true,
+            Self::Dispatch(_) | Self::Undecided(_) => return true,
             Self::Blob(error)
             | Self::Workspace(WorkspaceError::Blob(error))
             | Self::Verify(

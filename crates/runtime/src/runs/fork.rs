@@ -16,10 +16,7 @@ impl Runs {
         flags: &[Flag],
         options: Options,
     ) -> Result<RunResult> {
-        let mut records = self.store.records(id).await?;
-        records.truncate(place_after(&records, step));
-        let mut state = State::new(id.into());
-        records.iter().for_each(|record| state.apply(record));
+        let (records, state) = self.up_to(id, step).await?;
         let steps = state.usage().steps;
         if steps < step {
             return Err(RunError::WrongCall(format!(
@@ -39,6 +36,19 @@ impl Runs {
         self.workspaces.carry_over(id, &log.state().id)?;
         log.adopt(records);
         Driver::new(self, log, &settings, options)?.drive(vec![fork]).await
+    }
+
+    /// What a fork at `step` would begin with.
+    pub async fn state_after(&self, id: &str, step: u32) -> Result<State> {
+        Ok(self.up_to(id, step).await?.1)
+    }
+
+    async fn up_to(&self, id: &str, step: u32) -> Result<(Vec<Record>, State)> {
+        let mut records = self.store.records(id).await?;
+        records.truncate(place_after(&records, step));
+        let mut state = State::new(id.into());
+        records.iter().for_each(|record| state.apply(record));
+        Ok((records, state))
     }
 }
 

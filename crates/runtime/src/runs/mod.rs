@@ -28,7 +28,7 @@ pub use copy::Copied;
 pub(crate) use error::blocking;
 pub use error::{Result, RunError};
 pub use export::write_evidence;
-pub use queue::Dispatch;
+pub use queue::{Dispatch, Warrant};
 pub use steer::Steered;
 
 #[derive(Clone)]
@@ -66,7 +66,7 @@ impl Runs {
         }
         settings::require_folders(&settings, &self.env)?;
         let log = self.store.begin_as(options.id.clone())?;
-        let ready = crate::delivery::check_ready(self, &log.state().id, &settings);
+        let ready = Box::pin(crate::delivery::check_ready(self, &log.state().id, &settings));
         options.cancel.run_until_cancelled(ready).await.ok_or(RunError::Interrupted)??;
         if self.workspaces.blobs().is_shared() {
             let carried = self.carry(&log.state().id, &settings);

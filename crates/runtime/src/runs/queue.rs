@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use donegate_core::run::{Input, RunResult, Settled, Worker};
 use donegate_core::settings::Settings;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, LocalBoxFuture};
 
 use super::{Result, RunError, Runs, reopens, start};
 use crate::driver::Options;
@@ -19,6 +19,12 @@ const COMMAND_LINE: &str = "(command line)";
 pub trait Dispatch: Send + Sync {
     /// Sees to it that [`Runs::work`] is called for the run. Asking twice does no harm.
     fn wake(&self, run: &str) -> BoxFuture<'static, Result<()>>;
+}
+
+/// Says whether a submitted run still has the rights that it began with.
+pub trait Warrant: Send + Sync {
+    /// Why it must not go on, if it must not. An error leaves it queued.
+    fn withdrawn<'a>(&'a self, run: &'a Settings) -> LocalBoxFuture<'a, Result<Option<String>>>;
 }
 
 impl Runs {
@@ -76,14 +82,20 @@ impl Runs {
 
     /// Drives a submitted run for as long as it is due, or until `options.leave`.
     ///
-    /// A run that this process can never drive, say for want of a key, ends in `error`.
-    pub async fn work(&self, id: &str, options: Options) -> Result<RunResult> {
+    /// A run that has lost its warrant, or that this process can never drive, say for want of a
+    /// key, ends in `error`.
+    pub async fn work(
+        &self,
+        id: &str,
+        warrant: &dyn Warrant,
+        options: Options,
+    ) -> Result<RunResult> {
         if self.is_due(id).await? {
             let log = self.store.claim_if_free(id).await?;
             let mut log = log.ok_or_else(|| StoreError::Owned(id.into()))?;
             // Its last owner may have finished it just now.
             if self.is_due(id).await? {
-                match self.readiness(&log, &options).await {
+                match self.readiness(&log, warrant, &options).await {
                     Ok(()) => return self.take_up(log, &[], options).await,
                     Err(error) if error.is_outage() => {
                         log.close().await;
@@ -97,12 +109,25 @@ impl Runs {
         Ok(self.store.result(id).await?)
     }
 
-    async fn readiness(&self, log: &Log, options: &Options) -> Result<()> {
+    /// What a warrant must cover, of a run that has `settings` now. A service changes only the
+    /// budget. Any other change was made at the command line, by someone who can write the store.
+    pub async fn as_submitted(&self, id: &str, settings: &Settings) -> Result<Settings> {
+        let (budget, submitter) = (settings.budget.clone(), settings.submitter.clone());
+        Ok(Settings { budget, submitter, ..self.store.first_settings(id).await? })
+    }
+
+    async fn readiness(&self, log: &Log, warrant: &dyn Warrant, options: &Options) -> Result<()> {
         let state = log.state();
+        if !state.is_stopping()
+            && let Some(reason) =
+                warrant.withdrawn(&self.as_submitted(&state.id, &state.settings).await?).await?
+        {
+            return Err(RunError::WrongCall(reason));
+        }
         if state.base.is_none() && !state.is_stopping() {
             crate::driver::require_program(&state.settings, &self.env)?;
             settings::require_folders(&state.settings, &self.env)?;
-            crate::delivery::check_ready(self, &state.id, &state.settings).await?;
+            Box::pin(crate::delivery::check_ready(self, &state.id, &state.settings)).await?;
         }
         crate::driver::require_bench(self, state, options)
     }

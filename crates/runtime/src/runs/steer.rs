@@ -22,7 +22,7 @@ pub enum Steered {
 impl Runs {
     /// Returns once the steering is in the log.
     pub async fn steer(&self, id: &str, steering: Steering) -> Result<Steered> {
-        if matches!(steering, Steering::Cancel) {
+        if matches!(steering, Steering::Cancel | Steering::Halt { .. }) {
             self.reopen_if_queued(id).await?;
         }
         let state = self.store.state(id).await?;

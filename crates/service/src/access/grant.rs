@@ -42,7 +42,7 @@ pub struct Grant {
     /// Folders or git URLs, with all below them. With none, all that the server allows.
     #[serde(default)]
     pub repos: Vec<String>,
-    /// Globs that its runs add to `policy.hidden`.
+    /// Globs that its runs add to `policy.hidden`. It sees only runs that have them all.
     #[serde(default)]
     pub hidden: Vec<String>,
     /// Globs that its runs add to `policy.read_only`.
@@ -57,13 +57,18 @@ pub struct Grant {
 }
 
 impl Grant {
+    /// An admin has every role.
+    pub(crate) fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role) || self.roles.contains(&Role::Admin)
+    }
+
     pub(super) fn narrows_no_run(&self) -> bool {
         let lists = [&self.hidden, &self.read_only, &self.denied_tools];
         lists.iter().all(|list| list.is_empty()) && self.actions.is_none()
     }
 
-    pub(super) fn is_unlimited(&self) -> bool {
-        self.repos.is_empty() && self.narrows_no_run()
+    pub(crate) fn is_an_operators(&self) -> bool {
+        self.has(Role::Admin) && self.repos.is_empty() && self.narrows_no_run()
     }
 
     pub(crate) fn covers(&self, repo: &Path) -> bool {
@@ -87,6 +92,12 @@ impl Grant {
     fn denials(&self) -> PolicySettings {
         let tools = self.denied_tools.iter().map(|name| (name.clone(), Decision::Deny)).collect();
         PolicySettings { tools, ..PolicySettings::default() }
+    }
+
+    /// Whether the run has all of these limits already.
+    pub(crate) fn admits(&self, run: &Settings) -> Result<bool> {
+        let mut narrowed = run.clone();
+        self.narrow(&mut narrowed).map(|()| narrowed == *run)
     }
 
     /// Comes after every layer, so that none can undo it.

@@ -2,6 +2,7 @@
 
 mod grant;
 mod repos;
+mod rights;
 mod tokens;
 mod withdrawn;
 
@@ -12,8 +13,8 @@ use serde::Serialize;
 use crate::{Kind, Result};
 pub use grant::{Grant, Role};
 pub use repos::Repos;
+pub(crate) use rights::Rights;
 pub use tokens::{Minted, NewToken, Token, Tokens};
-pub(crate) use withdrawn::withdrawn;
 
 /// The holder of a valid token. Only [`Tokens`] makes one.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -27,30 +28,34 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    /// An admin has every role.
     pub(crate) fn has(&self, role: Role) -> bool {
-        self.grant.roles.contains(&role) || self.grant.roles.contains(&Role::Admin)
+        self.grant.has(role)
     }
 
     pub(crate) fn sees_others(&self) -> bool {
         self.has(Role::View) || self.has(Role::Approve)
     }
 
-    /// Evals, like metrics, span repositories.
-    pub(crate) fn sees_evals(&self) -> bool {
+    pub(crate) fn sees_all_repos(&self) -> bool {
         self.sees_others() && self.grant.repos.is_empty()
+    }
+
+    /// An eval spans repositories, and its report quotes its runs.
+    pub(crate) fn sees_evals(&self) -> bool {
+        self.sees_all_repos() && self.grant.hidden.is_empty()
     }
 
     /// Tokens, releases and evals belong to no one repository.
     pub(crate) fn is_operator(&self) -> bool {
-        self.has(Role::Admin) && self.grant.is_unlimited()
+        self.grant.is_an_operators()
     }
 
     pub(crate) fn submitted(&self, run: &RunResult) -> bool {
         run.submitter.as_ref() == Some(&self.name)
     }
 
-    pub(crate) fn sees(&self, run: &RunResult) -> bool {
+    /// By who sent it and where to. The run must also hide what the token does.
+    pub(crate) fn reaches(&self, run: &RunResult) -> bool {
         (self.sees_others() || self.submitted(run)) && self.grant.covers(&run.repo)
     }
 
@@ -58,7 +63,7 @@ impl Caller {
     /// which nobody with fewer may borrow.
     pub(crate) fn steers(&self, run: &RunResult) -> bool {
         let is_over_it = self.has(Role::Admin) && self.grant.narrows_no_run();
-        self.sees(run) && (is_over_it || (self.has(Role::Submit) && self.submitted(run)))
+        self.reaches(run) && (is_over_it || (self.has(Role::Submit) && self.submitted(run)))
     }
 
     pub(crate) fn require(&self, role: Role) -> Result<()> {
@@ -66,7 +71,7 @@ impl Caller {
     }
 
     pub(crate) fn require_overview(&self) -> Result<()> {
-        self.only_if(self.sees_evals(), "the role `view` for all repositories")
+        self.only_if(self.sees_evals(), "the role `view` for all repositories and files")
     }
 
     pub(crate) fn require_operator(&self) -> Result<()> {

@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 use crate::{Caller, Error, Kind, Result};
 
 /// Prefixes, by whole components. Those of folders are canonical.
+#[derive(Clone)]
 pub struct Repos(Vec<String>);
 
 impl Repos {

@@ -65,6 +65,10 @@ impl Token {
         self.expires_at.as_ref().is_some_and(|expiry| *expiry <= written(SystemTime::now()))
     }
 
+    pub(crate) fn is_valid(&self) -> bool {
+        self.revoked_at.is_none() && !self.has_expired()
+    }
+
     fn new(name: String, grant: Grant, by: &str) -> Self {
         let (id, created_at, created_by) = (Store::new_id(), written(SystemTime::now()), by.into());
         let (expires_at, revoked_at, from_environment) = (None, None, false);
@@ -154,6 +158,12 @@ impl Tokens {
         self.holder_of(row.bind(id).fetch_optional(self.database.pool()).await?.as_ref())
     }
 
+    /// Of the valid tokens with this name. Any server's `DONEGATE_TOKEN` counts until it is revoked.
+    pub(crate) async fn grants_of(&self, name: &str) -> Result<Vec<Grant>> {
+        let own = self.list().await?.into_iter().filter(|it| it.name == name && it.is_valid());
+        Ok(own.map(|token| token.grant).collect())
+    }
+
     fn holder_of(&self, row: Option<&Row>) -> Result<Caller> {
         let cause = match row.map(Token::of).transpose()? {
             None => "is not known here",
@@ -196,13 +206,16 @@ fn expiry(life: &str) -> Result<String> {
     Ok(written(SystemTime::now() + life.ok_or_else(|| Kind::Invalid.error(advice))?))
 }
 
+pub(super) fn is_name(text: &str) -> bool {
+    text.starts_with(char::is_alphanumeric)
+        && text.chars().all(|c| c.is_alphanumeric() || "-_.@+".contains(c))
+}
+
 /// In one case, so that `Ci` and `ci` are one submitter.
 fn checked_name(name: &str) -> Result<String> {
     let name = name.trim().to_lowercase();
-    let is_word = name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_alphanumeric() || "-_.@+".contains(c));
     let looks_like_id = name.len() == 12 && name.chars().all(|c| c.is_ascii_hexdigit());
-    if !is_word || looks_like_id || name.chars().count() > LONGEST_NAME {
+    if !is_name(&name) || looks_like_id || name.chars().count() > LONGEST_NAME {
         return Err(Kind::Invalid.error(format!(
             "`{}` cannot name a token. Use up to {LONGEST_NAME} letters, digits and `-_.@+`, unlike \
              an id",

@@ -5,7 +5,8 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{Extensions, HeaderMap, StatusCode, header};
+use donegate_runtime::network::listen::Visit;
 use serde::de::DeserializeOwned;
 
 use crate::{Caller, Error, Kind, Result, Service};
@@ -23,10 +24,18 @@ impl FromRequestParts<Service> for Caller {
             .ok_or_else(|| {
                 Kind::Unauthenticated.error("there is no token. Send `Authorization: Bearer TOKEN`")
             })?;
-        let caller = service.authenticate(secret).await?;
+        let visit = visit(&parts.extensions)?;
+        let caller = visit.attend(service.authenticate(secret)).await;
+        visit.has_shown_a_token(caller.is_ok());
+        let caller = caller?;
         tracing::Span::current().record("caller", &caller.name);
         Ok(caller)
     }
+}
+
+pub(crate) fn visit(extensions: &Extensions) -> Result<Visit> {
+    let visit = extensions.get().cloned();
+    visit.ok_or_else(|| Kind::Unavailable.error("donegate has a bug. Please report it"))
 }
 
 /// JSON, whatever its `Content-Type`: no browser adds a bearer token by itself. No body is `{}`.

@@ -1,13 +1,18 @@
+use axum::Extension;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use donegate_runtime::network::listen::Visit;
 
 use crate::{Caller, Kind, Result, Service};
 
 /// Check that the server is up and reaches its store
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
-pub(super) async fn health(State(service): State<Service>) -> Result<&'static str> {
-    let asked = sqlx::query("SELECT 1").execute(service.database.pool()).await;
+pub(super) async fn health(
+    State(service): State<Service>,
+    Extension(visit): Extension<Visit>,
+) -> Result<&'static str> {
+    let asked = visit.attend(sqlx::query("SELECT 1").execute(service.database.pool())).await;
     // The cause may name hosts, and this caller has no token.
     asked.map(|_| "ok\n").map_err(|error| {
         tracing::error!(cause = %error, "the store does not answer");
@@ -24,7 +29,7 @@ pub(super) async fn metrics(
     State(service): State<Service>,
     caller: Caller,
 ) -> Result<impl IntoResponse> {
-    caller.require_overview()?;
+    caller.only_if(caller.sees_all_repos(), "the role `view` for all repositories")?;
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, format)], service.metrics_text().await?))
 }

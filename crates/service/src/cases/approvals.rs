@@ -95,6 +95,9 @@ impl Service {
         let is_ours = run.submitter.is_some() || self.config.repos.cover(&run.repo);
         let (run_id, by) = (run.run_id, caller.name.clone());
         self.apart(async move |service| {
+            if is_ours {
+                service.require_rights(&run_id, &[]).await?;
+            }
             let steering = Steering::Resolve { request, resolution: resolution.clone() };
             let goes_on = match service.runs.steer(&run_id, steering).await? {
                 Steered::Live => true,

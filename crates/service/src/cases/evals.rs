@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::releases::unknown;
 use super::{Page, Paging, Table, one_word};
+use crate::access::Grant;
 use crate::service::locked;
 use crate::{Caller, Kind, Result, Service};
 
@@ -92,6 +93,8 @@ pub(crate) struct Evals {
 #[derive(Clone, Default)]
 struct Latest {
     id: String,
+    /// The name that asked for it.
+    by: String,
     running: bool,
     error: Option<String>,
     stopped: Option<Stopped>,
@@ -107,6 +110,10 @@ impl Default for Evals {
 impl Evals {
     pub(crate) async fn idle(&self) {
         drop(self.turn.acquire().await);
+    }
+
+    pub(crate) fn is_working_on(&self, id: &str) -> bool {
+        self.about(id).running
     }
 
     fn about(&self, id: &str) -> Latest {
@@ -153,6 +160,15 @@ impl Service {
         caller.require_operator()?;
         self.evals.about(id).cancel.cancel();
         self.eval(caller, id).await
+    }
+
+    pub(crate) async fn stop_eval_of_a_former_operator(&self) -> Result<()> {
+        let Latest { id, by, running, cancel, .. } = locked(&self.evals.latest).clone();
+        if running && !self.tokens.grants_of(&by).await?.iter().any(Grant::is_an_operators) {
+            tracing::info!(eval = id, by, "an eval is being stopped, since its token has ended");
+            cancel.cancel();
+        }
+        Ok(())
     }
 
     /// Answers once it has begun. The same call resumes an eval that was cut short.
@@ -223,11 +239,12 @@ impl Service {
             Kind::Full.error("the server runs one eval at a time. Try again once that has ended")
         })?;
         let (service, (sender, mut began)) = (self.clone(), tokio::sync::mpsc::unbounded_channel());
-        let cancel = conduct.cancel.clone();
+        let (cancel, by) = (conduct.cancel.clone(), caller.name.clone());
         conduct.progress = Arc::new(move |progress| {
             if let Progress::Began { eval, .. } = progress {
                 *locked(&service.evals.latest) = Latest {
                     id: eval.into(),
+                    by: by.clone(),
                     running: true,
                     cancel: cancel.clone(),
                     ..Latest::default()

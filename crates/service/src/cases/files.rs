@@ -21,9 +21,8 @@ impl Service {
         self.apart(async move |service| {
             let state = service.runs.store.state(&id).await?;
             if whole {
-                let mut narrowed = (*state.settings).clone();
-                caller.grant.narrow(&mut narrowed)?;
-                caller.only_if(narrowed == *state.settings, "no more limits than the run has")?;
+                let is_within = caller.grant.admits(&state.settings)?;
+                caller.only_if(is_within, "no more limits than the run has")?;
             }
             let ((base, tree), mut bundle) = (service.runs.files(&state)?, Vec::new());
             match base.bundle(&tree, whole, &mut bundle) {

@@ -75,32 +75,64 @@ impl Service {
             None => {}
         }
         let filter = Filter { status, repos, submitter, before: cursor, limit };
-        let mut page = self.runs.store.page(&filter).await?;
+        let page = self.runs.store.page(&filter).await?;
         for error in &page.unreadable {
             tracing::error!(cause = %error, "a run is left out of a list");
         }
-        page.results.retain(|run| caller.sees(run));
-        Ok(Page { items: page.results, next: page.next })
+        let mut items = Vec::new();
+        for run in page.results {
+            if self.sees(caller, &run).await? {
+                items.push(run);
+            }
+        }
+        Ok(Page { items, next: page.next })
+    }
+
+    /// Any part of a run may quote any file that the run could read. So a token that hides files
+    /// sees only the runs that hid them too, which is fixed when a run begins.
+    async fn sees(&self, caller: &Caller, run: &RunResult) -> Result<bool> {
+        let hidden = &caller.grant.hidden;
+        if !caller.reaches(run) || hidden.is_empty() {
+            return Ok(caller.reaches(run));
+        }
+        match self.runs.store.first_settings(&run.run_id).await {
+            Ok(settings) => Ok(hidden.iter().all(|glob| settings.policy.hidden.contains(glob))),
+            Err(StoreError::Damaged { .. }) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn newest(&self, caller: &Caller, submitter: Option<&str>) -> Result<Option<RunResult>> {
+        let submitter = submitter.map(Into::into);
+        let mut query = RunQuery { submitter, limit: Some(1), ..RunQuery::default() };
+        loop {
+            let Page { items, next } = self.list(caller, query.clone()).await?;
+            if !items.is_empty() || next.is_none() {
+                return Ok(items.into_iter().next());
+            }
+            (query.cursor, query.limit) = (next, None);
+        }
     }
 
     pub(crate) async fn show(&self, caller: &Caller, run: &str) -> Result<RunResult> {
-        let mut seen = match run.trim().to_lowercase().as_str() {
-            "last" => {
-                let newest =
-                    |submitter| RunQuery { submitter, limit: Some(1), ..Default::default() };
-                let own = self.list(caller, newest(Some(caller.name.clone()))).await?.items;
-                if own.is_empty() { self.list(caller, newest(None)).await?.items } else { own }
-            }
-            start => self.seen_from(caller, start).await?,
+        let seen = match run.trim().to_lowercase().as_str() {
+            "last" => match self.newest(caller, Some(&caller.name)).await? {
+                None => self.newest(caller, None).await?,
+                own => own,
+            },
+            start => self.seen_from(caller, start).await?.pop(),
         };
-        seen.pop().ok_or_else(|| StoreError::UnknownRun(one_line(run, 80)).into())
+        seen.ok_or_else(|| StoreError::UnknownRun(one_line(run, 80)).into())
     }
 
     /// One run at most. Those that the caller does not see make no start of an id ambiguous.
     async fn seen_from(&self, caller: &Caller, start: &str) -> Result<Vec<RunResult>> {
         let (ids, mut seen) = (self.runs.store.ids_from(start, MOST_ALIKE).await?, Vec::new());
         for id in &ids {
-            seen.extend(Some(self.runs.store.result(id).await?).filter(|run| caller.sees(run)));
+            let run = self.runs.store.result(id).await?;
+            if self.sees(caller, &run).await? {
+                seen.push(run);
+            }
             if seen.len() > 1 || ids.len() == MOST_ALIKE {
                 return Err(StoreError::Ambiguous(start.into()).into());
             }

@@ -8,11 +8,9 @@ use donegate_runtime::driver::Options;
 use donegate_runtime::settings::Flag;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::Table;
 use super::follow::has_ended;
-use crate::access::withdrawn;
 use crate::{Caller, Kind, Result, Service};
 
 /// As long as a goal may be.
@@ -78,6 +76,7 @@ impl Service {
         let run = self.driven_for(caller, run).await?;
         self.apart(async move |service| {
             let flags = service.budget_flags(&run, resume.budget).await?;
+            service.require_rights(&run.run_id, &flags).await?;
             let _seat = service.seat().await?;
             service.runs.enqueue(&run.run_id, &flags).await?;
             service.wake(&run.run_id).await;
@@ -96,6 +95,7 @@ impl Service {
         let (run, text) = (self.driven_for(caller, run).await?, checked_text(text)?);
         tracing::info!(run = run.run_id, by = caller.name, "a run got a message");
         self.apart(async move |service| {
+            service.require_rights(&run.run_id, &[]).await?;
             let _seat = if has_ended(&run) { Some(service.seat().await?) } else { None };
             service.steer(&run.run_id, Steering::Message { text }).await?;
             Ok(service.runs.store.result(&run.run_id).await?)
@@ -108,6 +108,9 @@ impl Service {
         let (run, text) = (self.driven_for(caller, run).await?, fork.text.map(checked_text));
         caller.only_if(caller.submitted(&run), "the name of the run's submitter")?;
         self.apart(async move |service| {
+            // The run may have had other settings at that step.
+            let state = service.runs.state_after(&run.run_id, fork.at).await?;
+            service.require_rights_for(&run.run_id, &state.settings).await?;
             let (_seat, options) = (service.seat().await?, Options::default());
             // Leaving before the first effect puts the new run in the queue.
             options.leave.cancel();
@@ -132,7 +135,7 @@ impl Service {
         caller.only_if(caller.steers(&run), need).map(|()| run)
     }
 
-    /// A run that this server may put to work.
+    /// A run that the caller may put to work, if it still has its rights.
     async fn driven_for(&self, caller: &Caller, run: &str) -> Result<RunResult> {
         let run = self.steered_by(caller, run).await?;
         if run.submitter.is_none() {
@@ -144,42 +147,27 @@ impl Service {
         self.config.repos.admit(&run.repo.to_string_lossy(), caller)?;
         // A narrower token must not borrow the rights that an earlier one gave the run.
         let settings = self.runs.store.state(&run.run_id).await?.settings;
-        let mut narrowed = (*settings).clone();
-        caller.grant.narrow(&mut narrowed)?;
-        caller.only_if(narrowed == *settings, "no more limits than the run has")?;
-        if caller.is_operator() {
-            return Ok(run);
-        }
-        let revision = settings.revision.clone().map(|it| ("revision".into(), it.into()));
-        // Loading refuses globs that today's do not cover.
-        let writable = ("policy".into(), json!({"writable": settings.policy.writable}));
-        let now =
-            self.as_a_new_task(&run, revision.into_iter().chain([writable]).collect()).await?;
-        if let Some(id) = &run.release {
+        caller.only_if(caller.grant.admits(&settings)?, "no more limits than the run has")?;
+        if let Some(id) = run.release.as_ref().filter(|_| !caller.is_operator()) {
             let rollout =
                 self.control.rollout(&self.control.release(id).await?.content.name).await?;
             let need =
                 "the role `admin` and no limits to go on with a release that was rolled back";
             caller.only_if(!rollout.has_rolled_back(id), need)?;
         }
-        match withdrawn(&settings, &now) {
-            None => Ok(run),
-            Some(key) => Err(Kind::Forbidden.error(format!(
-                "run {} began with more under `{key}` than a new task gets. Submit a new task, or \
-                 ask an admin to go on with it",
-                run.run_id
-            ))),
-        }
+        Ok(run)
     }
 
-    /// The settings that `sent` would get now, with the run's repository and release.
-    async fn as_a_new_task(&self, run: &RunResult, sent: Table) -> Result<Settings> {
-        let release = match &run.release {
-            Some(id) => Some(self.control.pin(&self.control.release(id).await?)?),
-            None => None,
-        };
-        let repo = run.repo.clone();
-        self.apart(async move |service| service.load(repo, release, sent)).await
+    /// Its driver would refuse it too. This tells the caller, and leaves the run as it is. It blocks.
+    pub(super) async fn require_rights(&self, run: &str, flags: &[Flag]) -> Result<()> {
+        let state = self.runs.store.state(run).await?;
+        let amended = self.runs.settings_with(&state, flags)?;
+        self.require_rights_for(run, amended.as_ref().unwrap_or(&state.settings)).await
+    }
+
+    async fn require_rights_for(&self, run: &str, settings: &Settings) -> Result<()> {
+        let loss = self.rights.loss(&self.runs.as_submitted(run, settings).await?).await?;
+        loss.map_or(Ok(()), |loss| Err(Kind::Forbidden.error(loss.reason)))
     }
 
     /// A budget may go as high as a new task's could, so it is checked as one.
@@ -188,7 +176,11 @@ impl Service {
             return Ok(Vec::new());
         }
         let sent = Table::from_iter([("budget".into(), budget.clone().into())]);
-        self.as_a_new_task(run, sent).await?;
+        let release = match &run.release {
+            Some(id) => Some(self.control.pin(&self.control.release(id).await?)?),
+            None => None,
+        };
+        self.load(run.repo.clone(), release, sent)?;
         Ok(vec![Flag::new("the request", "budget", budget)])
     }
 }

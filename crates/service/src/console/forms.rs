@@ -28,7 +28,7 @@ impl Fields {
         let form = form.map_err(|_| Kind::TooSlow.error("the form took over 30 s. Send it again"));
         let Form(fields) = form?.map_err(|error| match error.status() {
             StatusCode::PAYLOAD_TOO_LARGE => {
-                Kind::TooLarge.error("the form is over the limit of 1 MiB. Say it in a few lines")
+                Kind::TooLarge.error("the form is too large. Say it in a few lines")
             }
             _ => forged(),
         })?;

@@ -14,6 +14,7 @@ mod timeline;
 mod viewer;
 
 use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::http::HeaderValue;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{Redirect, Response};
@@ -23,6 +24,8 @@ use crate::{Kind, Service};
 
 const HOME: &str = "/console/runs";
 const SIGN_IN: &str = "/console/sign-in";
+/// In bytes. Thousands of strangers may be sending one.
+const LARGEST_SIGN_IN: usize = 16 << 10;
 
 /// With no trusted types allowed, not even our own script can turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -50,7 +53,10 @@ pub(crate) fn router(service: &Service) -> Router<Service> {
         .route("/console/sign-out", post(sign_in::leave))
         .route("/console/{*rest}", any(lost))
         .route_layer(from_fn_with_state(service.clone(), viewer::admit))
-        .route(SIGN_IN, get(sign_in::form).post(sign_in::enter))
+        .route(
+            SIGN_IN,
+            get(sign_in::form).post(sign_in::enter).layer(DefaultBodyLimit::max(LARGEST_SIGN_IN)),
+        )
         .route("/console/assets/{name}", get(assets::serve))
         .route("/", home.clone())
         .route("/console", home.clone())

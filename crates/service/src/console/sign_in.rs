@@ -34,12 +34,14 @@ pub(super) async fn form(Query(wanted): Query<Wanted>, headers: HeaderMap) -> Re
 }
 
 pub(super) async fn enter(State(service): State<Service>, request: Request) -> Result<Response> {
-    let headers = request.headers().clone();
+    let (headers, visit) = (request.headers().clone(), crate::api::visit(request.extensions())?);
     let form = Fields::of(request, Secret::sent(&headers, VISITOR_COOKIE).as_ref()).await?;
     let next = form.get("next");
     let next = within_console(&next);
-    let caller = match service.authenticate(form.get("token").trim_start_matches('\u{feff}')).await
-    {
+    let token = form.get("token");
+    let caller = visit.attend(service.authenticate(token.trim_start_matches('\u{feff}'))).await;
+    visit.has_shown_a_token(caller.is_ok());
+    let caller = match caller {
         Err(error) if error.kind == Kind::Unauthenticated => {
             let values = context! { next, csrf => form.get("csrf"), error => error.message };
             let page = render::page("sign_in.html", values)?;

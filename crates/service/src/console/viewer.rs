@@ -32,7 +32,10 @@ pub(super) async fn admit(
     let Some(session) = Secret::sent(request.headers(), SESSION_COOKIE) else {
         return Ok(turn_away(&request));
     };
-    let Some(caller) = sessions::holder(&service, &session).await? else {
+    let visit = crate::api::visit(request.extensions())?;
+    let caller = visit.attend(sessions::holder(&service, &session)).await?;
+    visit.has_shown_a_token(caller.is_some());
+    let Some(caller) = caller else {
         return Ok(turn_away(&request));
     };
     tracing::Span::current().record("caller", &caller.name);

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::HeaderMap;
@@ -41,7 +41,11 @@ impl Machine {
     /// It allows all of this machine's folder, unless `more` has `--allow-repo`, and adds its log
     /// to `server.log`.
     pub(crate) fn serve(&self, more: &[&str]) -> Server {
-        let mut command = self.command(&["serve"]);
+        self.serve_by(self.command(&["serve"]), more)
+    }
+
+    /// The same for a command that leads to `donegate serve`.
+    pub(crate) fn serve_by(&self, mut command: Command, more: &[&str]) -> Server {
         for (flag, usual) in
             [("--listen", "127.0.0.1:0"), ("--allow-repo", "."), ("--rate", "100000")]
         {

@@ -1,0 +1,187 @@
+//! Serving HTTP to whoever can connect, without letting strangers use up the process.
+//!
+//! The connections get a fixed share of the limit on open files, and the rest is for the runs. A
+//! connection is a stranger's until a request on it has shown a valid token. A stranger gets one
+//! request and a few seconds, and loses its seat when another connection needs one.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use hyper::body::{Body, Incoming};
+use hyper::header::{CONNECTION, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper::{Request, Response};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+const MOST_CONNECTIONS: u32 = 4096;
+/// Child processes inherit the limit, and some programs close every number below it.
+const ENOUGH_FILES: u64 = 1 << 16;
+const MOST_HEAD_BYTES: usize = 64 << 10;
+/// Strangers share the database's connections with the runs.
+const LOOKUPS_AT_ONCE: usize = 4;
+const STAY_OF_A_STRANGER: Duration = Duration::from_secs(10);
+/// Between requests, and for the head of one.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// A caller has this long to send its request, however many others wait for a seat.
+const GRACE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// A request's connection. Each request has one among its extensions.
+#[derive(Clone)]
+pub struct Visit(Arc<Visitor>);
+
+struct Visitor {
+    since: Instant,
+    is_known: AtomicBool,
+    /// It waits for the server, and not the server for it.
+    is_attended: AtomicBool,
+    seat_is_wanted: Notify,
+    lookups: Arc<Semaphore>,
+}
+
+impl Visit {
+    /// Does database work for a caller who may be a stranger, and who keeps the seat meanwhile.
+    pub async fn attend<T>(&self, lookup: impl Future<Output = T>) -> T {
+        let visitor = &self.0;
+        visitor.is_attended.store(true, SeqCst);
+        let _turn = match visitor.is_known.load(SeqCst) {
+            true => None,
+            false => visitor.lookups.acquire().await.ok(),
+        };
+        let found = lookup.await;
+        visitor.is_attended.store(false, SeqCst);
+        found
+    }
+
+    pub fn has_shown_a_token(&self, is_valid: bool) {
+        self.0.is_known.store(is_valid, SeqCst);
+    }
+}
+
+impl Visitor {
+    fn may_be_dropped(&self) -> bool {
+        !self.is_known.load(SeqCst) && !self.is_attended.load(SeqCst)
+    }
+}
+
+/// Serves `app` until `stop`, and returns once the requests under way have been answered.
+pub async fn serve<S, B>(listener: TcpListener, app: S, stop: CancellationToken)
+where
+    S: Clone + Send + Sync + 'static,
+    TowerToHyperService<S>:
+        Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>,
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    let size = seats_within_the_limit_on_files();
+    let seats = Arc::new(Semaphore::new(size as usize));
+    let (lookups, mut strangers) = (Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)), VecDeque::new());
+    let accepting = async {
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                sleep(PAUSE).await;
+                continue;
+            };
+            let seat = free_seat(&seats, &mut strangers).await;
+            let visitor = Arc::new(Visitor {
+                since: Instant::now(),
+                is_known: false.into(),
+                is_attended: false.into(),
+                seat_is_wanted: Notify::new(),
+                lookups: lookups.clone(),
+            });
+            strangers.push_back(Arc::downgrade(&visitor));
+            let (app, stop) = (TowerToHyperService::new(app.clone()), stop.clone());
+            tokio::spawn(converse(stream, app, visitor, seat, stop));
+        }
+    };
+    let _: Option<()> = stop.run_until_cancelled(accepting).await;
+    drop(listener);
+    drop(seats.acquire_many(size).await);
+}
+
+/// Raises the soft limit, which is often 1,024 only for the sake of `select`.
+fn seats_within_the_limit_on_files() -> u32 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.unwrap_or(ENOUGH_FILES);
+    let wanted = maximum.unwrap_or(ENOUGH_FILES).min(ENOUGH_FILES).max(current);
+    let raised = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    let files = raised.map_or(current, |()| wanted);
+    (files / 4).clamp(1, MOST_CONNECTIONS.into()) as u32
+}
+
+/// `strangers` are in the order in which they came, and the first is the first to go.
+async fn free_seat(
+    seats: &Arc<Semaphore>,
+    strangers: &mut VecDeque<Weak<Visitor>>,
+) -> OwnedSemaphorePermit {
+    loop {
+        strangers.retain(|it| it.upgrade().is_some_and(|it| !it.is_known.load(SeqCst)));
+        if seats.available_permits() == 0 {
+            let oldest = strangers.iter().filter_map(Weak::upgrade).find(|it| it.may_be_dropped());
+            if let Some(oldest) = oldest.filter(|it| it.since.elapsed() >= GRACE) {
+                oldest.seat_is_wanted.notify_one();
+            }
+        }
+        if let Ok(Ok(seat)) = timeout(PAUSE, seats.clone().acquire_owned()).await {
+            return seat;
+        }
+    }
+}
+
+async fn converse<S, B>(
+    stream: TcpStream,
+    app: S,
+    visitor: Arc<Visitor>,
+    _seat: OwnedSemaphorePermit,
+    stop: CancellationToken,
+) where
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>,
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    drop(stream.set_nodelay(true));
+    let own = visitor.clone();
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(Visit(own.clone()));
+        let (answer, visitor) = (app.call(request), own.clone());
+        async move {
+            let Ok(mut response) = answer.await;
+            if !visitor.is_known.load(SeqCst) {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let mut server = http1::Builder::new();
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(LONGEST_SILENCE)
+        .max_buf_size(MOST_HEAD_BYTES);
+    let mut connection = std::pin::pin!(server.serve_connection(TokioIo::new(stream), service));
+    let mut is_closing = false;
+    loop {
+        // The connection comes first, so that a request which has arrived is read.
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = stop.cancelled(), if !is_closing => {
+                is_closing = true;
+                connection.as_mut().graceful_shutdown();
+            }
+            _ = timeout(STAY_OF_A_STRANGER, visitor.seat_is_wanted.notified()) => {
+                if visitor.may_be_dropped() {
+                    return;
+                }
+            }
+        }
+    }
+}
