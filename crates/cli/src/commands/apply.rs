@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use donegate_core::run::RunResult;
+use donegate_core::verdict::some_of;
 use donegate_runtime::workspace::{Base, GitAddress, Tree};
 use serde_json::json;
 
@@ -24,6 +26,9 @@ pub(crate) struct Args {
     /// Apply the change although the verifier has not passed it
     #[arg(long)]
     unverified: bool,
+    /// Apply the change although it destroys work that git has no copy of
+    #[arg(long)]
+    discard: bool,
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
@@ -39,7 +44,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
             server.change(&run, args.run.repo.as_deref(), invocation).await?;
         // It may have been continued between the two calls.
         admit(&run.run_id, is_verified)?;
-        return apply(&run.run_id, &base, &tree, invocation);
+        return apply(&run, &base, &tree, args.discard, invocation);
     }
     let (runs, id) = args.run.find_to(Purpose::Apply, invocation).await?;
     let state = runs.store.state(&id).await?;
@@ -55,12 +60,28 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         }
         None => base,
     };
-    apply(&id, &base, &tree, invocation)
+    apply(&state.result(), &base, &tree, args.discard, invocation)
 }
 
-fn apply(id: &str, base: &Base, tree: &Tree, invocation: &Invocation) -> Result<Exit, Failure> {
-    let applied = base.apply(tree)?;
+fn apply(
+    run: &RunResult,
+    base: &Base,
+    tree: &Tree,
+    may_discard: bool,
+    invocation: &Invocation,
+) -> Result<Exit, Failure> {
+    let id = &run.run_id;
     let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| it.display().to_string()));
+    let mut lost = if may_discard { Vec::new() } else { names(&base.losses(tree, run.success)?) };
+    lost.retain(|file| !asks_to_remove(&run.goal, file));
+    if !lost.is_empty() {
+        return Err(Failure::refused(format!(
+            "nothing was applied, because the change would destroy work that git has no copy of: \
+             {}. See `donegate diff {id}`. Commit that work first, or pass --discard",
+            some_of(lost)
+        )));
+    }
+    let applied = base.apply(tree)?;
     let (changed, already) = (names(&applied.changed), names(&applied.already));
     if invocation.json {
         print::json(
@@ -73,4 +94,19 @@ fn apply(id: &str, base: &Base, tree: &Tree, invocation: &Invocation) -> Result<
         ending::files("Already so", &already)?;
     }
     Ok(Exit::Done)
+}
+
+/// A removal that the goal asks for, as in "Delete draft.md", is no side effect.
+fn asks_to_remove(goal: &str, file: &str) -> bool {
+    let words = goal.split_whitespace().map(|it| it.trim_matches(['`', '"', '\'', ',']));
+    let words = Vec::from_iter(words);
+    let is_verb = |word: &&str| ["delete", "remove"].iter().any(|it| word.eq_ignore_ascii_case(it));
+    let is_file = |word: &str| word.trim_end_matches(['.', '`']) == file;
+    words.iter().enumerate().any(|(at, word)| {
+        let before = &words[at.saturating_sub(4)..at];
+        is_file(word)
+            && before.iter().any(is_verb)
+            && !before.contains(&"from")
+            && !before.iter().any(|it| ["not", "never", "don't"].contains(&&*it.to_lowercase()))
+    })
 }

@@ -72,6 +72,21 @@ fn deleting_a_file_that_git_has_no_copy_of_takes_a_flag() {
 }
 
 #[test]
+fn a_removal_that_the_goal_asks_for_takes_no_flag() {
+    let machine = at_work();
+    let agent = shell_agent(&format!("rm draft.md; {}", shop::FIX));
+    for (goal, exit) in [
+        ("Do what draft.md says.", 1),
+        ("Remove the typo from draft.md.", 1),
+        ("Do not delete draft.md.", 1),
+        ("Fix the total, and delete `draft.md`.", 0),
+    ] {
+        machine.run(on_shop(json!({"goal": goal, "agent": agent}))).exits(0);
+        machine.donegate(&["apply", "last"]).exits(exit);
+    }
+}
+
+#[test]
 fn a_run_that_was_stopped_after_tidying_is_not_applied_over_the_users_edits() {
     let machine = at_work();
     let model = ScriptedModel::playing([Turn::sh("git checkout -q ."), Turn::sh(shop::FIX)]);
