@@ -12,6 +12,8 @@ use crate::{ending, print};
 /// It is an eval whose baseline lacks the part. Weakened runs stay in the sandbox, and are never
 /// verified or delivered.
 #[derive(clap::Args)]
+// One run of each task says too little about a part whose worth shows only now and then.
+#[command(mut_arg("repeat", |repeat| repeat.default_value("5")))]
 pub(crate) struct Args {
     part: Part,
     #[command(flatten)]

@@ -9,7 +9,7 @@ use crate::support::{Machine, shop};
 
 #[track_caller]
 fn ablate(machine: &Machine, part: &str, release: &str) -> Value {
-    let report = machine.json(&["ablate", part, "suite", "--release", release]);
+    let report = machine.json(&["ablate", part, "suite", "--release", release, "--repeat", "1"]);
     assert_eq!(report["baseline"]["verified"], 0, "{report:#}");
     report
 }
@@ -112,7 +112,7 @@ fn a_new_release_replays_the_tasks_that_are_not_held_out() {
     let old = machine.scripted_release(shop::FIX, json!({}));
     let new = machine.scripted_release(&format!("{} && {}", is_task("0"), shop::FIX), json!({}));
     let command = ["ablate", "release", "suite", "--release", &new, "--against", &old];
-    let shown = machine.donegate(&command).exits(0).says(": 4 runs").stdout;
-    assert_has(&shown, "solved less often\n  1: 0 of 1, from 1 of 1\n");
+    let shown = machine.donegate(&command).exits(0).says(": 20 runs").stdout;
+    assert_has(&shown, "solved less often\n  1: 0 of 5, from 5 of 5\n");
     machine.donegate(&command[..5]).exits(2).says("--against");
 }
