@@ -49,6 +49,27 @@ fn the_id_follows_the_content_and_not_its_spelling() {
 }
 
 #[test]
+fn the_operators_rules_are_there_once_in_every_generation_and_in_a_run() {
+    let machine = Machine::with_suite(1);
+    let config = |hidden: &[&str]| {
+        let rules = json!([
+            {"command": "git status", "decision": "allow"},
+            {"command": "git push", "decision": "deny", "matches": []},
+        ]);
+        let policy = json!({"policy": {"rules": rules, "hidden": hidden}});
+        machine.write("config/donegate/config.toml", toml::to_string(&policy).unwrap());
+    };
+    config(&["secrets"]);
+    let id = machine.scripted_release("true", json!({}));
+    config(&["secrets", "later"]);
+    assert_eq!(machine.json(&["release", "create", "fixer", "--from", &id])["id"], id);
+    run(&machine, &id, &[]);
+    let policy = &settings_of_last_run(&machine)["policy"];
+    assert_eq!(policy["rules"].as_array().unwrap().len(), 2, "{policy}");
+    assert_eq!(policy["hidden"], json!(["secrets", "later"]));
+}
+
+#[test]
 fn later_edits_to_the_users_file_and_to_a_skill_change_nothing_but_denials() {
     let machine = Machine::with_suite(1);
     let turns = [

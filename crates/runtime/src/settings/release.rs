@@ -42,6 +42,11 @@ impl Pins {
         let mut stack = sources.stack_below_repo()?;
         let mut fixed = BTreeSet::new();
         if let Some(parent) = &sources.release {
+            // The user's denials are added to every run. They are no part of the new release.
+            for key in keys(&parent.pins.settings).filter(|key| adds_up(key)) {
+                *at_mut(&mut stack.value, &key) = json!([]);
+                stack.push(&layer(only(&parent.pins.settings, [&key])), Trust::Trusted)?;
+            }
             parent.fix(&mut stack)?;
             fixed.clone_from(&parent.pins.fixed);
         }
@@ -180,6 +185,10 @@ fn at<'a>(settings: &'a Value, key: &str) -> &'a Value {
     key.splitn(2, '.').fold(settings, |value, name| &value[name])
 }
 
+fn at_mut<'a>(settings: &'a mut Value, key: &str) -> &'a mut Value {
+    key.splitn(2, '.').fold(settings, |value, name| &mut value[name])
+}
+
 fn changed(old: &Value, new: &Value) -> BTreeSet<String> {
     keys(old).chain(keys(new)).filter(|key| at(old, key) != at(new, key)).collect()
 }
@@ -187,8 +196,7 @@ fn changed(old: &Value, new: &Value) -> BTreeSet<String> {
 fn only<'a>(settings: &Value, keys: impl IntoIterator<Item = &'a String>) -> Value {
     let mut part = json!({});
     for key in keys {
-        *key.splitn(2, '.').fold(&mut part, |slot, name| &mut slot[name]) =
-            at(settings, key).clone();
+        *at_mut(&mut part, key) = at(settings, key).clone();
     }
     part
 }

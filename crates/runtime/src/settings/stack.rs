@@ -150,9 +150,8 @@ impl Merge<'_> {
             Value::Array(earlier) if adds => earlier,
             _ => Vec::new(),
         };
-        let earlier = merged.len();
         for (index, item) in items.iter().enumerate() {
-            if !merged[..earlier].contains(item) {
+            if !(adds && merged.iter().any(|earlier| is_same(earlier, item))) {
                 self.places
                     .0
                     .insert(key.child(merged.len()), self.layer.places.of(&key.child(index)));
@@ -161,4 +160,18 @@ impl Merge<'_> {
         }
         *slot = merged.into();
     }
+}
+
+/// A file leaves out the keys of an entry that resolved settings spell out as empty.
+fn is_same(one: &Value, other: &Value) -> bool {
+    let written = |entry: &Value| {
+        let mut entry = entry.clone();
+        if let Value::Object(table) = &mut entry {
+            table.retain(|_, value| {
+                !value.is_null() && !value.as_array().is_some_and(Vec::is_empty)
+            });
+        }
+        entry
+    };
+    written(one) == written(other)
 }
