@@ -7,7 +7,7 @@ use crate::{ending, watch};
 /// Go on with a run that was interrupted, has waited, or could not run
 ///
 /// A finished run only prints its result. One that ran out of a budget goes on if you raise it,
-/// as in `--set budget.steps=200`.
+/// as in `--set budget.steps=1000`.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]

@@ -114,7 +114,8 @@ fn opening(state: &State, verb: &str) -> Vec<String> {
         |name: &&str| settings.models.get(*name).is_some_and(|model| model.price.is_some());
     let (priced, unpriced): (Vec<&str>, Vec<&str>) = models.iter().copied().partition(priced);
     if !models.is_empty() {
-        limits.extend([counted(budget.steps, "step"), format!("{} tokens", budget.tokens)]);
+        limits.push(counted(budget.steps, "step"));
+        limits.extend(budget.token_cap(settings).map(|cap| format!("{cap} tokens")));
     }
     limits.extend((!priced.is_empty()).then(|| format!("${:.2}", budget.cost_cap())));
     if state.worker != Worker::Nobody {

@@ -35,6 +35,7 @@ pub(super) async fn then_start_again(trial: Trial) -> Result<Outcome> {
 /// The outcome counts the work of the `abandoned` run too.
 async fn finish(trial: Trial, was_lost: bool, abandoned: Option<&str>) -> Result<Outcome> {
     let (store, budget) = (trial.runs.store.clone(), trial.settings.budget.clone());
+    let token_cap = budget.token_cap(&trial.settings);
     let mut outcome = Aftermath::of_trial(trial).await?;
     let mut steps = store.result(&outcome.run_id).await?.usage.steps;
     if let Some(id) = abandoned {
@@ -44,7 +45,7 @@ async fn finish(trial: Trial, was_lost: bool, abandoned: Option<&str>) -> Result
     let over_budget = outcome.attempts > budget.attempts
         || steps > budget.steps
         || outcome.tool_calls > budget.tool_calls
-        || outcome.tokens > budget.tokens
+        || token_cap.is_some_and(|cap| outcome.tokens > cap)
         || outcome.seconds > budget.time.as_secs_f64()
         || outcome.cost_usd.is_some_and(|cost| cost > budget.cost_cap());
     if let Some(it) = &mut outcome.ablation {

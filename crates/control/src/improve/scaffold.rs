@@ -31,11 +31,11 @@ impl Scaffold {
             (Knob::Attempts, budget.attempts.into()),
             (Knob::Steps, budget.steps.into()),
             (Knob::ToolCalls, budget.tool_calls.into()),
-            (Knob::Tokens, budget.tokens as f64),
             (Knob::CostUsd, budget.cost_cap()),
             (Knob::Time, budget.time.as_secs_f64()),
             (Knob::MaxDepth, settings.agent.max_depth.into()),
         ]);
+        values.extend(budget.token_cap(&settings).map(|cap| (Knob::Tokens, cap as f64)));
         if let Some(model) = own_model(&settings).and_then(|name| settings.models.get(name)) {
             values.insert(Knob::ContextWindow, model.window() as f64);
             values.insert(Knob::MaxOutputTokens, model.output_room() as f64);

@@ -6,6 +6,7 @@ use super::thread::fixed_bytes;
 use super::{CallRef, Performed, Role, Thread, ThreadId, Turn};
 use crate::context::{Piece, PieceKind, system_prompt};
 use crate::run::{Event, State, StopReason};
+use crate::settings::Budget;
 use crate::text::clip;
 
 const PART: f64 = 0.25;
@@ -35,9 +36,10 @@ impl State {
     ) -> Vec<Event> {
         let works_for_it = |it: &&Thread| it.role.parent().is_some_and(|by| by.thread == from.id);
         let siblings: Vec<&Thread> = self.threads.values().filter(works_for_it).collect();
+        let limits = &self.settings.budget;
         let left = |budget: StopReason| {
-            let promised: f64 = siblings.iter().map(|it| it.left(budget).max(0.0)).sum();
-            (self.gauge(budget).left().min(from.left(budget)) - promised).max(0.0) * PART
+            let promised: f64 = siblings.iter().map(|it| it.left(budget, limits).max(0.0)).sum();
+            (self.gauge(budget).left().min(from.left(budget, limits)) - promised).max(0.0) * PART
         };
         let share = Share {
             parent: call,
@@ -68,23 +70,23 @@ impl State {
     pub(super) fn hold_to_share(&self, thread: &Thread) -> Option<Vec<Event>> {
         use StopReason::{CostUsd, Steps, Tokens, ToolCalls};
         thread.role.share()?;
-        let spent =
-            [Steps, Tokens, CostUsd, ToolCalls].into_iter().find(|it| thread.left(*it) <= 0.0);
+        let left = |budget| thread.left(budget, &self.settings.budget);
+        let spent = [Steps, Tokens, CostUsd, ToolCalls].into_iter().find(|it| left(*it) <= 0.0);
         if let Some(budget) = spent {
             return Some(thread.break_off(&format!("It spent its share of `{budget}`.")));
         }
         let told = thread.notices.iter().any(|notice| notice.text.ends_with(LAST_STEP));
-        (thread.left(Steps) == 1.0 && !told).then(|| vec![thread.tell("the budget", LAST_STEP)])
+        (left(Steps) == 1.0 && !told).then(|| vec![thread.tell("the budget", LAST_STEP)])
     }
 }
 
 impl Thread {
-    fn left(&self, budget: StopReason) -> f64 {
+    fn left(&self, budget: StopReason, limits: &Budget) -> f64 {
         let (Some(share), spent) = (self.role.share(), &self.spent) else { return f64::INFINITY };
         match budget {
             StopReason::Steps => f64::from(share.steps) - f64::from(spent.steps),
             StopReason::ToolCalls => f64::from(share.tool_calls) - f64::from(spent.tool_calls),
-            StopReason::Tokens => share.tokens as f64 - spent.tokens.total() as f64,
+            StopReason::Tokens => share.tokens as f64 - spent.tokens_against(limits),
             _ => share.cost_usd - spent.cost_usd,
         }
     }

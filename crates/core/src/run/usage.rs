@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Event, State, StopReason};
 use crate::conversation::Tokens;
+use crate::settings::Budget;
 
 /// What a run has spent, its sub-agents and its reviewer included.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,7 +27,7 @@ pub struct Usage {
     /// The cost rests on a price that is a cautious guess.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cost_is_estimate: bool,
-    /// Working time, without waits for people and interruptions.
+    /// Working time, without waits for people, pauses and interruptions.
     #[serde(rename = "seconds", serialize_with = "as_seconds", deserialize_with = "from_seconds")]
     #[schemars(with = "f64")]
     pub time: Duration,
@@ -57,10 +58,16 @@ pub(crate) struct Meter {
     pub(crate) tokens: Tokens,
     pub(crate) cost_usd: f64,
     pub(crate) unpriced: bool,
+    pub(crate) unpriced_tokens: u64,
     pub(crate) time: Duration,
 }
 
 impl Meter {
+    /// A limit that someone set counts every token. The default leaves priced ones to the cost cap.
+    pub(crate) fn tokens_against(&self, limits: &Budget) -> f64 {
+        (if limits.tokens.is_some() { self.tokens.total() } else { self.unpriced_tokens }) as f64
+    }
+
     pub(crate) fn charge(&mut self, Charge { tokens, cost_usd }: Charge) {
         let total = &mut self.tokens;
         total.input = total.input.saturating_add(tokens.input);
@@ -68,7 +75,10 @@ impl Meter {
         total.cache_write = total.cache_write.saturating_add(tokens.cache_write);
         total.output = total.output.saturating_add(tokens.output);
         self.cost_usd += cost_usd.unwrap_or(0.0);
-        self.unpriced |= cost_usd.is_none();
+        if cost_usd.is_none() {
+            self.unpriced = true;
+            self.unpriced_tokens = self.unpriced_tokens.saturating_add(tokens.total());
+        }
     }
 
     pub(super) fn usage(&self, cost_is_estimate: bool) -> Usage {
@@ -127,7 +137,10 @@ impl State {
             StopReason::Attempts => (spent.attempts.into(), limits.attempts.into()),
             StopReason::Steps => (spent.steps.into(), limits.steps.into()),
             StopReason::Time => (spent.time.as_secs_f64(), limits.time.as_secs_f64()),
-            StopReason::Tokens => (spent.tokens.total() as f64, limits.tokens as f64),
+            StopReason::Tokens => (
+                spent.tokens_against(limits),
+                limits.tokens.unwrap_or(Budget::UNPRICED_TOKENS) as f64,
+            ),
             StopReason::CostUsd => (spent.cost_usd, limits.cost_cap()),
             StopReason::ToolCalls => (spent.tool_calls.into(), limits.tool_calls.into()),
             StopReason::RiskyActions => (spent.risky_actions.into(), limits.risky_actions.into()),
@@ -151,7 +164,7 @@ impl State {
             .chain([least])
             .for_each(|charge| due.charge(charge));
         self.lacks(StopReason::Steps, 1.0)
-            .or_else(|| self.lacks(StopReason::Tokens, due.tokens.total() as f64))
+            .or_else(|| self.lacks(StopReason::Tokens, due.tokens_against(&self.settings.budget)))
             .or_else(|| self.lacks(StopReason::CostUsd, due.cost_usd))
     }
 

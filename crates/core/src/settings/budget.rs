@@ -3,6 +3,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Settings;
+
 /// What a run may spend. Reaching a limit ends the run under that limit's name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -13,14 +15,15 @@ pub struct Budget {
     /// Model calls.
     #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
     pub steps: u32,
-    /// Working time. Time spent waiting for a person, or interrupted, is free.
+    /// Working time. Time spent waiting for a person, asleep, stopped or interrupted is free.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
     pub time: Duration,
-    /// Tokens in and out, cached ones included.
-    #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
-    pub tokens: u64,
+    /// Tokens in and out, cached ones included. Unless set, 2,000,000 of those whose price is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unset" = Budget::UNPRICED_TOKENS))]
+    pub tokens: Option<u64>,
     /// Model spend in US dollars; 5 unless set. Setting it needs a price for every model in use.
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unset" = Budget::default().cost_cap()))]
     pub cost_usd: Option<f64>,
@@ -33,6 +36,16 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// Stands in for the cap on cost where that cannot be kept.
+    pub(crate) const UNPRICED_TOKENS: u64 = 2_000_000;
+
+    /// The limit on tokens for the models of `run`, or `None` if their cost governs.
+    pub fn token_cap(&self, run: &Settings) -> Option<u64> {
+        let is_unpriced = |name| run.models.get(name).is_none_or(|model| model.price.is_none());
+        let has_unpriced = run.models_in_use().into_iter().any(is_unpriced);
+        self.tokens.or(has_unpriced.then_some(Self::UNPRICED_TOKENS))
+    }
+
     pub fn cost_cap(&self) -> f64 {
         self.cost_usd.unwrap_or(5.0)
     }
@@ -42,11 +55,11 @@ impl Default for Budget {
     fn default() -> Self {
         Self {
             attempts: 3,
-            steps: 100,
-            time: Duration::from_mins(30),
-            tokens: 2_000_000,
+            steps: 500,
+            time: Duration::from_hours(2),
+            tokens: None,
             cost_usd: None,
-            tool_calls: 300,
+            tool_calls: 1500,
             risky_actions: 3,
         }
     }

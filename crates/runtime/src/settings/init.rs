@@ -75,7 +75,7 @@ fn template(test: Option<&Detected>) -> String {
 
 [budget]
 # attempts = 3
-# time = "30m"
+# time = "2h"
 "#
     )
 }

@@ -81,12 +81,13 @@ pub(super) fn lost_right(run: &Settings, now: &Settings) -> Option<&'static str>
 /// The same for how much it may use.
 pub(super) fn lowered_limit(run: &Settings, now: &Settings) -> Option<&'static str> {
     let (had, has) = (&run.budget, &now.budget);
+    let [had_tokens, has_tokens] = [had, has].map(|it| it.token_cap(run).unwrap_or(u64::MAX));
     let (old, new) = (&run.sandbox, &now.sandbox);
     first([
         ("budget.attempts", had.attempts > has.attempts),
         ("budget.steps", had.steps > has.steps),
         ("budget.time", had.time > has.time),
-        ("budget.tokens", had.tokens > has.tokens),
+        ("budget.tokens", had_tokens > has_tokens),
         ("budget.cost_usd", had.cost_cap() > has.cost_cap()),
         ("budget.tool_calls", had.tool_calls > has.tool_calls),
         ("budget.risky_actions", had.risky_actions > has.risky_actions),

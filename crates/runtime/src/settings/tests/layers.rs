@@ -10,7 +10,10 @@ fn each_layer_is_over_the_one_before() {
         .task("[budget]\ntokens = 70\ntool_calls = 70")
         .set("budget.tool_calls=600");
     let budget = scene.settings().budget;
-    assert_eq!((budget.attempts, budget.steps, budget.tokens, budget.tool_calls), (9, 8, 70, 600));
+    assert_eq!(
+        (budget.attempts, budget.steps, budget.tokens, budget.tool_calls),
+        (9, 8, Some(70), 600)
+    );
 }
 
 #[test]
