@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime};
 
 use donegate_core::settings::{CommandLine, CredentialSettings, Settings};
 use donegate_core::text::{one_line, readable};
+use donegate_sandbox::awake::timeout;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
 use crate::environment::{Environment, variable};
 use crate::secrets::Secrets;

@@ -14,7 +14,8 @@ pub struct Command {
     pub argv: Vec<String>,
     /// Variables to set, over the sandbox's own.
     pub env: BTreeMap<String, String>,
-    /// When this has passed, the command and all that it started are killed.
+    /// When this has passed, the command and all that it started are killed. Time in which this
+    /// process is stopped or asleep does not count.
     pub timeout: Option<Duration>,
     /// Sends standard error to standard output, so that their order is kept.
     pub merge_stderr: bool,

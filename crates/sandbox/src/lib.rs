@@ -17,6 +17,7 @@
 
 #![warn(missing_docs)]
 
+pub mod awake;
 mod captured;
 mod command;
 mod error;

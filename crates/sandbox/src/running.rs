@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
+use rustix::net::{Shutdown, shutdown};
 use rustix::pipe::{PipeFlags, pipe_with};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -10,7 +12,7 @@ use tokio::net::unix::pipe::Receiver;
 
 use crate::protocol::{PROCESS_LANE, ProcessRequest};
 use crate::sandbox::lost;
-use crate::{Captured, Command, Ending, Output, Sandbox, SandboxError, wire};
+use crate::{Captured, Command, Ending, Output, Sandbox, SandboxError, awake, wire};
 
 const PIPE_BYTES: usize = 64 << 10;
 
@@ -67,9 +69,10 @@ impl Sandbox {
         let mut files =
             vec![their_stdout.as_fd(), their_stderr.as_ref().unwrap_or(&their_stdout).as_fd()];
         files.extend(stdin.as_ref().map(AsFd::as_fd));
+        let timeout = command.timeout;
         let line =
             self.open_line(PROCESS_LANE, &ProcessRequest::Run { command, job }, &files).await?;
-        Ok(Running { line, streams: [Stream::new(Some(stdout))?, Stream::new(stderr)?] })
+        Ok(Running { line, timeout, streams: [Stream::new(Some(stdout))?, Stream::new(stderr)?] })
     }
 }
 
@@ -98,6 +101,7 @@ fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
 /// A command that was sent to the sandbox.
 pub(crate) struct Running {
     pub line: UnixStream,
+    timeout: Option<Duration>,
     streams: [Stream; 2],
 }
 
@@ -108,8 +112,8 @@ impl Running {
         &mut self,
         mut sink: impl FnMut(usize, &[u8]) -> io::Result<()>,
     ) -> Result<Ending, SandboxError> {
-        let answer = wire::receive_async::<Ending>(&mut self.line);
-        let (ending, _) = read_until(&mut self.streams, answer, &mut sink).await?.map_err(lost)?;
+        let answer = ending(&mut self.line, self.timeout);
+        let ending = read_until(&mut self.streams, answer, &mut sink).await?.map_err(lost)?;
         self.read_waiting(sink)?;
         Ok(ending)
     }
@@ -141,6 +145,23 @@ impl Running {
             });
         }
     }
+}
+
+/// The time limit is kept here and not in the sandbox, which goes on while this process is stopped:
+/// a command would then wait for its output to be read, and use up its time.
+async fn ending(line: &mut UnixStream, timeout: Option<Duration>) -> io::Result<Ending> {
+    let Some(timeout) = timeout else { return Ok(wire::receive_async::<Ending>(line).await?.0) };
+    let twin = line.as_fd().try_clone_to_owned()?;
+    let mut answer = std::pin::pin!(wire::receive_async::<Ending>(line));
+    if let Ok(answer) = awake::timeout(timeout, &mut answer).await {
+        return Ok(answer?.0);
+    }
+    // It fails only if the sandbox has hung up first, and then so does the answer.
+    let _ = shutdown(twin, Shutdown::Write);
+    Ok(match answer.await?.0 {
+        Ending::Signalled(libc::SIGKILL) => Ending::TimedOut,
+        by_itself => by_itself,
+    })
 }
 
 async fn read_until<T>(

@@ -1,11 +1,14 @@
 //! Budgets, stalls and a model that fails: every loop ends, and says why.
 
+use std::time::Duration;
+
 use donegate_core::conversation::Tokens;
 use donegate_testkit::{ScriptedModel, Turn};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::runs::{assert_has, driven_by, endpoint, last_request, then_fix};
-use crate::support::{Machine, shop};
+use crate::support::runs::{assert_has, driven_by, endpoint, is_running, last_request, then_fix};
+use crate::support::{Machine, shop, wait_until};
 
 fn busy() -> impl Iterator<Item = Turn> {
     let usage = Tokens { input: 10_000, output: 100, ..Tokens::default() };
@@ -36,6 +39,43 @@ fn each_budget_warns_then_ends_the_run_by_name_and_can_be_raised() {
         machine.donegate(&["resume", "last"]).exits(1);
         machine.json(&["resume", "last", "--set", &format!("budget.{key}={more}")]);
     }
+}
+
+#[test]
+fn cost_governs_priced_tokens_and_a_count_governs_the_rest() {
+    let usage = Tokens { cache_read: 60_000, output: 100, ..Tokens::default() };
+    let session = || (0..40).map(move |n| Turn::sh(&format!("echo {n} > n")).usage(usage));
+    let price = json!({"input": 3.0, "output": 15.0, "cache_read": 0.3});
+    let cases = [
+        (json!({"price": price}), json!({}), "verified"),
+        (json!({"price": price}), json!({"tokens": 2_000_000}), "tokens"),
+        (json!({}), json!({}), "tokens"),
+    ];
+    for (mut table, budget, ending) in cases {
+        table["context_window"] = json!(200_000);
+        let model = ScriptedModel::playing(then_fix(session()));
+        let settings = driven_by(&model, json!({"budget": budget, "models": {"scripted": table}}));
+        assert_eq!(Machine::with_shop(&[]).run(settings).json()["stop_reason"], ending);
+    }
+}
+
+#[test]
+fn a_stop_uses_up_neither_the_budget_nor_a_commands_time() {
+    let machine = Machine::with_shop(&[]);
+    // It cannot end while donegate is stopped, since nobody reads what it prints.
+    let waits = "sleep 0.7654321; head -c 1000000 /dev/zero; sleep 0.3; touch ended";
+    let model = ScriptedModel::playing(then_fix([Turn::sh(waits)]));
+    let limits = json!({"budget": {"time": "20s"}, "policy": {"command_timeout": "15s"}});
+    machine.task(driven_by(&model, limits));
+    let mut run = machine.start(&["run", "--task", "task.toml"]);
+    wait_until(|| is_running("0.7654321"));
+    kill_process(Pid::from_child(&run.0), Signal::STOP).unwrap();
+    std::thread::sleep(Duration::from_secs(21));
+    kill_process(Pid::from_child(&run.0), Signal::CONT).unwrap();
+    assert!(run.0.wait().unwrap().success());
+    let result = machine.json(&["show", "last"]);
+    assert_eq!(result["changed_files"], json!(["checkout.sh", "ended"]));
+    assert!(result["usage"]["seconds"].as_f64().unwrap() < 20.0, "{result}");
 }
 
 #[test]

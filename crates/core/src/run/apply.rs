@@ -1,6 +1,7 @@
 //! Folding the log. Nothing here decides, and nothing fails: every event has happened.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Action, Event, Meter, Phase, Record, State, Subject, TreeChange, Worker};
 use crate::agent::{Review, Role};
@@ -28,10 +29,11 @@ impl State {
             matches!(record.event, Event::Resume | Event::Fork { .. } | Event::Suspend { .. });
         if self.is_active() && !from_outside && !self.waits_for_person() {
             let passed = record.at.duration_since(self.clock).unwrap_or_default();
-            self.meter(|meter| meter.time += passed);
+            self.meter(|meter| meter.time += passed.saturating_sub(record.paused));
         }
         self.seq = record.seq;
         self.clock = record.at;
+        self.paused = Duration::ZERO;
     }
 
     fn apply_to_run(&mut self, event: &Event) {

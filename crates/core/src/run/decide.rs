@@ -1,6 +1,6 @@
 //! From an input to the events that it causes.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::{
     Event, Input, Phase, Record, Refused, Settled, State, Steering, Stop, StopReason, Worker,
@@ -10,6 +10,11 @@ use crate::context::Piece;
 use crate::settings::Settings;
 
 impl State {
+    /// Notes time in which the run's process was asleep or stopped. The next record carries it.
+    pub fn note_pause(&mut self, time: Duration) {
+        self.paused += time;
+    }
+
     /// Takes in an input and all that follows from it. The records must be stored, together,
     /// before anything acts on the new state.
     pub fn advance(&mut self, input: Input, now: SystemTime) -> Vec<Record> {
@@ -17,8 +22,8 @@ impl State {
         let mut events = self.decide(input, now);
         loop {
             for event in events {
-                let record =
-                    Record { seq: self.seq + 1, at: now, event: self.with_expiry(event, now) };
+                let event = self.with_expiry(event, now);
+                let record = Record { seq: self.seq + 1, at: now, paused: self.paused, event };
                 self.apply(&record);
                 records.push(record);
             }

@@ -103,6 +103,7 @@ impl State {
         if resting || self.is_verified() {
             return None;
         }
-        self.clock.checked_add(self.settings.budget.time.saturating_sub(self.spent().time))
+        let left = self.settings.budget.time.saturating_sub(self.spent().time);
+        self.clock.checked_add(left)?.checked_add(self.paused)
     }
 }

@@ -1,6 +1,6 @@
 //! The facts of a run. This is a stored format: see `docs/reliability.md` before changing it.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
@@ -29,6 +29,9 @@ pub struct Record {
         deserialize_with = "humantime_serde::deserialize"
     )]
     pub at: SystemTime,
+    /// How much of the time since the last event the run's process was asleep or stopped.
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Duration::is_zero")]
+    pub paused: Duration,
     #[serde(flatten)]
     pub event: Event,
 }

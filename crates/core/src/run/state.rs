@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::egress::Connections;
 use super::gateway::GatewayCalls;
@@ -54,6 +54,8 @@ pub struct State {
     pub started_at: SystemTime,
     /// The time of the last record.
     pub clock: SystemTime,
+    /// Time asleep or stopped since then.
+    pub(super) paused: Duration,
     pub(crate) phase: Phase,
     pub(crate) attempts: u32,
     /// Earlier attempts that did not pass. A follow-up on a pass is not a retry.
@@ -127,6 +129,7 @@ impl State {
             outputs: BTreeMap::new(),
             started_at: SystemTime::UNIX_EPOCH,
             clock: SystemTime::UNIX_EPOCH,
+            paused: Duration::ZERO,
             phase: Phase::Capturing,
             attempts: 0,
             failed_attempts: 0,

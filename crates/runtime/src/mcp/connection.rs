@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use donegate_core::settings::McpSettings;
 use donegate_core::text::one_line;
+use donegate_sandbox::awake::timeout;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ClientCapabilities, ClientConfig, Implementation,
     ProtocolVersion,
@@ -18,7 +19,6 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{RoleClient, ServiceError};
 use secrecy::SecretString;
 use serde_json::Value;
-use tokio::time::timeout;
 
 use super::child::Child;
 use super::tools::{Offer, offers};

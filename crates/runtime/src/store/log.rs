@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use donegate_core::run::{Input, Record, State, Status, Worker};
+use donegate_sandbox::awake;
 use sqlx::AssertSqlSafe;
 
 use super::owner::{LEASE, Owner};
@@ -23,6 +24,8 @@ pub struct Log {
     standing: Option<Standing>,
     adopted: Vec<Record>,
     is_driven: bool,
+    /// The pauses of this process that the state knows of, or that came before the log was opened.
+    paused: Duration,
 }
 
 impl Store {
@@ -63,7 +66,8 @@ impl Store {
 
     fn log(&self, owner: Owner, state: State) -> Log {
         let (store, stored) = (self.clone(), state.seq);
-        Log { store, owner, state, stored, standing: None, adopted: Vec::new(), is_driven: false }
+        let (adopted, paused) = (Vec::new(), awake::read().paused);
+        Log { store, owner, state, stored, standing: None, adopted, is_driven: false, paused }
     }
 }
 
@@ -106,8 +110,10 @@ impl Log {
     ) -> Result<Vec<Record>> {
         let mut records = std::mem::take(&mut self.adopted);
         let adopted = records.len();
+        let awake::Reading { wall, paused, .. } = awake::read();
+        self.state.note_pause(paused - std::mem::replace(&mut self.paused, paused));
         // Whole milliseconds, as they are stored, so that a state is the same when folded again.
-        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(millis(SystemTime::now()) as u64);
+        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(millis(wall) as u64);
         records.extend(inputs.into_iter().flat_map(|input| self.state.advance(input, now)));
         if records.is_empty() && matches!(occasion, Occasion::Work) {
             return Ok(records);

@@ -32,7 +32,6 @@ struct Open {
     line: UnixStream,
     /// The first process, until its ending is reported.
     process: Option<Pid>,
-    deadline: Option<Instant>,
     job: bool,
 }
 
@@ -43,10 +42,6 @@ impl<'a> Commands<'a> {
 
     pub(super) fn lines(&self) -> impl Iterator<Item = (u64, BorrowedFd<'_>)> {
         self.open.iter().map(|(tag, open)| (*tag, open.line.as_fd()))
-    }
-
-    pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.open.values().filter_map(|open| open.deadline).min()
     }
 
     pub(super) fn start(
@@ -61,9 +56,7 @@ impl<'a> Commands<'a> {
             .and_then(|()| self.spawn(command, streams))
         {
             Ok(process) => {
-                let deadline =
-                    command.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-                self.open.insert(self.last_tag, Open { line, process, deadline, job });
+                self.open.insert(self.last_tag, Open { line, process, job });
             }
             Err(error) => drop(wire::send(&line, &Ending::NotStarted(not_started(&error)), &[])),
         }
@@ -125,14 +118,6 @@ impl<'a> Commands<'a> {
         }
     }
 
-    pub(super) fn end_the_overdue(&mut self) {
-        let now = Instant::now();
-        let is_overdue = |open: &Open| open.deadline.is_some_and(|deadline| deadline <= now);
-        while let Some((tag, _)) = self.open.iter().find(|(_, open)| is_overdue(open)) {
-            self.end(*tag, Ending::TimedOut);
-        }
-    }
-
     /// Kills what one command started, and reports `ending` once that is gone.
     pub(super) fn end(&mut self, tag: u64, ending: Ending) {
         let first = self.open.get_mut(&tag).and_then(|open| open.process.take());
@@ -174,7 +159,7 @@ impl<'a> Commands<'a> {
 
     fn report(&mut self, tag: u64, ending: &Ending) {
         let Some(open) = self.open.get_mut(&tag) else { return };
-        (open.process, open.deadline) = (None, None);
+        open.process = None;
         // If the harness has hung up, the line stays, and the next turn ends what is left.
         if wire::send(&open.line, ending, &[]).is_ok() && !open.job {
             self.open.remove(&tag);

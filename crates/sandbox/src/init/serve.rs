@@ -5,9 +5,8 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::Sender;
-use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::commands::Commands;
 use super::layers::Made;
@@ -100,7 +99,6 @@ impl<'a> Server<'a> {
                 self.commands.end(tag, ending);
                 wire::send(&self.memory, &(), &[])?;
             }
-            self.commands.end_the_overdue();
             if request {
                 self.accept()?;
             }
@@ -118,12 +116,7 @@ impl<'a> Server<'a> {
         let sources = fixed.into_iter().chain(self.commands.lines().map(|(_, line)| line));
         let mut events: Vec<_> =
             sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-        let left = self
-            .commands
-            .next_deadline()
-            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let left = left.and_then(|left| Timespec::try_from(left).ok());
-        match poll(&mut events, left.as_ref()) {
+        match poll(&mut events, None) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }

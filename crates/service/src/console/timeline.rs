@@ -72,7 +72,7 @@ struct Timeline {
 
 pub(super) fn of(records: &[Record]) -> Vec<Entry> {
     let mut timeline = Timeline::default();
-    for Record { seq, at, event } in records {
+    for Record { seq, at, event, .. } in records {
         let at = at.duration_since(records[0].at).unwrap_or_default().as_secs_f64();
         timeline.amend(event, at);
         let entry = timeline.begun_step(event).or_else(|| timeline.remark(event));
