@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use donegate_control::Control;
 use donegate_runtime::blobs::Blobs;
 use donegate_runtime::environment::{Environment, state_folder};
+use donegate_runtime::privacy::make_private;
 use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::Sources;
+use donegate_runtime::store::StoreError;
 use donegate_runtime::workspace::Workspaces;
 
 use crate::exit::Failure;
@@ -51,6 +53,9 @@ impl Invocation {
 
     /// For a command that needs no store.
     pub(crate) fn workspaces(&self) -> Result<Workspaces, Failure> {
+        make_private(&self.home).map_err(|source| {
+            Failure::could_not_run(StoreError::Folder { path: self.home.clone(), source })
+        })?;
         let blobs = Blobs::open(self.home.join("blobs")).map_err(Failure::could_not_run)?;
         Ok(Workspaces::new(&self.home, blobs).for_user(&self.env))
     }

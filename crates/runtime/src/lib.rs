@@ -41,6 +41,8 @@ pub mod model;
 #[doc(hidden)]
 pub mod network;
 #[doc(hidden)]
+pub mod privacy;
+#[doc(hidden)]
 pub mod runs;
 #[doc(hidden)]
 pub mod settings;

@@ -48,8 +48,8 @@ pub struct Database {
 
 impl Database {
     pub async fn open(home: &Path, env: &Environment, schema: &Schema) -> Result<Self, StoreError> {
-        // The logs hold the user's code and whatever their commands printed.
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(home.join("locks"));
+        let locks = |()| DirBuilder::new().recursive(true).mode(0o700).create(home.join("locks"));
+        let made = crate::privacy::make_private(home).and_then(locks);
         made.map_err(|source| StoreError::Folder { path: home.into(), source })?;
         sqlx::any::install_default_drivers();
         match env.get(OsStr::new(URL_VARIABLE)).filter(|url| !url.is_empty()) {

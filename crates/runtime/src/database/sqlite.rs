@@ -1,5 +1,7 @@
 //! A file that any number of processes on one machine share.
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -31,6 +33,8 @@ pub(super) async fn open(home: &Path, schema: &Schema) -> Result<Database, Store
 
     // SQLite does not wait for a process that is turning the write-ahead log on.
     let _first = lock::wait_for(&home.join(format!("locks/.{}", schema.name))).await?;
+    // SQLite would let others read it. If this fails, SQLite finds the file, or says what is wrong.
+    drop(File::options().write(true).create_new(true).mode(0o600).open(&file));
     database.pool.execute("PRAGMA journal_mode = WAL").await.map_err(database.failed())?;
     if !database.has(schema, "SELECT 1 FROM sqlite_master WHERE name = 'formats'").await? {
         let change = database.begin_write().await.map_err(database.failed())?;

@@ -154,9 +154,7 @@ pub(super) fn record(
     copy: Option<&str>,
 ) -> Result<(), SettingsError> {
     let folder = versions(home, file);
-    let mut builder = std::fs::DirBuilder::new();
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    let made = builder.recursive(true).create(&folder);
+    let made = crate::privacy::make_private(home).and_then(|()| std::fs::create_dir_all(&folder));
     made.and_then(|()| std::fs::write(folder.join(content.to_string()), copy.unwrap_or_default()))
         .map_err(|e| unwritable(home, &e))
 }

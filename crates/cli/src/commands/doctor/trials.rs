@@ -52,8 +52,7 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn new(home: &Path, env: &Environment) -> io::Result<Self> {
-        std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
-            .create(home)?;
+        donegate_runtime::privacy::make_private(home)?;
         let folder = tempfile::Builder::new().prefix("doctor-").tempdir_in(home)?;
         let root = folder.path().canonicalize()?;
         fs::create_dir_all(root.join("project/folder"))?;
