@@ -1,7 +1,8 @@
 //! From a [`Spec`] to the exact file system and variables of a sandbox.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::env::JoinPathsError;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -89,6 +90,9 @@ fn without_mounts(spec: &Spec, env: &mut BTreeMap<OsString, OsString>) -> io::Re
             spec.scratch
         )));
     }
+    if let Some(path) = env.get_mut(OsStr::new("PATH")) {
+        *path = past_withheld_scripts(spec, path).map_err(io::Error::other)?;
+    }
     let copy = spec.scratch.join("copy");
     for value in env.values_mut() {
         let paths = std::env::split_paths(value).map(|path| {
@@ -102,6 +106,22 @@ fn without_mounts(spec: &Spec, env: &mut BTreeMap<OsString, OsString>) -> io::Re
         env.insert(name.into(), spec.scratch.join(path).into());
     }
     Ok(copy)
+}
+
+/// A script that is withheld can still be found, and would then stand in the way of the program
+/// that it wraps. Its folder goes last.
+fn past_withheld_scripts(spec: &Spec, path: &OsStr) -> Result<OsString, JoinPathsError> {
+    let folders: Vec<PathBuf> = std::env::split_paths(path).collect();
+    let is_shown = |script: &Path| spec.shown.iter().any(|shown| script.starts_with(shown));
+    let is_wrapper = |script: &&PathBuf| {
+        let name = script.file_name().unwrap_or_default();
+        !is_shown(script) && folders.iter().filter(|it| it.join(name).exists()).count() > 1
+    };
+    let last: Vec<&Path> =
+        spec.host.withheld().iter().filter(is_wrapper).filter_map(|it| it.parent()).collect();
+    let mut sorted = folders.clone();
+    sorted.sort_by_cached_key(|it| it.canonicalize().is_ok_and(|it| last.contains(&it.as_path())));
+    std::env::join_paths(sorted)
 }
 
 fn mounts(spec: &Spec, user: (u32, u32)) -> Result<Mounts, Failure> {

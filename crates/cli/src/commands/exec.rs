@@ -36,9 +36,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     settings::require_folders(&settings, &invocation.env)?;
     let workspaces = invocation.workspaces()?;
     let owner = format!("exec-{:016x}", RandomState::new().hash_one(()));
-    let outcome = match open(&workspaces, &owner, &settings, invocation).await {
-        Ok(room) => tokio::select! {
-            outcome = run(&room, args.command, invocation.json) => outcome,
+    let outcome = match open(&workspaces, &owner, &settings, &args.command, invocation).await {
+        Ok((room, advice)) => tokio::select! {
+            outcome = run(&room, args.command, advice, invocation.json) => outcome,
             Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Passed(INTERRUPTED)),
         },
         Err(error) => Err(Failure::could_not_run(error)),
@@ -49,16 +49,19 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     outcome
 }
 
+/// Also gives what to say if the command does not find a program.
 async fn open(
     workspaces: &Workspaces,
     owner: &str,
     settings: &Settings,
+    argv: &[String],
     invocation: &Invocation,
-) -> Result<Room, WorkspaceError> {
+) -> Result<(Room, Option<String>), WorkspaceError> {
     let masked = donegate_runtime::verify::Verifier::masked(settings);
     let base = workspaces.capture_for(owner, settings)?;
-    let rooms = workspaces.rooms(owner, settings, &invocation.env, masked)?;
-    rooms.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await
+    let rooms = workspaces.rooms(owner, settings, &invocation.env, masked)?.running(&argv[0]);
+    let advice = rooms.advice_on_scripts(argv.iter().map(String::as_str));
+    Ok((rooms.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await?, advice))
 }
 
 fn tell_of_refusals() -> Witness {
@@ -71,7 +74,12 @@ fn tell_of_refusals() -> Witness {
     })
 }
 
-async fn run(room: &Room, argv: Vec<String>, as_json: bool) -> Result<Exit, Failure> {
+async fn run(
+    room: &Room,
+    argv: Vec<String>,
+    advice: Option<String>,
+    as_json: bool,
+) -> Result<Exit, Failure> {
     let (sandbox, command) = (room.sandbox(), Command::argv(argv.clone()));
     let (ending, output) = if as_json {
         let output = sandbox.run(command).await.map_err(Failure::could_not_run)?;
@@ -80,6 +88,7 @@ async fn run(room: &Room, argv: Vec<String>, as_json: bool) -> Result<Exit, Fail
         (sandbox.run_attached(command).await.map_err(Failure::could_not_run)?, None)
     };
     explain(&ending, &argv[0]).into_iter().for_each(print::note);
+    advice.filter(|_| matches!(ending.code(), 126 | 127)).into_iter().for_each(print::note);
     sandbox.end_processes().await.map_err(Failure::could_not_run)?;
     let Saved { tree, reverted, .. } = room.snapshot().await.map_err(Failure::could_not_run)?;
     let changed = tree.changed_files();

@@ -31,6 +31,7 @@ mod manual;
 mod models;
 mod network;
 mod oversize;
+mod personal;
 #[cfg(feature = "fleet")]
 mod pooler;
 mod presets;

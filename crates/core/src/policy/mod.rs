@@ -4,6 +4,7 @@ mod commands;
 mod limits;
 mod network;
 mod paths;
+mod programs;
 mod rule;
 mod script;
 mod syntax;

@@ -89,6 +89,9 @@ pub(super) async fn run(bench: Arc<Bench>, facts: Facts, mut brief: Brief) -> Re
     }
     // Once more, since colour codes may have stood inside a secret.
     let summary = clip(&bench.secrets.redact(&readable(&printed.bytes())), MOST_OUTPUT);
+    // The result quotes the last line of an agent that could not start a program.
+    let unstarted = matches!(ending.code(), 126 | 127);
+    let summary = if unstarted { bench.verifier.with_advice(summary) } else { summary };
     Ok(Input::AgentExited { summary, exit_code: Some(ending.code()), gave_up: false })
 }
 

@@ -182,6 +182,7 @@ impl Verifier {
                 "The tests did not finish in time. Unless that is the bug, raise `verify.timeout`.".into()
             }),
             about(some_of(inherited), "The tests also see these ignored folders, as they are now"),
+            self.advice_on_scripts(&record.trial.output()),
             about(some_of(&record.variation.flaky), "These are flaky"),
             about(some_of(unseen), "No test has yet matched these entries of `verify.must_pass`"),
             about(

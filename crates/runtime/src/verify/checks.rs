@@ -52,7 +52,7 @@ impl Case<'_> {
             let message = format!(
                 "The check {name} (`{}`) {how}\n{}",
                 check.command,
-                clip(output.trim(), 1500)
+                self.verifier.with_advice(clip(output.trim(), 1500))
             );
             let finding = Finding::new(FindingKind::CheckFailed, message.trim_end());
             if advisory {

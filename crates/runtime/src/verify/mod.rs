@@ -112,6 +112,19 @@ impl Verifier {
         verification.reports.map_or_else(|| Ok(BTreeMap::new()), |blob| blobs.get_json(blob))
     }
 
+    /// How to bring in a script of the user's that `output` says is missing.
+    pub(crate) fn advice_on_scripts(&self, output: &str) -> Option<String> {
+        self.rooms.advice_on_scripts(crate::isolation::complaints(output))
+    }
+
+    /// `output`, with that advice as its last line.
+    pub(crate) fn with_advice(&self, output: String) -> String {
+        match self.advice_on_scripts(&output) {
+            Some(advice) => format!("{}\n{advice}", output.trim_end()),
+            None => output,
+        }
+    }
+
     fn blobs(&self) -> &Blobs {
         self.workspaces.blobs()
     }

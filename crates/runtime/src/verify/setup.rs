@@ -25,7 +25,7 @@ impl Verifier {
         prepared.map(|(base, _)| base).map_err(|output| VerifyError::SetUp {
             command: setup.to_string(),
             why: in_words(&output.ending),
-            output: clip(&printed(&output), 4000),
+            output: self.with_advice(clip(&printed(&output), 4000)),
         })
     }
 

@@ -35,7 +35,7 @@ impl Verifier {
         trial: &Trial,
         next: &'static str,
     ) -> VerifyError {
-        let (command, output) = (self.command.to_string(), trial.output());
+        let (command, output) = (self.command.to_string(), self.with_advice(trial.output()));
         VerifyError::Unusable { command, why: why.into(), output, next }
     }
 

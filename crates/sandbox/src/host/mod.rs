@@ -2,6 +2,7 @@
 
 mod caches;
 mod image;
+mod personal;
 mod programs;
 mod python;
 mod rust;
@@ -36,6 +37,8 @@ pub struct Host {
     masked: Vec<PathBuf>,
     /// Paths whose status changes when a toolchain does.
     witnesses: BTreeSet<PathBuf>,
+    /// The scripts on `PATH` that are a person's own, and are not shown.
+    withheld: Vec<PathBuf>,
     isolation: Isolation,
 }
 
@@ -52,6 +55,30 @@ impl Host {
     /// As [`Host::discover`], for sandboxes that have Landlock and no namespace.
     pub fn under_landlock(env: &BTreeMap<OsString, OsString>, source: &Path) -> Host {
         Host { isolation: Isolation::Landlock, ..Self::discover(env, source) }
+    }
+
+    /// Shows the person's own script that `program`, a name or a path, stands for, if there is one.
+    pub fn show_script(&mut self, program: &str) {
+        let path = Path::new(program);
+        let folder = path.parent().filter(|_| path.is_absolute()).map(Path::canonicalize);
+        let is_meant = |script: &mut PathBuf| match &folder {
+            Some(Ok(folder)) => {
+                script.parent() == Some(folder.as_path()) && script.file_name() == path.file_name()
+            }
+            _ => script.file_name() == Some(path.as_os_str()),
+        };
+        for script in self.withheld.extract_if(.., is_meant) {
+            if let Ok((real, links)) = follow_links(&script) {
+                self.mounts.extend(links);
+                self.mounts.insert(real, Mount::Shown);
+                self.witnesses.insert(script);
+            }
+        }
+    }
+
+    /// The scripts in a person's own folders on `PATH` that are not shown.
+    pub fn withheld(&self) -> &[PathBuf] {
+        &self.withheld
     }
 
     /// How its sandboxes are kept apart from the machine.

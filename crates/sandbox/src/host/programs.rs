@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::personal::{is_personal, is_shown_unasked};
 use super::python;
 use super::search::{Search, entries, is_program, name_of};
 
 /// An installation with one of these is a toolchain and nothing else: a virtual environment,
 /// conda, a JDK, Go, Maven, Homebrew.
-const MARKS: [&str; 6] =
+pub(super) const MARKS: [&str; 6] =
     ["pyvenv.cfg", "conda-meta", "lib/modules", "pkg/tool", "bin/m2.conf", "Cellar"];
 
 /// Of any other, only these are shown.
@@ -73,7 +74,11 @@ pub(super) fn programs(search: &mut Search, folder: &Path) -> bool {
     } else {
         entries(&real)
     };
-    if !((is_distribution || files.iter().any(|file| is_program(file))) && search.show(folder)) {
+    if !(is_distribution || files.iter().any(|file| is_program(file))) {
+        return false;
+    } else if is_personal(search, folder, &real) {
+        return personal_programs(search, folder, &real, files);
+    } else if !search.show(folder) {
         return false;
     }
     // The project's own links must not choose what is shown. Its Python is found apart.
@@ -100,6 +105,41 @@ pub(super) fn programs(search: &mut Search, folder: &Path) -> bool {
     true
 }
 
+/// Shows a person's own folder file by file, so that a script that is added later stays out too.
+fn personal_programs(search: &mut Search, folder: &Path, real: &Path, files: Vec<PathBuf>) -> bool {
+    if search.is_too_wide(real) {
+        return false;
+    }
+    search.lead_to(folder);
+    if !search.visited.insert(real.into()) {
+        return true;
+    }
+    let mut needs_libraries = false;
+    for file in files.into_iter().filter(|file| is_program(file)) {
+        if !is_shown_unasked(search, &file) {
+            withhold(search, file);
+            continue;
+        } else if file.is_symlink() {
+            linked_program(search, &file);
+        } else {
+            needs_libraries |= search.show(&file);
+        }
+        search.witness(file);
+    }
+    if let Some(prefix) = real.parent().filter(|_| needs_libraries && name_of(real) == "bin") {
+        installation(search, prefix);
+    }
+    true
+}
+
+/// Notes a script that a command could name.
+fn withhold(search: &mut Search, script: PathBuf) {
+    let holds_it = |folder: &PathBuf| folder.canonicalize().ok().as_deref() == script.parent();
+    if search.path().iter().any(holds_it) {
+        search.host.withheld.push(script);
+    }
+}
+
 fn installation(search: &mut Search, prefix: &Path) {
     if MARKS.iter().any(|mark| prefix.join(mark).exists())
         && !search.is_system(prefix)
@@ -122,8 +162,12 @@ fn installation(search: &mut Search, prefix: &Path) {
 }
 
 /// pyenv, rbenv, asdf, mise and their kind.
+pub(super) fn is_version_manager(root: &Path) -> bool {
+    ["versions", "installs"].iter().any(|name| root.join(name).is_dir())
+}
+
 fn version_manager(search: &mut Search, root: &Path) {
-    if !["versions", "installs"].iter().any(|name| root.join(name).is_dir()) || !search.show(root) {
+    if !is_version_manager(root) || !search.show(root) {
         return;
     }
     search.pass(&["PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "GOENV_VERSION"]);
@@ -144,6 +188,10 @@ fn version_manager(search: &mut Search, root: &Path) {
 /// As pipx, uv and `npm install --global` leave them.
 fn linked_program(search: &mut Search, link: &Path) {
     let Ok(real) = link.canonicalize() else { return };
+    let leads_home = real.parent().is_some_and(|folder| is_personal(search, folder, folder));
+    if leads_home && !is_shown_unasked(search, &real) {
+        return withhold(search, link.into());
+    }
     let modules: Option<PathBuf> = real
         .ancestors()
         .filter(|above| name_of(above) == "node_modules")

@@ -24,6 +24,7 @@ pub(super) struct Search<'a> {
     env: &'a BTreeMap<OsString, OsString>,
     /// No folder at or above one of these is shown.
     too_wide: Vec<PathBuf>,
+    homes: Vec<PathBuf>,
 }
 
 impl<'a> Search<'a> {
@@ -35,7 +36,10 @@ impl<'a> Search<'a> {
             visited: BTreeSet::new(),
             env,
             too_wide: TOO_WIDE.map(PathBuf::from).into(),
+            homes: vec!["/home".into(), "/root".into()],
         };
+        let home = search.folder("HOME").filter(|home| home.parent().is_some());
+        search.homes.extend(home.into_iter().flat_map(|home| [real(&home), home]));
         // `HOME` may be a scratch folder while `PATH` leads into a real home.
         let on_path = search.path().into_iter().filter_map(|folder| {
             folder
@@ -113,6 +117,21 @@ impl<'a> Search<'a> {
         }
         self.host.mounts.extend(links);
         true
+    }
+
+    /// Makes the links on the way to `folder`, and shows nothing of it.
+    pub(super) fn lead_to(&mut self, folder: &Path) {
+        self.host.mounts.extend(follow_links(folder).into_iter().flat_map(|(_, links)| links));
+    }
+
+    pub(super) fn is_in_a_home(&self, path: &Path) -> bool {
+        self.homes.iter().any(|home| path.starts_with(home))
+    }
+
+    /// Whether it is part of the project, or of something that is shown already.
+    pub(super) fn is_there(&self, real: &Path) -> bool {
+        let above = real.ancestors().find_map(|above| self.host.mounts.get(above));
+        real.starts_with(&self.source) || matches!(above, Some(Mount::System | Mount::Shown))
     }
 
     pub(super) fn is_too_wide(&self, real: &Path) -> bool {

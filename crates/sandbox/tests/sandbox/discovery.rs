@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use donegate_sandbox::{Host, Sandbox};
+use donegate_sandbox::{Host, Sandbox, Spec};
 
 use crate::support::{Project, refused, sh, variables, write_files};
 
@@ -56,8 +56,66 @@ async fn toolchains_come_with_their_libraries_and_without_the_rest_of_the_home()
         [".nvm/current/bin", ".local/bin", ".rbenv/shims", "conda/bin", ".", "..", "missing"];
     let sandbox = start(&project, &path).await;
     assert_eq!(sh(&sandbox, "nodelike; linter; rubylike; condalike").await, "node pipx shim conda");
-    refused(&sandbox, "touch ../home/.local/bin/new").await;
+    refused(&sandbox, "touch ../home/.local/bin/linter").await;
     assert_nothing_planted_is_seen(&sandbox).await;
+}
+
+#[tokio::test]
+async fn a_personal_folder_shows_programs_and_installations_and_no_script() {
+    let project = Project::new(&[]);
+    let home = project.root.join("home");
+    let script = "#!/bin/sh\necho planted\n";
+    let launcher = "#!/usr/bin/python3\nimport sys\nfrom tool import main\n\
+                    if __name__ == '__main__':\n    sys.exit(main())\n";
+    write_files(
+        &home,
+        &[
+            ("bin/deploy", script),
+            ("bin/notes.txt", "planted"),
+            ("bin/old/deploy", script),
+            // A wrapper that is left out gives way to the program.
+            ("bin/basename", script),
+            ("lib/functions.sh", "echo"),
+            (".local/bin/tool", launcher),
+            (".local/bin/keyed", &launcher.replace("import sys", "import sys\nKEY = 'planted'")),
+            ("dotfiles/bin/stowed", script),
+            ("dotfiles/bin/beside", script),
+            ("dotfiles/lib/token.sh", "planted"),
+            ("dotfiles/.git/HEAD", ""),
+            ("scripts/backup", script),
+            ("apps/gradle/bin/gradle", "#!/bin/sh\necho gradle\n"),
+            ("apps/gradle/lib/gradle.jar", ""),
+        ],
+    );
+    std::fs::copy("/usr/bin/dash", home.join("bin/compiled")).unwrap();
+    symlink("../dotfiles/bin/stowed", home.join("bin/stowed")).unwrap();
+    symlink("../apps/gradle/bin/gradle", home.join("bin/gradle")).unwrap();
+    symlink(home.join("scripts/backup"), home.join("apps/gradle/bin/backup")).unwrap();
+    let path = ["bin", ".local/bin", "scripts", "dotfiles/bin"].map(|folder| home.join(folder));
+    let path = std::env::join_paths(path.into_iter().chain(["/usr/bin".into()])).unwrap();
+    let env = variables(&[("HOME", &home), ("PATH", path.as_ref())]);
+    let mut hosts = vec![Host::discover(&env, &project.source())];
+    // Root may not use Landlock alone.
+    if donegate_sandbox::owner().is_none() {
+        hosts.push(Host::under_landlock(&env, &project.source()));
+    }
+    for mut host in hosts {
+        let spec = |host: &Host| Spec { host: host.clone(), ..project.spec() };
+        let sandbox = Sandbox::start(spec(&host)).await.unwrap();
+        let home = home.display();
+        let works = format!("compiled -c gradle; cat {home}/.local/bin/tool | wc -l; basename a/b");
+        assert_eq!(sh(&sandbox, &works).await, "gradle\n5\nb\n");
+        let all = "bin/deploy bin/notes.txt bin/old/deploy bin/stowed .local/bin/keyed \
+                   dotfiles/bin/beside dotfiles/lib/token.sh scripts/backup";
+        let read = format!("for file in {all}; do cat {home}/$file 2>/dev/null; done; true");
+        assert_eq!(sh(&sandbox, &read).await, "");
+
+        host.show_script("stowed");
+        host.show_script(&format!("{home}/scripts/backup"));
+        let sandbox = Sandbox::start(spec(&host)).await.unwrap();
+        assert_eq!(sh(&sandbox, "stowed; backup").await, "planted\nplanted\n");
+        refused(&sandbox, "beside").await;
+    }
 }
 
 #[tokio::test]

@@ -87,6 +87,8 @@ impl Workspaces {
         let source = mount_point(settings).unwrap_or_else(|| real(&settings.repo));
         let masked = masked.iter().map(PathBuf::as_path).chain(state).map(real).collect();
         let SandboxSettings { processes, memory, disk, output, .. } = settings.sandbox;
+        let mut host = isolation::host(&settings.sandbox, env, &source)?;
+        settings.programs().iter().for_each(|program| host.show_script(program));
         let witness = Arc::default();
         let egress = |setting, lists: &[&Vec<String>]| {
             Egress::new(setting, lists.iter().copied().flatten(), env, Arc::clone(&witness))
@@ -98,7 +100,7 @@ impl Workspaces {
             owner: owner.into(),
             policy: PathPolicy::new(&settings.policy)?,
             limits: Limits { processes, memory: memory.0, disk: disk.0, output: output.0 },
-            host: isolation::host(&settings.sandbox, env, &source)?,
+            host,
             shown: settings.sandbox.read_only.clone(),
             masked,
             env: variables(&settings.sandbox, env),
@@ -156,6 +158,17 @@ impl Rooms {
     pub fn witnessed_by(self, witness: Witness) -> Self {
         self.0.witness.get_or_init(|| witness);
         self
+    }
+
+    /// Lets `program` in as if a setting named it. Call it before any room is opened.
+    pub fn running(mut self, program: &str) -> Self {
+        Arc::get_mut(&mut self.0).into_iter().for_each(|terms| terms.host.show_script(program));
+        self
+    }
+
+    /// How to bring in the user's own scripts that these lines name, if they name any.
+    pub fn advice_on_scripts<'a>(&self, lines: impl Iterator<Item = &'a str>) -> Option<String> {
+        isolation::advice_on_scripts(&self.0.host, &self.0.shown, lines)
     }
 
     /// A text that changes when a toolchain does.
