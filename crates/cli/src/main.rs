@@ -58,8 +58,10 @@ fn leave(error: &clap::Error) -> ! {
 }
 
 fn execute(command: Command, invocation: Invocation, serves: bool) -> Result<Exit, Failure> {
-    if !serves && donegate_runtime::telemetry::is_wanted(&invocation.env) {
+    if !serves {
         let warnings = tracing_subscriber::fmt().with_env_filter("donegate=warn").without_time();
+        // A run outlives a terminal that went away.
+        let warnings = warnings.log_internal_errors(false);
         warnings.with_target(false).with_writer(std::io::stderr).init();
     }
     let mut runtime = tokio::runtime::Builder::new_current_thread();

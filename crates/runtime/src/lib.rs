@@ -55,4 +55,6 @@ pub mod telemetry;
 #[doc(hidden)]
 pub mod verify;
 #[doc(hidden)]
+pub mod waiting;
+#[doc(hidden)]
 pub mod workspace;

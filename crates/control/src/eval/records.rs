@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use donegate_core::digest::Digest;
 use donegate_runtime::store::Store;
+use donegate_runtime::waiting::holder;
 use futures::TryStreamExt;
 
 use super::Outcome;
@@ -26,7 +27,8 @@ impl Control {
         lock.try_lock().map_err(|error| match error {
             TryLockError::Error(error) => ControlError::file(&path)(error),
             TryLockError::WouldBlock => ControlError::WrongCall(format!(
-                "another process is running this eval, {id}. Wait for it, or pass --fresh"
+                "another process is running this eval, {id}: {}. Wait for it, or pass --fresh",
+                holder(&path).unwrap_or_else(|| "this one".into())
             )),
         })?;
         let give_up = "UPDATE evals SET open_plan = NULL WHERE open_plan = $1 AND id <> $2";
@@ -78,7 +80,7 @@ impl Control {
         Ok(keep.execute(self.ledger.pool()).await.map(drop)?)
     }
 
-    pub(super) fn page_path(&self, eval: &str) -> PathBuf {
+    pub(crate) fn page_path(&self, eval: &str) -> PathBuf {
         self.runs.home.join(format!("evals/{eval}.html"))
     }
 }

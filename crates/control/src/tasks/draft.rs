@@ -49,7 +49,11 @@ impl Draft {
             Ok(()) if done.exists() => return Err(Reason::AlreadyThere.because(name)),
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                return Err(Reason::AlreadyThere.because("another process is making it"));
+                let holder = donegate_runtime::waiting::holder(&file);
+                let holder = holder.as_deref().unwrap_or("this one");
+                return Err(
+                    Reason::AlreadyThere.because(format!("another process is making it: {holder}"))
+                );
             }
             Err(TryLockError::Error(error)) => return Err(failed(error).into()),
         }

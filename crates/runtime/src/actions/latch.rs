@@ -8,6 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::term::Term;
+use crate::waiting::{Wait, holder};
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -29,19 +30,18 @@ impl Latch {
         let unusable = |error: io::Error| format!("Cannot lock {}: {error}.", path.display());
         let created = File::options().create(true).append(true).open(&path);
         let file = created.and_then(|_| File::open(&path)).map_err(unusable)?;
-        let began = Instant::now();
+        let (began, mut wait) = (Instant::now(), Wait::begin());
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Self { file, term }),
                 Err(TryLockError::Error(error)) => return Err(unusable(error)),
                 Err(TryLockError::WouldBlock) if began.elapsed() < limit => {
+                    wait.tell_of_file(&path);
                     tokio::time::sleep(POLL).await;
                 }
                 Err(TryLockError::WouldBlock) => {
-                    return Err(format!(
-                        "A process of the commit is still running. `fuser {}` names it.",
-                        path.display()
-                    ));
+                    let holder = holder(&path).unwrap_or_else(|| "this one".into());
+                    return Err(format!("A process of the commit is still running: {holder}."));
                 }
             }
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::store::{Result, StoreError};
+use crate::waiting::Wait;
 
 fn open(path: &Path) -> Result<File> {
     let file = File::options().create(true).append(true).open(path);
@@ -21,10 +22,12 @@ pub(crate) fn take(path: &Path) -> Result<Option<File>> {
 }
 
 pub(super) async fn wait_for(path: &Path) -> Result<File> {
+    let mut wait = Wait::begin();
     loop {
         if let Some(file) = take(path)? {
             return Ok(file);
         }
+        wait.tell_of_file(path);
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }

@@ -1,17 +1,13 @@
 //! A run's log, in the hands of its one owner.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Input, Record, State, Status, Worker};
 use donegate_sandbox::awake;
 use sqlx::AssertSqlSafe;
 
-use super::owner::{LEASE, Owner};
+use super::owner::Owner;
 use super::{Result, Store, StoreError, millis};
-
-/// How long a claim waits for a process that only looks at the lock, or is just dying.
-const PATIENCE: Duration = Duration::from_millis(1500);
-const RETRY: Duration = Duration::from_millis(10);
 
 /// After an error the state is ahead of the store, so the log must be dropped.
 pub struct Log {
@@ -44,19 +40,7 @@ impl Store {
     }
 
     pub async fn claim(&self, id: &str) -> Result<Log> {
-        // A dead owner's lease has to run out.
-        let (patience, retry) = match self.database.is_shared() {
-            true => (PATIENCE + LEASE, 10 * RETRY),
-            false => (PATIENCE, RETRY),
-        };
-        let began = Instant::now();
-        loop {
-            match self.claim_if_free(id).await? {
-                Some(log) => return Ok(log),
-                None if began.elapsed() > patience => return Err(StoreError::Owned(id.into())),
-                None => tokio::time::sleep(retry).await,
-            }
-        }
+        self.patiently(id, || self.claim_if_free(id)).await
     }
 
     pub async fn claim_if_free(&self, id: &str) -> Result<Option<Log>> {

@@ -7,15 +7,19 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::AbortHandle;
 
 use super::{Result, Store, StoreError};
 use crate::database::lock;
+use crate::waiting::Wait;
 
-pub(super) const LEASE: Duration = Duration::from_secs(4);
+const LEASE: Duration = Duration::from_secs(4);
 const RENEWAL: Duration = Duration::from_secs(1);
+/// How long a claim waits for a process that only looks at the lock, or is just dying.
+const PATIENCE: Duration = Duration::from_millis(1500);
+const RETRY: Duration = Duration::from_millis(10);
 
 /// The server's clock, so that the machines' own need not agree.
 macro_rules! now {
@@ -73,6 +77,34 @@ impl Store {
         Ok(Some(owner))
     }
 
+    /// Repeats `take` for as long as the run's owner may turn out to be dead.
+    pub(super) async fn patiently<T, F: Future<Output = Result<Option<T>>>>(
+        &self,
+        id: &str,
+        take: impl Fn() -> F,
+    ) -> Result<T> {
+        // A dead owner's lease has to run out.
+        let (patience, retry) = match self.database.is_shared() {
+            true => (PATIENCE + LEASE, 10 * RETRY),
+            false => (PATIENCE, RETRY),
+        };
+        let holder = || match self.database.is_shared() {
+            true => Some("the process that has its lease, on any machine".into()),
+            false => crate::waiting::holder(&self.lock_path(id)),
+        };
+        let (began, mut wait) = (Instant::now(), Wait::begin());
+        loop {
+            if let Some(taken) = take().await? {
+                return Ok(taken);
+            }
+            wait.tell(format!("run {id}"), holder);
+            if began.elapsed() > patience {
+                return Err(StoreError::Owned(id.into()));
+            }
+            tokio::time::sleep(retry).await;
+        }
+    }
+
     /// SQL for the lease of a new row, and for whether a row's lease holds.
     pub(super) fn lease_terms(&self) -> (String, &'static str) {
         match self.database.is_shared() {
@@ -85,7 +117,7 @@ impl Store {
         !self.database.is_shared() && lock::is_held(&self.lock_path(id))
     }
 
-    fn lock_path(&self, id: &str) -> PathBuf {
+    pub(super) fn lock_path(&self, id: &str) -> PathBuf {
         self.home.join("locks").join(id)
     }
 
