@@ -9,7 +9,7 @@ use donegate_runtime::privacy::make_private;
 use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::Sources;
 use donegate_runtime::store::StoreError;
-use donegate_runtime::workspace::Workspaces;
+use donegate_runtime::workspace::{Freed, Workspaces, cache_size};
 
 use crate::exit::Failure;
 use crate::remote::{self, Server};
@@ -42,17 +42,27 @@ impl Invocation {
     }
 
     pub(crate) async fn runs(&self) -> Result<Runs, Failure> {
+        Ok(Runs::open(&self.home, self.env_of_runs()?).await?)
+    }
+
+    /// Also on a full disk. It tells what had to be freed for that.
+    pub(crate) async fn runs_making_room(&self) -> Result<(Runs, Freed), Failure> {
+        Ok(Runs::open_making_room(&self.home, self.env_of_runs()?).await?)
+    }
+
+    fn env_of_runs(&self) -> Result<Environment, Failure> {
         if self.server.is_some() {
             return Err(remote::only_here("this"));
         }
         // No action or MCP server is to get a token with which it might approve.
         let mut env = self.env.clone();
         env.remove(std::ffi::OsStr::new("DONEGATE_TOKEN"));
-        Ok(Runs::open(&self.home, env).await?)
+        Ok(env)
     }
 
     /// For a command that needs no store.
     pub(crate) fn workspaces(&self) -> Result<Workspaces, Failure> {
+        cache_size(&self.env).map_err(Failure::wrong_call)?;
         make_private(&self.home).map_err(|source| {
             Failure::could_not_run(StoreError::Folder { path: self.home.clone(), source })
         })?;

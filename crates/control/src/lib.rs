@@ -7,6 +7,7 @@ pub mod atif;
 mod error;
 pub mod eval;
 pub mod failures;
+mod forget;
 pub mod gate;
 pub mod improve;
 mod ledger;

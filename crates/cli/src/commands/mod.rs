@@ -24,6 +24,7 @@ mod exec;
 mod export;
 mod failures;
 mod follow_up;
+mod forget;
 mod fork;
 mod gc;
 mod generate;
@@ -97,6 +98,7 @@ commands! {
     Exec => exec,
     Mcp => mcp,
     Gc => gc,
+    Forget => forget,
     CopyStore => copy_store,
     Worker => worker,
     Generate => generate,

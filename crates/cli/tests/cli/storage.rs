@@ -1,16 +1,19 @@
 //! Machines that share PostgreSQL and an object store, and no disk.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Stdio;
 use std::sync::LazyLock;
 
 use donegate_testkit::{Part, Parts, ScriptedModel, Turn};
 use serde_json::{Value, json};
 
 use crate::support::runs::{
-    assert_has, by_history, driven_by, endpoint, last_request, on_shop, results_in,
+    Started, assert_has, by_history, driven_by, endpoint, last_request, on_shop, results_in,
 };
+use crate::support::upkeep::{PRIVATE, asking_model, noise};
 use crate::support::{Ended, Machine, shell_agent, shop};
 
 const RUN: &[&str] = &["run", "--task", "task.toml", "--json"];
@@ -346,4 +349,62 @@ fn a_base_is_stored_once_and_damage_in_the_store_is_seen() {
     fs::remove_file(cached).unwrap();
     fs::write(store.join("blobs").join(name), "torn").unwrap();
     machine.donegate(&["diff", "last"]).exits(4).says("is damaged");
+}
+
+#[test]
+fn a_forgotten_run_leaves_the_database_and_the_object_store_and_the_others_stay_whole() {
+    let (team, model) = (Team::new("forgetting"), asking_model());
+    let machine = team.joined_by(Machine::with_shop(&[]));
+    // So that the later base lies over the layer that has the private file.
+    (0..20).for_each(|name| drop(machine.write(format!("repo/data/{name}"), noise(100))));
+    let private = machine.run_with_private_file();
+    let waiting = machine.park(&model);
+    // MinIO keeps a small object as it is, inside its own file.
+    let objects = SERVERS.folder().join("s3/data/donegate").join(team.name);
+    assert_has(&machine.traces_in(&objects), "blobs/");
+    assert_has(&team.sql("TABLE events"), PRIVATE);
+
+    team.newcomer().json(&["forget", &private]);
+    assert_eq!(machine.traces_in(&objects), "");
+    assert!(!team.sql("TABLE events; TABLE runs").contains(PRIVATE));
+    assert_eq!((team.objects("inputs"), team.objects("bases")), (1, 1));
+    team.newcomer().finish(&waiting);
+
+    // This machine's cache has blobs that the store has lost.
+    let again = machine.run_with_private_file();
+    assert_has(&team.newcomer().donegate(&["diff", &again]).exits(0).stdout, PRIVATE);
+    machine.json(&["forget", &again, waiting["run_id"].as_str().unwrap()]);
+    assert_eq!(["blobs", "bases", "inputs", "shelves"].map(|it| team.objects(it)), [0; 4]);
+    assert_eq!(team.sql("SELECT count(*) FROM events"), "0\n");
+}
+
+#[test]
+fn forget_spares_an_object_store_that_another_database_uses() {
+    let mut machine = plain(Machine::with_shop(&[]));
+    machine.set("DONEGATE_BLOBS_URL", format!("file://{}", machine.path("objects").display()));
+    let [_, own] = ["other", "own"].map(|state| {
+        machine.set("DONEGATE_HOME", machine.path(state));
+        machine.run_with_private_file()
+    });
+    machine.donegate(&["forget", &own]).exits(2).says("--unknown-too");
+    assert_has(&machine.donegate(&["diff", &own]).exits(0).stdout, PRIVATE);
+    machine.json(&["forget", &own, "--unknown-too"]);
+    assert_eq!(machine.traces_in("objects") + &machine.traces_in("own"), "");
+}
+
+#[test]
+fn a_query_that_waits_names_the_session_in_its_way() {
+    let team = Team::new("blocked");
+    let machine = team.newcomer();
+    machine.json(&["list"]);
+    let mut psql = machine.program("psql");
+    psql.args(["-XAtq", "-d", &team.database]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut holder = Started(psql.spawn().unwrap());
+    let hold = b"BEGIN; LOCK runs; SELECT pg_backend_pid();\n";
+    holder.0.stdin.as_mut().unwrap().write_all(hold).unwrap();
+    let session = BufReader::new(holder.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let (mut waiting, notice) = crate::disk::notice_of(&machine, &["list"]);
+    assert_has(&notice, &format!("held by the session {session} of"));
+    drop(holder);
+    assert!(waiting.0.wait().unwrap().success());
 }

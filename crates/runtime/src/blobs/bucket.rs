@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use donegate_core::text::one_line;
 use futures::{StreamExt, TryStreamExt};
@@ -18,7 +18,7 @@ use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::remote::{Fault, Objects, Remote, URL};
+use super::remote::{Fault, Object, Objects, Remote, URL};
 use crate::environment::Environment;
 use crate::environment::variable;
 use crate::model::http::{Route, address, is_loopback, root_cause};
@@ -184,10 +184,24 @@ impl Objects for Bucket {
         })
     }
 
-    fn remove_all(&self, folder: &str) -> Result<(), Fault> {
+    fn list(&self, folder: &str) -> Result<Vec<Object>, Fault> {
+        let _serving = self.runtime.enter();
+        let objects = self.store.list(Some(&folder.into())).map_ok(|it| Object {
+            key: it.location.to_string(),
+            size: it.size,
+            modified: UNIX_EPOCH + Duration::from_secs(it.last_modified.timestamp().unsigned_abs()),
+        });
+        Ok(self.wait(objects.try_collect::<Vec<_>>())?)
+    }
+
+    fn remove(&self, keys: &[String]) -> Result<(), Fault> {
+        let keys = Vec::from_iter(keys.iter().map(|key| Ok(Key::from(key.as_str()))));
         self.wait(async {
-            let keys = self.store.list(Some(&folder.into())).map_ok(|it| it.location).boxed();
-            Ok(self.store.delete_stream(keys).try_for_each(async |_| Ok(())).await?)
+            let mut outcomes = self.store.delete_stream(futures::stream::iter(keys).boxed());
+            while let Some(outcome) = outcomes.next().await {
+                found(outcome)?;
+            }
+            Ok(())
         })
     }
 }

@@ -2,11 +2,14 @@
 
 #[cfg(feature = "fleet")]
 mod bucket;
+mod holds;
+mod marks;
 mod remote;
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +20,8 @@ use sha2::{Digest as _, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::environment::Environment;
+pub(crate) use holds::Frozen;
+pub(crate) use marks::{MARK_LIFE, SweepTurn, Sweeper};
 pub(crate) use remote::{BLOBS, Remote, URL, aside, in_lanes};
 
 /// A folder of blobs. A blob is on disk for good before its digest is returned, so an event can
@@ -27,6 +32,8 @@ pub(crate) use remote::{BLOBS, Remote, URL, aside, in_lanes};
 pub struct Blobs {
     folder: PathBuf,
     remote: Option<Arc<Remote>>,
+    holds: Arc<holds::Holds>,
+    writer: Option<Arc<marks::Writer>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +63,8 @@ pub enum BlobError {
 
 impl Blobs {
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self, BlobError> {
-        let blobs = Self { folder: folder.into(), remote: None };
+        let blobs =
+            Self { folder: folder.into(), remote: None, holds: Arc::default(), writer: None };
         fs::create_dir_all(&blobs.folder).map_err(|source| blobs.write_error(source))?;
         Ok(blobs)
     }
@@ -68,7 +76,9 @@ impl Blobs {
         let cache = home.join("shared").join(Digest::of(&remote.name).short());
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache);
         made.map_err(|source| BlobError::Write { folder: cache.clone(), source })?;
-        Ok(Some(Self { remote: Some(Arc::new(remote)), ..Self::open(cache.join("blobs"))? }))
+        let (remote, blobs) = (Arc::new(remote), Self::open(cache.join("blobs"))?);
+        let writer = marks::Writer::new(remote.clone(), blobs.folder.clone(), blobs.holds.clone());
+        Ok(Some(Self { remote: Some(remote), writer: Some(writer), ..blobs }))
     }
 
     pub fn is_shared(&self) -> bool {
@@ -81,6 +91,7 @@ impl Blobs {
 
     pub fn put(&self, content: &[u8]) -> Result<Digest, BlobError> {
         let digest = Digest::of(content);
+        self.protect([digest].into_iter())?;
         if self.at_hand(digest).is_ok() { Ok(digest) } else { self.put_from(content) }
     }
 
@@ -153,6 +164,55 @@ impl Blobs {
         }
     }
 
+    /// Whether this machine's folder has a file of that name.
+    pub(crate) fn has(&self, digest: Digest) -> bool {
+        self.path(digest).is_file()
+    }
+
+    /// The blobs in this machine's folder.
+    pub(crate) fn sizes(&self) -> Result<HashMap<Digest, u64>, BlobError> {
+        let size = |entry: fs::DirEntry| {
+            let digest = entry.file_name().to_str()?.parse::<Digest>().ok()?;
+            Some((digest, entry.metadata().map_or(0, |it| it.len())))
+        };
+        let all = fs::read_dir(&self.folder).and_then(|all| {
+            all.filter_map(|entry| entry.map(size).transpose()).collect::<io::Result<_>>()
+        });
+        all.map_err(|source| BlobError::Read { path: self.folder.clone(), source })
+    }
+
+    /// What is stored under the digest, damaged or not. It is empty if nothing is.
+    pub(crate) fn unchecked(&self, digest: Digest) -> Result<Vec<u8>, BlobError> {
+        if let Some(remote) = self.remote() {
+            return Ok(remote.read(&format!("{BLOBS}/{digest}"))?.unwrap_or_default());
+        }
+        match fs::read(self.path(digest)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            read => read.map_err(|source| BlobError::Read { path: self.path(digest), source }),
+        }
+    }
+
+    /// Makes a blob of a file that is on disk for good and never changes. It lasts once
+    /// [`Blobs::finish_adopting`] has returned.
+    pub(crate) fn adopt(&self, file: &Path, digest: Digest) -> Result<(), BlobError> {
+        // A damaged one would be in the way.
+        let _ = fs::remove_file(self.path(digest));
+        if fs::hard_link(file, self.path(digest)).is_ok() {
+            return Ok(());
+        }
+        self.put_from(File::open(file).map_err(|it| self.write_error(it))?).map(drop)
+    }
+
+    pub(crate) fn finish_adopting(&self) -> Result<(), BlobError> {
+        let finish = || {
+            // An adopted file keeps its mode.
+            let folder = File::open(&self.folder)?;
+            folder.set_permissions(fs::Permissions::from_mode(0o700))?;
+            folder.sync_all()
+        };
+        finish().map_err(|source| self.write_error(source))
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
@@ -166,7 +226,7 @@ impl Blobs {
         NamedTempFile::with_prefix_in(".draft-", &self.folder)
     }
 
-    fn path(&self, digest: Digest) -> PathBuf {
+    pub(crate) fn path(&self, digest: Digest) -> PathBuf {
         self.folder.join(digest.to_string())
     }
 
@@ -198,6 +258,7 @@ impl Batch<'_> {
         if drafts.is_empty() {
             return Ok(());
         }
+        blobs.protect(drafts.iter().map(|(_, digest)| *digest))?;
         if let Some(remote) = blobs.remote() {
             // A cached blob is checked when it is read, so it need not wait for the disk.
             let new = Vec::from_iter(drafts.iter().filter(|it| !blobs.path(it.1).exists()));

@@ -5,12 +5,14 @@
 //! bases/ID         the blobs that describe a base
 //! inputs/RUN       what a run took from the machine that started it
 //! shelves/RUN/     ignored files and HOME, until the run ends
+//! marks/           who writes or deletes just now
 //! ```
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::SystemTime;
 
 use donegate_core::digest::Digest;
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -21,7 +23,7 @@ use crate::environment::Environment;
 use crate::environment::variable;
 
 pub(crate) const URL: &str = "DONEGATE_BLOBS_URL";
-/// The folder of objects that are named by their digests, and stay for good.
+/// The folder of objects that are named by their digests.
 pub(crate) const BLOBS: &str = "blobs";
 /// How many objects move at a time.
 const LANES: usize = 8;
@@ -33,7 +35,27 @@ pub(crate) trait Objects: Send + Sync {
     fn put(&self, key: &str, content: &mut dyn Read) -> Result<(), Fault>;
     /// False if there is no such object.
     fn get(&self, key: &str, to: &mut dyn io::Write) -> Result<bool, Fault>;
-    fn remove_all(&self, folder: &str) -> Result<(), Fault>;
+    fn list(&self, folder: &str) -> Result<Vec<Object>, Fault>;
+    /// It is no error if some are gone already.
+    fn remove(&self, keys: &[String]) -> Result<(), Fault>;
+}
+
+#[cfg_attr(not(feature = "fleet"), allow(dead_code))]
+pub(crate) struct Object {
+    pub(crate) key: String,
+    pub(crate) size: u64,
+    /// By the store's clock.
+    pub(crate) modified: SystemTime,
+}
+
+impl Object {
+    pub(crate) fn name(&self) -> &str {
+        self.key.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn digest(&self) -> Option<Digest> {
+        self.name().parse().ok()
+    }
 }
 
 #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
@@ -92,7 +114,15 @@ impl Remote {
     }
 
     pub(crate) fn remove_all(&self, folder: &str) -> Result<(), BlobError> {
-        self.call(|objects| objects.remove_all(folder))
+        self.remove(&Vec::from_iter(self.list(folder)?.into_iter().map(|object| object.key)))
+    }
+
+    pub(crate) fn list(&self, folder: &str) -> Result<Vec<Object>, BlobError> {
+        self.call(|objects| objects.list(folder))
+    }
+
+    pub(crate) fn remove(&self, keys: &[String]) -> Result<(), BlobError> {
+        self.call(|objects| objects.remove(keys))
     }
 
     /// Stores a file under its digest.

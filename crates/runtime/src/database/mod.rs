@@ -4,7 +4,9 @@
 
 #[cfg(feature = "fleet")]
 mod address;
+mod blockers;
 mod copy;
+mod erase;
 pub(crate) mod lock;
 mod pool;
 #[cfg(feature = "fleet")]
@@ -22,6 +24,7 @@ use sqlx::AssertSqlSafe;
 
 use crate::environment::Environment;
 use crate::store::StoreError;
+use blockers::Blockers;
 pub use copy::Count;
 pub(crate) use copy::Files;
 use pool::Change;
@@ -38,16 +41,35 @@ pub struct Schema {
     pub tables: &'static str,
 }
 
+/// What opening a SQLite file does if there is no room for the index that processes share.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OnFullDisk {
+    Fail,
+    /// Keeps the index in memory, and so every other process out. For a short command.
+    GoAlone,
+}
+
 #[derive(Clone)]
 pub struct Database {
     home: PathBuf,
     pool: Pool,
     /// For messages, so with no password.
     place: Arc<str>,
+    full: OnFullDisk,
+    _blockers: Arc<Blockers>,
 }
 
 impl Database {
     pub async fn open(home: &Path, env: &Environment, schema: &Schema) -> Result<Self, StoreError> {
+        Self::open_or(home, env, schema, OnFullDisk::Fail).await
+    }
+
+    pub(crate) async fn open_or(
+        home: &Path,
+        env: &Environment,
+        schema: &Schema,
+        full: OnFullDisk,
+    ) -> Result<Self, StoreError> {
         let locks = |()| DirBuilder::new().recursive(true).mode(0o700).create(home.join("locks"));
         let made = crate::privacy::make_private(home).and_then(locks);
         made.map_err(|source| StoreError::Folder { path: home.into(), source })?;
@@ -59,8 +81,13 @@ impl Database {
             Some(_) => Err(StoreError::Address(format!(
                 "{URL_VARIABLE} is set, but this donegate was built without the `fleet` feature"
             ))),
-            None => sqlite::open(home, schema).await,
+            None => sqlite::open(home, schema, full).await,
         }
+    }
+
+    fn new(home: &Path, pool: Pool, place: &str, full: OnFullDisk) -> Self {
+        let _blockers = Arc::new(Blockers::watch(pool.clone(), place.into()));
+        Self { home: home.into(), pool, place: place.into(), full, _blockers }
     }
 
     /// Other tables in the same place.
@@ -68,7 +95,7 @@ impl Database {
         match self.pool {
             #[cfg(feature = "fleet")]
             Pool::Postgres(_) => postgres::prepare(self.clone(), schema).await,
-            Pool::Sqlite(_) => sqlite::open(&self.home, schema).await,
+            Pool::Sqlite(_) => sqlite::open(&self.home, schema, self.full).await,
         }
     }
 

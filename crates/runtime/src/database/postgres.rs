@@ -16,7 +16,7 @@ use sqlx::{Any, ConnectOptions, Connection, Either, Execute, Executor, PgConnect
 
 use super::address::Address;
 use super::pool::Step;
-use super::{Database, Pool, Schema, URL_VARIABLE, create, within};
+use super::{Database, OnFullDisk, Pool, Schema, URL_VARIABLE, create, within};
 use crate::store::StoreError;
 
 pub(super) const ADVICE: &str =
@@ -49,7 +49,7 @@ pub(super) async fn open(
     }
     let pool = PgPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(10));
     let pool = Pool::Postgres(pool.connect_lazy_with(options));
-    prepare(Database { home: home.into(), pool, place: place.into() }, schema).await
+    prepare(Database::new(home, pool, &place, OnFullDisk::Fail), schema).await
 }
 
 pub(super) async fn prepare(database: Database, schema: &Schema) -> Result<Database, StoreError> {

@@ -10,6 +10,7 @@ mod fork;
 mod queue;
 mod read;
 mod steer;
+mod upkeep;
 
 use std::path::{Path, PathBuf};
 
@@ -17,11 +18,12 @@ use donegate_core::run::{Input, RunResult, State, Status, Worker};
 use donegate_core::settings::Settings;
 
 use crate::blobs::Blobs;
+use crate::database::OnFullDisk;
 use crate::driver::{Driver, Options, require_program};
 use crate::environment::Environment;
 use crate::settings::{self, Flag};
 use crate::store::{Log, Store, StoreError};
-use crate::workspace::Workspaces;
+use crate::workspace::{Workspaces, cache_size};
 pub use build::harness_version;
 pub use check::Subject;
 pub use copy::Copied;
@@ -30,6 +32,7 @@ pub use error::{Result, RunError};
 pub use export::write_evidence;
 pub use queue::{Dispatch, Warrant};
 pub use steer::Steered;
+pub use upkeep::Emptied;
 
 #[derive(Clone)]
 pub struct Runs {
@@ -41,9 +44,14 @@ pub struct Runs {
 
 impl Runs {
     pub async fn open(home: &Path, env: Environment) -> Result<Self> {
+        Self::open_or(home, env, OnFullDisk::Fail).await
+    }
+
+    async fn open_or(home: &Path, env: Environment, full: OnFullDisk) -> Result<Self> {
+        cache_size(&env).map_err(RunError::WrongCall)?;
         // First, so that no table is made in a database that has no object store beside it.
         let blobs = Blobs::shared(home, &env)?;
-        let store = Store::open(home, &env).await?;
+        let store = Store::open_or(home, &env, full).await?;
         let blobs = blobs.map_or_else(|| Blobs::open(home.join("blobs")), Ok)?;
         let workspaces = Workspaces::new(home, blobs).for_user(&env);
         Ok(Self { home: home.into(), env, store, workspaces })
@@ -72,7 +80,11 @@ impl Runs {
             let carried = self.carry(&log.state().id, &settings);
             options.cancel.run_until_cancelled(carried).await.ok_or(RunError::Interrupted)??;
         }
-        let driver = Driver::new(self, log, &settings, options)?;
+        // Another process may be starting a run under an id that the caller chose.
+        let own_id = options.id.is_none().then(|| log.state().id.clone());
+        let driver = Driver::new(self, log, &settings, options).inspect_err(|_| {
+            own_id.iter().for_each(|id| drop(self.workspaces.drop_inputs(id)));
+        })?;
         driver.drive(vec![start(worker, settings)]).await
     }
 

@@ -1,7 +1,5 @@
 //! Reading what a run has left.
 
-use std::collections::BTreeSet;
-
 use donegate_core::context::Manifest;
 use donegate_core::run::{Event, RunResult, State, Status};
 use serde_json::Value;
@@ -9,7 +7,7 @@ use serde_json::Value;
 use super::{Result, RunError, Runs};
 use crate::model::Client;
 use crate::store::{Filter, StoreError};
-use crate::workspace::{Base, Freed, Tree};
+use crate::workspace::{Base, Tree};
 
 impl Runs {
     /// Newest first. A run that cannot be read does not hide the others.
@@ -33,18 +31,6 @@ impl Runs {
                 return Ok(results);
             }
         }
-    }
-
-    /// Frees what no unfinished run needs.
-    pub async fn gc(&self) -> Result<Freed> {
-        let collection = self.workspaces.gc()?;
-        let mut unfinished = BTreeSet::new();
-        for id in self.store.ids().await? {
-            if !self.store.result(&id).await.is_ok_and(|result| result.stop_reason.is_some()) {
-                unfinished.insert(id);
-            }
-        }
-        Ok(collection.sparing(&unfinished)?)
     }
 
     /// The run's base, and its changes as last saved.

@@ -31,6 +31,10 @@ pub enum StoreError {
         "another process is working on run {0}. Watch it with `donegate show {0}`, or stop it with `donegate cancel {0}`"
     )]
     Owned(String),
+    #[error(
+        "the deleted runs are gone, but the store's file may still hold their words: {0}. `donegate gc` tries again to erase them"
+    )]
+    Unerased(Box<StoreError>),
     #[error("another process has taken over run {0}")]
     Fenced(String),
     #[error("cannot record an event: {0}")]

@@ -1,6 +1,7 @@
 //! The logs of all runs, which any number of processes share.
 
 mod error;
+mod forget;
 mod inbox;
 mod listing;
 mod log;
@@ -13,9 +14,10 @@ use std::time::SystemTime;
 
 use donegate_core::run::{Record, State};
 
-use crate::database::{Database, Pool};
+use crate::database::{Database, OnFullDisk, Pool};
 use crate::environment::Environment;
 pub use error::StoreError;
+pub(crate) use forget::{Cursor, Seized};
 pub use listing::{Filter, Page};
 pub use log::Log;
 pub use schema::{FORMAT, SCHEMA};
@@ -30,7 +32,11 @@ pub struct Store {
 
 impl Store {
     pub async fn open(home: &Path, env: &Environment) -> Result<Self> {
-        Ok(Self { home: home.into(), database: Database::open(home, env, &SCHEMA).await? })
+        Self::open_or(home, env, OnFullDisk::Fail).await
+    }
+
+    pub(crate) async fn open_or(home: &Path, env: &Environment, full: OnFullDisk) -> Result<Self> {
+        Ok(Self { home: home.into(), database: Database::open_or(home, env, &SCHEMA, full).await? })
     }
 
     pub fn database(&self) -> &Database {

@@ -274,6 +274,8 @@ impl fmt::Debug for Base {
 /// Finds content by digest. A base's own lies in its layers until gc moves it to the blobs.
 pub(super) struct Contents {
     layers: Vec<Folder>,
+    /// The layers that gc has left of a stack. They also hold files that the others hid.
+    remains: Vec<Folder>,
     blobs: Blobs,
     afar: Option<Afar>,
 }
@@ -282,7 +284,11 @@ impl Contents {
     pub(super) fn new(store: &Store, stack: &Stack) -> Self {
         let layers =
             stack.iter().filter_map(|name| Folder::open(&store.layer(name).join(FILES)).ok());
-        Self { layers: layers.collect(), blobs: store.blobs.clone(), afar: None }
+        let (layers, remains) = match Vec::from_iter(layers) {
+            all if all.len() == stack.len() => (all, Vec::new()),
+            some => (Vec::new(), some),
+        };
+        Self { layers, remains, blobs: store.blobs.clone(), afar: None }
     }
 
     pub(super) fn in_layers(&self, path: &Path) -> Option<File> {
@@ -310,7 +316,8 @@ impl Contents {
         if let Ok(file) = self.blobs.at_hand(blob) {
             return Ok(file);
         }
-        let found = match (self.in_layers(path).map(with_digest), &self.afar) {
+        let topmost = self.layers.iter().chain(&self.remains).find_map(|it| it.file(path).ok());
+        let found = match (topmost.map(with_digest), &self.afar) {
             (Some(Ok((file, found))), _) if found == blob => Some(file),
             (_, Some(afar)) => afar.open(&self.blobs, path, blob)?,
             _ => None,

@@ -93,6 +93,8 @@ impl Workspaces {
         if !BTreeSet::from_iter(tree.blobs()).iter().eq(sizes.keys()) {
             return Err(damaged());
         }
+        // No log will name these blobs.
+        self.blobs().hold_for("bundle");
         let mut batch = self.blobs().batch();
         for (blob, size) in sizes {
             if batch.put((&mut bundle).take(size))? != blob {

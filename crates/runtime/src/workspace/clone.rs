@@ -46,6 +46,10 @@ pub(crate) fn is_revision(text: &str) -> bool {
         && text.chars().all(|c| c.is_alphanumeric() || "/._-+@#".contains(c))
 }
 
+pub(super) fn place(home: &Path, address: &GitAddress) -> PathBuf {
+    home.join("clones").join(&Digest::of(address.to_string()).to_string()[..32])
+}
+
 /// Asks the server, unless `revision` is a commit that has come from there before. It blocks.
 pub(crate) fn checkout(
     home: &Path,
@@ -53,7 +57,7 @@ pub(crate) fn checkout(
     address: &GitAddress,
     revision: Option<&str>,
 ) -> Result<Checkout> {
-    let place = home.join("clones").join(&Digest::of(address.to_string()).to_string()[..32]);
+    let place = place(home, address);
     let cloning = Cloning { env, address, place, revision: revision.unwrap_or("HEAD") };
     // The caller may be inside a runtime, where a second cannot be run.
     aside(|| std::thread::scope(|scope| scope.spawn(|| cloning.checkout()).join()))

@@ -1,176 +1,249 @@
 //! Freeing scratch space and copies, while every run stays readable.
+//!
+//! A collection writes no data, so it works on a full disk: it renames, links and removes.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::os::unix::fs::DirEntryExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use donegate_core::digest::Digest;
 
 use super::error::{Doing, Result, WorkspaceError};
-use super::store::{self, BaseEntry, Lock, RELEASED, Stack, names};
-use super::tree::Change;
-use super::{Workspaces, clone, remove};
+use super::folder::present;
+use super::layers::{FILES, LISTING};
+use super::rescue::Rescue;
+use super::store::{self, HISTORIES, Lock, RELEASED, Stack, Store, names};
+use super::{Workspaces, clone, remove, trim};
 use crate::blobs::Blobs;
 
 const DRAFT_LIFE: Duration = Duration::from_hours(1);
+/// Starts the name of a folder that is being removed. It stays beside where it was.
+pub(super) const TRASH: &str = "trash";
 
 /// A collection that has begun. Until it ends, no run can start or open a room.
 pub struct Collection {
-    workspaces: Workspaces,
+    pub(super) workspaces: Workspaces,
     lock: Lock,
     /// The owners that no process was working for when it began.
     idle: BTreeSet<String>,
+    /// Is removed once runs may go on.
+    trash: Vec<PathBuf>,
+    pub(super) freed: Freed,
 }
 
 #[derive(Debug, Default)]
 pub struct Freed {
-    /// Net of the content that was stored to keep the records.
+    /// Of this machine's disk.
     pub bytes: u64,
+    /// Of the object store.
+    pub remote_bytes: u64,
     /// Bases whose copy was freed.
     pub bases: usize,
     /// Runs whose scratch space was freed.
     pub owners: usize,
-    /// Why some copies were kept: their content could not be put on record.
+    /// Why something that should have gone is still there.
     pub problems: Vec<WorkspaceError>,
 }
 
+impl Freed {
+    /// One thing that cannot be removed does not keep the others.
+    pub(crate) fn discard(&mut self, path: &Path) {
+        match remove::counting(path) {
+            Ok(bytes) => self.bytes += bytes,
+            Err(problem) => self.problems.push(problem),
+        }
+    }
+}
+
 impl Workspaces {
-    /// Begins a collection. List the unfinished runs after this call, and give them to
+    /// Begins a collection. Find the unfinished runs after this call, and give them to
     /// [`Collection::sparing`]: in that order, no run can slip between the list and the sweep.
     pub fn gc(&self) -> Result<Collection> {
-        let lock = Lock::exclusive(&self.store.root.join("lock"))?;
+        self.collection(Lock::exclusive(&self.store.root.join("lock"))?)
+    }
+
+    pub(super) fn collection(&self, lock: Lock) -> Result<Collection> {
         let owners = self.store.root.join("owners");
         let mut idle = BTreeSet::new();
         for owner in names(&owners)? {
-            if owner.starts_with(RELEASED)
-                || Lock::if_free(&owners.join(&owner).join("lock"))?.is_some()
-            {
+            let lock = owners.join(&owner).join("lock");
+            if owner.starts_with(RELEASED) || !lock.exists() || Lock::if_free(&lock)?.is_some() {
                 idle.insert(owner);
             }
         }
-        Ok(Collection { workspaces: self.clone(), lock, idle })
+        let (trash, freed) = Default::default();
+        Ok(Collection { workspaces: self.clone(), lock, idle, trash, freed })
     }
 }
 
 impl Collection {
+    /// The owners without a process that may be unfinished runs.
+    pub(crate) fn idle(&self) -> BTreeSet<String> {
+        self.idle.iter().filter(|owner| !owner.starts_with(RELEASED)).cloned().collect()
+    }
+
     /// For when it cannot be known which runs have finished.
     pub fn sparing_all(self) -> Result<Freed> {
-        let mut all = self.idle.clone();
-        all.retain(|owner| !owner.starts_with(RELEASED));
+        let all = self.idle();
         self.sparing(&all)
     }
 
     /// Frees the scratch space of every run that has no process, and every copy that neither a
     /// live nor an `unfinished` run has pinned.
-    pub fn sparing(self, unfinished: &BTreeSet<String>) -> Result<Freed> {
-        let root = self.workspaces.store.root.clone();
-        let mut freed = Freed::default();
-        // Scratch space goes first, since keeping the records may need the room.
+    pub fn sparing(mut self, unfinished: &BTreeSet<String>) -> Result<Freed> {
+        self.clear_scratch(unfinished)?;
+        self.clear_caches()?;
+        self.free_copies()
+    }
+
+    pub(crate) fn clear_scratch(&mut self, unfinished: &BTreeSet<String>) -> Result<()> {
+        let (store, freed) = (&self.workspaces.store, &mut self.freed);
         for owner in &self.idle {
-            let folder = root.join("owners").join(owner);
+            let folder = store.root.join("owners").join(owner);
             let unused = if unfinished.contains(owner) { folder.join("scratch") } else { folder };
             freed.owners += usize::from(unused.exists());
-            freed.bytes += discard(&unused)?;
+            freed.discard(&unused);
         }
-        freed.bytes += discard_spare_blobs(self.workspaces.blobs())?;
-        let mut kept = self.pinned()?;
-        let stored = self.keep_records(&mut kept, &mut freed)?;
-        let trash = root.join("trash");
-        let _emptying = Lock::exclusive(&root.join("trash-lock"))?;
-        store::make_private(&trash)?;
-        let clones = clone::unused(&self.workspaces.store.home)?;
-        let layers = names(&root.join("layers"))?.into_iter().filter(|name| !kept.contains(name));
-        let caches =
-            names(&root.join("sources"))?.into_iter().map(|name| root.join("sources").join(name));
-        for unused in
-            layers.map(|name| self.workspaces.store.layer(&name)).chain(caches).chain(clones)
-        {
-            fs::rename(&unused, trash.join(store::random_name())).doing("remove", &unused)?;
-        }
-        store::sync_folder(&trash)?;
-        drop(self.lock);
-        freed.bytes = (freed.bytes + discard(&trash)?).saturating_sub(stored);
-        Ok(freed)
+        spare_blobs(&store.blobs)?.iter().for_each(|spare| freed.discard(spare));
+        clone::unused(&store.home)?.iter().for_each(|clone| self.throw_away(clone));
+        Ok(())
     }
 
-    fn pinned(&self) -> Result<HashSet<String>> {
-        let owners = self.workspaces.store.root.join("owners");
-        let mut layers = HashSet::new();
+    /// At once, which makes room for the names that a rescue adds.
+    pub(crate) fn clear_caches(&mut self) -> Result<()> {
+        let store = self.workspaces.store.clone();
+        let left = names(&store.root)?.into_iter().filter(|name| name.starts_with(TRASH));
+        self.trash.extend(left.map(|name| store.root.join(name)));
+        for cache in ["sources", "shipped", trim::USAGE] {
+            self.throw_away(&store.root.join(cache));
+        }
+        self.trash.drain(..).for_each(|trash| self.freed.discard(&trash));
+        Ok(())
+    }
+
+    /// Ends the collection by freeing every layer that no run has pinned.
+    pub(crate) fn free_copies(mut self) -> Result<Freed> {
+        let pinned = self.workspaces.store.pins()?.into_iter().flat_map(|(_, stack)| stack);
+        self.drop_layers_but(&pinned.collect())?;
+        Ok(self.end())
+    }
+
+    pub(super) fn drop_layers_but(&mut self, kept: &HashSet<String>) -> Result<()> {
+        let workspaces = self.workspaces.clone();
+        let layers = names(&workspaces.store.root.join("layers"))?.into_iter();
+        let doomed = BTreeSet::from_iter(layers.filter(|name| !kept.contains(name)));
+        for name in &doomed {
+            self.freed.discard(&workspaces.store.layer(name).join(LISTING));
+        }
+        self.drop_layers(doomed, &mut Rescue::new(&workspaces))
+    }
+
+    pub(super) fn drop_layers(
+        &mut self,
+        mut doomed: BTreeSet<String>,
+        rescue: &mut Rescue,
+    ) -> Result<()> {
+        let store = self.workspaces.store.clone();
+        let stacks = store.stacks(&mut self.freed.problems)?;
+        rescue.all(&stacks, &mut doomed, &mut self.freed.problems)?;
+        let is_freed =
+            |stack: &&Stack| store.has(stack) && stack.iter().any(|name| doomed.contains(name));
+        self.freed.bases += stacks.values().filter(is_freed).count();
+        doomed.iter().for_each(|name| self.throw_away(&store.layer(name)));
+        // Half a layer must not come back under its name after a loss of power.
+        if doomed.is_empty() { Ok(()) } else { store::sync_folder(&store.root.join("layers")) }
+    }
+
+    /// Half of a folder would pass for the whole, so its name goes first.
+    pub(super) fn throw_away(&mut self, path: &Path) {
+        let trash = path.with_file_name(format!("{TRASH}-{}", store::random_name()));
+        match present(fs::rename(path, &trash)).doing("remove", path) {
+            Ok(moved) => self.trash.extend(moved.map(|()| trash)),
+            Err(problem) => self.freed.problems.push(problem),
+        }
+    }
+
+    /// A pack of a repository's history stays for as long as a layer links to it, and so takes no
+    /// room of its own.
+    fn drop_unlinked_packs(&mut self) -> Result<()> {
+        let store = self.workspaces.store.clone();
+        let files = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let layers = names(&store.root.join("layers"))?;
+        let layers = layers.iter().filter(|name| !name.starts_with(TRASH));
+        let packs =
+            layers.flat_map(|it| files(store.layer(it).join(FILES).join(".git/objects/pack")));
+        let linked = HashSet::<u64>::from_iter(packs.map(|pack| pack.ino()));
+        let histories = store.root.join(HISTORIES);
+        for history in names(&histories)?.iter().map(|name| histories.join(name)) {
+            let (kept, unused): (Vec<_>, Vec<_>) =
+                files(history.join("packs")).partition(|pack| linked.contains(&pack.ino()));
+            if kept.is_empty() {
+                self.throw_away(&history);
+            } else {
+                unused.iter().for_each(|pack| self.freed.discard(&pack.path()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn end(mut self) -> Freed {
+        if let Err(problem) = self.drop_unlinked_packs() {
+            self.freed.problems.push(problem);
+        }
+        let Self { lock, trash, mut freed, .. } = self;
+        drop(lock);
+        trash.iter().for_each(|trash| freed.discard(trash));
+        freed
+    }
+}
+
+impl Store {
+    /// The bases that live and unfinished runs use, with their layers.
+    pub(super) fn pins(&self) -> Result<Vec<(Digest, Stack)>> {
+        let owners = self.root.join("owners");
         let present = names(&owners)?.into_iter().filter(|owner| !owner.starts_with(RELEASED));
-        for pins in present.map(|owner| owners.join(owner).join("pins")) {
-            for pin in names(&pins)? {
-                layers.extend(store::load::<Stack>(&pins.join(pin))?.unwrap_or_default());
-            }
-        }
-        Ok(layers)
+        let pins = present.map(|owner| pins_in(&owners.join(owner)));
+        Ok(pins.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Stores the files that count of every base that is about to lose its copy, and gives
-    /// their size.
-    fn keep_records(&self, kept: &mut HashSet<String>, freed: &mut Freed) -> Result<u64> {
-        let store = &self.workspaces.store;
-        let (mut on_record, mut stored) = (HashSet::new(), 0);
-        for id in names(&store.root.join("bases"))?.iter().filter_map(|name| name.parse().ok()) {
-            let entry = store.base(id)?;
-            if entry.stack.iter().all(|layer| kept.contains(layer)) {
-                continue;
-            }
-            match self.store_files(id, &mut on_record) {
-                Ok(bytes) => {
-                    store.set_base(id, &BaseEntry { stack: Stack::new(), ..entry })?;
-                    stored += bytes;
-                    freed.bases += 1;
-                }
-                Err(problem) => {
-                    kept.extend(entry.stack);
-                    freed.problems.push(problem);
-                }
-            }
-        }
-        Ok(stored)
+    pub(super) fn base_ids(&self) -> Result<Vec<Digest>> {
+        Ok(names(&self.root.join("bases"))?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    fn store_files(&self, id: Digest, on_record: &mut HashSet<Digest>) -> Result<u64> {
-        // The object store has every base that a run names.
-        if self.workspaces.blobs().is_shared() {
-            return Ok(0);
-        }
-        let base = self.workspaces.open(id)?;
-        let (contents, mut batch) = (base.contents()?, base.blobs().batch());
-        let (mut seen, mut bytes) = (HashSet::new(), 0);
-        for (path, held) in base.record().files.iter() {
-            let Change::File { blob, .. } = *held else { continue };
-            if !on_record.contains(&blob) && seen.insert(blob) && base.blobs().reader(blob).is_err()
-            {
-                let file = contents.open(path, blob)?;
-                bytes += file.metadata().map_or(0, |found| found.blocks() * 512);
-                batch.put(file)?;
+    /// The layers that each base was last made of. Some may have been freed.
+    pub(super) fn stacks(
+        &self,
+        problems: &mut Vec<WorkspaceError>,
+    ) -> Result<BTreeMap<Digest, Stack>> {
+        let stack = |id| match self.base(id) {
+            Ok(entry) => Some((id, entry.stack)),
+            Err(problem) => {
+                problems.push(problem);
+                None
             }
-        }
-        batch.commit()?;
-        on_record.extend(seen);
-        Ok(bytes)
+        };
+        Ok(self.base_ids()?.into_iter().filter_map(stack).collect())
     }
+}
+
+pub(super) fn pins_in(owner: &Path) -> Result<Vec<(Digest, Stack)>> {
+    let (folder, mut pins) = (owner.join("pins"), Vec::new());
+    for name in names(&folder)? {
+        pins.extend(name.parse().ok().zip(store::load(&folder.join(&name))?));
+    }
+    Ok(pins)
 }
 
 /// A crash leaves the blobs that were on their way in. Their writers hold no lock, so age decides.
 /// An object store's cache goes by the same age, so that a step keeps what it has just fetched.
-fn discard_spare_blobs(blobs: &Blobs) -> Result<u64> {
+fn spare_blobs(blobs: &Blobs) -> Result<Vec<PathBuf>> {
     let is_abandoned = |entry: &fs::DirEntry| {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
         let is_draft = entry.file_name().as_encoded_bytes().starts_with(b".draft-");
         (is_draft || blobs.is_shared()) && age() > Some(DRAFT_LIFE)
     };
     let entries = fs::read_dir(blobs.folder()).doing("list", blobs.folder())?.flatten();
-    entries.filter(is_abandoned).map(|draft| discard(&draft.path())).sum()
-}
-
-/// Removes a folder, and tells how much of the disk it took.
-fn discard(folder: &Path) -> Result<u64> {
-    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
-    let bytes = entries.filter_map(|entry| Some(entry.metadata().ok()?.blocks() * 512)).sum();
-    remove::all(folder)?;
-    Ok(bytes)
+    Ok(entries.filter(is_abandoned).map(|entry| entry.path()).collect())
 }

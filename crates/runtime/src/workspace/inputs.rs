@@ -35,8 +35,10 @@ enum Content {
     Commands,
 }
 
+pub(super) const INPUTS: &str = "inputs";
+
 fn key(run: &str) -> String {
-    format!("inputs/{run}")
+    format!("{INPUTS}/{run}")
 }
 
 impl Workspaces {
@@ -49,8 +51,13 @@ impl Workspaces {
         let owner = format!("{run}-inputs");
         let base = self.capture_for(&owner, settings);
         let base = base.and_then(|base| self.share(&owner, &base).map(|()| base.id()));
-        self.release(&owner)?;
-        self.carry_folders(run, settings, Some(base?))
+        let carried = base.and_then(|base| self.carry_folders(run, settings, Some(base)));
+        self.release(&owner).and(carried)
+    }
+
+    /// For a run that never started. Its inputs would pass for those of another database's run.
+    pub(crate) fn drop_inputs(&self, run: &str) -> Result<()> {
+        self.blobs().remote().map_or(Ok(()), |remote| Ok(remote.remove(&[key(run)])?))
     }
 
     /// As [`Workspaces::carry`], for a run that has its base.
@@ -131,6 +138,7 @@ impl Workspaces {
 
     fn set_inputs(&self, run: &str, inputs: &Inputs) -> Result<()> {
         let Some(remote) = self.blobs().remote() else { return Ok(()) };
+        self.blobs().generation()?;
         Ok(remote.write(&key(run), &store::encode(inputs)?)?)
     }
 
@@ -142,6 +150,8 @@ impl Workspaces {
     /// Takes what the folder's reader would: tests and skills are read through their links.
     fn tree_of(&self, top: &Path, content: Content) -> Result<Tree> {
         let (mut tree, mut batch) = (Tree::default(), self.blobs().batch());
+        // The cache is asked below for what the object store has.
+        self.blobs().generation()?;
         let mut walk = ignore::WalkBuilder::new(top);
         walk.standard_filters(false).hidden(content == Content::Skills);
         walk.follow_links(content != Content::Commands);

@@ -1,4 +1,6 @@
 //! A source's copy: one full layer, and one more with all that has changed since.
+//!
+//! A file that an earlier layer has is linked, not copied again.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
@@ -14,13 +16,15 @@ use super::folder::{Folder, SECOND, hand_over, present, white_out};
 use super::listing::{Item, Kind, Listing};
 use super::paths;
 use super::store::{self, Durability, Scratch, Stack, Tenancy};
+use super::twins::Twins;
 use crate::blobs::{self, copy_and_digest};
 
 /// The names inside a layer's folder.
 pub(super) const FILES: &str = "files";
 pub(super) const GIT_LIST: &str = "git";
 pub(super) const HOME: &str = "home";
-const LISTING: &str = "listing";
+/// What the layer itself holds.
+pub(super) const LISTING: &str = "listing";
 
 /// The latest capture of a source, which is also its stat cache.
 #[derive(Serialize, Deserialize)]
@@ -31,7 +35,12 @@ struct Latest<L> {
 
 /// An entry of a stored [`Listing`]. They are only read in order, which needs no map.
 #[derive(Deserialize)]
-struct Known(#[serde(with = "paths::raw")] PathBuf, Item);
+pub(super) struct Known(#[serde(with = "paths::raw")] pub(super) PathBuf, pub(super) Item);
+
+/// The full layer of a source's latest capture.
+pub(super) fn bottom_of(cache: &Path) -> Option<String> {
+    store::load::<Latest<()>>(&cache.join("latest")).ok()??.stack.pop()
+}
 
 /// Gives layers that hold `listing`, whose digests it fills in. The caller holds the lock of
 /// `cache`, the source's own folder in the store.
@@ -43,6 +52,7 @@ pub(super) fn build(
 ) -> Result<Stack> {
     let latest_path = cache.join("latest");
     let latest = store::load::<Latest<Vec<Known>>>(&latest_path).ok().flatten();
+    let last = latest.as_ref().map(|latest| latest.stack.clone()).unwrap_or_default();
     let stack = match latest {
         Some(latest) => {
             let reread = recall_digests(source, listing, &latest.listing);
@@ -58,7 +68,7 @@ pub(super) fn build(
         }
         None => None,
     };
-    let stack = stack.map_or_else(|| full(tenancy, source, listing), Ok)?;
+    let stack = stack.map_or_else(|| full(tenancy, &last, source, listing), Ok)?;
     store::save(
         &latest_path,
         &Latest { stack: stack.clone(), listing: &*listing },
@@ -93,10 +103,14 @@ fn is_same(listing: &Listing, other: &[Known]) -> bool {
         && pairs.all(|(a, b)| a.0.as_os_str() == b.0.as_os_str() && a.1.is_same(&b.1))
 }
 
-fn full(tenancy: &Tenancy, source: &Folder, listing: &mut Listing) -> Result<Stack> {
+fn full(
+    tenancy: &Tenancy,
+    latest: &Stack,
+    source: &Folder,
+    listing: &mut Listing,
+) -> Result<Stack> {
     let wanted = listing.keys().cloned().collect();
-    let draft = Draft::copy(tenancy, source, listing, &wanted)?;
-    store::save(&draft.scratch.path().join(LISTING), listing, Durability::PowerLoss)?;
+    let draft = Draft::copy(tenancy, latest, source, listing, &wanted)?;
     Ok(vec![draft.publish(tenancy, listing)?])
 }
 
@@ -125,7 +139,7 @@ fn delta(
         .flat_map(|path| paths::parents(path).chain([path.as_path()]))
         .map(Into::into)
         .collect();
-    let draft = Draft::copy(tenancy, source, listing, &wanted)?;
+    let draft = Draft::copy(tenancy, latest, source, listing, &wanted)?;
     for path in gone(&below, listing).map(|path| draft.files.join(path)) {
         // Some file systems, an overlay among them, cannot hold a whiteout.
         if white_out(&path).and_then(|()| hand_over(&path)).is_err() {
@@ -146,13 +160,15 @@ fn gone<'a>(below: &'a Listing, listing: &'a Listing) -> impl Iterator<Item = &'
 struct Draft {
     scratch: Scratch,
     files: PathBuf,
-    written: Vec<PathBuf>,
+    /// Each with whether it is a link to a file of another layer.
+    written: Vec<(PathBuf, bool)>,
 }
 
 impl Draft {
     /// Copies the `wanted` part of `listing`, and takes out of it what has vanished meanwhile.
     fn copy(
         tenancy: &Tenancy,
+        latest: &Stack,
         source: &Folder,
         listing: &mut Listing,
         wanted: &BTreeSet<PathBuf>,
@@ -160,11 +176,14 @@ impl Draft {
         let scratch = tenancy.scratch()?;
         let files = scratch.path().join(FILES);
         make_folder(&files, 0o755).doing("create", &files)?;
+        let twins = Twins::find(tenancy.store, latest, source, listing, wanted);
         let mut written = Vec::new();
         for path in wanted {
             let Some(item) = listing.get_mut(path) else { continue };
             let to = files.join(path);
+            let is_shared = twins.link(path, item, &to).doing("create", &to)?;
             match &item.kind {
+                _ if is_shared => {}
                 Kind::Folder => make_folder(&to, item.mode).doing("create", &to)?,
                 Kind::Link(target) => {
                     symlink(target, &to).and_then(|()| hand_over(&to)).doing("create", &to)?
@@ -179,22 +198,28 @@ impl Draft {
                     }
                 },
             }
-            written.push(path.clone());
+            written.push((path.clone(), is_shared));
         }
         Ok(Self { scratch, files, written })
     }
 
     fn publish(self, tenancy: &Tenancy, listing: &Listing) -> Result<String> {
         let mut unsynced = vec![self.files.clone()];
+        let mut held = Vec::new();
         // Times come last, since writing into a folder changes its own.
-        for (path, item) in self.written.iter().filter_map(|path| listing.get_key_value(path)) {
+        for (path, is_shared) in &self.written {
+            let Some(item) = listing.get(path) else { continue };
             let to = self.files.join(path);
-            set_modified(&to, item.stamp.modified).doing("set the time of", &to)?;
+            held.push((paths::bytes(path), item));
+            if !is_shared {
+                set_modified(&to, item.stamp.modified).doing("set the time of", &to)?;
+            }
             if !matches!(item.kind, Kind::Link(_)) {
                 unsynced.push(to);
             }
         }
         blobs::sync(&self.files, unsynced.iter()).doing("flush", &self.files)?;
+        store::save(&self.scratch.path().join(LISTING), &held, Durability::PowerLoss)?;
         store::save(
             &self.scratch.path().join(GIT_LIST),
             &listing.git_files(),

@@ -29,16 +29,21 @@ mod moving;
 mod parcel;
 mod patch;
 mod paths;
+mod reach;
 mod reader;
 pub(crate) mod remove;
+mod rescue;
 mod room;
 mod scan;
 mod shipping;
 mod source;
 mod store;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod trim;
+mod twins;
 mod uncommitted;
 
 use std::path::Path;
@@ -57,9 +62,11 @@ pub use gc::{Collection, Freed};
 pub use git::past::{Commit, Past};
 pub(crate) use git::{FOREIGN as FOREIGN_GIT_VARIABLES, program as git_program};
 pub(crate) use moving::Move;
+pub(crate) use reach::Reach;
 pub(crate) use reader::BaseReader;
 pub use room::{Room, Rooms, Saved};
 pub use tree::{Change, Tree};
+pub use trim::cache_size;
 
 /// The most files that one change may add, edit and delete.
 pub const MAX_CHANGED_FILES: usize = 50_000;
@@ -80,17 +87,19 @@ const FORMAT: u32 = 1;
 pub struct Workspaces {
     store: Arc<store::Store>,
     user: Arc<Environment>,
+    /// Only one that knows the user's limit may free copies by itself.
+    trims: bool,
 }
 
 impl Workspaces {
     pub fn new(home: &Path, blobs: Blobs) -> Self {
-        Self { store: Arc::new(store::Store::new(home, blobs)), user: Arc::default() }
+        Self { store: Arc::new(store::Store::new(home, blobs)), user: Arc::default(), trims: false }
     }
 
-    /// Ignores what git ignores for the user who has these variables.
+    /// Ignores what git ignores for the user who has these variables, and keeps to their limit.
     #[must_use]
     pub fn for_user(self, env: &Environment) -> Self {
-        Self { user: Arc::new(env.clone()), ..self }
+        Self { user: Arc::new(env.clone()), trims: true, ..self }
     }
 
     pub fn blobs(&self) -> &Blobs {
@@ -107,7 +116,16 @@ impl Workspaces {
     /// The files go in the background, and dropping the last handle on this folder waits for that.
     pub fn release(&self, owner: &str) -> Result<()> {
         let had_shelf = self.store.owner_folder(owner)?.join("shelves").exists();
-        self.store.release(owner)?;
+        // With a store of its own, the thread does not keep this one from being dropped.
+        let apart =
+            Self { store: Self::new(&self.store.home, self.blobs().clone()).store, ..self.clone() };
+        self.store.release(owner, move |recent| {
+            if apart.trims
+                && let Err(problem) = apart.trim(&recent)
+            {
+                tracing::warn!("the oldest copies were not freed: {problem}");
+            }
+        })?;
         match self.blobs().remote().filter(|_| had_shelf) {
             Some(remote) => Ok(remote.remove_all(&room::shelf_area(owner))?),
             None => Ok(()),

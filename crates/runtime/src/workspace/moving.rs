@@ -4,13 +4,15 @@ use std::collections::HashMap;
 
 use donegate_core::digest::Digest;
 
-use super::Workspaces;
 use super::error::Result;
 use super::room::{send_shelf, shelf_area};
 use super::shipping::{remote_of, send_base, send_layer};
 use super::store::{self, Lock, Stack, names};
+use super::{Change, Workspaces};
 use crate::blobs::{BLOBS, BlobError, in_lanes};
 use crate::database::Count;
+
+const OWNER: &str = "copy-store";
 
 pub(crate) struct Move {
     from: Workspaces,
@@ -20,9 +22,17 @@ pub(crate) struct Move {
     _no_gc: Lock,
 }
 
+impl Drop for Move {
+    fn drop(&mut self) {
+        self.to.blobs().let_go(OWNER);
+    }
+}
+
 impl Move {
     pub(crate) fn begin(from: &Workspaces, to: &Workspaces) -> Result<Self> {
         let _no_gc = Lock::shared(&from.store.root.join("lock"))?;
+        to.blobs().hold_for(OWNER);
+        to.blobs().generation()?;
         Ok(Self { from: from.clone(), to: to.clone(), layers: HashMap::new(), _no_gc })
     }
 
@@ -40,7 +50,7 @@ impl Move {
         Ok(Count { total: all.len() as u64, new: sent.iter().sum() })
     }
 
-    /// Tells whether the store lacked it. One whose copy gc has freed has its files in the blobs.
+    /// Tells whether the store lacked it. One whose copy gc has freed travels as blobs.
     pub(crate) fn base(&mut self, run: &str, id: Digest) -> Result<bool> {
         let (from, to) = (&self.from.store, self.to.blobs());
         let pin = from.owner_folder(run)?.join("pins").join(id.to_string());
@@ -48,6 +58,9 @@ impl Move {
         let stack = pinned.into_iter().chain([entry.stack]).find(|stack| from.has(stack));
         if self.to.store.shipped(id)?.is_some_and(|it| it.is_runnable() || stack.is_none()) {
             return Ok(false);
+        }
+        if stack.is_none() {
+            self.files_of(id)?;
         }
         let mut layers = Vec::new();
         for name in stack.unwrap_or_default() {
@@ -58,6 +71,21 @@ impl Move {
         }
         send_base(to, id, entry.record, layers)?;
         self.to.open(id).map(|_| true)
+    }
+
+    /// Sends the files that are not among the blobs, since they lie in a layer that gc has left.
+    fn files_of(&self, id: Digest) -> Result<()> {
+        let (base, to) = (self.from.open(id)?, self.to.blobs());
+        let (contents, mut batch) = (base.contents()?, to.batch());
+        for (path, held) in base.record().files.iter() {
+            if let Change::File { blob, .. } = *held
+                && !base.blobs().has(blob)
+                && !to.has(blob)
+            {
+                batch.put(contents.open(path, blob)?)?;
+            }
+        }
+        Ok(batch.commit()?)
     }
 
     pub(crate) fn shelf(&self, run: &str, name: Digest) -> Result<()> {

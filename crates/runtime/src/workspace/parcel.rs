@@ -5,7 +5,7 @@
 //! times are not in it, so that an edit or another checkout leaves the other packs as they were.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -16,27 +16,28 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Doing, Result, WorkspaceError};
 use super::folder::{self, Folder, Stamp, hand_over, make_opaque, white_out};
-use super::layers::{make_folder, set_modified, write_readable};
+use super::layers::{FILES, make_folder, set_modified, write_readable};
 use super::paths::{self, PathMap, raw};
-use crate::blobs::{Remote, copy_and_digest, in_lanes};
+use super::sweep::hides;
+use crate::blobs::{BLOBS, Remote, copy_and_digest, in_lanes};
 
 /// A pack ends once it has this much, and a larger file is alone in one.
 const PACK_BYTES: u64 = 4 << 20;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Parcel {
     entries: PathMap<Entry>,
     packs: Vec<Digest>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     kind: Kind,
     mode: u32,
     modified: i64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Kind {
     Folder { opaque: bool },
     File { pack: usize, offset: u64, size: u64 },
@@ -169,6 +170,59 @@ impl Parcel {
         };
         let unsound = || WorkspaceError::Unreadable { what: "a folder in the object store".into() };
         self.entries.iter().all(is_sound).then_some(()).ok_or_else(unsound)
+    }
+
+    pub(super) fn packs(&self) -> &[Digest] {
+        &self.packs
+    }
+
+    /// Whether, as a layer, it keeps that file of the layers below from being seen.
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        let holds = |at: &Path| {
+            let entry = self.entries.get(&Path::new(FILES).join(at))?;
+            Some(matches!(entry.kind, Kind::Folder { opaque: false }))
+        };
+        path.strip_prefix(FILES).is_ok_and(|inside| hides(inside, holds))
+    }
+
+    /// The parcel without some files, whose packs are stored again. `None` if it has none of them.
+    pub(super) fn without(
+        &self,
+        remote: &Remote,
+        scratch: &Path,
+        is_unwanted: impl Fn(&Path) -> bool,
+    ) -> Result<Option<Self>> {
+        self.check()?;
+        let mut rest = None;
+        for (pack, files) in self.by_pack().into_iter().enumerate() {
+            let (unwanted, kept): (Vec<_>, Vec<_>) =
+                files.into_iter().partition(|(path, ..)| is_unwanted(path));
+            if unwanted.is_empty() {
+                continue;
+            }
+            let rest = rest.get_or_insert_with(|| self.clone());
+            for (path, ..) in unwanted {
+                rest.entries.remove(path);
+            }
+            let draft = || tempfile::tempfile_in(scratch).doing("write in", scratch);
+            let (mut new, mut offset) = (draft()?, 0);
+            if !kept.is_empty() {
+                let mut old = remote.fetch(BLOBS, self.packs[pack], draft()?)?;
+                for (path, entry, size) in kept {
+                    let start = self.find(path).map_or(0, |(_, range)| range.start);
+                    old.seek(SeekFrom::Start(start))
+                        .and_then(|_| io::copy(&mut (&old).take(size), &mut new))
+                        .doing("pack", path)?;
+                    let kind = Kind::File { pack, offset, size };
+                    rest.entries.insert(path.into(), Entry { kind, ..entry.clone() });
+                    offset += size;
+                }
+            }
+            let digest = new.rewind().and_then(|()| copy_and_digest(&new, io::sink()));
+            rest.packs[pack] = digest.doing("pack", scratch)?;
+            remote.send(BLOBS, rest.packs[pack], &new)?;
+        }
+        Ok(rest)
     }
 
     /// The pack that has the file, and its place there.

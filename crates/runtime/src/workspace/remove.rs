@@ -17,14 +17,20 @@ const MAX_PASSES: usize = 8;
 
 /// Removes a file, a link or a whole folder. It is no error if another does so meanwhile.
 pub(crate) fn all(path: &Path) -> Result<()> {
-    let remove = || {
+    counting(path).map(drop)
+}
+
+/// As [`all`], and tells how much of the disk that freed.
+pub(super) fn counting(path: &Path) -> Result<u64> {
+    let mut progress = Progress::default();
+    let mut remove = || {
         let (parent, name) = Folder::beside(path)?;
         let mut passes = 0;
         loop {
-            let mut lifted = false;
-            match entry(&parent, name, None, 0, &mut lifted) {
+            progress.lifted = false;
+            match entry(&parent, name, None, 0, &mut progress) {
                 Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
-                    passes += usize::from(!lifted);
+                    passes += usize::from(!progress.lifted);
                     if passes == MAX_PASSES {
                         return Err(error);
                     }
@@ -33,7 +39,14 @@ pub(crate) fn all(path: &Path) -> Result<()> {
             }
         }
     };
-    present(remove()).map(drop).doing("remove", path)
+    present(remove()).doing("remove", path)?;
+    Ok(progress.bytes)
+}
+
+#[derive(Default)]
+struct Progress {
+    lifted: bool,
+    bytes: u64,
 }
 
 /// What is left when the process ends goes at the run's release, or at the next gc.
@@ -50,20 +63,24 @@ fn entry(
     name: &Path,
     top: Option<&Folder>,
     depth: usize,
-    lifted: &mut bool,
+    progress: &mut Progress,
 ) -> io::Result<()> {
     let stat = parent.stat(name)?;
     if !folder::kind(&stat).is_dir() {
-        return Ok(sys::unlinkat(parent, name, AtFlags::empty())?);
+        sys::unlinkat(parent, name, AtFlags::empty())?;
+        progress.bytes += if stat.st_nlink == 1 { stat.st_blocks as u64 * 512 } else { 0 };
+        return Ok(());
     }
     parent.grant(name, &stat, 0o700)?;
     if let Some(top) = top.filter(|_| depth >= MAX_OPEN_FOLDERS) {
-        *lifted = true;
+        progress.lifted = true;
         return Ok(sys::renameat(parent, name, top, random_name())?);
     }
     let folder = parent.folder(name)?;
     for (below, _) in folder.names()? {
-        present(entry(&folder, below.as_ref(), top.or(Some(&folder)), depth + 1, lifted))?;
+        present(entry(&folder, below.as_ref(), top.or(Some(&folder)), depth + 1, progress))?;
     }
-    Ok(sys::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
+    sys::unlinkat(parent, name, AtFlags::REMOVEDIR)?;
+    progress.bytes += stat.st_blocks as u64 * 512;
+    Ok(())
 }

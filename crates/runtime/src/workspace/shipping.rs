@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use donegate_core::digest::Digest;
@@ -15,15 +15,20 @@ use super::store::{self, Durability, Lock, Stack, Store, Tenancy};
 use super::{Base, Workspaces};
 use crate::blobs::{BLOBS, Blobs, Remote, with_digest};
 
-/// In a layer's folder, once the layer is in the object store: the blob of its parcel.
-const PARCEL: &str = "parcel";
+pub(super) const BASES: &str = "bases";
+
+/// In a layer's folder, once the layer is in the object store: the blob of its parcel. A sweep may
+/// delete that, so the name has the store's generation.
+fn memo_name(blobs: &Blobs) -> Result<String> {
+    Ok(format!("parcel{}", blobs.generation()?))
+}
 
 /// A base as the object store has it. The first machine to send one decides its times.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Shipped {
     pub(super) record: Digest,
     /// The blobs of the layers' parcels, topmost first.
-    layers: Vec<Digest>,
+    pub(super) layers: Vec<Digest>,
 }
 
 impl Shipped {
@@ -34,7 +39,7 @@ impl Shipped {
 }
 
 fn key(id: Digest) -> String {
-    format!("bases/{id}")
+    format!("{BASES}/{id}")
 }
 
 pub(super) fn decoded<T: serde::de::DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T> {
@@ -42,13 +47,14 @@ pub(super) fn decoded<T: serde::de::DeserializeOwned>(bytes: &[u8], what: &str) 
     store::decode(bytes).ok_or(WorkspaceError::Unreadable { what })
 }
 
-fn parcel(blobs: &Blobs, digest: Digest) -> Result<Parcel> {
+pub(super) fn parcel(blobs: &Blobs, digest: Digest) -> Result<Parcel> {
     decoded(&blobs.get(digest)?, "a base's list of files")
 }
 
 impl Workspaces {
     /// Lets other machines open the base. Call it before an event names one.
     pub fn share(&self, owner: &str, base: &Base) -> Result<()> {
+        let memo_name = memo_name(&self.store.blobs)?;
         if self.store.blobs.remote().is_none()
             || self.store.shipped(base.id())?.is_some_and(|it| it.is_runnable())
         {
@@ -56,7 +62,7 @@ impl Workspaces {
         }
         let tenancy = self.store.enter(owner)?;
         let (record, stack) = (self.store.base(base.id())?.record, tenancy.pin(base.id())?);
-        let memo = |name: &String| self.store.layer(name).join(PARCEL);
+        let memo = |name: &String| self.store.layer(name).join(&memo_name);
         let send = |name: &String| {
             let _alone = self.store.lock_layer(name)?;
             if let Ok(Some(digest)) = store::load(&memo(name)) {
@@ -66,8 +72,7 @@ impl Workspaces {
             store::save(&memo(name), &digest, Durability::Crash).map(|()| digest)
         };
         let layers = stack.iter().map(send).collect::<Result<_>>()?;
-        let shipped = send_base(&self.store.blobs, base.id(), record, layers)?;
-        store::save(&self.store.shipped_path(base.id()), &shipped, Durability::Crash)
+        send_base(&self.store.blobs, base.id(), record, layers)
     }
 }
 
@@ -81,34 +86,16 @@ pub(super) fn send_layer(to: &Blobs, layer: &Path) -> Result<Digest> {
 }
 
 /// The last step, after which other machines can see the base.
-pub(super) fn send_base(
-    to: &Blobs,
-    id: Digest,
-    record: Digest,
-    layers: Vec<Digest>,
-) -> Result<Shipped> {
-    let shipped = Shipped { record, layers };
-    remote_of(to)?.write(&key(id), &store::encode(&shipped)?)?;
-    Ok(shipped)
+pub(super) fn send_base(to: &Blobs, id: Digest, record: Digest, layers: Vec<Digest>) -> Result<()> {
+    Ok(remote_of(to)?.write(&key(id), &store::encode(&Shipped { record, layers })?)?)
 }
 
 impl Store {
-    fn shipped_path(&self, id: Digest) -> PathBuf {
-        self.root.join("shipped").join(id.to_string())
-    }
-
     /// `None` if there is no object store, or it lacks the base.
     pub(super) fn shipped(&self, id: Digest) -> Result<Option<Shipped>> {
         let Some(remote) = self.blobs.remote() else { return Ok(None) };
-        if let Ok(Some(known)) = store::load(&self.shipped_path(id)) {
-            return Ok(Some(known));
-        }
-        let Some(bytes) = remote.read(&key(id))? else { return Ok(None) };
-        let shipped: Shipped = decoded(&bytes, &format!("the base {}", id.short()))?;
-        if shipped.is_runnable() {
-            store::save(&self.shipped_path(id), &shipped, Durability::Crash)?;
-        }
-        Ok(Some(shipped))
+        let read = remote.read(&key(id))?;
+        read.map(|bytes| decoded(&bytes, &format!("the base {}", id.short()))).transpose()
     }
 
     /// So that runs which start together move a layer once.
@@ -120,18 +107,20 @@ impl Store {
 impl Tenancy<'_> {
     /// The base's layers, fetched where this machine lacks them. Empty if they are nowhere.
     pub(super) fn fetch(&self, id: Digest) -> Result<Stack> {
+        let memo = memo_name(&self.store.blobs)?;
         let layers = self.store.shipped(id)?.map(|shipped| shipped.layers).unwrap_or_default();
-        layers.into_iter().map(|digest| self.fetch_layer(digest)).collect()
+        layers.into_iter().map(|digest| self.fetch_layer(digest, &memo)).collect()
     }
 
-    fn fetch_layer(&self, digest: Digest) -> Result<String> {
+    fn fetch_layer(&self, digest: Digest, memo: &str) -> Result<String> {
         let (blobs, name) = (&self.store.blobs, digest.to_string()[..32].to_owned());
         let (_alone, place) = (self.store.lock_layer(&name)?, self.store.layer(&name));
         if !place.is_dir() {
             let (draft, layers) = (self.scratch()?, self.store.layer(""));
             parcel(blobs, digest)?.unpack(remote_of(blobs)?, BLOBS, draft.path())?;
-            store::save(&draft.path().join(PARCEL), &digest, Durability::Crash)?;
+            store::save(&draft.path().join(memo), &digest, Durability::Crash)?;
             store::sync_disk(draft.path())?;
+            self.store.tally_layer(draft.path());
             store::make_private(&layers)?;
             fs::rename(draft.path(), &place).doing("publish", draft.path())?;
             store::sync_folder(&layers)?;

@@ -5,22 +5,24 @@
 //! bases/ID                 a base's record and its latest layers
 //! layers/NAME              immutable: `files`, and what describes them
 //! sources/KEY              the stat cache and the git findings for one source
+//! histories/KEY            git's objects for one repository, which its layers link to
+//! usage                    a tally of what the layers take
 //! applies/KEY              the lock and journal of `apply` on one source
 //! owners/RUN/lock          held while a process works for the run
 //! owners/RUN/pins/ID       the layers that the run uses for that base
 //! owners/RUN/shelves/NAME  ignored files and HOME, kept over a suspension
 //! owners/RUN/scratch       rooms and drafts
-//! shipped/ID               how the object store has a base
 //! folders/TREE             hidden tests, skills or commands that came from another machine
 //! ```
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
+use std::time::SystemTime;
 
 use donegate_core::digest::Digest;
 use serde::de::DeserializeOwned;
@@ -30,7 +32,9 @@ use super::error::{Doing, Result, WorkspaceError, shown};
 use super::folder::present;
 use super::{FORMAT, remove};
 use crate::blobs::Blobs;
+use crate::waiting::{Access, Held};
 
+pub(super) const HISTORIES: &str = "histories";
 /// Starts the name of an owner's folder that is being removed.
 pub(super) const RELEASED: &str = "released-";
 
@@ -51,7 +55,7 @@ impl Drop for Store {
     }
 }
 
-/// The names of a base's layers, topmost first. Empty once gc has freed them.
+/// The names of a base's layers, topmost first. gc may have freed any of them.
 pub(super) type Stack = Vec<String>;
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -87,7 +91,11 @@ impl Store {
         !stack.is_empty() && stack.iter().all(|name| self.layer(name).is_dir())
     }
 
-    fn base_path(&self, id: Digest) -> PathBuf {
+    pub(super) fn last_use(&self, layer: &str) -> Option<SystemTime> {
+        self.layer(layer).metadata().and_then(|it| it.modified()).ok()
+    }
+
+    pub(super) fn base_path(&self, id: Digest) -> PathBuf {
         self.root.join("bases").join(id.to_string())
     }
 
@@ -130,10 +138,12 @@ impl Store {
             }
             claims.insert(owner.into(), Lock::shared(&folder.join("lock"))?);
         }
+        self.blobs.hold_for(owner);
         Ok(Tenancy { store: self, folder, _no_gc: no_gc })
     }
 
     pub(super) fn arrive(&self, owner: &str) {
+        self.blobs.hold_for(owner);
         *self
             .stays
             .lock()
@@ -149,22 +159,36 @@ impl Store {
             Some(count) if *count > 1 => *count -= 1,
             _ => {
                 stays.remove(owner);
+                self.blobs.let_go(owner);
                 self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(owner);
             }
         }
     }
 
-    pub(super) fn release(&self, owner: &str) -> Result<()> {
+    /// `then` follows the removal in the background, with the layers that the owner had pinned.
+    pub(super) fn release(
+        &self,
+        owner: &str,
+        then: impl FnOnce(Stack) + Send + 'static,
+    ) -> Result<()> {
         let folder = self.owner_folder(owner)?;
         let _no_gc = Lock::shared(&self.root.join("lock"))?;
+        let pins = super::gc::pins_in(&folder).unwrap_or_default();
         // Should this process die first, gc takes the folder for that of a finished run.
         let released = folder.with_file_name(format!("{RELEASED}{}", random_name()));
         if present(fs::rename(&folder, &released)).doing("remove", &folder)?.is_some() {
             let mut removals = self.removals.lock().unwrap_or_else(PoisonError::into_inner);
             removals.retain(|removal| !removal.is_finished());
-            removals.extend(remove::in_background(vec![released]));
+            removals.extend(std::thread::Builder::new().name("release".into()).spawn(move || {
+                let _ = remove::all(&released);
+                then(pins.into_iter().flat_map(|(_, stack)| stack).collect());
+            }));
         }
         self.claims.lock().unwrap_or_else(PoisonError::into_inner).remove(owner);
+        // A run that is still being driven may have stored what its log has yet to name.
+        if !self.stays.lock().unwrap_or_else(PoisonError::into_inner).contains_key(owner) {
+            self.blobs.let_go(owner);
+        }
         Ok(())
     }
 }
@@ -213,12 +237,18 @@ impl Tenancy<'_> {
 
     pub(super) fn publish_base(&self, id: Digest, entry: &BaseEntry) -> Result<()> {
         self.store.set_base(id, entry)?;
+        let now = SystemTime::now();
+        for layer in entry.stack.iter().map(|name| self.store.layer(name)) {
+            // It only decides which layers are freed first.
+            let _ = File::open(layer).and_then(|layer| layer.set_modified(now));
+        }
         save(&self.pin_path(id), &entry.stack, Durability::PowerLoss)
     }
 
     /// Moves a finished draft, already on disk for good, among the layers.
     pub(super) fn publish_layer(&self, draft: &Path) -> Result<String> {
         let (name, layers) = (random_name(), self.store.root.join("layers"));
+        self.store.tally_layer(draft);
         make_private(&layers)?;
         fs::rename(draft, layers.join(&name)).doing("publish", draft)?;
         sync_folder(&layers)?;
@@ -276,7 +306,9 @@ pub(super) fn sync_disk(path: &Path) -> Result<()> {
 }
 
 /// A lock that dies with its process.
-pub(super) struct Lock(File);
+pub(super) struct Lock {
+    _held: Held,
+}
 
 impl Lock {
     fn file(path: &Path) -> Result<File> {
@@ -284,30 +316,20 @@ impl Lock {
         File::options().read(true).append(true).create(true).open(path).doing("open", path)
     }
 
+    fn wait_for(path: &Path, access: Access) -> Result<Self> {
+        Ok(Self { _held: Held::wait_for(Self::file(path)?, path, access).doing("lock", path)? })
+    }
+
     pub(super) fn shared(path: &Path) -> Result<Self> {
-        let file = Self::file(path)?;
-        file.lock_shared().map(|()| Self(file)).doing("lock", path)
+        Self::wait_for(path, Access::Shared)
     }
 
     pub(super) fn exclusive(path: &Path) -> Result<Self> {
-        let file = Self::file(path)?;
-        file.lock().map(|()| Self(file)).doing("lock", path)
+        Self::wait_for(path, Access::Exclusive)
     }
 
     pub(super) fn if_free(path: &Path) -> Result<Option<Self>> {
-        let file = Self::file(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).doing("lock", path),
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child of another thread is between fork and exec.
-        let _ = self.0.unlock();
+        Ok(Held::if_free(Self::file(path)?).doing("lock", path)?.map(|_held| Self { _held }))
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod server;
 pub(crate) mod shop;
 pub(crate) mod site;
 pub(crate) mod suites;
+pub(crate) mod upkeep;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
