@@ -12,7 +12,13 @@ use crate::workspace::folder::present;
 use crate::workspace::listing::{Item, Listing};
 use crate::workspace::scan::Scan;
 use crate::workspace::store::{self, Durability, Lock};
+use crate::workspace::twins::SMALL;
 use crate::workspace::{paths, remove};
+
+/// The small files of a new repository lie in one pack for each this many bytes, up to
+/// [`MOST_PACKS`]. Layers share the packs that an edit leaves as they were.
+const PACK_BYTES: u64 = 1 << 20;
+const MOST_PACKS: u64 = 32;
 
 /// A copy keeps sizes and times but not inodes, and repacking would copy all of history.
 pub(super) const SETTINGS: &str = "\
@@ -60,13 +66,13 @@ impl Repository<'_> {
         if store::load(&memory).ok().flatten() != Some(wanted) {
             remove::all(&memory)?;
             remove::all(&folder)?;
-            self.commit_into(&folder, &nul_separated(counted().map(|(path, _)| path)))?;
+            self.commit_into(&folder, listing)?;
             store::save(&memory, &wanted, Durability::PowerLoss)?;
         }
         parts(&folder, &["/"])
     }
 
-    fn commit_into(&self, folder: &Path, files: &[u8]) -> Result<()> {
+    fn commit_into(&self, folder: &Path, listing: &Listing) -> Result<()> {
         let make = || {
             fs::create_dir_all(folder.join("objects"))?;
             fs::create_dir_all(folder.join("refs"))?;
@@ -81,16 +87,31 @@ impl Repository<'_> {
             command.envs(
                 ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "946684800 +0000")),
             );
-            // With every file taken for a big one, git writes one pack and not a file for each.
-            for setting in
-                ["core.bigFileThreshold=1", "core.compression=1", "core.logAllRefUpdates=false"]
-            {
+            for setting in ["core.compression=1", "core.logAllRefUpdates=false"] {
                 command.args(["-c", setting]);
             }
             let output = self.git.run(command, args, input)?;
             Result::<String>::Ok(String::from_utf8_lossy(&output).trim().into())
         };
-        run(&["update-index", "--add", "--remove", "-z", "--stdin"], files)?;
+        let counted = listing.iter().filter(|(_, item)| item.counts);
+        let (small, large): (Vec<_>, Vec<_>) = counted.partition(|(_, it)| it.stamp.size < SMALL);
+        let bytes: u64 = small.iter().map(|(_, item)| item.stamp.size).sum();
+        let count = (bytes / PACK_BYTES).next_power_of_two().min(MOST_PACKS) as usize;
+        let mut packs = vec![Vec::new(); count];
+        for (path, _) in small {
+            let hash = paths::bytes(path)
+                .iter()
+                .fold(0, |sum, byte| (sum * 31 + usize::from(*byte)) % 65_521);
+            packs[hash % count].push(path);
+        }
+        // One call packs the files that it takes for big ones, and writes an object for each other.
+        let packed = packs.into_iter().map(|files| (files, "core.bigFileThreshold=1"));
+        let loose =
+            (Vec::from_iter(large.into_iter().map(|(path, _)| path)), "core.bigFileThreshold=512m");
+        for (files, setting) in packed.chain([loose]).filter(|(files, _)| !files.is_empty()) {
+            let add = ["-c", setting, "update-index", "--add", "--remove", "-z", "--stdin"];
+            run(&add, &nul_separated(files.into_iter()))?;
+        }
         let tree = run(&["write-tree"], b"")?;
         let commit = run(&["commit-tree", "-m", "The files as they were given", &tree], b"")?;
         run(&["update-ref", "HEAD", &commit], b"")?;
