@@ -59,7 +59,9 @@ fn remotes(top: &Path, sources: &Sources) -> Vec<String> {
     let listed = listed.map(|it| String::from_utf8_lossy(&it.stdout).into_owned());
     let listed = listed.unwrap_or_default();
     let urls = listed.lines().filter_map(|line| Some(line.split_once(' ')?.1));
-    urls.filter_map(|url| place_of(url).or_else(|| place_of(&format!("file://{url}")))).collect()
+    let of_folder =
+        |path| place_of(&format!("file://{}", top.join(path).canonicalize().ok()?.display()));
+    urls.filter_map(|url| place_of(url).or_else(|| of_folder(url))).collect()
 }
 
 /// The host and the path of an address, which are the same by every transport.
