@@ -107,7 +107,7 @@ async fn a_personal_folder_shows_programs_and_installations_and_no_script() {
         assert_eq!(sh(&sandbox, &works).await, "gradle\n5\nb\n");
         let all = "bin/deploy bin/notes.txt bin/old/deploy bin/stowed .local/bin/keyed \
                    dotfiles/bin/beside dotfiles/lib/token.sh scripts/backup";
-        let read = format!("for file in {all}; do cat {home}/$file 2>/dev/null; done; true");
+        let read = format!("for file in {all}; do cat {home}/$file 2>/dev/null || :; done");
         assert_eq!(sh(&sandbox, &read).await, "");
 
         host.show_script("stowed");
