@@ -100,6 +100,7 @@ fn each_step_of_a_run_is_taken_by_another_machine_that_has_never_seen_the_source
     );
     first.task(json!({
         "agent": {"command": ["sh", "-c", script], "skills": ["skills"]},
+        "workspace": {"include": ["build"]},
         "verify": {
             "command": "build/link && for t in test.sh extra.sh; do [ ! -e $t ] || sh $t || exit 1; done",
             "setup": "rm -r build/gone build/remade && mkdir build/remade && touch build/remade/new && echo set up > ~/prepared",
@@ -329,7 +330,7 @@ fn a_base_is_stored_once_and_damage_in_the_store_is_seen() {
         blobs.iter().filter(|blob| blob.metadata().unwrap().len() > 1 << 20).count()
     };
     let script = format!("[ ! -e objects ] && {}", shop::FIX);
-    let task: Value = on_shop(json!({"agent": shell_agent(&script)}));
+    let task = on_shop(json!({"agent": shell_agent(&script), "workspace": {"include": ["build"]}}));
     for (state, bases) in [("first", 1), ("second", 1), ("third", 2)] {
         machine.set("DONEGATE_HOME", machine.path(state));
         machine.write("repo/edited", bases.to_string());

@@ -16,7 +16,8 @@ fn die(desk: &mut Desk) {
 #[tokio::test]
 async fn gc_frees_the_copy_and_keeps_the_record_whole() {
     let desk = Desk::repo(SHOP);
-    desk.write("build/large", vec![1; 1 << 20]);
+    desk.write("package.json", "{}");
+    desk.write("node_modules/large", vec![1; 1 << 20]);
     let (base, tree) = (desk.capture(), desk.tree(&[("src/shop.py", Some("fixed\n"))]));
     let (files, mut patch, mut patch_after) = (desk.checkout(&base, &tree), vec![], vec![]);
     base.diff(&tree, &mut patch).unwrap();
@@ -33,7 +34,7 @@ async fn gc_frees_the_copy_and_keeps_the_record_whole() {
     assert!(matches!(desk.rooms().clean(&base, &tree).await, Err(WorkspaceError::Collected(_))));
     let revived = desk.workspaces.revive("run", &base).unwrap();
     let room = desk.rooms().clean(&revived, &tree).await.unwrap();
-    assert_eq!(inside(&room, "test -s build/large; cat src/*").await, "fixed\nrate = 2\n");
+    assert_eq!(inside(&room, "test -s node_modules/large; cat src/*").await, "fixed\nrate = 2\n");
 }
 
 #[tokio::test]
