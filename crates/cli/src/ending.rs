@@ -7,7 +7,7 @@ use donegate_core::run::{
     ActionOutcome, RequestKind, RunResult, Status, StopReason, Usage, Waiting,
 };
 use donegate_core::text::{inert, one_line};
-use donegate_runtime::workspace::GitAddress;
+use donegate_workspace::GitAddress;
 
 use crate::exit::{Exit, Failure};
 use crate::invocation::Invocation;

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use donegate_control::ControlError;
 use donegate_runtime::runs::RunError;
-use donegate_runtime::store::StoreError;
-use donegate_runtime::workspace::WorkspaceError;
+use donegate_store::StoreError;
+use donegate_workspace::WorkspaceError;
 
 use crate::print;
 

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use donegate_control::Control;
-use donegate_runtime::blobs::Blobs;
-use donegate_runtime::environment::{Environment, state_folder};
-use donegate_runtime::privacy::make_private;
+use donegate_host::environment::{Environment, state_folder};
+use donegate_host::privacy::make_private;
 use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::Sources;
-use donegate_runtime::store::StoreError;
-use donegate_runtime::workspace::{Freed, Workspaces, cache_size};
+use donegate_store::StoreError;
+use donegate_store::blobs::Blobs;
+use donegate_workspace::{Freed, Workspaces, cache_size};
 
 use crate::exit::Failure;
 use crate::remote::{self, Server};

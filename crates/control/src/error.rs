@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::conversation::ModelFault;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::SettingsError;
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 
 pub type Result<T, E = ControlError> = std::result::Result<T, E>;
 

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use donegate_runtime::runs::RunError;
-use donegate_runtime::workspace::Freed;
+use donegate_workspace::Freed;
 
 use crate::eval::Outcome;
 use crate::{Control, ControlError, Result};

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use donegate_runtime::database::Schema;
+use donegate_store::database::Schema;
 use serde::de::DeserializeOwned;
 
 use crate::Result;

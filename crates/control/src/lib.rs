@@ -17,9 +17,9 @@ mod stats;
 pub mod suite;
 pub mod tasks;
 
-use donegate_runtime::database::Database;
 use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::Sources;
+use donegate_store::database::Database;
 
 pub use error::{ControlError, Result};
 

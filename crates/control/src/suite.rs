@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use donegate_core::digest::Digest;
 use donegate_core::settings::Tag;
-use donegate_runtime::blobs::copy_and_digest;
 use donegate_runtime::settings::{TaskFile, task_files};
+use donegate_store::blobs::copy_and_digest;
 use serde_json::json;
 
 use crate::{Control, ControlError, Result};

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::time::Duration;
 
-use donegate_runtime::environment::Environment;
+use donegate_host::environment::Environment;
 use temporalio_client::errors::ClientConnectError;
 use temporalio_client::{
     Client, ClientOptions, ClientTlsOptions, ConnectionOptions, GrpcCompression, TlsOptions,

@@ -9,7 +9,7 @@ use donegate_core::digest::Digest;
 use donegate_core::run::Status;
 use donegate_runtime::driver::{Options, Update};
 use donegate_runtime::runs::{RunError, Runs, Warrant};
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 use futures::FutureExt;
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;

@@ -6,7 +6,7 @@ use donegate_control::eval::{Harness, Mode, Outcome, Trial};
 use donegate_core::run::{Record, State, Status};
 use donegate_runtime::driver::{Options, Update};
 use donegate_runtime::runs::{Dispatch, RunError};
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use donegate_runtime::network::listen;
+use donegate_host::network::listen;
 use donegate_runtime::runs::Warrant;
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};

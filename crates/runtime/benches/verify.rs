@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::{CommandLine, Settings};
 use donegate_core::verdict::Verdict;
-use donegate_runtime::blobs::Blobs;
-use donegate_runtime::verify::Verifier;
-use donegate_runtime::workspace::{Change, Tree, Workspaces};
+use donegate_store::blobs::Blobs;
+use donegate_verify::Verifier;
+use donegate_workspace::{Change, Tree, Workspaces};
 
 const ROUNDS: usize = 5;
 

@@ -9,52 +9,16 @@
 
 mod actions;
 mod api;
-mod credentials;
-mod gateway;
-mod secrets;
-mod spread;
+pub mod delivery;
+pub mod driver;
+pub mod runs;
+pub mod settings;
+pub mod survey;
+pub mod telemetry;
 mod tools;
+
+pub use donegate_core::run::{Status, StopReason};
 
 pub use api::{
     Agent, Attempt, Claim, Error, ErrorKind, Event, Feedback, Harness, Output, RunResult, Task,
 };
-pub use donegate_core::run::{Status, StopReason};
-
-// The hidden modules serve the `donegate` binary and are no part of the promised API.
-
-#[doc(hidden)]
-pub mod blobs;
-#[doc(hidden)]
-pub mod database;
-#[doc(hidden)]
-pub mod delivery;
-#[doc(hidden)]
-pub mod driver;
-#[doc(hidden)]
-pub mod environment;
-#[doc(hidden)]
-pub mod isolation;
-#[doc(hidden)]
-pub mod mcp;
-#[doc(hidden)]
-pub mod model;
-#[doc(hidden)]
-pub mod network;
-#[doc(hidden)]
-pub mod privacy;
-#[doc(hidden)]
-pub mod runs;
-#[doc(hidden)]
-pub mod settings;
-#[doc(hidden)]
-pub mod store;
-#[doc(hidden)]
-pub mod survey;
-#[doc(hidden)]
-pub mod telemetry;
-#[doc(hidden)]
-pub mod verify;
-#[doc(hidden)]
-pub mod waiting;
-#[doc(hidden)]
-pub mod workspace;

@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Input, Status, Steering, Worker};
 use donegate_core::settings::{CommandLine, Settings};
-use donegate_runtime::database::{Schema, URL_VARIABLE};
+use donegate_host::environment::Environment;
 use donegate_runtime::driver::Options;
-use donegate_runtime::environment::Environment;
 use donegate_runtime::runs::{RunError, Runs};
-use donegate_runtime::store::{Filter, Log, Store, StoreError};
+use donegate_store::database::{Schema, URL_VARIABLE};
+use donegate_store::{Filter, Log, Store, StoreError};
 use donegate_testkit::{Part, Parts};
 use tempfile::TempDir;
 

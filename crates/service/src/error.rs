@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use donegate_control::ControlError;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{ErrorKind, SettingsError};
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

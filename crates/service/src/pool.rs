@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use donegate_runtime::driver::Options;
 use donegate_runtime::runs::{Dispatch, RunError};
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Semaphore;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use donegate_runtime::network::listen;
+use donegate_host::network::listen;
 use tokio::net::TcpListener;
 
 use crate::{Service, api};

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use donegate_control::Control;
 use donegate_control::eval::{Harness, Mode};
-use donegate_runtime::database::Database;
 use donegate_runtime::runs::{Dispatch, Runs};
 use donegate_runtime::settings::Sources;
+use donegate_store::database::Database;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;

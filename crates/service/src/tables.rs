@@ -1,7 +1,7 @@
 //! The service's own tables, beside the store.
 
-use donegate_runtime::database::{Database, Schema};
 use donegate_runtime::runs::Runs;
+use donegate_store::database::{Database, Schema};
 
 use crate::{Kind, Result};
 

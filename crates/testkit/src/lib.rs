@@ -13,6 +13,7 @@
 //! ```
 
 mod collector;
+pub mod damage;
 mod forge;
 mod mutation;
 mod parts;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use donegate_core::run::RunResult;
 use donegate_core::verdict::some_of;
-use donegate_runtime::workspace::{Base, GitAddress, Tree};
+use donegate_workspace::{Base, GitAddress, Tree};
 use serde_json::json;
 
 use crate::arguments::RunArg;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_runtime::runs::Subject;
 use donegate_runtime::settings::Flag;
-use donegate_runtime::workspace::MAX_CHANGED_BYTES;
+use donegate_workspace::MAX_CHANGED_BYTES;
 
 use crate::arguments::{SettingsArgs, flag};
 use crate::exit::{Exit, Failure};

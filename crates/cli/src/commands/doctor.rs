@@ -7,7 +7,8 @@ use std::path::Path;
 use console::style;
 use donegate_core::settings::{Isolation, Level, SandboxSettings};
 use donegate_core::text::inert;
-use donegate_runtime::{isolation, settings};
+use donegate_host::isolation;
+use donegate_runtime::settings;
 use donegate_sandbox::{Sandbox, View};
 use serde::Serialize;
 

@@ -3,10 +3,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use donegate_core::settings::Settings;
-use donegate_runtime::network::Witness;
+use donegate_host::network::Witness;
 use donegate_runtime::settings;
-use donegate_runtime::workspace::{Room, Saved, WorkspaceError, Workspaces};
 use donegate_sandbox::{Command, Ending, NotStarted};
+use donegate_workspace::{Room, Saved, WorkspaceError, Workspaces};
 use serde_json::json;
 
 use crate::arguments::SettingsArgs;
@@ -57,7 +57,7 @@ async fn open(
     argv: &[String],
     invocation: &Invocation,
 ) -> Result<(Room, Option<String>), WorkspaceError> {
-    let masked = donegate_runtime::verify::Verifier::masked(settings);
+    let masked = donegate_verify::Verifier::masked(settings);
     let base = workspaces.capture_for(owner, settings)?;
     let rooms = workspaces.rooms(owner, settings, &invocation.env, masked)?.running(&argv[0]);
     let advice = rooms.advice_on_scripts(argv.iter().map(String::as_str));

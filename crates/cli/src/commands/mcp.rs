@@ -1,5 +1,5 @@
 use donegate_core::text::one_line;
-use donegate_runtime::mcp::{McpError, McpTool, Servers};
+use donegate_model::mcp::{McpError, McpTool, Servers};
 use donegate_runtime::settings;
 use serde_json::json;
 

@@ -2,7 +2,7 @@ use donegate_runtime::delivery::issue_flags;
 use donegate_runtime::driver::Options;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, Flag};
-use donegate_runtime::store::Store;
+use donegate_store::Store;
 
 use crate::arguments::{SettingsArgs, flag};
 use crate::exit::{Exit, Failure};

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use donegate_core::text::{clip, one_line};
-use donegate_runtime::model::http::root_cause;
-use donegate_runtime::workspace::MAX_CHANGED_BYTES;
+use donegate_host::http::root_cause;
 use donegate_service::cases::Page;
 use donegate_service::{Error, Kind, LARGEST_BODY};
+use donegate_workspace::MAX_CHANGED_BYTES;
 use reqwest::header::{LOCATION, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Serialize;

@@ -5,10 +5,10 @@ use std::path::{Component, Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_core::run::{RunResult, Status};
-use donegate_runtime::blobs::Blobs;
 use donegate_runtime::runs::write_evidence;
-use donegate_runtime::workspace::{Base, Tree, Workspaces};
 use donegate_service::cases::Evidence;
+use donegate_store::blobs::Blobs;
+use donegate_workspace::{Base, Tree, Workspaces};
 use reqwest::Method;
 
 use super::Server;

@@ -14,8 +14,8 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use donegate_runtime::environment::Environment;
-use donegate_runtime::model::http::{Route, RouteError};
+use donegate_host::environment::Environment;
+use donegate_host::http::{Route, RouteError};
 use reqwest::Url;
 
 use crate::exit::Failure;

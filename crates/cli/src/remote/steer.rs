@@ -3,8 +3,8 @@
 use donegate_core::run::{Event, Record, Resolution, RunResult, Status};
 use donegate_runtime::driver::Options;
 use donegate_runtime::settings::{Flag, Sources};
-use donegate_runtime::store::Store;
 use donegate_service::cases::{Decided, Fork, Message, Table};
+use donegate_store::Store;
 use reqwest::Method;
 use serde_json::json;
 

@@ -109,7 +109,7 @@ fn write_format_fixture() {
     machine.json(&["resume", "last"]);
     machine.run(driven_by(&model, json!({}))).exits(3);
     Ended::of(machine.command(&["run", "--task", "task.toml"]).env("DONEGATE_CRASH_AT", "27"));
-    let fixture = format!("{FORMATS}/{}.tar.gz", donegate_runtime::store::FORMAT);
+    let fixture = format!("{FORMATS}/{}.tar.gz", donegate_store::FORMAT);
     assert!(!fs::exists(&fixture).unwrap(), "a released format's fixture never changes");
     Ended::of(machine.program("tar").args(["czf", &fixture, "--numeric-owner", "state"])).exits(0);
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use donegate_core::policy::PathPolicy;
 use donegate_core::run::{State, StopReason, Weakening};
 use donegate_runtime::runs::RunError;
-use donegate_runtime::workspace::WorkspaceError;
+use donegate_workspace::WorkspaceError;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Trial};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use donegate_core::digest::Digest;
 use donegate_core::run::{Event, Record, State, StopReason};
 use donegate_runtime::driver::{Options, Update};
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 use tokio_util::sync::CancellationToken;
 
 use super::{Aftermath, Outcome, Trial};

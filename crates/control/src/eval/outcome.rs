@@ -3,7 +3,7 @@
 use donegate_core::run::{Event, Record, RunResult, State, Status, StopReason};
 use donegate_core::text::one_line;
 use donegate_core::verdict::{FindingKind, Verdict};
-use donegate_runtime::store::Store;
+use donegate_store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::Aftermath;

@@ -4,8 +4,8 @@ use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 
 use donegate_core::digest::Digest;
-use donegate_runtime::store::Store;
-use donegate_runtime::waiting::holder;
+use donegate_host::waiting::holder;
+use donegate_store::Store;
 use futures::TryStreamExt;
 
 use super::Outcome;

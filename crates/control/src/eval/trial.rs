@@ -6,7 +6,7 @@ use donegate_core::run::Resolution;
 use donegate_core::settings::Settings;
 use donegate_runtime::driver::{Asker, Options};
 use donegate_runtime::runs::Runs;
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 

@@ -9,7 +9,7 @@ use donegate_core::conversation::{
 };
 use donegate_core::settings::Price;
 use donegate_core::text::one_line;
-use donegate_runtime::model::Client;
+use donegate_model::Client;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, Flag, Pinned, Sources};
 use serde_json::{Map, Value, json};

@@ -2,7 +2,7 @@
 
 use donegate_core::digest::Digest;
 use donegate_core::run::Status;
-use donegate_runtime::store::StoreError;
+use donegate_store::StoreError;
 
 use super::standing::Sample;
 use super::{Decision, Finding, Rollout, Ruling, Standing};

@@ -4,9 +4,9 @@ use donegate_core::policy::PathPolicy;
 use donegate_core::settings::Settings;
 use donegate_core::verdict::{Baseline, Verdict};
 use donegate_runtime::settings::{self, Sources};
-use donegate_runtime::store::Store;
-use donegate_runtime::verify::{HiddenTests, Split, Verifier};
-use donegate_runtime::workspace::{Base, Rooms, Tree, WorkspaceError, Workspaces};
+use donegate_store::Store;
+use donegate_verify::{HiddenTests, Split, Verifier};
+use donegate_workspace::{Base, Rooms, Tree, WorkspaceError, Workspaces};
 use serde_json::Value;
 
 use super::draft::Draft;

@@ -4,10 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use donegate_runtime::blobs::Blobs;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::REPO_FILE;
-use donegate_runtime::workspace::{Base, Change, Tree};
+use donegate_store::blobs::Blobs;
+use donegate_workspace::{Base, Change, Tree};
 use serde_json::Value;
 
 use super::{Destination, Halt, Made, Reason};
@@ -49,7 +49,7 @@ impl Draft {
             Ok(()) if done.exists() => return Err(Reason::AlreadyThere.because(name)),
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                let holder = donegate_runtime::waiting::holder(&file);
+                let holder = donegate_host::waiting::holder(&file);
                 let holder = holder.as_deref().unwrap_or("this one");
                 return Err(
                     Reason::AlreadyThere.because(format!("another process is making it: {holder}"))

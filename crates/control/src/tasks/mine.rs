@@ -9,8 +9,8 @@ use donegate_core::text::one_line;
 use donegate_core::verdict::{Evidence, Outcome, some_of};
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, REPO_FILE};
-use donegate_runtime::verify::Split;
-use donegate_runtime::workspace::{Change, Commit, Tree, WorkspaceError};
+use donegate_verify::Split;
+use donegate_workspace::{Change, Commit, Tree, WorkspaceError};
 use serde_json::{Value, json};
 
 use super::bench::{Bench, Owner};

@@ -6,8 +6,8 @@ use donegate_core::run::{Event, State, Status};
 use donegate_core::settings::Tag;
 use donegate_core::verdict::some_of;
 use donegate_runtime::settings::REPO_FILE;
-use donegate_runtime::verify::HiddenTests;
-use donegate_runtime::workspace::{Change, Tree};
+use donegate_verify::HiddenTests;
+use donegate_workspace::{Change, Tree};
 
 use super::draft::Draft;
 use super::{Destination, Halt, Harvest, Made, News, Reason};

@@ -5,8 +5,8 @@ use std::fmt;
 use donegate_core::text::one_line;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::SettingsError;
-use donegate_runtime::verify::VerifyError;
-use donegate_runtime::workspace::WorkspaceError;
+use donegate_verify::VerifyError;
+use donegate_workspace::WorkspaceError;
 use serde::Serialize;
 
 use crate::ControlError;

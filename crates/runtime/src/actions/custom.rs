@@ -8,13 +8,14 @@ use donegate_core::digest::Digest;
 use donegate_core::run::{Action, Commit, CommitEnding, Presence, Preview};
 use donegate_core::settings::{ActionSettings, CommandLine};
 use donegate_core::text::clip;
+use donegate_host::process::{Ended, Ending, Latch, Process};
+use donegate_host::secrets::Secrets;
+use donegate_workspace::Tree;
 
+use super::Act;
 use super::files::Files;
-use super::{Act, Ended, Ending, Latch, Process};
 use crate::driver::{Bench, Facts};
 use crate::runs::{Result, RunError, blocking};
-use crate::secrets::Secrets;
-use crate::workspace::Tree;
 
 /// Of one command's output, for the model and the log.
 const MOST_TOLD: usize = 4000;
@@ -142,15 +143,5 @@ impl Act for Custom {
         let (ended, _) = self.run(line, Some(latch)).await?;
         let account = self.account(&ended, "compensate");
         if ended.succeeded() { Ok(account) } else { Err(account) }
-    }
-}
-
-impl From<&Ending> for CommitEnding {
-    fn from(ending: &Ending) -> Self {
-        match ending {
-            Ending::Exited(0) => Self::Succeeded,
-            Ending::Exited(_) | Ending::NotStarted(_) => Self::Failed,
-            Ending::Signalled(_) | Ending::TimedOut(_) => Self::CutOff,
-        }
     }
 }

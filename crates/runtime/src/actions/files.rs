@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use donegate_core::run::Action;
-
-use crate::workspace::{Base, Tree, remove};
+use donegate_workspace::{Base, Tree, remove};
 
 /// The same paths for every step of an action, so that a preview may print them.
 #[derive(Clone)]

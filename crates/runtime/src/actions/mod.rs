@@ -2,16 +2,14 @@
 
 mod custom;
 mod files;
-mod latch;
 mod notify;
-mod process;
-mod term;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Action, ActionKind, ActionStep, Commit, CommitEnding, Input, Presence};
 use donegate_core::run::{Preview, State};
+use donegate_host::process::{Latch, Term, term};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -19,10 +17,7 @@ use crate::delivery::Courier;
 use crate::driver::{Bench, Facts};
 use crate::runs::{Result, RunError};
 use custom::Custom;
-pub(crate) use latch::Latch;
 pub(crate) use notify::notify;
-pub(crate) use process::{Ended, Ending, Process};
-use term::Term;
 
 /// An effect on the world. A fault is text for a person, and never stops the run.
 pub(crate) trait Act: Send + Sync + 'static {
@@ -91,7 +86,9 @@ async fn perform(
         }
         ActionStep::Check => {
             let (presence, detail) = match latch.await {
-                Ok(_no_commit_runs_here) if may_run_elsewhere => term::outwait(&act).await,
+                Ok(_no_commit_runs_here) if may_run_elsewhere => {
+                    term::outwait(act.time_limit(), || act.check()).await
+                }
                 Ok(_no_commit_runs) => act.check().await,
                 Err(cause) => (Presence::Unknown, cause),
             };

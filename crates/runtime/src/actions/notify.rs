@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use donegate_core::run::{Input, State, Waiting};
 use donegate_core::text::clip;
+use donegate_host::process::Process;
+use donegate_host::secrets::Secrets;
 use serde_json::json;
 
-use super::Process;
 use crate::driver::Bench;
 use crate::runs::Result;
-use crate::secrets::Secrets;
 
 /// The run cannot suspend, or ask in place, until the command has ended.
 const TIME_LIMIT: Duration = Duration::from_secs(30);

@@ -12,8 +12,9 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use donegate_host::environment::{Environment, state_folder};
+
 use crate::driver::Options;
-use crate::environment::{Environment, state_folder};
 use crate::runs::{RunError, Runs, blocking};
 pub use agent::{Agent, Claim};
 pub(crate) use agent::{AnyAgent, attempt};

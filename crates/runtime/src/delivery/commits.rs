@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use donegate_core::settings::DeliverSettings;
+use donegate_workspace::{Base, Tree};
 
 use super::error::{DeliveryError, Result};
 use super::git::{Git, fields, path_of};
 use super::index::Index;
-use crate::workspace::{Base, Tree};
 
 const UNCOMMITTED: &str = "Add changes that were not yet committed\n\n\
     They were in the working tree when the next commit was made and verified.\n";

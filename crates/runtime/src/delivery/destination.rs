@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use donegate_core::settings::{DeliverSettings, Delivery};
+use donegate_host::process::Latch;
+use donegate_workspace::Base;
 use reqwest::Url;
 
 use super::error::{DeliveryError, Result};
 use super::git::Git;
-use crate::actions::Latch;
-use crate::workspace::Base;
 
 /// A token may stand in for the user in an address. A shorter name is a person's.
 const SHORTEST_TOKEN: usize = 20;

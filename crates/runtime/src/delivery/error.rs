@@ -4,9 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use donegate_core::text::one_line;
-
-use crate::model::http::RouteError;
-use crate::workspace::WorkspaceError;
+use donegate_host::http::RouteError;
+use donegate_workspace::WorkspaceError;
 
 pub(super) type Result<T, E = DeliveryError> = std::result::Result<T, E>;
 

@@ -13,13 +13,13 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use donegate_core::settings::{CommandLine, Settings};
 use donegate_core::text::clip;
+use donegate_host::environment::Environment;
+use donegate_host::process::{Ended, Ending, Latch, Process};
+use donegate_host::secrets::Secrets;
+use donegate_workspace::{FOREIGN_GIT_VARIABLES, git_program, remove};
 
 use super::error::{DeliveryError, Result};
-use crate::actions::{Ending, Latch, Process};
-use crate::environment::Environment;
 use crate::runs::Runs;
-use crate::secrets::Secrets;
-use crate::workspace::{FOREIGN_GIT_VARIABLES, git_program, remove};
 
 const OVERRIDES: [&str; 12] = [
     "core.hooksPath=/dev/null",
@@ -197,7 +197,7 @@ impl<'a> Call<'a> {
     }
 }
 
-fn failure(git: &Git, name: &str, ended: &crate::actions::Ended) -> DeliveryError {
+fn failure(git: &Git, name: &str, ended: &Ended) -> DeliveryError {
     let cut_off = matches!(ended.ending, Ending::TimedOut(_) | Ending::Signalled(_));
     DeliveryError::Git { account: clip(&git.secrets.redact(&ended.account(name)), 2000), cut_off }
 }

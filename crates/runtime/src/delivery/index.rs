@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use donegate_workspace::{Base, Change, Tree, remove};
 
 use super::error::{DeliveryError, Result};
 use super::git::{Git, fields, nul_separated, path_of};
-use crate::workspace::{Base, Change, Tree, remove};
 
 const SUBMODULE: &str = "160000";
 

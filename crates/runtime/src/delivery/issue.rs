@@ -1,11 +1,11 @@
 //! A goal from an issue on a forge.
 
 use donegate_core::settings::Settings;
+use donegate_host::environment::Environment;
 use reqwest::Url;
 
 use super::error::{DeliveryError, Result};
 use super::forge::Forge;
-use crate::environment::Environment;
 use crate::settings::Flag;
 
 /// The settings that make the issue at `address` a run's goal. Only its title and its description

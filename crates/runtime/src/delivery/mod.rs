@@ -19,11 +19,12 @@ use std::time::{Duration, SystemTime};
 use donegate_core::digest::Digest;
 use donegate_core::run::{Action, Commit, CommitEnding, Presence, Preview, RunResult, State};
 use donegate_core::settings::{Delivery, Settings};
+use donegate_host::process::Latch;
+use donegate_workspace::Tree;
 
-use crate::actions::{Act, Latch};
+use crate::actions::Act;
 use crate::driver::{Bench, Facts};
 use crate::runs::{self, Runs, blocking};
-use crate::workspace::Tree;
 use destination::Destination;
 pub use error::DeliveryError;
 use error::Result;
@@ -133,7 +134,7 @@ pub(crate) async fn check_ready(runs: &Runs, id: &str, settings: &Settings) -> r
     if settings.deliver.to.is_empty() {
         return Ok(());
     }
-    let secrets = crate::secrets::Secrets::of(settings, &runs.env);
+    let secrets = donegate_host::secrets::Secrets::of(settings, &runs.env);
     let git = Git::open(runs, settings, id, secrets).await?;
     let (workspaces, owner) = (runs.workspaces.clone(), id.to_owned());
     let wanted = settings.clone();

@@ -2,6 +2,7 @@
 
 use donegate_core::settings::Delivery;
 use donegate_core::text::one_line;
+use donegate_host::process::Latch;
 
 use super::commits::Start;
 use super::destination::Destination;
@@ -9,7 +10,6 @@ use super::error::{DeliveryError, Result};
 use super::forge::{Project, Proposal};
 use super::git::{Git, short};
 use super::{Courier, wording};
-use crate::actions::Latch;
 use crate::driver::Bench;
 
 const MOST_LISTED: usize = 100;

@@ -8,18 +8,19 @@ use donegate_core::run::{Input, Record, State, Weakening};
 use donegate_core::settings::Settings;
 use donegate_core::snapshot::Snapshot;
 use donegate_core::verdict::{Baseline, Progress, Verification};
+use donegate_host::credentials::Credentials;
+use donegate_host::reporter::Reporter;
+use donegate_host::secrets::Secrets;
+use donegate_model::mcp::Servers;
+use donegate_store::blobs::Blobs;
+use donegate_verify::Verifier;
+use donegate_workspace::{Base, Rooms, Tree, WorkspaceError};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::provider::Provider;
-use super::{Desk, Options, Reporter, Update};
-use crate::blobs::Blobs;
-use crate::credentials::Credentials;
-use crate::mcp::Servers;
+use super::{Desk, Options, Update};
 use crate::runs::{Result, RunError, Runs, blocking};
-use crate::secrets::Secrets;
 use crate::survey::OwnSkills;
-use crate::verify::Verifier;
-use crate::workspace::{Base, Rooms, Tree, WorkspaceError};
 
 pub(crate) struct Bench {
     pub(crate) id: String,
@@ -130,7 +131,7 @@ impl Bench {
 
     /// Logs something in the middle of an effect, and gives what followed from it.
     pub(crate) async fn report(&self, input: Input) -> Result<Vec<Record>> {
-        self.reporter.report(input).await
+        self.reporter.report(input).await.map_err(|ended| RunError::Agent(ended.to_string()))
     }
 
     /// The base, ready for rooms. One that `gc` has freed is built again, its set-up too.

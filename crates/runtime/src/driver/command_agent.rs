@@ -7,10 +7,10 @@ use std::time::Duration;
 use donegate_core::run::{Input, State};
 use donegate_core::text::{clip, readable};
 use donegate_core::verdict::Feedback;
+use donegate_model::gateway::Gateway;
 use donegate_sandbox::{Captured, Ending, FileError, Job};
 
 use super::{Bench, Desk, Facts, Update, preset};
-use crate::gateway::Gateway;
 use crate::runs::{Result, RunError};
 
 /// In the sandbox's folder for temporary files.

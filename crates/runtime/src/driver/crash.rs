@@ -1,6 +1,6 @@
 //! Crash points, for the test that kills a run at each one in turn. A release build has none.
 
-use crate::environment::Environment;
+use donegate_host::environment::Environment;
 
 /// Kills this process at the point that `DONEGATE_CRASH_AT` counts to.
 #[cfg(debug_assertions)]

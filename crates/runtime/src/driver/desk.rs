@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::{CommandLine, Settings};
 use donegate_sandbox::{Command, FileError, Job, Sandbox};
+use donegate_workspace::{Room, WorkspaceError};
 
 use crate::runs::{Result, RunError};
-use crate::workspace::{Room, WorkspaceError};
 
 /// The largest file that the harness reads or edits whole.
 pub(crate) const MOST_FILE_BYTES: u64 = 16 << 20;

@@ -10,7 +10,6 @@ mod perform;
 mod preset;
 mod provider;
 mod replay;
-mod reporter;
 mod saving;
 mod survey;
 
@@ -20,12 +19,13 @@ use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Effect, Input, Record, RunResult, State, Steering};
 use donegate_core::settings::Settings;
+use donegate_host::reporter::{Report, Reporter};
+use donegate_store::{Log, StoreError};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::runs::{Result, RunError, Runs};
-use crate::store::{Log, StoreError};
 use crate::telemetry::Tracer;
 pub(crate) use bench::{Bench, Facts};
 pub(crate) use command_agent::Brief;
@@ -33,8 +33,6 @@ pub(crate) use desk::{Desk, DeskError, MOST_FILE_BYTES};
 pub use options::{Asker, Options, Script, Update, Watcher};
 pub(crate) use preset::require_program;
 pub use replay::{Divergence, Replayed};
-use reporter::Report;
-pub(crate) use reporter::Reporter;
 pub(crate) use saving::{first_change, sources_among};
 
 /// How often a live run looks for steering from other processes.

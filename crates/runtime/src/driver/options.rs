@@ -6,11 +6,11 @@ use donegate_core::agent::ModelCall;
 use donegate_core::conversation::Request;
 use donegate_core::run::{Record, Resolution, State, Waiting};
 use donegate_core::verdict::Progress;
+use donegate_model::Outcome;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::AnyAgent;
-use crate::model::Outcome;
 
 #[derive(Clone, Default)]
 pub struct Options {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use donegate_core::run::{Effect, Input, State, Steering, Waiting, Worker};
+use donegate_verify::VerifyError;
+use donegate_workspace::Tree;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::command_agent::{self, Brief};
 use super::{Bench, Facts, first_change, survey};
 use crate::runs::{Result, RunError, blocking};
-use crate::verify::VerifyError;
-use crate::workspace::Tree;
 use crate::{actions, api, tools};
 
 /// Takes what the work needs from the state now, so that the state can move on meanwhile.

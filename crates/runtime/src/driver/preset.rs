@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use donegate_core::settings::{PresetSettings, Settings};
+use donegate_host::environment::Environment;
 use donegate_sandbox::{Command, FileError, Sandbox};
 
-use crate::environment::Environment;
 use crate::runs::{Result, RunError};
 
 /// It lies beside the agent's own history, so the two are kept or lost together.

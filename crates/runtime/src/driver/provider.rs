@@ -7,10 +7,10 @@ use donegate_core::agent::ModelCall;
 use donegate_core::conversation::{Request, Tokens};
 use donegate_core::run::Input;
 use donegate_core::settings::{AgentSettings, Settings};
+use donegate_host::credentials::Credentials;
+use donegate_model::{Client, Keyed, Outcome};
 
 use super::Script;
-use crate::credentials::Credentials;
-use crate::model::{Client, Keyed, Outcome};
 use crate::runs::{Result, RunError};
 
 pub(super) enum Provider {

@@ -11,12 +11,12 @@ use donegate_core::digest::Digest;
 use donegate_core::run::{Effect, Event, Input, Record, Settled, State, Worker};
 use donegate_core::settings::Settings;
 use donegate_core::verdict::Verification;
+use donegate_workspace::Tree;
 use futures::future::BoxFuture;
 use serde::Serialize;
 
 use super::{Bench, Options, Update, perform};
 use crate::runs::{Result, RunError, Runs};
-use crate::workspace::Tree;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Replayed {
@@ -64,7 +64,7 @@ impl Runs {
             &owner,
             &offline(&last.settings),
             options,
-            super::Reporter(line),
+            donegate_host::reporter::Reporter(line),
         )?);
         let (state, started) = (State::new(id.into()), BTreeMap::new());
         let mut replay = Replay { bench, state, started, outcome: Replayed::default() };

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use donegate_core::run::{Settled, TreeChange};
 use donegate_core::snapshot::Snapshot;
+use donegate_workspace::{Base, Room, Saved, Tree};
 
 use super::{Bench, Desk, Facts};
 use crate::runs::Result;
 use crate::survey;
-use crate::workspace::{Base, Room, Saved, Tree};
 
 const MOST_NAMED: usize = 20;
 

@@ -5,11 +5,11 @@ use std::path::Path;
 use donegate_core::run::{Input, RunResult, TreeChange, Worker};
 use donegate_core::settings::Settings;
 use donegate_core::text::one_line;
+use donegate_workspace::{Base, Tree};
 
 use super::{Result, RunError, Runs, blocking, keep_only_the_reviewer, start};
 use crate::driver::{Driver, Options, first_change, sources_among};
 use crate::settings::{self, REPO_FILE, Sources};
-use crate::workspace::{Base, Tree};
 
 /// The change to judge.
 pub enum Subject {

@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 
 use donegate_core::digest::Digest;
 use donegate_core::run::State;
+use donegate_store::StoreError;
+use donegate_store::blobs;
+use donegate_store::database::{Count, Files, URL_VARIABLE, lock};
+use donegate_workspace::Move;
 
 use super::{Result, RunError, Runs, blocking};
-use crate::blobs;
-use crate::database::{Count, Files, URL_VARIABLE, lock};
-use crate::store::StoreError;
-use crate::workspace::Move;
 
 #[derive(Debug, serde::Serialize)]
 pub struct Copied {

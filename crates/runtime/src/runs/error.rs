@@ -1,17 +1,17 @@
 //! Why a run could not be started, driven or read.
 
 use donegate_core::run::Refused;
+use donegate_model::ModelSetupError;
+use donegate_model::mcp::McpError;
 use donegate_sandbox::SandboxError;
+use donegate_store::StoreError;
+use donegate_store::blobs::BlobError;
+use donegate_verify::VerifyError;
+use donegate_workspace::WorkspaceError;
 
-use crate::blobs::BlobError;
 use crate::delivery::DeliveryError;
-use crate::mcp::McpError;
-use crate::model::ModelSetupError;
 use crate::settings::SettingsError;
-use crate::store::StoreError;
 use crate::survey::SkillsError;
-use crate::verify::VerifyError;
-use crate::workspace::WorkspaceError;
 
 pub type Result<T, E = RunError> = std::result::Result<T, E>;
 

@@ -7,11 +7,11 @@ use std::path::Path;
 use donegate_core::digest::Digest;
 use donegate_core::run::{RunResult, State};
 use donegate_core::verdict::code_block;
+use donegate_verify::Verifier;
+use donegate_workspace::WorkspaceError;
 use serde_json::{Value, json};
 
 use super::{Result, Runs};
-use crate::verify::Verifier;
-use crate::workspace::WorkspaceError;
 
 impl Runs {
     /// Gives the names of the files.

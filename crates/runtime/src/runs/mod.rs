@@ -16,14 +16,14 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::run::{Input, RunResult, State, Status, Worker};
 use donegate_core::settings::Settings;
+use donegate_host::environment::Environment;
+use donegate_store::blobs::Blobs;
+use donegate_store::database::OnFullDisk;
+use donegate_store::{Log, Store, StoreError};
+use donegate_workspace::{Workspaces, cache_size};
 
-use crate::blobs::Blobs;
-use crate::database::OnFullDisk;
 use crate::driver::{Driver, Options, require_program};
-use crate::environment::Environment;
 use crate::settings::{self, Flag};
-use crate::store::{Log, Store, StoreError};
-use crate::workspace::{Workspaces, cache_size};
 pub use build::harness_version;
 pub use check::Subject;
 pub use copy::Copied;

@@ -4,13 +4,13 @@ use std::time::SystemTime;
 
 use donegate_core::run::{Input, RunResult, Settled, Worker};
 use donegate_core::settings::Settings;
+use donegate_host::secrets::Secrets;
+use donegate_store::{Log, StoreError};
 use futures::future::{BoxFuture, LocalBoxFuture};
 
 use super::{Result, RunError, Runs, reopens, start};
 use crate::driver::Options;
-use crate::secrets::Secrets;
 use crate::settings::{self, Flag};
-use crate::store::{Log, StoreError};
 
 /// The submitter of an adopted run. No token can have this name.
 const COMMAND_LINE: &str = "(command line)";

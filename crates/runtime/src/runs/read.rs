@@ -2,12 +2,12 @@
 
 use donegate_core::context::Manifest;
 use donegate_core::run::{Event, RunResult, State, Status};
+use donegate_model::Client;
+use donegate_store::{Filter, StoreError};
+use donegate_workspace::{Base, Tree};
 use serde_json::Value;
 
 use super::{Result, RunError, Runs};
-use crate::model::Client;
-use crate::store::{Filter, StoreError};
-use crate::workspace::{Base, Tree};
 
 impl Runs {
     /// Newest first. A run that cannot be read does not hide the others.

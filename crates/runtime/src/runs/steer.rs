@@ -3,12 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Input, RunResult, State, Steering};
+use donegate_host::secrets::Secrets;
+use donegate_store::{Log, StoreError};
 
 use super::queue::rest;
 use super::{Result, Runs};
 use crate::driver::Options;
-use crate::secrets::Secrets;
-use crate::store::{Log, StoreError};
 
 const POLL: Duration = Duration::from_millis(25);
 

@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use donegate_host::environment::Environment;
+use donegate_host::waiting::Wait;
+use donegate_store::blobs::{Blobs, MARK_LIFE, SweepTurn, Sweeper};
+use donegate_store::database::OnFullDisk;
+use donegate_store::{Cursor, Seized, Store, StoreError};
+use donegate_workspace::{Collection, Freed, Reach, Workspaces};
+
 use super::{Result, RunError, Runs};
-use crate::blobs::{Blobs, MARK_LIFE, SweepTurn, Sweeper};
-use crate::database::OnFullDisk;
-use crate::environment::Environment;
-use crate::store::{Cursor, Seized, Store, StoreError};
-use crate::waiting::Wait;
-use crate::workspace::{Collection, Freed, Reach, Workspaces};
 
 /// What the logs of all runs but some lead to.
 struct Roots<'a> {

@@ -13,7 +13,6 @@ use super::error::{Key, SettingsError, nearest, quoted};
 use super::presets;
 use super::schema::{Schema, strings, walk};
 use super::stack::{Stack, needs_trust};
-use crate::model;
 
 /// The goal and the criteria are in every request and survive every compaction.
 const MAX_GOAL_BYTES: usize = 64 * 1024;
@@ -55,13 +54,13 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
         if model.name.is_empty() {
             model.name.clone_from(name);
         }
-        let usual_key = model::usual_key_variable(model::makers_api(&model.name));
+        let usual_key = donegate_model::usual_key_variable(donegate_model::makers_api(&model.name));
         let has_no_api = stack.value["models"][name]["api"].is_null();
         if has_no_api && model.base_url.is_none() && settings.credentials.contains_key(usual_key) {
             model.api_key_env.get_or_insert_with(|| usual_key.into());
         }
         if has_no_api {
-            model::choose_api(model, env);
+            donegate_model::choose_api(model, env);
         }
     }
     check_credentials(&stack, &settings)?;
@@ -171,9 +170,10 @@ fn complete_model(
         // A slip in the name of a local model must not send the repository to a vendor.
         let near = nearest(name, settings.models.keys().map(String::as_str));
         let near = near.and_then(|near| settings.models.get(near));
-        let implied = model::implied(name, env).filter(|model| {
-            near.is_none_or(|near| model::base_url(near) == model::base_url(model))
-                || is_listed(model.clone())
+        let implied = donegate_model::implied(name, env).filter(|model| {
+            near.is_none_or(|near| {
+                donegate_model::base_url(near) == donegate_model::base_url(model)
+            }) || is_listed(model.clone())
         });
         let implied = implied.ok_or_else(|| unknown_model(stack, settings, key, name))?;
         if stack.untrusted.contains(key) {
@@ -186,8 +186,8 @@ fn complete_model(
         settings.models.insert(name.into(), implied);
     }
     let Some(model) = settings.models.get_mut(name) else { return Ok(()) };
-    model::follow_variables(model, env);
-    model::complete_settings(model);
+    donegate_model::follow_variables(model, env);
+    donegate_model::complete_settings(model);
     if settings.budget.cost_usd.is_some() && model.price.is_none() {
         let message = format!(
             "cannot be kept, since the price of `{name}` is unknown. Add `price = {{ input = 3.0, output = 15.0 }}` \
@@ -200,7 +200,7 @@ fn complete_model(
 }
 
 fn is_listed(mut model: ModelSettings) -> bool {
-    model::complete_settings(&mut model);
+    donegate_model::complete_settings(&mut model);
     model.price.is_some_and(|price| !price.estimated)
 }
 
@@ -211,7 +211,8 @@ fn unknown_model(stack: &Stack, settings: &Settings, key: &Key, name: &str) -> S
         None if settings.models.is_empty() => "No model is defined".into(),
         None => format!("The models are {}", quoted(defined())),
     };
-    let (name, variable) = (one_line(name, 80), model::usual_key_variable(model::makers_api(name)));
+    let (name, variable) =
+        (one_line(name, 80), donegate_model::usual_key_variable(donegate_model::makers_api(name)));
     let message = format!(
         "names the unknown model `{name}`. If it is a vendor's, set {variable}. {existing}; to \
          define one, add [{}] with its `api` and `base_url` to your config.toml",

@@ -4,17 +4,17 @@
 use std::convert::Infallible;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
+use donegate_store::blobs::Blobs;
+use donegate_workspace::{Tree, WorkspaceError, Workspaces, remove};
 use serde_json::{Value, json};
 
 use super::error::Key;
 use super::layer::Layer;
 use super::schema::{Schema, walk};
-use crate::blobs::Blobs;
-use crate::workspace::{Tree, WorkspaceError, Workspaces, remove};
 
 /// Calls `visit` on each table that may name a folder for its commands, with that folder's key
 /// and the key of the command that it follows.
@@ -47,13 +47,6 @@ pub(super) fn run_from(layer: &mut Layer, copy: &Path) {
             table[folder] = json!(moved.to_string_lossy());
         }
     });
-}
-
-/// The frozen copy that holds `folder`, if one does.
-pub(crate) fn around(home: &Path, folder: &Path) -> Option<PathBuf> {
-    let trusted = home.join("trusted");
-    let mut names = folder.strip_prefix(&trusted).ok()?.iter();
-    Some(trusted.join(names.next()?).join(names.next()?))
 }
 
 /// Copies the files that count into a new folder in `parent`, and gives its name. An earlier

@@ -34,12 +34,14 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use donegate_core::settings::Settings;
+use donegate_host::environment::Environment as Env;
 
 pub use detect::Detected;
+use error::Key;
 pub use error::{ErrorKind, Place, SettingsError};
-pub(crate) use frozen::around as frozen_copy_around;
 pub use init::{Initialised, init};
 pub use layer::Flag;
+use layer::Layer;
 pub(crate) use layer::MAX_FILE_BYTES;
 pub use project::Project;
 pub use ready::{ready_to_run, require_folders, require_test_command};
@@ -47,13 +49,9 @@ pub(crate) use ready::{require_goal, require_source};
 pub use release::{Pinned, Pins};
 pub use repo::{REPO_FILE, is_project_top};
 pub use schema::json_schema;
+use stack::{Stack, Trust};
 pub use suite::{TaskFile, TaskReview, task_files};
 pub use trust::{Grant, Review, revoke_trust};
-
-use crate::environment::Environment as Env;
-use error::Key;
-use layer::Layer;
-use stack::{Stack, Trust};
 
 /// All that decides the settings. Not `Debug`, since the variables hold keys.
 #[derive(Clone, Default)]

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use donegate_core::settings::{Delivery, Settings};
+use donegate_workspace::{GitAddress, clone};
 
 use super::error::{ErrorKind, Key, Place, SettingsError};
 use super::layer::Layer;
 use super::stack::{Trust, needs_trust};
 use super::{Pinned, Sources, repo};
-use crate::workspace::{GitAddress, clone};
 
 pub(super) struct Origin {
     pub folder: PathBuf,

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use donegate_workspace::GitAddress;
 use serde_json::{Map, Value, json};
 
 use super::error::{Key, Place, SettingsError};
 use super::schema::{Schema, walk};
 use super::stack::Stack;
 use super::{Sources, repo};
-use crate::workspace::GitAddress;
 
 impl Sources {
     /// Only what they set, with whole paths.

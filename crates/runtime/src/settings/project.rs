@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use donegate_workspace::{FOREIGN_GIT_VARIABLES, GitAddress, git_program};
+
 use super::detect::has_manifest;
 use super::{SettingsError, Sources, is_project_top};
-use crate::workspace::{FOREIGN_GIT_VARIABLES, GitAddress, git_program};
 
 pub struct Project {
     /// A canonical folder, or the name that a repository has on another machine.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_core::settings::{Settings, Tag};
+use donegate_workspace::GitAddress;
 use serde_json::{Value, json};
 
 use super::error::{ErrorKind, Place, SettingsError};
@@ -13,7 +14,6 @@ use super::repo::{self, REPO_FILE};
 use super::stack::{Stack, Trust};
 use super::trust::{self, Grant, grants};
 use super::{Sources, locate};
-use crate::workspace::GitAddress;
 
 /// One task file, checked on its own.
 #[derive(Clone, Debug)]

@@ -154,7 +154,8 @@ pub(super) fn record(
     copy: Option<&str>,
 ) -> Result<(), SettingsError> {
     let folder = versions(home, file);
-    let made = crate::privacy::make_private(home).and_then(|()| std::fs::create_dir_all(&folder));
+    let made =
+        donegate_host::privacy::make_private(home).and_then(|()| std::fs::create_dir_all(&folder));
     made.and_then(|()| std::fs::write(folder.join(content.to_string()), copy.unwrap_or_default()))
         .map_err(|e| unwritable(home, &e))
 }

@@ -4,12 +4,12 @@ use std::path::{Component, Path, PathBuf};
 
 use donegate_core::policy::{Globs, NetworkPolicy};
 use donegate_core::text::one_line;
+use donegate_workspace::GitAddress;
 use serde_json::Value;
 
 use super::error::{ErrorKind, Key, SettingsError, nearest};
 use super::layer::Layer;
 use super::schema::{Schema, quantity, strings, walk};
-use crate::workspace::GitAddress;
 
 /// A longer time is a slip, and could overflow a clock.
 const MAX_SECONDS: f64 = 366.0 * 24.0 * 3600.0;

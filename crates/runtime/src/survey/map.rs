@@ -6,13 +6,13 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use donegate_host::spread::spread;
+use donegate_workspace::{Base, BaseReader};
 use serde::{Deserialize, Serialize};
 
 use super::rank::{Counts, Query, Scorer};
 use super::role::Role;
 use super::{Result, symbols};
-use crate::spread::spread;
-use crate::workspace::{Base, BaseReader};
 
 const MAX_ENTRIES: usize = 400;
 const MAX_SYMBOLS: usize = 30;

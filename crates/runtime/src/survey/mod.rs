@@ -16,9 +16,9 @@ mod tests;
 
 use std::path::Path;
 
+use donegate_workspace::{Base, WorkspaceError};
 use serde::{Deserialize, Serialize};
 
-use crate::workspace::{Base, WorkspaceError};
 pub(crate) use map::MapEntry;
 pub(crate) use own_skills::OwnSkills;
 pub use own_skills::{SkillFile, SkillFolder, SkillsError};

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use donegate_workspace::Base;
 use serde::{Deserialize, Serialize};
 
 use super::{Result, prose};
-use crate::workspace::Base;
 
 /// In the order in which they are given. Any letter case counts.
 const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];

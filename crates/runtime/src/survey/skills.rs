@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use donegate_core::text::one_line;
+use donegate_workspace::Base;
 use serde::{Deserialize, Serialize};
 
 use super::{Result, prose};
-use crate::workspace::Base;
 
 /// Of two skills with one name, the earlier folder's wins.
 const FOLDERS: [&str; 3] = [".agents/skills", ".claude/skills", ".github/skills"];

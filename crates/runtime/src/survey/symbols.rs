@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use donegate_verify::runners::python_is_safe_to_parse;
 use tree_sitter::{Language, Node, ParseOptions, ParseState, Parser};
-
-use crate::verify::runners::python_is_safe_to_parse;
 
 const LONGEST_NAME: usize = 80;
 /// The parser reports every hundred operations or so. A count, unlike a clock, gives the same map
@@ -162,7 +161,7 @@ fn bare(written: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::defined_in;
-    use crate::verify::damage::nested_python;
+    use donegate_testkit::damage::nested_python;
 
     #[test]
     fn each_language_gives_its_definitions_and_no_locals() {

@@ -3,13 +3,13 @@ use std::os::unix::fs::symlink;
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
+use donegate_store::blobs::Blobs;
+use donegate_testkit::damage::{damage, seeded};
+use donegate_workspace::Workspaces;
 use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::*;
-use crate::blobs::Blobs;
-use crate::verify::damage::{damage, seeded};
-use crate::workspace::Workspaces;
 
 /// A base of these files, with `secrets/` hidden. A content of `-> TARGET` makes a link.
 fn base_of<N: AsRef<str>, C: AsRef<[u8]>>(files: &[(N, C)]) -> (TempDir, Base) {

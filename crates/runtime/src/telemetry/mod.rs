@@ -7,15 +7,15 @@ mod spans;
 use std::time::Duration;
 
 use donegate_core::run::Record;
+use donegate_host::environment::{Environment, first_of};
+use donegate_store::{Store, StoreError};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanExporter as _;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::environment::{Environment, first_of};
 use crate::runs::{Result, RunError, Runs};
-use crate::store::{Store, StoreError};
 use spans::Spans;
 
 const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
@@ -97,7 +97,7 @@ fn exporter(env: &Environment) -> Result<Option<SpanExporter>> {
         false => format!("{}/v1/traces", endpoint.trim_end_matches('/')),
     };
     // Fails only when a provider is installed already, which serves as well.
-    let _ = crate::model::http::cryptography().install_default();
+    let _ = donegate_host::http::cryptography().install_default();
     let builder = SpanExporter::builder().with_http().with_protocol(protocol);
     let mut exporter = builder.with_endpoint(endpoint).build().map_err(|error| refuse(&error))?;
     let service = first_of(env, &["OTEL_SERVICE_NAME"]).map_or("donegate", |(_, name)| name);

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use donegate_core::agent::{Access, ToolSpec};
 use donegate_core::settings::Settings;
 use donegate_core::text::clip;
+use donegate_host::secrets::Secrets;
 use donegate_sandbox::HostView;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::sinks::Lossy;
@@ -12,7 +13,6 @@ use serde_json::json;
 use super::selection::Selection;
 use super::{Call, DeskError, Outcome};
 use crate::runs::{RunError, blocking};
-use crate::secrets::Secrets;
 
 const MOST_MATCHES: usize = 500;
 const LINE_BYTES: usize = 240;

@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use donegate_workspace::Change;
 use globset::GlobBuilder;
 
 use super::{Call, DeskError};
-use crate::workspace::Change;
 
 #[derive(serde::Deserialize)]
 pub(super) struct Selection {

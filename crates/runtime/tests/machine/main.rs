@@ -11,8 +11,9 @@ use donegate_core::conversation::Message;
 use donegate_core::run::{Event, Record, State};
 use donegate_core::settings::{Api, ModelSettings};
 use donegate_core::verdict::Verdict;
-use donegate_runtime::model::Client;
+use donegate_model::Client;
 use donegate_testkit::check_request;
+
 use world::{GOAL, RULES, World};
 
 fn worlds() -> impl Iterator<Item = World> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::text::one_line;
 use donegate_runtime::settings::is_project_top;
-use donegate_runtime::workspace::GitAddress;
+use donegate_workspace::GitAddress;
 use walkdir::WalkDir;
 
 use crate::{Caller, Error, Kind, Result};

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use donegate_core::digest::Digest;
 use donegate_core::text::one_line;
-use donegate_runtime::database::Database;
 use donegate_runtime::runs::Runs;
-use donegate_runtime::store::Store;
+use donegate_store::Store;
+use donegate_store::database::Database;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{Extensions, HeaderMap, StatusCode, header};
-use donegate_runtime::network::listen::Visit;
+use donegate_host::network::listen::Visit;
 use serde::de::DeserializeOwned;
 
 use crate::{Caller, Error, Kind, Result, Service};

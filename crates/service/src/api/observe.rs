@@ -6,7 +6,7 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use donegate_runtime::store::Store;
+use donegate_store::Store;
 use tracing::Instrument;
 
 use crate::Service;

@@ -2,7 +2,7 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use donegate_runtime::network::listen::Visit;
+use donegate_host::network::listen::Visit;
 
 use crate::{Caller, Kind, Result, Service};
 

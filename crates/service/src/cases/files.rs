@@ -2,7 +2,7 @@
 
 use donegate_core::run::Status;
 use donegate_runtime::runs::RunError;
-use donegate_runtime::workspace::WorkspaceError;
+use donegate_workspace::WorkspaceError;
 
 use crate::{Caller, Kind, Result, Service};
 

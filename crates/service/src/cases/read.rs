@@ -7,7 +7,7 @@ use donegate_core::context::Manifest;
 use donegate_core::run::{Record, RunResult, Status};
 use donegate_core::text::one_line;
 use donegate_runtime::runs::RunError;
-use donegate_runtime::store::{Filter, StoreError};
+use donegate_store::{Filter, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

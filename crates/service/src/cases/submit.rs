@@ -10,7 +10,7 @@ use donegate_core::run::RunResult;
 use donegate_core::settings::Settings;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, Pinned, Sources};
-use donegate_runtime::store::{Store, StoreError};
+use donegate_store::{Store, StoreError};
 use serde_json::Value;
 
 use super::{Table, one_word};

@@ -2,7 +2,7 @@
 
 use donegate_core::agent::ModelCall;
 use donegate_core::conversation::{Reply, Request, Tokens, ToolCall};
-use donegate_runtime::model::Outcome;
+use donegate_model::Outcome;
 use serde_json::json;
 
 pub(super) fn answer(call: &ModelCall, _: &Request) -> Outcome {

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use donegate_core::settings::SandboxSettings;
-use donegate_runtime::environment::Environment;
-use donegate_runtime::isolation;
+use donegate_host::environment::Environment;
+use donegate_host::isolation;
 use donegate_sandbox::{Command, Ending, Isolation, Limits, Sandbox, SandboxError, Spec, owner};
 use serde::Serialize;
 
@@ -52,7 +52,7 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn new(home: &Path, env: &Environment) -> io::Result<Self> {
-        donegate_runtime::privacy::make_private(home)?;
+        donegate_host::privacy::make_private(home)?;
         let folder = tempfile::Builder::new().prefix("doctor-").tempdir_in(home)?;
         let root = folder.path().canonicalize()?;
         fs::create_dir_all(root.join("project/folder"))?;

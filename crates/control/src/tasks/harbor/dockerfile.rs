@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use donegate_runtime::verify::runners::normal;
+use donegate_verify::runners::normal;
 
 const MOST_COPIES: usize = 1000;
 /// That of Linux.

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use donegate_runtime::workspace::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
+use donegate_workspace::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
 
 use crate::tasks::{Halt, Reason};
 

@@ -13,8 +13,8 @@ use donegate_core::settings::{Settings, VerifySettings};
 use donegate_core::text::{clip, readable};
 use donegate_core::verdict::some_of;
 use donegate_runtime::runs::RunError;
-use donegate_runtime::workspace::Tree;
 use donegate_sandbox::Command;
+use donegate_workspace::Tree;
 use serde_json::Value;
 
 use super::bench::Bench;

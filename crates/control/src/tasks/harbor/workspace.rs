@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::policy::Globs;
 use donegate_runtime::settings::REPO_FILE;
-use donegate_runtime::verify::runners::normal;
+use donegate_verify::runners::normal;
 
 use super::dockerfile::{Copy, Dockerfile};
 use super::folder::{Folder, Size};

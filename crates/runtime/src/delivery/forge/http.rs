@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use donegate_core::text::one_line;
+use donegate_host::http::{redact, root_cause};
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Url};
 use secrecy::ExposeSecret;
@@ -10,7 +11,6 @@ use serde_json::Value;
 
 use super::{Forge, Query};
 use crate::delivery::error::{DeliveryError, Result};
-use crate::model::http::{redact, root_cause};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_mins(1);
 const TRIES: u32 = 3;

@@ -5,14 +5,14 @@ mod gitlab;
 mod http;
 
 use donegate_core::settings::{ForgeKind, ForgeSettings, Settings};
+use donegate_host::environment::{Environment, variable};
+use donegate_host::http::{Route, address};
 use reqwest::{Method, Url};
 use secrecy::SecretString;
 use serde_json::Value;
 
 use super::destination::Destination;
 use super::error::{DeliveryError, Result};
-use crate::environment::{Environment, variable};
-use crate::model::http::{Route, address};
 
 /// What differs between forges. A project is its path, such as `shop/app`.
 trait Dialect: Sync {

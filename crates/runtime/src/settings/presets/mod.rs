@@ -8,7 +8,6 @@ use donegate_core::text::one_line;
 use super::Env;
 use super::error::{Key, SettingsError, nearest, quoted};
 use super::stack::Stack;
-use crate::model;
 
 const BUILT_IN: [(&str, &str); 6] = [
     ("aider", include_str!("aider.toml")),
@@ -55,7 +54,7 @@ pub(super) fn complete(
     // A file that is not trusted may spend only on a model that the user has defined.
     if settings.agent.model.is_none() && !stack.untrusted.contains(&key) {
         settings.agent.model =
-            preset.models.iter().find(|it| model::has_vendors_key(it, env)).cloned();
+            preset.models.iter().find(|it| donegate_model::has_vendors_key(it, env)).cloned();
         stack.value["agent"]["model"] = settings.agent.model.clone().into();
     }
     settings.presets.insert(name, preset);
@@ -77,7 +76,7 @@ pub(super) fn mismatch(settings: &Settings) -> Option<String> {
         None => Some(format!(
             "the agent `{name}` needs a model with the API {apis}, since its own sign-in stays \
              outside the sandbox. Set {}, or pass `--model NAME`",
-            model::usual_key_variable(preset.apis[0])
+            donegate_model::usual_key_variable(preset.apis[0])
         )),
     }
 }

@@ -97,7 +97,7 @@ fn a_vendors_key_and_a_name_are_enough() {
         assert_eq!((model.api, model.api_key_env.as_deref()), (api, Some(variable)));
         assert!(model.price.is_some() && model.context_window.is_some());
         assert!(!scene.json().to_string().contains("planted"));
-        crate::model::Client::new(&model, &scene.sources.env).unwrap();
+        donegate_model::Client::new(&model, &scene.sources.env).unwrap();
     }
 }
 

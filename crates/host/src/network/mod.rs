@@ -1,0 +1,122 @@
+//! The way out of a sandbox. It has only loopback; the harness listens there and connects outside.
+
+mod dial;
+pub mod listen;
+mod mirrors;
+mod proxy;
+pub mod serve;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use donegate_core::policy::{BadEntry, Connection, NetworkPolicy};
+use donegate_sandbox::{Listener, Sandbox, SandboxError};
+use futures::future::BoxFuture;
+
+use crate::environment::Environment;
+use dial::Dialler;
+use serve::Serving;
+
+/// Fixed, since the variables that name it are set before the sandbox starts. It lies below the
+/// ports that the kernel hands out.
+const PROXY_PORT: u16 = 31_280;
+const OWN_LOOPBACK: &str = "localhost,127.0.0.1,::1";
+
+/// A sandbox tells its tools to stay offline, which a list takes back.
+const ONLINE: [(&str, &str); 4] = [
+    ("UV_OFFLINE", "0"),
+    ("npm_config_offline", "false"),
+    ("CARGO_NET_OFFLINE", "false"),
+    ("GOPROXY", "https://proxy.golang.org"),
+];
+
+/// Hears of each decision before it takes effect. Unless it answers true, nothing is connected.
+pub type Witness = Arc<dyn Fn(Connection) -> BoxFuture<'static, bool> + Send + Sync>;
+
+/// One list of hosts, and all that a sandbox needs to reach them.
+pub struct Egress {
+    dialler: Arc<Dialler>,
+    /// For package tools.
+    variables: BTreeMap<String, String>,
+    /// Files of certificate authorities that `variables` name.
+    pub shown: Vec<PathBuf>,
+}
+
+impl Egress {
+    /// `None` for an empty list. `setting` is where a refusal tells the user to add a host.
+    pub fn new<'a>(
+        setting: &'static str,
+        list: impl IntoIterator<Item = &'a String>,
+        host: &Environment,
+        witness: Arc<OnceLock<Witness>>,
+    ) -> Result<Option<Self>, BadEntry> {
+        let mut policy = NetworkPolicy::new(list)?;
+        if policy.is_empty() {
+            return Ok(None);
+        }
+        let mut variables = BTreeMap::from(ONLINE.map(|(name, value)| (name.into(), value.into())));
+        variables.extend(mirrors::admit(&mut policy, host));
+        let authorities = mirrors::authorities(host);
+        let shown = authorities.iter().map(|(_, file)| file.clone()).collect();
+        variables.extend(
+            authorities
+                .into_iter()
+                .map(|(name, file)| (name.into(), file.to_string_lossy().into())),
+        );
+        let dialler = Arc::new(Dialler::new(setting, policy, host, witness));
+        Ok(Some(Self { dialler, variables, shown }))
+    }
+
+    /// For a sandbox that [`Egress::serve`] will serve.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        self.variables_with(PROXY_PORT)
+    }
+
+    /// Serves the sandbox until the result is dropped.
+    pub async fn serve(&self, sandbox: &Sandbox) -> Result<Vec<Serving>, SandboxError> {
+        self.serve_on(sandbox.listen(PROXY_PORT).await?, &BTreeSet::new(), sandbox).await
+    }
+
+    /// Serves a sandbox that `other` may serve already, for commands that get these variables.
+    pub async fn serve_beside(
+        &self,
+        other: Option<&Self>,
+        sandbox: &Sandbox,
+    ) -> Result<(Vec<Serving>, BTreeMap<String, String>), SandboxError> {
+        let taken = other.map(|other| other.dialler.policy.loopback_ports()).unwrap_or_default();
+        let listener = sandbox.listen(PROXY_PORT + 1).await?;
+        Ok((self.serve_on(listener, &taken, sandbox).await?, self.variables_with(PROXY_PORT + 1)))
+    }
+
+    async fn serve_on(
+        &self,
+        proxy: Listener,
+        taken: &BTreeSet<u16>,
+        sandbox: &Sandbox,
+    ) -> Result<Vec<Serving>, SandboxError> {
+        let mut serving = vec![proxy::serve(proxy, self.dialler.clone())?];
+        // Programs skip the proxy for loopback, so a listed port of the host's appears inside. The
+        // sandbox has no right to the ports below 1024.
+        for &port in self.dialler.policy.loopback_ports().difference(taken) {
+            if port >= 1024 && ![PROXY_PORT, PROXY_PORT + 1].contains(&port) {
+                serving.push(proxy::forward(
+                    sandbox.listen(port).await?,
+                    port,
+                    self.dialler.clone(),
+                )?);
+            }
+        }
+        Ok(serving)
+    }
+
+    fn variables_with(&self, port: u16) -> BTreeMap<String, String> {
+        let (mut variables, proxy) = (self.variables.clone(), format!("http://127.0.0.1:{port}"));
+        for (name, value) in
+            [("http_proxy", &*proxy), ("https_proxy", &proxy), ("no_proxy", OWN_LOOPBACK)]
+        {
+            variables.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+        }
+        variables
+    }
+}

@@ -1,0 +1,94 @@
+//! Serving a sandbox's connections within limits, for the proxy and the model gateway.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use donegate_sandbox::{Listener, Stream};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// More wait their turn. Each can cost two of the harness's open files.
+const MOST_CONNECTIONS: usize = 256;
+const MOST_HEAD_BYTES: usize = 128 << 10;
+/// How long a caller may take over the head or the body of a request.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+
+pub type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
+
+/// Dropping it ends the listener and all its connections.
+pub struct Serving {
+    _guard: DropGuard,
+}
+
+/// A connection's place among those that are served.
+#[derive(Clone)]
+pub struct Seat {
+    _permit: Arc<OwnedSemaphorePermit>,
+    closed: CancellationToken,
+}
+
+impl Seat {
+    /// Does work that keeps the seat taken, and that ends with the listener.
+    pub fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+        let seat = self.clone();
+        tokio::spawn(async move {
+            seat.closed.run_until_cancelled(work).await;
+            drop(seat);
+        });
+    }
+}
+
+pub(super) fn connections<F: Future<Output: Send> + Send + 'static>(
+    listener: Listener,
+    handle: impl Fn(Box<dyn Stream>, Seat) -> F + Send + 'static,
+) -> io::Result<Serving> {
+    let (seats, closed) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), CancellationToken::new());
+    let serving = Serving { _guard: closed.clone().drop_guard() };
+    tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
+        while let Ok(permit) = seats.clone().acquire_owned().await {
+            let Ok(stream) = listener.accept().await else {
+                tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+                continue;
+            };
+            let seat = Seat { _permit: Arc::new(permit), closed: closed.clone() };
+            seat.spawn(handle(stream, seat.clone()));
+        }
+    }));
+    Ok(serving)
+}
+
+/// A malformed or oversized head gets a 400 or a 431, and a stalled one is hung up on.
+pub fn requests<F: Future<Output = Answer> + Send + 'static>(
+    listener: Listener,
+    answer: impl Fn(Request<Incoming>, Seat) -> F + Clone + Send + Sync + 'static,
+) -> io::Result<Serving> {
+    connections(listener, move |stream, seat| {
+        let answer = answer.clone();
+        let service = service_fn(move |request| {
+            let answered = answer(request, seat.clone());
+            async move { Ok::<_, Infallible>(answered.await) }
+        });
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEAD_BYTES);
+        server.serve_connection(TokioIo::new(stream), service).with_upgrades()
+    })
+}
+
+pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
+    let mut answer = Response::new(Full::new(body.into()).map_err(io::Error::other).boxed_unsync());
+    *answer.status_mut() = status;
+    answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    answer
+}

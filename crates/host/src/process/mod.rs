@@ -1,0 +1,243 @@
+//! One command outside the sandbox, with bounded time and output.
+//!
+//! It runs in a session of its own, so Ctrl-C at the terminal does not reach it, and a prompt for
+//! a password fails at once instead of hanging.
+
+mod latch;
+pub mod term;
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use donegate_core::run::CommitEnding;
+use donegate_core::settings::CommandLine;
+use donegate_core::text::readable;
+use donegate_sandbox::Captured;
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use rustix::process::Signal;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+
+use crate::environment::Environment;
+pub use latch::Latch;
+pub use term::Term;
+
+const MOST_OUTPUT: u64 = 128 << 10;
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Is told a process group, and then that the command has ended. If the harness goes first, it
+/// kills that group. From then on it reads the output, or the next write would raise SIGPIPE.
+const KEEPER: &str = r#"read -r group; read -r _ || [ -z "$group" ] || kill -KILL "-$group"
+exec cat <&1 >/dev/null"#;
+/// Moves the latch from standard input, which shells replace, to a descriptor that they pass on.
+const WITH_LATCH: &str = r#"exec "$@" 9<&0 </dev/null"#;
+const PLAIN: &str = r#"exec "$@""#;
+
+pub struct Process<'a> {
+    line: CommandLine,
+    folder: PathBuf,
+    env: Environment,
+    limit: Duration,
+    input: &'a [u8],
+    latch: Option<&'a Latch>,
+    stdout: Option<File>,
+}
+
+pub struct Ended {
+    pub ending: Ending,
+    /// Standard error, and standard output unless that went to a file.
+    pub output: Captured,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Ending {
+    #[error("exited with {0}")]
+    Exited(i32),
+    #[error("was ended by signal {0}")]
+    Signalled(i32),
+    #[error("was stopped at its time limit of {}", humantime::format_duration(*.0))]
+    TimedOut(Duration),
+    #[error("could not start: {0}")]
+    NotStarted(String),
+}
+
+impl From<&Ending> for CommitEnding {
+    fn from(ending: &Ending) -> Self {
+        match ending {
+            Ending::Exited(0) => Self::Succeeded,
+            Ending::Exited(_) | Ending::NotStarted(_) => Self::Failed,
+            Ending::Signalled(_) | Ending::TimedOut(_) => Self::CutOff,
+        }
+    }
+}
+
+impl Ended {
+    pub fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+
+    /// The output, after the way in which `what` ended unless it succeeded.
+    pub fn account(&self, what: &str) -> String {
+        let output = readable(&self.output.bytes());
+        match self.succeeded() {
+            true => output.trim().into(),
+            false => format!("{what} {}.\n{}", self.ending, output.trim()).trim().into(),
+        }
+    }
+}
+
+impl<'a> Process<'a> {
+    pub fn new(line: CommandLine, folder: &Path, env: &Environment, limit: Duration) -> Self {
+        Self {
+            line,
+            folder: folder.into(),
+            env: env.clone(),
+            limit,
+            input: &[],
+            latch: None,
+            stdout: None,
+        }
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.insert(name.into(), value.as_ref().into());
+        self
+    }
+
+    pub fn folder(self, folder: PathBuf) -> Self {
+        Self { folder, ..self }
+    }
+
+    pub fn input(self, input: &'a [u8]) -> Self {
+        Self { input, ..self }
+    }
+
+    pub fn stdout(self, file: File) -> Self {
+        Self { stdout: Some(file), ..self }
+    }
+
+    /// With a latch the command is a commit: it gets no input, and goes on if the harness dies.
+    /// Any other command dies with the harness, or when its future is dropped.
+    pub fn holding(self, latch: Option<&'a Latch>) -> Self {
+        Self { latch, ..self }
+    }
+
+    pub async fn run(mut self) -> Ended {
+        let mut output = Captured::new(MOST_OUTPUT);
+        let ending = match self.spawn() {
+            Ok((child, reader, lifeline)) => self.watch(child, reader, lifeline, &mut output).await,
+            Err(_) if !self.folder.is_dir() => {
+                Ending::NotStarted(format!("its folder {} is gone", self.folder.display()))
+            }
+            Err(error) => Ending::NotStarted(error.to_string()),
+        };
+        Ended { ending, output }
+    }
+
+    fn spawn(&mut self) -> io::Result<(Box<dyn ChildWrapper>, pipe::Receiver, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        let mut lifeline = self.spawn_keeper(&reader)?;
+        let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let (launcher, stdin) = match self.latch {
+            Some(latch) => (WITH_LATCH, latch.share()?.into()),
+            None => (PLAIN, file_with(self.input)?),
+        };
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", launcher, "donegate"]);
+        command.args(self.latch.and_then(|latch| latch.term).iter().flat_map(Term::warden));
+        match &self.line {
+            CommandLine::Shell(script) => command.args(["/bin/sh", "-c", script]),
+            CommandLine::Argv(words) => command.args(words),
+        };
+        command.current_dir(&self.folder).env_clear().envs(&self.env).stdin(stdin);
+        match self.stdout.take() {
+            Some(file) => command.stdout(file),
+            None => command.stdout(writer.try_clone()?),
+        };
+        command.stderr(writer);
+        let child = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+        let doomed = child.id().filter(|_| self.latch.is_none());
+        let _ = writeln!(lifeline, "{}", doomed.map(|id| id.to_string()).unwrap_or_default());
+        Ok((child, reader, lifeline))
+    }
+
+    /// The keeper holds the latch too, for a child that closes all but its standard streams.
+    fn spawn_keeper(&self, output: &PipeReader) -> io::Result<PipeWriter> {
+        let (orders, lifeline) = io::pipe()?;
+        // Opened anew, since a duplicate would become non-blocking along with ours.
+        let output = File::open(format!("/proc/self/fd/{}", output.as_raw_fd()))?;
+        let latch = self.latch.map(Latch::share).transpose()?;
+        let mut keeper = Command::new("/bin/sh");
+        keeper.args(["-c", KEEPER]).env_clear().current_dir("/").process_group(0);
+        keeper
+            .stdin(orders)
+            .stdout(output)
+            .stderr(latch.map_or(Stdio::null(), Into::into))
+            .spawn()?;
+        Ok(lifeline)
+    }
+
+    async fn watch(
+        &self,
+        mut child: Box<dyn ChildWrapper>,
+        mut reader: pipe::Receiver,
+        mut lifeline: PipeWriter,
+        output: &mut Captured,
+    ) -> Ending {
+        let mut chunk = vec![0; 64 << 10];
+        let listen = async {
+            while let Ok(length @ 1..) = reader.read(&mut chunk).await {
+                output.push(&chunk[..length]);
+            }
+            std::future::pending().await
+        };
+        let ending = tokio::select! {
+            ending = wait(&mut *child, self.limit) => ending,
+            never = listen => never,
+        };
+        // One read takes all that the pipe holds. A child that is left may keep it open for ever.
+        if let Ok(length) = rustix::io::read(&reader, &mut chunk[..]) {
+            output.push(&chunk[..length]);
+        }
+        let _ = writeln!(lifeline);
+        if let (Some(latch), Ending::Exited(_)) = (self.latch, &ending) {
+            // Should this fail, the check waits for the lock as it does after a crash.
+            let _ = latch.free();
+        }
+        ending
+    }
+}
+
+async fn wait(child: &mut dyn ChildWrapper, limit: Duration) -> Ending {
+    let Ok(status) = timeout(limit, child.wait()).await else {
+        let _ = child.signal(Signal::TERM.as_raw());
+        let _ = timeout(GRACE, child.wait()).await;
+        sleep(GRACE / 20).await;
+        let _ = child.start_kill();
+        return Ending::TimedOut(limit);
+    };
+    let status = status.ok();
+    match status.and_then(|status| status.code()) {
+        Some(code) => Ending::Exited(code),
+        None => Ending::Signalled(status.and_then(|status| status.signal()).unwrap_or_default()),
+    }
+}
+
+/// A file and not a pipe, so that a command which never reads it cannot block the harness.
+fn file_with(content: &[u8]) -> io::Result<Stdio> {
+    if content.is_empty() {
+        return Ok(Stdio::null());
+    }
+    let mut file = tempfile::tempfile()?;
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file.into())
+}

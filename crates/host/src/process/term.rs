@@ -1,0 +1,108 @@
+//! Commits among machines, where no lock tells that one has ended.
+//!
+//! A commit may act only for its time limit from when it was logged, whether its harness lives,
+//! has died, or has been frozen and wakes. So whoever takes the run over knows that it is over
+//! once that much time has passed again. Each side reads only its own clock.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::{Duration, Instant, SystemTime};
+
+use donegate_core::run::Presence;
+
+use super::GRACE;
+
+/// For a shell's whole seconds, at either end, and for a kill to take.
+const MARGIN: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Reads the clock itself, since the harness may have been frozen just before it started this.
+const WARDEN: &str = r#"left=$(($0 - $(command -p date +%s))); [ "$left" -gt 0 ] || kill -KILL $$
+exec "$(command -pv timeout)" -s KILL "$left" "$@""#;
+
+#[derive(Clone, Copy)]
+pub struct Term {
+    /// Whole seconds since 1970.
+    end: u64,
+}
+
+impl Term {
+    /// `logged_at` was read before the store took the event, and so before any takeover.
+    pub fn new(logged_at: SystemTime, limit: Duration) -> Self {
+        let logged_at = logged_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let end = logged_at.saturating_add(limit).saturating_add(GRACE).as_secs();
+        Self { end: end.min(u32::MAX.into()) + 1 }
+    }
+
+    /// The words to put before a command, so that its process group does not outlive the term.
+    pub(super) fn warden(&self) -> [String; 4] {
+        ["/bin/sh".into(), "-c".into(), WARDEN.into(), self.end.to_string()]
+    }
+
+    fn is_over(self) -> bool {
+        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() >= self.end)
+    }
+}
+
+/// Takes no further step of `work` once the term is over. A timer could lose that race on waking.
+pub async fn within<T>(term: Option<Term>, work: impl Future<Output = T>) -> Result<T, String> {
+    let mut work = pin!(work);
+    poll_fn(|context| match term.is_some_and(Term::is_over) {
+        true => Poll::Ready(Err("Its time limit passed.".into())),
+        false => work.as_mut().poll(context).map(Ok),
+    })
+    .await
+}
+
+/// Believes at once that the effect is there, and anything else only after the commit's term.
+pub async fn outwait<F: Future<Output = (Presence, String)>>(
+    time_limit: Duration,
+    check: impl Fn() -> F,
+) -> (Presence, String) {
+    let (began, term) = (Instant::now(), time_limit.saturating_add(GRACE + MARGIN));
+    loop {
+        let waited = began.elapsed();
+        let found = check().await;
+        if found.0 == Presence::Present || waited >= term {
+            return found;
+        }
+        let pause = waited.clamp(Duration::from_secs(1), LONGEST_PAUSE);
+        tokio::time::sleep(pause.min(term.saturating_sub(began.elapsed()))).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Output};
+
+    use super::*;
+
+    fn ending_in(seconds: u64) -> Term {
+        Term { end: SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + seconds }
+    }
+
+    /// Returns only once every process has closed the output.
+    fn run(term: Term, script: &str) -> Output {
+        let [shell, words @ ..] = term.warden();
+        Command::new(shell).args(words).args(["sh", "-c", script]).output().unwrap()
+    }
+
+    #[test]
+    fn a_command_acts_only_within_its_term_with_no_harness_to_watch_it() {
+        let in_time = run(ending_in(600), "echo done; exit 7");
+        assert_eq!((in_time.status.code(), &in_time.stdout[..]), (Some(7), &b"done\n"[..]));
+        for (left, script) in [(0, "echo late"), (2, "trap '' TERM; (sleep 20; echo late) & wait")]
+        {
+            let late = run(ending_in(left), script);
+            assert_eq!((late.status.signal(), &late.stdout[..]), (Some(9), &b""[..]));
+        }
+    }
+
+    #[tokio::test]
+    async fn work_in_the_harness_does_not_begin_after_its_term() {
+        assert_eq!(within(Some(ending_in(600)), async { 1 }).await, Ok(1));
+        assert!(within(Some(ending_in(0)), async { panic!("it ran") }).await.is_err());
+    }
+}

@@ -1,0 +1,14 @@
+//! Work on each of a repository's files, on all cores.
+
+use rayon::prelude::*;
+
+/// For fewer, handing them over takes longer than the work.
+const FEWEST: usize = 32;
+
+/// Keeps the order.
+pub fn spread<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync + Send) -> Vec<T> {
+    if items.len() < 2 * FEWEST {
+        return items.iter().map(work).collect();
+    }
+    items.par_iter().with_min_len(FEWEST).map(work).collect()
+}

@@ -1,0 +1,132 @@
+//! The model gateway. An outside agent calls its model here, with a token that is good for one
+//! attempt. The real key is added outside the sandbox, and each call is logged and charged.
+
+mod call;
+mod refusal;
+mod request;
+mod routes;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use donegate_core::run::Input;
+use donegate_core::settings::Api;
+use donegate_host::network::serve::{self, Answer, Seat, Serving};
+use donegate_host::reporter::Reporter;
+use donegate_sandbox::Listener;
+use hyper::Request;
+use hyper::body::Incoming;
+use tokio::sync::Semaphore;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::Keyed;
+use refusal::Refusal;
+
+/// More wait their turn, which also bounds how far replies can overshoot a budget.
+const MOST_CALLS_AT_ONCE: u32 = 16;
+/// Of all the requests that are being read or sent.
+const MOST_BYTES_AT_ONCE: usize = 256 << 20;
+
+/// Dropping it cuts off every call, and makes its token worthless.
+pub struct Gateway {
+    booth: Arc<Booth>,
+    origin: String,
+    _serving: Serving,
+    _closing: DropGuard,
+}
+
+/// What the requests of one attempt share.
+struct Booth {
+    token: String,
+    /// By their names in the settings. The first is the agent's own.
+    models: Vec<(String, Arc<Keyed>)>,
+    allows_provider_tools: bool,
+    reporter: Reporter,
+    calls: Arc<Semaphore>,
+    memory: Arc<Semaphore>,
+    token_counts: AtomicU32,
+    has_answered: AtomicBool,
+    closed: CancellationToken,
+}
+
+impl Gateway {
+    pub fn open(
+        listener: Listener,
+        models: Vec<(String, Arc<Keyed>)>,
+        allows_provider_tools: bool,
+        reporter: Reporter,
+    ) -> io::Result<Self> {
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(io::Error::other)?;
+        let booth = Arc::new(Booth {
+            token: format!("donegate-attempt-{}", hex::encode(random)),
+            models,
+            allows_provider_tools,
+            reporter,
+            calls: Arc::new(Semaphore::new(MOST_CALLS_AT_ONCE as usize)),
+            memory: Arc::new(Semaphore::new(MOST_BYTES_AT_ONCE)),
+            token_counts: AtomicU32::default(),
+            has_answered: AtomicBool::default(),
+            closed: CancellationToken::new(),
+        });
+        let (origin, shared) = (format!("http://{}", listener.local_addr()?), booth.clone());
+        let serving =
+            serve::requests(listener, move |request, seat| shared.clone().answer(request, seat))?;
+        Ok(Self { origin, _serving: serving, _closing: booth.closed.clone().drop_guard(), booth })
+    }
+
+    /// The usual variables of each API that the models serve, and which model to ask for.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        let (origin, token, models) = (&self.origin, &self.booth.token, &self.booth.models);
+        let versioned = format!("{origin}/v1");
+        let usual = [
+            (Api::OpenaiChat, "OPENAI_BASE_URL", &versioned),
+            (Api::OpenaiChat, "OPENAI_API_BASE", &versioned),
+            (Api::OpenaiChat, "OPENAI_API_KEY", token),
+            (Api::Anthropic, "ANTHROPIC_BASE_URL", origin),
+            (Api::Anthropic, "ANTHROPIC_API_KEY", token),
+            (Api::Gemini, "GOOGLE_GEMINI_BASE_URL", origin),
+            (Api::Gemini, "GEMINI_API_KEY", token),
+        ];
+        let served = usual
+            .into_iter()
+            .filter(|(api, ..)| models.iter().any(|(_, it)| it.settings.api.serves(*api)));
+        let own = models.first().into_iter().flat_map(|(_, model)| {
+            let model = &model.settings;
+            [
+                ("DONEGATE_MODEL", model.name.clone()),
+                ("DONEGATE_MODEL_API", model.api.to_string()),
+                ("DONEGATE_MODEL_WINDOW", model.window().to_string()),
+                ("DONEGATE_MODEL_OUTPUT", model.output_room().to_string()),
+            ]
+        });
+        let all = served.map(|(_, name, value)| (name, value.clone())).chain(own);
+        all.map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    /// Cuts off the calls that are under way, and waits until each has been charged. True if a
+    /// model has answered.
+    pub async fn close(self) -> bool {
+        self.booth.closed.cancel();
+        let _all = self.booth.calls.acquire_many(MOST_CALLS_AT_ONCE).await;
+        self.booth.has_answered.load(Ordering::Relaxed)
+    }
+}
+
+impl Booth {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, seat: Seat) -> Answer {
+        match self.read(request, &seat).await {
+            Ok(asked) => call::start(self, asked).await,
+            Err(refusal) => self.refuse(refusal).await,
+        }
+    }
+
+    async fn refuse(&self, refusal: Refusal) -> Answer {
+        // A run that has ended has no use for it.
+        let _ = self.reporter.report(Input::GatewayRefused { reason: refusal.to_string() }).await;
+        refusal.answer()
+    }
+}

@@ -1,0 +1,95 @@
+//! Why a server cannot be used.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use donegate_core::text::{inert, one_line};
+use donegate_host::http::{RouteError, redact};
+use humantime::format_duration;
+use secrecy::SecretString;
+
+use super::MAX_TOOLS;
+use super::tools::MAX_SCHEMA_BYTES;
+use crate::MOST_DEPTH;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct McpError {
+    pub(super) trouble: Trouble,
+    message: String,
+}
+
+/// Each reads on from the server's name.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Trouble {
+    #[error("has no secret: {0}")]
+    Mint(donegate_host::credentials::MintError),
+    #[error("has nothing to start or reach. Set its `command` or its `url`")]
+    NoTransport,
+    #[error("needs the variable {0}, which is empty or not set. Export it")]
+    MissingVariable(String),
+    #[error("cannot be sent the header `{0}`. Check its name, and its value for line breaks")]
+    Header(String),
+    #[error("cannot be reached: {0}")]
+    Route(#[from] RouteError),
+    #[error("cannot be started: {} is no folder. Correct its `folder`", .0.display())]
+    NoFolder(PathBuf),
+    #[error(
+        "cannot be started: {program}: {source}. Install the program, give its whole path, \
+         or set the server's `folder`"
+    )]
+    NotStarted { program: String, source: io::Error },
+    #[error("gave no answer in {}. Check it by hand, or raise its `start_timeout`", format_duration(*.0))]
+    Silent(Duration),
+    #[error("refused the credentials. Check its `headers_env`, and the variables named there")]
+    Unauthorized,
+    #[error("failed to start: {}. Check its `command` or `url` by hand", one_line(.0, 400))]
+    Handshake(String),
+    #[error("has no tool that matches `{entry}`, which is in its `{key}`. Use one of {known}")]
+    UnknownTool { key: &'static str, entry: String, known: String },
+    #[error(
+        "gives its tool `{0}` a schema of more than {most} KiB. Leave it out with `tools`",
+        most = MAX_SCHEMA_BYTES >> 10
+    )]
+    ToolTooLarge(String),
+    #[error(
+        "nests the schema of its tool `{0}` more than {MOST_DEPTH} deep. Leave it out with `tools`"
+    )]
+    ToolTooDeep(String),
+    #[error(
+        "brings the servers' tools to {0}, and the limit is {MAX_TOOLS}. Choose some with `tools`"
+    )]
+    TooManyTools(usize),
+}
+
+impl McpError {
+    /// `last_words` is the end of what the server's program wrote to standard error.
+    pub(super) fn new(
+        server: &str,
+        trouble: Trouble,
+        last_words: String,
+        secrets: &[SecretString],
+    ) -> Self {
+        let trouble = match trouble {
+            Trouble::Handshake(cause) => Trouble::Handshake(redact(&cause, secrets)),
+            other => other,
+        };
+        let mut message = format!("the MCP server `{server}` {trouble}");
+        if !last_words.is_empty() && matches!(trouble, Trouble::Handshake(_) | Trouble::Silent(_)) {
+            message = format!("{message}. It last wrote:\n{last_words}");
+        }
+        Self { trouble, message: inert(&redact(&message, secrets)) }
+    }
+
+    /// Whether the settings or variables are at fault, rather than the server.
+    pub fn is_wrong_setting(&self) -> bool {
+        !matches!(
+            self.trouble,
+            Trouble::NotStarted { .. }
+                | Trouble::Silent(_)
+                | Trouble::Unauthorized
+                | Trouble::Handshake(_)
+        )
+    }
+}

@@ -1,0 +1,62 @@
+//! Saying who keeps a query waiting. The pool is watched, so no query has to ask for it.
+
+use std::path::Path;
+
+use donegate_host::waiting::{self, PATIENCE};
+use tokio::task::AbortHandle;
+
+use super::Pool;
+
+/// Behind a pooler a client has no session of its own, so this asks for all of the same user.
+#[cfg(feature = "fleet")]
+const BLOCKING: &str = "
+    SELECT concat_ws(' ', 'the session', pid, 'of ' || usename, 'from ' || host(client_addr))
+    FROM pg_stat_activity WHERE pid IN (
+        SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity
+        WHERE wait_event_type = 'Lock' AND datname = current_database() AND usename = session_user
+    ) ORDER BY xact_start, pid LIMIT 1";
+
+/// Watches until it is dropped.
+pub(super) struct Blockers(AbortHandle);
+
+impl Blockers {
+    pub(super) fn watch(pool: Pool, place: String) -> Self {
+        let watch = async move {
+            let (mut last, mut told) = (None, None);
+            loop {
+                tokio::time::sleep(PATIENCE / 2).await;
+                let holder = blocker(&pool, &place).await;
+                // One sighting may be of an ordinary commit.
+                if holder == last && holder != told {
+                    holder.iter().for_each(|it| waiting::tell(format!("the database {place}"), it));
+                    told.clone_from(&holder);
+                }
+                last = holder;
+            }
+        };
+        Self(tokio::spawn(watch).abort_handle())
+    }
+}
+
+impl Drop for Blockers {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+async fn blocker(pool: &Pool, place: &str) -> Option<String> {
+    match pool {
+        // A writer locks the index of the write-ahead log, and an exclusive user the file.
+        Pool::Sqlite(it) if is_busy(it) => waiting::writer(Path::new(&format!("{place}-shm")))
+            .or_else(|| waiting::writer(Path::new(place))),
+        #[cfg(feature = "fleet")]
+        Pool::Postgres(it) if is_busy(it) => {
+            sqlx::query_scalar::<_, String>(BLOCKING).fetch_optional(pool).await.ok().flatten()
+        }
+        _ => None,
+    }
+}
+
+fn is_busy<Engine: sqlx::Database>(pool: &sqlx::Pool<Engine>) -> bool {
+    pool.size() as usize > pool.num_idle()
+}

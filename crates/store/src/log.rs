@@ -1,0 +1,215 @@
+//! A run's log, in the hands of its one owner.
+
+use std::time::{Duration, SystemTime};
+
+use donegate_core::run::{Input, Record, State, Status, Worker};
+use donegate_sandbox::awake;
+use sqlx::AssertSqlSafe;
+
+use super::owner::Owner;
+use super::{Result, Store, StoreError, millis};
+
+/// After an error the state is ahead of the store, so the log must be dropped.
+pub struct Log {
+    pub(super) store: Store,
+    pub(super) owner: Owner,
+    state: State,
+    /// The last event that is in the store.
+    stored: u64,
+    /// As this owner last stored it.
+    standing: Option<Standing>,
+    adopted: Vec<Record>,
+    is_driven: bool,
+    /// The pauses of this process that the state knows of, or that came before the log was opened.
+    paused: Duration,
+}
+
+impl Store {
+    /// A new run. Nothing shows of it until its first commit.
+    pub fn begin(&self) -> Result<Log> {
+        self.begin_as(None)
+    }
+
+    pub fn new_id() -> String {
+        format!("{:012x}", fastrand::u64(..1 << 48))
+    }
+
+    pub fn begin_as(&self, id: Option<String>) -> Result<Log> {
+        let id = id.unwrap_or_else(Self::new_id);
+        Ok(self.log(self.first_owner(&id)?, State::new(id)))
+    }
+
+    pub async fn claim(&self, id: &str) -> Result<Log> {
+        self.patiently(id, || self.claim_if_free(id)).await
+    }
+
+    pub async fn claim_if_free(&self, id: &str) -> Result<Option<Log>> {
+        let Some(owner) = self.next_owner(id).await? else { return Ok(None) };
+        Ok(Some(self.log(owner, self.state(id).await?)))
+    }
+
+    fn log(&self, owner: Owner, state: State) -> Log {
+        let (store, stored) = (self.clone(), state.seq);
+        let (adopted, paused) = (Vec::new(), awake::read().paused);
+        Log { store, owner, state, stored, standing: None, adopted, is_driven: false, paused }
+    }
+}
+
+impl Log {
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// Begins a new log with the events of another. They are stored with the first commit.
+    pub fn adopt(&mut self, records: Vec<Record>) {
+        records.iter().for_each(|record| self.state.apply(record));
+        self.adopted = records;
+    }
+
+    /// From now on the owner performs the run's effects itself.
+    pub fn mark_driven(&mut self) {
+        self.is_driven = true;
+    }
+
+    /// Takes in the inputs, and stores all that follows from them or none of it.
+    pub async fn commit(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<Vec<Record>> {
+        self.commit_for(inputs.into_iter().collect(), Occasion::Work).await
+    }
+
+    /// Commits, and leaves a submitted run for a driver to take, even if it has finished.
+    pub async fn queue(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<()> {
+        self.commit_for(inputs.into_iter().collect(), Occasion::Queue).await.map(drop)
+    }
+
+    /// Frees the run at once. Dropping the log does it too, unless the process ends first.
+    pub async fn close(self) -> State {
+        self.owner.resign().await;
+        self.state
+    }
+
+    pub(super) async fn commit_for(
+        &mut self,
+        inputs: Vec<Input>,
+        occasion: Occasion<'_>,
+    ) -> Result<Vec<Record>> {
+        let mut records = std::mem::take(&mut self.adopted);
+        let adopted = records.len();
+        let awake::Reading { wall, paused, .. } = awake::read();
+        self.state.note_pause(paused - std::mem::replace(&mut self.paused, paused));
+        // Whole milliseconds, as they are stored, so that a state is the same when folded again.
+        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(millis(wall) as u64);
+        records.extend(inputs.into_iter().flat_map(|input| self.state.advance(input, now)));
+        if records.is_empty() && matches!(occasion, Occasion::Work) {
+            return Ok(records);
+        }
+        let bodies =
+            records.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?;
+        let standing = self.standing(occasion)?;
+        if !self.store.ask(Box::pin(self.append(bodies, &standing, occasion))).await? {
+            let lost = if self.stored == 0 { StoreError::Owned } else { StoreError::Fenced };
+            return Err(lost(self.state.id.clone()));
+        }
+        if self.stored == 0 {
+            self.owner.keep(&self.store, &self.state.id);
+        }
+        (self.stored, self.standing) = (self.state.seq, Some(standing));
+        Ok(records.split_off(adopted))
+    }
+
+    /// The columns that are derived from the state.
+    fn standing(&self, occasion: Occasion) -> Result<Standing> {
+        let state = &self.state;
+        let is_submitted = state.settings.submitter.is_some();
+        let goes_on = state.stop_reason().is_none() || state.follow_up_due;
+        let is_queued =
+            is_submitted && (matches!(occasion, Occasion::Queue) || (goes_on && !self.is_driven));
+        let waits = !state.is_active() && !state.requests.is_empty();
+        let due = match (is_queued, goes_on && (is_submitted || may_be_adopted(state))) {
+            (false, false) => None,
+            (false, true) if waits => state.deadline(),
+            // Its place in the queue, which it keeps.
+            _ => Some(state.started_at),
+        };
+        let result = (!state.is_active()).then(|| state.result());
+        Ok(Standing {
+            status: result.as_ref().filter(|_| !is_queued).map_or(Status::Running, |it| it.status),
+            due: due.map(millis),
+            is_queued,
+            submitter: state.settings.submitter.clone(),
+            result: result.as_ref().map(serde_json::to_string).transpose()?,
+        })
+    }
+
+    /// False if another owner has come since, or was there first.
+    async fn append(
+        &self,
+        bodies: Vec<String>,
+        standing: &Standing,
+        occasion: Occasion<'_>,
+    ) -> sqlx::Result<bool> {
+        let (id, stored) = (&self.state.id, self.stored as i64);
+        let mut change = self.store.database.begin_write().await?;
+        if stored == 0 {
+            let create = format!(
+                "INSERT INTO runs (id, created, repo, epoch, lease, seq, status, queued)
+                 VALUES ($1, $2, $3, 1, {}, 0, '', 0) ON CONFLICT DO NOTHING",
+                self.store.lease_terms().0
+            );
+            let create = sqlx::query(AssertSqlSafe(create)).bind(id);
+            let create = create.bind(millis(self.state.started_at));
+            let create = create.bind(self.state.settings.repo.to_string_lossy().into_owned());
+            create.execute(&mut *change).await?;
+        }
+        let advance =
+            sqlx::query("UPDATE runs SET seq = $1 WHERE id = $2 AND epoch = $3 AND seq = $4");
+        let advance =
+            advance.bind(self.state.seq as i64).bind(id).bind(self.owner.epoch).bind(stored);
+        if advance.execute(&mut *change).await?.rows_affected() != 1 {
+            return Ok(false);
+        }
+        // Setting these rewrites their indexes, so a usual step leaves them alone.
+        if self.standing.as_ref() != Some(standing) {
+            let stand = "UPDATE runs SET status = $1, due = $2, queued = $3, result = $4,
+                         submitter = $5 WHERE id = $6";
+            let stand = sqlx::query(stand)
+                .bind(standing.status.to_string())
+                .bind(standing.due)
+                .bind(i64::from(standing.is_queued))
+                .bind(standing.result.clone())
+                .bind(standing.submitter.clone());
+            stand.bind(id).execute(&mut *change).await?;
+        }
+        for (seq, body) in (stored + 1..).zip(bodies) {
+            let insert = sqlx::query("INSERT INTO events VALUES ($1, $2, $3)");
+            insert.bind(id).bind(seq).bind(body).execute(&mut *change).await?;
+        }
+        if let Occasion::Letter(letter) = occasion {
+            let remove = sqlx::query("DELETE FROM inbox WHERE run = $1 AND letter = $2");
+            remove.bind(id).bind(letter).execute(&mut *change).await?;
+        }
+        change.commit().await?;
+        Ok(true)
+    }
+}
+
+/// Whether a service could go on with a run that was not sent to it. An eval resumes its own.
+fn may_be_adopted(state: &State) -> bool {
+    matches!(state.worker, Worker::BuiltIn | Worker::Command) && state.settings.eval.is_none()
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Occasion<'a> {
+    Work,
+    /// The events answer this entry of the inbox.
+    Letter(&'a str),
+    Queue,
+}
+
+#[derive(PartialEq)]
+struct Standing {
+    status: Status,
+    due: Option<i64>,
+    is_queued: bool,
+    submitter: Option<String>,
+    result: Option<String>,
+}

@@ -1,0 +1,111 @@
+//! The set-up command. It has a room of its own, since it may have more network than the tests.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use donegate_core::digest::Digest;
+use donegate_core::settings::CommandLine;
+use donegate_core::text::clip;
+use donegate_core::verdict::{Progress, Stage};
+use donegate_sandbox::Output;
+use donegate_workspace::{Base, Tree};
+
+use super::error::Result;
+use super::trial::{in_words, printed};
+use super::{Listener, Verifier, VerifyError};
+
+/// A base with all that the command left, and the files that count which it wrote to. Or else
+/// the output of its failure.
+pub(super) type Prepared = Result<(Base, BTreeSet<String>), Output>;
+
+impl Verifier {
+    pub(super) async fn set_up_base(&self, base: &Base, listener: Listener<'_>) -> Result<Base> {
+        let Some(setup) = &self.settings.setup else { return Ok(base.clone()) };
+        let prepared = self.set_up(setup, base, &Tree::default(), listener).await?;
+        prepared.map(|(base, _)| base).map_err(|output| VerifyError::SetUp {
+            command: setup.to_string(),
+            why: in_words(&output.ending),
+            output: self.with_advice(clip(&printed(&output), 4000)),
+        })
+    }
+
+    /// Runs it on a tree that changes a manifest, or a file that the command names.
+    pub(super) async fn set_up_again(
+        &self,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Prepared> {
+        match self.setup_for(tree) {
+            Some(setup) => self.set_up(setup, base, tree, listener).await,
+            None => Ok(Ok((base.clone(), BTreeSet::new()))),
+        }
+    }
+
+    /// Runs it once more on the untouched base, if `tree` makes it run. A failure leaves the base
+    /// as it was.
+    pub(super) async fn set_up_as_for(
+        &self,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Base> {
+        let Some(setup) = self.setup_for(tree) else { return Ok(base.clone()) };
+        let prepared = self.run_setup(setup, base, &Tree::default(), listener).await?;
+        Ok(prepared.map_or_else(|_| base.clone(), |(prepared, _)| prepared))
+    }
+
+    fn setup_for(&self, tree: &Tree) -> Option<&CommandLine> {
+        let changes_its_input = |setup: &&CommandLine| {
+            let line = setup.to_string();
+            let names = |path| {
+                line.split_whitespace().any(|it| Path::new(it.trim_start_matches("./")) == path)
+            };
+            tree.changes().any(|(path, _)| self.manifests.matching(path).is_some() || names(path))
+        };
+        self.settings.setup.as_ref().filter(changes_its_input)
+    }
+
+    async fn set_up(
+        &self,
+        setup: &CommandLine,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Prepared> {
+        let key = self.memory.key(base, &format!("set-up {}", tree.save(self.blobs())?));
+        if let Some((id, written)) = self.memory.recall::<(Digest, BTreeSet<String>)>(key)
+            && let Ok(prepared) = self.workspaces.open(id)
+            // Opening a room proves that `gc` has left the base, and pins it.
+            && self.rooms.clean(&prepared, &Tree::default()).await.is_ok()
+        {
+            return Ok(Ok((prepared, written)));
+        }
+        let prepared = self.run_setup(setup, base, tree, listener).await?;
+        if let Ok((prepared, written)) = &prepared {
+            self.memory.keep(key, &(prepared.id(), written), tree.is_empty())?;
+        }
+        Ok(prepared)
+    }
+
+    async fn run_setup(
+        &self,
+        setup: &CommandLine,
+        base: &Base,
+        tree: &Tree,
+        listener: Listener<'_>,
+    ) -> Result<Prepared> {
+        listener(Progress::Began(Stage::SetUp));
+        let room = self.rooms.clean(base, tree).await?;
+        let (_serving, env) = room.open_for_setup().await?;
+        let output = self.execute(&room, setup, env, listener).await?;
+        if !output.ending.success() {
+            return Ok(Err(output));
+        }
+        let after = room.tree().await?;
+        let written = after.changes().filter(|(path, held)| tree.get(path) != Some(held));
+        let written: BTreeSet<String> =
+            written.map(|(path, _)| path.to_string_lossy().into()).collect();
+        Ok(Ok((room.into_base().await?, written)))
+    }
+}

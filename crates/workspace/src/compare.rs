@@ -1,0 +1,128 @@
+//! A working tree as a change to a commit.
+
+use std::path::{Path, PathBuf};
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::settings::Settings;
+use donegate_store::blobs::with_digest;
+
+use super::base::Base;
+use super::error::{Doing, Excess, Result, WorkspaceError};
+use super::git::Repository;
+use super::listing::{Item, Kind, Listing};
+use super::source::Source;
+use super::tree::{Change, Tally, Tree};
+use super::{Workspaces, folder};
+
+impl Workspaces {
+    /// A base of the commit at which HEAD left `git_ref`, with the working tree's installed
+    /// dependencies, and the working tree as a change to it. Call it where a runtime may be blocked.
+    pub fn capture_at(
+        &self,
+        owner: &str,
+        settings: &Settings,
+        git_ref: &str,
+    ) -> Result<(Base, Tree)> {
+        let source = Source::open(self, owner, &self.folder_of(settings)?)?;
+        let masked = settings.verify.hidden.as_slice();
+        let hidden = source.hidden(&PathPolicy::new(&settings.policy)?, masked)?;
+        source.at_rest(&hidden, &settings.workspace.include, |checkout, scan| {
+            let repository = checkout.repository.as_ref();
+            let repository =
+                repository.ok_or_else(|| WorkspaceError::NoRepository(source.path.clone()))?;
+            let mut commit =
+                repository.files_at(&repository.fork_point(git_ref)?, &checkout.prefix)?;
+            let inside = |path: &Path| {
+                let inside = path.strip_prefix(&checkout.prefix).ok()?;
+                (!scan.hidden.covers(inside)).then(|| inside.to_owned())
+            };
+            let placed = |(path, item): (&PathBuf, &Item)| Some((inside(path)?, item.clone()));
+            let mut files: Listing = commit.items.iter().filter_map(placed).collect();
+            commit.filtered.retain_mut(|it| inside(&it.path).map(|path| it.path = path).is_some());
+            let working = scan.listing.iter().filter(|(_, item)| item.counts);
+            let working = working.map(|(path, item)| (path.clone(), item.clone())).collect();
+
+            if !commit.filtered.is_empty() {
+                // The filters see the commit, so that a change cannot choose what it is compared with.
+                let stored = source.publish(checkout, scan.clone(), Some(&files))?;
+                let rooms = self.rooms(owner, settings, &self.user, masked.into())?;
+                tokio::runtime::Handle::current().block_on(async {
+                    let room = rooms.clean(&stored, &Tree::default()).await?;
+                    for file in &commit.filtered {
+                        let item = file.check_out(room.sandbox(), &source.root, &commit.written);
+                        files.insert(file.path.clone(), item.await?);
+                    }
+                    Result::<()>::Ok(())
+                })?;
+            }
+            let base = source.publish(checkout, scan, Some(&files))?;
+            let tree = source.changes(&base, &files, &working)?;
+            Ok((base, tree))
+        })
+    }
+
+    /// A file of `source` as the commit `git_ref` has it, unless that is over `limit` bytes.
+    pub fn file_at(
+        &self,
+        owner: &str,
+        source: &Path,
+        git_ref: &str,
+        path: &Path,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>> {
+        let source = Source::open(self, owner, source)?;
+        let found = Repository::around(&source.git, &source.path)?;
+        let (repository, prefix) =
+            found.ok_or_else(|| WorkspaceError::NoRepository(source.path.clone()))?;
+        repository.file_at(git_ref, &prefix.join(path), limit)
+    }
+}
+
+impl Source<'_> {
+    /// The files of the working tree against those of a commit, which `base` was made of.
+    fn changes(&self, base: &Base, commit: &Listing, working: &Listing) -> Result<Tree> {
+        check_evident_changes(commit, working)?;
+        let (mut tree, mut tally, mut batch) =
+            (Tree::default(), Tally::default(), base.blobs().batch());
+        for (path, item) in working.iter() {
+            let before = base.record().files.at(path);
+            let after = match &item.kind {
+                Kind::Link(target) => Change::Link { target: target.clone() },
+                _ if commit
+                    .get(path)
+                    .is_some_and(|it| it.stamp == item.stamp && it.mode == item.mode) =>
+                {
+                    continue;
+                }
+                _ => {
+                    let executable = folder::is_executable(item.mode);
+                    let (file, blob) =
+                        self.root.file(path).and_then(with_digest).doing("read", path)?;
+                    if *before == (Change::File { blob, executable }) {
+                        continue;
+                    }
+                    tally.add(path, item.stamp.size)?;
+                    Change::File { blob: batch.put(file)?, executable }
+                }
+            };
+            if *before != after {
+                tree.0.insert(path.clone(), after);
+            }
+        }
+        for path in base.files().filter(|path| !working.contains_key(*path)) {
+            tally.add(path, 0)?;
+            tree.0.insert(path.into(), Change::Deleted);
+        }
+        batch.commit()?;
+        Ok(tree)
+    }
+}
+
+/// Holds what is new or has another size to the limits, which takes no reading.
+fn check_evident_changes(commit: &Listing, working: &Listing) -> Result<(), Excess> {
+    let mut tally = Tally::default();
+    let mut evident = working.iter().filter(|(path, item)| {
+        commit.get(*path).is_none_or(|old| old.stamp.size != item.stamp.size)
+    });
+    evident.try_for_each(|(path, item)| tally.add(path, item.stamp.size))
+}

@@ -1,0 +1,173 @@
+//! A repository's history as a sandbox may see it: what HEAD, the index, the tags, and the local
+//! and remote-tracking branches reach.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use donegate_core::digest::Digest;
+use serde::{Deserialize, Serialize};
+
+use super::packs::{Tips, files_of};
+use super::parts::{Part, parts};
+use super::sandboxed::SETTINGS;
+use super::settings::REF_STORAGE;
+use super::{Repository, Tracked, entries, read};
+use crate::error::{Doing, Result, WorkspaceError};
+use crate::paths::{self, PathMap};
+use crate::remove;
+use crate::scan::Scan;
+use crate::store::{self, Durability};
+
+/// What git held of a source's files when it was captured.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Committed {
+    /// `None` before the first commit.
+    pub(crate) commit: Option<String>,
+    /// The objects in the index that are not the commit's.
+    pub(crate) staged: PathMap<String>,
+}
+
+/// The last answer for a source.
+#[derive(Serialize, Deserialize)]
+struct Known {
+    committed: Committed,
+    packs: PathMap<()>,
+}
+
+impl Repository<'_> {
+    /// `None` if the history is withheld. The caller holds the locks of `cache`, which is the
+    /// source's, and of `shared`, which is that of all the repository's worktrees.
+    pub(super) fn history(
+        &self,
+        scan: &Scan,
+        tracked: &Tracked,
+        cache: &Path,
+        shared: &Path,
+    ) -> Result<Option<(Vec<Part>, Committed)>> {
+        let source_packs = parts(&self.shared, &["objects/pack/"])?;
+        let Some(sought) = self.sought(scan, tracked, &source_packs) else { return Ok(None) };
+        let refs = self.furnish_refs()?;
+        let promised = source_packs.iter().map(|(path, _)| paths::bytes(path));
+        let mut promised = Vec::from_iter(promised.filter(|path| path.ends_with(b".promisor")));
+        promised.sort_unstable();
+        let edition = Digest::of(store::encode(&(read(&self.shared, "shallow").ok(), promised))?);
+        let settings = self.settings.text(|key| key != REF_STORAGE) + SETTINGS;
+        let index = Vec::from_iter(tracked.iter().map(|(path, it)| (paths::bytes(path), it)));
+        let question = (refs, index, edition, &settings, &scan.hidden, &sought);
+        let question = Digest::of(store::encode(&question)?);
+
+        let (memory, folder) = (cache.join("history"), cache.join("git"));
+        let known = match store::load::<(Digest, Option<Known>)>(&memory).ok().flatten() {
+            Some((asked, known))
+                if asked == question
+                    && known.iter().flat_map(|it| it.packs.keys()).all(|it| it.exists()) =>
+            {
+                known
+            }
+            _ => {
+                remove::all(&memory)?;
+                remove::all(&folder)?;
+                let make = || {
+                    let (published, tips, commit) = self.write_refs(&folder, &settings)?;
+                    if self.holds_hidden(&scan.hidden, &sought, &tips)? {
+                        return Ok(None);
+                    }
+                    let packs = self.packs(shared, edition, &published, &tips)?;
+                    let (staged, own) = self.pack_staged(commit.as_deref(), tracked, &folder)?;
+                    let packs = packs.into_iter().chain(own).map(|file| (file, ())).collect();
+                    Ok(Some(Known { committed: Committed { commit, staged }, packs }))
+                };
+                match make() {
+                    // A history that cannot be read to its end cannot be cleared.
+                    Err(WorkspaceError::Git { .. }) if !scan.hidden.is_empty() => return Ok(None),
+                    made => {
+                        let known = made?;
+                        store::sync_disk(cache)?;
+                        store::save(&memory, &(question, &known), Durability::Crash)?;
+                        known
+                    }
+                }
+            }
+        };
+        let Some(Known { committed, packs }) = known else { return Ok(None) };
+        let pack = |file: &PathBuf| {
+            (Path::new("objects/pack").join(file.file_name().unwrap_or_default()), file.clone())
+        };
+        let all = [
+            parts(&folder, &["HEAD", "config", "packed-refs", "refs/"])?,
+            parts(&self.shared, &["info/exclude", "info/attributes", "shallow"])?,
+            self.index_parts()?,
+            packs.keys().map(pack).collect(),
+        ];
+        Ok(Some((all.concat(), committed)))
+    }
+
+    /// Gives the objects of the tags and remote-tracking branches, those of all refs, and HEAD's.
+    fn write_refs(&self, folder: &Path, settings: &str) -> Result<(Tips, Tips, Option<String>)> {
+        let format = "--format=%(objectname) %(refname) %(symref)";
+        let listed =
+            self.run(&["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"], b"")?;
+        let commit = self.resolve("HEAD").ok();
+        let branch = self.run(&["symbolic-ref", "--quiet", "HEAD"], b"").ok();
+        let branch = branch.as_deref().map(<[u8]>::trim_ascii_end);
+        let line = |words: &[&[u8]]| [&words.concat()[..], b"\n"].concat();
+        let head = match branch {
+            Some(branch) => line(&[b"ref: ", branch]),
+            None => line(&[commit.as_deref().unwrap_or_default().as_bytes()]),
+        };
+        let mut files: Vec<(&[u8], Vec<u8>)> = vec![(b"HEAD", head), (b"config", settings.into())];
+        let (mut published, mut tips) = (Tips::new(), Tips::from_iter(commit.clone()));
+        let mut packed = Vec::new();
+        for entry in listed.lines() {
+            let [object, name, target] = Vec::from_iter(entry.split_str(" "))[..] else { continue };
+            match target {
+                // Build scripts watch the file of the current branch.
+                b"" if Some(name) == branch => files.push((name, line(&[object]))),
+                b"" => packed.extend(line(&[object, b" ", name])),
+                _ => {
+                    files.push((name, line(&[b"ref: ", target])));
+                    continue;
+                }
+            }
+            let object = object.to_str_lossy().into_owned();
+            published.extend((!name.starts_with(b"refs/heads/")).then(|| object.clone()));
+            tips.insert(object);
+        }
+        files.push((b"packed-refs", packed));
+        for (name, content) in files {
+            let file = folder.join(paths::from_bytes(name));
+            store::make_private(file.parent().unwrap_or(folder))?;
+            fs::write(&file, content).doing("write", &file)?;
+        }
+        Ok((published, tips, commit))
+    }
+
+    /// What is staged, and the files of a pack with it.
+    fn pack_staged(
+        &self,
+        commit: Option<&str>,
+        tracked: &Tracked,
+        folder: &Path,
+    ) -> Result<(PathMap<String>, Vec<PathBuf>)> {
+        let list = |commit| self.run(&["ls-tree", "-r", "-t", "-z", "--full-tree", commit], b"");
+        let listed = commit.map(list).transpose()?.unwrap_or_default();
+        let committed: HashSet<(&Path, &str)> =
+            entries(&listed).map(|([_, _, object], path)| (path, object)).collect();
+        let staged = tracked.iter().filter(|(path, it)| !committed.contains(&(path, it)));
+        let staged = Vec::from_iter(staged.cloned());
+        let mut blobs = String::new();
+        if !staged.is_empty() {
+            // A submodule's commit is no object of this repository.
+            let asked: String = staged.iter().map(|(_, object)| format!("{object}\n")).collect();
+            let check = ["cat-file", "--batch-check=%(objecttype) %(objectname)"];
+            let found = self.run(&check, asked.as_bytes())?;
+            let found = found.to_str_lossy();
+            blobs.extend(found.split_inclusive('\n').filter_map(|it| it.strip_prefix("blob ")));
+        }
+        let name = self.write_pack(folder, blobs.as_bytes())?;
+        let files = name.iter().flat_map(|name| files_of(folder, name)).collect();
+        Ok((staged.into_iter().collect(), files))
+    }
+}

@@ -1,0 +1,138 @@
+//! The `.git` that a sandbox gets: the repository's history where that is safe, else one commit.
+
+use std::fs;
+use std::path::Path;
+
+use donegate_core::digest::Digest;
+
+use super::parts::{Part, parts};
+use super::{Committed, Repository, Tracked, nul_separated};
+use crate::error::{Doing, Result};
+use crate::folder::present;
+use crate::listing::{Item, Listing};
+use crate::scan::Scan;
+use crate::store::{self, Durability, Lock};
+use crate::twins::SMALL;
+use crate::{paths, remove};
+
+/// The small files of a new repository lie in one pack for each this many bytes, up to
+/// [`MOST_PACKS`]. Layers share the packs that an edit leaves as they were.
+const PACK_BYTES: u64 = 1 << 20;
+const MOST_PACKS: u64 = 32;
+
+/// A copy keeps sizes and times but not inodes, and repacking would copy all of history.
+pub(super) const SETTINGS: &str = "\
+[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\
+[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n\
+[user]\n\tname = donegate\n\temail = agent@donegate.invalid\n";
+
+pub(crate) struct Sandboxed {
+    pub(crate) parts: Vec<Part>,
+    /// `None` for the one commit, which holds all of the user's work.
+    pub(crate) committed: Option<Committed>,
+    /// Keeps the parts where they are until they have been copied.
+    _lock: Lock,
+}
+
+impl Repository<'_> {
+    /// A `.git` for the scanned source. The caller holds the lock of `cache`.
+    pub(crate) fn for_sandbox(
+        &self,
+        scan: &Scan,
+        tracked: &Tracked,
+        cache: &Path,
+        histories: &Path,
+    ) -> Result<Sandboxed> {
+        let shared = histories.join(Digest::of(paths::bytes(&self.shared)).to_string());
+        let _lock = Lock::exclusive(&shared.join("lock"))?;
+        // A sub-folder's history holds its neighbours.
+        let is_whole = scan.rules.prefix.as_os_str().is_empty();
+        let history = if is_whole { self.history(scan, tracked, cache, &shared)? } else { None };
+        Ok(match history {
+            Some((parts, committed)) => Sandboxed { parts, committed: Some(committed), _lock },
+            None => {
+                Sandboxed { parts: self.one_commit(&scan.listing, cache)?, committed: None, _lock }
+            }
+        })
+    }
+
+    /// A new repository of the files that count, made again only when one of them has changed.
+    fn one_commit(&self, listing: &Listing, cache: &Path) -> Result<Vec<Part>> {
+        let counted = || listing.iter().filter(|(_, item)| item.counts);
+        let stamps: Vec<_> =
+            counted().map(|(path, item)| (paths::bytes(path), item.stamp)).collect();
+        let wanted = Digest::of(store::encode(&stamps)?);
+        let (folder, memory) = (cache.join("one-commit"), cache.join("one-commit-of"));
+        if store::load(&memory).ok().flatten() != Some(wanted) {
+            remove::all(&memory)?;
+            remove::all(&folder)?;
+            self.commit_into(&folder, listing)?;
+            store::save(&memory, &wanted, Durability::PowerLoss)?;
+        }
+        parts(&folder, &["/"])
+    }
+
+    fn commit_into(&self, folder: &Path, listing: &Listing) -> Result<()> {
+        let make = || {
+            fs::create_dir_all(folder.join("objects"))?;
+            fs::create_dir_all(folder.join("refs"))?;
+            fs::write(folder.join("HEAD"), "ref: refs/heads/main\n")?;
+            fs::write(folder.join("config"), SETTINGS)
+        };
+        make().doing("write", folder)?;
+        let run = |args: &[&str], input: &[u8]| {
+            let mut command = self.git.command(folder)?;
+            command.env("GIT_WORK_TREE", &self.git.source).current_dir(&self.git.source);
+            // Fixed dates give equal files an equal commit, and so an equal base.
+            command.envs(
+                ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "946684800 +0000")),
+            );
+            for setting in ["core.compression=1", "core.logAllRefUpdates=false"] {
+                command.args(["-c", setting]);
+            }
+            let output = self.git.run(command, args, input)?;
+            Result::<String>::Ok(String::from_utf8_lossy(&output).trim().into())
+        };
+        let counted = listing.iter().filter(|(_, item)| item.counts);
+        let (small, large): (Vec<_>, Vec<_>) = counted.partition(|(_, it)| it.stamp.size < SMALL);
+        let bytes: u64 = small.iter().map(|(_, item)| item.stamp.size).sum();
+        let count = (bytes / PACK_BYTES).next_power_of_two().min(MOST_PACKS) as usize;
+        let mut packs = vec![Vec::new(); count];
+        for (path, _) in small {
+            let hash = paths::bytes(path)
+                .iter()
+                .fold(0, |sum, byte| (sum * 31 + usize::from(*byte)) % 65_521);
+            packs[hash % count].push(path);
+        }
+        // One call packs the files that it takes for big ones, and writes an object for each other.
+        let packed = packs.into_iter().map(|files| (files, "core.bigFileThreshold=1"));
+        let loose =
+            (Vec::from_iter(large.into_iter().map(|(path, _)| path)), "core.bigFileThreshold=512m");
+        for (files, setting) in packed.chain([loose]).filter(|(files, _)| !files.is_empty()) {
+            let add = ["-c", setting, "update-index", "--add", "--remove", "-z", "--stdin"];
+            run(&add, &nul_separated(files.into_iter()))?;
+        }
+        let tree = run(&["write-tree"], b"")?;
+        let commit = run(&["commit-tree", "-m", "The files as they were given", &tree], b"")?;
+        run(&["update-ref", "HEAD", &commit], b"")?;
+        let written = parts(folder, &["/"])?;
+        donegate_store::blobs::sync(folder, written.iter().map(|(_, origin)| origin))
+            .doing("flush", folder)
+    }
+}
+
+impl Listing {
+    pub(crate) fn add_git(&mut self, parts: &[Part]) -> Result<()> {
+        let git = Path::new(".git");
+        for (path, origin) in parts {
+            if let Some(item) = present(Item::at(origin)).doing("read", origin)? {
+                self.place(git.join(path), item);
+            }
+        }
+        // Git knows a repository by these two, even while they are empty.
+        for folder in ["objects", "refs"] {
+            self.entry(git.join(folder)).or_insert_with(Item::folder);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! Git's settings for a repository, as the user's own git has them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::{Git, Repository, read};
+use crate::error::{Doing, Result};
+use crate::ignore::MAX_RULES_BYTES;
+use crate::paths;
+
+/// Those that lead git to the system's and the user's settings.
+pub(super) const VARIABLES: [&str; 5] =
+    ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+/// The settings that say how to read a repository's data. None of them runs a program or holds
+/// a credential.
+const KEPT: [&str; 10] = [
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.repositoryformatversion",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "core.symlinks",
+    "extensions.objectformat",
+    REF_STORAGE,
+    "index.sparse",
+];
+pub(super) const REF_STORAGE: &str = "extensions.refstorage";
+
+pub(super) struct Settings(BTreeMap<String, String>);
+
+impl Git {
+    /// The one call that sees the real `.git`, since settings can depend on where that lies.
+    /// `git config` only reads.
+    fn config(&self, git_folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
+        let mut command = self.command(git_folder)?;
+        command.env_remove("GIT_CONFIG_GLOBAL").env_remove("GIT_CONFIG_NOSYSTEM").envs(&self.user);
+        self.run(command, &[&["config", "-z"], args].concat(), b"")
+    }
+
+    pub(super) fn settings(&self, git_folder: &Path) -> Result<Settings> {
+        let listed = self.config(git_folder, &["--list"])?;
+        let entry = |entry: &str| {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            (key.to_owned(), value.to_owned())
+        };
+        Ok(Settings(listed.to_str_lossy().split('\0').map(entry).collect()))
+    }
+}
+
+impl Settings {
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn switch(&self, key: &str) -> Option<bool> {
+        let value = self.get(key)?.to_ascii_lowercase();
+        Some(!matches!(value.as_str(), "false" | "no" | "off" | "0"))
+    }
+
+    /// The harmless ones that are `wanted`, as a `config` file.
+    pub(super) fn text(&self, wanted: impl Fn(&str) -> bool) -> String {
+        let line = |key: &str| {
+            let value = self.get(key).filter(|it| it.chars().all(|c| c.is_ascii_alphanumeric()))?;
+            Some(format!("[{} = {value}\n", key.replacen('.', "]\n\t", 1)))
+        };
+        KEPT.into_iter().filter(|key| wanted(key)).filter_map(line).collect()
+    }
+}
+
+impl Repository<'_> {
+    /// The ignore rules from outside the working tree. Later ones win.
+    pub(crate) fn excludes(&self) -> Result<[Vec<u8>; 2]> {
+        let own = read(&self.shared, "info/exclude").unwrap_or_default();
+        Ok([self.users_file("core.excludesfile", "ignore")?, own])
+    }
+
+    pub(crate) fn ignores_case(&self) -> bool {
+        self.settings.switch("core.ignorecase") == Some(true)
+    }
+
+    /// The file that the setting `key` names, or else git's default for it.
+    pub(super) fn users_file(&self, key: &str, default: &str) -> Result<Vec<u8>> {
+        let variable = |name: &str| self.git.user.get(OsStr::new(name));
+        let file = match self.settings.get(key) {
+            Some(_) => {
+                let named = self.git.config(&self.own, &["--path", key])?;
+                Some(self.top.join(paths::from_bytes(named.trim_end_with(|c| c == '\0'))))
+            }
+            None => variable("XDG_CONFIG_HOME")
+                .map(PathBuf::from)
+                .or_else(|| Some(Path::new(variable("HOME")?).join(".config")))
+                .map(|config| config.join("git").join(default)),
+        };
+        let mut text = Vec::new();
+        if let Some(file) = file.filter(|file| file.is_file()) {
+            let read = |open: File| open.take(MAX_RULES_BYTES).read_to_end(&mut text);
+            File::open(&file).and_then(read).doing("read", &file)?;
+        }
+        Ok(text)
+    }
+}

@@ -1,0 +1,98 @@
+//! Whether a repository would give a hidden file away.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+
+use super::packs::{Tips, revisions};
+use super::parts::{Part, parts};
+use super::{Repository, Tracked};
+use crate::error::Result;
+use crate::folder::Folder;
+use crate::hidden::Hidden;
+use crate::paths;
+use crate::scan::Scan;
+
+/// Pack indexes of about 600,000 objects. A longer history is withheld unread.
+const MAX_INDEX_BYTES: u64 = 16 << 20;
+/// Bounds on the hidden files whose content is looked for among the objects.
+const MAX_SOUGHT: usize = 1000;
+const MAX_SOUGHT_BYTES: u64 = 1 << 20;
+
+impl Repository<'_> {
+    /// The objects that would give a hidden file away under any name. `None` if the history is
+    /// withheld without a search.
+    pub(super) fn sought(
+        &self,
+        scan: &Scan,
+        tracked: &Tracked,
+        packs: &[Part],
+    ) -> Option<BTreeSet<String>> {
+        if scan.hidden.is_empty() {
+            return Some(BTreeSet::new());
+        }
+        let indexes = packs.iter().filter(|(path, _)| paths::bytes(path).ends_with(b".idx"));
+        let size: u64 = indexes.filter_map(|(_, file)| Some(file.metadata().ok()?.len())).sum();
+        if size > MAX_INDEX_BYTES || tracked.iter().any(|(path, _)| scan.hidden.covers(path)) {
+            return None;
+        }
+        let mut sought = self.names_of_content(&scan.notes.hidden);
+        // A `.env` that equals the tracked `.env.example` tells nothing new.
+        for (_, object) in tracked {
+            sought.remove(object);
+        }
+        Some(sought)
+    }
+
+    fn names_of_content(&self, hidden: &[PathBuf]) -> BTreeSet<String> {
+        let outside_store =
+            hidden.iter().map(|path| self.top.join(path)).filter(|path| !self.git.works_in(path));
+        let files = outside_store.flat_map(|path| match parts(&path, &["/"]) {
+            Ok(below) if !below.is_empty() => below.into_iter().map(|(_, origin)| origin).collect(),
+            _ => vec![path],
+        });
+        let content = |file: PathBuf| {
+            Folder::open(file.parent()?)
+                .ok()?
+                .read(file.file_name()?.as_ref(), MAX_SOUGHT_BYTES)
+                .ok()
+        };
+        let contents =
+            files.take(MAX_SOUGHT).filter_map(content).filter(|content| !content.is_empty());
+        contents.map(|content| self.object_format().name(&content)).collect()
+    }
+
+    /// Looks through every commit that `tips` reach.
+    pub(super) fn holds_hidden(
+        &self,
+        hidden: &Hidden,
+        sought: &BTreeSet<String>,
+        tips: &Tips,
+    ) -> Result<bool> {
+        if hidden.is_empty() || tips.is_empty() {
+            return Ok(false);
+        }
+        let objects =
+            if sought.is_empty() { Vec::new() } else { self.objects(tips, &Tips::new())? };
+        if objects.to_str_lossy().lines().any(|object| sought.contains(object)) {
+            return Ok(true);
+        }
+        let commits = self.run(&["rev-list", "--stdin"], &revisions(tips, &Tips::new()))?;
+        let touched = [
+            "diff-tree",
+            "--stdin",
+            "-r",
+            "-c",
+            "--root",
+            "--no-renames",
+            "--no-commit-id",
+            "--name-only",
+            "-z",
+        ];
+        let touched = self.run(&touched, &commits)?;
+        let touched: HashSet<&[u8]> =
+            touched.split_str("\0").filter(|path| !path.is_empty()).collect();
+        Ok(touched.into_iter().any(|path| hidden.covers(paths::from_bytes(path))))
+    }
+}

@@ -1,0 +1,94 @@
+//! Asking the disk what a source's folders hold, on all cores. The scan decides what that means.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::SystemTime;
+
+use donegate_host::spread::spread;
+use rayon::prelude::*;
+use rustix::fs::{Access, AtFlags};
+
+use super::folder::Folder;
+use super::hidden::Hidden;
+use super::listing::{Item, Kind};
+use super::paths;
+
+/// For fewer folders, handing them over takes longer than listing them.
+const FEWEST_FOLDERS: usize = 4;
+/// What lies past these is left for the scan to ask for, which holds a source to its limits.
+const MOST_ENTRIES_AHEAD: usize = 1_000_000;
+const MOST_LEVELS_AHEAD: usize = 16;
+
+pub(super) type Listed = io::Result<Vec<Entry>>;
+
+pub(super) struct Entry {
+    pub(super) name: OsString,
+    pub(super) found: io::Result<Option<Item>>,
+    /// Of a folder, if it has been listed already.
+    pub(super) inside: Option<Listed>,
+}
+
+pub(super) struct Lister {
+    started: SystemTime,
+    is_root: bool,
+    entries: AtomicUsize,
+}
+
+/// A source, listed ahead of its scan.
+pub(super) struct Ahead {
+    pub(super) lister: Lister,
+    pub(super) top: Listed,
+}
+
+impl Ahead {
+    pub(super) fn of(root: &Folder, hidden: &Hidden) -> Self {
+        let (started, is_root) = (SystemTime::now(), rustix::process::geteuid().is_root());
+        let lister = Lister { started, is_root, entries: AtomicUsize::new(0) };
+        Self { top: lister.list_below(root, Path::new(""), hidden), lister }
+    }
+}
+
+impl Lister {
+    /// Sorted by name.
+    pub(super) fn list(&self, folder: &Folder) -> Listed {
+        Ok(spread(&folder.names()?, |(name, _)| Entry {
+            name: name.clone(),
+            found: self.find(folder, name.as_ref()),
+            inside: None,
+        }))
+    }
+
+    fn list_below(&self, folder: &Folder, path: &Path, hidden: &Hidden) -> Listed {
+        let mut entries = self.list(folder)?;
+        self.entries.fetch_add(entries.len(), Ordering::Relaxed);
+        if path.iter().nth(MOST_LEVELS_AHEAD).is_some() {
+            return Ok(entries);
+        }
+        let is_folder = |it: &&mut Entry| {
+            matches!(&it.found, Ok(Some(item)) if item.kind == Kind::Folder)
+                && !paths::is_git_name(&it.name)
+        };
+        let descend = |entry: &mut Entry| {
+            let path = path.join(&entry.name);
+            if !hidden.covers(&path) && self.entries.load(Ordering::Relaxed) <= MOST_ENTRIES_AHEAD {
+                let child = folder.folder(entry.name.as_ref()).ok();
+                entry.inside = child.map(|child| self.list_below(&child, &path, hidden));
+            }
+        };
+        match Vec::from_iter(entries.iter_mut().filter(is_folder)) {
+            few if few.len() < FEWEST_FOLDERS => few.into_iter().for_each(descend),
+            many => many.into_par_iter().for_each(descend),
+        }
+        Ok(entries)
+    }
+
+    fn find(&self, folder: &Folder, name: &Path) -> io::Result<Option<Item>> {
+        let item = Item::find(folder, name, self.started)?;
+        if !self.is_root && item.as_ref().is_some_and(|item| item.kind == Kind::File) {
+            rustix::fs::accessat(folder, name, Access::READ_OK, AtFlags::empty())?;
+        }
+        Ok(item)
+    }
+}

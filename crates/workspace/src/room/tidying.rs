@@ -1,0 +1,192 @@
+//! Putting back the user's uncommitted work after an agent's git commands have taken it away.
+//!
+//! An agent runs `git stash` or `git checkout FILE` to undo its own edits, and the user's go with
+//! them. An edit by other means is the agent's choice, even one that equals a commit. So git's own
+//! trace decides whether to look, and the look waits for the end of the attempt, since a stash may
+//! yet come back.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use donegate_core::snapshot::Snapshot;
+use donegate_sandbox::{Command, FileError};
+use donegate_store::blobs::Blobs;
+
+use super::undo::Mending;
+use super::{Room, Saved};
+use crate::MAX_CHANGED_BYTES;
+use crate::error::{Result, shown};
+use crate::git::{Committed, entries};
+use crate::tree::{Change, Files, Tree};
+use crate::uncommitted::{Recovery, distance, recover};
+
+/// In the sandbox's folder for temporary files.
+const TRACE: &str = ".donegate-git-trace";
+const ANSWER: &str = ".donegate-git-answer";
+const DISPLACED: &str = "displaced";
+const MOST_TRACE_BYTES: u64 = 4 << 20;
+
+/// Snapshots keep `.git`, so these signs outlast a crash.
+const TIDIED: &str = ".git/donegate-tidied";
+const STASH: &str = ".git/refs/stash";
+
+/// Lines of the trace. A stash that is still there is its own sign.
+const TIDYING: [&str; 8] = [
+    "cmd_name checkout (checkout)",
+    "cmd_name checkout-index (checkout-index)",
+    "cmd_name clean (clean)",
+    "cmd_name read-tree (read-tree)",
+    "cmd_name restore (restore)",
+    "cmd_name switch (switch)",
+    "cmd_name reset (reset)\ncmd_mode hard",
+    "cmd_name reset (reset)\ncmd_mode merge",
+];
+const LOST_STASH: [&str; 2] = [" stash drop", " stash clear"];
+
+impl Room {
+    /// The command, with every git that it starts leaving a trace.
+    pub fn traced(&self, command: Command) -> Command {
+        let trace = self.sandbox.temporary().join(TRACE);
+        command.env("GIT_TRACE2", trace.to_string_lossy()).env("GIT_TRACE2_BRIEF", "1")
+    }
+
+    /// Whether [`Room::final_snapshot`] may have work to do in a room that starts from `snapshot`.
+    pub fn was_tidied(blobs: &Blobs, snapshot: &Snapshot) -> Result<bool> {
+        let git = snapshot.git.map(|list| Tree::load(blobs, list)).transpose()?.unwrap_or_default();
+        Ok([TIDIED, STASH].iter().any(|sign| git.get(sign.as_ref()).is_some()))
+    }
+
+    pub(super) async fn read_trace(&self) -> Result<()> {
+        let path = self.sandbox.temporary().join(TRACE);
+        let Some(trace) = found(self.sandbox.read(&path, 0, MOST_TRACE_BYTES).await)? else {
+            return Ok(());
+        };
+        let text = String::from_utf8_lossy(&trace.bytes);
+        let commands = Vec::from_iter(text.lines().filter(|it| it.starts_with("cmd_"))).join("\n");
+        let has_tidied = trace.size > MOST_TRACE_BYTES
+            || TIDYING.iter().any(|lines| commands.contains(lines))
+            || LOST_STASH.iter().any(|words| text.contains(words));
+        if has_tidied && self.floor.base.committed().is_some() {
+            found(self.sandbox.write(TIDIED.as_ref(), b"").await)?;
+        }
+        found(self.sandbox.remove(&path).await).map(drop)
+    }
+
+    /// The snapshot that ends an attempt. End the processes first.
+    pub async fn final_snapshot(&self) -> Result<Saved> {
+        let saved = self.snapshot().await?;
+        let base = &self.floor.base;
+        let Some(committed) = base.committed() else { return Ok(saved) };
+        if !Self::was_tidied(base.blobs(), &saved.snapshot)? {
+            return Ok(saved);
+        }
+        let (back, mut words) = self.plan_recovery(committed, &saved.tree).await?;
+        words.extend(Mending::of(back).perform(&self.sandbox, &self.floor).await?);
+        found(self.sandbox.remove(TIDIED.as_ref()).await)?;
+        // From here on an edit is the agent's choice, so the stash must not count again.
+        self.git(&["update-ref", "refs/earlier-stash", "refs/stash"]).await?;
+        self.git(&["update-ref", "-d", "refs/stash"]).await?;
+        let again = self.snapshot().await?;
+        Ok(Saved { reverted: [saved.reverted, words, again.reverted].concat(), ..again })
+    }
+
+    /// What each path is to hold again, and the explanation.
+    async fn plan_recovery(&self, git: &Committed, tree: &Tree) -> Result<(Files, Vec<String>)> {
+        let listed = match &git.commit {
+            Some(commit) => self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).await?,
+            None => None,
+        };
+        let listed = listed.unwrap_or_default();
+        let in_commit: HashMap<&Path, &str> =
+            entries(&listed).map(|([_, _, object], path)| (path, object)).collect();
+        let (mut back, mut words) = (Files::default(), Vec::new());
+        for (path, now) in tree.changes() {
+            let objects = [in_commit.get(path).copied(), git.staged.get(path).map(String::as_str)];
+            if let Some(held) = self.recovered(path, now, objects, tree, &mut words).await? {
+                back.insert(path.into(), held);
+            }
+        }
+        if !back.is_empty() {
+            let names = donegate_core::verdict::some_of(back.keys().map(|path| shown(path)));
+            let told = format!(
+                "Git commands took away work that the user had not committed, so it was put back: \
+                 {names}. To change or remove it on purpose, edit the files"
+            );
+            words.insert(0, told);
+        }
+        Ok((back, words))
+    }
+
+    /// `objects` are the path's in the commit and, if that differs, in the index.
+    async fn recovered(
+        &self,
+        path: &Path,
+        now: &Change,
+        objects: [Option<&str>; 2],
+        tree: &Tree,
+        words: &mut Vec<String>,
+    ) -> Result<Option<Change>> {
+        let (base, contents) = (&self.floor.base, &self.floor.contents);
+        let held = self.floor.laid().files.at(path);
+        let (users, latest) = (contents.bytes(path, held)?, contents.bytes(path, now)?);
+        let name = |content: &[u8]| base.record().object_format.name(content);
+        match (held, now) {
+            (Change::Deleted, _) => {
+                let is_back = objects.contains(&Some(&name(&latest)));
+                return Ok(is_back.then_some(Change::Deleted));
+            }
+            (_, Change::Deleted) => {
+                let is_lost = objects[0].is_none() && !base.is_moved(&users, tree)?;
+                return Ok(is_lost.then(|| held.clone()));
+            }
+            _ if objects[0] == Some(&name(&users)) => return Ok(None),
+            _ => {}
+        }
+        let mut versions = Vec::new();
+        for object in objects.into_iter().flatten() {
+            let place = format!("--path={}", path.display());
+            versions.extend(self.git(&["cat-file", "--filters", &place, object]).await?);
+        }
+        versions.retain(|version| *version != users);
+        let nearest = versions.iter().min_by_key(|version| distance(version, &latest));
+        Ok(match (nearest.and_then(|it| recover(it, &users, &latest)), held) {
+            (None, _) => None,
+            (Some(Recovery::Merged(merged)), &Change::File { executable, .. }) => {
+                Some(Change::File { blob: base.blobs().put(&merged)?, executable })
+            }
+            (Some(_), _) => {
+                let copy = self.sandbox.temporary().join(DISPLACED).join(path);
+                found(self.sandbox.write(&copy, &latest).await)?;
+                words.push(format!(
+                    "Your version of {} does not merge with that work, and is now at {}. Make \
+                     your change again",
+                    shown(path),
+                    shown(&copy)
+                ));
+                Some(held.clone())
+            }
+        })
+    }
+
+    /// What git prints in the sandbox, if it succeeds. The agent can sway that, and gains only a
+    /// change to files that it may write anyway.
+    async fn git(&self, args: &[&str]) -> Result<Option<Vec<u8>>> {
+        let answer: PathBuf = self.sandbox.temporary().join(ANSWER);
+        let mut command = Command::shell(r#"git "$@" > "$0""#);
+        command.argv.push(answer.to_string_lossy().into());
+        command.argv.extend(args.iter().map(|word| (*word).to_owned()));
+        let command = command.timeout(std::time::Duration::from_mins(1));
+        if !self.sandbox.run(command).await?.ending.success() {
+            return Ok(None);
+        }
+        Ok(found(self.sandbox.read(&answer, 0, MAX_CHANGED_BYTES).await)?.map(|read| read.bytes))
+    }
+}
+
+/// The agent may have done anything to these files. Only a broken sandbox is an error.
+fn found<T>(outcome: Result<T, FileError>) -> Result<Option<T>> {
+    match outcome {
+        Err(FileError::Sandbox(error)) => Err(error.into()),
+        other => Ok(other.ok()),
+    }
+}

@@ -1,0 +1,231 @@
+//! Real folders, real git and the real sandbox.
+
+/// Makes two tests of each function: on an overlay, and on the plain copy of machines without one.
+macro_rules! in_both_views {
+    ($($test:ident,)*) => {
+        mod overlay {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test().await;
+            })*
+        }
+
+        mod copy {
+            $(#[tokio::test]
+            async fn $test() {
+                super::AS_COPY.set(true);
+                super::$test().await;
+            })*
+        }
+    };
+}
+
+thread_local!(static AS_COPY: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+mod apply;
+mod capture;
+mod gc;
+mod patch;
+mod policy;
+mod resume;
+mod room;
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use donegate_core::policy::PathPolicy;
+use donegate_core::settings::Settings;
+use donegate_host::environment::Environment;
+use donegate_store::blobs::Blobs;
+
+use super::{Base, Change, Room, Rooms, Saved, Tree, Workspaces, remove};
+
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const SHOP: &[(&str, &str)] = &[
+    ("src/shop.py", "total = 1\n"),
+    ("src/tax.py", "rate = 2\n"),
+    ("tests/test_shop.py", "assert total\n"),
+    (".gitignore", "build/\n*.log\n"),
+];
+
+/// A source and a state folder side by side.
+struct Desk {
+    top: PathBuf,
+    workspaces: Workspaces,
+    settings: Settings,
+    env: Environment,
+    masked: Vec<PathBuf>,
+}
+
+impl Desk {
+    fn new(files: &[(&str, &str)]) -> Self {
+        Self::with_state("state", files)
+    }
+
+    fn with_state(state: &str, files: &[(&str, &str)]) -> Self {
+        let top = tempfile::tempdir().unwrap().keep().canonicalize().unwrap();
+        let settings = Settings { repo: top.join("repo"), ..Settings::default() };
+        fs::create_dir(&settings.repo).unwrap();
+        let (workspaces, env) = (open(&top.join(state)), [("PATH".into(), PATH.into())].into());
+        let desk = Self { top, workspaces, settings, env, masked: Vec::new() };
+        files.iter().for_each(|(path, content)| desk.write(path, content));
+        desk
+    }
+
+    /// With one commit.
+    fn repo(files: &[(&str, &str)]) -> Self {
+        let desk = Self::new(files);
+        desk.host("git init -qb main && git add -A && git commit -qm start");
+        desk
+    }
+
+    fn source(&self) -> &Path {
+        &self.settings.repo
+    }
+
+    fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        Held::File(content.as_ref().into(), false).write(&self.source().join(path));
+    }
+
+    /// Runs a script in the source, as its user would.
+    #[track_caller]
+    fn host(&self, script: &str) -> String {
+        shell(self.source(), script)
+    }
+
+    fn capture_for(&self, owner: &str) -> Base {
+        let policy = PathPolicy::new(&self.settings.policy).unwrap();
+        self.workspaces.capture(owner, self.source(), &policy, &self.masked).unwrap()
+    }
+
+    fn capture(&self) -> Base {
+        self.capture_for("run")
+    }
+
+    fn rooms(&self) -> Rooms {
+        let rooms = self.workspaces.rooms("run", &self.settings, &self.env, self.masked.clone());
+        rooms.unwrap().with_copies(AS_COPY.get())
+    }
+
+    async fn room(&self) -> (Base, Room) {
+        let base = self.capture();
+        let room = self.rooms().for_agent(&base, None, None).await.unwrap();
+        (base, room)
+    }
+
+    fn tree(&self, changes: &[(&str, Option<&str>)]) -> Tree {
+        let mut tree = Tree::default();
+        for (path, content) in changes {
+            let held = content.map(|content| Held::File(content.into(), false));
+            tree.set(path.into(), held.map_or(Change::Deleted, |held| held.stored(self)));
+        }
+        tree
+    }
+
+    fn checkout(&self, base: &Base, tree: &Tree) -> Files {
+        let folder = tempfile::tempdir_in(&self.top).unwrap();
+        base.checkout(tree, folder.path()).unwrap();
+        files_in(folder.path())
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        let _ = remove::all(&self.top);
+    }
+}
+
+fn open(state: &Path) -> Workspaces {
+    Workspaces::new(state, Blobs::open(state.join("blobs")).unwrap())
+}
+
+#[track_caller]
+fn shell(folder: &Path, script: &str) -> String {
+    let mut sh = Command::new("/bin/sh");
+    sh.args(["-ec", script]).current_dir(folder).env_clear().env("PATH", PATH);
+    for role in ["AUTHOR", "COMMITTER"] {
+        sh.env(format!("GIT_{role}_NAME"), "test");
+        sh.env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
+    }
+    sh.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_CONFIG_COUNT", "1")]);
+    sh.envs([("GIT_CONFIG_KEY_0", "maintenance.auto"), ("GIT_CONFIG_VALUE_0", "false")]);
+    let output = sh.output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+/// Runs a script in the room, where it must succeed.
+async fn inside(room: &Room, script: &str) -> String {
+    let command = donegate_sandbox::Command::shell(&format!("set -e\n{script}"));
+    let output = room.sandbox().run(command).await.unwrap();
+    assert!(output.ending.success(), "{script}: {:?} {}", output.ending, output.stderr.text());
+    output.stdout.text()
+}
+
+async fn step(room: &Room, script: &str) -> Saved {
+    inside(room, script).await;
+    room.snapshot().await.unwrap()
+}
+
+fn names(base: &Base) -> Vec<String> {
+    base.files().map(|path| path.to_string_lossy().into()).collect()
+}
+
+type Files = BTreeMap<PathBuf, Held>;
+
+#[derive(Clone, Debug, PartialEq)]
+enum Held {
+    /// The content, and whether it is executable.
+    File(Vec<u8>, bool),
+    Link(PathBuf),
+}
+
+impl Held {
+    fn write(&self, path: &Path) {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        match self {
+            Self::File(content, executable) => {
+                fs::write(path, content).unwrap();
+                let mode = if *executable { 0o755 } else { 0o644 };
+                fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+            }
+            Self::Link(target) => symlink(target, path).unwrap(),
+        }
+    }
+
+    fn stored(&self, desk: &Desk) -> Change {
+        match self {
+            Self::File(content, executable) => Change::File {
+                blob: desk.workspaces.blobs().put(content).unwrap(),
+                executable: *executable,
+            },
+            Self::Link(target) => Change::Link { target: target.clone() },
+        }
+    }
+}
+
+/// Every file and link, those in `.git` too.
+fn files_in(top: &Path) -> Files {
+    let held = |path: &Path| match fs::read_link(path) {
+        Ok(target) => Held::Link(target),
+        Err(_) => {
+            let mode = path.metadata().unwrap().permissions().mode();
+            Held::File(fs::read(path).unwrap(), mode & 0o100 != 0)
+        }
+    };
+    let walk = ignore::WalkBuilder::new(top).standard_filters(false).build().map(Result::unwrap);
+    walk.filter(|entry| !entry.file_type().unwrap().is_dir())
+        .map(|entry| (entry.path().strip_prefix(top).unwrap().into(), held(entry.path())))
+        .collect()
+}
+
+/// Seeded, and with no file of failures to write.
+fn property_runner(cases: u32) -> proptest::test_runner::TestRunner {
+    use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+    let config =
+        Config { cases, failure_persistence: None, max_shrink_iters: 100, ..Config::default() };
+    TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}
