@@ -19,7 +19,7 @@ fn what_the_user_ignores_everywhere_stays_out_of_the_patch() {
         machine.write("repo/notes.local", "mine");
         machine.write("repo/deploy.pem", "planted");
         let script = format!(
-            "test ! -e deploy.pem && rm notes.local && touch new.local wanted.local && {}",
+            "test ! -e deploy.pem && test ! -e notes.local && touch new.local wanted.local && {}",
             shop::FIX
         );
         let result = machine.run(on_shop(json!({"agent": shell_agent(&script)}))).exits(0).json();

@@ -29,6 +29,8 @@ const MOST_TRACE_BYTES: u64 = 4 << 20;
 /// Snapshots keep `.git`, so these signs outlast a crash.
 const TIDIED: &str = ".git/donegate-tidied";
 const STASH: &str = ".git/refs/stash";
+/// A copy of that file, once the user's work has been recovered from the stash that it names.
+const STASH_SEEN: &str = ".git/donegate-stash-seen";
 
 /// Lines of the trace. A stash that is still there is its own sign.
 const TIDYING: [&str; 8] = [
@@ -53,7 +55,8 @@ impl Room {
     /// Whether [`Room::final_snapshot`] may have work to do in a room that starts from `snapshot`.
     pub fn was_tidied(blobs: &Blobs, snapshot: &Snapshot) -> Result<bool> {
         let git = snapshot.git.map(|list| Tree::load(blobs, list)).transpose()?.unwrap_or_default();
-        Ok([TIDIED, STASH].iter().any(|sign| git.get(sign.as_ref()).is_some()))
+        let [tidied, stash, seen] = [TIDIED, STASH, STASH_SEEN].map(|it| git.get(it.as_ref()));
+        Ok(tidied.is_some() || (stash.is_some() && stash != seen))
     }
 
     pub(super) async fn read_trace(&self) -> Result<()> {
@@ -84,8 +87,9 @@ impl Room {
         words.extend(Mending::of(back).perform(&self.sandbox, &self.floor).await?);
         found(self.sandbox.remove(TIDIED.as_ref()).await)?;
         // From here on an edit is the agent's choice, so the stash must not count again.
-        self.git(&["update-ref", "refs/earlier-stash", "refs/stash"]).await?;
-        self.git(&["update-ref", "-d", "refs/stash"]).await?;
+        if let Some(stash) = found(self.sandbox.read(STASH.as_ref(), 0, 1024).await)? {
+            found(self.sandbox.write(STASH_SEEN.as_ref(), &stash.bytes).await)?;
+        }
         let again = self.snapshot().await?;
         Ok(Saved { reverted: [saved.reverted, words, again.reverted].concat(), ..again })
     }
