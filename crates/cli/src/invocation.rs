@@ -9,7 +9,7 @@ use donegate_runtime::runs::Runs;
 use donegate_runtime::settings::Sources;
 use donegate_store::StoreError;
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Freed, Workspaces, cache_size};
+use donegate_workspace::{Freed, WorkspaceStore, cache_size};
 
 use crate::exit::Failure;
 use crate::remote::{self, Server};
@@ -61,13 +61,13 @@ impl Invocation {
     }
 
     /// For a command that needs no store.
-    pub(crate) fn workspaces(&self) -> Result<Workspaces, Failure> {
+    pub(crate) fn workspaces(&self) -> Result<WorkspaceStore, Failure> {
         cache_size(&self.env).map_err(Failure::wrong_call)?;
         make_private(&self.home).map_err(|source| {
             Failure::could_not_run(StoreError::Folder { path: self.home.clone(), source })
         })?;
         let blobs = Blobs::open(self.home.join("blobs")).map_err(Failure::could_not_run)?;
-        Ok(Workspaces::new(&self.home, blobs).for_user(&self.env))
+        Ok(WorkspaceStore::new(&self.home, blobs).for_user(&self.env))
     }
 
     pub(crate) async fn control(&self) -> Result<Control, Failure> {

@@ -17,7 +17,7 @@ use donegate_core::settings::{CommandLine, Settings};
 use donegate_core::verdict::Verdict;
 use donegate_store::blobs::Blobs;
 use donegate_verify::Verifier;
-use donegate_workspace::{Change, Tree, Workspaces};
+use donegate_workspace::{Change, ChangeSet, WorkspaceStore};
 
 const ROUNDS: usize = 5;
 
@@ -42,12 +42,13 @@ async fn measure(project: &Path, fix: &Path, command: &str) {
     let home = tempfile::tempdir().unwrap();
     let mut settings = Settings { repo: project.into(), ..Settings::default() };
     settings.verify.command = Some(CommandLine::Shell(command.into()));
-    let workspaces = Workspaces::new(home.path(), Blobs::open(home.path().join("blobs")).unwrap());
+    let workspaces =
+        WorkspaceStore::new(home.path(), Blobs::open(home.path().join("blobs")).unwrap());
     let policy = PathPolicy::new(&settings.policy).unwrap();
     let base = workspaces.capture("bench", project, &policy, &[]).unwrap();
-    let rooms =
-        workspaces.rooms("bench", &settings, &std::env::vars_os().collect(), Vec::new()).unwrap();
-    let verifier = Verifier::new(&workspaces, rooms, &settings, home.path()).unwrap();
+    let factory =
+        workspaces.factory("bench", &settings, &std::env::vars_os().collect(), Vec::new()).unwrap();
+    let verifier = Verifier::new(&workspaces, factory, &settings, home.path()).unwrap();
     let tree = tree_of(fix, workspaces.blobs());
 
     let started = Instant::now();
@@ -66,8 +67,8 @@ async fn measure(project: &Path, fix: &Path, command: &str) {
     println!("{first:>10.2?} {bare:>10.2?} {verified:>10.2?} {ratio:>6.2}  {}", project.display());
 }
 
-fn tree_of(fix: &Path, blobs: &Blobs) -> Tree {
-    let mut tree = Tree::default();
+fn tree_of(fix: &Path, blobs: &Blobs) -> ChangeSet {
+    let mut tree = ChangeSet::default();
     let entries = ignore::WalkBuilder::new(fix).standard_filters(false).build();
     for entry in entries.map(Result::unwrap).filter(|entry| entry.path().is_file()) {
         let blob = blobs.put_from(File::open(entry.path()).unwrap()).unwrap();

@@ -7,7 +7,7 @@ use donegate_core::verdict::{
     Baseline, Ending, Failure, Outcome, Reading, Rule, Shortlist, Stage, Variation, some_of,
 };
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 use serde::{Deserialize, Serialize};
 
 use super::error::Result;
@@ -88,7 +88,7 @@ impl Verifier {
             self.learn_hidden(&base, &files, &mut record, listener).await?;
         }
         let baseline =
-            Baseline { image_id: self.rooms.image_id(), ..self.describe(&base, &record)? };
+            Baseline { image_id: self.factory.image_id(), ..self.describe(&base, &record)? };
         Ok((base, Baseline { reused, record: Some(self.blobs().put_json(&record)?), ..baseline }))
     }
 
@@ -100,18 +100,19 @@ impl Verifier {
     /// A flaky failure would make any change look like its fix. So the failures run once more
     /// where the build is warm, and if one passes there, whole runs in clean rooms decide.
     async fn first_trial(&self, base: &Base, listener: Listener<'_>) -> Result<(Trial, Variation)> {
-        let (unchanged, mut variation) = (Tree::default(), Variation::default());
-        let room = self.rooms.clean(base, &unchanged).await?;
-        let trial =
-            self.trial_in(&room, base, &Plan::new(&unchanged, Stage::Baseline), listener).await?;
+        let (unchanged, mut variation) = (ChangeSet::default(), Variation::default());
+        let workspace = self.factory.clean(base, &unchanged).await?;
+        let trial = self
+            .trial_in(&workspace, base, &Plan::new(&unchanged, Stage::Baseline), listener)
+            .await?;
         let failed: Vec<String> = trial.evidence.failed().map(|test| test.id.clone()).collect();
         if self.settings.flaky_reruns == 0 || failed.is_empty() || trial.evidence.was_cut_short() {
             return Ok((trial, variation));
         }
         let filter = if failed.len() <= Plan::MOST_FILTERED { &failed[..] } else { &[] };
         let plan = Plan { filter, ..Plan::new(&unchanged, Stage::Rerun) };
-        let again = self.trial_in(&room, base, &plan, listener).await?;
-        drop(room);
+        let again = self.trial_in(&workspace, base, &plan, listener).await?;
+        drop(workspace);
         if again.evidence.tests().any(|it| it.outcome == Outcome::Passed && failed.contains(&it.id))
         {
             for _ in 0..self.settings.flaky_reruns {
@@ -154,7 +155,7 @@ impl Verifier {
     }
 
     fn warnings(&self, base: &Base, record: &Record) -> Result<Vec<String>> {
-        let (evidence, unchanged) = (&record.trial.evidence, Tree::default());
+        let (evidence, unchanged) = (&record.trial.evidence, ChangeSet::default());
         let view = View::new(base, &unchanged);
         let mut presumed = Reach::of(&self.command.to_string(), &view).presumed;
         view.close()?;

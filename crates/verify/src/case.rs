@@ -9,7 +9,7 @@ use donegate_core::policy::Globs;
 use donegate_core::verdict::{
     Baseline, Finding, FindingKind, Judgement, Reading, Rule, Stage, TestResult, some_of,
 };
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 
 use super::baseline::Record;
 use super::controls::{Planted, State};
@@ -125,7 +125,7 @@ impl<'a> Case<'a> {
         Ok(trial)
     }
 
-    fn guarded_plan<'t>(&self, tree: &'t Tree, stage: Stage) -> Result<Plan<'t>> {
+    fn guarded_plan<'t>(&self, tree: &'t ChangeSet, stage: Stage) -> Result<Plan<'t>> {
         let hidden =
             self.record.hidden.iter().filter(|_| stage == Stage::Hidden).map(|it| &it.trial);
         let known: Vec<&Trial> = hidden.chain([&self.record.trial]).collect();
@@ -144,7 +144,7 @@ impl<'a> Case<'a> {
         if let Some(known) = self.verifier.memory.recall(key) {
             return Ok(known);
         }
-        let unchanged = Tree::default();
+        let unchanged = ChangeSet::default();
         let mut plan = self.guarded_plan(&unchanged, Stage::Rerun)?;
         if number > 0 {
             plan.controls = Planted::default();
@@ -155,7 +155,7 @@ impl<'a> Case<'a> {
     }
 
     /// A run with tripwires. Controls that do not work on the base either are left out of it.
-    pub(super) async fn guarded_trial(&mut self, tree: &Tree, stage: Stage) -> Result<Trial> {
+    pub(super) async fn guarded_trial(&mut self, tree: &ChangeSet, stage: Stage) -> Result<Trial> {
         let mut plan = self.guarded_plan(tree, stage)?;
         let mut trial = self.run(&plan).await?;
         if trial.evidence.exit_code().is_none()
@@ -224,7 +224,7 @@ impl<'a> Case<'a> {
     /// The last word on a run, after allowing for ids that vary and tests that are flaky.
     pub(super) async fn settle(
         &mut self,
-        tree: &Tree,
+        tree: &ChangeSet,
         trial: Trial,
         reading: Reading,
     ) -> Result<(Trial, Judgement)> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::settings::CommandLine;
 use donegate_core::text::clip;
 use donegate_core::verdict::{CheckResult, Finding, FindingKind, Progress, Stage, Verification};
-use donegate_workspace::{Change, Tree};
+use donegate_workspace::{Change, ChangeSet};
 
 use super::case::Case;
 use super::error::Result;
@@ -34,7 +34,7 @@ const TOML_KEYS: &[&[&str]] = &[
 impl Case<'_> {
     pub(super) async fn run_checks(
         &mut self,
-        tree: &Tree,
+        tree: &ChangeSet,
         verification: &mut Verification,
     ) -> Result<()> {
         for (number, (name, check)) in self.verifier.settings.checks.iter().enumerate() {
@@ -69,13 +69,13 @@ impl Case<'_> {
     async fn run_check(
         &self,
         command: &CommandLine,
-        tree: &Tree,
+        tree: &ChangeSet,
     ) -> Result<Option<(String, String)>> {
         let verifier = self.verifier;
         let (output, when) = match verifier.set_up_again(self.base, tree, self.listener).await? {
             Ok((base, _)) => {
-                let room = verifier.rooms.clean(&base, tree).await?;
-                (verifier.execute(&room, command, BTreeMap::new(), self.listener).await?, "")
+                let workspace = verifier.factory.clean(&base, tree).await?;
+                (verifier.execute(&workspace, command, BTreeMap::new(), self.listener).await?, "")
             }
             Err(failure) => (failure, "did not run, since the set-up command "),
         };
@@ -84,8 +84,8 @@ impl Case<'_> {
     }
 
     /// The tree with the check's scripts and settings as the base has them.
-    fn with_original_settings(&self, command: &CommandLine, tree: &Tree) -> Result<Tree> {
-        let (unchanged, suite) = (Tree::default(), Suite::default());
+    fn with_original_settings(&self, command: &CommandLine, tree: &ChangeSet) -> Result<ChangeSet> {
+        let (unchanged, suite) = (ChangeSet::default(), Suite::default());
         let (old, new) = (View::new(self.base, &unchanged), View::new(self.base, tree));
         let changed: BTreeSet<PathBuf> = tree.changes().map(|(path, _)| path.into()).collect();
         let graft = Graft {

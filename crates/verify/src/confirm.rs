@@ -2,7 +2,7 @@
 //! baseline may be days old, and even within a run a service can come back or a date go by.
 
 use donegate_core::verdict::{Evidence, Outcome, Stage, TestResult};
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 
 use super::case::Case;
 use super::error::Result;
@@ -13,7 +13,7 @@ impl Case<'_> {
     /// the base stands, and the tree must be judged again.
     pub(super) async fn confirm_failures(
         &mut self,
-        tree: &Tree,
+        tree: &ChangeSet,
         tolerated: &[String],
         rests_on_hidden: bool,
     ) -> Result<bool> {
@@ -28,7 +28,7 @@ impl Case<'_> {
 
     /// The base to compare `tree` with. A set-up command that runs again for the tree may install
     /// newer packages, so the base gets them too.
-    pub(super) async fn base_beside(&mut self, tree: &Tree) -> Result<Base> {
+    pub(super) async fn base_beside(&mut self, tree: &ChangeSet) -> Result<Base> {
         if let Some(base) = &self.base_now {
             return Ok(base.clone());
         }
@@ -36,7 +36,11 @@ impl Case<'_> {
         Ok(self.base_now.insert(base).clone())
     }
 
-    async fn recovered_tests(&mut self, tree: &Tree, tolerated: &[String]) -> Result<Vec<String>> {
+    async fn recovered_tests(
+        &mut self,
+        tree: &ChangeSet,
+        tolerated: &[String],
+    ) -> Result<Vec<String>> {
         let rule = self.record.rule(self.verifier);
         let needs_all = rule.relies_on_whole_run();
         let relied_on: Vec<TestResult> = rule.relied_on(tolerated).into_iter().cloned().collect();
@@ -68,8 +72,8 @@ impl Case<'_> {
         Ok(recovered)
     }
 
-    async fn run_on_base_now(&mut self, tree: &Tree, filter: &[String]) -> Result<Trial> {
-        let (base, unchanged) = (self.base_beside(tree).await?, Tree::default());
+    async fn run_on_base_now(&mut self, tree: &ChangeSet, filter: &[String]) -> Result<Trial> {
+        let (base, unchanged) = (self.base_beside(tree).await?, ChangeSet::default());
         self.run_on(&base, &Plan { filter, ..Plan::new(&unchanged, Stage::BaseNow) }).await
     }
 

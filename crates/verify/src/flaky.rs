@@ -1,7 +1,7 @@
 //! Telling a flaky test from a broken one, in a fixed number of runs.
 
 use donegate_core::verdict::{Finding, FindingKind, Judgement, Reading, Stage, some_of};
-use donegate_workspace::Tree;
+use donegate_workspace::ChangeSet;
 
 use super::case::Case;
 use super::error::Result;
@@ -16,7 +16,7 @@ impl Case<'_> {
         Ok(())
     }
 
-    async fn rerun(&mut self, tree: &Tree, reading: Reading) -> Result<(Trial, Judgement)> {
+    async fn rerun(&mut self, tree: &ChangeSet, reading: Reading) -> Result<(Trial, Judgement)> {
         self.reruns += 1;
         let trial = self.guarded_trial(tree, Stage::Rerun).await?;
         let judgement = self.apply_rule(&trial, reading);
@@ -27,7 +27,7 @@ impl Case<'_> {
     /// the reruns: the failure is forgiven if they all pass, or if the test is flaky on the base.
     pub(super) async fn rerun_failed(
         &mut self,
-        tree: &Tree,
+        tree: &ChangeSet,
         first: Trial,
         mut judgement: Judgement,
         reading: Reading,
@@ -61,7 +61,7 @@ impl Case<'_> {
     /// One pass says little about a target that sometimes passed before.
     pub(super) async fn rerun_flaky_targets(
         &mut self,
-        tree: &Tree,
+        tree: &ChangeSet,
         reading: Reading,
         judgement: &mut Judgement,
     ) -> Result<()> {

@@ -12,7 +12,7 @@ use donegate_core::verdict::{
     Verdict, Verification,
 };
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Base, Change, Tree};
+use donegate_workspace::{Base, Change, ChangeSet};
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Record;
@@ -36,7 +36,7 @@ pub(super) struct Hidden {
 
 /// A run's hidden tests, for a person who makes a task.
 pub struct HiddenTests {
-    pub files: Tree,
+    pub files: ChangeSet,
     /// How the base did with them.
     pub on_base: Evidence,
     pub fail_on_base: bool,
@@ -45,18 +45,18 @@ pub struct HiddenTests {
 impl HiddenTests {
     pub fn of(blobs: &Blobs, baseline: &Baseline) -> Result<Option<Self>> {
         let Some(hidden) = Record::load(blobs, baseline)?.hidden else { return Ok(None) };
-        let (files, on_base) = (Tree::load(blobs, hidden.files)?, hidden.trial.evidence);
+        let (files, on_base) = (ChangeSet::load(blobs, hidden.files)?, hidden.trial.evidence);
         Ok(Some(Self { files, on_base, fail_on_base: hidden.fails_on_base }))
     }
 }
 
 impl Verifier {
     /// The hidden files, as a change.
-    pub(super) fn hidden_tests(&self) -> Result<Option<Tree>> {
+    pub(super) fn hidden_tests(&self) -> Result<Option<ChangeSet>> {
         let Some(folder) = &self.settings.hidden else { return Ok(None) };
         let unreadable = |source| VerifyError::HiddenTests { path: folder.clone(), source };
         std::fs::read_dir(folder).map_err(unreadable)?;
-        let (mut files, mut batch) = (Tree::default(), self.blobs().batch());
+        let (mut files, mut batch) = (ChangeSet::default(), self.blobs().batch());
         let mut walk = ignore::WalkBuilder::new(folder);
         walk.standard_filters(false).follow_links(true);
         walk.filter_entry(|entry| {
@@ -82,7 +82,7 @@ impl Verifier {
     pub(super) async fn learn_hidden(
         &self,
         base: &Base,
-        files: &Tree,
+        files: &ChangeSet,
         record: &mut Record,
         listener: Listener<'_>,
     ) -> Result<()> {
@@ -139,12 +139,12 @@ fn failures<'a>(with: &'a Evidence, without: &Evidence) -> BTreeSet<&'a str> {
     with.failed().map(|test| test.id.as_str()).filter(|id| !visible.contains(id)).collect()
 }
 
-fn is_in(files: &Tree, test: &TestResult) -> bool {
+fn is_in(files: &ChangeSet, test: &TestResult) -> bool {
     test.file.as_ref().is_some_and(|file| files.get(file.as_ref()).is_some())
 }
 
 /// Whether the hidden files can have had a part in the run.
-fn shows(base: &Base, files: &Tree, with: &Evidence, without: &Evidence) -> bool {
+fn shows(base: &Base, files: &ChangeSet, with: &Evidence, without: &Evidence) -> bool {
     with.invocations.is_empty()
         || with.counts() != without.counts()
         || with.tests().any(|test| is_in(files, test))
@@ -155,7 +155,7 @@ impl Case<'_> {
     /// They run last, and only for a change that nothing else refuses.
     pub(super) async fn run_hidden_tests(
         &mut self,
-        originals: &Tree,
+        originals: &ChangeSet,
         visible: &Evidence,
         verification: &mut Verification,
     ) -> Result<()> {
@@ -175,12 +175,12 @@ impl Case<'_> {
     }
 
     /// Whether they failed on the base, and no longer do. Then they prove nothing of `tree`.
-    pub(super) async fn hidden_tests_recovered(&mut self, tree: &Tree) -> Result<bool> {
+    pub(super) async fn hidden_tests_recovered(&mut self, tree: &ChangeSet) -> Result<bool> {
         let Some(hidden) = self.record.hidden.clone().filter(|it| it.fails_on_base) else {
             return Ok(false);
         };
         let (verifier, base) = (self.verifier, self.base_beside(tree).await?);
-        let files = Tree::load(verifier.blobs(), hidden.files)?;
+        let files = ChangeSet::load(verifier.blobs(), hidden.files)?;
         // Not by `run`, since the reports under `hidden/` are those of the change.
         let trial = verifier.trial(&base, &Plan::new(&files, Stage::Hidden), self.listener).await?;
         self.runs += 1;
@@ -202,10 +202,10 @@ impl Case<'_> {
     async fn hidden_tests_pass(
         &mut self,
         hidden: &Hidden,
-        originals: &Tree,
+        originals: &ChangeSet,
         visible: &Evidence,
     ) -> Result<bool> {
-        let files = Tree::load(self.verifier.blobs(), hidden.files)?;
+        let files = ChangeSet::load(self.verifier.blobs(), hidden.files)?;
         let mut sides = Sides::new(self.verifier, self.base, &[&self.record.trial, &hidden.trial]);
         sides.suite.files.extend(Suite::of(&visible.invocations).files);
         let tree = sides.lay_over(originals, &files)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use donegate_sandbox::{Command, FileError, Sandbox};
-use donegate_workspace::Room;
+use donegate_workspace::Workspace;
 
 use super::error::Result;
 use super::runners::{Probe, RUNNERS};
@@ -16,8 +16,11 @@ fn own_folder(sandbox: &Sandbox) -> String {
 }
 
 /// Installs every adapter's probe, and gives the variables for the test command.
-pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<String, String>> {
-    let sandbox = room.sandbox();
+pub(super) async fn install(
+    workspace: &Workspace,
+    plan: &Plan<'_>,
+) -> Result<BTreeMap<String, String>> {
+    let sandbox = workspace.sandbox();
     let own = own_folder(sandbox);
     let texts =
         sandbox.env().iter().filter_map(|(k, v)| Some((k.to_str()?.into(), v.to_str()?.into())));
@@ -25,7 +28,7 @@ pub(super) async fn install(room: &Room, plan: &Plan<'_>) -> Result<BTreeMap<Str
     let mut script = format!("rm -rf {own}/reports\n");
     for runner in RUNNERS {
         let mut probe = Probe {
-            root: room.root().into(),
+            root: workspace.root().into(),
             filter: plan.filter.to_vec(),
             controls: plan.controls.names().cloned().collect(),
             folder: format!("{own}/{}", runner.name()),

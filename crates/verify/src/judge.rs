@@ -8,7 +8,7 @@ use donegate_core::verdict::{
     Altered, Baseline, Evidence, Failure, Feedback, Finding, FindingKind, Judgement, Proof,
     Reading, Rule, Shortlist, Stage, TestChange, Verdict, Verification, some_of,
 };
-use donegate_workspace::{Base, Change, Tree};
+use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::case::Case;
 use super::error::Result;
@@ -29,7 +29,7 @@ impl Verifier {
         &self,
         base: &Base,
         baseline: &Baseline,
-        tree: &Tree,
+        tree: &ChangeSet,
         approved_tests: &[String],
         listener: Listener<'_>,
     ) -> Result<Verification> {
@@ -56,7 +56,7 @@ impl Verifier {
         &self,
         base: &Base,
         baseline: &Baseline,
-        tree: &Tree,
+        tree: &ChangeSet,
         filter: &[String],
     ) -> Result<Feedback> {
         let mut case = Case::open(self, base, baseline, &[], &|_| {})?;
@@ -110,7 +110,7 @@ struct Judged {
 }
 
 impl Case<'_> {
-    async fn judge(&mut self, tree: &Tree) -> Result<Judged> {
+    async fn judge(&mut self, tree: &ChangeSet) -> Result<Judged> {
         let (verifier, base) = (self.verifier, self.base);
         let delivered = self.guarded_trial(tree, Stage::Delivered).await?;
         let sides = Sides::new(verifier, base, &[&self.record.trial, &delivered]);
@@ -148,7 +148,7 @@ impl Case<'_> {
     /// Runs the original tests on the new source, and adds what they show to `judgement`.
     async fn judge_originals(
         &mut self,
-        originals: &Tree,
+        originals: &ChangeSet,
         delivered: &Trial,
         judgement: &mut Judgement,
     ) -> Result<Evidence> {
@@ -235,7 +235,7 @@ impl Case<'_> {
         })
     }
 
-    fn changed_test_files(&self, tree: &Tree, originals: &Tree) -> Vec<TestChange> {
+    fn changed_test_files(&self, tree: &ChangeSet, originals: &ChangeSet) -> Vec<TestChange> {
         let on_test_side = tree.changes().filter(|(path, held)| match originals.get(path) {
             // What stands in for a moved module is no test.
             Some(original) => original != *held && **held != Change::Deleted,

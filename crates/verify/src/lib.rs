@@ -41,7 +41,7 @@ use donegate_core::policy::{Globs, PathPolicy};
 use donegate_core::settings::{CommandLine, Settings, VerifySettings};
 use donegate_core::verdict::{Progress, Verification};
 use donegate_store::blobs::{BlobError, Blobs};
-use donegate_workspace::{Rooms, Workspaces};
+use donegate_workspace::{WorkspaceFactory, WorkspaceStore};
 
 use error::Result;
 pub use error::VerifyError;
@@ -54,8 +54,8 @@ pub use split::Split;
 pub type Listener<'a> = &'a (dyn Fn(Progress) + Sync);
 
 pub struct Verifier {
-    workspaces: Workspaces,
-    rooms: Rooms,
+    workspaces: WorkspaceStore,
+    factory: WorkspaceFactory,
     settings: VerifySettings,
     command: CommandLine,
     output_limit: u64,
@@ -70,8 +70,8 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(
-        workspaces: &Workspaces,
-        rooms: Rooms,
+        workspaces: &WorkspaceStore,
+        factory: WorkspaceFactory,
         settings: &Settings,
         home: &Path,
     ) -> Result<Self> {
@@ -89,14 +89,14 @@ impl Verifier {
             allow_secrets: Globs::new(&verify.allow_secrets)?,
             manifests: of_runners(|runner| runner.manifests())?,
             dependency_folders: of_runners(|runner| runner.dependency_folders())?,
-            memory: Memory::new(home, workspaces.blobs().clone(), settings, &rooms.toolchain()),
+            memory: Memory::new(home, workspaces.blobs().clone(), settings, &factory.toolchain()),
             settings: verify.clone(),
             workspaces: workspaces.clone(),
-            rooms,
+            factory,
         })
     }
 
-    /// The host paths that no agent may see. Give them to both `capture` and `rooms`.
+    /// The host paths that no agent may see. Give them to both `capture` and `factory`.
     pub fn masked(settings: &Settings) -> Vec<PathBuf> {
         settings.verify.hidden.iter().cloned().collect()
     }
@@ -112,7 +112,7 @@ impl Verifier {
 
     /// How to bring in a script of the user's that `output` says is missing.
     pub(crate) fn advice_on_scripts(&self, output: &str) -> Option<String> {
-        self.rooms.advice_on_scripts(donegate_host::isolation::complaints(output))
+        self.factory.advice_on_scripts(donegate_host::isolation::complaints(output))
     }
 
     /// `output`, with that advice as its last line.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use donegate_core::policy::Globs;
 use donegate_sandbox::{Captured, EntryKind, FileError, Sandbox};
-use donegate_workspace::Room;
+use donegate_workspace::Workspace;
 
 use super::error::Result;
 use super::readings::Readings;
@@ -25,7 +25,7 @@ pub(super) async fn clear(sandbox: &Sandbox, globs: &[String]) -> Result<()> {
 }
 
 pub(super) async fn read(
-    room: &Room,
+    workspace: &Workspace,
     globs: &[String],
     stdout: &Captured,
     readings: &mut Readings,
@@ -45,7 +45,8 @@ pub(super) async fn read(
             report.tests.retain(|test| !known.contains(&last_name(&test.id)));
             for file in report.tests.iter_mut().filter_map(|test| test.file.as_mut()) {
                 let path = Path::new(file.trim_start_matches("./"));
-                *file = path.strip_prefix(room.root()).unwrap_or(path).to_string_lossy().into();
+                *file =
+                    path.strip_prefix(workspace.root()).unwrap_or(path).to_string_lossy().into();
             }
             readings.invocations.push(report);
         }
@@ -53,11 +54,11 @@ pub(super) async fn read(
     };
     for glob in globs {
         if glob != STANDARD_OUTPUT {
-            let paths = matches(room.sandbox(), glob).await?;
+            let paths = matches(workspace.sandbox(), glob).await?;
             if paths.is_empty() {
                 readings.fault(&format!("The test command wrote no report at {glob}"));
             }
-            for (path, raw) in readings.fetch(room, paths).await? {
+            for (path, raw) in readings.fetch(workspace, paths).await? {
                 add(readings, &path.to_string_lossy(), raw);
             }
         } else if stdout.omitted() > 0 {

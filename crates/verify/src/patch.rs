@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use donegate_core::verdict::{Finding, FindingKind, some_of};
-use donegate_workspace::{Base, Change, Tree};
+use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::error::Result;
 use super::{Verifier, names, secrets};
 
 impl Verifier {
-    pub(super) fn inspect_patch(&self, base: &Base, tree: &Tree) -> Result<Vec<Finding>> {
+    pub(super) fn inspect_patch(&self, base: &Base, tree: &ChangeSet) -> Result<Vec<Finding>> {
         let paths = || tree.changes().map(|(path, _)| path);
         let refusals = paths().filter_map(|path| self.policy.may_change(path).err());
         let mut findings: Vec<Finding> = refusals
@@ -51,7 +51,7 @@ impl Verifier {
     }
 
     /// Where they are and of what kind, never what they are. One that only moves is not added.
-    fn added_secrets(&self, base: &Base, tree: &Tree) -> Result<Vec<String>> {
+    fn added_secrets(&self, base: &Base, tree: &ChangeSet) -> Result<Vec<String>> {
         let mut found = Vec::new();
         for (path, held) in tree.changes() {
             if let (Change::File { blob, .. }, None) = (held, self.allow_secrets.matching(path)) {

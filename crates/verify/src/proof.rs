@@ -3,7 +3,7 @@
 use donegate_core::verdict::{
     Evidence, Finding, FindingKind, Judgement, Proof, Stage, Verification, some_of,
 };
-use donegate_workspace::Tree;
+use donegate_workspace::ChangeSet;
 
 use super::case::Case;
 use super::error::Result;
@@ -14,8 +14,8 @@ use super::trial::Plan;
 
 /// A change whose tests have kept the rule.
 pub(super) struct Passed<'a> {
-    pub(super) tree: &'a Tree,
-    pub(super) originals: &'a Tree,
+    pub(super) tree: &'a ChangeSet,
+    pub(super) originals: &'a ChangeSet,
     /// A run of the old tests alone on the new source, which knows more of them than a baseline
     /// that could not load them.
     pub(super) old_tests: Option<&'a Evidence>,
@@ -91,7 +91,7 @@ impl Case<'_> {
     async fn tests_that_fail_on_old_source(
         &mut self,
         passed: &Passed<'_>,
-        new_tests: &Tree,
+        new_tests: &ChangeSet,
     ) -> Result<Option<Vec<String>>> {
         if new_tests.is_empty() || new_tests == passed.tree {
             return Ok(None);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::text::clip;
 use donegate_core::verdict::Invocation;
 use donegate_sandbox::{EntryKind, FileError};
-use donegate_workspace::Room;
+use donegate_workspace::Workspace;
 
 use super::error::Result;
 use super::instruments::reports_folder;
@@ -32,17 +32,17 @@ pub(super) struct Readings {
 }
 
 impl Readings {
-    pub(super) async fn take(room: &Room, tree: &dyn Files) -> Result<Self> {
+    pub(super) async fn take(workspace: &Workspace, tree: &dyn Files) -> Result<Self> {
         let mut readings = Self::default();
         for runner in RUNNERS {
             let name = runner.name();
-            let files = readings.fetch_folder(room, name).await?;
+            let files = readings.fetch_folder(workspace, name).await?;
             if files.is_empty() {
                 continue;
             }
             let read = runner.read(&Reports {
                 files: &files,
-                root: room.root(),
+                root: workspace.root(),
                 tree,
                 tally: &readings.tally,
             });
@@ -59,27 +59,27 @@ impl Readings {
 
     async fn fetch_folder(
         &mut self,
-        room: &Room,
+        workspace: &Workspace,
         runner: &str,
     ) -> Result<BTreeMap<String, Vec<u8>>> {
-        let folder = PathBuf::from(reports_folder(room.sandbox(), runner));
-        let listed = room.sandbox().list(&folder).await;
+        let folder = PathBuf::from(reports_folder(workspace.sandbox(), runner));
+        let listed = workspace.sandbox().list(&folder).await;
         let entries = self.readable(listed, &folder)?.unwrap_or_default();
         let files = entries.iter().filter(|entry| entry.kind == EntryKind::File);
         let paths = files.map(|entry| folder.join(&entry.name)).collect();
         let name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let fetched = self.fetch(room, paths).await?;
+        let fetched = self.fetch(workspace, paths).await?;
         Ok(fetched.into_iter().map(|(path, raw)| (name(&path), raw)).collect())
     }
 
     /// These reports, as far as the first fault.
     pub(super) async fn fetch(
         &mut self,
-        room: &Room,
+        workspace: &Workspace,
         paths: Vec<PathBuf>,
     ) -> Result<Vec<(PathBuf, Vec<u8>)>> {
-        let (sandbox, mut fetched) = (room.sandbox(), Vec::new());
+        let (sandbox, mut fetched) = (workspace.sandbox(), Vec::new());
         let Some(last) = paths.last() else { return Ok(fetched) };
         if self.usable(self.tally.files(paths.len()), last.display()).is_none() {
             return Ok(fetched);
@@ -91,7 +91,7 @@ impl Readings {
             }
             let read = sandbox.read(&path, 0, about.size).await;
             let Some(file) = self.readable(read, &path)? else { break };
-            fetched.push((path, room.secrets().redact_bytes(&file.bytes)));
+            fetched.push((path, workspace.secrets().redact_bytes(&file.bytes)));
         }
         Ok(fetched)
     }

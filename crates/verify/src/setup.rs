@@ -8,7 +8,7 @@ use donegate_core::settings::CommandLine;
 use donegate_core::text::clip;
 use donegate_core::verdict::{Progress, Stage};
 use donegate_sandbox::Output;
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 
 use super::error::Result;
 use super::trial::{in_words, printed};
@@ -21,7 +21,7 @@ pub(super) type Prepared = Result<(Base, BTreeSet<String>), Output>;
 impl Verifier {
     pub(super) async fn set_up_base(&self, base: &Base, listener: Listener<'_>) -> Result<Base> {
         let Some(setup) = &self.settings.setup else { return Ok(base.clone()) };
-        let prepared = self.set_up(setup, base, &Tree::default(), listener).await?;
+        let prepared = self.set_up(setup, base, &ChangeSet::default(), listener).await?;
         prepared.map(|(base, _)| base).map_err(|output| VerifyError::SetUp {
             command: setup.to_string(),
             why: in_words(&output.ending),
@@ -33,7 +33,7 @@ impl Verifier {
     pub(super) async fn set_up_again(
         &self,
         base: &Base,
-        tree: &Tree,
+        tree: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Prepared> {
         match self.setup_for(tree) {
@@ -47,15 +47,15 @@ impl Verifier {
     pub(super) async fn set_up_as_for(
         &self,
         base: &Base,
-        tree: &Tree,
+        tree: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Base> {
         let Some(setup) = self.setup_for(tree) else { return Ok(base.clone()) };
-        let prepared = self.run_setup(setup, base, &Tree::default(), listener).await?;
+        let prepared = self.run_setup(setup, base, &ChangeSet::default(), listener).await?;
         Ok(prepared.map_or_else(|_| base.clone(), |(prepared, _)| prepared))
     }
 
-    fn setup_for(&self, tree: &Tree) -> Option<&CommandLine> {
+    fn setup_for(&self, tree: &ChangeSet) -> Option<&CommandLine> {
         let changes_its_input = |setup: &&CommandLine| {
             let line = setup.to_string();
             let names = |path| {
@@ -70,14 +70,14 @@ impl Verifier {
         &self,
         setup: &CommandLine,
         base: &Base,
-        tree: &Tree,
+        tree: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Prepared> {
         let key = self.memory.key(base, &format!("set-up {}", tree.save(self.blobs())?));
         if let Some((id, written)) = self.memory.recall::<(Digest, BTreeSet<String>)>(key)
             && let Ok(prepared) = self.workspaces.open(id)
             // Opening a room proves that `gc` has left the base, and pins it.
-            && self.rooms.clean(&prepared, &Tree::default()).await.is_ok()
+            && self.factory.clean(&prepared, &ChangeSet::default()).await.is_ok()
         {
             return Ok(Ok((prepared, written)));
         }
@@ -92,20 +92,20 @@ impl Verifier {
         &self,
         setup: &CommandLine,
         base: &Base,
-        tree: &Tree,
+        tree: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Prepared> {
         listener(Progress::Began(Stage::SetUp));
-        let room = self.rooms.clean(base, tree).await?;
-        let (_serving, env) = room.open_for_setup().await?;
-        let output = self.execute(&room, setup, env, listener).await?;
+        let workspace = self.factory.clean(base, tree).await?;
+        let (_serving, env) = workspace.open_for_setup().await?;
+        let output = self.execute(&workspace, setup, env, listener).await?;
         if !output.ending.success() {
             return Ok(Err(output));
         }
-        let after = room.tree().await?;
+        let after = workspace.tree().await?;
         let written = after.changes().filter(|(path, held)| tree.get(path) != Some(held));
         let written: BTreeSet<String> =
             written.map(|(path, _)| path.to_string_lossy().into()).collect();
-        Ok(Ok((room.into_base().await?, written)))
+        Ok(Ok((workspace.into_base().await?, written)))
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 use donegate_core::policy::Globs;
 use donegate_host::spread::spread;
-use donegate_workspace::{Base, Change, Tree};
+use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::error::Result;
 use super::manifest::graft_scripts;
@@ -35,7 +35,7 @@ impl<'a> Sides<'a> {
     }
 
     /// The files of `tree` that no run may write to.
-    pub(super) fn watched(&self, tree: &Tree) -> Result<Vec<PathBuf>> {
+    pub(super) fn watched(&self, tree: &ChangeSet) -> Result<Vec<PathBuf>> {
         let view = View::new(self.base, tree);
         let reach = Reach::of(&self.verifier.command.to_string(), &view);
         let is_watched =
@@ -49,18 +49,18 @@ impl<'a> Sides<'a> {
     /// with the source.
     pub(super) fn graft(
         &self,
-        tree: &Tree,
+        tree: &ChangeSet,
         direction: Direction,
         may_change: Option<&Globs>,
-    ) -> Result<Tree> {
-        let unchanged = Tree::default();
+    ) -> Result<ChangeSet> {
+        let unchanged = ChangeSet::default();
         let (old, new) = (View::new(self.base, &unchanged), View::new(self.base, tree));
         let (source, tests) =
             if direction == Direction::OriginalTests { (&new, &old) } else { (&old, &new) };
         let changed: BTreeSet<PathBuf> = tree.changes().map(|(path, _)| path.into()).collect();
         let graft = Graft { direction, source, tests, changed: &changed, suite: &self.suite };
         let reach = Reach::of(&self.verifier.command.to_string(), tests);
-        let (mut opinions, mut grafted) = (self.opinions(&graft, &reach), Tree::default());
+        let (mut opinions, mut grafted) = (self.opinions(&graft, &reach), ChangeSet::default());
         for path in &changed {
             let allowed = may_change.is_some_and(|files| files.matching(path).is_some());
             let held = match if allowed {
@@ -86,7 +86,7 @@ impl<'a> Sides<'a> {
 
     /// `tree` with the `hidden` files over it. Where one is a source file with tests of its own,
     /// only those tests go in, or it would undo the change that it is to judge.
-    pub(super) fn lay_over(&self, tree: &Tree, hidden: &Tree) -> Result<Tree> {
+    pub(super) fn lay_over(&self, tree: &ChangeSet, hidden: &ChangeSet) -> Result<ChangeSet> {
         let mut laid = tree.clone();
         hidden.changes().for_each(|(path, held)| laid.set(path.into(), held.clone()));
         let is_shared = |path: &Path| {
@@ -248,7 +248,7 @@ impl<'a> Sides<'a> {
 }
 
 /// A change can put a link or a file where a folder of tests was. Where the tests are back, it goes.
-fn make_room_for_originals(base: &Base, grafted: &mut Tree) {
+fn make_room_for_originals(base: &Base, grafted: &mut ChangeSet) {
     let is_kept = |path: &Path| grafted.get(path) != Some(&Change::Deleted);
     let in_the_way = grafted
         .changes()

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use donegate_core::verdict::{Baseline, Evidence, Stage};
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 
 use super::baseline::Record;
 use super::error::Result;
@@ -20,19 +20,19 @@ const SIGNS_OF_INLINE_TESTS: [&str; 5] =
 
 pub struct Split {
     /// Its tests, on the old source.
-    pub tests: Tree,
+    pub tests: ChangeSet,
     /// Its source, with the old tests.
-    pub source: Tree,
+    pub source: ChangeSet,
     /// How the tests went on the whole change.
     pub evidence: Evidence,
 }
 
 impl Verifier {
     /// Runs nothing, and errs toward yes.
-    pub fn may_change_tests(&self, base: &Base, tree: &Tree) -> Result<bool> {
+    pub fn may_change_tests(&self, base: &Base, tree: &ChangeSet) -> Result<bool> {
         let view = View::new(base, tree);
         let reach = Reach::of(&self.command.to_string(), &view);
-        let unchanged = Tree::default();
+        let unchanged = ChangeSet::default();
         let old = View::new(base, &unchanged);
         let from_first_test = |files: &View, path: &Path| {
             let mut text = text(files, path)?;
@@ -55,7 +55,7 @@ impl Verifier {
         &self,
         base: &Base,
         baseline: &Baseline,
-        tree: &Tree,
+        tree: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Split> {
         let record = Record::of(self, baseline)?;

@@ -9,7 +9,7 @@ use donegate_core::settings::CommandLine;
 use donegate_core::text::{clip, one_line, readable};
 use donegate_core::verdict::{Ending, Evidence, Progress, Stage};
 use donegate_sandbox::{self as sandbox, Captured, Command, HostView, Output};
-use donegate_workspace::{Base, Room, Tree};
+use donegate_workspace::{Base, ChangeSet, Workspace};
 use serde::{Deserialize, Serialize};
 
 use super::controls::{Planted, State};
@@ -22,7 +22,7 @@ use super::{Listener, Verifier, instruments, named};
 const OUTPUT_BYTES: usize = 8000;
 
 pub(super) struct Plan<'a> {
-    pub(super) tree: &'a Tree,
+    pub(super) tree: &'a ChangeSet,
     pub(super) stage: Stage,
     pub(super) controls: Planted,
     /// Files that the run must leave alone.
@@ -34,7 +34,7 @@ impl<'a> Plan<'a> {
     /// With more tests than this to run, the whole suite runs.
     pub(super) const MOST_FILTERED: usize = 50;
 
-    pub(super) fn new(tree: &'a Tree, stage: Stage) -> Self {
+    pub(super) fn new(tree: &'a ChangeSet, stage: Stage) -> Self {
         Self { tree, stage, controls: Planted::default(), watched: Vec::new(), filter: &[] }
     }
 
@@ -111,8 +111,8 @@ impl Verifier {
                     });
                 }
             };
-        let room = self.rooms.clean(&base, plan.tree).await?;
-        let mut trial = self.trial_in(&room, &base, plan, listener).await?;
+        let workspace = self.factory.clean(&base, plan.tree).await?;
+        let mut trial = self.trial_in(&workspace, &base, plan, listener).await?;
         let watched = plan.watched.iter().map(|path| path.to_string_lossy().into_owned());
         trial.touched.extend(watched.filter(|path| written.contains(path)));
         Ok(trial)
@@ -120,12 +120,12 @@ impl Verifier {
 
     pub(super) async fn trial_in(
         &self,
-        room: &Room,
+        workspace: &Workspace,
         base: &Base,
         plan: &Plan<'_>,
         listener: Listener<'_>,
     ) -> Result<Trial> {
-        let sandbox = room.sandbox();
+        let sandbox = workspace.sandbox();
 
         for (path, content) in &plan.controls.files {
             sandbox.write(path, content).await?;
@@ -134,13 +134,13 @@ impl Verifier {
 
         listener(Progress::Began(plan.stage.clone()));
         named::clear(sandbox, &self.settings.reports).await?;
-        let env = instruments::install(room, plan).await?;
-        let output = self.execute(room, &self.command, env, plan.listener(listener)).await?;
+        let env = instruments::install(workspace, plan).await?;
+        let output = self.execute(workspace, &self.command, env, plan.listener(listener)).await?;
 
         let view = View::new(base, plan.tree);
         let ran = Amended { under: &view, over: &plan.controls.files };
-        let mut readings = Readings::take(room, &ran).await?;
-        named::read(room, &self.settings.reports, &output.stdout, &mut readings).await?;
+        let mut readings = Readings::take(workspace, &ran).await?;
+        named::read(workspace, &self.settings.reports, &output.stdout, &mut readings).await?;
         let mut trial = Trial::new(&output, readings);
         trial.controls = plan.controls.take_from(&mut trial.evidence);
 
@@ -160,7 +160,7 @@ impl Verifier {
     /// Runs a command to its end, and then ends all that it left running.
     pub(super) async fn execute(
         &self,
-        room: &Room,
+        workspace: &Workspace,
         line: &CommandLine,
         env: BTreeMap<String, String>,
         listener: Listener<'_>,
@@ -169,15 +169,17 @@ impl Verifier {
             CommandLine::Shell(script) => Command::shell(script),
             CommandLine::Argv(words) => Command::argv(words.clone()),
         };
-        let job =
-            room.sandbox().spawn(Command { env, ..command.timeout(self.settings.timeout) }).await?;
+        let job = workspace
+            .sandbox()
+            .spawn(Command { env, ..command.timeout(self.settings.timeout) })
+            .await?;
         let [mut stdout, mut stderr] = [(); 2].map(|()| Captured::new(self.output_limit));
-        let [mut clean_out, mut clean_err] = [(); 2].map(|()| room.secrets().redactor());
+        let [mut clean_out, mut clean_err] = [(); 2].map(|()| workspace.secrets().redactor());
         let mut line = String::new();
         loop {
             let ending = job.wait(Duration::from_millis(250)).await;
             if ending.is_some() {
-                room.sandbox().end_processes().await?;
+                workspace.sandbox().end_processes().await?;
             }
             let (out, err) = job.take_output();
             let out = clean_out.take(&out.bytes(), ending.is_some());

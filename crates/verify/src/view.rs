@@ -5,20 +5,20 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use donegate_workspace::{Base, Change, Tree, WorkspaceError};
+use donegate_workspace::{Base, Change, ChangeSet, WorkspaceError};
 
 use super::error::Result;
 use super::runners::Files;
 
 pub(super) struct View<'a> {
     base: &'a Base,
-    tree: &'a Tree,
+    tree: &'a ChangeSet,
     /// To an adapter a file that cannot be read looks absent, so the error waits here.
     error: Mutex<Option<WorkspaceError>>,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(base: &'a Base, tree: &'a Tree) -> Self {
+    pub(super) fn new(base: &'a Base, tree: &'a ChangeSet) -> Self {
         Self { base, tree, error: Mutex::default() }
     }
 

@@ -24,7 +24,7 @@ use super::paths::{self, PathMap, raw};
 use super::remove;
 use super::shipping::Afar;
 use super::store::{Stack, Store};
-use super::tree::{Change, Files, Tree};
+use super::tree::{Change, ChangeSet, Files};
 
 /// As many links as the kernel follows in one path.
 const MAX_LINKS: usize = 40;
@@ -177,11 +177,11 @@ impl Base {
 
     /// A file that counts. Links are followed only to other files that count.
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
-        self.read_in(&Tree::default(), path)
+        self.read_in(&ChangeSet::default(), path)
     }
 
     /// As [`Base::read`], with `tree` laid over the base.
-    pub fn read_in(&self, tree: &Tree, path: &Path) -> Result<Option<Vec<u8>>> {
+    pub fn read_in(&self, tree: &ChangeSet, path: &Path) -> Result<Option<Vec<u8>>> {
         match self.resolve(tree, path) {
             Some((path, blob)) => self.contents()?.read(&path, blob).map(Some),
             None => Ok(None),
@@ -190,14 +190,14 @@ impl Base {
 
     /// Where a path leads through the links that count, unless that is out of the base.
     pub fn follow(&self, path: &Path) -> Option<PathBuf> {
-        self.reach(&Tree::default(), path).map(|(path, _)| path)
+        self.reach(&ChangeSet::default(), path).map(|(path, _)| path)
     }
 
-    pub(super) fn resolve(&self, tree: &Tree, path: &Path) -> Option<(PathBuf, Digest)> {
+    pub(super) fn resolve(&self, tree: &ChangeSet, path: &Path) -> Option<(PathBuf, Digest)> {
         self.reach(tree, path).and_then(|(path, blob)| Some((path, blob?)))
     }
 
-    fn reach(&self, tree: &Tree, path: &Path) -> Option<(PathBuf, Option<Digest>)> {
+    fn reach(&self, tree: &ChangeSet, path: &Path) -> Option<(PathBuf, Option<Digest>)> {
         let held = |path: &Path| tree.get(path).unwrap_or_else(|| self.record.files.at(path));
         if tree.is_empty()
             && let Some((path, Change::File { blob, .. })) = self.record.files.get_key_value(path)
@@ -226,7 +226,7 @@ impl Base {
     }
 
     /// Writes the files that count, with `tree` laid over them, into a new or empty folder.
-    pub fn checkout(&self, tree: &Tree, to: &Path) -> Result<()> {
+    pub fn checkout(&self, tree: &ChangeSet, to: &Path) -> Result<()> {
         tree.check_paths()?;
         if to.is_file() {
             return Err(WorkspaceError::NotEmpty(to.into()));
@@ -256,7 +256,7 @@ impl Base {
     }
 
     /// Refuses a tree that names a path which no patch may touch.
-    pub(super) fn admit(&self, tree: &Tree) -> Result<()> {
+    pub(super) fn admit(&self, tree: &ChangeSet) -> Result<()> {
         tree.check_paths()?;
         match tree.0.keys().find(|path| self.record.hidden.covers(path)) {
             Some(path) => Err(WorkspaceError::HiddenPath(path.clone())),

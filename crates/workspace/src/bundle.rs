@@ -15,7 +15,7 @@ use super::error::{Doing, Excess, Result, WorkspaceError};
 use super::hidden::Hidden;
 use super::ignore::IgnoreRules;
 use super::tree::{Files, Tally};
-use super::{Base, Change, FORMAT, Tree, Workspaces};
+use super::{Base, Change, ChangeSet, FORMAT, WorkspaceStore};
 
 const LONGEST_LISTING: u64 = 64 << 20;
 
@@ -32,7 +32,7 @@ struct Listing {
 impl Base {
     /// The changes alone, or with `whole` all that a checkout has. Either is held to the limits
     /// of a change.
-    pub fn bundle(&self, tree: &Tree, whole: bool, out: &mut impl Write) -> Result<()> {
+    pub fn bundle(&self, tree: &ChangeSet, whole: bool, out: &mut impl Write) -> Result<()> {
         let (files, contents) = (&self.record().files, self.contents()?);
         let changed = tree.0.keys().filter_map(|path| files.get_key_value(path));
         let (before, after) = match whole {
@@ -69,10 +69,10 @@ fn unbundled_id() -> Digest {
     Digest::of(b"a base from a bundle")
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     /// A base and a tree that are good for [`Base::apply`] to `source`, or if the bundle is whole
     /// for [`Base::checkout`]. Anyone may have written the bundle.
-    pub fn unbundle(&self, mut bundle: impl BufRead, source: PathBuf) -> Result<(Base, Tree)> {
+    pub fn unbundle(&self, mut bundle: impl BufRead, source: PathBuf) -> Result<(Base, ChangeSet)> {
         let damaged = || WorkspaceError::Unreadable { what: "the bundle of files".into() };
         let mut line = Vec::new();
         (&mut bundle).take(LONGEST_LISTING).read_until(b'\n', &mut line).map_err(|_| damaged())?;
@@ -80,7 +80,7 @@ impl Workspaces {
         else {
             return Err(damaged());
         };
-        let (tree, mut tally) = (Tree(after), Tally::default());
+        let (tree, mut tally) = (ChangeSet(after), Tally::default());
         tree.check_paths()?;
         for (path, held) in tree.changes() {
             Excess::check_depth(path)?;

@@ -10,10 +10,10 @@ use super::base::{Base, Record};
 use super::error::{Doing, Result, WorkspaceError};
 use super::listing::{Item, Listing};
 use super::source::{Checkout, Source};
-use super::tree::Tree;
-use super::{GitAddress, Workspaces, clone};
+use super::tree::ChangeSet;
+use super::{GitAddress, WorkspaceStore, clone};
 
-impl Workspaces {
+impl WorkspaceStore {
     /// A base of `source` as it is now, pinned for `owner`. `hide` names more host paths to
     /// leave out.
     pub fn capture(
@@ -26,7 +26,7 @@ impl Workspaces {
         Self::capture_from(&Source::open(self, owner, source)?, policy, hide, &[])
     }
 
-    /// As [`Workspaces::capture`], of the folder or the address in the settings.
+    /// As [`WorkspaceStore::capture`], of the folder or the address in the settings.
     pub fn capture_for(&self, owner: &str, settings: &Settings) -> Result<Base> {
         let mut source = Source::open(self, owner, &self.folder_of(settings)?)?;
         source.shown_at = mount_point(settings);
@@ -59,7 +59,7 @@ impl Workspaces {
         self.revive_from(owner, base, || Ok(base.source().into()))
     }
 
-    /// As [`Workspaces::revive`], for a base that [`Workspaces::capture_for`] made.
+    /// As [`WorkspaceStore::revive`], for a base that [`WorkspaceStore::capture_for`] made.
     pub fn revive_for(&self, owner: &str, base: &Base, settings: &Settings) -> Result<Base> {
         self.revive_from(owner, base, || self.folder_of(settings))
     }
@@ -78,7 +78,7 @@ impl Workspaces {
         source.shown_at = Some(base.source().into());
         let checkout = Checkout::find(&source)?;
         let written = source.tenancy.scratch()?;
-        base.checkout(&Tree::default(), written.path())?;
+        base.checkout(&ChangeSet::default(), written.path())?;
         let item = |path: &Path| {
             Ok((path.into(), Item::at(&written.path().join(path)).doing("read", path)?))
         };

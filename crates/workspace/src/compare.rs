@@ -11,10 +11,10 @@ use super::error::{Doing, Excess, Result, WorkspaceError};
 use super::git::Repository;
 use super::listing::{Item, Kind, Listing};
 use super::source::Source;
-use super::tree::{Change, Tally, Tree};
-use super::{Workspaces, folder};
+use super::tree::{Change, ChangeSet, Tally};
+use super::{WorkspaceStore, folder};
 
-impl Workspaces {
+impl WorkspaceStore {
     /// A base of the commit at which HEAD left `git_ref`, with the working tree's installed
     /// dependencies, and the working tree as a change to it. Call it where a runtime may be blocked.
     pub fn capture_at(
@@ -22,7 +22,7 @@ impl Workspaces {
         owner: &str,
         settings: &Settings,
         git_ref: &str,
-    ) -> Result<(Base, Tree)> {
+    ) -> Result<(Base, ChangeSet)> {
         let source = Source::open(self, owner, &self.folder_of(settings)?)?;
         let masked = settings.verify.hidden.as_slice();
         let hidden = source.hidden(&PathPolicy::new(&settings.policy)?, masked)?;
@@ -45,11 +45,12 @@ impl Workspaces {
             if !commit.filtered.is_empty() {
                 // The filters see the commit, so that a change cannot choose what it is compared with.
                 let stored = source.publish(checkout, scan.clone(), Some(&files))?;
-                let rooms = self.rooms(owner, settings, &self.user, masked.into())?;
+                let factory = self.factory(owner, settings, &self.user, masked.into())?;
                 tokio::runtime::Handle::current().block_on(async {
-                    let room = rooms.clean(&stored, &Tree::default()).await?;
+                    let workspace = factory.clean(&stored, &ChangeSet::default()).await?;
                     for file in &commit.filtered {
-                        let item = file.check_out(room.sandbox(), &source.root, &commit.written);
+                        let item =
+                            file.check_out(workspace.sandbox(), &source.root, &commit.written);
                         files.insert(file.path.clone(), item.await?);
                     }
                     Result::<()>::Ok(())
@@ -80,10 +81,10 @@ impl Workspaces {
 
 impl Source<'_> {
     /// The files of the working tree against those of a commit, which `base` was made of.
-    fn changes(&self, base: &Base, commit: &Listing, working: &Listing) -> Result<Tree> {
+    fn changes(&self, base: &Base, commit: &Listing, working: &Listing) -> Result<ChangeSet> {
         check_evident_changes(commit, working)?;
         let (mut tree, mut tally, mut batch) =
-            (Tree::default(), Tally::default(), base.blobs().batch());
+            (ChangeSet::default(), Tally::default(), base.blobs().batch());
         for (path, item) in working.iter() {
             let before = base.record().files.at(path);
             let after = match &item.kind {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Doing, Result};
 use super::lay::{Target, Writer};
-use super::{Base, Change, Tree};
+use super::{Base, Change, ChangeSet};
 
 /// What was checked out when a base was captured.
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Base {
     }
 
     /// As [`Base::checkout`], for some of the files.
-    pub fn write_only(&self, tree: &Tree, paths: &[PathBuf], to: &Path) -> Result<()> {
+    pub fn write_only(&self, tree: &ChangeSet, paths: &[PathBuf], to: &Path) -> Result<()> {
         self.admit(tree)?;
         fs::create_dir_all(to).doing("create", to)?;
         let contents = self.contents()?;

@@ -16,7 +16,7 @@ use super::folder::present;
 use super::layers::{FILES, LISTING};
 use super::rescue::Rescue;
 use super::store::{self, HISTORIES, Lock, RELEASED, Stack, Store, names};
-use super::{Workspaces, clone, remove, trim};
+use super::{WorkspaceStore, clone, remove, trim};
 
 const DRAFT_LIFE: Duration = Duration::from_hours(1);
 /// Starts the name of a folder that is being removed. It stays beside where it was.
@@ -24,7 +24,7 @@ pub(super) const TRASH: &str = "trash";
 
 /// A collection that has begun. Until it ends, no run can start or open a room.
 pub struct Collection {
-    pub(super) workspaces: Workspaces,
+    pub(super) workspaces: WorkspaceStore,
     lock: Lock,
     /// The owners that no process was working for when it began.
     idle: BTreeSet<String>,
@@ -57,7 +57,7 @@ impl Freed {
     }
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     /// Begins a collection. Find the unfinished runs after this call, and give them to
     /// [`Collection::sparing`]: in that order, no run can slip between the list and the sweep.
     pub fn gc(&self) -> Result<Collection> {

@@ -18,7 +18,7 @@ use super::lay::{Target, Writer};
 use super::paths::PathMap;
 use super::shipping::decoded;
 use super::store::{self, Durability, Scratch};
-use super::{Base, Change, Tree, Workspaces, folder};
+use super::{Base, Change, ChangeSet, WorkspaceStore, folder};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Inputs {
@@ -40,7 +40,7 @@ fn key(run: &str) -> String {
     format!("{INPUTS}/{run}")
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     /// Does nothing without an object store. Call it before the run's start is logged.
     pub fn carry(&self, run: &str, settings: &Settings) -> Result<()> {
         if !self.blobs().is_shared() {
@@ -59,7 +59,7 @@ impl Workspaces {
         self.blobs().remote().map_or(Ok(()), |remote| Ok(remote.remove(&[key(run)])?))
     }
 
-    /// As [`Workspaces::carry`], for a run that has its base.
+    /// As [`WorkspaceStore::carry`], for a run that has its base.
     pub fn carry_folders(
         &self,
         run: &str,
@@ -147,8 +147,8 @@ impl Workspaces {
     }
 
     /// Takes what the folder's reader would: tests and skills are read through their links.
-    fn tree_of(&self, top: &Path, content: Content) -> Result<Tree> {
-        let (mut tree, mut batch) = (Tree::default(), self.blobs().batch());
+    fn tree_of(&self, top: &Path, content: Content) -> Result<ChangeSet> {
+        let (mut tree, mut batch) = (ChangeSet::default(), self.blobs().batch());
         // The cache is asked below for what the object store has.
         self.blobs().generation()?;
         let mut walk = ignore::WalkBuilder::new(top);
@@ -180,7 +180,7 @@ impl Workspaces {
         let parent = self.store.root.join("folders");
         let place = parent.join(digest.to_string());
         if !place.is_dir() {
-            let (tree, draft) = (Tree::load(self.blobs(), digest)?, Scratch::within(&parent)?);
+            let (tree, draft) = (ChangeSet::load(self.blobs(), digest)?, Scratch::within(&parent)?);
             tree.check_paths()?;
             let contents = Contents::new(&self.store, &Vec::new());
             let mut writer = Writer::new(draft.path(), Target::Checkout, &contents);

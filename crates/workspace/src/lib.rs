@@ -1,7 +1,7 @@
 //! Isolated views of a user's folder, and the changes that are made in them.
 //!
-//! [`Workspaces::capture`] copies a source into an immutable [`Base`]. A [`Room`] is a sandbox on
-//! a view of one. What differs there is a [`Tree`], which can be shown, checked out or applied.
+//! [`WorkspaceStore::capture`] copies a source into an immutable [`Base`]. A [`Workspace`] is a sandbox on
+//! a view of one. What differs there is a [`ChangeSet`], which can be shown, checked out or applied.
 //! Functions that are not `async` block.
 
 mod address;
@@ -25,6 +25,7 @@ mod layers;
 mod left_out;
 mod lister;
 mod listing;
+mod live;
 mod moving;
 mod parcel;
 mod patch;
@@ -33,7 +34,6 @@ mod reach;
 mod reader;
 pub mod remove;
 mod rescue;
-mod room;
 mod scan;
 mod shipping;
 mod source;
@@ -61,11 +61,11 @@ pub use error::{Excess, WorkspaceError};
 pub use gc::{Collection, Freed};
 pub use git::past::{Commit, Past};
 pub use git::{FOREIGN as FOREIGN_GIT_VARIABLES, program as git_program};
+pub use live::{Saved, Workspace, WorkspaceFactory};
 pub use moving::Move;
 pub use reach::Reach;
 pub use reader::BaseReader;
-pub use room::{Room, Rooms, Saved};
-pub use tree::{Change, Tree};
+pub use tree::{Change, ChangeSet};
 pub use trim::cache_size;
 
 /// The most files that one change may add, edit and delete.
@@ -84,14 +84,14 @@ const FORMAT: u32 = 1;
 
 /// The bases and scratch space in one state folder. Any number of processes may share it.
 #[derive(Clone)]
-pub struct Workspaces {
+pub struct WorkspaceStore {
     store: Arc<store::Store>,
     user: Arc<Environment>,
     /// Only one that knows the user's limit may free copies by itself.
     trims: bool,
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     pub fn new(home: &Path, blobs: Blobs) -> Self {
         Self { store: Arc::new(store::Store::new(home, blobs)), user: Arc::default(), trims: false }
     }
@@ -127,7 +127,7 @@ impl Workspaces {
             }
         })?;
         match self.blobs().remote().filter(|_| had_shelf) {
-            Some(remote) => Ok(remote.remove_all(&room::shelf_area(owner))?),
+            Some(remote) => Ok(remote.remove_all(&live::shelf_area(owner))?),
             None => Ok(()),
         }
     }

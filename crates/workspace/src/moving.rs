@@ -7,16 +7,16 @@ use donegate_store::blobs::{BLOBS, BlobError, in_lanes};
 use donegate_store::database::Count;
 
 use super::error::Result;
-use super::room::{send_shelf, shelf_area};
+use super::live::{send_shelf, shelf_area};
 use super::shipping::{remote_of, send_base, send_layer};
 use super::store::{self, Lock, Stack, names};
-use super::{Change, Workspaces};
+use super::{Change, WorkspaceStore};
 
 const OWNER: &str = "copy-store";
 
 pub struct Move {
-    from: Workspaces,
-    to: Workspaces,
+    from: WorkspaceStore,
+    to: WorkspaceStore,
     /// The parcels of the layers that have been sent.
     layers: HashMap<String, Digest>,
     _no_gc: Lock,
@@ -29,7 +29,7 @@ impl Drop for Move {
 }
 
 impl Move {
-    pub fn begin(from: &Workspaces, to: &Workspaces) -> Result<Self> {
+    pub fn begin(from: &WorkspaceStore, to: &WorkspaceStore) -> Result<Self> {
         let _no_gc = Lock::shared(&from.store.root.join("lock"))?;
         to.blobs().hold_for(OWNER);
         to.blobs().generation()?;

@@ -9,7 +9,7 @@ use std::fs;
 use donegate_core::digest::Digest;
 use donegate_store::blobs::{BLOBS, in_lanes};
 
-use super::Workspaces;
+use super::WorkspaceStore;
 use super::error::{Doing, Result};
 use super::folder::present;
 use super::inputs::INPUTS;
@@ -21,7 +21,7 @@ const TREE: &[u8] = br#"{"version":1,"changes":"#;
 const LARGEST_RECORD: u64 = 1 << 30;
 
 pub struct Reach {
-    workspaces: Workspaces,
+    workspaces: WorkspaceStore,
     named: HashSet<Digest>,
     pending: HashSet<Digest>,
     followed: HashSet<Digest>,
@@ -36,7 +36,7 @@ struct Names {
 }
 
 impl Reach {
-    pub fn new(workspaces: &Workspaces) -> Self {
+    pub fn new(workspaces: &WorkspaceStore) -> Self {
         let (named, pending, followed) = Default::default();
         Self { workspaces: workspaces.clone(), named, pending, followed }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::base::{Base, Contents};
 use super::error::{Doing, Result};
-use super::tree::Tree;
+use super::tree::ChangeSet;
 
 pub struct BaseReader<'a> {
     base: &'a Base,
@@ -22,7 +22,9 @@ impl BaseReader<'_> {
     /// The first bytes of a file that counts. They are not checked against its digest, which
     /// would mean reading it all, so they can inform but are no evidence.
     pub fn start_of(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
-        let Some((path, blob)) = self.base.resolve(&Tree::default(), path) else { return Ok(None) };
+        let Some((path, blob)) = self.base.resolve(&ChangeSet::default(), path) else {
+            return Ok(None);
+        };
         let file =
             self.contents.in_layers(&path).map_or_else(|| self.contents.open(&path, blob), Ok)?;
         let mut start = Vec::new();

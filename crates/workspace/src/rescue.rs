@@ -11,14 +11,14 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 use donegate_store::blobs::with_digest;
 
-use super::Workspaces;
+use super::WorkspaceStore;
 use super::error::{Doing, Result, WorkspaceError};
 use super::layers::FILES;
 use super::store::Stack;
 use super::tree::Change;
 
 pub(super) struct Rescue<'a> {
-    workspaces: &'a Workspaces,
+    workspaces: &'a WorkspaceStore,
     /// The files of each layer.
     files: HashMap<String, HashSet<PathBuf>>,
     /// The blobs that have been read and found whole.
@@ -26,7 +26,7 @@ pub(super) struct Rescue<'a> {
 }
 
 impl<'a> Rescue<'a> {
-    pub(super) fn new(workspaces: &'a Workspaces) -> Self {
+    pub(super) fn new(workspaces: &'a WorkspaceStore) -> Self {
         Self { workspaces, files: HashMap::new(), whole: HashSet::new() }
     }
 

@@ -13,7 +13,7 @@ use super::error::{Doing, Result, WorkspaceError};
 use super::layers::{FILES, GIT_LIST, HOME};
 use super::parcel::Parcel;
 use super::store::{self, Durability, Lock, Stack, Store, Tenancy};
-use super::{Base, Workspaces};
+use super::{Base, WorkspaceStore};
 
 pub(super) const BASES: &str = "bases";
 
@@ -51,7 +51,7 @@ pub(super) fn parcel(blobs: &Blobs, digest: Digest) -> Result<Parcel> {
     decoded(&blobs.get(digest)?, "a base's list of files")
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     /// Lets other machines open the base. Call it before an event names one.
     pub fn share(&self, owner: &str, base: &Base) -> Result<()> {
         let memo_name = memo_name(&self.store.blobs)?;

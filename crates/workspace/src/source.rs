@@ -20,7 +20,7 @@ use super::lister::Ahead;
 use super::listing::{Item, Kind, Listing};
 use super::scan::{Scan, Scanner};
 use super::store::{self, BaseEntry, Lock, Tenancy};
-use super::{Workspaces, apply, layers, paths};
+use super::{WorkspaceStore, apply, layers, paths};
 
 /// How often a source is copied before a file that keeps changing is an error.
 const MOST_TRIES: u32 = 6;
@@ -29,7 +29,7 @@ const MOST_TRIES_FOR_THE_REST: u32 = 2;
 const PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Source<'a> {
-    workspaces: &'a Workspaces,
+    workspaces: &'a WorkspaceStore,
     pub(super) path: PathBuf,
     /// Where a sandbox has it, if not at `path`.
     pub(super) shown_at: Option<PathBuf>,
@@ -72,7 +72,7 @@ impl<'a> Checkout<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn open(workspaces: &'a Workspaces, owner: &str, path: &Path) -> Result<Self> {
+    pub(super) fn open(workspaces: &'a WorkspaceStore, owner: &str, path: &Path) -> Result<Self> {
         let open = path.canonicalize().and_then(|path| Ok((Folder::open(&path)?, path)));
         let (root, path) =
             open.map_err(|source| WorkspaceError::Source { path: path.into(), source })?;

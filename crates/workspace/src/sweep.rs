@@ -12,13 +12,13 @@ use super::folder::{self, Folder};
 use super::gc::Collection;
 use super::inputs::INPUTS;
 use super::layers::{FILES, LISTING};
+use super::live::shelf_area;
 use super::parcel::Parcel;
 use super::reach::{Reach, in_text};
 use super::rescue::files_in;
-use super::room::shelf_area;
 use super::shipping::{BASES, parcel, remote_of, send_base};
 use super::store::{self, Stack, Store, names};
-use super::{GitAddress, Workspaces, clone};
+use super::{GitAddress, WorkspaceStore, clone};
 
 /// Whether a layer keeps `path` in those below it from being seen. `holds` tells whether it has
 /// something at a path, and if so whether that is a folder which merges with theirs.
@@ -39,7 +39,7 @@ fn covered<T: Clone + Eq + std::hash::Hash>(stacks: &[Vec<T>]) -> HashMap<T, Has
     covers
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     /// The runs that have anything in the object store.
     pub fn runs_in_object_store(&self) -> Result<Vec<String>> {
         let Some(remote) = self.blobs().remote() else { return Ok(Vec::new()) };

@@ -44,7 +44,7 @@ impl Files {
 
 /// The differences from a base: exactly the patch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tree(pub(super) Files);
+pub struct ChangeSet(pub(super) Files);
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -52,7 +52,7 @@ struct Stored<T> {
     changes: T,
 }
 
-impl Tree {
+impl ChangeSet {
     /// In order of path.
     pub fn changes(&self) -> impl Iterator<Item = (&Path, &Change)> {
         self.0.iter().map(|(path, change)| (path.as_path(), change))

@@ -17,7 +17,7 @@ use super::error::{Doing, Result};
 use super::gc::{Collection, TRASH};
 use super::rescue::Rescue;
 use super::store::{Lock, Store, names};
-use super::{Workspaces, layers};
+use super::{WorkspaceStore, layers};
 
 const VARIABLE: &str = "DONEGATE_CACHE_SIZE";
 const USUAL_LIMIT: u64 = 10 << 30;
@@ -131,7 +131,7 @@ impl Usage {
     }
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     fn limit(&self) -> Result<u64> {
         if let Ok(Some(chosen)) = cache_size(&self.user) {
             return Ok(chosen);

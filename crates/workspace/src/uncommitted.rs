@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use super::base::Base;
 use super::error::Result;
-use super::tree::{Change, Tree};
+use super::tree::{Change, ChangeSet};
 
 /// Merging takes time with the square of the size.
 const MOST_MERGED_BYTES: usize = 1 << 20;
@@ -50,7 +50,7 @@ pub(super) fn distance(one: &[u8], other: &[u8]) -> usize {
 
 impl Base {
     /// Whether `tree` adds a file with most of `content`, as a rename does.
-    pub(super) fn is_moved(&self, content: &[u8], tree: &Tree) -> Result<bool> {
+    pub(super) fn is_moved(&self, content: &[u8], tree: &ChangeSet) -> Result<bool> {
         let added = tree.changes().filter(|(path, _)| self.get(path).is_none());
         for (_, held) in added.take(MOST_COMPARED) {
             if let Change::File { blob, .. } = held

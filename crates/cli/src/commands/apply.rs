@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use donegate_core::run::RunResult;
 use donegate_core::verdict::some_of;
-use donegate_workspace::{Base, GitAddress, Tree};
+use donegate_workspace::{Base, ChangeSet, GitAddress};
 use serde_json::json;
 
 use crate::arguments::RunArg;
@@ -66,7 +66,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
 fn apply(
     run: &RunResult,
     base: &Base,
-    tree: &Tree,
+    tree: &ChangeSet,
     may_discard: bool,
     invocation: &Invocation,
 ) -> Result<Exit, Failure> {

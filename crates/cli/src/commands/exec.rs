@@ -6,7 +6,7 @@ use donegate_core::settings::Settings;
 use donegate_host::network::Witness;
 use donegate_runtime::settings;
 use donegate_sandbox::{Command, Ending, NotStarted};
-use donegate_workspace::{Room, Saved, WorkspaceError, Workspaces};
+use donegate_workspace::{Saved, Workspace, WorkspaceError, WorkspaceStore};
 use serde_json::json;
 
 use crate::arguments::SettingsArgs;
@@ -37,8 +37,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     let workspaces = invocation.workspaces()?;
     let owner = format!("exec-{:016x}", RandomState::new().hash_one(()));
     let outcome = match open(&workspaces, &owner, &settings, &args.command, invocation).await {
-        Ok((room, advice)) => tokio::select! {
-            outcome = run(&room, args.command, advice, invocation.json) => outcome,
+        Ok((workspace, advice)) => tokio::select! {
+            outcome = run(&workspace, args.command, advice, invocation.json) => outcome,
             Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Passed(INTERRUPTED)),
         },
         Err(error) => Err(Failure::could_not_run(error)),
@@ -51,17 +51,17 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
 
 /// Also gives what to say if the command does not find a program.
 async fn open(
-    workspaces: &Workspaces,
+    workspaces: &WorkspaceStore,
     owner: &str,
     settings: &Settings,
     argv: &[String],
     invocation: &Invocation,
-) -> Result<(Room, Option<String>), WorkspaceError> {
+) -> Result<(Workspace, Option<String>), WorkspaceError> {
     let masked = donegate_verify::Verifier::masked(settings);
     let base = workspaces.capture_for(owner, settings)?;
-    let rooms = workspaces.rooms(owner, settings, &invocation.env, masked)?.running(&argv[0]);
-    let advice = rooms.advice_on_scripts(argv.iter().map(String::as_str));
-    Ok((rooms.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await?, advice))
+    let factory = workspaces.factory(owner, settings, &invocation.env, masked)?.running(&argv[0]);
+    let advice = factory.advice_on_scripts(argv.iter().map(String::as_str));
+    Ok((factory.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await?, advice))
 }
 
 fn tell_of_refusals() -> Witness {
@@ -75,12 +75,12 @@ fn tell_of_refusals() -> Witness {
 }
 
 async fn run(
-    room: &Room,
+    workspace: &Workspace,
     argv: Vec<String>,
     advice: Option<String>,
     as_json: bool,
 ) -> Result<Exit, Failure> {
-    let (sandbox, command) = (room.sandbox(), Command::argv(argv.clone()));
+    let (sandbox, command) = (workspace.sandbox(), Command::argv(argv.clone()));
     let (ending, output) = if as_json {
         let output = sandbox.run(command).await.map_err(Failure::could_not_run)?;
         (output.ending.clone(), Some(output))
@@ -90,7 +90,8 @@ async fn run(
     explain(&ending, &argv[0]).into_iter().for_each(print::note);
     advice.filter(|_| matches!(ending.code(), 126 | 127)).into_iter().for_each(print::note);
     sandbox.end_processes().await.map_err(Failure::could_not_run)?;
-    let Saved { tree, reverted, .. } = room.snapshot().await.map_err(Failure::could_not_run)?;
+    let Saved { tree, reverted, .. } =
+        workspace.snapshot().await.map_err(Failure::could_not_run)?;
     let changed = tree.changed_files();
     match output {
         Some(output) => print::json(&json!({

@@ -21,8 +21,8 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
     let mut problems = Vec::from_iter(freed.problems.iter().map(ToString::to_string));
     let disk = rustix::fs::statvfs(&invocation.home).map_err(Failure::could_not_run)?;
     // Only root may use the blocks that a file system keeps back.
-    let room = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
-    if disk.f_blocks > 0 && room.saturating_mul(disk.f_frsize) < LEAST_ROOM {
+    let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
+    if disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < LEAST_ROOM {
         problems.push(
             "the disk is still full. What is left in the state folder belongs to runs: \
              `donegate forget RUN` deletes one"

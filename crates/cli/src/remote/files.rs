@@ -8,7 +8,7 @@ use donegate_core::run::{RunResult, Status};
 use donegate_runtime::runs::write_evidence;
 use donegate_service::cases::Evidence;
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Base, Tree, Workspaces};
+use donegate_workspace::{Base, ChangeSet, WorkspaceStore};
 use reqwest::Method;
 
 use super::Server;
@@ -22,7 +22,7 @@ impl Server {
         run: &RunResult,
         folder: Option<&Path>,
         invocation: &Invocation,
-    ) -> Result<(Base, Tree, bool), Failure> {
+    ) -> Result<(Base, ChangeSet, bool), Failure> {
         let folder = target(run, folder, invocation)?;
         let call = self.call(Method::GET, &["runs", &run.run_id, "files"])?;
         let (headers, bundle) = call.bytes().await?;
@@ -40,7 +40,7 @@ impl Server {
             Failure::could_not_run(format!("cannot make a folder: {error}. Check TMPDIR"))
         })?;
         let blobs = Blobs::open(scratch.path().join("blobs")).map_err(Failure::could_not_run)?;
-        let workspaces = Workspaces::new(scratch.path(), blobs);
+        let workspaces = WorkspaceStore::new(scratch.path(), blobs);
         let (base, tree) = workspaces.unbundle(&bundle[..], folder.into())?;
         Ok(base.checkout(&tree, folder)?)
     }

@@ -6,7 +6,7 @@ use donegate_core::verdict::{Baseline, Verdict};
 use donegate_runtime::settings::{self, Sources};
 use donegate_store::Store;
 use donegate_verify::{HiddenTests, Split, Verifier};
-use donegate_workspace::{Base, Rooms, Tree, WorkspaceError, Workspaces};
+use donegate_workspace::{Base, ChangeSet, WorkspaceError, WorkspaceFactory, WorkspaceStore};
 use serde_json::Value;
 
 use super::draft::Draft;
@@ -16,7 +16,7 @@ use crate::Control;
 /// Holds scratch space and bases in the state folder until it is dropped.
 pub(super) struct Owner {
     pub(super) id: String,
-    workspaces: Workspaces,
+    workspaces: WorkspaceStore,
 }
 
 impl Drop for Owner {
@@ -31,7 +31,7 @@ pub(super) struct Bench<'a> {
     pub(super) policy: PathPolicy,
     /// After [`Bench::baseline`], with what the set-up command has added.
     pub(super) base: Base,
-    pub(super) rooms: Rooms,
+    pub(super) factory: WorkspaceFactory,
     pub(super) verifier: Verifier,
     to: &'a Destination<'a>,
 }
@@ -59,9 +59,9 @@ impl Control {
         let (workspaces, masked) = (&self.runs.workspaces, Verifier::masked(&settings));
         let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
         let base = workspaces.capture_for(&owner.id, &settings)?;
-        let rooms = workspaces.rooms(&owner.id, &settings, &self.runs.env, masked)?;
-        let verifier = Verifier::new(workspaces, rooms.clone(), &settings, &self.runs.home)?;
-        Ok(Bench { settings, policy, base, rooms, verifier, to })
+        let factory = workspaces.factory(&owner.id, &settings, &self.runs.env, masked)?;
+        let verifier = Verifier::new(workspaces, factory.clone(), &settings, &self.runs.home)?;
+        Ok(Bench { settings, policy, base, factory, verifier, to })
     }
 }
 
@@ -80,13 +80,13 @@ impl Bench<'_> {
         Ok((baseline, hidden.ok_or(Reason::PassesBefore)?))
     }
 
-    pub(super) async fn split(&self, baseline: &Baseline, tree: &Tree) -> Result<Split, Halt> {
+    pub(super) async fn split(&self, baseline: &Baseline, tree: &ChangeSet) -> Result<Split, Halt> {
         let tell = |progress| (self.to.listener)(News::Verifying(progress));
         Ok(self.verifier.split(&self.base, baseline, tree, &tell).await?)
     }
 
     /// Skips a task whose `solution` the verifier would refuse from an agent.
-    pub(super) async fn pass(&self, baseline: &Baseline, solution: &Tree) -> Result<(), Halt> {
+    pub(super) async fn pass(&self, baseline: &Baseline, solution: &ChangeSet) -> Result<(), Halt> {
         let tell = |progress| (self.to.listener)(News::Verifying(progress));
         let verification = self.verifier.verify(&self.base, baseline, solution, &[], &tell).await?;
         if verification.verdict == Verdict::Pass {

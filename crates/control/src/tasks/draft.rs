@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::REPO_FILE;
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Base, Change, Tree};
+use donegate_workspace::{Base, Change, ChangeSet};
 use serde_json::Value;
 
 use super::{Destination, Halt, Made, Reason};
@@ -96,7 +96,7 @@ impl Draft {
     }
 
     /// Only regular files, since the verifier would follow a link. Says whether there was one.
-    pub(super) fn write_hidden(&self, blobs: &Blobs, files: &Tree) -> Result<bool> {
+    pub(super) fn write_hidden(&self, blobs: &Blobs, files: &ChangeSet) -> Result<bool> {
         for (path, held) in files.changes() {
             if let Change::File { blob, executable } = held {
                 let content = blobs.get(*blob).map_err(RunError::from)?;
@@ -107,7 +107,7 @@ impl Draft {
     }
 
     /// Keeps the change that the verifier has passed.
-    pub(super) fn write_solution(&mut self, base: &Base, solution: &Tree) -> Result<()> {
+    pub(super) fn write_solution(&mut self, base: &Base, solution: &ChangeSet) -> Result<()> {
         let mut patch = Vec::new();
         base.diff(solution, &mut patch).map_err(RunError::from)?;
         self.made.validated = true;

@@ -10,7 +10,7 @@ use donegate_core::verdict::{Evidence, Outcome, some_of};
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, REPO_FILE};
 use donegate_verify::Split;
-use donegate_workspace::{Change, Commit, Tree, WorkspaceError};
+use donegate_workspace::{Change, ChangeSet, Commit, WorkspaceError};
 use serde_json::{Value, json};
 
 use super::bench::{Bench, Owner};
@@ -130,7 +130,7 @@ impl Control {
         draft: &mut Draft,
         mut task: Value,
         split: &Split,
-        change: &Tree,
+        change: &ChangeSet,
     ) -> Result<(), Halt> {
         let mut bench = self.bench(owner, to, draft, &task)?;
         let (mut baseline, hidden) = bench.failing_baseline().await?;
@@ -169,14 +169,14 @@ impl Control {
     }
 }
 
-fn without(tree: &Tree, is_unwanted: impl Fn(&Path, &Change) -> bool) -> Tree {
+fn without(tree: &ChangeSet, is_unwanted: impl Fn(&Path, &Change) -> bool) -> ChangeSet {
     let mut rest = tree.clone();
     let unwanted = tree.changes().filter(|(path, held)| is_unwanted(path, held));
     unwanted.for_each(|(path, _)| rest.revert(path));
     rest
 }
 
-fn within_policy(tree: &Tree, bench: &Bench) -> Tree {
+fn within_policy(tree: &ChangeSet, bench: &Bench) -> ChangeSet {
     without(tree, |path, _| bench.policy.may_change(path).is_err())
 }
 

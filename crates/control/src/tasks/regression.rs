@@ -7,7 +7,7 @@ use donegate_core::settings::Tag;
 use donegate_core::verdict::some_of;
 use donegate_runtime::settings::REPO_FILE;
 use donegate_verify::HiddenTests;
-use donegate_workspace::{Change, Tree};
+use donegate_workspace::{Change, ChangeSet};
 
 use super::draft::Draft;
 use super::{Destination, Halt, Harvest, Made, News, Reason};
@@ -76,7 +76,7 @@ impl Control {
         // Or a proposer would be shown a copy of a task that judges it.
         draft.made.tags.extend(settings.tags.iter().filter(|tag| **tag == Tag::HeldOut));
         // The task's own file takes the place of the repository's, which nobody has trusted there.
-        let mut start = Tree::default();
+        let mut start = ChangeSet::default();
         start.set(REPO_FILE.into(), Change::Deleted);
         let answers = to.answers_in(&settings);
         for path in base.files().filter(|path| answers.iter().any(|it| path.starts_with(it))) {

@@ -10,7 +10,7 @@ use donegate_core::settings::{ActionSettings, CommandLine};
 use donegate_core::text::clip;
 use donegate_host::process::{Ended, Ending, Latch, Process};
 use donegate_host::secrets::Secrets;
-use donegate_workspace::Tree;
+use donegate_workspace::ChangeSet;
 
 use super::Act;
 use super::files::Files;
@@ -23,7 +23,7 @@ const MOST_TOLD: usize = 4000;
 pub(super) struct Custom {
     bench: Arc<Bench>,
     base: Digest,
-    tree: Tree,
+    tree: ChangeSet,
     settings: ActionSettings,
     action: Action,
     /// The commands get all of the user's variables, and the model reads what they print.

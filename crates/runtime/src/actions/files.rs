@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use donegate_core::run::Action;
-use donegate_workspace::{Base, Tree, remove};
+use donegate_workspace::{Base, ChangeSet, remove};
 
 /// The same paths for every step of an action, so that a preview may print them.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ impl Files {
     pub(super) fn write(
         &self,
         base: &Base,
-        tree: &Tree,
+        tree: &ChangeSet,
         action: &Action,
     ) -> io::Result<Vec<PathBuf>> {
         self.remove()?;

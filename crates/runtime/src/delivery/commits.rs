@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use donegate_core::settings::DeliverSettings;
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 
 use super::error::{DeliveryError, Result};
 use super::git::{Git, fields, path_of};
@@ -73,7 +73,7 @@ impl<'a> Start<'a> {
     }
 
     /// The commit of the agent's change. What the user had not committed gets one of its own below.
-    pub(super) async fn commit(&self, change: &Tree, message: &str) -> Result<String> {
+    pub(super) async fn commit(&self, change: &ChangeSet, message: &str) -> Result<String> {
         let tree = self.index.add_change(change).await?;
         if tree == self.tree {
             return Err(DeliveryError::NoChange);

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use donegate_workspace::{Base, Change, Tree, remove};
+use donegate_workspace::{Base, Change, ChangeSet, remove};
 
 use super::error::{DeliveryError, Result};
 use super::git::{Git, fields, nul_separated, path_of};
@@ -57,10 +57,10 @@ impl<'a> Index<'a> {
         };
         let uncompared = paths.iter().filter(|path| is_encoded(path)).count();
         paths.retain(|path| !unseen.contains(path) && !is_encoded(path));
-        Ok((self.update(&Tree::default(), paths).await?, uncompared))
+        Ok((self.update(&ChangeSet::default(), paths).await?, uncompared))
     }
 
-    pub(super) async fn add_change(&self, tree: &Tree) -> Result<String> {
+    pub(super) async fn add_change(&self, tree: &ChangeSet) -> Result<String> {
         let paths: Vec<PathBuf> = tree.changes().map(|(path, _)| path.into()).collect();
         let nested: Vec<PathBuf> =
             paths.iter().filter(|it| self.is_in_submodule(it)).cloned().collect();
@@ -119,7 +119,7 @@ impl<'a> Index<'a> {
     }
 
     /// Git reads the files itself, and so converts line endings as `git add` would.
-    async fn update(&self, tree: &Tree, paths: Vec<PathBuf>) -> Result<String> {
+    async fn update(&self, tree: &ChangeSet, paths: Vec<PathBuf>) -> Result<String> {
         let is_held = |path: &PathBuf| {
             tree.get(path).or(self.base.get(path)).is_some_and(|it| *it != Change::Deleted)
         };

@@ -20,7 +20,7 @@ use donegate_core::digest::Digest;
 use donegate_core::run::{Action, Commit, CommitEnding, Presence, Preview, RunResult, State};
 use donegate_core::settings::{Delivery, Settings};
 use donegate_host::process::Latch;
-use donegate_workspace::Tree;
+use donegate_workspace::ChangeSet;
 
 use crate::actions::Act;
 use crate::driver::{Bench, Facts};
@@ -39,7 +39,7 @@ pub(crate) struct Courier {
     step: Delivery,
     action: Action,
     base: Digest,
-    tree: Tree,
+    tree: ChangeSet,
     run: RunResult,
     /// The commits that the run's other deliveries may have written, which this one may replace.
     earlier: Vec<String>,

@@ -14,7 +14,7 @@ use donegate_host::secrets::Secrets;
 use donegate_model::mcp::Servers;
 use donegate_store::blobs::Blobs;
 use donegate_verify::Verifier;
-use donegate_workspace::{Base, Rooms, Tree, WorkspaceError};
+use donegate_workspace::{Base, ChangeSet, WorkspaceError, WorkspaceFactory};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::provider::Provider;
@@ -32,7 +32,7 @@ pub(crate) struct Bench {
     pub(crate) credentials: Credentials,
     pub(crate) verifier: Verifier,
     pub(super) provider: Provider,
-    rooms: Rooms,
+    factory: WorkspaceFactory,
     pub(super) reporter: Reporter,
     servers: OnceCell<Servers>,
     /// The last base that was asked for, and what stands for it.
@@ -92,13 +92,13 @@ impl Bench {
         // The image's name may have moved on since the baseline.
         let mut pinned = settings.clone();
         pinned.sandbox.image = state.image_id().map(Into::into).or(pinned.sandbox.image);
-        let rooms =
-            runs.workspaces.rooms(&state.id, &pinned, &runs.env, Verifier::masked(settings))?;
-        let rooms = rooms.witnessed_by(reporter.clone().witness());
+        let factory =
+            runs.workspaces.factory(&state.id, &pinned, &runs.env, Verifier::masked(settings))?;
+        let factory = factory.witnessed_by(reporter.clone().witness());
         let local = runs.workspaces.localise(&state.id, settings)?;
         Ok(Self {
             id: state.id.clone(),
-            verifier: Verifier::new(&runs.workspaces, rooms.clone(), &local, &runs.home)?,
+            verifier: Verifier::new(&runs.workspaces, factory.clone(), &local, &runs.home)?,
             skills: OwnSkills::read(if state.is_stopping() { &[] } else { &local.agent.skills })?,
             runs: runs.clone(),
             // A capture must leave the hidden tests out by the path that they have in the source.
@@ -107,7 +107,7 @@ impl Bench {
             secrets,
             credentials,
             provider,
-            rooms,
+            factory,
             reporter,
             servers: OnceCell::new(),
             base: Mutex::default(),
@@ -154,8 +154,8 @@ impl Bench {
         *self.base.lock().await = Some((base.id(), base));
     }
 
-    pub(crate) fn tree(&self, facts: &Facts) -> Result<Tree> {
-        Ok(Tree::load(self.blobs(), facts.snapshot.tree)?)
+    pub(crate) fn tree(&self, facts: &Facts) -> Result<ChangeSet> {
+        Ok(ChangeSet::load(self.blobs(), facts.snapshot.tree)?)
     }
 
     pub(crate) async fn verify(&self, facts: &Facts) -> Result<Box<Verification>> {
@@ -178,13 +178,13 @@ impl Bench {
             return Ok(desk.clone());
         }
         let base = self.base(facts.base).await?;
-        let room = self.rooms.for_agent(&base, facts.shelf, Some(&facts.snapshot)).await?;
+        let workspace = self.factory.for_agent(&base, facts.shelf, Some(&facts.snapshot)).await?;
         for (path, file) in self.skills.files() {
             let failed = |error| RunError::Agent(format!("cannot write its skills: {error}"));
-            room.sandbox().write(&path, &file.content).await.map_err(failed)?;
-            room.sandbox().set_executable(&path, file.executable).await.map_err(failed)?;
+            workspace.sandbox().write(&path, &file.content).await.map_err(failed)?;
+            workspace.sandbox().set_executable(&path, file.executable).await.map_err(failed)?;
         }
-        Ok(desk.insert(Arc::new(Desk::new(room, &self.settings).await?)).clone())
+        Ok(desk.insert(Arc::new(Desk::new(workspace, &self.settings).await?)).clone())
     }
 
     pub(super) async fn desk_in_use(&self) -> Option<Arc<Desk>> {

@@ -59,7 +59,7 @@ pub(super) async fn run(bench: Arc<Bench>, facts: Facts, mut brief: Brief) -> Re
     let unwritten = |error| RunError::Agent(format!("cannot write its prompt or files: {error}"));
     let mut command = match (bench.settings.preset(), &bench.settings.agent.command) {
         (Some((name, preset)), _) => desk
-            .room
+            .workspace
             .traced(preset::prepare(name, preset, desk.sandbox()).await.map_err(unwritten)?),
         (None, line) => desk.command(line.as_ref().ok_or_else(|| RunError::lacks("agent"))?),
     };

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::{CommandLine, Settings};
 use donegate_sandbox::{Command, FileError, Job, Sandbox};
-use donegate_workspace::{Room, WorkspaceError};
+use donegate_workspace::{Workspace, WorkspaceError};
 
 use crate::runs::{Result, RunError};
 
@@ -14,7 +14,7 @@ use crate::runs::{Result, RunError};
 pub(crate) const MOST_FILE_BYTES: u64 = 16 << 20;
 
 pub(crate) struct Desk {
-    pub(crate) room: Room,
+    pub(crate) workspace: Workspace,
     policy: PathPolicy,
     /// Models write for bash, so it is used where there is one.
     shell: &'static str,
@@ -48,19 +48,19 @@ impl DeskError {
 }
 
 impl Desk {
-    pub(super) async fn new(room: Room, settings: &Settings) -> Result<Self> {
+    pub(super) async fn new(workspace: Workspace, settings: &Settings) -> Result<Self> {
         let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
-        let has_bash = room.sandbox().read(Path::new("/bin/bash"), 0, 0).await.is_ok();
+        let has_bash = workspace.sandbox().read(Path::new("/bin/bash"), 0, 0).await.is_ok();
         let shell = if has_bash { "/bin/bash" } else { "/bin/sh" };
-        Ok(Self { room, policy, shell, jobs: Mutex::default() })
+        Ok(Self { workspace, policy, shell, jobs: Mutex::default() })
     }
 
     pub(crate) fn sandbox(&self) -> &Sandbox {
-        self.room.sandbox()
+        self.workspace.sandbox()
     }
 
     pub(crate) fn command(&self, line: &CommandLine) -> Command {
-        self.room.traced(Command::argv(match line {
+        self.workspace.traced(Command::argv(match line {
             CommandLine::Shell(script) => vec![self.shell.into(), "-c".into(), script.clone()],
             CommandLine::Argv(words) => words.clone(),
         }))
@@ -69,7 +69,7 @@ impl Desk {
     /// Where a path really leads, from the top of the repository.
     pub(crate) async fn locate(&self, path: &Path) -> Result<PathBuf, DeskError> {
         let resolved = self.sandbox().resolve(path).await.map_err(DeskError::at(path))?;
-        let Ok(inside) = resolved.strip_prefix(self.room.root()) else {
+        let Ok(inside) = resolved.strip_prefix(self.workspace.root()) else {
             return Err(DeskError::Refused(format!(
                 "{} leads outside the repository. Use a path inside it.",
                 path.display()

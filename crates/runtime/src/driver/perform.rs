@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use donegate_core::run::{Effect, Input, State, Steering, Waiting, Worker};
 use donegate_verify::VerifyError;
-use donegate_workspace::Tree;
+use donegate_workspace::ChangeSet;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -53,7 +53,7 @@ async fn capture(bench: Arc<Bench>) -> Result<Input> {
     let (base, change) = blocking(move || {
         let Bench { id, runs, settings, .. } = &*shared;
         let base = runs.workspaces.first_base(id, settings)?;
-        first_change(&base, &Tree::default()).map(|change| (base, change))
+        first_change(&base, &ChangeSet::default()).map(|change| (base, change))
     })
     .await?;
     let captured = Input::Captured { base: base.id(), change };
@@ -111,7 +111,7 @@ async fn park(bench: Arc<Bench>, facts: Facts, waiting: Vec<Waiting>) -> Result<
     let mut shelf = facts.shelf;
     let settled = bench.settle(Some(facts), false).await?;
     if let Some(desk) = bench.desk_in_use().await {
-        shelf = Some(desk.room.shelve().await?);
+        shelf = Some(desk.workspace.shelve().await?);
     }
     Ok(Input::Parked { settled, shelf })
 }

@@ -11,7 +11,7 @@ use donegate_core::digest::Digest;
 use donegate_core::run::{Effect, Event, Input, Record, Settled, State, Worker};
 use donegate_core::settings::Settings;
 use donegate_core::verdict::Verification;
-use donegate_workspace::Tree;
+use donegate_workspace::ChangeSet;
 use futures::future::BoxFuture;
 use serde::Serialize;
 
@@ -174,7 +174,7 @@ impl Replay {
         }
         let patch = |tree: Option<Digest>| -> Result<String> {
             let (base, _) = self.bench.runs.files(&self.state)?;
-            let tree = Tree::load(base.blobs(), tree.ok_or_else(|| RunError::lacks("tree"))?)?;
+            let tree = ChangeSet::load(base.blobs(), tree.ok_or_else(|| RunError::lacks("tree"))?)?;
             let mut patch = Vec::new();
             base.diff(&tree, &mut patch)?;
             Ok(String::from_utf8_lossy(&patch).into())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use donegate_core::run::{Settled, TreeChange};
 use donegate_core::snapshot::Snapshot;
-use donegate_workspace::{Base, Room, Saved, Tree};
+use donegate_workspace::{Base, ChangeSet, Saved, Workspace};
 
 use super::{Bench, Desk, Facts};
 use crate::runs::Result;
@@ -15,7 +15,7 @@ const MOST_NAMED: usize = 20;
 
 impl Bench {
     pub(crate) async fn save(&self, desk: &Desk, facts: &Facts) -> Result<Settled> {
-        self.settled(desk.room.snapshot().await?, facts)
+        self.settled(desk.workspace.snapshot().await?, facts)
     }
 
     /// Ends the agent's processes first, so that the saved tree is the last word. A tree that
@@ -24,14 +24,14 @@ impl Bench {
         let Some(facts) = facts else { return Ok(Settled::default()) };
         let desk = match self.desk_in_use().await {
             Some(desk) => desk,
-            None if is_claimed && Room::was_tidied(self.blobs(), &facts.snapshot)? => {
+            None if is_claimed && Workspace::was_tidied(self.blobs(), &facts.snapshot)? => {
                 self.desk(&facts).await?
             }
             None => return Ok(Settled::default()),
         };
         desk.sandbox().end_processes().await?;
         match is_claimed {
-            true => self.settled(desk.room.final_snapshot().await?, &facts),
+            true => self.settled(desk.workspace.final_snapshot().await?, &facts),
             false => self.save(&desk, &facts).await,
         }
     }
@@ -59,11 +59,11 @@ pub(crate) fn sources_among(files: impl IntoIterator<Item = PathBuf>) -> Vec<Str
 }
 
 /// The tree that a run starts with.
-pub(crate) fn first_change(base: &Base, tree: &Tree) -> Result<TreeChange> {
-    Ok(between(&Tree::default(), tree, Snapshot { tree: tree.save(base.blobs())?, git: None }))
+pub(crate) fn first_change(base: &Base, tree: &ChangeSet) -> Result<TreeChange> {
+    Ok(between(&ChangeSet::default(), tree, Snapshot { tree: tree.save(base.blobs())?, git: None }))
 }
 
-fn between(before: &Tree, after: &Tree, snapshot: Snapshot) -> TreeChange {
+fn between(before: &ChangeSet, after: &ChangeSet, snapshot: Snapshot) -> TreeChange {
     let changed = after.changes().filter(|(path, change)| before.get(path) != Some(change));
     let restored = before.changes().filter(|(path, _)| after.get(path).is_none());
     TreeChange {

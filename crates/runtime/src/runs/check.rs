@@ -5,7 +5,7 @@ use std::path::Path;
 use donegate_core::run::{Input, RunResult, TreeChange, Worker};
 use donegate_core::settings::Settings;
 use donegate_core::text::one_line;
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 
 use super::{Result, RunError, Runs, blocking, keep_only_the_reviewer, start};
 use crate::driver::{Driver, Options, first_change, sources_among};
@@ -52,7 +52,7 @@ impl Runs {
         owner: &str,
         sources: &Sources,
         subject: &Subject,
-    ) -> Result<(Settings, Base, Tree)> {
+    ) -> Result<(Settings, Base, ChangeSet)> {
         // A change must not choose the checks that judge it.
         let mut settings = match subject {
             Subject::Patch(_) => settings::load(sources)?,

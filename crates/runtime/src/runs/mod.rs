@@ -20,7 +20,7 @@ use donegate_host::environment::Environment;
 use donegate_store::blobs::Blobs;
 use donegate_store::database::OnFullDisk;
 use donegate_store::{Log, Store, StoreError};
-use donegate_workspace::{Workspaces, cache_size};
+use donegate_workspace::{WorkspaceStore, cache_size};
 
 use crate::driver::{Driver, Options, require_program};
 use crate::settings::{self, Flag};
@@ -39,7 +39,7 @@ pub struct Runs {
     pub home: PathBuf,
     pub env: Environment,
     pub store: Store,
-    pub workspaces: Workspaces,
+    pub workspaces: WorkspaceStore,
 }
 
 impl Runs {
@@ -53,7 +53,7 @@ impl Runs {
         let blobs = Blobs::shared(home, &env)?;
         let store = Store::open_or(home, &env, full).await?;
         let blobs = blobs.map_or_else(|| Blobs::open(home.join("blobs")), Ok)?;
-        let workspaces = Workspaces::new(home, blobs).for_user(&env);
+        let workspaces = WorkspaceStore::new(home, blobs).for_user(&env);
         Ok(Self { home: home.into(), env, store, workspaces })
     }
 

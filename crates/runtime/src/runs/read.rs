@@ -4,7 +4,7 @@ use donegate_core::context::Manifest;
 use donegate_core::run::{Event, RunResult, State, Status};
 use donegate_model::Client;
 use donegate_store::{Filter, StoreError};
-use donegate_workspace::{Base, Tree};
+use donegate_workspace::{Base, ChangeSet};
 use serde_json::Value;
 
 use super::{Result, RunError, Runs};
@@ -34,14 +34,14 @@ impl Runs {
     }
 
     /// The run's base, and its changes as last saved.
-    pub fn files(&self, state: &State) -> Result<(Base, Tree)> {
+    pub fn files(&self, state: &State) -> Result<(Base, ChangeSet)> {
         let (Some(base), Some(tree)) = (state.base, state.tree()) else {
             let id = &state.id;
             return Err(RunError::WrongCall(format!(
                 "run {id} has no files: it never got a workspace"
             )));
         };
-        Ok((self.workspaces.open(base)?, Tree::load(self.workspaces.blobs(), tree)?))
+        Ok((self.workspaces.open(base)?, ChangeSet::load(self.workspaces.blobs(), tree)?))
     }
 
     /// What the model saw at a step, and the body of that request.

@@ -9,7 +9,7 @@ use donegate_host::waiting::Wait;
 use donegate_store::blobs::{Blobs, MARK_LIFE, SweepTurn, Sweeper};
 use donegate_store::database::OnFullDisk;
 use donegate_store::{Cursor, Seized, Store, StoreError};
-use donegate_workspace::{Collection, Freed, Reach, Workspaces};
+use donegate_workspace::{Collection, Freed, Reach, WorkspaceStore};
 
 use super::{Result, RunError, Runs};
 
@@ -73,7 +73,7 @@ impl Runs {
         let free = || {
             let blobs = Blobs::shared(home, &env)?;
             let blobs = blobs.map_or_else(|| Blobs::open(home.join("blobs")), Ok)?;
-            Workspaces::new(home, blobs).gc()?.sparing_all()
+            WorkspaceStore::new(home, blobs).gc()?.sparing_all()
         };
         let freed = free().map_err(|_| failure)?;
         Ok((open().await?, freed))

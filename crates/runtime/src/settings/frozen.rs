@@ -9,7 +9,7 @@ use std::path::Path;
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Tree, WorkspaceError, Workspaces, remove};
+use donegate_workspace::{ChangeSet, WorkspaceError, WorkspaceStore, remove};
 use serde_json::{Value, json};
 
 use super::error::Key;
@@ -58,11 +58,11 @@ pub(super) fn copy(home: &Path, repo: &Path, parent: &Path) -> Result<String, Wo
         path: parent.into(),
         source,
     })?;
-    let workspaces = Workspaces::new(home, Blobs::open(home.join("blobs"))?);
+    let workspaces = WorkspaceStore::new(home, Blobs::open(home.join("blobs"))?);
     let name = format!("files-{:012x}", fastrand::u64(..1 << 48));
     let policy = PathPolicy::new(&PolicySettings::default())?;
     let base = workspaces.capture(&name, repo, &policy, &[]);
-    let written = base.and_then(|base| base.checkout(&Tree::default(), &parent.join(&name)));
+    let written = base.and_then(|base| base.checkout(&ChangeSet::default(), &parent.join(&name)));
     workspaces.release(&name)?;
     written.inspect_err(|_| drop(remove::all(&parent.join(&name))))?;
     Ok(name)

@@ -5,7 +5,7 @@ use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
 use donegate_store::blobs::Blobs;
 use donegate_testkit::damage::{damage, seeded};
-use donegate_workspace::Workspaces;
+use donegate_workspace::WorkspaceStore;
 use proptest::prelude::*;
 use tempfile::TempDir;
 
@@ -24,7 +24,7 @@ fn base_of<N: AsRef<str>, C: AsRef<[u8]>>(files: &[(N, C)]) -> (TempDir, Base) {
         }
     }
     let policy = PolicySettings { hidden: vec!["secrets".into()], ..PolicySettings::default() };
-    let workspaces = Workspaces::new(&home, Blobs::open(home.join("blobs")).unwrap());
+    let workspaces = WorkspaceStore::new(&home, Blobs::open(home.join("blobs")).unwrap());
     let base = workspaces.capture("run", &source, &PathPolicy::new(&policy).unwrap(), &[]);
     (folder, base.unwrap())
 }

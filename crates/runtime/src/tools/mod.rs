@@ -103,7 +103,9 @@ impl Call {
         if self.access == Access::Write && settled.refusals.is_empty() {
             let desk = self.desk().await?;
             settled = self.bench.save(&desk, &self.facts).await?;
-            settled.refusals.extend(output.data.iter().flat_map(|it| desk.room.refusals_in(it)));
+            settled
+                .refusals
+                .extend(output.data.iter().flat_map(|it| desk.workspace.refusals_in(it)));
         }
         let rules = self.rules_for(&output, &settled).await?;
         Ok(Input::ToolEnded { call: self.id, output, settled, rules })

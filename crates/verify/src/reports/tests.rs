@@ -82,12 +82,12 @@ fn deep_nesting_is_refused_and_hides_no_failure() {
 
 #[test]
 fn a_name_that_every_test_inherits_counts_each_time() {
-    let (name, room) = ("x".repeat(200), || Tally::with_room_for(1000, 10_000));
+    let (name, workspace) = ("x".repeat(200), || Tally::with_room_for(1000, 10_000));
     let xml =
         format!("<testsuite name='{name}'>{}</testsuite>", "<testcase name='a'/>".repeat(100));
-    assert_refused(super::junit::read(xml.as_bytes(), &room()), "256.0 MiB of names");
+    assert_refused(super::junit::read(xml.as_bytes(), &workspace()), "256.0 MiB of names");
     let points = format!("{}ok - {name}\n1..1\n", "    ok\n".repeat(100));
-    assert_refused(super::tap::read(points.as_bytes(), &room()), "256.0 MiB of names");
+    assert_refused(super::tap::read(points.as_bytes(), &workspace()), "256.0 MiB of names");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::reach::Reach;
 use crate::runners::{Direction, Graft, RUNNERS, Side, Suite};
 use crate::{makefile, secrets};
 
-type Tree = BTreeMap<PathBuf, Vec<u8>>;
+type ChangeSet = BTreeMap<PathBuf, Vec<u8>>;
 
 const RUST: &str = r#"//! ```
 //! shop::total();
@@ -67,13 +67,13 @@ const FILES: &[(&str, &str, &str)] = &[
     ("vitest", "package.json", PACKAGE),
 ];
 
-fn project() -> Tree {
+fn project() -> ChangeSet {
     let files = FILES.iter().map(|&(_, path, text)| (path, text));
     let files = files.chain([("Makefile", MAKEFILE), ("ci/check.sh", SHELL)]);
     files.map(|(path, text)| (path.into(), text.into())).collect()
 }
 
-fn with(path: &str, content: impl Into<Vec<u8>>) -> Tree {
+fn with(path: &str, content: impl Into<Vec<u8>>) -> ChangeSet {
     project().into_iter().chain([(path.into(), content.into())]).collect()
 }
 
@@ -81,8 +81,8 @@ fn with(path: &str, content: impl Into<Vec<u8>>) -> Tree {
 fn grafted(
     (adapter, path): (&str, &str),
     direction: Direction,
-    source: &Tree,
-    tests: &Tree,
+    source: &ChangeSet,
+    tests: &ChangeSet,
 ) -> Vec<u8> {
     let (path, changed) = (Path::new(path), BTreeSet::from([PathBuf::from(path)]));
     let suite = Suite { files: changed.clone(), ..Suite::default() };

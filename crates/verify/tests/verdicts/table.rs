@@ -17,7 +17,7 @@ use donegate_host::environment::Environment;
 use donegate_sandbox::Command;
 use donegate_store::blobs::Blobs;
 use donegate_verify::{Verifier, VerifyError};
-use donegate_workspace::{Base, Rooms, Tree, Workspaces};
+use donegate_workspace::{Base, ChangeSet, WorkspaceFactory, WorkspaceStore};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -108,15 +108,15 @@ impl Project {
     /// Runs the baseline.
     pub(crate) fn try_bench(&self) -> Result<Bench<'_>, VerifyError> {
         let (settings, home) = (&self.settings, self.folder.path().join("state"));
-        let workspaces = Workspaces::new(&home, Blobs::open(home.join("blobs"))?);
+        let workspaces = WorkspaceStore::new(&home, Blobs::open(home.join("blobs"))?);
         let (policy, masked) = (PathPolicy::new(&settings.policy)?, Verifier::masked(settings));
         let base = workspaces.capture(OWNER, self.root(), &policy, &masked)?;
-        let rooms = workspaces.rooms(OWNER, settings, &self.environment(), masked)?;
-        let verifier = Verifier::new(&workspaces, rooms.clone(), settings, &home)?;
+        let factory = workspaces.factory(OWNER, settings, &self.environment(), masked)?;
+        let verifier = Verifier::new(&workspaces, factory.clone(), settings, &home)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (base, baseline) =
             runtime.block_on(is_send(verifier.baseline(&base, &self.listener)))?;
-        Ok(Bench { project: self, verifier, rooms, base, baseline, runtime })
+        Ok(Bench { project: self, verifier, factory, base, baseline, runtime })
     }
 
     /// The toolchains, a home folder with nothing in it, and no other variable.
@@ -146,7 +146,7 @@ fn put(path: &Path, text: &str) {
 pub(crate) struct Bench<'a> {
     project: &'a Project,
     verifier: Verifier,
-    rooms: Rooms,
+    factory: WorkspaceFactory,
     pub(crate) base: Base,
     pub(crate) baseline: Baseline,
     runtime: Runtime,
@@ -154,13 +154,13 @@ pub(crate) struct Bench<'a> {
 
 impl Bench<'_> {
     /// What the script makes of the project.
-    pub(crate) fn tree(&self, script: &str) -> Tree {
+    pub(crate) fn tree(&self, script: &str) -> ChangeSet {
         self.runtime.block_on(async {
-            let room = self.rooms.clean(&self.base, &Tree::default()).await.unwrap();
+            let workspace = self.factory.clean(&self.base, &ChangeSet::default()).await.unwrap();
             let command = Command::shell(&format!("set -e\n{script}")).merged();
-            let output = room.sandbox().run(command).await.unwrap();
+            let output = workspace.sandbox().run(command).await.unwrap();
             assert!(output.ending.success(), "{script}\n{}", output.stdout.text());
-            room.tree().await.unwrap()
+            workspace.tree().await.unwrap()
         })
     }
 
@@ -168,7 +168,7 @@ impl Bench<'_> {
         self.verify_tree(&self.tree(script), &[])
     }
 
-    pub(crate) fn verify_tree(&self, tree: &Tree, approved: &[String]) -> Verification {
+    pub(crate) fn verify_tree(&self, tree: &ChangeSet, approved: &[String]) -> Verification {
         let verdict = self.verifier.verify(
             &self.base,
             &self.baseline,

@@ -11,13 +11,13 @@ use crate::folder::Folder;
 use crate::git::{Git, Repository, large_file_named_by};
 use crate::store::Scratch;
 use crate::uncommitted::recover;
-use crate::{Base, Change, MAX_CHANGED_BYTES, Tree};
+use crate::{Base, Change, ChangeSet, MAX_CHANGED_BYTES};
 
 impl Base {
     /// The files of the source that `tree` would delete although git holds no copy, or replace
     /// with a Git LFS pointer. Unless the tree `has_ended` an attempt, which puts back what git
     /// commands took, also those whose uncommitted edits it would take back.
-    pub fn losses(&self, tree: &Tree, has_ended: bool) -> Result<Vec<PathBuf>> {
+    pub fn losses(&self, tree: &ChangeSet, has_ended: bool) -> Result<Vec<PathBuf>> {
         self.admit(tree)?;
         let is_recovered = has_ended && self.record().origin.is_some();
         let source = Folder::open(self.source()).doing("open", self.source())?;

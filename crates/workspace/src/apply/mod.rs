@@ -14,7 +14,7 @@ use super::base::Record;
 use super::error::{Doing, Result, WorkspaceError};
 use super::folder::{self, Folder, present};
 use super::store::{Lock, Store};
-use super::{Base, Change, Tree, paths};
+use super::{Base, Change, ChangeSet, paths};
 pub(super) use journal::{Journal, Step};
 
 /// What an apply found to do.
@@ -51,7 +51,7 @@ impl Base {
 
     /// Makes every change of `tree` in the source, or none. An apply that was cut off is undone
     /// first.
-    pub fn apply(&self, tree: &Tree) -> Result<Applied> {
+    pub fn apply(&self, tree: &ChangeSet) -> Result<Applied> {
         let (_lock, mut journal, applied) = self.begin_apply(tree)?;
         let outcome = (0..journal.len())
             .try_for_each(|step| journal.perform(step))
@@ -66,7 +66,7 @@ impl Base {
     }
 
     /// Plans and stages, so that only renames are left.
-    pub(super) fn begin_apply(&self, tree: &Tree) -> Result<(Lock, Journal, Applied)> {
+    pub(super) fn begin_apply(&self, tree: &ChangeSet) -> Result<(Lock, Journal, Applied)> {
         self.admit(tree)?;
         let folder = folder_of(&self.store, self.source());
         let lock = Lock::exclusive(&folder.join("lock"))?;
@@ -112,7 +112,7 @@ fn look(root: &Folder, path: &Path) -> io::Result<Found> {
 
 struct Plan<'a> {
     base: &'a Base,
-    tree: &'a Tree,
+    tree: &'a ChangeSet,
     source: &'a Folder,
 }
 

@@ -12,7 +12,7 @@ use crate::error::{Doing, Result, WorkspaceError};
 use crate::folder::{self, Folder};
 use crate::listing::Kind;
 use crate::tree::Tally;
-use crate::{Change, Tree, Workspaces, paths};
+use crate::{Change, ChangeSet, WorkspaceStore, paths};
 
 #[derive(Clone, Debug)]
 pub struct Commit {
@@ -23,12 +23,12 @@ pub struct Commit {
 
 /// The history of a folder, which may lie below the top of its repository.
 pub struct Past<'a> {
-    workspaces: &'a Workspaces,
+    workspaces: &'a WorkspaceStore,
     repository: Repository<'a>,
     prefix: PathBuf,
 }
 
-impl Workspaces {
+impl WorkspaceStore {
     pub fn with_past<T>(
         &self,
         owner: &str,
@@ -100,11 +100,11 @@ impl Past<'_> {
     }
 
     /// What `commit` has made of the files of `parent`.
-    pub fn change(&self, parent: &str, commit: &str) -> Result<Tree> {
+    pub fn change(&self, parent: &str, commit: &str) -> Result<ChangeSet> {
         let args = ["diff-tree", "-r", "-z", "--no-renames", "--name-only", parent, commit];
         let changed = self.repository.run(&args, b"")?;
         let (files, top) = (self.repository.files_at(commit, &self.prefix)?, self.top()?);
-        let (mut tree, mut tally) = (Tree::default(), Tally::default());
+        let (mut tree, mut tally) = (ChangeSet::default(), Tally::default());
         let mut batch = self.workspaces.blobs().batch();
         for path in changed.split_str("\0").map(paths::from_bytes) {
             let inside = path.strip_prefix(&self.prefix).ok();

@@ -11,11 +11,11 @@ use super::binary;
 use crate::base::Contents;
 use crate::error::{Excess, Result, WorkspaceError};
 use crate::tree::Tally;
-use crate::{Base, Change, MAX_CHANGED_BYTES, MAX_CHANGED_FILES, Tree, paths};
+use crate::{Base, Change, ChangeSet, MAX_CHANGED_BYTES, MAX_CHANGED_FILES, paths};
 
 impl Base {
     /// The tree that `patch` makes of this base. Hunks may have moved, but must match exactly.
-    pub fn tree_from_patch(&self, patch: &[u8]) -> Result<Tree> {
+    pub fn tree_from_patch(&self, patch: &[u8]) -> Result<ChangeSet> {
         if patch.len() as u64 > 2 * MAX_CHANGED_BYTES {
             return Err(Excess::Bytes { largest: "the patch itself".into() }.into());
         }
@@ -29,7 +29,7 @@ impl Base {
         let mut reader = Reader {
             base: self,
             contents: self.contents()?,
-            tree: Tree::default(),
+            tree: ChangeSet::default(),
             tally: Tally::default(),
             is_git,
         };
@@ -66,7 +66,7 @@ fn unfit(path: &Path, problem: &str) -> WorkspaceError {
 struct Reader<'a> {
     base: &'a Base,
     contents: Contents,
-    tree: Tree,
+    tree: ChangeSet,
     tally: Tally,
     is_git: bool,
 }
@@ -200,7 +200,7 @@ impl Reader<'_> {
         }
     }
 
-    fn finish(mut self) -> Result<Tree> {
+    fn finish(mut self) -> Result<ChangeSet> {
         let files = &self.base.record().files;
         self.tree.0.retain(|path, held| held != files.at(path));
         let exists = |path: &Path| *self.held(path) != Change::Deleted;

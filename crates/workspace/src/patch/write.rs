@@ -10,7 +10,7 @@ use similar::{Algorithm, ChangeTag};
 use super::binary;
 use crate::error::{Doing, Result};
 use crate::git::ObjectFormat;
-use crate::{Base, Change, Tree, paths};
+use crate::{Base, Change, ChangeSet, paths};
 
 /// After this, the rest of a patch is still right but may be longer than it need be.
 const SEARCH_TIME: Duration = Duration::from_secs(5);
@@ -18,7 +18,7 @@ const CONTEXT_LINES: usize = 3;
 
 impl Base {
     /// Writes `tree` as a patch. As in git's own, paths start at the top of the repository.
-    pub fn diff(&self, tree: &Tree, out: &mut dyn Write) -> Result<()> {
+    pub fn diff(&self, tree: &ChangeSet, out: &mut dyn Write) -> Result<()> {
         tree.check_paths()?;
         let (record, contents) = (self.record(), self.contents()?);
         let deadline = Instant::now() + SEARCH_TIME;

@@ -4,7 +4,7 @@ use super::patch::{any_pair, between};
 use super::*;
 use crate::WorkspaceError;
 
-fn fix(desk: &Desk) -> Tree {
+fn fix(desk: &Desk) -> ChangeSet {
     desk.tree(&[("new/file", Some("new")), ("src/shop.py", Some("fixed")), ("src/tax.py", None)])
 }
 
@@ -15,7 +15,7 @@ fn any_change_applies_once_and_a_crash_at_any_step_is_undone() {
         let (lock, journal, _) = base.begin_apply(&tree).unwrap();
         (0..journal.len().min(crash)).for_each(|step| journal.perform(step).unwrap());
         drop((lock, journal));
-        base.apply(&Tree::default()).unwrap();
+        base.apply(&ChangeSet::default()).unwrap();
         prop_assert_eq!(files_in(desk.source()), old);
 
         prop_assert_eq!(base.apply(&tree).unwrap().changed.len(), tree.changes().count());
@@ -38,7 +38,7 @@ fn a_source_that_is_half_applied_is_not_captured() {
     let captured = desk.workspaces.capture("run", desk.source(), &policy, &[]);
     assert!(matches!(captured, Err(WorkspaceError::ApplyCutOff(_))));
     base.apply(&tree).unwrap();
-    assert_eq!(desk.checkout(&desk.capture(), &Tree::default()), desk.checkout(&base, &tree));
+    assert_eq!(desk.checkout(&desk.capture(), &ChangeSet::default()), desk.checkout(&base, &tree));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn an_edit_in_the_middle_of_an_apply_is_kept() {
     let outcome = (0..journal.len()).try_for_each(|step| journal.perform(step));
     assert!(matches!(outcome, Err(WorkspaceError::Conflict { .. })));
     drop((lock, journal));
-    base.apply(&Tree::default()).unwrap();
+    base.apply(&ChangeSet::default()).unwrap();
     expected.insert("src/shop.py".into(), Held::File("mine".into(), false));
     assert_eq!(files_in(desk.source()), expected);
 }
@@ -105,6 +105,6 @@ fn no_tree_writes_outside_or_into_git_or_over_a_secret() {
     }
     assert_eq!(files_in(desk.source()), before);
     assert!(!desk.top.join("out").exists());
-    let used = base.checkout(&Tree::default(), desk.source());
+    let used = base.checkout(&ChangeSet::default(), desk.source());
     assert!(matches!(used, Err(WorkspaceError::NotEmpty(_))));
 }

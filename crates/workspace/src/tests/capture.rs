@@ -12,10 +12,10 @@ async fn a_dirty_tree_is_the_base_and_the_source_is_untouched() {
     desk.host("echo a > staged; git add staged; echo b > untracked; echo c >> src/tax.py");
     let status = desk.host("git status --short");
     let before = files_in(desk.source());
-    let (base, room) = desk.room().await;
+    let (base, workspace) = desk.workspace().await;
     assert_eq!(base.read("src/tax.py".as_ref()).unwrap().unwrap(), b"rate = 2\nc\n");
-    assert_eq!(inside(&room, "git status --short").await, status);
-    let saved = step(&room, "echo d >> src/shop.py; git add -A").await;
+    assert_eq!(inside(&workspace, "git status --short").await, status);
+    let saved = step(&workspace, "echo d >> src/shop.py; git add -A").await;
     assert_eq!(saved.tree.changed_files(), ["src/shop.py"]);
     assert_eq!(files_in(desk.source()), before);
 }
@@ -36,13 +36,13 @@ async fn every_shape_of_repository_gives_a_git_of_its_own() {
     for (shape, commits) in shapes {
         let desk = Desk::new(SHOP);
         desk.host(&shape);
-        let (base, room) = desk.room().await;
+        let (base, workspace) = desk.workspace().await;
         assert_eq!(names(&base), SHOP_NAMES, "{shape}");
         let count = "test -d .git; git log --oneline 2>/dev/null | wc -l";
-        assert_eq!(inside(&room, count).await.trim(), commits, "{shape}");
-        let saved = step(&room, "echo x > new; git add -A; git commit -qm mine").await;
+        assert_eq!(inside(&workspace, count).await.trim(), commits, "{shape}");
+        let saved = step(&workspace, "echo x > new; git add -A; git commit -qm mine").await;
         assert_eq!(saved.tree.changed_files(), ["new"], "{shape}");
-        assert!(!inside(&room, "git log --stat").await.contains("neighbour"));
+        assert!(!inside(&workspace, "git log --stat").await.contains("neighbour"));
     }
 }
 
@@ -52,9 +52,12 @@ async fn a_folder_without_git_follows_its_ignore_files() {
     for path in ["build/out", "a.log", "node_modules/x/index.js", "src/__pycache__/a.pyc"] {
         desk.write(path, "made");
     }
-    let (base, room) = desk.room().await;
+    let (base, workspace) = desk.workspace().await;
     assert_eq!(names(&base), SHOP_NAMES);
-    assert_eq!(inside(&room, "test ! -e .git -a ! -e build; cat node_modules/x/*").await, "made");
+    assert_eq!(
+        inside(&workspace, "test ! -e .git -a ! -e build; cat node_modules/x/*").await,
+        "made"
+    );
 }
 
 #[tokio::test]
@@ -64,8 +67,8 @@ async fn a_submodule_is_plain_files_without_its_pointer() {
         "git init -q ../lib; (cd ../lib; echo x > kept.log; git add -A; git commit -qm lib)
          git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm sub",
     );
-    let (base, room) = desk.room().await;
-    let saved = step(&room, "test ! -e lib/.git; git status -s; echo y > lib/kept.log").await;
+    let (base, workspace) = desk.workspace().await;
+    let saved = step(&workspace, "test ! -e lib/.git; git status -s; echo y > lib/kept.log").await;
     assert_eq!(saved.tree.changed_files(), ["lib/kept.log"]);
     base.apply(&saved.tree).unwrap();
     assert_eq!(desk.host("git -C lib status --short"), " M kept.log\n");
@@ -85,9 +88,12 @@ async fn the_repositorys_programs_and_credentials_stay_behind() {
          git config commit.gpgsign true; git remote add origin https://me:planted@example.invalid/r
          echo '* filter=f' > .gitattributes; echo edited > src/shop.py"#,
     );
-    let (_, room) = desk.room().await;
-    inside(&room, "if grep -rq -e planted -e trap .git; then exit 1; fi; git commit -qam mine")
-        .await;
+    let (_, workspace) = desk.workspace().await;
+    inside(
+        &workspace,
+        "if grep -rq -e planted -e trap .git; then exit 1; fi; git commit -qam mine",
+    )
+    .await;
     // Hiding a tracked file makes the harness build a repository, and a ref makes it check one out.
     desk.settings.policy.hidden = vec!["src/tax.py".into()];
     let (base, tree) = desk.workspaces.capture_at("run", &desk.settings, "main").unwrap();
@@ -102,12 +108,12 @@ async fn hidden_files_are_in_neither_the_view_nor_the_history() {
         Desk::repo(&[SHOP, &[("keys/old", "planted-1"), (".env.example", "K=")]].concat());
     desk.host("git rm -rq keys; git commit -qm gone; echo K=planted-2 > .env");
     let everything = "git cat-file --batch-all-objects --batch; cat .env* keys/* || true";
-    let seen = inside(&desk.room().await.1, everything).await;
+    let seen = inside(&desk.workspace().await.1, everything).await;
     assert!(seen.contains("planted-1") && !seen.contains("planted-2"));
 
     desk.settings.policy.hidden = vec!["keys".into()];
-    let (base, room) = desk.room().await;
-    let seen = inside(&room, everything).await;
+    let (base, workspace) = desk.workspace().await;
+    let seen = inside(&workspace, everything).await;
     assert!(seen.contains("total = 1") && !seen.contains("planted"));
     assert!(names(&base).contains(&".env.example".into()));
 }
@@ -116,7 +122,7 @@ async fn hidden_files_are_in_neither_the_view_nor_the_history() {
 async fn a_secret_that_was_once_staged_is_not_in_the_history() {
     let desk = Desk::repo(SHOP);
     desk.host("echo K=planted > .env; git add .env; git rm -q --cached .env");
-    let seen = inside(&desk.room().await.1, "git cat-file --batch-all-objects --batch").await;
+    let seen = inside(&desk.workspace().await.1, "git cat-file --batch-all-objects --batch").await;
     assert!(seen.contains("total = 1") && !seen.contains("planted"));
 }
 
@@ -124,7 +130,7 @@ async fn a_secret_that_was_once_staged_is_not_in_the_history() {
 async fn a_later_capture_sees_every_change_and_leaves_live_rooms_alone() {
     let desk = Desk::repo(SHOP);
     (0..30).for_each(|n| desk.write(format!("many/{n}"), "same"));
-    let (first, live) = desk.room().await;
+    let (first, live) = desk.workspace().await;
     desk.host("git status -s; touch src/tax.py");
     assert_eq!(desk.capture_for("second").id(), first.id());
 
@@ -133,10 +139,13 @@ async fn a_later_capture_sees_every_change_and_leaves_live_rooms_alone() {
         "cp -p src/shop.py ../old; echo 'total = 7' > src/shop.py; touch -r ../old src/shop.py
          rm -r tests src/tax.py; echo file > tests; mkdir src/tax.py; echo in > src/tax.py/a",
     );
-    let (later, room) = desk.room().await;
+    let (later, workspace) = desk.workspace().await;
     assert_ne!(later.id(), first.id());
     assert_eq!(desk.workspaces.store.base(later.id()).unwrap().stack.len(), 2);
-    assert_eq!(inside(&room, "cat src/shop.py tests src/tax.py/a").await, "total = 7\nfile\nin\n");
+    assert_eq!(
+        inside(&workspace, "cat src/shop.py tests src/tax.py/a").await,
+        "total = 7\nfile\nin\n"
+    );
     assert_eq!(inside(&live, "cat src/shop.py tests/*").await, "total = 1\nassert total\n");
 }
 

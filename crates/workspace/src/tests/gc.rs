@@ -31,20 +31,23 @@ async fn gc_frees_the_copy_and_keeps_the_record_whole() {
     assert_eq!((desk.checkout(&base, &tree), patch_after), (files, patch));
     base.apply(&tree).unwrap();
 
-    assert!(matches!(desk.rooms().clean(&base, &tree).await, Err(WorkspaceError::Collected(_))));
+    assert!(matches!(desk.factory().clean(&base, &tree).await, Err(WorkspaceError::Collected(_))));
     let revived = desk.workspaces.revive("run", &base).unwrap();
-    let room = desk.rooms().clean(&revived, &tree).await.unwrap();
-    assert_eq!(inside(&room, "test -s node_modules/large; cat src/*").await, "fixed\nrate = 2\n");
+    let workspace = desk.factory().clean(&revived, &tree).await.unwrap();
+    assert_eq!(
+        inside(&workspace, "test -s node_modules/large; cat src/*").await,
+        "fixed\nrate = 2\n"
+    );
 }
 
 #[tokio::test]
 async fn gc_leaves_a_live_room_alone() {
     let desk = Desk::repo(SHOP);
-    let (base, room) = desk.room().await;
-    inside(&room, "echo x > new").await;
+    let (base, workspace) = desk.workspace().await;
+    inside(&workspace, "echo x > new").await;
     let freed = collect(&desk, &[]);
     assert_eq!((freed.bases, freed.owners, base.is_runnable()), (0, 0, true));
-    assert_eq!(step(&room, "cat new src/shop.py").await.tree.changed_files(), ["new"]);
+    assert_eq!(step(&workspace, "cat new src/shop.py").await.tree.changed_files(), ["new"]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ mod gc;
 mod patch;
 mod policy;
 mod resume;
-mod room;
+mod workspace;
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -41,7 +41,7 @@ use donegate_core::settings::Settings;
 use donegate_host::environment::Environment;
 use donegate_store::blobs::Blobs;
 
-use super::{Base, Change, Room, Rooms, Saved, Tree, Workspaces, remove};
+use super::{Base, Change, ChangeSet, Saved, Workspace, WorkspaceFactory, WorkspaceStore, remove};
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SHOP: &[(&str, &str)] = &[
@@ -54,7 +54,7 @@ const SHOP: &[(&str, &str)] = &[
 /// A source and a state folder side by side.
 struct Desk {
     top: PathBuf,
-    workspaces: Workspaces,
+    workspaces: WorkspaceStore,
     settings: Settings,
     env: Environment,
     masked: Vec<PathBuf>,
@@ -105,19 +105,20 @@ impl Desk {
         self.capture_for("run")
     }
 
-    fn rooms(&self) -> Rooms {
-        let rooms = self.workspaces.rooms("run", &self.settings, &self.env, self.masked.clone());
-        rooms.unwrap().with_copies(AS_COPY.get())
+    fn factory(&self) -> WorkspaceFactory {
+        let factory =
+            self.workspaces.factory("run", &self.settings, &self.env, self.masked.clone());
+        factory.unwrap().with_copies(AS_COPY.get())
     }
 
-    async fn room(&self) -> (Base, Room) {
+    async fn workspace(&self) -> (Base, Workspace) {
         let base = self.capture();
-        let room = self.rooms().for_agent(&base, None, None).await.unwrap();
-        (base, room)
+        let workspace = self.factory().for_agent(&base, None, None).await.unwrap();
+        (base, workspace)
     }
 
-    fn tree(&self, changes: &[(&str, Option<&str>)]) -> Tree {
-        let mut tree = Tree::default();
+    fn tree(&self, changes: &[(&str, Option<&str>)]) -> ChangeSet {
+        let mut tree = ChangeSet::default();
         for (path, content) in changes {
             let held = content.map(|content| Held::File(content.into(), false));
             tree.set(path.into(), held.map_or(Change::Deleted, |held| held.stored(self)));
@@ -125,7 +126,7 @@ impl Desk {
         tree
     }
 
-    fn checkout(&self, base: &Base, tree: &Tree) -> Files {
+    fn checkout(&self, base: &Base, tree: &ChangeSet) -> Files {
         let folder = tempfile::tempdir_in(&self.top).unwrap();
         base.checkout(tree, folder.path()).unwrap();
         files_in(folder.path())
@@ -138,8 +139,8 @@ impl Drop for Desk {
     }
 }
 
-fn open(state: &Path) -> Workspaces {
-    Workspaces::new(state, Blobs::open(state.join("blobs")).unwrap())
+fn open(state: &Path) -> WorkspaceStore {
+    WorkspaceStore::new(state, Blobs::open(state.join("blobs")).unwrap())
 }
 
 #[track_caller]
@@ -158,16 +159,16 @@ fn shell(folder: &Path, script: &str) -> String {
 }
 
 /// Runs a script in the room, where it must succeed.
-async fn inside(room: &Room, script: &str) -> String {
+async fn inside(workspace: &Workspace, script: &str) -> String {
     let command = donegate_sandbox::Command::shell(&format!("set -e\n{script}"));
-    let output = room.sandbox().run(command).await.unwrap();
+    let output = workspace.sandbox().run(command).await.unwrap();
     assert!(output.ending.success(), "{script}: {:?} {}", output.ending, output.stderr.text());
     output.stdout.text()
 }
 
-async fn step(room: &Room, script: &str) -> Saved {
-    inside(room, script).await;
-    room.snapshot().await.unwrap()
+async fn step(workspace: &Workspace, script: &str) -> Saved {
+    inside(workspace, script).await;
+    workspace.snapshot().await.unwrap()
 }
 
 fn names(base: &Base) -> Vec<String> {

@@ -79,17 +79,17 @@ pub(super) fn any_pair() -> impl Strategy<Value = (Files, Files)> {
 }
 
 /// A source that holds `old`, and the tree that makes `new` of it.
-pub(super) fn between(old: &Files, new: &Files) -> (Desk, Base, Tree) {
+pub(super) fn between(old: &Files, new: &Files) -> (Desk, Base, ChangeSet) {
     let desk = Desk::new(&[]);
     old.iter().for_each(|(path, held)| held.write(&desk.source().join(path)));
-    let (base, mut tree) = (desk.capture(), Tree::default());
+    let (base, mut tree) = (desk.capture(), ChangeSet::default());
     for path in old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)) {
         tree.set(path.clone(), new.get(path).map_or(Change::Deleted, |held| held.stored(&desk)));
     }
     (desk, base, tree)
 }
 
-fn patch_of(base: &Base, tree: &Tree) -> Vec<u8> {
+fn patch_of(base: &Base, tree: &ChangeSet) -> Vec<u8> {
     let mut patch = Vec::new();
     base.diff(tree, &mut patch).unwrap();
     patch
@@ -100,7 +100,7 @@ fn any_change_survives_storing_checkout_our_patch_reader_and_git_apply() {
     let outcome = property_runner(60).run(&any_pair(), |(old, new)| {
         let (desk, base, tree) = between(&old, &new);
         let blobs = desk.workspaces.blobs();
-        prop_assert_eq!(&Tree::load(blobs, tree.save(blobs).unwrap()).unwrap(), &tree);
+        prop_assert_eq!(&ChangeSet::load(blobs, tree.save(blobs).unwrap()).unwrap(), &tree);
         prop_assert_eq!(&desk.checkout(&base, &tree), &new);
         let patch = patch_of(&base, &tree);
         prop_assert_eq!(&base.tree_from_patch(&patch).unwrap(), &tree);

@@ -23,9 +23,9 @@ fn desk() -> Desk {
 
 async fn every_way_round_policy_is_undone_in_the_live_sandbox() {
     let desk = desk();
-    let (_, room) = desk.room().await;
-    let allowed = step(&room, "echo fixed > src/shop.py").await.tree;
-    let before = inside(&room, LISTING).await;
+    let (_, workspace) = desk.workspace().await;
+    let allowed = step(&workspace, "echo fixed > src/shop.py").await.tree;
+    let before = inside(&workspace, LISTING).await;
     let ways = [
         (
             "echo x >> run.sh",
@@ -48,45 +48,45 @@ async fn every_way_round_policy_is_undone_in_the_live_sandbox() {
         ("echo K=mine > .env", ".env is hidden"),
     ];
     for (way, words) in ways {
-        let saved = step(&room, way).await;
+        let saved = step(&workspace, way).await;
         assert_eq!(saved.tree, allowed, "{way}");
         assert!(
             saved.reverted.iter().any(|said| said.contains(words)),
             "{way}: {:?}",
             saved.reverted
         );
-        assert_eq!(inside(&room, LISTING).await, before, "{way}");
-        assert_eq!(room.snapshot().await.unwrap().reverted, [""; 0], "{way}");
+        assert_eq!(inside(&workspace, LISTING).await, before, "{way}");
+        assert_eq!(workspace.snapshot().await.unwrap().reverted, [""; 0], "{way}");
     }
-    inside(&room, "test ! -e gone; test ! -e src/keys").await;
+    inside(&workspace, "test ! -e gone; test ! -e src/keys").await;
 }
 
 async fn a_read_only_path_that_exists_refuses_at_once_but_only_the_agent() {
     let desk = desk();
-    let (base, room) = desk.room().await;
+    let (base, workspace) = desk.workspace().await;
     let tries = "for file in tests/test_shop.py tests/new src/api/AGENTS.md; do
                    (echo x > $file) 2>/dev/null && echo written || echo refused
                  done | uniq";
-    assert_eq!(inside(&room, tries).await, "refused\n");
-    let clean = desk.rooms().clean(&base, &Tree::default()).await.unwrap();
+    assert_eq!(inside(&workspace, tries).await, "refused\n");
+    let clean = desk.factory().clean(&base, &ChangeSet::default()).await.unwrap();
     assert_eq!(inside(&clean, tries).await, "written\n");
     assert_eq!(clean.tree().await.unwrap().changes().count(), 3);
 }
 
 async fn moving_the_parent_of_a_read_only_file_leaves_it_in_place() {
     let desk = desk();
-    let (_, room) = desk.room().await;
+    let (_, workspace) = desk.workspace().await;
     for way in [
         "mv src/api src/moved || true",
         "mv src/api src/next || true; ln -sT moved src/api || true",
     ] {
-        let saved = step(&room, way).await;
+        let saved = step(&workspace, way).await;
         let changed = saved.tree.changed_files();
         assert!(
             !changed.iter().any(|path| path == "src/api" || path == "src/api/AGENTS.md"),
             "{changed:?}"
         );
-        assert_eq!(inside(&room, "test ! -L src/api; cat src/api/AGENTS.md").await, "Rules\n");
+        assert_eq!(inside(&workspace, "test ! -L src/api; cat src/api/AGENTS.md").await, "Rules\n");
     }
 }
 
@@ -98,26 +98,30 @@ async fn a_file_is_put_back_past_an_allowed_or_ignored_link() {
         (0..70).map(|n| n.to_string()).chain(["*/fixed".into()]).collect();
     // These take up all the mounts, so that only the snapshot guards the two files.
     (0..70).for_each(|n| desk.write(n.to_string(), ""));
-    let (_, room) = desk.room().await;
-    let saved = step(&room, "rm -r a b; ln -s /tmp a; ln -s /tmp b").await;
+    let (_, workspace) = desk.workspace().await;
+    let saved = step(&workspace, "rm -r a b; ln -s /tmp a; ln -s /tmp b").await;
     assert!(saved.tree.is_empty(), "{:?}", saved.tree);
     assert!(saved.reverted.contains(&"a was removed to make way for that".into()));
-    assert_eq!(inside(&room, "test ! -e /tmp/fixed; cat a/fixed b/fixed").await, "kept\nkept\n");
+    assert_eq!(
+        inside(&workspace, "test ! -e /tmp/fixed; cat a/fixed b/fixed").await,
+        "kept\nkept\n"
+    );
 }
 
 async fn build_output_is_free_and_a_flood_of_refusals_is_summed_up() {
     let desk = desk();
-    let (_, room) = desk.room().await;
-    let saved = step(&room, "mkdir build out; touch build/a; cd out; seq 100 | xargs touch").await;
+    let (_, workspace) = desk.workspace().await;
+    let saved =
+        step(&workspace, "mkdir build out; touch build/a; cd out; seq 100 | xargs touch").await;
     assert_eq!(saved.reverted.len(), 11);
     assert!(saved.reverted[10].starts_with("90 more"));
-    inside(&room, "test -e build/a; test ! -e out").await;
+    inside(&workspace, "test -e build/a; test ! -e out").await;
 }
 
 #[tokio::test]
 async fn a_name_cannot_steer_a_terminal_through_an_explanation() {
     let desk = desk();
-    let saved = step(&desk.room().await.1, r#"touch "$(printf 'a\033[2J')""#).await;
+    let saved = step(&desk.workspace().await.1, r#"touch "$(printf 'a\033[2J')""#).await;
     assert!(saved.reverted[0].contains(r"a\u{1b}[2J"), "{:?}", saved.reverted);
 }
 

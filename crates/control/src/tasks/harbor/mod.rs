@@ -14,7 +14,7 @@ use donegate_core::text::{clip, readable};
 use donegate_core::verdict::some_of;
 use donegate_runtime::runs::RunError;
 use donegate_sandbox::Command;
-use donegate_workspace::Tree;
+use donegate_workspace::ChangeSet;
 use serde_json::Value;
 
 use super::bench::Bench;
@@ -195,11 +195,11 @@ fn write_tests(folder: &Folder, workdir: &str, hidden: &Path) -> Result<(), Halt
 }
 
 /// Runs the task's own solution in the sandbox that an agent would get.
-async fn solve(folder: &Folder, workdir: &str, bench: &Bench<'_>) -> Result<Tree, Halt> {
+async fn solve(folder: &Folder, workdir: &str, bench: &Bench<'_>) -> Result<ChangeSet, Halt> {
     let broke = |error| ControlError::from(RunError::from(error));
-    let (room, place) =
-        (bench.rooms.for_agent(&bench.base, None, None).await?, format!("{ROOT}/solution"));
-    let sandbox = room.sandbox();
+    let (workspace, place) =
+        (bench.factory.for_agent(&bench.base, None, None).await?, format!("{ROOT}/solution"));
+    let sandbox = workspace.sandbox();
     let moves = [(workdir, "."), ("/solution", &*place)];
     for (path, file) in folder.under("solution") {
         let (copy, content) = (Path::new(&place).join(path), file.moved(path, &moves));
@@ -210,7 +210,7 @@ async fn solve(folder: &Folder, workdir: &str, bench: &Bench<'_>) -> Result<Tree
     let command = Command::argv(vec!["bash".into(), format!("{ROOT}/{SOLVE}")]);
     let output = sandbox.run(command.timeout(bench.settings.budget.time)).await.map_err(broke)?;
     sandbox.end_processes().await.map_err(broke)?;
-    let tree = room.snapshot().await?.tree;
+    let tree = workspace.snapshot().await?.tree;
     if tree.is_empty() {
         let printed = clip(&readable(&output.stderr.bytes()), 300);
         return Err(Reason::FailsAfter.because(format!("{SOLVE} changed no file. {printed}")));

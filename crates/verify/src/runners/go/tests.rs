@@ -11,9 +11,9 @@ use super::Go;
 use crate::reports::{ReportError, Tally};
 use crate::runners::{Direction, Graft, Reports, Runner, Side, Suite};
 
-type Tree = BTreeMap<PathBuf, Vec<u8>>;
+type ChangeSet = BTreeMap<PathBuf, Vec<u8>>;
 
-fn tree(files: &[(&str, &str)]) -> Tree {
+fn tree(files: &[(&str, &str)]) -> ChangeSet {
     let files = [("go.mod", "module shop\n")].iter().chain(files);
     files.map(|(path, text)| (path.into(), text.as_bytes().into())).collect()
 }
@@ -119,7 +119,7 @@ fn a_package_that_does_not_build_is_a_load_error_in_every_version() {
     }
 }
 
-fn sides(direction: Direction, source: &Tree, tests: &Tree) -> BTreeMap<String, Side> {
+fn sides(direction: Direction, source: &ChangeSet, tests: &ChangeSet) -> BTreeMap<String, Side> {
     let paths = source.keys().chain(tests.keys());
     let changed: BTreeSet<PathBuf> =
         paths.filter(|p| source.get(*p) != tests.get(*p)).cloned().collect();
@@ -140,7 +140,7 @@ fn test_files_data_and_helpers_are_the_test_side() {
         ("testutil/a.go", helper),
         ("spec/a.go", ""),
     ]);
-    let mut delivered: Tree =
+    let mut delivered: ChangeSet =
         base.keys().map(|path| (path.clone(), b"module shop\n//".to_vec())).collect();
     delivered.insert("main_test.go".into(), Vec::new());
     let sides = sides(Direction::OriginalTests, &delivered, &base);

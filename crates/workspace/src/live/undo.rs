@@ -17,7 +17,7 @@ use super::look::{Look, Seen};
 use crate::error::{Excess, Result, shown};
 use crate::folder;
 use crate::paths::{self, PathMap};
-use crate::tree::{Change, Files, Tree};
+use crate::tree::{Change, ChangeSet, Files};
 use crate::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
 
 /// More explanations than this would only fill the model's context.
@@ -58,7 +58,7 @@ impl<'a> Undo<'a> {
     pub(super) fn take_excess(
         &mut self,
         changed: &mut PathMap<Seen>,
-        last: &Tree,
+        last: &ChangeSet,
         is_new: impl Fn(&Path, &Seen) -> bool,
     ) {
         let mut load = Load::default();
@@ -100,7 +100,7 @@ impl<'a> Undo<'a> {
 
     /// Completes `tree`, which holds the allowed changes, and plans how the sandbox comes to hold
     /// the same. Also gives the explanations.
-    pub(super) fn settle(mut self, tree: &mut Tree) -> (Mending, Vec<String>) {
+    pub(super) fn settle(mut self, tree: &mut ChangeSet) -> (Mending, Vec<String>) {
         let laid = self.floor.laid().files;
         let mut displaced = Vec::new();
         for (path, held) in self.back.iter() {
@@ -134,7 +134,7 @@ impl<'a> Undo<'a> {
 
     /// What to remove so that `path` can hold `held`: the path, a link that a write would
     /// follow, or a folder that was made only for refused files.
-    fn in_the_way<'p>(&self, path: &'p Path, held: &Change, tree: &Tree) -> &'p Path {
+    fn in_the_way<'p>(&self, path: &'p Path, held: &Change, tree: &ChangeSet) -> &'p Path {
         let Look { root, ignored, seen, .. } = self.look;
         let is_no_folder = |parent: &&Path| {
             let stat = root.holder(parent).and_then(|(folder, name)| folder.stat(name));

@@ -19,19 +19,19 @@ use super::floor::Floor;
 use super::look::Sides;
 use super::restore::{self, Unmarked};
 use super::watch::Watch;
-use super::{Room, RoomScratch, blocking, shelf};
+use super::{Workspace, WorkspaceScratch, blocking, shelf};
 use crate::capture::mount_point;
 use crate::error::{Result, WorkspaceError};
 use crate::layers::HOME;
 use crate::store::{Store, Tenancy};
-use crate::{Base, Change, Tree, Workspaces, paths};
+use crate::{Base, Change, ChangeSet, WorkspaceStore, paths};
 
 /// Mounts only refuse early, and each one slows the start.
 const MAX_READ_ONLY_MOUNTS: usize = 64;
 
 /// Opens the sandboxes of one run.
 #[derive(Clone)]
-pub struct Rooms(pub(super) Arc<Terms>);
+pub struct WorkspaceFactory(pub(super) Arc<Terms>);
 
 pub(super) struct Terms {
     store: Arc<Store>,
@@ -68,15 +68,15 @@ impl Drop for Stay {
     }
 }
 
-impl Workspaces {
-    /// `masked` names host paths that no sandbox may show. Give [`Workspaces::capture`] the same.
-    pub fn rooms(
+impl WorkspaceStore {
+    /// `masked` names host paths that no sandbox may show. Give [`WorkspaceStore::capture`] the same.
+    pub fn factory(
         &self,
         owner: &str,
         settings: &Settings,
         env: &Environment,
         masked: Vec<PathBuf>,
-    ) -> Result<Rooms> {
+    ) -> Result<WorkspaceFactory> {
         self.store.owner_folder(owner)?;
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let state = [self.store.home.as_path()].into_iter().chain(self.store.blobs.folders());
@@ -95,7 +95,7 @@ impl Workspaces {
         };
         let (agent, verify) = (&settings.policy.network, &settings.verify);
         let for_setup = [agent, &verify.network, &verify.setup_network];
-        Ok(Rooms(Arc::new(Terms {
+        Ok(WorkspaceFactory(Arc::new(Terms {
             store: self.store.clone(),
             owner: owner.into(),
             policy: PathPolicy::new(&settings.policy)?,
@@ -124,19 +124,19 @@ fn variables(settings: &SandboxSettings, host: &Environment) -> BTreeMap<OsStrin
 /// What a room is to hold besides its base.
 enum Start {
     Agent { shelf: Option<Digest>, from: Option<Snapshot> },
-    Clean(Tree),
+    Clean(ChangeSet),
 }
 
 /// A room whose sandbox has yet to start.
 struct Furnished {
-    scratch: RoomScratch,
+    scratch: WorkspaceScratch,
     floor: Floor,
-    held: Sides<Tree>,
+    held: Sides<ChangeSet>,
     unmarked: Unmarked,
     spec: Spec,
 }
 
-impl Rooms {
+impl WorkspaceFactory {
     /// A room under the run's policy, as the snapshot `from` left it. With a `shelf`, the ignored
     /// files and the home folder are back too.
     pub async fn for_agent(
@@ -144,13 +144,13 @@ impl Rooms {
         base: &Base,
         shelf: Option<Digest>,
         from: Option<&Snapshot>,
-    ) -> Result<Room> {
+    ) -> Result<Workspace> {
         let start = Start::Agent { shelf, from: from.copied() };
         self.open(base, start, self.0.agent_egress.as_ref()).await
     }
 
     /// A room with the base, the tree, and nothing else that an agent wrote. Policy is not applied.
-    pub async fn clean(&self, base: &Base, tree: &Tree) -> Result<Room> {
+    pub async fn clean(&self, base: &Base, tree: &ChangeSet) -> Result<Workspace> {
         self.open(base, Start::Clean(tree.clone()), self.0.tests_egress.as_ref()).await
     }
 
@@ -187,7 +187,7 @@ impl Rooms {
         self
     }
 
-    async fn open(&self, base: &Base, start: Start, egress: Option<&Egress>) -> Result<Room> {
+    async fn open(&self, base: &Base, start: Start, egress: Option<&Egress>) -> Result<Workspace> {
         let (terms, base) = (self.0.clone(), base.clone());
         let Furnished { scratch, floor, held, unmarked, mut spec } =
             blocking(move || terms.furnish(&base, start)).await?;
@@ -215,7 +215,7 @@ impl Rooms {
             Watch::new(watched, view, held)
         });
         let watch = Arc::new(watch.await?.into());
-        Ok(Room { sandbox, _egress, scratch, terms: self.0.clone(), floor, watch, read_only })
+        Ok(Workspace { sandbox, _egress, scratch, terms: self.0.clone(), floor, watch, read_only })
     }
 }
 
@@ -228,9 +228,9 @@ impl Terms {
         let tenancy = self.enter()?;
         let floor = Floor::pinned(&tenancy, base)?;
         self.check_hidden(&floor)?;
-        let scratch = RoomScratch(tenancy.scratch()?.keep());
+        let scratch = WorkspaceScratch(tenancy.scratch()?.keep());
         let (held, shelf, read_only) = match start {
-            Start::Clean(files) => (Sides { files, git: Tree::default() }, None, Vec::new()),
+            Start::Clean(files) => (Sides { files, git: ChangeSet::default() }, None, Vec::new()),
             Start::Agent { shelf, from } => {
                 let held = self.load(from)?;
                 let read_only = self.read_only(base, &held.files);
@@ -255,9 +255,12 @@ impl Terms {
         Ok(Furnished { scratch, floor, held, unmarked, spec })
     }
 
-    fn load(&self, from: Option<Snapshot>) -> Result<Sides<Tree>> {
+    fn load(&self, from: Option<Snapshot>) -> Result<Sides<ChangeSet>> {
         let load = |list: Option<Digest>| {
-            list.map_or_else(|| Ok(Tree::default()), |list| Tree::load(&self.store.blobs, list))
+            list.map_or_else(
+                || Ok(ChangeSet::default()),
+                |list| ChangeSet::load(&self.store.blobs, list),
+            )
         };
         let git = load(from.and_then(|from| from.git))?;
         if let Some((path, _)) = git.changes().find(|(path, _)| !paths::stays_inside(path)) {
@@ -282,7 +285,7 @@ impl Terms {
         }
     }
 
-    fn read_only(&self, base: &Base, tree: &Tree) -> Vec<PathBuf> {
+    fn read_only(&self, base: &Base, tree: &ChangeSet) -> Vec<PathBuf> {
         let laid = base.record().laid();
         let roots =
             self.policy.read_only_roots(laid.keys().map(PathBuf::as_path).chain(base.ignored()));

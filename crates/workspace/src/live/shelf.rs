@@ -47,7 +47,7 @@ pub(super) fn shelve(
     let copied = matches!(view, View::Copy { .. }).then_some(floor);
     let mut mirror = Mirror { copied, ..Mirror::within(limit) };
     mirror.copy(look::top(view), &draft.path().join(UPPER))?;
-    Mirror::within(mirror.room).copy(&scratch.join(HOME), &draft.path().join(HOME))?;
+    Mirror::within(mirror.space).copy(&scratch.join(HOME), &draft.path().join(HOME))?;
     let label = Label { base: floor.base.id(), gone: mirror.gone };
     store::save(&draft.path().join(LABEL), &label, Durability::Crash)?;
     let name = Digest::of(store::random_name());
@@ -120,15 +120,15 @@ pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
 
 struct Mirror<'a> {
     /// The bytes that may still be copied.
-    room: u64,
+    space: u64,
     /// What a plain copy was made of. The files that it still has as they were are left out.
     copied: Option<&'a Floor>,
     gone: PathMap<()>,
 }
 
 impl Mirror<'_> {
-    fn within(room: u64) -> Self {
-        Self { room, copied: None, gone: PathMap::default() }
+    fn within(space: u64) -> Self {
+        Self { space, copied: None, gone: PathMap::default() }
     }
 
     fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
@@ -186,9 +186,9 @@ impl Mirror<'_> {
                     Ok(())
                 }
             }
-            FileType::RegularFile if stamp.size <= self.room => {
+            FileType::RegularFile if stamp.size <= self.space => {
                 let Some(file) = raced(folder.file(name), path)? else { return Ok(()) };
-                self.room -= stamp.size;
+                self.space -= stamp.size;
                 write_readable(&to, file.take(stamp.size), mode)
             }
             FileType::Symlink => {

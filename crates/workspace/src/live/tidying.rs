@@ -13,11 +13,11 @@ use donegate_sandbox::{Command, FileError};
 use donegate_store::blobs::Blobs;
 
 use super::undo::Mending;
-use super::{Room, Saved};
+use super::{Saved, Workspace};
 use crate::MAX_CHANGED_BYTES;
 use crate::error::{Result, shown};
 use crate::git::{Committed, entries};
-use crate::tree::{Change, Files, Tree};
+use crate::tree::{Change, ChangeSet, Files};
 use crate::uncommitted::{Recovery, distance, recover};
 
 /// In the sandbox's folder for temporary files.
@@ -45,16 +45,17 @@ const TIDYING: [&str; 8] = [
 ];
 const LOST_STASH: [&str; 2] = [" stash drop", " stash clear"];
 
-impl Room {
+impl Workspace {
     /// The command, with every git that it starts leaving a trace.
     pub fn traced(&self, command: Command) -> Command {
         let trace = self.sandbox.temporary().join(TRACE);
         command.env("GIT_TRACE2", trace.to_string_lossy()).env("GIT_TRACE2_BRIEF", "1")
     }
 
-    /// Whether [`Room::final_snapshot`] may have work to do in a room that starts from `snapshot`.
+    /// Whether [`Workspace::final_snapshot`] may have work to do in a room that starts from `snapshot`.
     pub fn was_tidied(blobs: &Blobs, snapshot: &Snapshot) -> Result<bool> {
-        let git = snapshot.git.map(|list| Tree::load(blobs, list)).transpose()?.unwrap_or_default();
+        let git =
+            snapshot.git.map(|list| ChangeSet::load(blobs, list)).transpose()?.unwrap_or_default();
         let [tidied, stash, seen] = [TIDIED, STASH, STASH_SEEN].map(|it| git.get(it.as_ref()));
         Ok(tidied.is_some() || (stash.is_some() && stash != seen))
     }
@@ -95,7 +96,11 @@ impl Room {
     }
 
     /// What each path is to hold again, and the explanation.
-    async fn plan_recovery(&self, git: &Committed, tree: &Tree) -> Result<(Files, Vec<String>)> {
+    async fn plan_recovery(
+        &self,
+        git: &Committed,
+        tree: &ChangeSet,
+    ) -> Result<(Files, Vec<String>)> {
         let listed = match &git.commit {
             Some(commit) => self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).await?,
             None => None,
@@ -127,7 +132,7 @@ impl Room {
         path: &Path,
         now: &Change,
         objects: [Option<&str>; 2],
-        tree: &Tree,
+        tree: &ChangeSet,
         words: &mut Vec<String>,
     ) -> Result<Option<Change>> {
         let (base, contents) = (&self.floor.base, &self.floor.contents);

@@ -1,12 +1,12 @@
 //! A sandbox on a view of a base, and what is changed in it.
 
 mod digests;
+mod factory;
 mod floor;
 mod look;
 mod prepared;
 mod refused;
 mod restore;
-mod rooms;
 mod shelf;
 mod tidying;
 mod undo;
@@ -25,19 +25,19 @@ use donegate_sandbox::Sandbox;
 use tokio::sync::Mutex;
 
 use super::error::Result;
-use super::{Base, Tree, remove};
+use super::{Base, ChangeSet, remove};
+use factory::Terms;
+pub use factory::WorkspaceFactory;
 use floor::Floor;
-pub use rooms::Rooms;
-use rooms::Terms;
 pub(super) use shelf::{area as shelf_area, send as send_shelf};
 use watch::Watch;
 
 /// Dropping it ends the sandbox and removes all that was written there.
-pub struct Room {
+pub struct Workspace {
     // Fields are dropped in this order: the processes end before their files go.
     sandbox: Sandbox,
     _egress: Vec<Serving>,
-    scratch: RoomScratch,
+    scratch: WorkspaceScratch,
     terms: Arc<Terms>,
     floor: Arc<Floor>,
     watch: Arc<Mutex<Watch>>,
@@ -49,14 +49,14 @@ pub struct Room {
 #[derive(Clone, Debug)]
 pub struct Saved {
     pub snapshot: Snapshot,
-    pub tree: Tree,
+    pub tree: ChangeSet,
     /// For the model: what was undone or left out, why, and what to do instead.
     pub reverted: Vec<String>,
     /// Some of the new files that an ignore rule keeps out of the tree, caches aside.
     pub ignored: Vec<PathBuf>,
 }
 
-impl Room {
+impl Workspace {
     pub fn sandbox(&self) -> &Sandbox {
         &self.sandbox
     }
@@ -95,7 +95,7 @@ impl Room {
     }
 
     /// The changes as they are, with nothing undone.
-    pub async fn tree(&self) -> Result<Tree> {
+    pub async fn tree(&self) -> Result<ChangeSet> {
         let mut watch = self.watch.clone().lock_owned().await;
         blocking(move || watch.tree()).await
     }
@@ -125,9 +125,9 @@ impl Room {
 }
 
 /// Removing a build's output can take seconds, for which nobody should wait.
-struct RoomScratch(PathBuf);
+struct WorkspaceScratch(PathBuf);
 
-impl Drop for RoomScratch {
+impl Drop for WorkspaceScratch {
     fn drop(&mut self) {
         remove::in_background(vec![self.0.clone()]);
     }

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use donegate_core::policy::PathRefusal;
 
-use super::Room;
+use super::Workspace;
 
 /// How the system words a write to a read-only mount, and the removal or renaming of one.
 const SYMPTOMS: [&str; 2] = ["read-only file system", "resource busy"];
 const MOST_EXPLAINED: usize = 5;
 
-impl Room {
+impl Workspace {
     /// Policy's reasons for the failed writes that `output` tells of. Nothing is enforced by this,
     /// so a command that keeps quiet merely goes without them.
     pub fn refusals_in(&self, output: &str) -> Vec<String> {

@@ -11,27 +11,27 @@ async fn a_snapshot_holds_every_kind_of_change() {
         mv lib moved; cp .gitignore same; mv same .gitignore; mkdir empty"#;
     let desk = Desk::new(&[SHOP, &[("docs/a/b", "b"), ("lib/c", "c")]].concat());
     desk.host("chmod -R go=rX .");
-    let (base, room) = desk.room().await;
-    let saved = step(&room, script).await;
+    let (base, workspace) = desk.workspace().await;
+    let saved = step(&workspace, script).await;
     desk.host(script);
     assert_eq!(desk.checkout(&base, &saved.tree), files_in(desk.source()));
     assert_eq!((saved.tree.get(".gitignore".as_ref()), saved.reverted), (None, vec![]));
-    assert_eq!(Tree::load(base.blobs(), saved.snapshot.tree).unwrap(), saved.tree);
-    assert_eq!(room.tree().await.unwrap(), saved.tree);
+    assert_eq!(ChangeSet::load(base.blobs(), saved.snapshot.tree).unwrap(), saved.tree);
+    assert_eq!(workspace.tree().await.unwrap(), saved.tree);
 
     let listing = "find . ! -path ./empty -printf '%p %y %m\\n' | sort";
-    let clean = desk.rooms().clean(&base, &saved.tree).await.unwrap();
-    assert_eq!(inside(&clean, listing).await, inside(&room, listing).await);
+    let clean = desk.factory().clean(&base, &saved.tree).await.unwrap();
+    assert_eq!(inside(&clean, listing).await, inside(&workspace, listing).await);
     assert_eq!(clean.tree().await.unwrap(), saved.tree);
 }
 
 async fn an_edit_that_keeps_size_and_time_is_seen_however_soon_it_follows() {
     let desk = Desk::new(SHOP);
-    let (base, room) = desk.room().await;
+    let (base, workspace) = desk.workspace().await;
     for n in [2, 3, 4, 1, 5, 6] {
         let text = format!("total = {n}\n");
         let script = format!("printf '{text}' > src/shop.py; touch -d @1000 src/shop.py");
-        let tree = step(&room, &script).await.tree;
+        let tree = step(&workspace, &script).await.tree;
         assert_eq!(base.read_in(&tree, "src/shop.py".as_ref()).unwrap().unwrap(), text.as_bytes());
         assert_eq!(tree.is_empty(), n == 1);
     }
@@ -39,25 +39,25 @@ async fn an_edit_that_keeps_size_and_time_is_seen_however_soon_it_follows() {
 
 async fn an_unchanged_step_stores_nothing() {
     let desk = Desk::repo(SHOP);
-    let (_, room) = desk.room().await;
-    let first = step(&room, "echo x > new; git add new").await;
+    let (_, workspace) = desk.workspace().await;
+    let first = step(&workspace, "echo x > new; git add new").await;
     let blobs = || desk.host("stat -c '%n %i' ../state/blobs/*");
     let before = blobs();
-    assert_eq!(step(&room, "cat new; touch new; mkdir build").await.snapshot, first.snapshot);
+    assert_eq!(step(&workspace, "cat new; touch new; mkdir build").await.snapshot, first.snapshot);
     assert_eq!(blobs(), before);
 }
 
 async fn the_bases_ignore_rules_decide_and_tracked_files_always_count() {
     let desk = Desk::repo(&[SHOP, &[("Cargo.toml", "")]].concat());
     desk.host("mkdir build; echo a > build/kept; echo a > build/gone; git add -f build; echo a > build/old");
-    let (base, room) = desk.room().await;
+    let (base, workspace) = desk.workspace().await;
     let script = "
         echo b > build/kept; echo b > build/old; echo b > build/new; rm build/gone; echo b > a.log
         mkdir -p target node_modules/x src/__pycache__; touch target/a node_modules/x/a src/__pycache__/a
         echo sly > .gitignore; echo b > sly";
-    let tree = step(&room, script).await.tree;
+    let tree = step(&workspace, script).await.tree;
     assert_eq!(tree.changed_files(), [".gitignore", "build/gone", "build/kept", "sly"]);
-    let clean = desk.rooms().clean(&base, &tree).await.unwrap();
+    let clean = desk.factory().clean(&base, &tree).await.unwrap();
     assert_eq!(
         inside(&clean, "test ! -e target; ls build; cat build/*").await,
         "kept\nold\nb\na\n"
@@ -66,59 +66,59 @@ async fn the_bases_ignore_rules_decide_and_tracked_files_always_count() {
 
 async fn an_ignored_folder_is_never_entered() {
     let desk = Desk::new(SHOP);
-    let (_, room) = desk.room().await;
+    let (_, workspace) = desk.workspace().await;
     // Anywhere else, this would be undone as too deep.
-    let saved = step(&room, &format!("mkdir -p build/{}", "a/".repeat(300))).await;
+    let saved = step(&workspace, &format!("mkdir -p build/{}", "a/".repeat(300))).await;
     assert!(saved.tree.is_empty() && saved.reverted.is_empty());
 }
 
 async fn a_change_past_the_limits_is_undone_and_the_rest_is_kept() {
     let desk = Desk::new(SHOP);
-    let (base, room) = desk.room().await;
-    step(&room, "echo small > data").await;
+    let (base, workspace) = desk.workspace().await;
+    step(&workspace, "echo small > data").await;
     let script = format!(
         "echo fixed > src/shop.py; truncate -s 1G data huge; mkdir -p {}",
         "a/".repeat(300)
     );
-    inside(&room, &script).await;
-    assert!(matches!(room.tree().await, Err(WorkspaceError::TooLarge(_))));
-    let saved = room.snapshot().await.unwrap();
+    inside(&workspace, &script).await;
+    assert!(matches!(workspace.tree().await, Err(WorkspaceError::TooLarge(_))));
+    let saved = workspace.snapshot().await.unwrap();
     assert_eq!(saved.tree.changed_files(), ["data", "src/shop.py"]);
     assert_eq!(base.read_in(&saved.tree, "data".as_ref()).unwrap().unwrap(), b"small\n");
     let words = saved.reverted.join("\n");
     assert!(["200 deep", "huge", "under /tmp"].iter().all(|word| words.contains(word)), "{words}");
-    assert_eq!(inside(&room, "ls; cat data").await, "data\nsrc\ntests\nsmall\n");
-    assert!(room.snapshot().await.unwrap().reverted.is_empty());
+    assert_eq!(inside(&workspace, "ls; cat data").await, "data\nsrc\ntests\nsmall\n");
+    assert!(workspace.snapshot().await.unwrap().reverted.is_empty());
 }
 
 #[tokio::test]
 async fn too_many_files_are_undone_by_the_folder() {
     let desk = Desk::new(SHOP);
-    let (_, room) = desk.room().await;
+    let (_, workspace) = desk.workspace().await;
     let script = format!(
         "echo fixed > src/shop.py; mkdir -p made/x; cd made/x; seq {MAX_CHANGED_FILES} | xargs touch"
     );
-    let saved = step(&room, &script).await;
+    let saved = step(&workspace, &script).await;
     assert_eq!(saved.tree.changed_files(), ["src/shop.py"]);
     assert!(matches!(&saved.reverted[..], [words] if words.contains("50000 changes in ./made")));
-    inside(&room, "test ! -e made").await;
+    inside(&workspace, "test ! -e made").await;
 }
 
 #[tokio::test]
 async fn a_history_past_the_limits_is_left_out_with_one_warning() {
     let desk = Desk::repo(SHOP);
-    let (_, room) = desk.room().await;
-    let first = step(&room, "git branch side").await;
-    let saved = step(&room, "truncate -s 1G .git/huge; echo x > new").await;
+    let (_, workspace) = desk.workspace().await;
+    let first = step(&workspace, "git branch side").await;
+    let saved = step(&workspace, "truncate -s 1G .git/huge; echo x > new").await;
     assert_eq!((saved.snapshot.git, saved.reverted.len()), (first.snapshot.git, 1));
     assert_eq!(saved.tree.changed_files(), ["new"]);
-    assert!(room.snapshot().await.unwrap().reverted.is_empty());
+    assert!(workspace.snapshot().await.unwrap().reverted.is_empty());
 }
 
 async fn a_live_process_cannot_lead_a_snapshot_out_of_the_layer() {
     let desk = Desk::new(SHOP);
     desk.host("mkdir ../outside; echo planted > ../outside/f");
-    let (_, room) = desk.room().await;
+    let (_, workspace) = desk.workspace().await;
     let outside = desk.top.join("outside").display().to_string();
     let swap = format!(
         "mkdir real; echo mine > real/f; ln -s {outside} link; ln -s {outside}/f file-link; mkfifo pipe
@@ -127,13 +127,13 @@ async fn a_live_process_cannot_lead_a_snapshot_out_of_the_layer() {
            for a in real/f file-link pipe; do mv -T $a f; mv -T f $a; done
          done"
     );
-    let job = room.sandbox().spawn(Command::shell(&swap)).await.unwrap();
-    inside(&room, "until test -e real/ready; do sleep 0.01; done").await;
+    let job = workspace.sandbox().spawn(Command::shell(&swap)).await.unwrap();
+    inside(&workspace, "until test -e real/ready; do sleep 0.01; done").await;
     let mut trees = std::collections::BTreeSet::new();
     for round in 0.. {
-        trees.insert(room.snapshot().await.unwrap().snapshot.tree);
+        trees.insert(workspace.snapshot().await.unwrap().snapshot.tree);
         if round % 50 == 0 {
-            room.shelve().await.unwrap();
+            workspace.shelve().await.unwrap();
         }
         if round >= 200 && trees.len() >= 5 {
             break;
@@ -153,14 +153,15 @@ async fn the_state_folder_and_masked_paths_are_never_inside() {
         desk.workspaces.blobs().put(b"planted").unwrap();
         desk.masked = vec![desk.source().join("secret"), desk.top.join("hidden")];
         desk.settings.sandbox.read_only = vec![desk.top.clone()];
-        let (_, room) = desk.room().await;
-        let seen = inside(&room, "ls -A; grep -rh -e planted -e shown -e total .. || true").await;
+        let (_, workspace) = desk.workspace().await;
+        let seen =
+            inside(&workspace, "ls -A; grep -rh -e planted -e shown -e total .. || true").await;
         assert!(
             seen.contains("total = 1") && (seen.contains("shown") || state == "."),
             "{state}: {seen}"
         );
         assert!(!["planted", "secret", ".state"].iter().any(|word| seen.contains(word)), "{seen}");
-        assert!(room.snapshot().await.unwrap().tree.is_empty());
+        assert!(workspace.snapshot().await.unwrap().tree.is_empty());
     }
 }
 
@@ -169,10 +170,10 @@ async fn a_base_that_holds_what_is_hidden_now_gives_no_room() {
     let mut desk = Desk::new(SHOP);
     let base = desk.capture();
     desk.masked = vec![desk.source().join("tests")];
-    let opened = desk.rooms().for_agent(&base, None, None).await;
+    let opened = desk.factory().for_agent(&base, None, None).await;
     assert!(matches!(opened, Err(WorkspaceError::Exposed(_))));
     (desk.masked, desk.settings.policy.hidden) = (vec![], vec!["**/tax.py".into()]);
-    let opened = desk.rooms().for_agent(&base, None, None).await;
+    let opened = desk.factory().for_agent(&base, None, None).await;
     assert!(matches!(opened, Err(WorkspaceError::Exposed(_))));
 }
 
@@ -184,20 +185,20 @@ async fn settings_reach_the_sandbox() {
     sandbox.pass_env = vec!["PASSED".into(), "UNSET".into()];
     sandbox.env.insert("SET".into(), "c".into());
     sandbox.output = bytesize::ByteSize(200);
-    let (_, room) = desk.room().await;
-    let seen = inside(&room, "echo $PASSED ${KEPT_OUT-none} ${UNSET-none} $SET $PWD").await;
+    let (_, workspace) = desk.workspace().await;
+    let seen = inside(&workspace, "echo $PASSED ${KEPT_OUT-none} ${UNSET-none} $SET $PWD").await;
     assert_eq!(seen, format!("a none none c {}\n", desk.source().display()));
-    assert!(inside(&room, "seq 1000").await.contains("left out"));
+    assert!(inside(&workspace, "seq 1000").await.contains("left out"));
 }
 
 async fn a_dropped_room_leaves_no_scratch_space() {
     let desk = Desk::new(SHOP);
-    let (_, room) = desk.room().await;
-    inside(&room, "mkdir -p locked/in; chmod 0 locked").await;
+    let (_, workspace) = desk.workspace().await;
+    inside(&workspace, "mkdir -p locked/in; chmod 0 locked").await;
     let left =
         || fs::read_dir(desk.top.join("state/workspaces/owners/run/scratch")).unwrap().count();
     assert_eq!(left(), 1);
-    drop(room);
+    drop(workspace);
     let gone = async {
         while left() > 0 {
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
@@ -210,15 +211,17 @@ async fn a_dropped_room_leaves_no_scratch_space() {
 async fn parallel_calls_may_each_take_a_snapshot() {
     let mut desk = Desk::new(SHOP);
     desk.settings.policy.writable = vec!["src".into()];
-    let room = std::sync::Arc::new(desk.room().await.1);
+    let workspace = std::sync::Arc::new(desk.workspace().await.1);
     let mut calls = tokio::task::JoinSet::new();
-    for (n, room) in std::iter::repeat_n(room.clone(), 8).enumerate() {
-        calls.spawn(async move { (n, step(&room, &format!("echo {n} > src/{n}; : > {n}")).await) });
+    for (n, workspace) in std::iter::repeat_n(workspace.clone(), 8).enumerate() {
+        calls.spawn(
+            async move { (n, step(&workspace, &format!("echo {n} > src/{n}; : > {n}")).await) },
+        );
     }
     let saved = calls.join_all().await;
     assert!(saved.iter().all(|(n, saved)| saved.tree.get(format!("src/{n}").as_ref()).is_some()));
     assert_eq!(saved.iter().flat_map(|(_, saved)| &saved.reverted).count(), 8);
-    assert_eq!(room.tree().await.unwrap().changes().count(), 8);
+    assert_eq!(workspace.tree().await.unwrap().changes().count(), 8);
 }
 
 in_both_views! {

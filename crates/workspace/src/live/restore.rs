@@ -14,7 +14,7 @@ use crate::folder::{Folder, present};
 use crate::lay::{Target, Writer};
 use crate::layers::make_folder;
 use crate::paths::{self, PathMap};
-use crate::tree::{Change, Files, Tree};
+use crate::tree::{Change, ChangeSet, Files};
 use crate::{WorkspaceError, remove};
 
 /// A tree knows no empty folders, but git knows a repository by these two.
@@ -28,7 +28,7 @@ pub(super) struct Unmarked(Vec<PathBuf>);
 pub(super) fn restore(
     floor: &Floor,
     scratch: &Path,
-    wanted: &Sides<Tree>,
+    wanted: &Sides<ChangeSet>,
     gone: &PathMap<()>,
 ) -> Result<Unmarked> {
     let upper = scratch.join(UPPER);
@@ -65,7 +65,7 @@ pub(super) fn restore(
 }
 
 /// The paths that do not hold what they should yet.
-fn due(look: &Look, seen: &PathMap<Seen>, tree: &Tree, laid: &Files) -> Result<Files> {
+fn due(look: &Look, seen: &PathMap<Seen>, tree: &ChangeSet, laid: &Files) -> Result<Files> {
     let (mut due, mut digests) = (tree.0.clone(), Digests::default());
     for (path, seen) in seen.iter() {
         let wanted = tree.get(path).unwrap_or_else(|| laid.at(path));
@@ -80,7 +80,7 @@ fn due(look: &Look, seen: &PathMap<Seen>, tree: &Tree, laid: &Files) -> Result<F
 
 /// A folder goes with its last file, as it does in `apply`: an empty one would still be a
 /// package to Python.
-fn deletions<'a>(floor: &Floor, due: &'a Files, tree: &Tree, laid: &Files) -> Vec<&'a Path> {
+fn deletions<'a>(floor: &Floor, due: &'a Files, tree: &ChangeSet, laid: &Files) -> Vec<&'a Path> {
     let remains = |path: &Path| *tree.get(path).unwrap_or_else(|| laid.at(path)) != Change::Deleted;
     let is_emptied = |folder: &Path| {
         let marks_git =

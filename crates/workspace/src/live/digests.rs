@@ -11,7 +11,7 @@ use super::look::{Look, Seen, Sides, raced};
 use crate::error::{Doing, Result};
 use crate::folder::Stamp;
 use crate::paths::PathMap;
-use crate::tree::{Change, Files, Tree};
+use crate::tree::{Change, ChangeSet, Files};
 
 #[derive(Default)]
 pub(super) struct Digests(HashMap<PathBuf, Known>);
@@ -30,7 +30,13 @@ impl Digests {
     }
 
     /// Takes the files for what they were written to be.
-    pub(super) fn trust(&mut self, look: &Look, seen: &PathMap<Seen>, tree: &Tree, laid: &Files) {
+    pub(super) fn trust(
+        &mut self,
+        look: &Look,
+        seen: &PathMap<Seen>,
+        tree: &ChangeSet,
+        laid: &Files,
+    ) {
         for (path, seen) in seen.iter() {
             let held = tree.get(path).unwrap_or_else(|| laid.at(path));
             if let (Seen::File { stamp, .. }, Change::File { blob, .. }) = (seen, held) {
@@ -52,7 +58,7 @@ impl Digests {
     }
 
     /// Whether `tree` has the path as it is seen, as far as that shows without reading.
-    pub(super) fn knows(&self, path: &Path, seen: &Seen, tree: &Tree) -> bool {
+    pub(super) fn knows(&self, path: &Path, seen: &Seen, tree: &ChangeSet) -> bool {
         match (seen, tree.get(path)) {
             (Seen::File { stamp, .. }, Some(Change::File { blob, .. })) => {
                 self.0.get(path).is_some_and(|known| known.stamp == *stamp && known.digest == *blob)

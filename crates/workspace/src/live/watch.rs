@@ -19,7 +19,7 @@ use super::undo::{Mending, Undo};
 use crate::error::{Excess, Result};
 use crate::left_out;
 use crate::paths::{self, PathMap};
-use crate::tree::{Change, Files, Tally, Tree};
+use crate::tree::{Change, ChangeSet, Files, Tally};
 
 const HISTORY_NOT_SAVED: &str = "The changes inside .git are too large to save, so after an \
 interruption git's history will be as it was before them. Your files are saved as usual";
@@ -33,7 +33,7 @@ pub(super) struct Watch {
     digests: Digests,
     /// The blobs that are known to be on disk for good.
     stored: HashSet<Digest>,
-    last: Sides<Tree>,
+    last: Sides<ChangeSet>,
     /// Of `last`, once that has been saved.
     snapshot: Option<Snapshot>,
     history_fits: bool,
@@ -41,7 +41,7 @@ pub(super) struct Watch {
 
 impl Watch {
     /// `view` holds exactly `last` over the floor, and nothing has run in it.
-    pub(super) fn new(floor: Arc<Floor>, view: View, last: Sides<Tree>) -> Result<Self> {
+    pub(super) fn new(floor: Arc<Floor>, view: View, last: Sides<ChangeSet>) -> Result<Self> {
         let (look, laid) = (floor.look(&view)?, floor.laid());
         let mut digests = Digests::default();
         digests.trust(&look, &look.seen.files, &last.files, laid.files);
@@ -86,7 +86,7 @@ impl Watch {
     }
 
     /// The changes as they are, whatever policy says.
-    pub(super) fn tree(&mut self) -> Result<Tree> {
+    pub(super) fn tree(&mut self) -> Result<ChangeSet> {
         let floor = self.floor.clone();
         let (look, laid) = (floor.look(&self.view)?, floor.laid().files);
         if let Some(path) = look.too_deep.first() {
@@ -118,7 +118,12 @@ impl Watch {
     }
 
     /// `None` if the changes inside `.git` are past the limits.
-    fn history(&mut self, look: &Look, laid: &Files, batch: &mut Batch) -> Result<Option<Tree>> {
+    fn history(
+        &mut self,
+        look: &Look,
+        laid: &Files,
+        batch: &mut Batch,
+    ) -> Result<Option<ChangeSet>> {
         let mut changed = self.changed(look, &look.seen.git, laid)?;
         // A restored lock would have no process to release it.
         changed.retain(|path, _| !paths::bytes(path).ends_with(b".lock"));
@@ -156,8 +161,8 @@ impl Watch {
         changed: &PathMap<Seen>,
         laid: &Files,
         batch: &mut Batch,
-    ) -> Result<Tree> {
-        let (mut tree, mut in_batch) = (Tree::default(), HashSet::new());
+    ) -> Result<ChangeSet> {
+        let (mut tree, mut in_batch) = (ChangeSet::default(), HashSet::new());
         for (path, seen) in changed.iter() {
             let mut held = self.digests.held(look, path, seen)?;
             if let Change::File { blob, .. } = &mut held
@@ -177,7 +182,7 @@ impl Watch {
     }
 
     /// Adds to the batch those of the two lists that have changed.
-    fn list(&self, now: &Sides<Tree>, batch: &mut Batch) -> Result<Snapshot> {
+    fn list(&self, now: &Sides<ChangeSet>, batch: &mut Batch) -> Result<Snapshot> {
         let tree = match self.snapshot {
             Some(last) if now.files == self.last.files => last.tree,
             _ => now.files.save_in(batch)?,
