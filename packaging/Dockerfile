@@ -4,7 +4,7 @@ WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
 COPY packaging/apparmor packaging/apparmor
-RUN cargo build --release --locked
+RUN cargo build --profile packaged --locked
 
 # Agents and tests see this image's programs, so add your projects' toolchains to it.
 FROM debian:bookworm-slim
@@ -13,7 +13,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 donegate \
     && install -d -m 700 -o donegate /state
-COPY --from=build /source/target/release/donegate /usr/local/bin/
+COPY --from=build /source/target/packaged/donegate /usr/local/bin/
 USER donegate
 ENV DONEGATE_HOME=/state
 # A container's own file system cannot carry an overlay.

@@ -21,8 +21,8 @@ jobs:
       - name: Build against an older glibc than the runner's
         run: >-
           docker run --rm --user "$(id -u):$(id -g)" --volume "$PWD:/source" --workdir /source
-          rust:1.95-bookworm cargo build --release --locked
-      - run: scripts/package target/release/donegate
+          rust:1.95-bookworm cargo build --profile packaged --locked
+      - run: scripts/package target/packaged/donegate
       - name: Require that the files run on Ubuntu 22.04, which has glibc 2.35
         run: ls target/dist/*-manylinux_2_3[0-5]_*.whl
       - run: scripts/test-packages deb
