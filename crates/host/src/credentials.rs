@@ -1,4 +1,4 @@
-//! Secrets that a command mints, each kept until shortly before it expires.
+//! Short-lived secrets that a user's command prints, each cached until shortly before it expires.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -19,9 +19,9 @@ use crate::secrets::Secrets;
 
 const TIME_LIMIT: Duration = Duration::from_mins(1);
 const MOST_OUTPUT: u64 = 64 << 10;
-/// The part of its life for which a secret is handed out, so that it outlasts its use.
+/// The share of its lifetime for which a secret is reused, so that it never expires during a call.
 const USED_FOR: f64 = 0.8;
-/// Longer than any run, and short enough to add to the time.
+/// Longer than any run, and short enough that adding it to a time cannot overflow.
 const LONGEST_LIFE: Duration = Duration::from_hours(365 * 24);
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub struct MintError {
 #[derive(Clone, Default, PartialEq)]
 pub struct Minted(BTreeMap<String, String>);
 
-/// Clones share what has been minted.
+/// Runs the commands under `[credentials]`. Clones share one cache.
 #[derive(Clone)]
 pub struct Credentials(Arc<Mint>);
 
@@ -52,7 +52,7 @@ struct Secret {
 }
 
 impl Credentials {
-    /// `secrets` learns of all that is minted.
+    /// Every minted value is added to `secrets`, so that it gets redacted.
     pub fn new(settings: &Settings, env: &Environment, secrets: &Secrets) -> Self {
         let sources = settings.credentials.clone().into_iter();
         let sources = sources.map(|(name, source)| (name, (source, Mutex::default()))).collect();
@@ -67,7 +67,7 @@ impl Credentials {
         &self.0.secrets
     }
 
-    /// Those of `names` that are minted. Callers that come together share one run of a command.
+    /// Values for the `names` that have a command. Concurrent callers share one run of it.
     pub async fn mint(&self, names: Vec<&String>) -> Result<Minted, MintError> {
         let mut minted = Minted::default();
         for name in names {
@@ -85,13 +85,13 @@ impl Credentials {
         Ok(minted)
     }
 
-    /// The harness's variables, with `minted` over them.
+    /// The harness's variables, overridden by `minted`.
     pub fn environment(&self, minted: &Minted) -> Environment {
         let minted = minted.0.iter().map(|(name, value)| (name.into(), value.into()));
         self.0.env.clone().into_iter().chain(minted).collect()
     }
 
-    /// Forgets secrets that were refused before their time.
+    /// Drops cached secrets that a server refused before they were due to expire.
     pub async fn discard(&self, refused: &Minted) {
         for (name, (_, kept)) in &self.0.sources {
             if let Some(value) = refused.0.get(name) {
@@ -118,13 +118,13 @@ impl Credentials {
                 command.args(["-c", r#"exec "$@""#, "donegate"]).args(words)
             }
         };
-        // Never the repository, where an applied patch may have changed what a path leads to.
+        // Not the repository: an applied patch may have changed the script that a path names.
         let home = variable(&self.0.env, "HOME").map(Path::new).filter(|home| home.is_dir());
         command.current_dir(home.unwrap_or(Path::new("/"))).env_clear().envs(&self.0.env);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child =
             command.kill_on_drop(true).spawn().map_err(|it| format!("cannot start: {it}"))?;
-        // A helper that it leaves running may keep standard error open.
+        // Read in a task, since a daemon that the command starts may keep standard error open.
         let complaint = tokio::spawn(start_of(child.stderr.take()));
         let printed = start_of(child.stdout.take()).await;
         if printed.len() as u64 == MOST_OUTPUT {
@@ -142,13 +142,13 @@ impl Credentials {
 async fn start_of(pipe: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
-        // What came before an error is all that there is.
+        // After a read error, the bytes so far are still the best answer.
         let _ = pipe.take(MOST_OUTPUT).read_to_end(&mut bytes).await;
     }
     bytes
 }
 
-/// The secret and how long it lives. No error quotes the output.
+/// The secret and its lifetime. Errors never quote the output, which may hold the secret.
 fn parse(printed: &str, now: SystemTime) -> Result<(String, Option<Duration>), &'static str> {
     let printed = printed.trim_start_matches('\u{feff}').trim();
     if !printed.starts_with('{') {

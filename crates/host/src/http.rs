@@ -27,7 +27,7 @@ pub enum RouteError {
     Tls(String),
 }
 
-/// How requests get to one address.
+/// The proxy and certificate authorities through which requests reach one URL.
 pub struct Route<'a> {
     pub url: &'a Url,
     pub proxy: Option<&'a str>,
@@ -42,7 +42,7 @@ impl Route<'_> {
         env: &Environment,
         secrets: &mut Vec<SecretString>,
     ) -> Result<reqwest::Client, RouteError> {
-        // Fails only when a provider is installed already, which serves as well.
+        // Fails only if a crypto provider is installed already, and any provider will do.
         let _ = cryptography().install_default();
         let mut builder = builder
             .user_agent(concat!("donegate/", env!("CARGO_PKG_VERSION")))
@@ -60,7 +60,7 @@ impl Route<'_> {
             builder = builder.proxy(proxy.no_proxy(exceptions));
         }
         let authorities = self.ca_file.map(authorities).transpose()?.unwrap_or_default();
-        // Reading the system's roots takes longer than all the rest of a start.
+        // Loading the system's root certificates would dominate start-up, so plain HTTP skips it.
         let builder = match uses_tls {
             true => builder.tls_certs_merge(authorities),
             false => builder.tls_certs_only([]),
@@ -110,7 +110,7 @@ pub fn http_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-/// An address from the settings, which must hold no secret.
+/// Parses a URL from the settings. Settings are logged, so a URL with a login is refused.
 pub fn address(setting: &str, text: &str, example: &'static str) -> Result<Url, RouteError> {
     let setting = setting.to_owned();
     match http_url(text) {

@@ -1,4 +1,4 @@
-//! From the settings to what stands around a sandbox.
+//! From the `[sandbox]` settings to the host folders or the image that a sandbox is built on.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use donegate_sandbox::{Engine, Host, SandboxError};
 
 use crate::environment::Environment;
 
-/// The host of the chosen level, for the project at `source`. There is no second choice.
+/// The [`Host`] for the project at `source`. It never falls back to another isolation level.
 pub fn host(
     settings: &SandboxSettings,
     env: &Environment,
@@ -25,8 +25,8 @@ pub fn host(
     }
 }
 
-/// The lines of some output that may tell of a program which could not be started. Under Landlock
-/// a script that is left out is found, and then refused.
+/// The output lines that may report a program which could not start. "Permission denied" counts,
+/// since under Landlock a withheld script is found and then refused.
 pub fn complaints(output: &str) -> impl Iterator<Item = &str> {
     const SIGNS: [&str; 5] =
         ["not found", "No such file", "ENOENT", "Permission denied", "cannot open"];

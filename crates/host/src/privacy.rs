@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
-/// The folders that donegate makes at its top.
+/// The state folder's subfolders.
 const FOLDERS: [&str; 11] = [
     "actions",
     "baselines",
@@ -24,8 +24,8 @@ const DATABASE_ENDINGS: [&str; 3] = [".db", ".db-wal", ".db-shm"];
 const OF_OTHERS: u32 = 0o077;
 const STICKY: u32 = 0o1000;
 
-/// Makes the state folder, or closes one that exists. One that belongs to everybody or to someone
-/// else, as `/tmp` or a container's volume does, stays open, and donegate's entries are closed.
+/// Creates the state folder, or restricts it to its owner. A shared folder, such as `/tmp` or a
+/// container's volume, keeps its mode, and donegate's entries in it are restricted instead.
 pub fn make_private(home: &Path) -> io::Result<()> {
     let private = |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder);
     private(home)?;

@@ -1,4 +1,4 @@
-//! Logging something in the middle of an effect.
+//! Lets an effect append to the run's log while it is still under way.
 
 use std::sync::Arc;
 
@@ -18,12 +18,12 @@ pub struct Report {
     pub answer: oneshot::Sender<Vec<Record>>,
 }
 
-/// The driver takes reports in the order in which they are made.
+/// Sends reports to the driver, which logs them in the order in which they were sent.
 #[derive(Clone)]
 pub struct Reporter(pub mpsc::Sender<Report>);
 
 impl Reporter {
-    /// Gives the records that followed, once they are stored.
+    /// Returns the records that `input` produced, once they are stored.
     pub async fn report(&self, input: Input) -> Result<Vec<Record>, RunEnded> {
         let (answer, answered) = oneshot::channel();
         let _ = self.0.send(Report { input, answer }).await;

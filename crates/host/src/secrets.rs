@@ -58,7 +58,7 @@ impl Secrets {
         Self::named(keys.chain(tokens).chain(passed).map(String::as_str), env)
     }
 
-    /// Every variable whose name says that it is secret, for the output of a command that gets all.
+    /// Every variable whose name suggests a secret, for a command that gets the whole environment.
     pub fn among(env: &Environment) -> Self {
         Self::named(
             env.keys().filter_map(|name| name.to_str()).filter(|name| sounds_secret(name)),
@@ -79,7 +79,7 @@ impl Secrets {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let values = secrets.into_iter().map(|secret| secret.expose_secret().trim().to_owned());
         for value in values.filter(|value| value.len() >= SHORTEST) {
-            // As JSON writers spell it, some of which escape a slash.
+            // Also match the JSON-escaped forms. Some writers escape a slash.
             let quoted = Value::from(value.as_str()).to_string();
             let escaped = &quoted[1..quoted.len() - 1];
             known.values.extend([escaped.replace('/', "\\/"), escaped.into(), value]);
@@ -135,7 +135,7 @@ impl Secrets {
     }
 }
 
-/// Redacts a stream. It holds back only an end that could be the start of a secret.
+/// Redacts a stream. It buffers only a tail that could be the start of a secret.
 pub struct Redactor {
     secrets: Secrets,
     held: Vec<u8>,
@@ -193,7 +193,7 @@ mod tests {
 
     use super::*;
 
-    /// One starts another, one ends another, one starts where another ends, and one repeats itself.
+    /// Secrets that overlap: as a prefix, as a suffix, end to start, and one with itself.
     const PLANTED: [&str; 5] = [
         "planted/secret-p",
         "planted/secret-p-longer",

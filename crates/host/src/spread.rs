@@ -1,8 +1,8 @@
-//! Work on each of a repository's files, on all cores.
+//! A parallel `map`, for work on each of a repository's files.
 
 use rayon::prelude::*;
 
-/// For fewer, handing them over takes longer than the work.
+/// For fewer items, scheduling costs more than the work.
 const FEWEST: usize = 32;
 
 /// Keeps the order.

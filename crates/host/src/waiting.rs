@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use donegate_core::text::one_line;
 
-/// A shorter wait is not worth a line.
+/// A shorter wait gets no notice.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
-/// One wait, which is told of once.
+/// Warns, at most once, that a wait is taking long.
 pub struct Wait {
     next_look: Option<Instant>,
 }
@@ -25,7 +25,7 @@ impl Wait {
         Self { next_look: Some(Instant::now() + PATIENCE) }
     }
 
-    /// Call it at each try. `holder` gives `None` if there is nobody to name.
+    /// Call this at each retry. `holder` returns `None` if there is nobody to name.
     pub fn tell(&mut self, what: impl Display, holder: impl FnOnce() -> Option<String>) {
         if self.next_look.is_some_and(|due| due <= Instant::now()) {
             self.next_look = Some(Instant::now() + PATIENCE);
@@ -46,10 +46,10 @@ pub fn tell(what: impl Display, holder: &str) {
     tracing::warn!("{notice}");
 }
 
-/// Who has a lock on the file. `None` if only this process does.
+/// Describes the processes that have a lock on the file. `None` if only this process does.
 pub fn holder(path: &Path) -> Option<String> {
     match holding(path, "lock:") {
-        // It may be another user's, or in another container.
+        // The holder may belong to another user, or be in another container.
         processes if processes.is_empty() => Some("another process".into()),
         processes => others(processes),
     }
@@ -66,7 +66,7 @@ fn others(mut processes: Vec<u32>) -> Option<String> {
     (!names.is_empty()).then(|| names.join(" and "))
 }
 
-/// Goes by open files, since the process that took a lock may have left it to its children.
+/// Searches open descriptors, since the process that took a lock may have left it to its children.
 fn holding(path: &Path, mark: &str) -> Vec<u32> {
     let Ok(path) = path.canonicalize() else { return Vec::new() };
     let names = |folder: &str| {
@@ -102,11 +102,11 @@ pub enum Access {
     Exclusive,
 }
 
-/// A lock that dies with its process.
+/// A file lock, released on drop or when its process dies.
 pub struct Held(File);
 
 impl Held {
-    /// `file` is open on `path`.
+    /// Blocks until `file` is locked. `path` names it in the notice.
     pub fn wait_for(file: File, path: &Path, access: Access) -> io::Result<Self> {
         if try_lock(&file, access)? {
             return Ok(Self(file));

@@ -19,15 +19,16 @@ impl Format for Messages {
     }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        // The version that gateways and compatible servers know too.
+        // Gateways and compatible servers know this version too.
         &[("anthropic-version", "2023-06-01")]
     }
 
     fn body(&self, settings: &ModelSettings, request: &Request) -> Value {
         let mark = json!({"type": "ephemeral"});
         let messages: Vec<Value> = history::turns(settings, request).iter().map(message).collect();
-        // The top-level mark follows the end of the conversation, so no earlier message ever
-        // changes. The mark on the system prompt keeps it and the tools through a compaction.
+        // The top-level cache breakpoint moves with the conversation, so no earlier message
+        // changes. The one on the system prompt keeps that and the tools cached across a
+        // compaction.
         let mut body = json!({
             "model": settings.name,
             "max_tokens": settings.output_room(),
@@ -59,7 +60,7 @@ impl Format for Messages {
     }
 }
 
-/// A model without adaptive thinking gets a share of its reply's room to think in.
+/// A model without adaptive thinking gets a share of its output limit as a thinking budget.
 fn ask_for_effort(body: &mut Value, settings: &ModelSettings, effort: &str) {
     const LEAST_BUDGET: u64 = 1024;
     let older = Lineage::of(&settings.name).filter(Lineage::lacks_adaptive_thinking);
@@ -79,7 +80,7 @@ fn ask_for_effort(body: &mut Value, settings: &ModelSettings, effort: &str) {
         }
         _ => {}
     }
-    // A word that is no effort goes to the provider, which names those that are.
+    // An unknown effort is sent as it is, so that the provider's error lists the valid ones.
     if older.is_none() || budget.is_none() {
         body["output_config"] = json!({"effort": effort});
     }
@@ -221,7 +222,7 @@ impl Reader for Blocks {
                     Vec::from_iter(["refusal"].into_iter().chain(details.into_iter().flatten()));
                 return Err(Problem::Declined(words.join(": ")));
             }
-            // Reasons yet to be invented too, which must not run a call.
+            // Any other reason, future ones included, must not lead to running a tool call.
             _ => Ending::Withheld,
         };
         let (mut said, mut calls, mut blocks) = (String::new(), Vec::new(), Vec::new());
@@ -236,7 +237,8 @@ impl Reader for Blocks {
                     name: text(&block["name"]).to_owned(),
                     arguments: if input.is_empty() { arguments(&block["input"]) } else { input },
                 }),
-                // Thinking that the cap cut short has no signature, and would be refused.
+                // Thinking cut off by the output limit has no signature, and the API would refuse
+                // it.
                 "thinking" if ending == Ending::Length && text(&block["signature"]).is_empty() => {
                     continue;
                 }

@@ -1,4 +1,4 @@
-//! What is known of vendors and their models without asking them.
+//! The offline catalog: vendors' endpoints and variables, and models' context windows and prices.
 
 use donegate_core::settings::{Api, ModelSettings};
 use donegate_host::http;
@@ -34,7 +34,7 @@ pub fn usual_key_variable(api: Api) -> &'static str {
     vendor(api).key_variable
 }
 
-/// Whether the key is set of the vendor that makes the model of this name.
+/// Whether the API key of the vendor that makes this model is set.
 pub fn has_vendors_key(name: &str, env: &Env) -> bool {
     variable(env, usual_key_variable(makers_api(name))).is_some()
 }
@@ -75,7 +75,7 @@ fn by_variables(name: &str, env: &Env) -> Option<ModelSettings> {
     choices.min_by_key(|it| it.api_key_env.is_none() && it.api != Api::Gemini)
 }
 
-/// Gives a table that names no API the one that its address or else its name implies.
+/// Sets the API of a `[models]` entry that names none, from its URL or else its model name.
 pub fn choose_api(model: &mut ModelSettings, env: &Env) {
     model.api = if model.base_url.is_some() {
         api_at_address(model)
@@ -88,7 +88,7 @@ pub fn choose_api(model: &mut ModelSettings, env: &Env) {
 }
 
 fn api_at_address(model: &ModelSettings) -> Api {
-    // By custom, only the address of an OpenAI-compatible server ends like this.
+    // By convention, only the URL of an OpenAI-compatible server ends like this.
     const COMPATIBLE: [&str; 3] = ["/v1", "/openai", "/chat/completions"];
     let is_own = |api| is_vendors_own(&ModelSettings { api, ..model.clone() });
     let is_compatible = http::http_url(base_url(model)).is_some_and(|url| {
@@ -105,8 +105,8 @@ fn api_at_address(model: &ModelSettings) -> Api {
     }
 }
 
-/// Sends a model without an address where its vendor's variables lead. A key that the table names
-/// is meant for the vendor, and goes to no gateway.
+/// Takes a missing URL and key from the vendor's usual variables. A model with a key of its own is
+/// left alone: that key is meant for the vendor, and must not go to a gateway.
 pub fn follow_variables(model: &mut ModelSettings, env: &Env) {
     let Vendor { key_variable, url_variable, .. } = vendor(model.api);
     if model.base_url.is_none() && !has_own_key(model, model.api) {
@@ -124,7 +124,7 @@ fn has_own_key(model: &ModelSettings, api: Api) -> bool {
 
 /// Only Responses carries reasoning from turn to turn, but few other servers have it.
 fn prefer_responses(model: &mut ModelSettings) {
-    // A router, whose names have a prefix, translates from Chat Completions itself.
+    // A router, whose model names have a `vendor/` prefix, translates Chat Completions itself.
     let needs_it = !model.name.contains('/')
         && Lineage::of(&model.name).is_some_and(|it| it.needs_responses());
     if model.api != Api::OpenaiChat || !(needs_it || is_vendors_own(model)) {
@@ -139,12 +139,12 @@ fn prefer_responses(model: &mut ModelSettings) {
     (model.base_url, model.name) = (Some(base_url), deployment);
 }
 
-/// Fills the endpoint, the key's variable, the window and the price where they are known, and
-/// estimates the last two for a vendor's model that the table lacks.
+/// Fills in the URL, key variable, context window and price where they are known. The last two are
+/// estimated for a vendor's model that the price table lacks.
 pub fn complete_settings(model: &mut ModelSettings) {
     model.api_key_env = key_variable(model).map(str::to_owned);
     let base_url = base_url(model).to_owned();
-    // The table takes tens of milliseconds to load, and says nothing about a model served here.
+    // The price table takes tens of milliseconds to load, and does not cover self-hosted models.
     let is_remote = http::http_url(&base_url).is_some_and(|url| !http::is_loopback(&url));
     let sold = Lineage::of(&model.name);
     if (is_remote || sold.is_some()) && (model.context_window.is_none() || model.price.is_none()) {
@@ -168,7 +168,7 @@ pub fn base_url(model: &ModelSettings) -> &str {
     model.base_url.as_deref().unwrap_or(vendor(model.api).base_url)
 }
 
-/// A vendor's key goes unasked to that vendor alone.
+/// Unless the settings name it, a vendor's key is sent only to that vendor's own endpoint.
 pub(super) fn key_variable(model: &ModelSettings) -> Option<&str> {
     let usual = || is_vendors_own(model).then_some(vendor(model.api).key_variable);
     model.api_key_env.as_deref().or_else(usual)

@@ -91,7 +91,7 @@ fn assistant(model: &str, said: &Said) -> Value {
         }
         calls.push(call);
     }
-    // These two refuse a turn without their own fields, so another model's turn gets stand-ins.
+    // DeepSeek and Gemini require their own fields, so another model's turn gets placeholders.
     if model.starts_with("deepseek") && message.get("reasoning_content").is_none() {
         message["reasoning_content"] = "".into();
     }
@@ -111,7 +111,7 @@ fn assistant(model: &str, said: &Said) -> Value {
 struct Choice {
     text: String,
     calls: Vec<PartialCall>,
-    /// The message's fields that only its author understands.
+    /// Provider-specific fields, which are sent back to the same model verbatim.
     fields: Map<String, Value>,
     finish_reason: String,
     is_ollama: bool,
@@ -129,7 +129,7 @@ struct PartialCall {
 impl PartialCall {
     /// Some servers number every call 0, or none at all, so a new id or name starts a call too.
     fn is_followed_by_another(&self, id: &str, name: &str, arguments: &str) -> bool {
-        // Where every piece repeats the name, parsing all that came before it would be quadratic.
+        // Look for `}` first: if each piece repeats the name, parsing every time is quadratic.
         let is_whole = || {
             self.arguments.trim_end().ends_with('}')
                 && serde_json::from_str::<Map<String, Value>>(&self.arguments).is_ok()
@@ -148,7 +148,7 @@ impl Choice {
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             self.finish_reason = reason.to_lowercase();
         }
-        // OpenRouter keeps the word of the provider behind it here.
+        // OpenRouter reports the upstream provider's finish reason here.
         let native = text(&choice["native_finish_reason"]).to_lowercase();
         if is_broken_call(&native) || is_policy(&native) {
             self.finish_reason = native;
@@ -250,12 +250,12 @@ impl Reader for Choice {
                 return Err(Problem::Unfinished);
             }
             "length" | "model_length" | "max_tokens" => Ending::Length,
-            // Gemini drops a reply that quotes too much, which the next may well not do.
+            // Gemini drops a reply that quotes too much, but a retry may well succeed.
             reason if is_broken_call(reason) || reason.ends_with("recitation") => Ending::Withheld,
             reason if is_policy(reason) => return Err(Problem::Declined(self.finish_reason)),
             _ => Ending::Complete,
         };
-        // Ollama drops old messages without a word; only its count of the prompt gives that away.
+        // Ollama drops old messages silently, and only its count of prompt tokens shows it.
         let (read, sent) = (progress.reported.prompt(), progress.estimated_prompt());
         if self.is_ollama && sent > OLLAMA_LEAST_WINDOW && (1..sent / 2).contains(&read) {
             let window = read.next_power_of_two().max(OLLAMA_LEAST_WINDOW);

@@ -1,4 +1,4 @@
-//! The body of a request as text, at the cost of what is new in it.
+//! Incremental encoding of request bodies.
 //!
 //! A request mostly extends the last. Encoding it all anew would make a step slower the longer a
 //! run has gone on.
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{Client, format, history};
 
-/// What is kept of the last request: all but its first message.
+/// The last request's messages, except the first, and their encoding.
 #[derive(Debug, Default)]
 pub(super) struct Encoded {
     messages: Vec<Message>,
@@ -23,7 +23,7 @@ pub(super) struct Encoded {
 }
 
 impl Encoded {
-    /// The same text as [`Client::body`] gives.
+    /// The same text as [`super::body`] gives.
     pub(super) fn body(&mut self, settings: &ModelSettings, request: &Request) -> String {
         let list = format::of(settings.api).conversation();
         let is_ours =
@@ -48,7 +48,7 @@ impl Encoded {
     }
 
     fn advance_to(&mut self, settings: &ModelSettings, messages: &[Message]) {
-        // The last request ended by giving the model the word, which holds only if it took it.
+        // The cache may end in an inserted "Continue.", which is right only if a reply comes next.
         let goes_on = messages.strip_prefix(self.messages.as_slice()).map(<[_]>::first);
         if !matches!(goes_on, Some(None | Some(Message::Assistant(_)))) {
             *self = Self::default();

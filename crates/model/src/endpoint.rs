@@ -25,7 +25,7 @@ pub enum ModelSetupError {
 #[derive(Clone, Debug)]
 pub(super) struct Endpoint {
     http: reqwest::Client,
-    /// Up to the API's version.
+    /// The URL up to and including the API's version, such as `/v1`.
     base: Url,
     url: Url,
     headers: HeaderMap,
@@ -79,7 +79,7 @@ impl Endpoint {
         self.http.post(self.url.clone()).headers(self.headers.clone()).body(body).send().await
     }
 
-    /// The sender's version of the API counts, unless the settings name one.
+    /// The sender's headers win over the defaults, but not over those in the settings.
     pub(super) async fn relay(
         &self,
         settings: &ModelSettings,
@@ -146,7 +146,7 @@ fn sensitive(name: &str, value: &str) -> Result<HeaderValue, ModelSetupError> {
     Ok(value)
 }
 
-/// Takes a base as people paste it: with a final slash, a query, or the route already on it.
+/// Accepts a base URL as people paste it: with a final slash, a query, or the route already on it.
 fn base_of(settings: &ModelSettings) -> Result<Url, RouteError> {
     let base = catalog::base_url(settings);
     let mut url = http::address("base_url", base, "http://127.0.0.1:8080/v1")?;

@@ -19,7 +19,7 @@ use super::limits::Excess;
 
 const CAUSE_WIDTH: usize = 600;
 
-/// Each reads on from the endpoint's address.
+/// Each message completes a sentence that starts with the model and its URL.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Problem {
     #[error("cannot be reached: {0}")]
@@ -75,7 +75,7 @@ impl Problem {
             Self::Silent | Self::Broken(_) | Self::Unfinished | Self::Unreadable(_) => {
                 FaultKind::Cut
             }
-            // A model that has lost its way may well find it at the next try.
+            // A model that ran away once may well behave on a retry.
             Self::Excess(Excess::Calls | Excess::Depth) => FaultKind::Cut,
             Self::Excess(_) | Self::WebPage | Self::Declined(_) => FaultKind::Rejected,
             Self::Truncated { .. } => FaultKind::Overflow,
@@ -186,12 +186,12 @@ impl Refusal {
             Some(message) => message.to_owned(),
             None => error.to_string(),
         };
-        // OpenRouter keeps the words of the provider behind it here.
+        // OpenRouter reports the upstream provider's message here.
         if let Some(raw) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {raw}");
         }
         let status = error["code"].as_u64().filter(|code| (400..600).contains(code));
-        // Gemini names its pause in a `RetryInfo`.
+        // Gemini gives its retry delay in a `RetryInfo`.
         let retry_after = list(&error["details"])
             .iter()
             .find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0));
@@ -212,7 +212,7 @@ impl Refusal {
         let general = self.status.map(kind_of_status).or(labelled).unwrap_or(FaultKind::Busy);
         let kind = match labelled {
             Some(exact @ (FaultKind::Overflow | FaultKind::OutOfCredit)) => exact,
-            // A rate limit may well speak of tokens and limits too.
+            // Read the message only for vague statuses: a rate limit speaks of token limits too.
             _ if general == FaultKind::Rejected || matches!(self.status, None | Some(500)) => {
                 kind_of_words(&self.message).unwrap_or(general)
             }
@@ -240,7 +240,7 @@ fn seconds(value: &str, unit: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(value.parse::<f64>().ok()? * unit).ok()
 }
 
-/// Whether an error's code or a reply's ending says that the provider's policy stopped it.
+/// Whether an error code or a finish reason says that the provider's content policy refused.
 pub(super) fn is_policy(label: &str) -> bool {
     const PARTS: [&str; 9] = [
         "policy",
@@ -256,7 +256,7 @@ pub(super) fn is_policy(label: &str) -> bool {
     PARTS.iter().any(|part| label.contains(part))
 }
 
-/// Whether a reply's ending says that Gemini dropped it for a call that it could not take.
+/// Whether a finish reason says that Gemini dropped the reply for an invalid tool call.
 pub(super) fn is_broken_call(ending: &str) -> bool {
     ["malformed_", "function_call_filter", "unexpected_tool_call", "too_many_tool_calls"]
         .iter()
@@ -297,7 +297,7 @@ fn kind_of_label(label: &str) -> Option<FaultKind> {
     })
 }
 
-/// For what Anthropic, vLLM and Gemini report as a plain bad request, with no code of its own.
+/// Anthropic, vLLM and Gemini report these as a plain 400, with no error code to go by.
 fn kind_of_words(message: &str) -> Option<FaultKind> {
     const PHRASES: [(&str, FaultKind); 11] = [
         ("prompt is too long", FaultKind::Overflow),

@@ -1,4 +1,6 @@
-//! What the wire formats have in common.
+//! The wire formats of the model APIs, with no connection: request bodies out, and replies in.
+//!
+//! A new format is one file that implements [`Format`], and one line in [`of`].
 
 use donegate_core::conversation::{Ending, Request, Tokens, ToolCall};
 use donegate_core::settings::{Api, ModelSettings};
@@ -17,7 +19,7 @@ pub(crate) fn estimated_tokens(bytes: usize) -> u64 {
 pub(super) fn of(api: Api) -> &'static dyn Format {
     match api {
         Api::Anthropic => &anthropic::Messages,
-        // Its endpoint takes Chat Completions beside its own format.
+        // Gemini's endpoint accepts Chat Completions beside its own format.
         Api::OpenaiChat | Api::Gemini => &chat::Completions,
         Api::OpenaiResponses => &responses::Responses,
     }
@@ -52,18 +54,18 @@ pub(super) struct Draft {
     pub(super) text: String,
     pub(super) calls: Vec<ToolCall>,
     pub(super) ending: Ending,
-    /// The provider's word for the ending.
+    /// The provider's finish reason.
     pub(super) reason: String,
-    /// The provider's blocks, if they say more than the text and the calls do.
+    /// The provider's raw blocks, if they hold more than the text and the calls, such as thinking.
     pub(super) blocks: Option<Value>,
 }
 
-/// How far a call got, which is what it costs whether or not it ends well.
+/// How far a call got, from which it is charged whether or not it succeeds.
 pub(super) struct Progress {
     request_bytes: usize,
     reply_bytes: usize,
     pub(super) reported: Tokens,
-    /// The provider took the request on.
+    /// The provider accepted the request, and so may bill for it.
     pub(super) begun: bool,
     /// The stream's last event has come.
     pub(super) closed: bool,
@@ -75,7 +77,7 @@ impl Progress {
         Self { request_bytes, reply_bytes: 0, reported, begun: false, closed: false }
     }
 
-    /// Text, thinking or arguments.
+    /// Counts output of any kind: text, thinking or a call's arguments.
     pub(super) fn wrote(&mut self, text: &str) {
         self.reply_bytes += text.len();
     }
@@ -89,7 +91,7 @@ impl Progress {
         if self.begun && tokens.prompt() == 0 {
             tokens.input = self.estimated_prompt();
         }
-        // A count from the start of a broken stream leaves out what came after it.
+        // In a broken stream, the last reported count misses the output that followed it.
         if tokens.output == 0 || !(finished || self.closed) {
             tokens.output = tokens.output.max(estimated_tokens(self.reply_bytes));
         }

@@ -1,4 +1,4 @@
-//! A conversation made fit to send, whichever model wrote it and however badly.
+//! Repairs a conversation so that every API accepts it, whichever model wrote it and however badly.
 //!
 //! Each message is rewritten from itself and earlier ones alone, so a request that extends another
 //! gives a body that extends the other's, and the provider's cache and signatures hold.
@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 const NOTHING: &str = "(empty)";
 const GO_ON: &str = "Continue.";
 const NOT_RUN: &str = "This call was not run, because the reply that made it was unfinished.";
-/// The least that any of the APIs takes.
+/// The lowest limit among the APIs.
 const LONGEST_ID: usize = 40;
 const LONGEST_NAME: usize = 64;
 
@@ -27,7 +27,7 @@ pub(super) struct Said<'a> {
     pub(super) text: &'a str,
     /// With ids and names that every API takes, and a JSON object for arguments.
     pub(super) calls: Vec<ToolCall>,
-    /// Only if the model that is asked now wrote them.
+    /// The provider's raw blocks, but only if they came from the model that is being called.
     pub(super) blocks: Option<&'a Value>,
 }
 
@@ -41,7 +41,7 @@ pub(super) fn turns<'a>(settings: &ModelSettings, request: &'a Request) -> Vec<T
     History::default().of(settings, &request.messages).turns
 }
 
-/// The turns that follow some which gave the model the word, and whose calls have these `ids`.
+/// The turns for `messages`, which continue a request whose tool calls had these `ids`.
 pub(super) fn turns_after<'a>(
     settings: &ModelSettings,
     ids: &mut HashSet<String>,
@@ -60,7 +60,7 @@ struct History<'a> {
     /// The last reply's calls that have no result yet: the recorded id, and the id as sent.
     open: VecDeque<(&'a str, String)>,
     unfinished: bool,
-    /// Whether the model may go on with nothing said to it.
+    /// Whether the model may continue its own turn, with no user message in between.
     paused: bool,
 }
 
@@ -136,7 +136,7 @@ impl<'a> History<'a> {
         }
     }
 
-    /// A model answers a user or a result, and its own words only after a pause.
+    /// Unless the reply was paused, the APIs want a user message or a result before the next one.
     fn give_the_word(&mut self) {
         self.close_calls();
         if !self.paused && matches!(self.turns.last(), None | Some(Turn::Assistant(_))) {
@@ -145,7 +145,7 @@ impl<'a> History<'a> {
     }
 }
 
-/// Gives each call an id that is not empty and that no other call of the conversation has.
+/// Gives each call an id that is not empty and is unique in the conversation.
 pub(super) fn with_unique_ids(mut reply: Reply, request: &Request) -> Reply {
     let earlier = request.messages.iter().flat_map(|message| match message {
         Message::Assistant(reply) => reply.calls.as_slice(),

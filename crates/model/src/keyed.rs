@@ -1,4 +1,4 @@
-//! A model's client whose key may have to be minted anew.
+//! A model client that is rebuilt whenever its short-lived key is renewed.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub struct Keyed {
 }
 
 impl Keyed {
-    /// Fails now on what is wrong with a model that needs nothing minted.
+    /// Connects at once unless a key must be minted first, so that wrong settings fail early.
     pub fn new(
         settings: &ModelSettings,
         credentials: &Credentials,

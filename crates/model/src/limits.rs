@@ -1,4 +1,4 @@
-//! How large a reply may be, and JSON that is measured before it is built.
+//! Limits on a reply's size, checked on the JSON text before it is parsed.
 
 use bstr::ByteSlice;
 use serde_json::Value;
@@ -14,7 +14,7 @@ pub(super) const MOST_ERROR_BYTES: usize = 64 << 10;
 pub(super) const MOST_CALLS: usize = 1000;
 /// In one piece of JSON. Parsed, a value can take a hundred times the size of its text.
 pub const MOST_VALUES: usize = 500_000;
-/// The log puts levels of its own around what it stores, and cannot be read back past 128.
+/// The log nests what it stores further, and `serde_json` cannot read past 128 levels.
 pub const MOST_DEPTH: usize = 64;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -31,7 +31,7 @@ pub(super) enum Excess {
     Depth,
 }
 
-/// An event or a document.
+/// Parses a stream's event or a whole reply, within the limits.
 pub(super) fn parse(json: &[u8]) -> Result<Value, Problem> {
     if json.len() > MOST_EVENT_BYTES {
         return Err(Excess::Event.into());
@@ -56,11 +56,11 @@ pub(super) fn admit(Draft { calls, blocks, .. }: &Draft) -> Result<(), Excess> {
     })
 }
 
-/// The measures of a text as JSON, taken in constant memory whether it is valid or not.
+/// The depth and size of a JSON text, measured in constant memory whether it is valid or not.
 #[derive(Debug, Default, PartialEq)]
 pub struct Shape {
     pub depth: usize,
-    /// Inside the outermost. An empty list or object counts as holding one.
+    /// The number of nested values. An empty list or object counts as holding one.
     pub values: usize,
 }
 

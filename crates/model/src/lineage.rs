@@ -1,13 +1,13 @@
-//! What a vendor's name for a model says of it.
+//! Parses a model's name into its vendor, family and version.
 
 use donegate_core::settings::Api;
 
-/// Open models, which anybody may host.
+/// Open-weight models, which anybody may host.
 const NOT_SOLD: [&str; 4] = ["gpt-oss", "gpt-j", "gpt-neo", "gpt-2"];
-/// Words that mark a release or a variant, and no other class of model.
+/// Words that mark a release or a variant, and do not change the family.
 const MARKS: [&str; 4] = ["preview", "latest", "exp", "customtools"];
 
-/// A model that only its vendor sells, so any endpoint that serves it leads to that vendor's bill.
+/// A proprietary model. Whichever endpoint serves it, the vendor's prices apply.
 #[derive(Debug, PartialEq)]
 pub struct Lineage {
     /// The vendor's own API.

@@ -1,4 +1,4 @@
-//! Windows and prices from the built-in table, and estimates for the models that it lacks.
+//! Context windows and prices from the bundled table, and estimates for models that it lacks.
 
 use donegate_core::settings::{Api, Price, Surcharge};
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
@@ -8,7 +8,7 @@ use super::Lineage;
 /// A new model has cost up to about twice as much as the one before it.
 const CAUTION: f64 = 2.0;
 
-/// The listed models of one vendor, newest first, and a family to look for among them.
+/// The basis of an estimate: a vendor's listed models, newest first, and the family to prefer.
 pub(super) struct Relatives<'a> {
     listed: Vec<Lineage>,
     family: Option<&'a str>,
@@ -40,13 +40,13 @@ impl<'a> Relatives<'a> {
         listed.map(|it| Listing::anywhere(&it.name))
     }
 
-    /// That of the family's newest model, or else the least of the vendor's newest generation.
+    /// The window of the family's newest model, or else the smallest in the newest generation.
     pub(super) fn window(&self) -> Option<u64> {
         let least = || self.newest_generation().filter_map(Listing::window).min();
         self.in_family().next().and_then(Listing::window).or_else(least)
     }
 
-    /// Above that of the family's newest model, or else the dearest of the newest generation.
+    /// The price of the family's newest model, or else the newest generation's highest, padded.
     pub(super) fn price(&self) -> Option<Price> {
         let dearest = || {
             let prices = self.newest_generation().filter_map(Listing::price);
@@ -65,8 +65,8 @@ impl<'a> Relatives<'a> {
     }
 }
 
-/// A model in the price table. The table quotes calls and hides its rates, so they are read off
-/// quotes.
+/// A model in the price table. `genai-prices` exposes only the cost of a call, so the rates are
+/// derived from the cost of sample calls.
 #[derive(Clone, Copy)]
 pub(super) struct Listing<'a> {
     pub(super) name: &'a str,
@@ -133,7 +133,7 @@ impl<'a> Listing<'a> {
     }
 }
 
-/// Dollars per million tokens, without the noise of the division.
+/// Dollars per million tokens, rounded to remove floating-point noise.
 fn rate(dollars: f64, tokens: u64) -> f64 {
     (dollars / tokens as f64 * 1e12).round() / 1e6
 }

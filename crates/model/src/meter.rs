@@ -1,4 +1,4 @@
-//! Counting a reply that passes through to another program.
+//! Counts the tokens of a reply while the gateway streams it to an agent.
 
 use bytes::Bytes;
 use donegate_core::conversation::{ModelFault, Tokens};
@@ -12,13 +12,13 @@ use super::format::{self, Progress, Reader, list, text};
 use super::limits::{self, Excess, MOST_REPLY_BYTES};
 use super::{Client, Relayed};
 
-/// What it cannot read passes all the same, and counts by its size.
+/// Bytes that the meter cannot parse still pass, and are charged by their size.
 pub struct Meter {
     /// `None` for Gemini's own format, which donegate reads only here.
     reader: Option<Box<dyn Reader>>,
     progress: Progress,
     is_document: bool,
-    /// The caller did not ask for the event with the counts, and may not cope with it.
+    /// The agent did not ask for the usage event, and may not cope with it.
     keeps_counts: bool,
     /// The document so far, or the unfinished line of a stream.
     unread: Vec<u8>,
@@ -46,7 +46,7 @@ impl Meter {
         }
     }
 
-    /// The next bytes to pass on, and whether the reply is then over, whole or not.
+    /// The next bytes to forward, and whether the reply has ended, complete or not.
     pub async fn next(&mut self, response: &mut Response) -> (Bytes, bool) {
         match response.chunk().await {
             Ok(Some(chunk)) if self.size + chunk.len() <= MOST_REPLY_BYTES => {
@@ -88,13 +88,13 @@ impl Meter {
             }
         }
         if self.progress.closed {
-            // The caller passes on the rest unread, so nothing may stay behind here.
+            // The rest of the reply bypasses the meter, so no bytes may stay buffered here.
             passed.append(&mut self.unread);
         }
         if self.keeps_counts { passed.into() } else { chunk }
     }
 
-    /// True for an event that has only the counts.
+    /// Returns true for an event that holds only the usage.
     fn read_line(&mut self, line: &[u8]) -> bool {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let Some(data) = line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) else { return false };

@@ -15,7 +15,7 @@ use super::fault::{Problem, Refusal, is_broken_call};
 use super::format::{self, Draft, Progress, Reader};
 use super::limits::{self, Excess, MOST_ERROR_BYTES, MOST_EVENT_BYTES, MOST_REPLY_BYTES};
 
-/// A connection can serve the next call only if its body is read to the end.
+/// How long to wait for the end of a finished reply's body, so that its connection can be reused.
 pub const LINGER: Duration = Duration::from_millis(50);
 const REASON_WIDTH: usize = 80;
 

@@ -1,4 +1,4 @@
-//! Sending another program's request to a model.
+//! Sends an outside agent's request to a model, for the gateway.
 
 use bytes::Bytes;
 use donegate_core::conversation::{FaultKind, ModelFault};
@@ -45,7 +45,7 @@ impl From<ModelFault> for Box<Failure> {
 }
 
 impl Client {
-    /// Gives a reply that has begun well.
+    /// Returns once a successful response has begun. Its body is still unread.
     pub(crate) async fn relay(&self, request: Relayed) -> Result<Response, Box<Failure>> {
         let sent = self.endpoint.relay(&self.settings, request).await;
         let mut response = sent.map_err(|error| self.fault(Problem::transport(error)))?;
@@ -58,14 +58,14 @@ impl Client {
         }
         let mut body = Vec::new();
         if read_up_to(MOST_ERROR_BYTES, &mut response, &mut body).await.is_err() {
-            // It could end in part of a secret.
+            // A truncated body could end in part of a secret, which redaction would miss.
             body.clear();
         }
         let fault =
             self.fault(Refusal::of_status(response.status(), response.headers(), &body).into());
         let body =
             http::redact(&self.known.redact(&String::from_utf8_lossy(&body)), self.secrets());
-        // A refusal of the key tends to quote its first and last characters.
+        // An authentication error tends to quote the key's first and last characters.
         let is_fit = fault.kind != FaultKind::Unauthorized
             && !matches!(response.status().as_u16(), 401 | 403);
         Err(Box::new(Failure {

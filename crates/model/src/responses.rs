@@ -43,7 +43,7 @@ impl Format for Responses {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         if catalog::is_vendors_own(settings) {
-            // Sends the calls of one conversation to the machine that has its start cached.
+            // Routes the calls of one conversation to the machine that has its prefix cached.
             let start = json!([request.system, body["input"][0]]).to_string();
             body["prompt_cache_key"] = Digest::of(start.as_bytes()).to_string().into();
         }
@@ -92,7 +92,7 @@ fn output(said: &Said) -> Vec<Value> {
         let text = (!said.text.is_empty()).then(|| message("assistant", "output_text", said.text));
         text.into_iter().chain(calls).collect()
     });
-    // The API refuses reasoning that leads to nothing, and a bare id of what it did not store.
+    // The API refuses reasoning with no item after it, and the bare id of an item it did not store.
     items.retain(|item| {
         !is_reasoning(item)
             || !text(&item["encrypted_content"]).is_empty()

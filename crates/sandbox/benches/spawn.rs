@@ -45,8 +45,8 @@ async fn main() -> Outcome<()> {
     Ok(())
 }
 
-/// The two take turns, so that other load falls on both alike. Both capture their output, and
-/// have the same variables.
+/// Bare and sandboxed spawns alternate, so that other load affects both alike. Both capture their
+/// output, and have the same variables.
 async fn against_a_bare_spawn(sandbox: &Sandbox) -> Outcome<f64> {
     let (mut bare, mut inside) = (Vec::new(), Vec::new());
     for _ in 0..COMMANDS {

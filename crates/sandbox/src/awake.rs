@@ -1,4 +1,4 @@
-//! Time in which this process could work: not while the machine slept, nor while it was stopped.
+//! Time-outs that leave out the time in which the machine slept or this process was stopped.
 //!
 //! No system clock leaves out a stop, and a process is not told of one. So a thread reads the
 //! clocks several times a second, and a reading that comes far too late reveals a pause.
@@ -23,13 +23,12 @@ static LAST: LazyLock<Mutex<Reading>> = LazyLock::new(|| {
 /// The clocks at one moment.
 #[derive(Clone, Copy)]
 pub struct Reading {
-    /// The time of day.
     pub wall: SystemTime,
     /// How much of the wall clock's time was spent asleep or stopped, since the first reading.
     pub paused: Duration,
     awake: Duration,
     monotonic: Instant,
-    /// With no thread to read the clocks, a gap proves nothing.
+    /// False if the polling thread could not start. A gap between readings then proves nothing.
     is_watched: bool,
 }
 
@@ -39,7 +38,7 @@ impl Reading {
         Self { wall: SystemTime::now(), paused, awake, monotonic: Instant::now(), is_watched }
     }
 
-    /// The monotonic clock goes on through a stop, and only the wall clock through a sleep.
+    /// The monotonic clock advances during `SIGSTOP`, but only the wall clock during suspend.
     fn next(self, monotonic: Instant, wall: SystemTime) -> Self {
         let gap = monotonic - self.monotonic;
         let awake = if self.is_watched && gap > SHORTEST_PAUSE { INTERVAL } else { gap };
@@ -52,18 +51,16 @@ impl Reading {
     }
 }
 
-/// Reads the clocks.
 pub fn read() -> Reading {
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
     *last = last.next(Instant::now(), SystemTime::now());
     *last
 }
 
-/// A time limit has passed.
 #[derive(Debug)]
 pub struct Elapsed;
 
-/// Gives `work` up once the process has been awake for `limit`.
+/// Cancels `work` once the process has been awake for `limit`.
 pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Elapsed> {
     let (end, mut work) = (read().awake.saturating_add(limit), std::pin::pin!(work));
     loop {

@@ -18,7 +18,6 @@ impl Captured {
         Self { limit: usize::try_from(limit).unwrap_or(usize::MAX), ..Self::default() }
     }
 
-    /// Appends to the stream.
     pub fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
         let head_limit = self.limit / 2;
@@ -45,7 +44,6 @@ impl Captured {
         bytes
     }
 
-    /// [`bytes`](Self::bytes) as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes()).into_owned()
     }

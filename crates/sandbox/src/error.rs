@@ -1,4 +1,4 @@
-//! Failures of the sandbox, which are apart from failures of what runs in it.
+//! Failures of the sandbox itself, as opposed to failures of the commands in it.
 
 use std::io;
 
@@ -8,14 +8,11 @@ use crate::Engine;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SandboxError {
-    /// A step of building it failed.
     #[error(
         "cannot start the sandbox: could not {step}: {cause}. Run `donegate doctor` for how to repair this machine"
     )]
     Start {
-        /// What was being done.
         step: String,
-        /// The system's answer.
         cause: io::Error,
     },
     /// The engine is missing or does not answer, or it lacks the image.
@@ -24,11 +21,8 @@ pub enum SandboxError {
         program = engine.program()
     )]
     Image {
-        /// The engine that was asked.
         engine: Engine,
-        /// The image's name.
         image: String,
-        /// The engine's answer.
         cause: io::Error,
     },
     /// Landlock cannot admit a port of the harness and keep out the rest of the network.
@@ -36,7 +30,7 @@ pub enum SandboxError {
         "under Landlock alone there is no loopback, so neither listed hosts nor the model gateway can be reached. Do without them, or choose another `sandbox.isolation`"
     )]
     NoLoopback,
-    /// Its first process is gone, and with it all others.
+    /// The sandbox's PID 1 has died, and with it every other process.
     #[error("the sandbox ended unexpectedly. Run `donegate doctor` to check this machine")]
     Ended,
     /// The machine refused something that a running sandbox needs.
@@ -47,10 +41,8 @@ pub enum SandboxError {
 /// A file operation inside the sandbox failed.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    /// Nothing is at the path.
     #[error("no such file or folder")]
     NotFound,
-    /// A file was wanted.
     #[error("it is a folder")]
     IsFolder,
     /// It is a pipe, a socket or a device.
@@ -59,10 +51,8 @@ pub enum FileError {
     /// A mount or a file mode forbids the operation.
     #[error("it is read-only or not accessible")]
     Denied,
-    /// Any other answer of the file system.
     #[error("{0}")]
     Io(io::Error),
-    /// The sandbox itself failed.
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
 }

@@ -13,13 +13,12 @@ use crate::protocol::{Errno, FILE_LANE, FileReply, FileRequest};
 use crate::sandbox::{lost, no_file};
 use crate::{FileError, Isolation, Sandbox, SandboxError, wire};
 
-/// The most that one read returns, since a sparse file of any size costs its maker nothing.
+/// The most that one read returns, since an agent can make a sparse file of any size for free.
 const LONGEST_READ: u64 = 1 << 30;
 
-/// The same through a tunnel, where the bytes are one message.
+/// The limit in a container, where the bytes must fit in one message.
 pub(crate) const LONGEST_TUNNELLED: u64 = 255 << 20;
 
-/// A part of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileRead {
     /// The bytes asked for; fewer at the end of the file.
@@ -28,25 +27,18 @@ pub struct FileRead {
     pub size: u64,
 }
 
-/// One name in a folder.
+/// One entry of a folder. A symbolic link is not followed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
-    /// The name.
     pub name: OsString,
-    /// What it is. A link is not followed.
     pub kind: EntryKind,
-    /// Its size in bytes.
     pub size: u64,
 }
 
-/// What a name in a folder stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EntryKind {
-    /// A regular file.
     File,
-    /// A folder.
     Folder,
-    /// A symbolic link.
     Link,
     /// A pipe, a socket or a device.
     Other,
@@ -115,7 +107,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// The sandbox opens the file, which settles what may be reached; the bytes then need no relay.
+    /// PID 1 opens the file, which enforces the mounts, and passes the descriptor out for the I/O.
     async fn with_file<T: Send + 'static>(
         &self,
         open: FileRequest,
@@ -154,7 +146,7 @@ pub(crate) fn read_part(
 }
 
 pub(crate) fn replace_content(mut file: File, bytes: &[u8]) -> io::Result<()> {
-    // Cut last, so that a full disk does not leave the file empty.
+    // Truncate last, so that a full disk does not leave the file empty.
     file.write_all(bytes)?;
     file.set_len(bytes.len() as u64)
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 
-/// The workspace as the sandbox sees it, for the harness to search without a round trip a file.
+/// The workspace as the sandbox sees it, so that the harness can search it with no request per
+/// file.
 #[derive(Clone, Debug)]
 pub struct HostView {
     pub(crate) folder: Arc<OwnedFd>,

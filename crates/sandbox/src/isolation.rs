@@ -1,4 +1,4 @@
-//! The ways in which a sandbox can be kept apart from its host.
+//! The isolation levels.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-/// What stands between commands and the host. A [`Host`](crate::Host) has one.
+/// How commands are isolated from the host. A [`Host`](crate::Host) has one level.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Isolation {
     /// Namespaces that this program makes itself.
@@ -21,14 +21,11 @@ pub enum Isolation {
 /// A program that runs containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Engine {
-    /// `podman`.
     Podman,
-    /// `docker`.
     Docker,
 }
 
 impl Engine {
-    /// The name of its program.
     pub fn program(self) -> &'static str {
         match self {
             Self::Podman => "podman",
@@ -40,9 +37,8 @@ impl Engine {
 /// An image that is on this machine, and how to run it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Container {
-    /// What runs it.
     pub engine: Engine,
-    /// The digest of the image, which stays the same when its name moves on.
+    /// The image's digest, which stays the same when its tag moves.
     pub image_id: String,
     /// The OCI runtime, if not the engine's default.
     pub runtime: Option<String>,
@@ -60,7 +56,7 @@ impl Container {
     }
 }
 
-/// The end of what an engine printed, as one line with nothing that a terminal would obey.
+/// The end of an engine's error output, as one line with no control characters.
 pub(crate) fn last_words(printed: &[u8]) -> String {
     let text = String::from_utf8_lossy(&printed[printed.len().saturating_sub(1000)..]);
     let words = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty());

@@ -20,7 +20,6 @@ pub struct Job {
 }
 
 impl Sandbox {
-    /// Starts a command in the background.
     pub async fn spawn(&self, command: Command) -> Result<Job, SandboxError> {
         let mut running = self.launch(command, true, None).await?;
         let line = running.line.as_fd().try_clone_to_owned()?.into();

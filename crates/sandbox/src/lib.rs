@@ -1,8 +1,8 @@
 //! The Linux sandbox of donegate.
 //!
-//! A [`Sandbox`] is a set of namespaces that lives for many commands. It has nothing to install
-//! and nothing to call at start-up: the running program starts itself again, and is diverted
-//! before `main`.
+//! A [`Sandbox`] is a set of namespaces that lives for many commands. It has nothing to install and
+//! nothing to call at start-up: the running program executes itself again, and a constructor takes
+//! over before `main`.
 //!
 //! ```text
 //! harness ── keeper (outside: maps ids, watches the disk, ends it all)

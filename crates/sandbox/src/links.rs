@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-/// The kernel's own bound.
+/// The kernel's own limit on links in one path.
 const MOST_LINKS: usize = 40;
 
 /// Where a path leads.

@@ -18,7 +18,7 @@ pub struct Listener {
 
 enum Source {
     Socket(TcpListener),
-    /// Each connection comes as a socket on this line.
+    /// Each connection arrives as a descriptor on this socket.
     Tunnel(UnixStream),
 }
 

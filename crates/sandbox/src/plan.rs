@@ -14,7 +14,7 @@ use crate::{Container, Engine, Isolation, Spec, owner};
 const HOME: &str = "/home/donegate";
 const USER: &str = "donegate";
 
-/// Who root is inside. Many programs behave differently, or refuse to run, as uid 0.
+/// The uid and gid inside when the harness is root, since many programs refuse to run as uid 0.
 const STAND_IN_FOR_ROOT: (u32, u32) = (1000, 1000);
 
 const VARIABLES: [(&str, &str); 10] = [
@@ -28,7 +28,7 @@ const VARIABLES: [(&str, &str); 10] = [
     ("EDITOR", "true"),
     ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
-    // At the end of its input, vim waits for keys on standard error for good.
+    // At the end of its input, vim would wait for keys on standard error for ever.
     (
         "VIMINIT",
         "if !has('nvim') && !has('ttyin') | set updatetime=500 | execute 'autocmd CursorHold * cquit' | endif",
@@ -45,7 +45,7 @@ pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, Failure> {
     let user = match (&isolation, owner()) {
         (Isolation::Native, Some(_)) => STAND_IN_FOR_ROOT,
         (_, Some(owner)) => owner,
-        // There the user is uid 0, and no other id can write the user's files.
+        // Rootless Docker maps the user to uid 0, and no other id can write the user's files.
         (Isolation::Container(Container { engine: Engine::Docker, rootless: true, .. }), _) => {
             (0, 0)
         }
@@ -108,8 +108,8 @@ fn without_mounts(spec: &Spec, env: &mut BTreeMap<OsString, OsString>) -> io::Re
     Ok(copy)
 }
 
-/// A script that is withheld can still be found, and would then stand in the way of the program
-/// that it wraps. Its folder goes last.
+/// Under Landlock a withheld wrapper script is still found on `PATH`, and would shadow the program
+/// that it wraps. So its folder moves to the end.
 fn past_withheld_scripts(spec: &Spec, path: &OsStr) -> Result<OsString, JoinPathsError> {
     let folders: Vec<PathBuf> = std::env::split_paths(path).collect();
     let is_shown = |script: &Path| spec.shown.iter().any(|shown| script.starts_with(shown));

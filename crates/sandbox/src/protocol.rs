@@ -1,7 +1,7 @@
 //! What the harness and the sandbox's first process say to each other.
 //!
-//! The control socket carries one [`Plan`] and its [`Ready`]. After that each request has a
-//! socket of its own, its *line*, so requests need no ids and hanging up cancels one.
+//! The control socket carries one [`Plan`] and its [`Ready`]. After that each request has a socket
+//! of its own, so requests need no ids, and closing the socket cancels one.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -18,7 +18,7 @@ pub(crate) const MARKER: &str = "__DONEGATE_SANDBOX_KEEPER";
 /// The marker's value in a container, where this program is PID 1 from the start.
 pub(crate) const GUEST: &str = "guest";
 
-/// The first byte of a line: which thread serves it.
+/// The byte that is sent with a request's socket, and picks the thread that serves it.
 pub(crate) const PROCESS_LANE: u8 = b'p';
 pub(crate) const FILE_LANE: u8 = b'f';
 /// Served by a container's tunnel.
@@ -45,17 +45,17 @@ impl std::ops::Deref for RawPath {
 /// What is at one path of the sandbox's file system.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Mount {
-    /// The host's, read-only, with the rights of a stranger.
+    /// The host's path, read-only, with the permissions of "others".
     System,
-    /// The host's, read-only, with the rights of its owner.
+    /// The host's path, read-only, with the permissions of its owner.
     Shown,
-    /// The host's, under a layer that takes the writes.
+    /// The host's path, under a private overlay that takes the writes.
     Cache,
     /// The host's device.
     Device,
     /// A writable folder of this name in the scratch folder.
     Scratch(String),
-    /// An empty, read-only stand-in.
+    /// An empty, read-only file or folder that hides the host's.
     Mask {
         folder: bool,
     },
@@ -84,7 +84,7 @@ pub(crate) struct Plan {
     pub try_overlay: bool,
 }
 
-/// The sandbox stands. The workspace's folder comes with this message.
+/// The sandbox is built. A descriptor of the workspace's folder comes with this message.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ready {
     pub overlay: bool,
@@ -115,7 +115,7 @@ impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
     }
 }
 
-/// An I/O error that can be sent.
+/// An `io::Error` that can be serialised.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Errno {
     Code(i32),
@@ -161,7 +161,7 @@ pub(crate) enum FileRequest {
     },
     SetExecutable(RawPath, bool),
     Listen(u16),
-    /// These two carry the bytes, for where no open file can be passed.
+    /// `Read` and `Write` carry the bytes, for containers, where no descriptor can be passed.
     Read {
         path: RawPath,
         offset: u64,

@@ -118,7 +118,7 @@ impl Running {
         Ok(ending)
     }
 
-    /// Hands output to `sink` until the sandbox hangs up.
+    /// Hands output to `sink` until the sandbox closes the request's socket.
     pub(crate) async fn until_hung_up(
         &mut self,
         mut sink: impl FnMut(usize, &[u8]) -> io::Result<()>,
@@ -147,8 +147,8 @@ impl Running {
     }
 }
 
-/// The time limit is kept here and not in the sandbox, which goes on while this process is stopped:
-/// a command would then wait for its output to be read, and use up its time.
+/// The harness enforces the time limit, because the sandbox goes on while the harness is stopped: a
+/// command would block on its unread output, and use up its time.
 async fn ending(line: &mut UnixStream, timeout: Option<Duration>) -> io::Result<Ending> {
     let Some(timeout) = timeout else { return Ok(wire::receive_async::<Ending>(line).await?.0) };
     let twin = line.as_fd().try_clone_to_owned()?;

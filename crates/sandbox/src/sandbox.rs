@@ -46,7 +46,7 @@ impl Keeper {
             .arg0("donegate-sandbox")
             .env_clear()
             .env(MARKER, "1")
-            // This program may need it to load at all.
+            // The dynamic loader may need this variable to start the program at all.
             .envs(std::env::var_os("LD_LIBRARY_PATH").map(|paths| ("LD_LIBRARY_PATH", paths)))
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
@@ -104,17 +104,16 @@ impl Sandbox {
         })
     }
 
-    /// How it is kept apart from the machine.
     pub fn isolation(&self) -> &Isolation {
         &self.isolation
     }
 
-    /// Where commands find the workspace: where the spec says, unless there are no mounts.
+    /// Where commands find the workspace: the spec's path, except under Landlock alone.
     pub fn workspace(&self) -> &Path {
         &self.workspace
     }
 
-    /// Where commands find the private folder for temporary files: `/tmp`, unless there are no mounts.
+    /// The private folder for temporary files: `/tmp`, except under Landlock alone.
     pub fn temporary(&self) -> &Path {
         &self.temporary
     }
@@ -131,7 +130,7 @@ impl Sandbox {
         &self.env
     }
 
-    /// Where on the host the workspace's changes are.
+    /// Where the workspace's changes are stored on the host.
     pub fn view(&self) -> View {
         self.view.clone()
     }
@@ -146,7 +145,7 @@ impl Sandbox {
         self.landlock
     }
 
-    /// Sends a request on a new line, on which its answer will come.
+    /// Sends a request on a new socket, on which its answer will come.
     pub(crate) async fn open_line(
         &self,
         lane: u8,
@@ -155,7 +154,7 @@ impl Sandbox {
     ) -> Result<UnixStream, SandboxError> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        // What fits goes first, so that the other side wakes once and finds the request there.
+        // Write what fits first, so that the other side wakes once and finds the request there.
         let frame = wire::frame(request)?;
         let sent = wire::send_some(&ours, &frame, &[])?;
         let files = [&[theirs.as_fd()], files].concat();
@@ -167,7 +166,7 @@ impl Sandbox {
     }
 }
 
-/// Reads a hang-up as the end of the sandbox.
+/// Treats a closed socket as the end of the sandbox.
 pub(crate) fn lost(error: io::Error) -> SandboxError {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     match error.kind() {
@@ -176,7 +175,7 @@ pub(crate) fn lost(error: io::Error) -> SandboxError {
     }
 }
 
-/// The kernel drops a file in transit when the receiver has too many open.
+/// The kernel drops a descriptor in transit when the receiver has too many open.
 pub(crate) fn no_file() -> SandboxError {
     SandboxError::Io(rustix::io::Errno::MFILE.into())
 }

@@ -43,7 +43,6 @@ impl Default for Limits {
 pub struct Spec {
     /// System folders, toolchains and package caches.
     pub host: Host,
-    /// How much it may use.
     pub limits: Limits,
     /// The absolute path at which the workspace appears.
     pub workspace: PathBuf,
@@ -59,7 +58,7 @@ pub struct Spec {
     pub shown: Vec<PathBuf>,
     /// Host paths whose content is absent even under a folder that is shown.
     pub masked: Vec<PathBuf>,
-    /// Variables to set, over those of the host's toolchains.
+    /// Variables that override those of the host's toolchains.
     pub env: BTreeMap<OsString, OsString>,
 }
 
@@ -80,18 +79,16 @@ impl Spec {
     }
 }
 
-/// Where on the host the workspace's changes are.
+/// Where the workspace's changes are stored on the host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum View {
     /// Only the changes, as an overlay's upper layer: with whiteouts, and with folders marked by
     /// the attribute `user.overlay.opaque`.
     Overlay {
-        /// The upper layer.
         upper: PathBuf,
     },
     /// The whole workspace, as plain files.
     Copy {
-        /// The copy.
         folder: PathBuf,
     },
 }

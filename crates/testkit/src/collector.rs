@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::socket::{self, Outgoing};
 use crate::turn::Delivery;
 
-/// Takes traces as protobuf, by the protocol's own definitions.
+/// Decodes traces as protobuf, with OTLP's official definitions.
 pub struct Collector {
     /// For `OTEL_EXPORTER_OTLP_ENDPOINT`.
     pub url: String,

@@ -30,14 +30,14 @@ pub struct MergeRequest {
     pub from_fork: bool,
 }
 
-/// What goes wrong with one write.
+/// A failure to inject into one write request.
 #[derive(Clone, Debug)]
 pub enum Mishap {
-    /// It is not served, and gets this status and these headers.
+    /// The write is not performed, and gets this status and these headers.
     Status(u16, Vec<(&'static str, String)>),
-    /// It is served, and the answer breaks off.
+    /// The write is performed, but the response breaks off.
     CutAnswer,
-    /// It is served, and no answer comes.
+    /// The write is performed, but no response comes.
     NoAnswer,
 }
 
@@ -56,7 +56,7 @@ type Answer = (u16, Value);
 impl Forge {
     pub const PROJECT: &str = "shop/app";
     pub const TOKEN: &str = "planted-forge-token-0123456789";
-    /// It reads all that [`Self::TOKEN`] does, and writes nothing.
+    /// A token that reads all that [`Self::TOKEN`] does, and writes nothing.
     pub const READ_ONLY_TOKEN: &str = "planted-read-only-token-0123456789";
 
     /// The project's branches are those of the bare `repository`.
@@ -90,7 +90,7 @@ impl Forge {
         lock(&self.site).requests.clone()
     }
 
-    /// Of every HTTP request so far, but for those that ask for a merge request with no title.
+    /// The method of every request so far, except the permission probes, which have an empty title.
     pub fn methods(&self) -> Vec<String> {
         lock(&self.site).methods.clone()
     }
@@ -107,7 +107,7 @@ impl Forge {
         format!("{}/{}/{between}issues/{}", self.url, Self::PROJECT, site.issues.len())
     }
 
-    /// For the next writes, in order.
+    /// Makes the next write requests fail in these ways, in order.
     pub fn suffer(&self, mishaps: impl IntoIterator<Item = Mishap>) {
         lock(&self.site).mishaps.extend(mishaps);
     }

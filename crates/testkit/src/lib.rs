@@ -1,8 +1,8 @@
-//! A model on loopback that plays a script, over Chat Completions, Responses, Messages and
-//! Gemini's API.
+//! Support for donegate's tests: a mock model, forge and trace collector, real servers, and
+//! fuzzing.
 //!
-//! It runs on plain threads, so tests and benchmarks need no async runtime. It refuses what the
-//! real APIs refuse, and shares no wire code with the client that it tests.
+//! [`ScriptedModel`] speaks Chat Completions, Responses, Messages and Gemini's API, on plain
+//! threads. It refuses what the real APIs refuse, and shares no wire code with the client.
 //!
 //! ```
 //! use donegate_core::settings::Api;

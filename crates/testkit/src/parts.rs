@@ -11,7 +11,6 @@ const TEMPORAL: &str =
 /// Cleans up once its input closes, which also happens when the test is killed.
 const KEEPER: &str = r#"read -r _; "$0" kill "$1"; rm -rf "$1""#;
 
-/// One server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     /// PostgreSQL, with the database `donegate`.
@@ -23,7 +22,6 @@ pub enum Part {
 }
 
 impl Part {
-    /// All three.
     pub const ALL: [Self; 3] = [Self::Postgres, Self::Temporal, Self::S3];
 
     fn name(self) -> &'static str {
@@ -98,7 +96,7 @@ impl Parts {
         output(temporal.args(["--disable-config-file", "--env-file", "/dev/null"]))
     }
 
-    /// Where their data and logs lie.
+    /// The folder with the servers' data and logs.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -35,7 +35,6 @@ pub struct Podman {
 }
 
 impl Podman {
-    /// Makes the store and the image.
     pub fn with_image() -> Self {
         // Podman refuses a long path for its running state.
         let owned = tempfile::tempdir_in("/tmp").expect("a scratch folder");
@@ -50,18 +49,17 @@ impl Podman {
         Self { folder: folder.into(), _owned: None }
     }
 
-    /// Where all of it lies.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Gives the image's name to a new one, whose variable `EDITION` has this value.
+    /// Builds a new image under the same name, with this value in its variable `EDITION`.
     pub fn build(&self, edition: &str) {
         let edition = format!("ENV EDITION={edition}");
         self.run(&["import", "-c", "ENV PATH=/bin", "-c", &edition, "image.tar", IMAGE]);
     }
 
-    /// What leads Podman to this store.
+    /// The variables that point Podman at this store.
     pub fn variables(&self) -> [(&'static str, PathBuf); 3] {
         let at = |name| self.folder.join(name);
         [

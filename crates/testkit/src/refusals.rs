@@ -168,7 +168,7 @@ pub(crate) fn signature(body: &Value, earlier_messages: usize, thinking: &str) -
     Digest::of_json(signed).to_string()
 }
 
-/// Gives how many there were.
+/// Removes the `cache_control` fields, and returns how many there were.
 fn remove_marks(value: &mut Value) -> usize {
     match value {
         Value::Array(items) => items.iter_mut().map(remove_marks).sum(),

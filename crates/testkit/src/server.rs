@@ -1,4 +1,4 @@
-//! The server: its script, and its record of what it was asked.
+//! A mock model server, which plays a script and records the requests that it gets.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader};
@@ -99,7 +99,7 @@ impl ScriptedModel {
             for connection in listener.incoming().flatten().take_while(|_| weak.strong_count() > 0)
             {
                 let stage = weak.clone();
-                // Tests kill clients on purpose, so a broken connection is no news.
+                // Tests kill clients on purpose, so a broken connection is not an error.
                 thread::spawn(move || serve(connection, &stage));
             }
         });
@@ -242,7 +242,7 @@ impl Stage {
         drop(script);
         thread::sleep(turn.delay);
         let answer = wire::answer(&request, number, tokens, turn);
-        // Freeing a long conversation takes time, which is the server's and not the client's.
+        // Freeing a long conversation takes time, which must not count as the client's overhead.
         drop(request);
         lock(&self.record).requests[number - 1].answered = Instant::now();
         answer

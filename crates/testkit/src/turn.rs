@@ -33,7 +33,7 @@ pub(crate) enum Delivery {
 }
 
 impl Turn {
-    /// A reply in words; with `""`, an empty reply.
+    /// A text reply, which may be empty.
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }

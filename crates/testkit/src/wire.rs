@@ -1,4 +1,4 @@
-//! A turn in each API's own words.
+//! Encodes a turn in each API's wire format.
 
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use crate::socket::Outgoing;
 use crate::turn::Delivery;
 use crate::{Received, Turn};
 
-/// One reply, both ways of sending it.
+/// One reply, both as a JSON document and as a stream of events.
 struct Forms {
     document: Value,
     content: Vec<Value>,

@@ -1,4 +1,4 @@
-//! Deciding on a target, and connecting to the very address that was checked.
+//! Checks a target against the network policy, and connects to the very address that was checked.
 
 use std::io;
 use std::net::SocketAddr;
@@ -26,7 +26,7 @@ pub(super) struct Dialler {
     witness: Arc<OnceLock<Witness>>,
 }
 
-/// A connection to the target, or to the company's proxy.
+/// A connection to the target, or to the upstream proxy that the harness's variables name.
 pub(super) struct Line {
     pub(super) stream: TcpStream,
     pub(super) company: Option<Intercept>,
@@ -56,7 +56,7 @@ impl Dialler {
         Self { setting, policy, company, witness }
     }
 
-    /// `scheme` chooses between the company's proxies.
+    /// `scheme` chooses between the upstream proxies for HTTP and HTTPS.
     pub(super) async fn dial(&self, scheme: &str, target: &Target) -> Result<Line, DialError> {
         if !self.policy.lists(target) {
             self.decide(target, Some(target)).await?;
@@ -67,18 +67,18 @@ impl Dialler {
         let is_here = admitted.iter().any(|address| address.ip().is_loopback());
         let uri = format!("{scheme}://{target}").parse().ok().filter(|_| !is_here);
         let company = uri.and_then(|uri| self.company.intercept(&uri));
-        // The company's proxy looks the name up again, and could pick any of its addresses.
+        // An upstream proxy resolves the name again, and could pick any of its addresses.
         let barred = barred.iter().min().filter(|_| admitted.is_empty() || company.is_some());
         self.decide(target, barred.map(|it| Target::at(it.ip(), it.port())).as_ref()).await?;
         let addresses = match &company {
-            // Behind such a proxy, outside names often do not resolve here at all.
+            // Behind an upstream proxy, public names often do not resolve on this machine at all.
             Some(company) => resolve(&authority_of(company)?).await?,
             None => found.map(|_| admitted)?,
         };
         Ok(Line { stream: connect(&addresses).await?, company })
     }
 
-    /// Fails if the list `lacks` an entry.
+    /// Reports the decision. `lacks` is the entry missing from the allow-list, which refuses it.
     async fn decide(&self, target: &Target, lacks: Option<&Target>) -> Result<(), DialError> {
         let connection = Connection {
             target: target.to_string(),

@@ -1,8 +1,8 @@
-//! Serving HTTP to whoever can connect, without letting strangers use up the process.
+//! An HTTP server for untrusted clients, which cannot exhaust the process's file descriptors.
 //!
-//! The connections get a fixed share of the limit on open files, and the rest is for the runs. A
-//! connection is a stranger's until a request on it has shown a valid token. A stranger gets one
-//! request and a few seconds, and loses its seat when another connection needs one.
+//! Connections share a fixed number of slots, which leaves most descriptors to the runs. A
+//! connection is anonymous until a request on it shows a valid token. An anonymous one gets one
+//! request and a few seconds, and is evicted when another connection needs its slot.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -24,33 +24,33 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 const MOST_CONNECTIONS: u32 = 4096;
-/// Child processes inherit the limit, and some programs close every number below it.
+/// Children inherit the limit on open files, and some programs close every descriptor below it.
 const ENOUGH_FILES: u64 = 1 << 16;
 const MOST_HEAD_BYTES: usize = 64 << 10;
-/// Strangers share the database's connections with the runs.
+/// Token lookups for anonymous clients use the same database pool as the runs.
 const LOOKUPS_AT_ONCE: usize = 4;
 const STAY_OF_A_STRANGER: Duration = Duration::from_secs(10);
-/// Between requests, and for the head of one.
+/// Applies between requests, and to reading a request's headers.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
-/// A caller has this long to send its request, however many others wait for a seat.
+/// A new connection is safe from eviction for this long, so that it can send its request.
 const GRACE: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// A request's connection. Each request has one among its extensions.
+/// The connection that a request came on. Every request carries one in its extensions.
 #[derive(Clone)]
 pub struct Visit(Arc<Visitor>);
 
 struct Visitor {
     since: Instant,
     is_known: AtomicBool,
-    /// It waits for the server, and not the server for it.
+    /// The server is the one that keeps the client waiting, so eviction would be unfair.
     is_attended: AtomicBool,
     seat_is_wanted: Notify,
     lookups: Arc<Semaphore>,
 }
 
 impl Visit {
-    /// Does database work for a caller who may be a stranger, and who keeps the seat meanwhile.
+    /// Runs a database lookup, throttled for anonymous clients. They are not evicted meanwhile.
     pub async fn attend<T>(&self, lookup: impl Future<Output = T>) -> T {
         let visitor = &self.0;
         visitor.is_attended.store(true, SeqCst);
@@ -119,7 +119,7 @@ fn seats_within_the_limit_on_files() -> u32 {
     (files / 4).clamp(1, MOST_CONNECTIONS.into()) as u32
 }
 
-/// `strangers` are in the order in which they came, and the first is the first to go.
+/// Waits for a slot. While none is free, it evicts the oldest of the `anonymous` connections.
 async fn free_seat(
     seats: &Arc<Semaphore>,
     strangers: &mut VecDeque<Weak<Visitor>>,

@@ -1,4 +1,4 @@
-//! The way out of a sandbox. It has only loopback; the harness listens there and connects outside.
+//! Network access for a sandbox, which has only loopback: the harness serves a proxy there.
 
 mod dial;
 pub mod listen;
@@ -18,8 +18,8 @@ use crate::environment::Environment;
 use dial::Dialler;
 use serve::Serving;
 
-/// Fixed, since the variables that name it are set before the sandbox starts. It lies below the
-/// ports that the kernel hands out.
+/// Fixed, since the proxy variables are set before the sandbox starts. It lies below the kernel's
+/// range of ephemeral ports.
 const PROXY_PORT: u16 = 31_280;
 const OWN_LOOPBACK: &str = "localhost,127.0.0.1,::1";
 
@@ -31,10 +31,10 @@ const ONLINE: [(&str, &str); 4] = [
     ("GOPROXY", "https://proxy.golang.org"),
 ];
 
-/// Hears of each decision before it takes effect. Unless it answers true, nothing is connected.
+/// Called with each decision before it takes effect. Returning false refuses the connection.
 pub type Witness = Arc<dyn Fn(Connection) -> BoxFuture<'static, bool> + Send + Sync>;
 
-/// One list of hosts, and all that a sandbox needs to reach them.
+/// One allow-list of hosts, with the proxy and the variables that let a sandbox reach them.
 pub struct Egress {
     dialler: Arc<Dialler>,
     /// For package tools.
@@ -78,7 +78,7 @@ impl Egress {
         self.serve_on(sandbox.listen(PROXY_PORT).await?, &BTreeSet::new(), sandbox).await
     }
 
-    /// Serves a sandbox that `other` may serve already, for commands that get these variables.
+    /// Serves a second proxy beside `other`'s, and returns the variables that lead commands to it.
     pub async fn serve_beside(
         &self,
         other: Option<&Self>,
@@ -96,8 +96,8 @@ impl Egress {
         sandbox: &Sandbox,
     ) -> Result<Vec<Serving>, SandboxError> {
         let mut serving = vec![proxy::serve(proxy, self.dialler.clone())?];
-        // Programs skip the proxy for loopback, so a listed port of the host's appears inside. The
-        // sandbox has no right to the ports below 1024.
+        // Programs bypass the proxy for loopback, so allowed loopback ports are forwarded instead.
+        // The sandbox cannot bind the ports below 1024.
         for &port in self.dialler.policy.loopback_ports().difference(taken) {
             if port >= 1024 && ![PROXY_PORT, PROXY_PORT + 1].contains(&port) {
                 serving.push(proxy::forward(

@@ -24,7 +24,7 @@ use super::serve::{self, Answer, Seat, Serving};
 
 /// How long a server may take to begin its answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_mins(5);
-/// Headers that are about one connection, and do not pass a proxy.
+/// Hop-by-hop headers, which a proxy must not forward.
 const OF_ONE_HOP: [&str; 7] = [
     "connection",
     "keep-alive",
@@ -39,7 +39,7 @@ pub(super) fn serve(listener: Listener, dialler: Arc<Dialler>) -> io::Result<Ser
     serve::requests(listener, move |request, seat| answer(dialler.clone(), request, seat))
 }
 
-/// Joins each connection to the same port of the host's loopback.
+/// Forwards each connection to the same port on the host's loopback.
 pub(super) fn forward(listener: Listener, port: u16, dialler: Arc<Dialler>) -> io::Result<Serving> {
     let by_address = Target::at(Ipv4Addr::LOCALHOST.into(), port);
     let by_name = Target::new("localhost", port).filter(|_| !dialler.policy.lists(&by_address));
@@ -54,7 +54,7 @@ pub(super) fn forward(listener: Listener, port: u16, dialler: Arc<Dialler>) -> i
 }
 
 async fn answer(dialler: Arc<Dialler>, request: Request<Incoming>, seat: Seat) -> Answer {
-    // A company proxy answers TRACE with the request, and so with its password.
+    // An upstream proxy answers TRACE by echoing the request, which holds its password.
     let Some(target) = target_of(&request).filter(|_| request.method() != Method::TRACE) else {
         let usage =
             "This is a proxy. Send it CONNECT host:port, or a request for a whole http:// address.";
@@ -84,7 +84,7 @@ fn target_of(request: &Request<Incoming>) -> Option<Target> {
     Target::new(authority.host(), port)
 }
 
-/// The words are in the status line too, which is all that most clients show of a failed CONNECT.
+/// The message is in the status line too, which is all that most clients show of a failed CONNECT.
 fn refusal(status: StatusCode, words: &str) -> Answer {
     let words = format!("donegate: {words}");
     let mut answer = serve::whole(status, "text/plain; charset=utf-8", format!("{words}\n"));
@@ -142,7 +142,7 @@ async fn relay(
     *request.uri_mut() = Uri::try_from(uri).map_err(io::Error::other)?;
     *request.version_mut() = Version::HTTP_11;
     drop_one_hop(request.headers_mut());
-    // The caller's own could name another site at the same address.
+    // The client's own `Host` header could name another site at the same address.
     request.headers_mut().insert(HOST, HeaderValue::try_from(authority).map_err(io::Error::other)?);
     let mut response = send(line, request, ANSWER_TIMEOUT, seat).await?;
     drop_one_hop(response.headers_mut());

@@ -18,7 +18,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// More wait their turn. Each can cost two of the harness's open files.
+/// Further connections wait. Each can cost the harness two file descriptors.
 const MOST_CONNECTIONS: usize = 256;
 const MOST_HEAD_BYTES: usize = 128 << 10;
 /// How long a caller may take over the head or the body of a request.
@@ -32,7 +32,7 @@ pub struct Serving {
     _guard: DropGuard,
 }
 
-/// A connection's place among those that are served.
+/// One of the [`MAX_CONNECTIONS`] slots. It is free again once every clone is dropped.
 #[derive(Clone)]
 pub struct Seat {
     _permit: Arc<OwnedSemaphorePermit>,
@@ -40,7 +40,7 @@ pub struct Seat {
 }
 
 impl Seat {
-    /// Does work that keeps the seat taken, and that ends with the listener.
+    /// Spawns a task that keeps the slot taken, and that is cancelled when the listener closes.
     pub fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
         let seat = self.clone();
         tokio::spawn(async move {
@@ -69,7 +69,7 @@ pub(super) fn connections<F: Future<Output: Send> + Send + 'static>(
     Ok(serving)
 }
 
-/// A malformed or oversized head gets a 400 or a 431, and a stalled one is hung up on.
+/// Serves HTTP. Malformed or oversized headers get 400 or 431, and a stalled client is dropped.
 pub fn requests<F: Future<Output = Answer> + Send + 'static>(
     listener: Listener,
     answer: impl Fn(Request<Incoming>, Seat) -> F + Clone + Send + Sync + 'static,

@@ -1,6 +1,7 @@
-//! The lock that a commit's processes inherit. They outlive the harness, and so does the lock.
+//! The file lock that the processes of an action's commit step inherit. If they outlive the harness
+//! so does the lock, and a resumed run waits for them before it checks the effect.
 //!
-//! Other machines cannot see it. For them, a commit also has a [`Term`].
+//! Other machines cannot see the lock, so in a fleet a commit also has a [`Deadline`].
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -19,7 +20,7 @@ pub struct Latch {
 }
 
 impl Latch {
-    /// Waits out whatever is left of the earlier commits under this key.
+    /// Takes the lock for `key`, waiting up to `limit` for an earlier commit's processes to end.
     pub async fn wait_for(
         home: &Path,
         key: &str,
@@ -51,7 +52,7 @@ impl Latch {
         self.file.try_clone()
     }
 
-    /// For a commit that ended by itself: a server that it left running is no part of it.
+    /// Unlocks after a commit has exited, so that a daemon which it started does not hold the lock.
     pub(super) fn free(&self) -> io::Result<()> {
         self.file.unlock()
     }

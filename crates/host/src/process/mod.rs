@@ -33,11 +33,11 @@ pub use term::Term;
 const MOST_OUTPUT: u64 = 128 << 10;
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Is told a process group, and then that the command has ended. If the harness goes first, it
-/// kills that group. From then on it reads the output, or the next write would raise SIGPIPE.
+/// Reads a process group id, and then a line that means "the command has ended". If the harness
+/// dies in between, it kills the group. It then drains the output, to spare writers a SIGPIPE.
 const KEEPER: &str = r#"read -r group; read -r _ || [ -z "$group" ] || kill -KILL "-$group"
 exec cat <&1 >/dev/null"#;
-/// Moves the latch from standard input, which shells replace, to a descriptor that they pass on.
+/// Moves the lock from standard input, which shells replace, to a descriptor that they pass on.
 const WITH_LATCH: &str = r#"exec "$@" 9<&0 </dev/null"#;
 const PLAIN: &str = r#"exec "$@""#;
 
@@ -84,7 +84,7 @@ impl Ended {
         self.ending == Ending::Exited(0)
     }
 
-    /// The output, after the way in which `what` ended unless it succeeded.
+    /// The output as text. After a failure, its first line says how `what` ended.
     pub fn account(&self, what: &str) -> String {
         let output = readable(&self.output.bytes());
         match self.succeeded() {
@@ -124,8 +124,8 @@ impl<'a> Process<'a> {
         Self { stdout: Some(file), ..self }
     }
 
-    /// With a latch the command is a commit: it gets no input, and goes on if the harness dies.
-    /// Any other command dies with the harness, or when its future is dropped.
+    /// With a lock the command is a commit: it gets no input, and goes on if the harness dies. Any
+    /// other command dies with the harness, or when its future is dropped.
     pub fn holding(self, latch: Option<&'a Latch>) -> Self {
         Self { latch, ..self }
     }
@@ -169,10 +169,10 @@ impl<'a> Process<'a> {
         Ok((child, reader, lifeline))
     }
 
-    /// The keeper holds the latch too, for a child that closes all but its standard streams.
+    /// The watchdog holds the lock too, in case the command closes its inherited descriptors.
     fn spawn_keeper(&self, output: &PipeReader) -> io::Result<PipeWriter> {
         let (orders, lifeline) = io::pipe()?;
-        // Opened anew, since a duplicate would become non-blocking along with ours.
+        // Reopened, since a duplicated descriptor would become non-blocking along with ours.
         let output = File::open(format!("/proc/self/fd/{}", output.as_raw_fd()))?;
         let latch = self.latch.map(Latch::share).transpose()?;
         let mut keeper = Command::new("/bin/sh");
@@ -203,13 +203,13 @@ impl<'a> Process<'a> {
             ending = wait(&mut *child, self.limit) => ending,
             never = listen => never,
         };
-        // One read takes all that the pipe holds. A child that is left may keep it open for ever.
+        // Read once, not to the end: a process left in the background may keep the pipe open.
         if let Ok(length) = rustix::io::read(&reader, &mut chunk[..]) {
             output.push(&chunk[..length]);
         }
         let _ = writeln!(lifeline);
         if let (Some(latch), Ending::Exited(_)) = (self.latch, &ending) {
-            // Should this fail, the check waits for the lock as it does after a crash.
+            // If unlocking fails, the action's check waits for the lock, as it does after a crash.
             let _ = latch.free();
         }
         ending

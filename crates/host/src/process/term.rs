@@ -1,8 +1,8 @@
-//! Commits among machines, where no lock tells that one has ended.
+//! Deadlines for an action's commit step in a fleet, where no file lock shows that it has ended.
 //!
-//! A commit may act only for its time limit from when it was logged, whether its harness lives,
-//! has died, or has been frozen and wakes. So whoever takes the run over knows that it is over
-//! once that much time has passed again. Each side reads only its own clock.
+//! A commit may act only within its time limit, counted from when it was logged, even if its
+//! harness dies or freezes. So a worker that takes the run over waits that long, and then knows
+//! that the commit is over. Each side reads only its own clock, so clock skew does not matter.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -13,29 +13,29 @@ use donegate_core::run::Presence;
 
 use super::GRACE;
 
-/// For a shell's whole seconds, at either end, and for a kill to take.
+/// Allows for the shell's rounding to whole seconds, and for a kill to take effect.
 const MARGIN: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// Reads the clock itself, since the harness may have been frozen just before it started this.
+/// Runs `$@` until the time `$0`. It reads the clock itself, as the harness may have been frozen.
 const WARDEN: &str = r#"left=$(($0 - $(command -p date +%s))); [ "$left" -gt 0 ] || kill -KILL $$
 exec "$(command -pv timeout)" -s KILL "$left" "$@""#;
 
 #[derive(Clone, Copy)]
 pub struct Term {
-    /// Whole seconds since 1970.
+    /// Unix time, in seconds.
     end: u64,
 }
 
 impl Term {
-    /// `logged_at` was read before the store took the event, and so before any takeover.
+    /// `logged_at` is read before the commit's event is stored, and so before any takeover.
     pub fn new(logged_at: SystemTime, limit: Duration) -> Self {
         let logged_at = logged_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let end = logged_at.saturating_add(limit).saturating_add(GRACE).as_secs();
         Self { end: end.min(u32::MAX.into()) + 1 }
     }
 
-    /// The words to put before a command, so that its process group does not outlive the term.
+    /// The arguments to put before a command, so that its process group is killed at the deadline.
     pub(super) fn warden(&self) -> [String; 4] {
         ["/bin/sh".into(), "-c".into(), WARDEN.into(), self.end.to_string()]
     }
@@ -45,7 +45,7 @@ impl Term {
     }
 }
 
-/// Takes no further step of `work` once the term is over. A timer could lose that race on waking.
+/// Stops polling `work` after the deadline. With a timer, a thawed process could poll it once more.
 pub async fn within<T>(term: Option<Term>, work: impl Future<Output = T>) -> Result<T, String> {
     let mut work = pin!(work);
     poll_fn(|context| match term.is_some_and(Term::is_over) {
@@ -55,7 +55,7 @@ pub async fn within<T>(term: Option<Term>, work: impl Future<Output = T>) -> Res
     .await
 }
 
-/// Believes at once that the effect is there, and anything else only after the commit's term.
+/// Repeats `check` until it finds the effect, or until the commit's deadline must have passed.
 pub async fn outwait<F: Future<Output = (Presence, String)>>(
     time_limit: Duration,
     check: impl Fn() -> F,

@@ -28,13 +28,13 @@ const PASSED_HEADERS: [&str; 6] = [
     "request-id",
     "x-request-id",
 ];
-/// Counting tokens is free, so no budget bounds it.
+/// Requests that count tokens are free, so they need a limit apart from the budget.
 const MOST_TOKEN_COUNTS: u32 = 1000;
 
 struct Call {
     booth: Arc<Booth>,
     asked: Asked,
-    /// `None` if it only counts tokens.
+    /// The step that the call is charged to. `None` if it only counts tokens.
     step: Option<u32>,
 }
 
@@ -107,7 +107,7 @@ impl Call {
         let body = StreamBody::new(stream::poll_fn(move |context| chunks.poll_recv(context)));
         let mut answer = Answer::new(body.boxed_unsync());
         copy_head(&response, &mut answer);
-        // If the caller has gone, so has the pipe's other end.
+        // If the caller has gone, this drops the body's receiver, and later sends fail harmlessly.
         let _ = caller.send(answer);
         let mut meter = Meter::new(&self.asked.request, &response, self.asked.added_counts);
         let mut redactor = client.redactor();
@@ -150,8 +150,8 @@ impl Call {
         .await;
     }
 
-    /// The charge joins the driver's queue before `end` lets the agent go on, so its next call is
-    /// judged with this one paid. The agent does not wait for the disk.
+    /// The charge is queued for the driver before `end` lets the agent go on, so the budget check
+    /// of its next call includes this one. The agent does not wait for the write to disk.
     async fn charge(
         &self,
         tokens: Tokens,
@@ -160,7 +160,7 @@ impl Call {
     ) {
         let logged = async {
             if let Some(step) = self.step {
-                // A run that has ended charged it by estimate.
+                // Fails only if the run has ended, and the run has then charged an estimate.
                 let _ = self
                     .booth
                     .reporter

@@ -25,12 +25,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::Keyed;
 use refusal::Refusal;
 
-/// More wait their turn, which also bounds how far replies can overshoot a budget.
+/// Further calls wait. This also bounds how far calls in flight can overshoot a budget.
 const MOST_CALLS_AT_ONCE: u32 = 16;
-/// Of all the requests that are being read or sent.
+/// The total size of all request bodies that are being read or sent.
 const MOST_BYTES_AT_ONCE: usize = 256 << 20;
 
-/// Dropping it cuts off every call, and makes its token worthless.
+/// The gateway of one attempt. Dropping it cancels every call, and revokes its token.
 pub struct Gateway {
     booth: Arc<Booth>,
     origin: String,
@@ -125,7 +125,7 @@ impl Booth {
     }
 
     async fn refuse(&self, refusal: Refusal) -> Answer {
-        // A run that has ended has no use for it.
+        // Fails only if the run has ended, and then there is no log to write to.
         let _ = self.reporter.report(Input::GatewayRefused { reason: refusal.to_string() }).await;
         refusal.answer()
     }

@@ -1,4 +1,4 @@
-//! What the gateway itself says no to.
+//! The errors that the gateway itself answers with.
 
 use donegate_host::network::serve::{self, Answer};
 use hyper::StatusCode;
@@ -59,7 +59,7 @@ impl Refusal {
     }
 }
 
-/// In a form that the clients of all three vendors can read.
+/// An error response in a form that the SDKs of all three vendors can read.
 pub(super) fn error(status: StatusCode, message: &str) -> Answer {
     let error = json!({"type": "gateway_error", "message": format!("donegate: {message}")});
     serve::whole(status, "application/json", json!({"type": "error", "error": error}).to_string())

@@ -1,4 +1,4 @@
-//! Reading a request within limits, and judging it.
+//! Reads an agent's request within limits, and checks that it may be sent.
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,22 +22,22 @@ use super::routes::Route;
 use super::tools::provider_tool;
 use crate::{Keyed, Lineage, Relayed, Shape};
 
-/// What Anthropic takes, the least of the three vendors.
+/// Anthropic's limit, the lowest of the three vendors.
 pub(super) const MOST_BODY_BYTES: usize = 32 << 20;
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
-/// Others could pick another project or account of the same key.
+/// Other headers are dropped, since they could select another project or account of the same key.
 const PASSED_HEADERS: [&str; 6] = [
     "accept",
     "anthropic-beta",
     "anthropic-version",
     "openai-beta",
     "user-agent",
-    // Codex names the layout of its request with it.
+    // Codex declares the layout of its request with this.
     "x-openai-internal-codex-responses-lite",
 ];
 
 const JUDGED: [&str; 3] = ["model", "stream", "stream_options"];
-/// Other models to fall back on, and work that goes on after the reply.
+/// Fields whose cost the meter cannot see: fallback models, and work that outlasts the reply.
 const UNMETERED: [&str; 3] = ["models", "fallbacks", "background"];
 
 /// A request that may be sent, if the budget allows.
@@ -47,7 +47,7 @@ pub(super) struct Asked {
     pub(super) model: Arc<Keyed>,
     pub(super) request: Relayed,
     pub(super) only_counts: bool,
-    /// The gateway added a wish for token counts.
+    /// The gateway added `include_usage`, so it must hide the usage event from the agent.
     pub(super) added_counts: bool,
     _memory: Option<OwnedSemaphorePermit>,
 }
@@ -62,7 +62,7 @@ impl Booth {
         let read = async { Ok((self.route(&head)?, self.body(&mut incoming).await?)) };
         let read = timeout(PATIENCE, read).await.map_err(|_| Refusal::Stalled)?;
         let (route, (mut body, _memory)) = read.inspect_err(|_: &Refusal| {
-            // Most clients read no answer until they have sent all.
+            // Drain the body: most clients read no response until they have sent all of it.
             seat.spawn(timeout(PATIENCE, async move {
                 while let Some(Ok(_)) = incoming.frame().await {}
             }));
@@ -72,7 +72,7 @@ impl Booth {
         let (name, model) =
             self.model(route.api, asked.ok_or_else(|| malformed("it names no model"))?)?;
         self.judge(&fields, &body)?;
-        // A Chat stream has no counts unless they are asked for.
+        // A Chat Completions stream reports no usage unless the request asks for it.
         let added_counts = route.api == Api::OpenaiChat
             && fields["stream"] == true
             && fields["stream_options"]["include_usage"] != true
@@ -169,7 +169,7 @@ fn asking_for_counts(body: &[u8], has_options: bool) -> Result<Bytes, Refusal> {
     Ok(body.to_string().into())
 }
 
-/// The top-level fields that are judged. The conversation is skipped without being copied.
+/// The top-level fields that the gateway checks. The conversation is skipped without a copy.
 struct Fields(Value);
 
 impl Fields {

@@ -18,10 +18,10 @@ const QUERIES: [&str; 2] = ["alt=sse", "beta=true"];
 #[derive(Debug, PartialEq)]
 pub(super) struct Route {
     pub(super) api: Api,
-    /// Below the version.
+    /// The path after the API's version.
     pub(super) path: String,
     pub(super) query: Option<&'static str>,
-    /// Gemini names it here, and the others in the body.
+    /// Gemini names the model in the path, and the other APIs in the body.
     pub(super) model: Option<String>,
     pub(super) only_counts: bool,
 }
@@ -40,7 +40,7 @@ impl Route {
         Some(route(Api::Gemini, Some(model.into()), *only_counts))
     }
 
-    /// The same call on `model`.
+    /// The same call, with `model` as the model in its path.
     pub(super) fn to(self, model: &str) -> Self {
         let Some((_, method)) = self.path.rsplit_once(':') else { return self };
         Self { path: format!("/models/{model}:{method}"), ..self }

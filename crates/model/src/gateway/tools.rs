@@ -1,8 +1,8 @@
-//! Finding what a request asks the provider to run.
+//! Finds the tools that a request asks the provider to run, such as web search.
 //!
-//! Vendors keep adding places for a tool's declaration, so no place is listed. Every field at any
-//! depth whose name speaks of tools declares some, and each must be of a kind that the caller is
-//! known to run itself. Only what a provider takes as data, such as a schema, goes unread.
+//! Vendors keep adding places to declare tools, so this lists none. Any field, at any depth, whose
+//! name contains "tool" counts as a declaration, and must be of a kind that the caller is known to
+//! run itself. Only what a provider treats as data, such as a schema, is skipped.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-/// Kinds of tool, without their dates, that reach nothing but the caller and its request.
+/// Tool types, without their date suffix, that the caller runs or that read only the request.
 const OWN_KINDS: [&str; 16] = [
     "function",
     "custom",
@@ -42,7 +42,7 @@ const WRAPPERS: [&str; 10] = [
     "required",
     "tool",
 ];
-/// Items of a conversation that set the provider to work.
+/// Conversation items that make the provider run something.
 const PROVIDER_ITEMS: [&str; 2] = ["container_upload", "mcp_approval_response"];
 
 // The names of fields below are in the form that `plain` gives.
@@ -83,7 +83,7 @@ const KEPT_BYTES: usize = 80;
 
 /// The name of the first thing in `body` that the provider would run.
 pub(super) fn provider_tool(body: &[u8]) -> serde_json::Result<Option<String>> {
-    // JavaScript writes half a surrogate pair where it cut a text, which is no Rust string.
+    // JavaScript writes a lone surrogate where it cut a text, and a Rust string cannot hold one.
     static SURROGATE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\\u[dD][89a-fA-F]").expect("the pattern is valid"));
     let outline: Outline = serde_json::from_slice(&SURROGATE.replace_all(body, br"\uff"))?;
@@ -125,7 +125,7 @@ impl Outline {
             Place::Tools => foreign_kind(fields),
             _ => texts(fields, "type").find(|kind| PROVIDER_ITEMS.contains(kind)),
         };
-        // Anthropic's name for a call's arguments is OpenAI's for the conversation.
+        // `input` holds a call's arguments for Anthropic, but the conversation for OpenAI.
         let is_call = place == Place::Elsewhere && is_all(fields, "type", "tool_use");
         foreign.or_else(|| {
             set(fields).find_map(|Field { written, name, value }| match name.as_str() {
@@ -155,7 +155,7 @@ fn foreign_kind(tool: &[Field]) -> Option<&str> {
         "video_read" => is_all(tool, "execution", "client"),
         kind => OWN_KINDS.contains(&kind) || WRAPPERS.contains(&kind),
     };
-    // Anthropic's own tools need no type.
+    // For Anthropic, a tool that the caller runs may have an `input_schema` and no `type`.
     if named(tool, "type").chain(named(tool, "inputschema")).next().is_some() {
         return texts(tool, "type").find(|kind| !is_own(kind));
     }

@@ -1,4 +1,4 @@
-//! A server's program, which never outlives the harness.
+//! The process of a local MCP server, which never outlives the harness.
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -20,15 +20,15 @@ use tokio::time::timeout;
 
 use super::Trouble;
 
-/// What any program needs, and no secret is kept in.
+/// Variables that any program needs, and that hold no secret.
 const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
-/// A shorter value is a switch or a number, and blanking it would ruin ordinary text.
+/// A shorter value is a switch or a number, and redacting it would damage ordinary text.
 const SHORTEST_SECRET: usize = 8;
 const LAST_WORDS_BYTES: usize = 2000;
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Leads the server's process group, and ends it once the pipe from the harness closes. A death
-/// signal would reach only the launcher, and most servers are children of `npx` or `uvx`.
+/// Leads the server's process group, and kills it once the pipe from the harness closes.
+/// `PR_SET_PDEATHSIG` would reach only a launcher such as `npx` or `uvx`, and not its child.
 const KEEPER: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 2; kill -KILL 0";
 
 pub(super) struct Child {
@@ -99,7 +99,7 @@ impl Child {
             drop(self.keeper.stdin.take());
             let _ = timeout(GRACE, self.server.wait()).await;
         }
-        // The keeper is not yet reaped, so no other process can have the group's id.
+        // The watchdog is not yet reaped, so no other process can have the group's id.
         if let Some(group) = group_of(&self.keeper) {
             let _ = kill_process_group(group, Signal::KILL);
         }

@@ -1,4 +1,4 @@
-//! One server, from its handshake to its end.
+//! One connection to an MCP server, from the handshake to closing it.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -104,7 +104,7 @@ impl Connection {
     }
 
     pub(super) async fn close(mut self) {
-        // However that goes, the program is ended next, and a remote session expires.
+        // A failure does no harm: the process is killed next, and a remote session expires.
         let _ = self.service.close_with_timeout(CLOSE_TIMEOUT).await;
         if let Some(child) = self.child {
             child.end().await;

@@ -20,7 +20,7 @@ pub struct McpError {
     message: String,
 }
 
-/// Each reads on from the server's name.
+/// Each message completes a sentence that starts with the server's name.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Trouble {
     #[error("has no secret: {0}")]
@@ -64,7 +64,7 @@ pub(super) enum Trouble {
 }
 
 impl McpError {
-    /// `last_words` is the end of what the server's program wrote to standard error.
+    /// `stderr_tail` is the end of what the server's process wrote to standard error.
     pub(super) fn new(
         server: &str,
         trouble: Trouble,

@@ -1,6 +1,6 @@
 //! Tools from MCP servers, over standard input and output or Streamable HTTP.
 //!
-//! A server is the user's own choice and runs outside the sandbox. What it says is outside text,
+//! A server is the user's own choice, and runs outside the sandbox. All that it sends is untrusted,
 //! its claims about its own tools included.
 
 mod child;
@@ -38,7 +38,7 @@ const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub struct McpTool {
     /// Named `server__tool`, in letters that every model API accepts.
     pub definition: ToolDefinition,
-    /// The user has said that a call is no risky action.
+    /// The user has declared that a call does not count as a risky action.
     pub harmless: bool,
 }
 
@@ -55,7 +55,7 @@ impl Servers {
             .await
     }
 
-    /// The secrets of `credentials` learn all that the servers are given.
+    /// Every secret given to a server is added to those of `credentials`, for redaction.
     pub async fn with_credentials(
         settings: &Settings,
         credentials: &Credentials,

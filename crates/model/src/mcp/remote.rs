@@ -1,4 +1,4 @@
-//! The way to a server that speaks Streamable HTTP.
+//! The transport for a remote server, over Streamable HTTP.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! One server, which is reached anew when a secret of its has been minted anew.
+//! One MCP server, which is reconnected whenever one of its short-lived secrets is renewed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -62,7 +62,7 @@ impl Server {
     }
 }
 
-/// One that a call still uses ends with that call.
+/// A connection that a call still uses is dropped when that call ends.
 async fn close_if_idle(live: Option<(Minted, Arc<Connection>)>) {
     if let Some(connection) = live.and_then(|(_, connection)| Arc::into_inner(connection)) {
         connection.close().await;

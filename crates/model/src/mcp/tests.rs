@@ -54,7 +54,7 @@ async fn three_published_servers_give_tools_that_every_api_accepts() {
         "clock": {"command": "mcp-server-time --local-timezone UTC", "tools": ["convert_*"]},
     }));
     let servers = servers.await.unwrap();
-    // The file server calls its reading tools read-only, which counts for nothing.
+    // The file server marks its reading tools read-only, but only the user's list counts.
     let harmless = ["all__echo", "all__get-structured-content", "all__get-sum"];
     assert_eq!(names(&servers, |tool| tool.harmless), harmless);
     assert_eq!(

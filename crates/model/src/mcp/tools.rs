@@ -31,7 +31,7 @@ pub(super) fn offers(
     settings: &McpSettings,
     mut listed: Vec<Tool>,
 ) -> Result<BTreeMap<String, Offer>, Trouble> {
-    // Names that need no change choose first, and the server's order counts for nothing.
+    // Valid names go first and so keep their spelling, whatever the server's order.
     listed.sort_by_key(|tool| (!tool.name.chars().all(is_plain), tool.name.clone()));
     listed.dedup_by(|a, b| a.name == b.name);
     let chosen = matching("tools", &settings.tools, &listed)?;
@@ -55,7 +55,7 @@ pub(super) fn offers(
     Ok(offers)
 }
 
-/// An entry that matches nothing is a slip, or names a tool that the server has since renamed.
+/// An entry that matches nothing is an error: a typo, or a tool that the server has renamed.
 fn matching<'a>(
     key: &'static str,
     entries: &[String],

@@ -16,7 +16,7 @@ async fn thinking_goes_back_verbatim_and_only_to_the_model_that_wrote_it() {
         let (settings, mut request) = (model.settings(api), request());
         for _ in 0..3 {
             let reply = ask(&settings, &request).await.reply.unwrap();
-            // As a resumed run has it.
+            // A round trip through JSON, as in a resumed run.
             extend(&mut request, serde_json::from_value(json!(reply)).unwrap());
         }
         assert_eq!(model.requests()[2].conversation().matches("Private 想法").count(), 2);
@@ -66,7 +66,7 @@ fn cache_marks_and_settings_reach_the_body() {
     assert!(local["max_tokens"] == 9 && local.get("stream_options").is_none());
 }
 
-/// A reply however bad, and what the loop adds after it.
+/// An arbitrary, possibly malformed reply, and the messages that the agent loop adds after it.
 fn exchange() -> impl Strategy<Value = Vec<Message>> {
     let pick =
         |texts: &[&str]| prop::sample::select(Vec::from_iter(texts.iter().map(|t| t.to_string())));

@@ -16,7 +16,7 @@ fn settings(api: Api) -> ModelSettings {
     ModelSettings { api, name: "any".into(), base_url, ..ModelSettings::default() }
 }
 
-/// It is never called, and only puts faults into words.
+/// This client sends nothing. It only words the faults.
 fn client() -> &'static Client {
     static CLIENT: std::sync::OnceLock<Client> = std::sync::OnceLock::new();
     CLIENT.get_or_init(|| Client::new(&settings(Api::OpenaiChat), &Env::new()).unwrap())
@@ -71,7 +71,7 @@ pub(super) fn metered(
     Metered { passed, tokens, fault }
 }
 
-/// An API, a content type, and a reply that was valid once.
+/// An API, a content type, and a valid reply with random damage.
 fn damaged(apis: &'static [Api]) -> impl Strategy<Value = (Api, String, Vec<u8>)> {
     let turns = [rich_turn(), rich_turn().at_output_cap(), rich_turn().unstreamed()];
     let samples = apis.iter().flat_map(|&api| turns.clone().map(|it| (api, it.on_the_wire(api))));

@@ -8,7 +8,7 @@ use super::Host;
 use crate::isolation::last_words;
 use crate::{Container, Engine, Isolation, SandboxError, owner};
 
-/// The starts of the names by which an engine finds its settings, its storage and its daemon.
+/// Prefixes of the variables by which an engine finds its settings, its storage and its daemon.
 const ENGINE_VARIABLES: [&str; 7] =
     ["PATH", "HOME", "USER", "XDG_", "DBUS_SESSION_BUS_ADDRESS", "CONTAINER", "DOCKER_"];
 

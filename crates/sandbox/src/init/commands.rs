@@ -21,7 +21,7 @@ use crate::{Command, Ending, NotStarted, wire};
 /// How long to wait for killed processes. One that is stuck in the kernel runs no more of its code.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The commands that the harness still has a line to, by tag.
+/// The commands whose request socket is still open, by tag (see [`processes`]).
 pub(super) struct Commands<'a> {
     plan: &'a Plan,
     open: BTreeMap<u64, Open>,
@@ -68,7 +68,7 @@ impl<'a> Commands<'a> {
         mut streams: impl Iterator<Item = OwnedFd>,
     ) -> io::Result<Option<Pid>> {
         let (name, arguments) = command.argv.split_first().ok_or(Errno::NOENT)?;
-        // After a `chmod -R 644 .` no command could start, not even the one that would mend it.
+        // After `chmod -R 644 .` no command could start, not even the one that would undo it.
         if rustix::fs::access(&*self.plan.workspace, Access::EXEC_OK).is_err() {
             rustix::fs::chmod(&*self.plan.workspace, 0o755.into())?;
         }
@@ -110,7 +110,7 @@ impl<'a> Commands<'a> {
         }
     }
 
-    /// The harness has hung up on this command.
+    /// Kills a command whose request socket the harness has closed.
     pub(super) fn cancel(&mut self, tag: u64) {
         if self.open.contains_key(&tag) {
             self.end(tag, Ending::Signalled(libc::SIGKILL));
@@ -122,7 +122,7 @@ impl<'a> Commands<'a> {
     pub(super) fn end(&mut self, tag: u64, ending: Ending) {
         let first = self.open.get_mut(&tag).and_then(|open| open.process.take());
         if let Some(first) = first {
-            // One stroke for most, and for any that changed their tag and stayed in the group.
+            // The group covers most processes, including any that changed their tag.
             let _ = process::kill_process_group(first, Signal::KILL);
             let _ = process::kill_process(first, Signal::KILL);
         }
@@ -148,7 +148,7 @@ impl<'a> Commands<'a> {
         }
     }
 
-    /// Repeats `kill`, which says whether it found anyone: a process may fork as it is being sought.
+    /// Repeats `kill` until it finds no process, since one may fork during the search.
     fn until_gone(&mut self, kill: impl Fn() -> bool) {
         let started = Instant::now();
         while kill() && started.elapsed() < PATIENCE {
@@ -160,7 +160,7 @@ impl<'a> Commands<'a> {
     fn report(&mut self, tag: u64, ending: &Ending) {
         let Some(open) = self.open.get_mut(&tag) else { return };
         open.process = None;
-        // If the harness has hung up, the line stays, and the next turn ends what is left.
+        // If the harness has hung up, the entry stays, so that the next poll cancels the command.
         if wire::send(&open.line, ending, &[]).is_ok() && !open.job {
             self.open.remove(&tag);
         }

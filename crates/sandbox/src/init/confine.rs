@@ -1,4 +1,4 @@
-//! Giving up rights, for PID 1 and so for all that it starts.
+//! Drops the privileges of PID 1, and so of every command that it starts.
 
 use std::io;
 
@@ -12,7 +12,7 @@ use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets
 use super::syscalls;
 use crate::protocol::{Failure, Mount, Plan, Step};
 
-/// Leaves root's identity, which opens root's files even with no capability.
+/// Switches from uid 0, which can open root's files even with no capability.
 pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
     let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
     thread::set_thread_groups(&[])?;
@@ -20,7 +20,7 @@ pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
     Ok(thread::set_thread_res_uid(uid, uid, uid)?)
 }
 
-/// Returns whether Landlock is in force. Most of this binds one thread, so it comes before any other.
+/// Returns whether Landlock is in force. Call it before starting threads: most of it is per thread.
 pub(super) fn confine(plan: &Plan, own_threads: u64) -> Result<bool, Failure> {
     let processes = u64::from(plan.limits.processes) + own_threads;
     lower_limit(Resource::Nproc, processes).step("set limits")?;
@@ -28,7 +28,7 @@ pub(super) fn confine(plan: &Plan, own_threads: u64) -> Result<bool, Failure> {
     confine_among_mounts(plan)
 }
 
-/// The part that needs no right, for PID 1 of any making.
+/// The part that needs no capability, and so also works in a container.
 pub(super) fn confine_among_mounts(plan: &Plan) -> Result<bool, Failure> {
     confine_anywhere(plan)?;
     landlock(plan).map_err(io::Error::other).step("apply Landlock")
@@ -36,9 +36,9 @@ pub(super) fn confine_among_mounts(plan: &Plan) -> Result<bool, Failure> {
 
 /// The part that needs no namespace.
 pub(super) fn confine_anywhere(plan: &Plan) -> Result<(), Failure> {
-    // Bounds a file that has no name, which no walk of the scratch folder finds.
+    // Bounds a file that is open but unlinked, which no walk of the scratch folder finds.
     lower_limit(Resource::Fsize, plan.limits.disk).step("set limits")?;
-    // 1 also stops the kernel from piping a dump to a program of the host, which 0 does not.
+    // Unlike 0, a limit of 1 also stops the kernel from piping a core dump to a host program.
     lower_limit(Resource::Core, 1).step("set limits")?;
     drop_capabilities().step("drop capabilities")?;
     // Commands share PID 1's uid. This keeps them from its memory and its open files.
@@ -59,7 +59,7 @@ fn drop_privileges() -> io::Result<()> {
     for bit in 0..u64::BITS {
         match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
         {
-            // Past the last one that this kernel has.
+            // Past the last capability that this kernel has.
             Err(rustix::io::Errno::INVAL) => break,
             outcome => outcome?,
         }
@@ -76,14 +76,14 @@ fn drop_capabilities() -> io::Result<()> {
     Ok(thread::set_no_new_privs(true)?)
 }
 
-/// Repeats the rules of the mounts, so that a file reached around them is still refused.
+/// Repeats the mounts' rules in Landlock, as a second barrier for a file reached around them.
 fn landlock(plan: &Plan) -> Result<bool, RulesetError> {
     let abi = ABI::V6;
     let writable = plan.mounts.iter().filter_map(|(path, mount)| {
         matches!(mount, Mount::Workspace | Mount::Cache | Mount::Scratch(_)).then_some(&**path)
     });
     let status = Ruleset::default()
-        // The first Landlock forbids every move between folders. Better none than that one.
+        // Landlock ABI 1 forbids every move between folders, which is worse than no Landlock.
         .set_compatibility(CompatLevel::SoftRequirement)
         .handle_access(AccessFs::Refer)?
         .set_compatibility(CompatLevel::BestEffort)

@@ -21,7 +21,7 @@ pub(super) fn on_the_host(plan: &Plan) -> io::Result<u64> {
     Ok(bytes)
 }
 
-/// Gives what root has made to the sandbox's user.
+/// When the harness is root, gives a file or a whole folder to the sandbox's user.
 pub(super) fn hand_over(path: &Path) -> io::Result<()> {
     let Some((uid, gid)) = owner() else { return Ok(()) };
     std::os::unix::fs::lchown(path, Some(uid), Some(gid))?;
@@ -54,7 +54,7 @@ pub(super) fn apply_layer(layer: &Path, copy: &Path) -> io::Result<u64> {
         } else if status.file_type().is_fifo() {
             rustix::fs::mkfifoat(CWD, &to, status.mode().into())?;
         } else {
-            // A whiteout, which has done its work above.
+            // A whiteout, whose file was removed above.
             continue;
         }
         keep_times(&to, &status)?;
@@ -79,7 +79,7 @@ pub(super) fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Build tools go by modification times.
+/// Copies the modification time, from which build tools decide what is stale.
 pub(super) fn keep_times(path: &Path, original: &Metadata) -> io::Result<()> {
     let time = Timespec { tv_sec: original.mtime(), tv_nsec: original.mtime_nsec() };
     let times = Timestamps { last_access: time, last_modification: time };

@@ -1,4 +1,4 @@
-//! The limit on disk space, watched by the keeper. Quotas would need the machine's administrator.
+//! The disk limit, which the supervisor enforces by polling. Quotas would need an administrator.
 
 use std::collections::HashSet;
 use std::io;
@@ -25,7 +25,7 @@ pub(super) fn watch(scratch: &Path, limit: u64, init: UnixStream) -> io::Result<
     let (mut free, mut taken) = (free_space(scratch)?, 0);
     loop {
         std::thread::sleep(INTERVAL);
-        // The whole disk's loss of space is cheap to read, and says when a walk is worth its cost.
+        // The file system's free space is cheap to read, and shows when a walk is worth its cost.
         taken += std::mem::replace(&mut free, free_space(scratch)?).saturating_sub(free);
         if taken < room && walked.elapsed() < WALK_INTERVAL {
             continue;

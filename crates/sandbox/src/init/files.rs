@@ -20,7 +20,7 @@ use crate::files::{LONGEST_TUNNELLED, read_part, replace_content};
 use crate::protocol::{self, FileReply, FileRequest};
 use crate::{Entry, EntryKind, FileRead, links, wire};
 
-/// Starts the thread that answers each line sent to it, so that a slow disk delays no time-out.
+/// Starts a thread for file requests, so that a slow disk cannot delay killing a command.
 pub(super) fn serve(workspace: PathBuf) -> io::Result<Sender<UnixStream>> {
     let (send, lines) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {

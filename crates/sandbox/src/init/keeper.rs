@@ -1,4 +1,4 @@
-//! The process outside the namespaces: it makes them, and ends them when the harness hangs up.
+//! The supervisor: it stays outside the namespaces, creates them, and ends them with the harness.
 
 use std::fs;
 use std::io::{self, Write};
@@ -23,7 +23,7 @@ const NAMESPACES: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWUTS
     | libc::CLONE_NEWCGROUP;
 
-/// Returns whether all went well, in the keeper and in PID 1 alike.
+/// Returns whether it succeeded. It forks, so it returns in both the supervisor and PID 1.
 pub(super) fn main() -> bool {
     let shed = sys::shed_inheritance();
     let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
@@ -34,7 +34,7 @@ pub(super) fn main() -> bool {
         keep(&plan, &control)
     });
     let Err(failure) = outcome else { return true };
-    // If nobody listens, nobody needs to know.
+    // Fails only if the other side has gone, and then there is nobody to report to.
     let _ = wire::send(&control, &Err::<Ready, _>(failure), &[]);
     false
 }
@@ -54,7 +54,7 @@ fn keep_namespaces(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
     let owner = owner();
     let trees = Trees::open_as_host(plan, owner);
     let (to_init, to_keeper) = UnixStream::pair().step("make a socket")?;
-    // SAFETY: nothing has started a thread: `main` has not run, and the keeper's comes below.
+    // SAFETY: there is one thread: `main` has not run, and the disk watcher starts later.
     let Some(init) = unsafe { sys::fork_into(NAMESPACES) }.step("create namespaces")? else {
         drop(to_init);
         return serve::main(plan, trees, owner.is_some(), control, to_keeper);
@@ -78,7 +78,7 @@ fn prepare_scratch(scratch: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives PID 1 its identity, and returns when it has ended or the harness has hung up.
+/// Maps PID 1's uid and gid, and returns when it has ended or the harness has hung up.
 fn attend(
     plan: &Plan,
     init: Pid,
@@ -92,7 +92,8 @@ fn attend(
     }
     map_user(init, plan.user, owner.unwrap_or(plan.user)).step("map the user")?;
     if owner.is_none() {
-        // In there the keeper can measure even a folder that a command made unreadable.
+        // In that namespace the supervisor can measure even a folder that a command made
+        // unreadable.
         move_into_thread_name_spaces(ended.as_fd(), ThreadNameSpaceType::USER)
             .step("join the user namespace")?;
     }

@@ -1,6 +1,6 @@
 //! The writable views of folders that must not change: the workspace and the package caches.
 //!
-//! Paths here are relative to the stage, so mount options are short and need no escaping.
+//! Paths are relative to the staging folder, so mount options are short and need no escaping.
 
 use std::fs;
 use std::io;
@@ -15,7 +15,6 @@ use super::trees::Trees;
 use super::{copy, renames};
 use crate::protocol::Plan;
 
-/// How the workspace was made.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Made {
     Overlay,
@@ -58,7 +57,7 @@ fn overlay(lower: &str, folder: &str) -> io::Result<OwnedFd> {
     let (upper, work) = (format!("{folder}/upper"), format!("{folder}/work"));
     fs::create_dir_all(&upper)?;
     fs::create_dir_all(&work)?;
-    // Without attributes the mount succeeds, and removing a folder fails later.
+    // Probe for extended attributes: without them the mount succeeds, but `rmdir` fails later.
     rustix::fs::setxattr(&work, "user.donegate", b"", XattrFlags::empty())?;
     let options = [
         &format!("lowerdir={lower}"),

@@ -17,8 +17,8 @@ use crate::{Ending, Isolation, Limits, wire};
 
 const INTERVAL: Duration = Duration::from_millis(50);
 
-/// Starts watching. When the limit is passed, the socket gives the tag of the command that uses
-/// most, and wants an answer when that has ended.
+/// Starts a watcher thread. Past a limit, it sends on the returned socket the tag of the command
+/// that uses most, and waits for a reply that the command has ended.
 pub(super) fn watch(plan: &Plan) -> io::Result<UnixStream> {
     let Limits { memory: limit, processes, .. } = plan.limits;
     let most_threads = (plan.isolation != Isolation::Native).then_some(u64::from(processes));
@@ -26,10 +26,10 @@ pub(super) fn watch(plan: &Plan) -> io::Result<UnixStream> {
     std::thread::Builder::new().spawn(move || -> io::Result<()> {
         let mut cost = Duration::ZERO;
         loop {
-            // With thousands of processes, looking must not become the main load.
+            // With thousands of processes, polling must not become the main load.
             std::thread::sleep((cost * 10).clamp(INTERVAL, 10 * INTERVAL));
             let started = Instant::now();
-            // The quick measure counts a page once for each fork that shares it.
+            // RSS is cheap to read but counts a shared page in each fork, so PSS confirms it.
             let over = largest_if_over(limit, resident).and_then(|_| {
                 largest_if_over(limit, |process| {
                     proportional(process).or_else(|| resident(process))
@@ -57,10 +57,10 @@ fn largest_if_over(limit: u64, measure: impl Fn(Pid) -> Option<u64>) -> Option<u
     (by_command.values().sum::<u64>() > limit).then_some(*largest)
 }
 
-/// Pages of files are left out of both measures, since the kernel can drop those.
+/// Both measures leave out file-backed pages, since the kernel can drop those.
 fn resident(process: Pid) -> Option<u64> {
     let apart = sum_of(process, "status", &["RssAnon:", "RssShmem:", "VmSwap:"]);
-    // gVisor gives only the whole.
+    // gVisor reports only the total.
     Some(apart.or_else(|| sum_of(process, "status", &["VmRSS:"]))? << 10)
 }
 
@@ -70,7 +70,7 @@ fn threads(process: Pid) -> Option<u64> {
 
 fn proportional(process: Pid) -> Option<u64> {
     let shares = sum_of(process, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]);
-    // gVisor has no shares. This at least leaves out files, such as the program of PID 1.
+    // gVisor has no PSS. This at least leaves out file-backed pages, such as PID 1's program.
     Some(shares.or_else(|| sum_of(process, "smaps", &["Anonymous:"]))? << 10)
 }
 

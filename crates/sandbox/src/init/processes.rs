@@ -1,9 +1,9 @@
 //! Telling which command a process belongs to.
 //!
 //! A process can leave its group, its session and its parent, and an ordinary user has no cgroup to
-//! hold it in. But it keeps its resource limits, and Linux does not use `RLIMIT_LOCKS`. So that
-//! limit carries a tag, at no cost to a command's start. A process that changes its tag on purpose
-//! outlives its command's time limit, and nothing else: every other limit and ending covers it.
+//! hold it in. But it keeps its resource limits, and Linux does not use `RLIMIT_LOCKS`, so that
+//! limit carries a tag for free. A process that changes its tag on purpose escapes only its
+//! command's time limit: every other limit still covers it, and it ends with the sandbox.
 
 use std::collections::HashMap;
 use std::io;
@@ -13,14 +13,14 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_pro
 
 use super::sys;
 
-/// gVisor refuses to set the limit on locks. The one on resident memory is as unused.
+/// The limit that carries the tag. gVisor refuses `RLIMIT_LOCKS`, and `RLIMIT_RSS` is unused too.
 static CARRIER: LazyLock<Resource> =
     LazyLock::new(|| match setrlimit(Resource::Locks, getrlimit(Resource::Locks)) {
         Ok(()) => Resource::Locks,
         Err(_) => Resource::Rss,
     });
 
-/// Large, so that a program which reads it as a limit finds it ample, and with room above it.
+/// Large, so that a program which reads the tag as a limit finds it ample. Later tags count up.
 pub(super) fn first_tag() -> u64 {
     let ample = if *CARRIER == Resource::Locks { 1 << 30 } else { 1 << 50 };
     getrlimit(*CARRIER).maximum.map_or(ample, |maximum| maximum / 2)
@@ -31,7 +31,7 @@ pub(super) fn tag_next_children(tag: u64) -> io::Result<()> {
     Ok(setrlimit(*CARRIER, Rlimit { current: Some(tag), ..getrlimit(*CARRIER) })?)
 }
 
-/// Every process of the sandbox but the server, with its tag.
+/// Every process of the sandbox except this one, with its tag.
 pub(super) fn all() -> impl Iterator<Item = (Pid, u64)> {
     let own = match getpid().is_init() {
         true => visible().filter(|process| !process.is_init()).collect(),
@@ -54,7 +54,7 @@ fn visible() -> impl Iterator<Item = Pid> {
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
 }
 
-/// With no PID namespace the server and the keeper adopt orphans, so these are all of theirs.
+/// Without a PID namespace the server and the supervisor are subreapers, so this finds orphans too.
 fn descendants() -> Vec<Pid> {
     let mut children = HashMap::<Option<Pid>, Vec<Pid>>::new();
     visible().for_each(|process| children.entry(parent(process)).or_default().push(process));
@@ -69,7 +69,7 @@ fn descendants() -> Vec<Pid> {
 
 fn parent(process: Pid) -> Option<Pid> {
     let status = std::fs::read(format!("/proc/{process}/stat")).ok()?;
-    // The name comes before, in brackets, and may hold anything.
+    // The process's name comes first, in parentheses, and may hold any character.
     let after_name = std::str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?;
     Pid::from_raw(after_name.split_whitespace().nth(1)?.parse().ok()?)
 }

@@ -1,8 +1,8 @@
 //! Letting programs rename the folders of a lower layer.
 //!
-//! An overlay in a user namespace answers that with `EXDEV`, which breaks `git mv` and
-//! `os.rename`. So each rename is held up while the folder is rebuilt in the upper layer, and then
-//! goes on as it was made. This decides nothing: PID 1 has no right that the caller lacks.
+//! An overlay in a user namespace refuses that with `EXDEV`, which breaks `git mv` and `os.rename`.
+//! So seccomp pauses each rename while the folder is rebuilt in the upper layer, and then lets it
+//! continue. This is no security check: PID 1 has no right that the caller lacks.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -18,12 +18,12 @@ use rustix::io::Errno;
 
 use super::{copy, sys, syscalls};
 
-/// A name that is in use for an instant, beside the folder that is worked on.
+/// A temporary name beside the folder that is being rebuilt.
 const INTERIM: &str = ".donegate-renaming";
 
-/// Whether renames can be held up: not under another supervisor that does the like.
+/// Whether renames can be intercepted, which fails under another seccomp listener.
 pub(super) fn can_be_served() -> bool {
-    // A filter cannot be taken off, so a thread of its own tries it.
+    // A filter cannot be removed, so a throwaway thread tries it.
     let trial = std::thread::Builder::new().spawn(|| syscalls::hold_renames().is_ok());
     trial.is_ok_and(|trial| trial.join().unwrap_or(false))
 }
@@ -59,7 +59,7 @@ fn prepare(call: &libc::seccomp_notif) -> io::Result<()> {
     prepare_folder(&path_of(call.pid, arguments[0] as i32, arguments[1])?)
 }
 
-/// The path at `address` in a process, as seen from its open folder `start`.
+/// The path at `address` in a process's memory, resolved against its directory descriptor `start`.
 fn path_of(process: u32, start: i32, address: u64) -> io::Result<PathBuf> {
     let mut bytes = [0; libc::PATH_MAX as usize];
     let length = File::open(format!("/proc/{process}/mem"))?.read_at(&mut bytes, address)?;

@@ -1,7 +1,7 @@
 //! Building the file system that commands see.
 //!
-//! Every mount is first made on a stage, attached nowhere. They are put in place only after the
-//! host's file system is gone, so no link in a layer can lead one astray.
+//! Every mount is first made detached, in a staging folder. Mounts are attached only after the
+//! host's file system is gone, so that no link in a layer can redirect one to the host.
 
 use std::fs::{self, File};
 use std::io;
@@ -30,7 +30,7 @@ pub(super) fn build(plan: &Plan, mut trees: Trees) -> Result<Made, Failure> {
     }
     let root = leave_the_host().step("change the root folder")?;
 
-    // These stay writable until the mounts below them have their places.
+    // These stay writable until the mount points below them exist.
     let mut to_seal = vec![root];
     for ((path, mount), tree) in plan.mounts.iter().zip(staged) {
         place(path, mount, tree.as_ref()).step(format_args!("mount {}", path.display()))?;
@@ -50,7 +50,7 @@ pub(super) fn build(plan: &Plan, mut trees: Trees) -> Result<Made, Failure> {
 fn enter_stage(plan: &Plan, trees: &mut Trees) -> io::Result<()> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     let stage = empty_folder()?;
-    // Any folder would do, as all that is needed of the host is in `trees`. This one always exists.
+    // Any folder would do, since the host's mounts are cloned already. This one always exists.
     attach(&stage, "/dev")?;
     fchdir(&stage)?;
     File::create("empty")?;
@@ -84,7 +84,7 @@ fn stage(
             new_file_system("devpts", &["ptmxmode=666", "mode=620", "max=256"], with_devices)
         }
         Mount::SharedMemory => {
-            // Half, so that filling it leaves room to run the command that empties it.
+            // Half the memory limit, so that a full `/dev/shm` leaves enough to run `rm`.
             let size = format!("size={}", (plan.limits.memory / 2).max(1));
             new_file_system("tmpfs", &["mode=1777", "nr_inodes=65536", &size], INERT)
         }

@@ -27,7 +27,7 @@ pub(super) fn main(
         return Ok(());
     }
     rustix::process::setsid().step("start a session")?;
-    // If the machine runs out of memory, the kernel should take from here first.
+    // If the machine runs out of memory, the OOM killer should pick the sandbox first.
     let _ = fs::write("/proc/self/oom_score_adj", "500");
     rustix::system::sethostname(b"sandbox").step("use the new namespaces")?;
     sys::bring_up_loopback().step("bring up the loopback interface")?;
@@ -46,7 +46,7 @@ pub(super) fn main(
     let ready = Ok::<_, Failure>(Ready { overlay: made == Made::Overlay, landlock });
     wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
     drop(workspace);
-    // It ends when the harness or the keeper has gone, so there is nobody to tell.
+    // The loop ends when the harness or the supervisor has gone, so there is nobody to tell.
     let _ = server.run();
     Ok(())
 }
@@ -105,7 +105,7 @@ impl<'a> Server<'a> {
         }
     }
 
-    /// Which of the fixed sources are ready, and the commands whose lines were hung up.
+    /// Which of the fixed sources are ready, and the commands whose request sockets were closed.
     fn wait(&self) -> io::Result<([bool; 4], Vec<u64>)> {
         let fixed = [
             self.control.as_fd(),
@@ -126,7 +126,7 @@ impl<'a> Server<'a> {
         Ok((std::array::from_fn(|index| is_ready(&events[index])), hung_up))
     }
 
-    /// Takes the next line. One that the harness has given up on is dropped.
+    /// Accepts the next request. One that the harness has cancelled is dropped.
     fn accept(&mut self) -> io::Result<()> {
         let (lane, files) = wire::receive_byte(self.control)?;
         let mut files = files.into_iter();

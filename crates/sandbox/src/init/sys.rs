@@ -19,13 +19,13 @@ fn check(result: impl Into<i64>) -> io::Result<i64> {
     }
 }
 
-/// Ends the process without the exit handlers of the program that it was diverted from.
+/// Exits without running the exit handlers of the program whose `main` was skipped.
 pub(super) fn exit(succeeded: bool) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(i32::from(!succeeded)) }
 }
 
-/// Sheds what the harness's own parent may have left: open files, ignored and blocked signals.
+/// Resets what the harness's own parent may have left: open files, ignored and blocked signals.
 pub(super) fn shed_inheritance() -> io::Result<()> {
     // SAFETY: this runs first in the process, so no Rust value owns a descriptor above 2 and no
     // handler is in use. An all-zero `sigset_t` is the empty set.
@@ -44,7 +44,7 @@ pub(super) fn ignore_broken_pipes() {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
 }
 
-/// The shared objects of this process, each with whether it is the one that loads the others.
+/// The shared objects of this process, each with whether it is the dynamic loader.
 pub(super) fn loaded_objects() -> Vec<(PathBuf, bool)> {
     extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
         // SAFETY: the C library passes a valid record with a C string, and the vector from below.
@@ -58,7 +58,7 @@ pub(super) fn loaded_objects() -> Vec<(PathBuf, bool)> {
     let mut all = Vec::<(PathBuf, bool)>::new();
     // SAFETY: `add` is called only during this call, and takes the pointer for what it is.
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
-    // The first is the program, and the kernel's own object has no file.
+    // The first is the program itself, and the vDSO has no file.
     all.into_iter().skip(1).filter(|(path, _)| path.is_absolute()).collect()
 }
 
@@ -140,7 +140,7 @@ pub(super) fn soft_limit(process: Pid, resource: Resource) -> io::Result<u64> {
     Ok(limit.rlim_cur)
 }
 
-/// Puts a filter on this thread and its future children, and returns where its notices arrive.
+/// Installs a filter on this thread and its future children, and returns its notification listener.
 pub(super) fn filter_with_listener(
     filter: &[seccompiler::sock_filter],
     flags: libc::c_ulong,
@@ -161,7 +161,7 @@ pub(super) fn filter_with_listener(
     }
 }
 
-/// Has a caller and its listener take turns on one processor, which spares each a wake-up.
+/// Makes a paused caller and its listener share one CPU, which saves a wake-up in each direction.
 pub(super) fn hand_over_directly(listener: BorrowedFd) -> io::Result<()> {
     const SYNC_WAKE_UP: u64 = 1;
     let request = libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS;
@@ -169,7 +169,7 @@ pub(super) fn hand_over_directly(listener: BorrowedFd) -> io::Result<()> {
     check(unsafe { libc::ioctl(listener.as_raw_fd(), request, SYNC_WAKE_UP) }).map(drop)
 }
 
-/// Waits for a system call that a filter has held up.
+/// Waits for a system call that a filter has paused.
 pub(super) fn next_held_call(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
     // SAFETY: the kernel wants a zeroed `seccomp_notif`, and fills it.
     unsafe {
@@ -179,7 +179,6 @@ pub(super) fn next_held_call(listener: BorrowedFd) -> io::Result<libc::seccomp_n
     }
 }
 
-/// Lets a held system call go on.
 pub(super) fn release_call(listener: BorrowedFd, id: u64) -> io::Result<()> {
     let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
     let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };

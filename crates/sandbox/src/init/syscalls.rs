@@ -11,7 +11,7 @@ use seccompiler::{
 
 use super::sys;
 
-/// Calls that reach state which no namespace divides, or parts of the kernel that no build needs.
+/// Calls that reach state which no namespace isolates, or parts of the kernel that no build needs.
 const FORBIDDEN: &[i64] = &[
     libc::SYS_add_key,
     libc::SYS_keyctl,
@@ -49,7 +49,7 @@ const RENAMES: &[i64] = &[
     libc::SYS_renameat2,
 ];
 
-/// What the network and IPC namespaces would divide, and Landlock does not see.
+/// Calls that network and IPC namespaces would isolate, and that Landlock does not cover.
 const SHARED_WITH_THE_HOST: &[i64] = &[
     libc::SYS_socket,
     libc::SYS_shmget,
@@ -80,8 +80,8 @@ pub(super) fn forbid_the_dangerous() -> io::Result<()> {
     Ok(())
 }
 
-/// Stands in for the namespaces. Landlock lets UDP and named Unix sockets through, so there are no
-/// sockets but connected pairs.
+/// Replaces those namespaces under Landlock alone. Landlock lets UDP and named Unix sockets
+/// through, so only connected socket pairs are allowed.
 pub(super) fn forbid_what_is_shared() -> io::Result<()> {
     let filter =
         shared().and_then(|rules| compile(rules, SeccompAction::Errno(libc::EPERM as u32)));
@@ -91,7 +91,8 @@ pub(super) fn forbid_what_is_shared() -> io::Result<()> {
 fn shared() -> Result<Rules, BackendError> {
     use SeccompCmpArgLen::{Dword, Qword};
     let mut rules = always(SHARED_WITH_THE_HOST);
-    // One of a pair of these can send to any address. For Unix sockets, raw means the same.
+    // A datagram socket of a pair can still send to any address. For Unix sockets, so can a raw
+    // one.
     let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| {
         let is_kind = SeccompCondition::new(1, Dword, SeccompCmpOp::MaskedEq(0xf), kind as u64)?;
         SeccompRule::new(vec![is_kind])
@@ -105,9 +106,9 @@ fn shared() -> Result<Rules, BackendError> {
     Ok(rules)
 }
 
-/// Holds up each rename of this thread and its future children until the listener lets it go.
+/// Pauses each rename of this thread and its future children until the listener continues it.
 pub(super) fn hold_renames() -> io::Result<OwnedFd> {
-    // seccompiler has no name for this action, so another stands in for it.
+    // seccompiler lacks `USER_NOTIF`, so compile with `Log` and patch the instructions.
     let mut filter = compile(always(RENAMES), SeccompAction::Log).map_err(io::Error::other)?;
     for instruction in
         filter.iter_mut().filter(|instruction| instruction.k == libc::SECCOMP_RET_LOG)

@@ -1,4 +1,4 @@
-//! Taking hold of the host's folders, before the right to reach them is given up.
+//! Clones the host's mounts, before the sandbox loses the right to reach them.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -21,7 +21,7 @@ pub(super) struct Trees(HashMap<PathBuf, Vec<OwnedFd>>);
 struct Wanted<'a> {
     path: &'a Path,
     attributes: MountAttrFlags,
-    /// Whether the sandbox's user stands in for the folder's owner.
+    /// Whether the mount is idmapped, so that the sandbox's user has the rights of its owner.
     as_owner: bool,
 }
 
@@ -41,8 +41,8 @@ fn wanted(plan: &Plan) -> impl Iterator<Item = Wanted<'_>> {
 }
 
 impl Trees {
-    /// What root can take in the host's namespace, where alone it can translate owners and pass
-    /// through other users' folders. It may lack the right, as in a container: PID 1 takes the rest.
+    /// Root clones mounts in the host's namespace, the only place where it can idmap them and enter
+    /// other users' folders. That may fail, as in a container, and PID 1 then clones the rest.
     pub(super) fn open_as_host(plan: &Plan, owner: Option<(u32, u32)>) -> Self {
         let mut trees = Self::default();
         let Some(owner) = owner else { return trees };
@@ -50,7 +50,8 @@ impl Trees {
         for Wanted { path, attributes, as_owner } in wanted(plan) {
             let Ok(tree) = clone_tree(path, attributes) else { continue };
             if as_owner {
-                // Not every file system can. The sandbox then has a stranger's rights, which are fewer.
+                // Not every file system supports idmaps. The sandbox then has only the rights of
+                // "others".
                 let _ = translate_owner(&tree, owner, &mut idmaps);
             }
             trees.0.entry(path.to_owned()).or_default().push(tree);
@@ -89,10 +90,10 @@ fn translate_owner(
     sys::restrict_mount(tree.as_fd(), READ_ONLY, true, Some(idmap.as_fd()))
 }
 
-/// A user namespace is the kernel's only way to state a translation, and needs a process to be born.
+/// An idmap can only be given as a user namespace, and creating one takes a process.
 fn user_namespace(from: (u32, u32), to: (u32, u32)) -> io::Result<File> {
     let (mut parent_gone, parent_lives) = io::pipe()?;
-    // SAFETY: the keeper opens trees before it starts its thread.
+    // SAFETY: the supervisor clones mounts before it starts any thread.
     let Some(child) = (unsafe { sys::fork_into(libc::CLONE_NEWUSER) })? else {
         drop(parent_lives);
         sys::exit(io::Read::read(&mut parent_gone, &mut [0]).is_ok());

@@ -21,10 +21,10 @@ use super::{confine, copy, keeper, processes, sys, syscalls};
 use crate::protocol::{Failure, Mount, Plan, Ready, Step};
 use crate::{owner, wire};
 
-/// The first that keeps signals in: without it a command could kill the harness or the keeper.
+/// The first ABI that scopes signals. Without that, a command could kill the harness.
 const NEEDED: ABI = ABI::V6;
 
-/// The host's own, in place of the sandbox's.
+/// Read from the host, since the sandbox's own versions cannot be mounted.
 const SETTINGS: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"];
 
 pub(super) fn keep(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
@@ -36,7 +36,7 @@ pub(super) fn keep(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
     let (to_server, to_keeper) = UnixStream::pair().step("make a socket")?;
     // Commands can kill the server, and not the keeper, which then inherits them.
     adopt_orphans()?;
-    // SAFETY: nothing has started a thread: `main` has not run, and the keeper's comes below.
+    // SAFETY: there is one thread: `main` has not run, and the disk watcher starts later.
     let Some(server) = unsafe { sys::fork_into(0) }.step("start the server")? else {
         drop(to_server);
         return serve(plan, Made::Copy { bytes }, control, to_keeper);
@@ -51,7 +51,7 @@ pub(super) fn keep(plan: &Plan, control: &UnixStream) -> Result<(), Failure> {
     outcome
 }
 
-/// A server that a command has stopped would keep no time-out.
+/// Kills the server if a command stops it, since a stopped server would enforce no limit.
 fn end_if_stopped(server: &OwnedFd) -> io::Result<()> {
     let server = server.try_clone()?;
     let watch = move || {
@@ -92,7 +92,7 @@ fn furnish(plan: &Plan) -> io::Result<u64> {
 fn serve(plan: &Plan, made: Made, control: &UnixStream, keeper: UnixStream) -> Result<(), Failure> {
     process::setsid().step("start a session")?;
     adopt_orphans()?;
-    // The kernel counts all of the user's, so this is only a bound behind the server's own count.
+    // The kernel counts all of the user's processes, so this only backs up the server's own count.
     let bound = threads_of_the_machine().step("read /proc")? + 4 * u64::from(plan.limits.processes);
     confine::lower_limit(Resource::Nproc, bound + 1024).step("set limits")?;
     confine::confine_anywhere(plan)?;
@@ -104,7 +104,7 @@ fn serve(plan: &Plan, made: Made, control: &UnixStream, keeper: UnixStream) -> R
     let ready = Ok::<_, Failure>(Ready { overlay: false, landlock: true });
     wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
     drop(workspace);
-    // It ends when the harness or the keeper has gone, so there is nobody to tell.
+    // The loop ends when the harness or the supervisor has gone, so there is nobody to tell.
     let _ = server.run();
     end_all();
     Ok(())
@@ -141,9 +141,9 @@ fn landlock(plan: &Plan) -> Result<(), RulesetError> {
         .map(drop)
 }
 
-/// Landlock has no exceptions, so a folder that holds something closed is opened entry by entry.
+/// Landlock has no deny rules, so a folder that holds a `closed` path is allowed entry by entry.
 fn around(path: &Path, closed: &[&Path], open: &mut Vec<PathBuf>) {
-    // A rule would be about what the link leads to.
+    // A rule for a link would apply to its target.
     if path.is_symlink() || closed.contains(&path) {
         return;
     }

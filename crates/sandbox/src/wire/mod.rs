@@ -13,13 +13,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, Interest};
 
-/// Room for a line and three standard streams.
+/// Space for a request's socket and three standard streams.
 const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 
 /// Far above any honest message, so that a broken peer cannot exhaust memory.
 const LONGEST_MESSAGE: usize = 256 << 20;
 
-/// The most that is set aside on a header's word. Beyond it, room grows with what arrives.
+/// The most that is allocated for an announced length. Beyond it, the buffer grows as bytes arrive.
 const FIRST_ROOM: usize = 64 << 10;
 
 /// A message with its length in front.

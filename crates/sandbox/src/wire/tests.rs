@@ -70,7 +70,8 @@ proptest! {
     fn a_damaged_message_reads_alike_in_pieces_and_never_grows(
         mut bytes in damaged(messages()), true_length: bool, cut: Index,
     ) {
-        // Or most would end at the header, and never reach the decoder.
+        // Without a correct length, most cases would fail at the header and never reach the
+        // decoder.
         if let Some((header, body)) = bytes.split_first_chunk_mut().filter(|_| true_length) {
             *header = (body.len() as u32).to_le_bytes();
         }

@@ -56,7 +56,7 @@ async fn the_first_process_is_out_of_reach() {
         assert!(refused(&sandbox, script).await.contains("Permission denied"), "{script}");
     }
     assert_eq!(sh(&sandbox, "ls /proc/$$/fd; true").await, "0\n1\n2\n");
-    // It is the sandbox's own first process that these would reach.
+    // PID 1 here is the sandbox's own, and not the host's.
     sh(&sandbox, "grep -q donegate-box /proc/1/comm; kill -STOP 1; kill -KILL 1; kill -TERM 1")
         .await;
     assert_eq!(sh(&sandbox, "echo alive").await, "alive\n");

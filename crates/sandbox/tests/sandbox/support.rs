@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use donegate_sandbox::{Command, Host, Output, Sandbox, Spec, owner};
 use tempfile::TempDir;
 
-/// Far longer than anything here takes; it turns a hang into a failure.
+/// Far longer than any test here takes, so it only turns a hang into a failure.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) struct Project {
@@ -120,7 +120,7 @@ pub(crate) async fn eventually(mut condition: impl FnMut() -> bool) {
 pub(crate) fn as_ordinary_user(arguments: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let mut tests = std::process::Command::new(folder.path().join("tests"));
-    // By another process: a file that this one holds open as other threads fork cannot be run.
+    // Copied by another process: a fork while this one held the file open would cause `ETXTBSY`.
     let mut copy = std::process::Command::new("install");
     assert!(
         copy.arg(std::env::current_exe().unwrap())

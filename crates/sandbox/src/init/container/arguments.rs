@@ -8,7 +8,7 @@ use crate::init::sys;
 use crate::protocol::{GUEST, MARKER, Plan};
 use crate::{Container, Engine};
 
-/// Each is spelt out, since an engine's own settings may make another the default.
+/// Even defaults are spelt out, since an engine's configuration may change them.
 const ALWAYS: &[&str] = &[
     "--rm",
     "--interactive",
@@ -18,16 +18,16 @@ const ALWAYS: &[&str] = &[
     "--read-only",
     "--cap-drop=ALL",
     "--security-opt=no-new-privileges",
-    // Else SELinux refuses the mounts, unless the user's own folders are labelled anew.
+    // Otherwise SELinux refuses the mounts, unless the user's own folders are relabelled.
     "--security-opt=label=disable",
     "--init=false",
     "--no-healthcheck",
-    // The tunnel carries files and tokens.
+    // The container's streams carry files and tokens, which must not be logged.
     "--log-driver=none",
     "--hostname=sandbox",
     "--workdir=/",
     "--label=donegate",
-    // An image's own would be loaded into this program.
+    // Libraries that the image names here would be loaded into PID 1.
     "--env=LD_PRELOAD=",
     "--env=LD_AUDIT=",
 ];
@@ -40,7 +40,7 @@ const FOR_PODMAN: &[&str] = &[
     "--image-volume=ignore",
     "--read-only-tmpfs=false",
     "--systemd=false",
-    // The tunnel's bytes could spell them.
+    // The tunnel's binary data could contain the detach sequence.
     "--detach-keys=",
 ];
 
@@ -75,8 +75,8 @@ pub(super) fn to_run(plan: &Plan, container: &Container, name: &str) -> io::Resu
     Ok(words)
 }
 
-/// PID 1 keeps the limits, and names the command that passed one. These hard bounds lie behind
-/// them, with room for the runtime's own memory and threads.
+/// PID 1 enforces the limits, and names the command that passed one. These hard bounds are a
+/// backstop, with headroom for the runtime's own memory and threads.
 fn limits(plan: &Plan) -> [String; 4] {
     let memory = plan.limits.memory.saturating_add(plan.limits.memory / 2 + (1 << 30));
     let memory = memory.min(i64::MAX as u64);
@@ -88,8 +88,8 @@ fn limits(plan: &Plan) -> [String; 4] {
     ]
 }
 
-/// This program with its own loader and libraries, since the image may have others or none, and
-/// the words that start it.
+/// The binds for this program with its loader and libraries, which the image may lack, and the
+/// command line that starts it.
 fn this_program() -> io::Result<(Vec<Bind>, Vec<String>)> {
     let program = format!("{OWN_FOLDER}/donegate");
     let mut binds = vec![Bind::read_only(std::env::current_exe()?, &program)];

@@ -10,10 +10,10 @@ use crate::init::mounts::make_parents;
 use crate::links;
 use crate::protocol::{Mount, Plan};
 
-/// Where this program is inside.
+/// Where this program is mounted in the container.
 pub(super) const OWN_FOLDER: &str = "/.donegate";
 
-/// An image needs these of ours, to know the sandbox's user. Its other settings are its own.
+/// The image gets these files from the plan, to know the sandbox's user. It keeps the rest of /etc.
 const SETTINGS: [&str; 4] = ["/etc/passwd", "/etc/group", "/etc/hosts", "/etc/gitconfig"];
 
 /// The engine makes these, and refuses mounts below them.
@@ -44,7 +44,7 @@ pub(super) fn prepare(plan: &Plan) -> io::Result<Vec<Bind>> {
     for bind in by_way_of_links(plan, &binds).into_iter().chain(protected(plan)?) {
         binds.insert(bind.to.clone(), bind);
     }
-    // An image's own is closed to the sandbox's user, and with it all that is mounted below.
+    // An image's `/root` is unreadable to the sandbox's user, and so is anything mounted below it.
     if binds.keys().any(|path| path.starts_with("/root")) {
         let stand_in = plan.scratch.join("stand-ins/root");
         fs::create_dir_all(&stand_in)?;
@@ -81,7 +81,7 @@ fn bind(plan: &Plan, path: &Path, mount: &Mount, stand_in: PathBuf) -> io::Resul
     Ok(Some(Bind::read_only(stand_in, path)))
 }
 
-/// An engine makes no links. So what was asked for through one is bound again there, with its masks.
+/// An engine cannot create links, so a link's target is bound again at the link, with its masks.
 fn by_way_of_links(plan: &Plan, binds: &BTreeMap<PathBuf, Bind>) -> Vec<Bind> {
     let links = plan.mounts.iter().filter(|(path, mount)| {
         matches!(mount, Mount::Link(_)) && !path.starts_with("/dev") && **path != *"/etc/mtab"
@@ -96,8 +96,8 @@ fn by_way_of_links(plan: &Plan, binds: &BTreeMap<PathBuf, Bind>) -> Vec<Bind> {
     again
 }
 
-/// A path that is missing, or reached through a link, is left as it is: the engine would follow the
-/// link on the host.
+/// Binds for the read-only paths. One that is missing or behind a link is skipped, since the engine
+/// would follow the link on the host.
 fn protected(plan: &Plan) -> io::Result<Vec<Bind>> {
     let copy = plan.scratch.join("copy").canonicalize()?;
     let is_plain = |from: &Path| {
@@ -113,7 +113,8 @@ fn protected(plan: &Plan) -> io::Result<Vec<Bind>> {
         .collect())
 }
 
-/// The engine would make a mount's place too, but as a user whose files the harness cannot remove.
+/// The engine would create the mount point too, but as a user whose files the harness cannot
+/// remove.
 fn make_place(plan: &Plan, bind: &Bind, above: &Bind) -> io::Result<()> {
     if !above.from.starts_with(&*plan.scratch) {
         return Ok(());

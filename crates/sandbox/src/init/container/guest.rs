@@ -14,13 +14,13 @@ use crate::init::{confine, sys, tunnel};
 use crate::protocol::{Failure, Plan, Ready, Step};
 use crate::wire;
 
-/// Returns whether all went well.
+/// Returns whether it succeeded.
 pub(in crate::init) fn main() -> bool {
-    // gVisor cannot close a range of files, and an engine leaves none open.
+    // gVisor lacks `close_range`, but an engine leaves no descriptors open.
     let _ = sys::shed_inheritance();
     sys::ignore_broken_pipes();
     let Err(failure) = serve() else { return true };
-    // If nobody listens, nobody needs to know.
+    // Fails only if the other side has gone, and then there is nobody to report to.
     let _ = answer(&Err(failure));
     false
 }
@@ -32,7 +32,7 @@ fn serve() -> Result<(), Failure> {
         wire::receive(&mut input).step("read the plan")?;
     examine(&plan)?;
     rustix::process::umask(0o022.into());
-    // Each command and connection takes several here.
+    // Each command and connection takes several descriptors in this process.
     let files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(
         Resource::Nofile,
@@ -46,7 +46,7 @@ fn serve() -> Result<(), Failure> {
     let server = server.step("start serving")?;
     answer(&Ok(Ready { overlay: false, landlock })).step("report to the keeper")?;
     let relay = move || {
-        // It ends when the keeper has gone, and the container ends with this process.
+        // The relay ends when the supervisor has gone, and the container ends with this process.
         let _ =
             tunnel::inside::relay(to_server, alarms, ((input.into(), inward), (output, outward)));
         sys::exit(true)
@@ -56,7 +56,7 @@ fn serve() -> Result<(), Failure> {
     Ok(())
 }
 
-/// An engine's settings can overrule what it was asked for.
+/// Checks the container, since an engine's configuration can overrule its command line.
 fn examine(plan: &Plan) -> Result<(), Failure> {
     if !rustix::process::getpid().is_init() {
         return Err(io::Error::other("the engine started another first")).step("become PID 1");

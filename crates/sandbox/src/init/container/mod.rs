@@ -1,7 +1,7 @@
 //! A sandbox in a container: the keeper runs the engine, and this program is the image's PID 1.
 //!
-//! The workspace is a copy. An engine's daemon cannot see a mount of ours, and an overlay of its
-//! making has neither our attributes nor our help with renames.
+//! The workspace is a copy. An engine's daemon cannot see our mounts, and an overlay that it made
+//! would lack `userxattr` and the help of [`super::renames`].
 
 mod arguments;
 mod binds;
@@ -52,12 +52,12 @@ pub(super) fn keep(
     let ready = Ok::<_, Failure>(Ready { overlay: false, ..ready });
     wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
     let ((input, output), [inward, outward]) = (streams, seals);
-    // It ends when either side has gone, and the harness learns of that from its socket.
+    // The relay ends when either side has gone, and the harness learns of that from its socket.
     let _ = tunnel::outside::relay(control, alarms, ((input, outward), (output, inward)));
     Ok(())
 }
 
-/// Sends PID 1 the plan and the seals, and waits for its answer.
+/// Sends PID 1 the plan and the tunnel's keys, and waits for its answer.
 fn greet(
     plan: &Plan,
     seals: &[Seal; 2],
@@ -121,7 +121,7 @@ impl Drop for Running<'_> {
         let mut remove = self.container.command();
         remove.args(["rm", "--force", "--volumes"]).stdout(Stdio::null()).stderr(Stdio::null());
         remove.args((self.container.engine == Engine::Podman).then_some("--time=0"));
-        // These fail if the container never was, or the engine has ended.
+        // These fail if the container was never created, or the engine has exited.
         let _ = remove.arg(&self.name).status();
         let _ = self.process.kill();
         let _ = self.process.wait();

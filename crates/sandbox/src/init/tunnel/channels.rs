@@ -1,4 +1,4 @@
-//! Many channels on one pair of streams. One that is not read holds up no other.
+//! Multiplexes channels on one pair of streams. A channel that is not read blocks no other.
 
 use std::collections::HashMap;
 use std::io;
@@ -15,19 +15,19 @@ use super::frames::{broken, frame, next_frame};
 use super::splice::End;
 use super::{Purpose, Way};
 
-/// How many pieces may be sent on a channel before one of them is taken.
+/// Flow control: how many pieces may be unacknowledged on a channel.
 const WINDOW: usize = 8;
 
-/// How many frames may wait to be written before the other side counts as broken. Windows keep an
-/// honest one far below.
+/// How many frames may wait to be written before the peer counts as broken. Flow control keeps an
+/// honest peer far below this.
 const MOST_WAITING: usize = 1 << 15;
 
-/// gVisor lets a command stop PID 1, and with it every time-out. So each side speaks this often,
-/// and gives the other up when it has long been silent.
+/// gVisor lets a command stop PID 1, and with it every time-out. So each side sends a frame this
+/// often, and closes the tunnel when the other has long been silent.
 const PULSE: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(60);
 
-/// A frame of a kind below these is a piece of the channel's stream of that number.
+/// Control frames. Any lower kind is the number of the stream whose data the frame carries.
 const OPEN: u8 = 253;
 const TAKEN: u8 = 254;
 const CLOSED: u8 = 255;
@@ -50,7 +50,7 @@ struct Open {
     channels: HashMap<u64, (mpsc::Sender<Piece>, Arc<Semaphore>)>,
 }
 
-/// Dropping it closes it. What was sent before still arrives.
+/// Dropping a channel closes it. What was sent before still arrives.
 pub(super) struct Channel {
     number: u64,
     tunnel: Arc<Tunnel>,
@@ -82,7 +82,7 @@ impl Tunnel {
         Ok(self.add(number))
     }
 
-    /// Hands out what arrives, until the other side is gone or breaks the rules.
+    /// Dispatches incoming frames, until the peer is gone or breaks the protocol.
     pub(super) async fn read(
         self: &Arc<Self>,
         (input, mut seal): Way,

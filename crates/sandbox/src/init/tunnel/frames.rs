@@ -1,7 +1,7 @@
-//! The frames of the tunnel: a channel's number, a kind, a length, that many bytes, and a seal.
+//! The tunnel's frames: a channel number, a kind, a length, that many bytes, and a MAC.
 //!
-//! gVisor lets a command open PID 1's streams again through `/proc`, where it could report its own
-//! ending. So each frame is sealed with a key that only the keeper and PID 1's memory hold.
+//! gVisor lets a command reopen PID 1's streams through `/proc`, and so forge its own exit status.
+//! Hence each frame is authenticated with a key that only the supervisor and PID 1 hold.
 
 use std::io::{self, Read};
 
@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub(super) const LONGEST_PIECE: usize = 64 << 10;
 
-/// The secret of one direction, and how many frames have gone that way.
+/// The key of one direction, and a frame counter that defeats replays.
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::init) struct Seal {
     key: [u8; 32],
@@ -25,7 +25,7 @@ impl Seal {
         Ok(Self { key, frames: 0 })
     }
 
-    /// A frame states its length and half of the hash is withheld, so neither can be extended.
+    /// The next frame's MAC. A stated length and a truncated hash rule out length extension.
     pub(super) fn next(&mut self, frame: &[u8]) -> [u8; 16] {
         self.frames += 1;
         let hash = Sha256::new().chain_update(self.key).chain_update(self.frames.to_le_bytes());
@@ -34,7 +34,7 @@ impl Seal {
     }
 }
 
-/// A frame, but for its seal.
+/// A frame without its MAC.
 pub(super) fn frame(number: u64, kind: u8, bytes: &[u8]) -> Vec<u8> {
     [&number.to_le_bytes()[..], &[kind], &(bytes.len() as u32).to_le_bytes(), bytes].concat()
 }
@@ -50,7 +50,7 @@ pub(super) async fn next_frame(
     let (mut bytes, mut sealed) = (vec![0; length], [0; 16]);
     input.read_exact(&mut bytes).await?;
     input.read_exact(&mut sealed).await?;
-    // The first wrong seal ends the tunnel, so the time that this takes teaches nothing.
+    // The first wrong MAC ends the tunnel, so this comparison need not take constant time.
     if sealed != seal.next(&frame(number, kind, &bytes)) {
         return Err(broken());
     }

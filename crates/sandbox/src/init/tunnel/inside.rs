@@ -20,7 +20,7 @@ use crate::wire;
 
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
-/// Connections that the keeper has been told of and has yet to ask for, after the last number.
+/// The last number given out, and the connections that the supervisor has yet to ask for.
 type Accepted = Arc<Mutex<(u64, HashMap<u64, TcpStream>)>>;
 
 struct Inside {
@@ -100,7 +100,7 @@ async fn hand_on(
 ) {
     while let Some((lane, files)) = lines.recv().await {
         let files: Vec<_> = files.iter().map(AsFd::as_fd).collect();
-        // The line is closed, which tells the harness.
+        // On failure the request's socket is closed, which tells the harness.
         let _ = wire::send_async(&server, &[lane], &files).await;
     }
 }

@@ -1,9 +1,9 @@
 //! The protocol, carried over a container's standard input and output.
 //!
-//! No open file can be passed into gVisor or a virtual machine, but every OCI runtime has those two
-//! streams, and closes them when its caller dies. So the keeper takes the harness's lines and pipes,
-//! PID 1 makes others like them, and the bytes are relayed between. Neither the harness nor the
-//! server can tell.
+//! No descriptor can be passed into gVisor or a virtual machine, but every OCI runtime has those
+//! two streams, and closes them when its caller dies. So the supervisor takes the harness's sockets
+//! and pipes, PID 1 makes matching ones, and the bytes are relayed between them. Neither the
+//! harness nor the server can tell.
 //!
 //! Only the keeper opens channels, and all that it reads is bounded: it does not trust the inside.
 
@@ -17,18 +17,17 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use frames::Seal;
 
-/// One direction of the tunnel.
 pub(super) type Way = (std::os::fd::OwnedFd, Seal);
 
 /// What a new channel is for.
 #[derive(Serialize, Deserialize)]
 enum Purpose {
-    /// A line, and this many pipes for a command's output.
+    /// A request's socket, and this many pipes for a command's output.
     Line { lane: u8, outputs: u8 },
-    /// The standard input of the next line's command. It is apart so that a command which reads
-    /// none holds up nothing else.
+    /// The standard input of the next request's command. It has a channel of its own, so that a
+    /// command which does not read it blocks nothing else.
     Input,
-    /// The keeper's word that the disk limit is passed.
+    /// The supervisor's signal that the disk limit is exceeded.
     Disk,
     /// Answered with a `Result<u16, Errno>`, and then with a number for each connection.
     Listen(u16),

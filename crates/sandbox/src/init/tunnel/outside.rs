@@ -35,7 +35,7 @@ async fn take_lines(control: tokio::net::UnixStream, tunnel: &Arc<Tunnel>) -> io
     loop {
         let (lane, files) =
             control.async_io(Interest::READABLE, || wire::receive_byte(&control)).await?;
-        // If this process is out of files, the line is closed, and that request alone fails.
+        // If this process is out of descriptors, the socket is closed, and only that request fails.
         let _ = open_line(lane, files, tunnel);
     }
 }
@@ -69,7 +69,7 @@ async fn listen(mut line: tokio::net::UnixStream, tunnel: Arc<Tunnel>) -> io::Re
         };
         let number = u64::from_le_bytes(number.try_into().map_err(|_| broken())?);
         let connection = tunnel.open(&Purpose::Connection(number))?;
-        // Out of files, this one is closed and the next may succeed.
+        // If descriptors run out, this connection is closed, and the next may succeed.
         let Ok((ours, theirs)) = UnixStream::pair() else { continue };
         if Ends::socket(ours).splice(connection).is_ok() {
             wire::send_async(&line, &[0], &[theirs.as_fd()]).await?;

@@ -68,7 +68,7 @@ async fn send(mut sources: Vec<(u8, End)>, channel: &Channel) -> io::Result<()> 
         }
         channel.send(stream, &buffer[..length]).await?;
         if length > 0 {
-            // Last, so that a flood on one stream starves no other.
+            // Back of the queue, so that a flood on one stream starves no other.
             sources.push((stream, end));
         }
     }
@@ -119,7 +119,7 @@ async fn take(mut sinks: Vec<(u8, End)>, channel: &Channel) -> io::Result<()> {
     Ok(())
 }
 
-/// A socket's other half is still being read. A pipe refuses this, and ends when it is dropped.
+/// Half-closes a socket, which is still being read. A pipe refuses this, and closes when dropped.
 fn finish(End(file): &End) {
     let _ = rustix::net::shutdown(file, rustix::net::Shutdown::Write);
 }

@@ -9,7 +9,7 @@ use donegate_testkit::{IMAGE, Podman};
 
 use crate::support::{Project, as_ordinary_user, variables};
 
-/// Stays for as long as its sandboxes.
+/// An isolation level under test. It must outlive its sandboxes.
 enum Level {
     Native,
     Container(Podman, Option<&'static str>),
@@ -37,7 +37,7 @@ impl Level {
     }
 }
 
-/// Names the store of a test that has started itself again.
+/// Passes Podman's store to a test that runs itself again as a child process.
 const SHARED_STORE: &str = "HARNESS_STORE";
 
 fn container(runtime: Option<&'static str>) -> Level {

@@ -144,8 +144,8 @@ pub(super) async fn the_host_is_closed_but_for_what_is_shown(level: &Level) {
     assert!(status.contains("CapPrm:\t0000000000000000") && status.contains("Seccomp:\t2"));
     assert!(refused(&sandbox, "unshare -U true").await.contains("not permitted"));
     refused(&sandbox, "(: </proc/$PPID/mem)").await;
-    // gVisor lets a command write to the tunnel. But for their seals, these would be three
-    // well-formed frames.
+    // gVisor lets a command write to the tunnel. These zeros are three well-formed frames, except
+    // that they lack their MACs.
     let forge = "head -c 39 /dev/zero >/proc/$PPID/fd/1 && sleep 30";
     match sandbox.run(Command::shell(forge)).await {
         Ok(output) => assert!(!output.ending.success()),

@@ -45,7 +45,7 @@ async fn a_command_that_kills_the_server_ends_with_it() {
     }
 }
 
-/// The manual says so. When Landlock closes this gap, it should say that.
+/// The manual documents this gap. If Landlock ever closes it, update the manual.
 #[tokio::test]
 async fn the_mode_of_a_file_outside_is_not_protected() {
     let Some(level) = landlock() else { return };
