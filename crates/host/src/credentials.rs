@@ -18,7 +18,7 @@ use crate::environment::{Environment, variable};
 use crate::secrets::Secrets;
 
 const TIME_LIMIT: Duration = Duration::from_mins(1);
-const MOST_OUTPUT: u64 = 64 << 10;
+const MAX_OUTPUT: u64 = 64 << 10;
 /// The share of its lifetime for which a secret is reused, so that it never expires during a call.
 const USED_FOR: f64 = 0.8;
 /// Longer than any run, and short enough that adding it to a time cannot overflow.
@@ -37,9 +37,9 @@ pub struct Minted(BTreeMap<String, String>);
 
 /// Runs the commands under `[credentials]`. Clones share one cache.
 #[derive(Clone)]
-pub struct Credentials(Arc<Mint>);
+pub struct Credentials(Arc<Cache>);
 
-struct Mint {
+struct Cache {
     sources: BTreeMap<String, (CredentialSettings, Mutex<Option<Secret>>)>,
     env: Environment,
     secrets: Secrets,
@@ -56,7 +56,7 @@ impl Credentials {
     pub fn new(settings: &Settings, env: &Environment, secrets: &Secrets) -> Self {
         let sources = settings.credentials.clone().into_iter();
         let sources = sources.map(|(name, source)| (name, (source, Mutex::default()))).collect();
-        Self(Arc::new(Mint { sources, env: env.clone(), secrets: secrets.clone() }))
+        Self(Arc::new(Cache { sources, env: env.clone(), secrets: secrets.clone() }))
     }
 
     pub fn mints(&self, name: &str) -> bool {
@@ -125,25 +125,25 @@ impl Credentials {
         let mut child =
             command.kill_on_drop(true).spawn().map_err(|it| format!("cannot start: {it}"))?;
         // Read in a task, since a daemon that the command starts may keep standard error open.
-        let complaint = tokio::spawn(start_of(child.stderr.take()));
-        let printed = start_of(child.stdout.take()).await;
-        if printed.len() as u64 == MOST_OUTPUT {
+        let stderr = tokio::spawn(read_bounded(child.stderr.take()));
+        let printed = read_bounded(child.stdout.take()).await;
+        if printed.len() as u64 == MAX_OUTPUT {
             return Err("printed too much for a secret".into());
         }
         let status = child.wait().await.map_err(|it| format!("was lost: {it}"))?;
         if status.success() {
             return Ok(printed);
         }
-        let complaint = readable(&complaint.await.unwrap_or_default());
-        Err(format!("failed ({status}): {}", one_line(&self.0.secrets.redact(&complaint), 300)))
+        let stderr = readable(&stderr.await.unwrap_or_default());
+        Err(format!("failed ({status}): {}", one_line(&self.0.secrets.redact(&stderr), 300)))
     }
 }
 
-async fn start_of(pipe: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
+async fn read_bounded(pipe: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
         // After a read error, the bytes so far are still the best answer.
-        let _ = pipe.take(MOST_OUTPUT).read_to_end(&mut bytes).await;
+        let _ = pipe.take(MAX_OUTPUT).read_to_end(&mut bytes).await;
     }
     bytes
 }

@@ -34,14 +34,14 @@ pub fn make_private(home: &Path) -> io::Result<()> {
         return Ok(());
     }
     if may_change(&status) && status.mode() & STICKY == 0 {
-        return close(home, &status);
+        return restrict(home, &status);
     }
     FOLDERS.iter().try_for_each(|name| private(&home.join(name)))?;
     let databases = ["runs", "control", "service"].into_iter();
     let databases = databases.flat_map(|name| DATABASE_ENDINGS.map(|end| format!("{name}{end}")));
     for path in FOLDERS.map(String::from).into_iter().chain(databases).map(|it| home.join(it)) {
         match path.symlink_metadata() {
-            Ok(status) if may_change(&status) && !status.is_symlink() => close(&path, &status)?,
+            Ok(status) if may_change(&status) && !status.is_symlink() => restrict(&path, &status)?,
             _ => {}
         }
     }
@@ -53,6 +53,6 @@ fn may_change(status: &Metadata) -> bool {
     user.is_root() || status.uid() == user.as_raw()
 }
 
-fn close(path: &Path, status: &Metadata) -> io::Result<()> {
+fn restrict(path: &Path, status: &Metadata) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(status.mode() & 0o7777 & !OF_OTHERS))
 }

@@ -6,7 +6,7 @@ use donegate_core::run::{Input, Record};
 use futures::FutureExt;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::network::Witness;
+use crate::network::Observer;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the run has ended")]
@@ -30,7 +30,7 @@ impl Reporter {
         answered.await.map_err(|_| RunEnded)
     }
 
-    pub fn witness(self) -> Witness {
+    pub fn observer(self) -> Observer {
         Arc::new(move |connection| {
             let reporter = self.clone();
             async move { reporter.report(Input::Connection(connection)).await.is_ok() }.boxed()

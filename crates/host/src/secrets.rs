@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use donegate_core::settings::Settings;
+use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -60,10 +61,8 @@ impl Secrets {
 
     /// Every variable whose name suggests a secret, for a command that gets the whole environment.
     pub fn among(env: &Environment) -> Self {
-        Self::named(
-            env.keys().filter_map(|name| name.to_str()).filter(|name| sounds_secret(name)),
-            env,
-        )
+        let names = env.keys().filter_map(|name| name.to_str());
+        Self::named(names.filter(|name| sounds_secret(name)), env)
     }
 
     fn named<'a>(names: impl Iterator<Item = &'a str>, env: &Environment) -> Self {
@@ -76,7 +75,7 @@ impl Secrets {
     }
 
     pub fn learn(&self, secrets: impl IntoIterator<Item = SecretString>) {
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.write();
         let values = secrets.into_iter().map(|secret| secret.expose_secret().trim().to_owned());
         for value in values.filter(|value| value.len() >= SHORTEST) {
             // Also match the JSON-escaped forms. Some writers escape a slash.
@@ -93,7 +92,7 @@ impl Secrets {
 
     /// Call this on whole text, before clipping can cut a secret in two.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.0.read();
         match known.finder.as_ref().filter(|finder| finder.is_match(text)) {
             Some(finder) => finder.replace_all(text, &vec![MARK; finder.patterns_len()]).into(),
             None => text.into(),
@@ -111,7 +110,7 @@ impl Secrets {
 
     /// Redacts every string inside `value`.
     pub fn redact_in<T: Serialize + DeserializeOwned>(&self, value: T) -> serde_json::Result<T> {
-        if self.0.read().unwrap_or_else(PoisonError::into_inner).finder.is_none() {
+        if self.0.read().finder.is_none() {
             return Ok(value);
         }
         let mut json = serde_json::to_value(&value)?;
@@ -152,7 +151,7 @@ impl Redactor {
     }
 
     pub fn take(&mut self, piece: &[u8], is_last: bool) -> Vec<u8> {
-        let known = self.secrets.0.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.secrets.0.read();
         let Some(finder) = &known.finder else { return piece.to_vec() };
         let text = [&self.held, piece].concat();
         let may_go_on = |start: &usize| {
@@ -187,9 +186,8 @@ impl Redactor {
 
 #[cfg(test)]
 mod tests {
-    use donegate_testkit::{Edit, in_pieces, mutated};
+    use donegate_testkit::damage::{in_pieces, json_damage, seeded};
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -203,19 +201,17 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
+        #![proptest_config(seeded())]
 
         #[test]
         fn fuzzed_no_cut_lets_a_secret_through(
             words in prop::collection::vec(prop::sample::select(&PLANTED[..]), 1..6),
-            edits in prop::collection::vec(any::<Edit>(), 0..4),
+            edits in json_damage(0..4),
             sizes in prop::collection::vec(1..40_usize, 1..8),
         ) {
             let secrets = Secrets::default();
             secrets.learn(PLANTED.map(Into::into));
-            let text = mutated(words.concat().as_bytes(), &edits);
+            let text = edits.of(words.concat());
             let mut redactor = secrets.redactor();
             let pieces = in_pieces(&text, &sizes);
             let mut passed = Vec::from_iter(pieces.iter().flat_map(|it| redactor.push(it)));

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use donegate_core::text::one_line;
 
 /// A shorter wait gets no notice.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub const NOTICE_DELAY: Duration = Duration::from_secs(1);
 
 /// Warns, at most once, that a wait is taking long.
 pub struct Wait {
@@ -22,13 +22,13 @@ pub struct Wait {
 
 impl Wait {
     pub fn begin() -> Self {
-        Self { next_look: Some(Instant::now() + PATIENCE) }
+        Self { next_look: Some(Instant::now() + NOTICE_DELAY) }
     }
 
     /// Call this at each retry. `holder` returns `None` if there is nobody to name.
     pub fn tell(&mut self, what: impl Display, holder: impl FnOnce() -> Option<String>) {
         if self.next_look.is_some_and(|due| due <= Instant::now()) {
-            self.next_look = Some(Instant::now() + PATIENCE);
+            self.next_look = Some(Instant::now() + NOTICE_DELAY);
             if let Some(holder) = holder() {
                 tell(what, &holder);
                 self.next_look = None;
@@ -103,9 +103,9 @@ pub enum Access {
 }
 
 /// A file lock, released on drop or when its process dies.
-pub struct Held(File);
+pub struct FileLock(File);
 
-impl Held {
+impl FileLock {
     /// Blocks until `file` is locked. `path` names it in the notice.
     pub fn wait_for(file: File, path: &Path, access: Access) -> io::Result<Self> {
         if try_lock(&file, access)? {
@@ -115,7 +115,7 @@ impl Held {
         let mut wait = Wait::begin();
         std::thread::scope(|scope| {
             scope.spawn(move || {
-                while ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                while ended.recv_timeout(NOTICE_DELAY) == Err(RecvTimeoutError::Timeout) {
                     wait.tell_of_file(path);
                 }
             });
@@ -145,7 +145,7 @@ fn try_lock(file: &File, access: Access) -> io::Result<bool> {
     }
 }
 
-impl Drop for Held {
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough while a child of another thread is between fork and exec.
         let _ = self.0.unlock();

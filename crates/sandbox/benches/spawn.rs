@@ -10,7 +10,7 @@ use donegate_sandbox::{Command, Host, Sandbox, Spec};
 const COMMANDS: usize = 2000;
 const STARTS: usize = 50;
 const MOST_TIMES_A_SPAWN: f64 = 1.5;
-const MOST_MEBIBYTES: f64 = 50.0;
+const MAX_MEBIBYTES: f64 = 50.0;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -39,7 +39,7 @@ async fn main() -> Outcome<()> {
     let sandbox = Sandbox::start(spec("commands".into())).await?;
     let ratio = against_a_bare_spawn(&sandbox).await?;
     let peak = peak_under_a_flood(&sandbox).await?;
-    if ratio > MOST_TIMES_A_SPAWN || peak > MOST_MEBIBYTES {
+    if ratio > MOST_TIMES_A_SPAWN || peak > MAX_MEBIBYTES {
         return Err("a target was missed".into());
     }
     Ok(())

@@ -3,8 +3,10 @@
 //! No system clock leaves out a stop, and a process is not told of one. So a thread reads the
 //! clocks several times a second, and a reading that comes far too late reveals a pause.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 /// A shorter gap may be only a busy machine.
@@ -52,7 +54,7 @@ impl Reading {
 }
 
 pub fn read() -> Reading {
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = LAST.lock();
     *last = last.next(Instant::now(), SystemTime::now());
     *last
 }

@@ -57,7 +57,7 @@ pub enum Ending {
     TimedOut,
     OutOfMemory,
     DiskFull,
-    /// Only without the native sandbox, which refuses the new process instead of killing.
+    /// Never in the native sandbox, where the kernel refuses the new process instead.
     TooManyProcesses,
     NotStarted(NotStarted),
 }

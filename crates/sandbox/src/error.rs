@@ -11,20 +11,13 @@ pub enum SandboxError {
     #[error(
         "cannot start the sandbox: could not {step}: {cause}. Run `donegate doctor` for how to repair this machine"
     )]
-    Start {
-        step: String,
-        cause: io::Error,
-    },
+    Start { step: String, cause: io::Error },
     /// The engine is missing or does not answer, or it lacks the image.
     #[error(
         "cannot find the image {image:?} with {program}: {cause}. Check that `{program} info` works, and build or pull the image first",
         program = engine.program()
     )]
-    Image {
-        engine: Engine,
-        image: String,
-        cause: io::Error,
-    },
+    Image { engine: Engine, image: String, cause: io::Error },
     /// Landlock cannot admit a port of the harness and keep out the rest of the network.
     #[error(
         "under Landlock alone there is no loopback, so neither listed hosts nor the model gateway can be reached. Do without them, or choose another `sandbox.isolation`"

@@ -1,10 +1,21 @@
-//! The isolation levels.
+//! The isolation levels, and the user that a sandbox runs as.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
+
+/// An id that no account has, so no process or file of the host shares it. It is below 65536
+/// because many containers map no more.
+const UNPRIVILEGED_ID: u32 = 65533;
+
+/// The host uid and gid that must own a sandbox's layers when the harness is root.
+///
+/// `None` for an ordinary user, whose sandboxes run as that user.
+pub fn owner() -> Option<(u32, u32)> {
+    rustix::process::geteuid().is_root().then_some((UNPRIVILEGED_ID, UNPRIVILEGED_ID))
+}
 
 /// How commands are isolated from the host. A [`Host`](crate::Host) has one level.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,7 +68,7 @@ impl Container {
 }
 
 /// The end of an engine's error output, as one line with no control characters.
-pub(crate) fn last_words(printed: &[u8]) -> String {
+pub(crate) fn stderr_tail(printed: &[u8]) -> String {
     let text = String::from_utf8_lossy(&printed[printed.len().saturating_sub(1000)..]);
     let words = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join(" ").trim_end_matches('.').into()

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel's own limit on links in one path.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Where a path leads.
 pub(crate) struct Followed {
@@ -29,7 +29,7 @@ impl Followed {
                 name => {
                     self.real.push(name);
                     let Ok(target) = self.real.read_link() else { continue };
-                    if self.links.len() == MOST_LINKS {
+                    if self.links.len() == MAX_LINKS {
                         return Err(rustix::io::Errno::LOOP.into());
                     }
                     self.links.push((self.real.clone(), target.clone()));

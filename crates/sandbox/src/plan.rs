@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::host::{Mounts, follow_links};
-use crate::protocol::{Failure, Mount, Plan, RawPath, Step};
+use crate::protocol::{Mount, Plan, RawPath, Step, StepError};
 use crate::{Container, Engine, Isolation, Spec, owner};
 
 /// The home folder inside.
@@ -35,7 +35,7 @@ const VARIABLES: [(&str, &str); 10] = [
     ),
 ];
 
-pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, Failure> {
+pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, StepError> {
     let workspace = &spec.workspace;
     if !workspace.is_absolute() || workspace.parent().is_none() {
         return Err(io::Error::other("it must be an absolute path below /"))
@@ -124,7 +124,7 @@ fn past_withheld_scripts(spec: &Spec, path: &OsStr) -> Result<OsString, JoinPath
     std::env::join_paths(sorted)
 }
 
-fn mounts(spec: &Spec, user: (u32, u32)) -> Result<Mounts, Failure> {
+fn mounts(spec: &Spec, user: (u32, u32)) -> Result<Mounts, StepError> {
     let mut all = spec.host.mounts().clone();
     for path in &spec.shown {
         let step = format!("show {}", path.display());

@@ -10,19 +10,19 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Entry, Isolation, Limits, SandboxError};
+use crate::{Command, Isolation, Limits, SandboxError};
 
 /// The variable that turns a start of this program into a start of a sandbox.
-pub(crate) const MARKER: &str = "__DONEGATE_SANDBOX_KEEPER";
+pub(crate) const MARKER: &str = "__DONEGATE_SANDBOX_ROLE";
 
 /// The marker's value in a container, where this program is PID 1 from the start.
 pub(crate) const GUEST: &str = "guest";
 
 /// The byte that is sent with a request's socket, and picks the thread that serves it.
-pub(crate) const PROCESS_LANE: u8 = b'p';
-pub(crate) const FILE_LANE: u8 = b'f';
+pub(crate) const PROCESS_REQUEST: u8 = b'p';
+pub(crate) const FILE_REQUEST: u8 = b'f';
 /// Served by a container's tunnel.
-pub(crate) const LISTEN_LANE: u8 = b'l';
+pub(crate) const LISTEN_REQUEST: u8 = b'l';
 
 /// A path as bytes, since serde refuses a path that is not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,25 +93,25 @@ pub(crate) struct Ready {
 
 /// The step of the set-up that failed.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Failure {
+pub(crate) struct StepError {
     step: String,
     cause: Errno,
 }
 
-impl From<Failure> for SandboxError {
-    fn from(failure: Failure) -> Self {
+impl From<StepError> for SandboxError {
+    fn from(failure: StepError) -> Self {
         Self::Start { step: failure.step, cause: failure.cause.into() }
     }
 }
 
 /// Names the step that an error belongs to.
 pub(crate) trait Step<T> {
-    fn step(self, step: impl std::fmt::Display) -> Result<T, Failure>;
+    fn step(self, step: impl std::fmt::Display) -> Result<T, StepError>;
 }
 
 impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
-    fn step(self, step: impl std::fmt::Display) -> Result<T, Failure> {
-        self.map_err(|cause| Failure { step: step.to_string(), cause: cause.into().into() })
+    fn step(self, step: impl std::fmt::Display) -> Result<T, StepError> {
+        self.map_err(|cause| StepError { step: step.to_string(), cause: cause.into().into() })
     }
 }
 
@@ -147,7 +147,8 @@ pub(crate) enum ProcessRequest {
     EndAll,
 }
 
-/// Answered with a `Result<FileReply, Errno>`.
+/// Answered with a `Result<FileReply, Errno>`. `Read` and `Write` carry the bytes themselves, for
+/// containers, where no descriptor can be passed.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum FileRequest {
     OpenToRead(RawPath),
@@ -155,29 +156,35 @@ pub(crate) enum FileRequest {
     Resolve(RawPath),
     List(RawPath),
     Remove(RawPath),
-    Symlink {
-        path: RawPath,
-        target: RawPath,
-    },
+    Symlink { path: RawPath, target: RawPath },
     SetExecutable(RawPath, bool),
     Listen(u16),
-    /// `Read` and `Write` carry the bytes, for containers, where no descriptor can be passed.
-    Read {
-        path: RawPath,
-        offset: u64,
-        limit: u64,
-    },
+    Read { path: RawPath, offset: u64, limit: u64 },
     Write(RawPath, OsString),
 }
 
+/// If the request opened something, its descriptor comes with `Done`.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum FileReply {
-    /// If something was opened, it comes with this message.
     Done,
     Path(RawPath),
     Entries(Vec<Entry>),
-    Part {
-        bytes: OsString,
-        size: u64,
-    },
+    Part { bytes: OsString, size: u64 },
+}
+
+/// One entry of a folder. A symbolic link is not followed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: OsString,
+    pub kind: EntryKind,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EntryKind {
+    File,
+    Folder,
+    Link,
+    /// A pipe, a socket or a device.
+    Other,
 }

@@ -2,22 +2,19 @@
 //! and keeps the limits that their APIs document, and shares no code with the client.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{self, BufReader};
-use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::sync::Arc;
 
 use donegate_core::settings::ForgeKind::{self, Github, Gitlab};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::socket::{self, Incoming, Outgoing};
-use crate::turn::Delivery;
+use crate::http::{self, Delivery, Incoming, Outgoing};
 
 pub struct Forge {
     url: String,
-    site: Arc<Mutex<Site>>,
+    state: Arc<Mutex<ForgeState>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -32,7 +29,7 @@ pub struct MergeRequest {
 
 /// A failure to inject into one write request.
 #[derive(Clone, Debug)]
-pub enum Mishap {
+pub enum ForgeFault {
     /// The write is not performed, and gets this status and these headers.
     Status(u16, Vec<(&'static str, String)>),
     /// The write is performed, but the response breaks off.
@@ -41,13 +38,13 @@ pub enum Mishap {
     NoAnswer,
 }
 
-struct Site {
+struct ForgeState {
     kind: ForgeKind,
     url: String,
     repository: PathBuf,
     requests: Vec<MergeRequest>,
     issues: Vec<(String, String)>,
-    mishaps: VecDeque<Mishap>,
+    faults: VecDeque<ForgeFault>,
     methods: Vec<String>,
 }
 
@@ -61,25 +58,20 @@ impl Forge {
 
     /// The project's branches are those of the bare `repository`.
     pub fn start(kind: ForgeKind, repository: &Path) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").expect("loopback has a free port");
-        let url = format!("http://{}", listener.local_addr().expect("a listener has an address"));
-        let site = Arc::new(Mutex::new(Site {
+        let (listener, address) = http::listen();
+        let url = format!("http://{address}");
+        let state = Arc::new(Mutex::new(ForgeState {
             kind,
             url: url.clone(),
             repository: repository.into(),
             requests: Vec::new(),
             issues: Vec::new(),
-            mishaps: VecDeque::new(),
+            faults: VecDeque::new(),
             methods: Vec::new(),
         }));
-        let shared = site.clone();
-        thread::spawn(move || {
-            for connection in listener.incoming().flatten() {
-                let site = shared.clone();
-                thread::spawn(move || serve(connection, &site));
-            }
-        });
-        Self { url, site }
+        let shared = state.clone();
+        http::serve(listener, || true, move |incoming| Some(shared.lock().answer(&incoming)));
+        Self { url, state }
     }
 
     pub fn url(&self) -> &str {
@@ -87,54 +79,41 @@ impl Forge {
     }
 
     pub fn requests(&self) -> Vec<MergeRequest> {
-        lock(&self.site).requests.clone()
+        self.state.lock().requests.clone()
     }
 
     /// The method of every request so far, except the permission probes, which have an empty title.
     pub fn methods(&self) -> Vec<String> {
-        lock(&self.site).methods.clone()
+        self.state.lock().methods.clone()
     }
 
     pub fn add_request(&self, request: MergeRequest) {
-        lock(&self.site).requests.push(request);
+        self.state.lock().requests.push(request);
     }
 
     /// Gives the issue's web address.
     pub fn add_issue(&self, title: &str, text: &str) -> String {
-        let mut site = lock(&self.site);
-        site.issues.push((title.into(), text.into()));
-        let between = if site.kind == Gitlab { "-/" } else { "" };
-        format!("{}/{}/{between}issues/{}", self.url, Self::PROJECT, site.issues.len())
+        let mut state = self.state.lock();
+        state.issues.push((title.into(), text.into()));
+        let between = if state.kind == Gitlab { "-/" } else { "" };
+        format!("{}/{}/{between}issues/{}", self.url, Self::PROJECT, state.issues.len())
     }
 
     /// Makes the next write requests fail in these ways, in order.
-    pub fn suffer(&self, mishaps: impl IntoIterator<Item = Mishap>) {
-        lock(&self.site).mishaps.extend(mishaps);
+    pub fn inject(&self, faults: impl IntoIterator<Item = ForgeFault>) {
+        self.state.lock().faults.extend(faults);
     }
 }
 
-fn lock(site: &Mutex<Site>) -> MutexGuard<'_, Site> {
-    site.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn serve(connection: TcpStream, site: &Mutex<Site>) -> io::Result<()> {
-    let mut connection = BufReader::new(connection);
-    loop {
-        let incoming = socket::read(&mut connection)?;
-        let answer = lock(site).answer(&incoming);
-        socket::write(connection.get_ref(), answer)?;
-    }
-}
-
-impl Site {
+impl ForgeState {
     fn answer(&mut self, incoming: &Incoming) -> Outgoing {
-        let is_void =
+        let is_probe =
             serde_json::from_slice::<Value>(&incoming.body).is_ok_and(|body| body["title"] == "");
-        self.methods.extend((!is_void).then(|| incoming.method.clone()));
-        let mishap =
-            if is_void || incoming.method == "GET" { None } else { self.mishaps.pop_front() };
-        let ((status, body), headers) = match &mishap {
-            Some(Mishap::Status(status, headers)) => {
+        self.methods.extend((!is_probe).then(|| incoming.method.clone()));
+        let fault =
+            if is_probe || incoming.method == "GET" { None } else { self.faults.pop_front() };
+        let ((status, body), headers) = match &fault {
+            Some(ForgeFault::Status(status, headers)) => {
                 ((*status, json!({"message": "Not now"})), headers.clone())
             }
             _ => (self.route(incoming), Vec::new()),
@@ -145,9 +124,9 @@ impl Site {
             headers: headers.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             content: String::new(),
             ending: body.to_string(),
-            delivery: match mishap {
-                Some(Mishap::CutAnswer) => Delivery::Cut,
-                Some(Mishap::NoAnswer) => Delivery::Never,
+            delivery: match fault {
+                Some(ForgeFault::CutAnswer) => Delivery::Cut,
+                Some(ForgeFault::NoAnswer) => Delivery::Never,
                 _ => Delivery::Whole,
             },
         }

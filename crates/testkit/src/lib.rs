@@ -15,20 +15,16 @@
 mod collector;
 pub mod damage;
 mod forge;
-mod mutation;
+mod http;
+mod model;
 mod parts;
 mod podman;
-mod refusals;
-mod server;
-mod socket;
-mod turn;
-mod wire;
 
 pub use collector::Collector;
-pub use forge::{Forge, MergeRequest, Mishap};
-pub use mutation::{Edit, in_pieces, mutated, spliced};
+pub use damage::spliced;
+pub use forge::{Forge, ForgeFault, MergeRequest};
+pub use model::ScriptedModel;
+pub use model::request::{Received, check_request};
+pub use model::turn::Turn;
 pub use parts::{Part, Parts};
 pub use podman::{IMAGE, Podman};
-pub use refusals::{check_request, tokens_in};
-pub use server::{Received, ScriptedModel};
-pub use turn::Turn;

@@ -9,7 +9,7 @@ const TEMPORAL: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/test-tools/conda/bin/temporal");
 
 /// Cleans up once its input closes, which also happens when the test is killed.
-const KEEPER: &str = r#"read -r _; "$0" kill "$1"; rm -rf "$1""#;
+const WATCHDOG: &str = r#"read -r _; "$0" kill "$1"; rm -rf "$1""#;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -37,7 +37,7 @@ impl Part {
 pub struct Parts {
     folder: PathBuf,
     variables: Vec<(String, String)>,
-    keeper: Child,
+    watchdog: Child,
 }
 
 impl Parts {
@@ -55,10 +55,11 @@ impl Parts {
         assert!(!parts.is_empty(), "name a part");
         // Under root, PostgreSQL runs as another user, who must be able to reach the folder.
         let folder = tempfile::tempdir_in("/tmp").expect("a scratch folder").keep();
-        let mut keeper = Command::new("sh");
-        keeper.args(["-c", KEEPER, SCRIPT]).arg(&folder).process_group(0);
-        keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut started = Self { folder, variables: vec![], keeper: keeper.spawn().expect("sh") };
+        let mut watchdog = Command::new("sh");
+        watchdog.args(["-c", WATCHDOG, SCRIPT]).arg(&folder).process_group(0);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut started =
+            Self { folder, variables: vec![], watchdog: watchdog.spawn().expect("sh") };
         let words = flags.iter().copied().chain(parts.iter().map(|part| part.name()));
         let printed = started.script("start", words);
         let pairs = printed.lines().filter_map(|l| l.strip_prefix("export ")?.split_once('='));
@@ -124,8 +125,8 @@ impl Parts {
 
 impl Drop for Parts {
     fn drop(&mut self) {
-        // Waiting closes the keeper's input.
-        let _ = self.keeper.wait();
+        // Waiting closes the watchdog's input.
+        let _ = self.watchdog.wait();
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_core::policy::Globs;
-use donegate_host::spread::spread;
+use donegate_host::parallel::parallel_map;
 use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::error::Result;
@@ -40,7 +40,8 @@ impl<'a> Sides<'a> {
         let reach = Reach::of(&self.verifier.command.to_string(), &view);
         let is_watched =
             |path: &Path| self.by_setting(path).unwrap_or_else(|| self.is_claimed(path, &reach));
-        let watched = spread(&view.present(), |path| is_watched(path).then(|| path.to_path_buf()));
+        let watched =
+            parallel_map(&view.present(), |path| is_watched(path).then(|| path.to_path_buf()));
         view.close()?;
         Ok(watched.into_iter().flatten().collect())
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
-use donegate_host::spread::spread;
+use donegate_host::parallel::parallel_map;
 use rayon::prelude::*;
 use rustix::fs::{Access, AtFlags};
 
@@ -53,7 +53,7 @@ impl Ahead {
 impl Lister {
     /// Sorted by name.
     pub(super) fn list(&self, folder: &Folder) -> Listed {
-        Ok(spread(&folder.names()?, |(name, _)| Entry {
+        Ok(parallel_map(&folder.names()?, |(name, _)| Entry {
             name: name.clone(),
             found: self.find(folder, name.as_ref()),
             inside: None,

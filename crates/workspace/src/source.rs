@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use donegate_core::digest::Digest;
 use donegate_core::policy::PathPolicy;
-use donegate_host::spread::spread;
+use donegate_host::parallel::parallel_map;
 
 use super::admission::Admission;
 use super::base::{Base, Origin, Record};
@@ -206,7 +206,7 @@ impl Stamps {
 
     /// A path that has changed since, and whether it counts. One that counts is preferred.
     fn changed(&self, root: &Folder) -> Option<(&Path, bool)> {
-        let is_same = spread(&self.0, |(path, stamp, _)| {
+        let is_same = parallel_map(&self.0, |(path, stamp, _)| {
             root.stat(path).is_ok_and(|stat| Stamp::of(&stat) == *stamp)
         });
         let changed = self.0.iter().zip(is_same).filter(|(_, is_same)| !is_same);

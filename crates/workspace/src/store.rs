@@ -25,7 +25,7 @@ use std::thread::JoinHandle;
 use std::time::SystemTime;
 
 use donegate_core::digest::Digest;
-use donegate_host::waiting::{Access, Held};
+use donegate_host::waiting::{Access, FileLock};
 use donegate_store::blobs::Blobs;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -307,7 +307,7 @@ pub(super) fn sync_disk(path: &Path) -> Result<()> {
 
 /// A lock that dies with its process.
 pub(super) struct Lock {
-    _held: Held,
+    _held: FileLock,
 }
 
 impl Lock {
@@ -317,7 +317,7 @@ impl Lock {
     }
 
     fn wait_for(path: &Path, access: Access) -> Result<Self> {
-        Ok(Self { _held: Held::wait_for(Self::file(path)?, path, access).doing("lock", path)? })
+        Ok(Self { _held: FileLock::wait_for(Self::file(path)?, path, access).doing("lock", path)? })
     }
 
     pub(super) fn shared(path: &Path) -> Result<Self> {
@@ -329,7 +329,7 @@ impl Lock {
     }
 
     pub(super) fn if_free(path: &Path) -> Result<Option<Self>> {
-        Ok(Held::if_free(Self::file(path)?).doing("lock", path)?.map(|_held| Self { _held }))
+        Ok(FileLock::if_free(Self::file(path)?).doing("lock", path)?.map(|_held| Self { _held }))
     }
 }
 

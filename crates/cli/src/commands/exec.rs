@@ -3,7 +3,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use donegate_core::settings::Settings;
-use donegate_host::network::Witness;
+use donegate_host::network::Observer;
 use donegate_runtime::settings;
 use donegate_sandbox::{Command, Ending, NotStarted};
 use donegate_workspace::{Saved, Workspace, WorkspaceError, WorkspaceStore};
@@ -64,7 +64,7 @@ async fn open(
     Ok((factory.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await?, advice))
 }
 
-fn tell_of_refusals() -> Witness {
+fn tell_of_refusals() -> Observer {
     let told = Mutex::new(BTreeSet::new());
     Arc::new(move |connection| {
         let mut told = told.lock().unwrap_or_else(PoisonError::into_inner);

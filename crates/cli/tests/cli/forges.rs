@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use donegate_core::settings::ForgeKind::{self, Github, Gitlab};
-use donegate_testkit::{Forge, MergeRequest, Mishap, ScriptedModel, Turn};
+use donegate_testkit::{Forge, ForgeFault, MergeRequest, ScriptedModel, Turn};
 use serde_json::{Value, json};
 
 use crate::support::requests::outcomes;
@@ -95,14 +95,14 @@ fn a_request_is_made_once_through_lost_answers_failures_and_rate_limits() {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().to_string();
     let spent = vec![("x-ratelimit-remaining", "0".into()), ("x-ratelimit-reset", now())];
     for (kind, mishap, writes) in [
-        (Github, Mishap::CutAnswer, 1),
-        (Gitlab, Mishap::NoAnswer, 1),
-        (Gitlab, Mishap::Status(502, Vec::new()), 2),
-        (Github, Mishap::Status(403, spent), 2),
-        (Gitlab, Mishap::Status(429, vec![("retry-after", "1".into())]), 2),
+        (Github, ForgeFault::CutAnswer, 1),
+        (Gitlab, ForgeFault::NoAnswer, 1),
+        (Gitlab, ForgeFault::Status(502, Vec::new()), 2),
+        (Github, ForgeFault::Status(403, spent), 2),
+        (Gitlab, ForgeFault::Status(429, vec![("retry-after", "1".into())]), 2),
     ] {
         let (machine, forge) = on_forge(kind);
-        forge.suffer([mishap.clone()]);
+        forge.inject([mishap.clone()]);
         let result = machine.json(&["run", "--task", "task.toml", "--set", "deliver.timeout=4s"]);
         assert_eq!(
             (outcomes(&result), forge.requests().len(), posts(&forge)),
@@ -115,7 +115,7 @@ fn a_request_is_made_once_through_lost_answers_failures_and_rate_limits() {
 #[test]
 fn a_request_is_found_again_after_a_kill() {
     let (machine, forge) = on_forge(Github);
-    forge.suffer([Mishap::NoAnswer]);
+    forge.inject([ForgeFault::NoAnswer]);
     let started = machine.start(&RUN);
     wait_until(|| !forge.requests().is_empty());
     drop(started);
@@ -126,7 +126,7 @@ fn a_request_is_found_again_after_a_kill() {
 fn one_approval_covers_the_repeat_of_a_half_done_delivery() {
     let (machine, forge) = on_forge(Gitlab);
     machine.git(&["commit", "-q", "--allow-empty", "-m", "Not yet pushed"]);
-    forge.suffer([Mishap::Status(429, vec![("retry-after", "3600".into())])]);
+    forge.inject([ForgeFault::Status(429, vec![("retry-after", "3600".into())])]);
     let request = machine
         .donegate(&[&RUN[..], &["--set", "deliver.auto_approve=[]"]].concat())
         .waits_for("action");

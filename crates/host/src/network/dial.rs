@@ -12,7 +12,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
-use super::Witness;
+use super::Observer;
 use crate::environment::{Environment, variable};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -22,14 +22,14 @@ const STAGGER: Duration = Duration::from_millis(250);
 pub(super) struct Dialler {
     setting: &'static str,
     pub(super) policy: NetworkPolicy,
-    company: Matcher,
-    witness: Arc<OnceLock<Witness>>,
+    upstream: Matcher,
+    observer: Arc<OnceLock<Observer>>,
 }
 
 /// A connection to the target, or to the upstream proxy that the harness's variables name.
-pub(super) struct Line {
+pub(super) struct Outbound {
     pub(super) stream: TcpStream,
-    pub(super) company: Option<Intercept>,
+    pub(super) upstream: Option<Intercept>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,19 +45,19 @@ impl Dialler {
         setting: &'static str,
         policy: NetworkPolicy,
         host: &Environment,
-        witness: Arc<OnceLock<Witness>>,
+        observer: Arc<OnceLock<Observer>>,
     ) -> Self {
         let named = |name: &str| {
             let value = variable(host, name).or_else(|| variable(host, &name.to_uppercase()));
             value.unwrap_or_default().to_owned()
         };
-        let company = Matcher::builder().all(named("all_proxy")).no(named("no_proxy"));
-        let company = company.http(named("http_proxy")).https(named("https_proxy")).build();
-        Self { setting, policy, company, witness }
+        let upstream = Matcher::builder().all(named("all_proxy")).no(named("no_proxy"));
+        let upstream = upstream.http(named("http_proxy")).https(named("https_proxy")).build();
+        Self { setting, policy, upstream, observer }
     }
 
     /// `scheme` chooses between the upstream proxies for HTTP and HTTPS.
-    pub(super) async fn dial(&self, scheme: &str, target: &Target) -> Result<Line, DialError> {
+    pub(super) async fn dial(&self, scheme: &str, target: &Target) -> Result<Outbound, DialError> {
         if !self.policy.lists(target) {
             self.decide(target, Some(target)).await?;
         }
@@ -66,16 +66,16 @@ impl Dialler {
             found.iter().flatten().partition(|it| self.policy.admits(target, it.ip()));
         let is_here = admitted.iter().any(|address| address.ip().is_loopback());
         let uri = format!("{scheme}://{target}").parse().ok().filter(|_| !is_here);
-        let company = uri.and_then(|uri| self.company.intercept(&uri));
+        let upstream = uri.and_then(|uri| self.upstream.intercept(&uri));
         // An upstream proxy resolves the name again, and could pick any of its addresses.
-        let barred = barred.iter().min().filter(|_| admitted.is_empty() || company.is_some());
+        let barred = barred.iter().min().filter(|_| admitted.is_empty() || upstream.is_some());
         self.decide(target, barred.map(|it| Target::at(it.ip(), it.port())).as_ref()).await?;
-        let addresses = match &company {
+        let addresses = match &upstream {
             // Behind an upstream proxy, public names often do not resolve on this machine at all.
-            Some(company) => resolve(&authority_of(company)?).await?,
+            Some(upstream) => resolve(&authority_of(upstream)?).await?,
             None => found.map(|_| admitted)?,
         };
-        Ok(Line { stream: connect(&addresses).await?, company })
+        Ok(Outbound { stream: connect(&addresses).await?, upstream })
     }
 
     /// Reports the decision. `lacks` is the entry missing from the allow-list, which refuses it.
@@ -87,8 +87,8 @@ impl Dialler {
             lacks: lacks.map(Target::to_string),
         };
         let advice = connection.advice();
-        let logged = match self.witness.get() {
-            Some(witness) => witness(connection).await,
+        let logged = match self.observer.get() {
+            Some(observer) => observer(connection).await,
             None => true,
         };
         let refusal = advice.or_else(|| (!logged).then(|| "The run has ended.".into()));
@@ -96,8 +96,8 @@ impl Dialler {
     }
 }
 
-fn authority_of(company: &Intercept) -> io::Result<String> {
-    let uri = company.uri();
+fn authority_of(upstream: &Intercept) -> io::Result<String> {
+    let uri = upstream.uri();
     match uri.host().filter(|_| uri.scheme_str() == Some("http")) {
         Some(host) => Ok(format!("{host}:{}", uri.port_u16().unwrap_or(80))),
         None => Err(io::Error::other("the host's proxy variables must name an http:// proxy")),

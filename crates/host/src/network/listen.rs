@@ -23,54 +23,54 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-const MOST_CONNECTIONS: u32 = 4096;
+const MAX_CONNECTIONS: u32 = 4096;
 /// Children inherit the limit on open files, and some programs close every descriptor below it.
 const ENOUGH_FILES: u64 = 1 << 16;
-const MOST_HEAD_BYTES: usize = 64 << 10;
+const MAX_HEAD_BYTES: usize = 64 << 10;
 /// Token lookups for anonymous clients use the same database pool as the runs.
 const LOOKUPS_AT_ONCE: usize = 4;
-const STAY_OF_A_STRANGER: Duration = Duration::from_secs(10);
+const ANONYMOUS_TIMEOUT: Duration = Duration::from_secs(10);
 /// Applies between requests, and to reading a request's headers.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A new connection is safe from eviction for this long, so that it can send its request.
 const GRACE: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// The connection that a request came on. Every request carries one in its extensions.
 #[derive(Clone)]
-pub struct Visit(Arc<Visitor>);
+pub struct Peer(Arc<PeerState>);
 
-struct Visitor {
+struct PeerState {
     since: Instant,
-    is_known: AtomicBool,
+    is_authenticated: AtomicBool,
     /// The server is the one that keeps the client waiting, so eviction would be unfair.
-    is_attended: AtomicBool,
-    seat_is_wanted: Notify,
+    is_in_lookup: AtomicBool,
+    evict: Notify,
     lookups: Arc<Semaphore>,
 }
 
-impl Visit {
+impl Peer {
     /// Runs a database lookup, throttled for anonymous clients. They are not evicted meanwhile.
-    pub async fn attend<T>(&self, lookup: impl Future<Output = T>) -> T {
-        let visitor = &self.0;
-        visitor.is_attended.store(true, SeqCst);
-        let _turn = match visitor.is_known.load(SeqCst) {
+    pub async fn throttle<T>(&self, lookup: impl Future<Output = T>) -> T {
+        let peer = &self.0;
+        peer.is_in_lookup.store(true, SeqCst);
+        let _turn = match peer.is_authenticated.load(SeqCst) {
             true => None,
-            false => visitor.lookups.acquire().await.ok(),
+            false => peer.lookups.acquire().await.ok(),
         };
         let found = lookup.await;
-        visitor.is_attended.store(false, SeqCst);
+        peer.is_in_lookup.store(false, SeqCst);
         found
     }
 
-    pub fn has_shown_a_token(&self, is_valid: bool) {
-        self.0.is_known.store(is_valid, SeqCst);
+    pub fn set_authenticated(&self, is_valid: bool) {
+        self.0.is_authenticated.store(is_valid, SeqCst);
     }
 }
 
-impl Visitor {
-    fn may_be_dropped(&self) -> bool {
-        !self.is_known.load(SeqCst) && !self.is_attended.load(SeqCst)
+impl PeerState {
+    fn is_evictable(&self) -> bool {
+        !self.is_authenticated.load(SeqCst) && !self.is_in_lookup.load(SeqCst)
     }
 }
 
@@ -82,90 +82,87 @@ where
         Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>,
     B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
 {
-    let size = seats_within_the_limit_on_files();
-    let seats = Arc::new(Semaphore::new(size as usize));
-    let (lookups, mut strangers) = (Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)), VecDeque::new());
+    let size = slots_within_file_limit();
+    let slots = Arc::new(Semaphore::new(size as usize));
+    let (lookups, mut anonymous) = (Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)), VecDeque::new());
     let accepting = async {
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 sleep(PAUSE).await;
                 continue;
             };
-            let seat = free_seat(&seats, &mut strangers).await;
-            let visitor = Arc::new(Visitor {
+            let slot = free_slot(&slots, &mut anonymous).await;
+            let peer = Arc::new(PeerState {
                 since: Instant::now(),
-                is_known: false.into(),
-                is_attended: false.into(),
-                seat_is_wanted: Notify::new(),
+                is_authenticated: false.into(),
+                is_in_lookup: false.into(),
+                evict: Notify::new(),
                 lookups: lookups.clone(),
             });
-            strangers.push_back(Arc::downgrade(&visitor));
+            anonymous.push_back(Arc::downgrade(&peer));
             let (app, stop) = (TowerToHyperService::new(app.clone()), stop.clone());
-            tokio::spawn(converse(stream, app, visitor, seat, stop));
+            tokio::spawn(serve_connection(stream, app, peer, slot, stop));
         }
     };
     let _: Option<()> = stop.run_until_cancelled(accepting).await;
     drop(listener);
-    drop(seats.acquire_many(size).await);
+    drop(slots.acquire_many(size).await);
 }
 
 /// Raises the soft limit, which is often 1,024 only for the sake of `select`.
-fn seats_within_the_limit_on_files() -> u32 {
+fn slots_within_file_limit() -> u32 {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.unwrap_or(ENOUGH_FILES);
     let wanted = maximum.unwrap_or(ENOUGH_FILES).min(ENOUGH_FILES).max(current);
     let raised = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     let files = raised.map_or(current, |()| wanted);
-    (files / 4).clamp(1, MOST_CONNECTIONS.into()) as u32
+    (files / 4).clamp(1, MAX_CONNECTIONS.into()) as u32
 }
 
 /// Waits for a slot. While none is free, it evicts the oldest of the `anonymous` connections.
-async fn free_seat(
-    seats: &Arc<Semaphore>,
-    strangers: &mut VecDeque<Weak<Visitor>>,
+async fn free_slot(
+    slots: &Arc<Semaphore>,
+    anonymous: &mut VecDeque<Weak<PeerState>>,
 ) -> OwnedSemaphorePermit {
     loop {
-        strangers.retain(|it| it.upgrade().is_some_and(|it| !it.is_known.load(SeqCst)));
-        if seats.available_permits() == 0 {
-            let oldest = strangers.iter().filter_map(Weak::upgrade).find(|it| it.may_be_dropped());
+        anonymous.retain(|it| it.upgrade().is_some_and(|it| !it.is_authenticated.load(SeqCst)));
+        if slots.available_permits() == 0 {
+            let oldest = anonymous.iter().filter_map(Weak::upgrade).find(|it| it.is_evictable());
             if let Some(oldest) = oldest.filter(|it| it.since.elapsed() >= GRACE) {
-                oldest.seat_is_wanted.notify_one();
+                oldest.evict.notify_one();
             }
         }
-        if let Ok(Ok(seat)) = timeout(PAUSE, seats.clone().acquire_owned()).await {
-            return seat;
+        if let Ok(Ok(slot)) = timeout(PAUSE, slots.clone().acquire_owned()).await {
+            return slot;
         }
     }
 }
 
-async fn converse<S, B>(
+async fn serve_connection<S, B>(
     stream: TcpStream,
     app: S,
-    visitor: Arc<Visitor>,
-    _seat: OwnedSemaphorePermit,
+    peer: Arc<PeerState>,
+    _slot: OwnedSemaphorePermit,
     stop: CancellationToken,
 ) where
     S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>,
     B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
 {
     drop(stream.set_nodelay(true));
-    let own = visitor.clone();
+    let own = peer.clone();
     let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(Visit(own.clone()));
-        let (answer, visitor) = (app.call(request), own.clone());
+        request.extensions_mut().insert(Peer(own.clone()));
+        let (answer, peer) = (app.call(request), own.clone());
         async move {
             let Ok(mut response) = answer.await;
-            if !visitor.is_known.load(SeqCst) {
+            if !peer.is_authenticated.load(SeqCst) {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
         }
     });
     let mut server = http1::Builder::new();
-    server
-        .timer(TokioTimer::new())
-        .header_read_timeout(LONGEST_SILENCE)
-        .max_buf_size(MOST_HEAD_BYTES);
+    server.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     let mut connection = std::pin::pin!(server.serve_connection(TokioIo::new(stream), service));
     let mut is_closing = false;
     loop {
@@ -177,8 +174,8 @@ async fn converse<S, B>(
                 is_closing = true;
                 connection.as_mut().graceful_shutdown();
             }
-            _ = timeout(STAY_OF_A_STRANGER, visitor.seat_is_wanted.notified()) => {
-                if visitor.may_be_dropped() {
+            _ = timeout(ANONYMOUS_TIMEOUT, peer.evict.notified()) => {
+                if peer.is_evictable() {
                     return;
                 }
             }

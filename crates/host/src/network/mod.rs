@@ -32,7 +32,7 @@ const ONLINE: [(&str, &str); 4] = [
 ];
 
 /// Called with each decision before it takes effect. Returning false refuses the connection.
-pub type Witness = Arc<dyn Fn(Connection) -> BoxFuture<'static, bool> + Send + Sync>;
+pub type Observer = Arc<dyn Fn(Connection) -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// One allow-list of hosts, with the proxy and the variables that let a sandbox reach them.
 pub struct Egress {
@@ -49,7 +49,7 @@ impl Egress {
         setting: &'static str,
         list: impl IntoIterator<Item = &'a String>,
         host: &Environment,
-        witness: Arc<OnceLock<Witness>>,
+        observer: Arc<OnceLock<Observer>>,
     ) -> Result<Option<Self>, BadEntry> {
         let mut policy = NetworkPolicy::new(list)?;
         if policy.is_empty() {
@@ -64,7 +64,7 @@ impl Egress {
                 .into_iter()
                 .map(|(name, file)| (name.into(), file.to_string_lossy().into())),
         );
-        let dialler = Arc::new(Dialler::new(setting, policy, host, witness));
+        let dialler = Arc::new(Dialler::new(setting, policy, host, observer));
         Ok(Some(Self { dialler, variables, shown }))
     }
 
@@ -95,16 +95,13 @@ impl Egress {
         taken: &BTreeSet<u16>,
         sandbox: &Sandbox,
     ) -> Result<Vec<Serving>, SandboxError> {
-        let mut serving = vec![proxy::serve(proxy, self.dialler.clone())?];
+        let mut serving = vec![proxy::serve(proxy, self.dialler.clone())];
         // Programs bypass the proxy for loopback, so allowed loopback ports are forwarded instead.
         // The sandbox cannot bind the ports below 1024.
         for &port in self.dialler.policy.loopback_ports().difference(taken) {
             if port >= 1024 && ![PROXY_PORT, PROXY_PORT + 1].contains(&port) {
-                serving.push(proxy::forward(
-                    sandbox.listen(port).await?,
-                    port,
-                    self.dialler.clone(),
-                )?);
+                let listener = sandbox.listen(port).await?;
+                serving.push(proxy::forward(listener, port, self.dialler.clone()));
             }
         }
         Ok(serving)

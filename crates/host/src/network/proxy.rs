@@ -19,13 +19,13 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::time::timeout;
 
-use super::dial::{CONNECT_TIMEOUT, DialError, Dialler, Line};
-use super::serve::{self, Answer, Seat, Serving};
+use super::dial::{CONNECT_TIMEOUT, DialError, Dialler, Outbound};
+use super::serve::{self, Answer, Serving, Slot};
 
 /// How long a server may take to begin its answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_mins(5);
 /// Hop-by-hop headers, which a proxy must not forward.
-const OF_ONE_HOP: [&str; 7] = [
+const HOP_BY_HOP: [&str; 7] = [
     "connection",
     "keep-alive",
     "proxy-authenticate",
@@ -35,12 +35,12 @@ const OF_ONE_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-pub(super) fn serve(listener: Listener, dialler: Arc<Dialler>) -> io::Result<Serving> {
-    serve::requests(listener, move |request, seat| answer(dialler.clone(), request, seat))
+pub(super) fn serve(listener: Listener, dialler: Arc<Dialler>) -> Serving {
+    serve::requests(listener, move |request, slot| answer(dialler.clone(), request, slot))
 }
 
 /// Forwards each connection to the same port on the host's loopback.
-pub(super) fn forward(listener: Listener, port: u16, dialler: Arc<Dialler>) -> io::Result<Serving> {
+pub(super) fn forward(listener: Listener, port: u16, dialler: Arc<Dialler>) -> Serving {
     let by_address = Target::at(Ipv4Addr::LOCALHOST.into(), port);
     let by_name = Target::new("localhost", port).filter(|_| !dialler.policy.lists(&by_address));
     let target = by_name.unwrap_or(by_address);
@@ -53,7 +53,7 @@ pub(super) fn forward(listener: Listener, port: u16, dialler: Arc<Dialler>) -> i
     })
 }
 
-async fn answer(dialler: Arc<Dialler>, request: Request<Incoming>, seat: Seat) -> Answer {
+async fn answer(dialler: Arc<Dialler>, request: Request<Incoming>, slot: Slot) -> Answer {
     // An upstream proxy answers TRACE by echoing the request, which holds its password.
     let Some(target) = target_of(&request).filter(|_| request.method() != Method::TRACE) else {
         let usage =
@@ -61,8 +61,8 @@ async fn answer(dialler: Arc<Dialler>, request: Request<Incoming>, seat: Seat) -
         return refusal(StatusCode::BAD_REQUEST, usage);
     };
     let served = match *request.method() {
-        Method::CONNECT => tunnel(&dialler, &target, upgrade::on(request), &seat).await,
-        _ => relay(&dialler, &target, request, &seat).await,
+        Method::CONNECT => tunnel(&dialler, &target, upgrade::on(request), &slot).await,
+        _ => relay(&dialler, &target, request, &slot).await,
     };
     served.unwrap_or_else(|error| match error {
         DialError::Refused(advice) => refusal(StatusCode::FORBIDDEN, &advice),
@@ -87,7 +87,7 @@ fn target_of(request: &Request<Incoming>) -> Option<Target> {
 /// The message is in the status line too, which is all that most clients show of a failed CONNECT.
 fn refusal(status: StatusCode, words: &str) -> Answer {
     let words = format!("donegate: {words}");
-    let mut answer = serve::whole(status, "text/plain; charset=utf-8", format!("{words}\n"));
+    let mut answer = serve::response(status, "text/plain; charset=utf-8", format!("{words}\n"));
     if let Ok(phrase) = ReasonPhrase::try_from(words) {
         answer.extensions_mut().insert(phrase);
     }
@@ -98,20 +98,20 @@ async fn tunnel(
     dialler: &Dialler,
     target: &Target,
     inside: OnUpgrade,
-    seat: &Seat,
+    slot: &Slot,
 ) -> Result<Answer, DialError> {
-    let line = dialler.dial("https", target).await?;
-    if line.company.is_none() {
-        seat.spawn(join(inside, line.stream));
+    let outbound = dialler.dial("https", target).await?;
+    if outbound.upstream.is_none() {
+        slot.spawn(join(inside, outbound.stream));
     } else {
         let request = Request::connect(target.to_string()).header(HOST, target.to_string());
         let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
-        let response = send(line, request, CONNECT_TIMEOUT, seat).await?;
+        let response = send(outbound, request, CONNECT_TIMEOUT, slot).await?;
         if !response.status().is_success() {
             let cause = format!("the host's proxy answered {}", response.status());
             return Err(io::Error::other(cause).into());
         }
-        seat.spawn(join(
+        slot.spawn(join(
             inside,
             TokioIo::new(upgrade::on(response).await.map_err(io::Error::other)?),
         ));
@@ -131,47 +131,48 @@ async fn relay(
     dialler: &Dialler,
     target: &Target,
     mut request: Request<Incoming>,
-    seat: &Seat,
+    slot: &Slot,
 ) -> Result<Answer, DialError> {
-    let line = dialler.dial("http", target).await?;
+    let outbound = dialler.dial("http", target).await?;
     let authority = target.to_string();
     let authority = authority.strip_suffix(":80").unwrap_or(&authority);
     let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
-    let origin = if line.company.is_some() { format!("http://{authority}") } else { String::new() };
+    let origin =
+        if outbound.upstream.is_some() { format!("http://{authority}") } else { String::new() };
     let uri = format!("{origin}{}{query}", request.uri().path());
     *request.uri_mut() = Uri::try_from(uri).map_err(io::Error::other)?;
     *request.version_mut() = Version::HTTP_11;
-    drop_one_hop(request.headers_mut());
+    drop_hop_by_hop(request.headers_mut());
     // The client's own `Host` header could name another site at the same address.
     request.headers_mut().insert(HOST, HeaderValue::try_from(authority).map_err(io::Error::other)?);
-    let mut response = send(line, request, ANSWER_TIMEOUT, seat).await?;
-    drop_one_hop(response.headers_mut());
+    let mut response = send(outbound, request, ANSWER_TIMEOUT, slot).await?;
+    drop_hop_by_hop(response.headers_mut());
     Ok(response.map(|body| body.map_err(io::Error::other).boxed_unsync()))
 }
 
 async fn send<B>(
-    line: Line,
+    outbound: Outbound,
     mut request: Request<B>,
     limit: Duration,
-    seat: &Seat,
+    slot: &Slot,
 ) -> io::Result<Response<Incoming>>
 where
     B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
-    if let Some(login) = line.company.as_ref().and_then(|company| company.basic_auth()) {
+    if let Some(login) = outbound.upstream.as_ref().and_then(|upstream| upstream.basic_auth()) {
         request.headers_mut().insert(PROXY_AUTHORIZATION, login.clone());
     }
     let (mut sender, connection) =
-        http1::handshake(TokioIo::new(line.stream)).await.map_err(io::Error::other)?;
-    seat.spawn(connection.with_upgrades());
+        http1::handshake(TokioIo::new(outbound.stream)).await.map_err(io::Error::other)?;
+    slot.spawn(connection.with_upgrades());
     timeout(limit, sender.send_request(request)).await?.map_err(io::Error::other)
 }
 
-fn drop_one_hop(headers: &mut HeaderMap) {
+fn drop_hop_by_hop(headers: &mut HeaderMap) {
     let named = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let named: Vec<String> =
         named.flat_map(|it| it.split(',')).map(|it| it.trim().into()).collect();
-    for name in named.iter().map(String::as_str).chain(OF_ONE_HOP) {
+    for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
         headers.remove(name);
     }
 }

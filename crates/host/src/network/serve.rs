@@ -19,10 +19,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// Further connections wait. Each can cost the harness two file descriptors.
-const MOST_CONNECTIONS: usize = 256;
-const MOST_HEAD_BYTES: usize = 128 << 10;
+const MAX_CONNECTIONS: usize = 256;
+const MAX_HEAD_BYTES: usize = 128 << 10;
 /// How long a caller may take over the head or the body of a request.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
 pub type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
@@ -34,59 +34,60 @@ pub struct Serving {
 
 /// One of the [`MAX_CONNECTIONS`] slots. It is free again once every clone is dropped.
 #[derive(Clone)]
-pub struct Seat {
+pub struct Slot {
     _permit: Arc<OwnedSemaphorePermit>,
     closed: CancellationToken,
 }
 
-impl Seat {
+impl Slot {
     /// Spawns a task that keeps the slot taken, and that is cancelled when the listener closes.
     pub fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
-        let seat = self.clone();
+        let slot = self.clone();
         tokio::spawn(async move {
-            seat.closed.run_until_cancelled(work).await;
-            drop(seat);
+            slot.closed.run_until_cancelled(work).await;
+            drop(slot);
         });
     }
 }
 
 pub(super) fn connections<F: Future<Output: Send> + Send + 'static>(
     listener: Listener,
-    handle: impl Fn(Box<dyn Stream>, Seat) -> F + Send + 'static,
-) -> io::Result<Serving> {
-    let (seats, closed) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), CancellationToken::new());
+    handle: impl Fn(Box<dyn Stream>, Slot) -> F + Send + 'static,
+) -> Serving {
+    let (slots, closed) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), CancellationToken::new());
     let serving = Serving { _guard: closed.clone().drop_guard() };
     tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
-        while let Ok(permit) = seats.clone().acquire_owned().await {
+        while let Ok(permit) = slots.clone().acquire_owned().await {
             let Ok(stream) = listener.accept().await else {
                 tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
                 continue;
             };
-            let seat = Seat { _permit: Arc::new(permit), closed: closed.clone() };
-            seat.spawn(handle(stream, seat.clone()));
+            let slot = Slot { _permit: Arc::new(permit), closed: closed.clone() };
+            slot.spawn(handle(stream, slot.clone()));
         }
     }));
-    Ok(serving)
+    serving
 }
 
 /// Serves HTTP. Malformed or oversized headers get 400 or 431, and a stalled client is dropped.
 pub fn requests<F: Future<Output = Answer> + Send + 'static>(
     listener: Listener,
-    answer: impl Fn(Request<Incoming>, Seat) -> F + Clone + Send + Sync + 'static,
-) -> io::Result<Serving> {
-    connections(listener, move |stream, seat| {
+    answer: impl Fn(Request<Incoming>, Slot) -> F + Clone + Send + Sync + 'static,
+) -> Serving {
+    connections(listener, move |stream, slot| {
         let answer = answer.clone();
         let service = service_fn(move |request| {
-            let answered = answer(request, seat.clone());
+            let answered = answer(request, slot.clone());
             async move { Ok::<_, Infallible>(answered.await) }
         });
         let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEAD_BYTES);
+        server.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
+        server.max_buf_size(MAX_HEAD_BYTES);
         server.serve_connection(TokioIo::new(stream), service).with_upgrades()
     })
 }
 
-pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
+pub fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
     let mut answer = Response::new(Full::new(body.into()).map_err(io::Error::other).boxed_unsync());
     *answer.status_mut() = status;
     answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));

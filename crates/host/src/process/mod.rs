@@ -3,8 +3,8 @@
 //! It runs in a session of its own, so Ctrl-C at the terminal does not reach it, and a prompt for
 //! a password fails at once instead of hanging.
 
-mod latch;
-pub mod term;
+mod commit_lock;
+pub mod deadline;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -27,18 +27,18 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use crate::environment::Environment;
-pub use latch::Latch;
-pub use term::Term;
+pub use commit_lock::CommitLock;
+pub use deadline::Deadline;
 
-const MOST_OUTPUT: u64 = 128 << 10;
+const MAX_OUTPUT: u64 = 128 << 10;
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Reads a process group id, and then a line that means "the command has ended". If the harness
 /// dies in between, it kills the group. It then drains the output, to spare writers a SIGPIPE.
-const KEEPER: &str = r#"read -r group; read -r _ || [ -z "$group" ] || kill -KILL "-$group"
+const WATCHDOG: &str = r#"read -r group; read -r _ || [ -z "$group" ] || kill -KILL "-$group"
 exec cat <&1 >/dev/null"#;
 /// Moves the lock from standard input, which shells replace, to a descriptor that they pass on.
-const WITH_LATCH: &str = r#"exec "$@" 9<&0 </dev/null"#;
+const WITH_LOCK: &str = r#"exec "$@" 9<&0 </dev/null"#;
 const PLAIN: &str = r#"exec "$@""#;
 
 pub struct Process<'a> {
@@ -47,7 +47,7 @@ pub struct Process<'a> {
     env: Environment,
     limit: Duration,
     input: &'a [u8],
-    latch: Option<&'a Latch>,
+    lock: Option<&'a CommitLock>,
     stdout: Option<File>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> Process<'a> {
             env: env.clone(),
             limit,
             input: &[],
-            latch: None,
+            lock: None,
             stdout: None,
         }
     }
@@ -126,14 +126,14 @@ impl<'a> Process<'a> {
 
     /// With a lock the command is a commit: it gets no input, and goes on if the harness dies. Any
     /// other command dies with the harness, or when its future is dropped.
-    pub fn holding(self, latch: Option<&'a Latch>) -> Self {
-        Self { latch, ..self }
+    pub fn holding(self, lock: Option<&'a CommitLock>) -> Self {
+        Self { lock, ..self }
     }
 
     pub async fn run(mut self) -> Ended {
-        let mut output = Captured::new(MOST_OUTPUT);
+        let mut output = Captured::new(MAX_OUTPUT);
         let ending = match self.spawn() {
-            Ok((child, reader, lifeline)) => self.watch(child, reader, lifeline, &mut output).await,
+            Ok((child, reader, watchdog)) => self.watch(child, reader, watchdog, &mut output).await,
             Err(_) if !self.folder.is_dir() => {
                 Ending::NotStarted(format!("its folder {} is gone", self.folder.display()))
             }
@@ -144,15 +144,15 @@ impl<'a> Process<'a> {
 
     fn spawn(&mut self) -> io::Result<(Box<dyn ChildWrapper>, pipe::Receiver, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
-        let mut lifeline = self.spawn_keeper(&reader)?;
+        let mut watchdog_pipe = self.spawn_watchdog(&reader)?;
         let reader = pipe::Receiver::from_owned_fd(reader.into())?;
-        let (launcher, stdin) = match self.latch {
-            Some(latch) => (WITH_LATCH, latch.share()?.into()),
+        let (launcher, stdin) = match self.lock {
+            Some(lock) => (WITH_LOCK, lock.share()?.into()),
             None => (PLAIN, file_with(self.input)?),
         };
         let mut command = Command::new("/bin/sh");
         command.args(["-c", launcher, "donegate"]);
-        command.args(self.latch.and_then(|latch| latch.term).iter().flat_map(Term::warden));
+        command.args(self.lock.and_then(|lock| lock.deadline).iter().flat_map(Deadline::wrapper));
         match &self.line {
             CommandLine::Shell(script) => command.args(["/bin/sh", "-c", script]),
             CommandLine::Argv(words) => command.args(words),
@@ -164,32 +164,32 @@ impl<'a> Process<'a> {
         };
         command.stderr(writer);
         let child = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
-        let doomed = child.id().filter(|_| self.latch.is_none());
-        let _ = writeln!(lifeline, "{}", doomed.map(|id| id.to_string()).unwrap_or_default());
-        Ok((child, reader, lifeline))
+        let group = child.id().filter(|_| self.lock.is_none());
+        let _ = writeln!(watchdog_pipe, "{}", group.map(|id| id.to_string()).unwrap_or_default());
+        Ok((child, reader, watchdog_pipe))
     }
 
     /// The watchdog holds the lock too, in case the command closes its inherited descriptors.
-    fn spawn_keeper(&self, output: &PipeReader) -> io::Result<PipeWriter> {
-        let (orders, lifeline) = io::pipe()?;
+    fn spawn_watchdog(&self, output: &PipeReader) -> io::Result<PipeWriter> {
+        let (input, watchdog_pipe) = io::pipe()?;
         // Reopened, since a duplicated descriptor would become non-blocking along with ours.
         let output = File::open(format!("/proc/self/fd/{}", output.as_raw_fd()))?;
-        let latch = self.latch.map(Latch::share).transpose()?;
-        let mut keeper = Command::new("/bin/sh");
-        keeper.args(["-c", KEEPER]).env_clear().current_dir("/").process_group(0);
-        keeper
-            .stdin(orders)
+        let lock = self.lock.map(CommitLock::share).transpose()?;
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG]).env_clear().current_dir("/").process_group(0);
+        watchdog
+            .stdin(input)
             .stdout(output)
-            .stderr(latch.map_or(Stdio::null(), Into::into))
+            .stderr(lock.map_or(Stdio::null(), Into::into))
             .spawn()?;
-        Ok(lifeline)
+        Ok(watchdog_pipe)
     }
 
     async fn watch(
         &self,
         mut child: Box<dyn ChildWrapper>,
         mut reader: pipe::Receiver,
-        mut lifeline: PipeWriter,
+        mut watchdog_pipe: PipeWriter,
         output: &mut Captured,
     ) -> Ending {
         let mut chunk = vec![0; 64 << 10];
@@ -207,10 +207,10 @@ impl<'a> Process<'a> {
         if let Ok(length) = rustix::io::read(&reader, &mut chunk[..]) {
             output.push(&chunk[..length]);
         }
-        let _ = writeln!(lifeline);
-        if let (Some(latch), Ending::Exited(_)) = (self.latch, &ending) {
+        let _ = writeln!(watchdog_pipe);
+        if let (Some(lock), Ending::Exited(_)) = (self.lock, &ending) {
             // If unlocking fails, the action's check waits for the lock, as it does after a crash.
-            let _ = latch.free();
+            let _ = lock.unlock();
         }
         ending
     }

@@ -15,10 +15,14 @@ use hyper::body::Frame;
 use hyper::header::HeaderValue;
 use tokio::sync::{mpsc, oneshot};
 
-use super::Booth;
+use super::GatewayState;
+use super::meter::Meter;
 use super::refusal::{self, Refusal};
-use super::request::Asked;
-use crate::{Client, Failure, Meter, estimated_tokens};
+use super::request::CheckedRequest;
+use crate::client::Client;
+use crate::client::relay::RelayError;
+use crate::wire::estimated_tokens;
+use crate::wire::receive::LINGER;
 
 const PASSED_HEADERS: [&str; 6] = [
     "content-type",
@@ -29,37 +33,38 @@ const PASSED_HEADERS: [&str; 6] = [
     "x-request-id",
 ];
 /// Requests that count tokens are free, so they need a limit apart from the budget.
-const MOST_TOKEN_COUNTS: u32 = 1000;
+const MAX_TOKEN_COUNTS: u32 = 1000;
 
-struct Call {
-    booth: Arc<Booth>,
-    asked: Asked,
+struct RelayedCall {
+    state: Arc<GatewayState>,
+    checked: CheckedRequest,
     /// The step that the call is charged to. `None` if it only counts tokens.
     step: Option<u32>,
 }
 
 /// The call has a task of its own, so that it is charged even if the caller hangs up.
-pub(super) async fn start(booth: Arc<Booth>, asked: Asked) -> Answer {
+pub(super) async fn start(state: Arc<GatewayState>, checked: CheckedRequest) -> Answer {
     let (caller, answer) = oneshot::channel();
     tokio::spawn(async move {
-        let _turn = booth.calls.clone().acquire_owned().await;
-        let mut call = Call { booth, asked, step: None };
-        if !caller.is_closed() && !call.booth.closed.is_cancelled() && call.is_admitted().await {
+        let _turn = state.calls.clone().acquire_owned().await;
+        let mut call = RelayedCall { state, checked, step: None };
+        if !caller.is_closed() && !call.state.closed.is_cancelled() && call.is_admitted().await {
             call.make(caller).await;
         }
     });
     answer.await.unwrap_or_else(|_| Refusal::Over.answer())
 }
 
-impl Call {
+impl RelayedCall {
     async fn is_admitted(&mut self) -> bool {
-        let (Booth { reporter, token_counts, .. }, model) = (&*self.booth, self.asked.name.clone());
-        if self.asked.only_counts {
+        let (GatewayState { reporter, token_counts, .. }, model) =
+            (&*self.state, self.checked.name.clone());
+        if self.checked.only_counts {
             let counted = Input::Operation {
                 description: format!("count tokens with {model}"),
                 refusal: None,
             };
-            return token_counts.fetch_add(1, Ordering::Relaxed) < MOST_TOKEN_COUNTS
+            return token_counts.fetch_add(1, Ordering::Relaxed) < MAX_TOKEN_COUNTS
                 && reporter.report(counted).await.is_ok();
         }
         let records =
@@ -73,18 +78,18 @@ impl Call {
 
     fn estimate(&self) -> Tokens {
         // An image has far fewer tokens than its size suggests.
-        let by_size = estimated_tokens(self.asked.request.body.len());
-        Tokens { input: by_size.min(self.asked.model.settings.window()), ..Tokens::default() }
+        let by_size = estimated_tokens(self.checked.request.body.len());
+        Tokens { input: by_size.min(self.checked.model.settings.window()), ..Tokens::default() }
     }
 
     /// A reply is read to its end even if the caller has gone, or hanging up would make it free.
     async fn make(&self, caller: oneshot::Sender<Answer>) {
         let send = |client: Arc<Client>| async move {
-            client.relay(self.asked.request.clone()).await.map(|response| (client, response))
+            client.relay(self.checked.request.clone()).await.map(|response| (client, response))
         };
         let sent = tokio::select! {
-            sent = self.asked.model.call(send, |sent| sent.as_ref().err().map(|it| &it.fault)) => sent,
-            () = self.booth.closed.cancelled() => return self.charge(self.estimate(), None, async {}).await,
+            sent = self.checked.model.call(send, |sent| sent.as_ref().err().map(|it| &it.fault)) => sent,
+            () = self.state.closed.cancelled() => return self.charge(self.estimate(), None, async {}).await,
         };
         match sent.unwrap_or_else(|fault| Err(fault.into())) {
             Ok((client, response)) => self.pass_on(&client, response, caller).await,
@@ -109,7 +114,7 @@ impl Call {
         copy_head(&response, &mut answer);
         // If the caller has gone, this drops the body's receiver, and later sends fail harmlessly.
         let _ = caller.send(answer);
-        let mut meter = Meter::new(&self.asked.request, &response, self.asked.added_counts);
+        let mut meter = Meter::new(&self.checked.request, &response, self.checked.added_usage);
         let mut redactor = client.redactor();
         let passing = async {
             loop {
@@ -123,11 +128,11 @@ impl Call {
         };
         let last = tokio::select! {
             last = passing => last,
-            () = self.booth.closed.cancelled() => Vec::new(),
+            () = self.state.closed.cancelled() => Vec::new(),
         };
         let is_cut = meter.is_cut;
         let (tokens, fault) = meter.settle(client);
-        self.booth.has_answered.fetch_or(fault.is_none() && self.step.is_some(), Ordering::Relaxed);
+        self.state.has_answered.fetch_or(fault.is_none() && self.step.is_some(), Ordering::Relaxed);
         let end = async move {
             let _ = pipe.send(Ok(Frame::data(last.into()))).await;
             if is_cut {
@@ -135,9 +140,7 @@ impl Call {
                 return;
             }
             // After a stream's last event, only its blank line and the body's end are left.
-            while let Ok(Ok(Some(chunk))) =
-                tokio::time::timeout(crate::LINGER, response.chunk()).await
-            {
+            while let Ok(Ok(Some(chunk))) = tokio::time::timeout(LINGER, response.chunk()).await {
                 if pipe.send(Ok(Frame::data(redactor.push(&chunk).into()))).await.is_err() {
                     return;
                 }
@@ -145,7 +148,7 @@ impl Call {
             let _ = pipe.send(Ok(Frame::data(redactor.finish(&[]).into()))).await;
         };
         self.charge(tokens, fault, async {
-            self.booth.closed.run_until_cancelled(end).await;
+            self.state.closed.run_until_cancelled(end).await;
         })
         .await;
     }
@@ -162,7 +165,7 @@ impl Call {
             if let Some(step) = self.step {
                 // Fails only if the run has ended, and the run has then charged an estimate.
                 let _ = self
-                    .booth
+                    .state
                     .reporter
                     .report(Input::GatewayAnswered { step, tokens, fault })
                     .await;
@@ -181,7 +184,7 @@ fn copy_head(response: &reqwest::Response, answer: &mut Answer) {
     }
 }
 
-fn failed(Failure { fault, answer }: Failure) -> Answer {
+fn failed(RelayError { fault, answer }: RelayError) -> Answer {
     let Some((response, body)) = answer.filter(|(response, _)| !response.status().is_redirection())
     else {
         let status = if fault.kind.is_transient() {
@@ -200,7 +203,7 @@ fn failed(Failure { fault, answer }: Failure) -> Answer {
         answer.headers_mut().insert("content-type", HeaderValue::from_static("application/json"));
         return answer;
     }
-    let mut answer = serve::whole(response.status(), "application/json", body);
+    let mut answer = serve::response(response.status(), "application/json", body);
     copy_head(&response, &mut answer);
     answer
 }

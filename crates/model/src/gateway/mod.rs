@@ -2,6 +2,7 @@
 //! attempt. The real key is added outside the sandbox, and each call is logged and charged.
 
 mod call;
+pub(crate) mod meter;
 mod refusal;
 mod request;
 mod routes;
@@ -14,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use donegate_core::run::Input;
 use donegate_core::settings::Api;
-use donegate_host::network::serve::{self, Answer, Seat, Serving};
+use donegate_host::network::serve::{self, Answer, Serving, Slot};
 use donegate_host::reporter::Reporter;
 use donegate_sandbox::Listener;
 use hyper::Request;
@@ -22,27 +23,27 @@ use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::Keyed;
+use crate::client::RefreshingClient;
 use refusal::Refusal;
 
 /// Further calls wait. This also bounds how far calls in flight can overshoot a budget.
-const MOST_CALLS_AT_ONCE: u32 = 16;
+const MAX_CALLS_AT_ONCE: u32 = 16;
 /// The total size of all request bodies that are being read or sent.
-const MOST_BYTES_AT_ONCE: usize = 256 << 20;
+const MAX_BYTES_AT_ONCE: usize = 256 << 20;
 
 /// The gateway of one attempt. Dropping it cancels every call, and revokes its token.
 pub struct Gateway {
-    booth: Arc<Booth>,
+    state: Arc<GatewayState>,
     origin: String,
     _serving: Serving,
     _closing: DropGuard,
 }
 
 /// What the requests of one attempt share.
-struct Booth {
+struct GatewayState {
     token: String,
     /// By their names in the settings. The first is the agent's own.
-    models: Vec<(String, Arc<Keyed>)>,
+    models: Vec<(String, Arc<RefreshingClient>)>,
     allows_provider_tools: bool,
     reporter: Reporter,
     calls: Arc<Semaphore>,
@@ -55,32 +56,32 @@ struct Booth {
 impl Gateway {
     pub fn open(
         listener: Listener,
-        models: Vec<(String, Arc<Keyed>)>,
+        models: Vec<(String, Arc<RefreshingClient>)>,
         allows_provider_tools: bool,
         reporter: Reporter,
     ) -> io::Result<Self> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(io::Error::other)?;
-        let booth = Arc::new(Booth {
+        let state = Arc::new(GatewayState {
             token: format!("donegate-attempt-{}", hex::encode(random)),
             models,
             allows_provider_tools,
             reporter,
-            calls: Arc::new(Semaphore::new(MOST_CALLS_AT_ONCE as usize)),
-            memory: Arc::new(Semaphore::new(MOST_BYTES_AT_ONCE)),
+            calls: Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE as usize)),
+            memory: Arc::new(Semaphore::new(MAX_BYTES_AT_ONCE)),
             token_counts: AtomicU32::default(),
             has_answered: AtomicBool::default(),
             closed: CancellationToken::new(),
         });
-        let (origin, shared) = (format!("http://{}", listener.local_addr()?), booth.clone());
+        let (origin, shared) = (format!("http://{}", listener.local_addr()?), state.clone());
         let serving =
-            serve::requests(listener, move |request, seat| shared.clone().answer(request, seat))?;
-        Ok(Self { origin, _serving: serving, _closing: booth.closed.clone().drop_guard(), booth })
+            serve::requests(listener, move |request, slot| shared.clone().answer(request, slot));
+        Ok(Self { origin, _serving: serving, _closing: state.closed.clone().drop_guard(), state })
     }
 
     /// The usual variables of each API that the models serve, and which model to ask for.
     pub fn variables(&self) -> BTreeMap<String, String> {
-        let (origin, token, models) = (&self.origin, &self.booth.token, &self.booth.models);
+        let (origin, token, models) = (&self.origin, &self.state.token, &self.state.models);
         let versioned = format!("{origin}/v1");
         let usual = [
             (Api::OpenaiChat, "OPENAI_BASE_URL", &versioned),
@@ -110,16 +111,16 @@ impl Gateway {
     /// Cuts off the calls that are under way, and waits until each has been charged. True if a
     /// model has answered.
     pub async fn close(self) -> bool {
-        self.booth.closed.cancel();
-        let _all = self.booth.calls.acquire_many(MOST_CALLS_AT_ONCE).await;
-        self.booth.has_answered.load(Ordering::Relaxed)
+        self.state.closed.cancel();
+        let _all = self.state.calls.acquire_many(MAX_CALLS_AT_ONCE).await;
+        self.state.has_answered.load(Ordering::Relaxed)
     }
 }
 
-impl Booth {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, seat: Seat) -> Answer {
-        match self.read(request, &seat).await {
-            Ok(asked) => call::start(self, asked).await,
+impl GatewayState {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, slot: Slot) -> Answer {
+        match self.read(request, &slot).await {
+            Ok(checked) => call::start(self, checked).await,
             Err(refusal) => self.refuse(refusal).await,
         }
     }

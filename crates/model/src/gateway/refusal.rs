@@ -5,8 +5,8 @@ use hyper::StatusCode;
 use hyper::header::HeaderValue;
 use serde_json::json;
 
-use super::request::MOST_BODY_BYTES;
-use crate::MOST_VALUES;
+use super::request::MAX_BODY_BYTES;
+use crate::wire::limits::MAX_VALUES;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
@@ -16,9 +16,9 @@ pub(super) enum Refusal {
     Token,
     #[error("the request is malformed: {0}")]
     Malformed(String),
-    #[error("the request is larger than {} MiB. Send less", MOST_BODY_BYTES >> 20)]
+    #[error("the request is larger than {} MiB. Send less", MAX_BODY_BYTES >> 20)]
     TooLarge,
-    #[error("the request has more than {MOST_VALUES} JSON values. Send less")]
+    #[error("the request has more than {MAX_VALUES} JSON values. Send less")]
     TooManyValues,
     #[error("the request did not arrive in time. Send it again")]
     Stalled,
@@ -62,5 +62,6 @@ impl Refusal {
 /// An error response in a form that the SDKs of all three vendors can read.
 pub(super) fn error(status: StatusCode, message: &str) -> Answer {
     let error = json!({"type": "gateway_error", "message": format!("donegate: {message}")});
-    serve::whole(status, "application/json", json!({"type": "error", "error": error}).to_string())
+    let body = json!({"type": "error", "error": error});
+    serve::response(status, "application/json", body.to_string())
 }

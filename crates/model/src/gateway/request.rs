@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use donegate_core::settings::Api;
 use donegate_core::text::one_line;
-use donegate_host::network::serve::{PATIENCE, Seat};
+use donegate_host::network::serve::{READ_TIMEOUT, Slot};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::http::request::Parts;
@@ -16,14 +16,17 @@ use serde_json::{Map, Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
-use super::Booth;
+use super::GatewayState;
 use super::refusal::Refusal;
-use super::routes::Route;
+use super::routes::ApiRoute;
 use super::tools::provider_tool;
-use crate::{Keyed, Lineage, Relayed, Shape};
+use crate::catalog::VendorModel;
+use crate::client::RefreshingClient;
+use crate::client::relay::RelayedRequest;
+use crate::wire::limits::Shape;
 
 /// Anthropic's limit, the lowest of the three vendors.
-pub(super) const MOST_BODY_BYTES: usize = 32 << 20;
+pub(super) const MAX_BODY_BYTES: usize = 32 << 20;
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
 /// Other headers are dropped, since they could select another project or account of the same key.
 const PASSED_HEADERS: [&str; 6] = [
@@ -36,34 +39,34 @@ const PASSED_HEADERS: [&str; 6] = [
     "x-openai-internal-codex-responses-lite",
 ];
 
-const JUDGED: [&str; 3] = ["model", "stream", "stream_options"];
+const CHECKED: [&str; 3] = ["model", "stream", "stream_options"];
 /// Fields whose cost the meter cannot see: fallback models, and work that outlasts the reply.
 const UNMETERED: [&str; 3] = ["models", "fallbacks", "background"];
 
 /// A request that may be sent, if the budget allows.
-pub(super) struct Asked {
+pub(super) struct CheckedRequest {
     /// The model's name in the settings.
     pub(super) name: String,
-    pub(super) model: Arc<Keyed>,
-    pub(super) request: Relayed,
+    pub(super) model: Arc<RefreshingClient>,
+    pub(super) request: RelayedRequest,
     pub(super) only_counts: bool,
     /// The gateway added `include_usage`, so it must hide the usage event from the agent.
-    pub(super) added_counts: bool,
+    pub(super) added_usage: bool,
     _memory: Option<OwnedSemaphorePermit>,
 }
 
-impl Booth {
+impl GatewayState {
     pub(super) async fn read(
         &self,
         request: Request<Incoming>,
-        seat: &Seat,
-    ) -> Result<Asked, Refusal> {
+        slot: &Slot,
+    ) -> Result<CheckedRequest, Refusal> {
         let (head, mut incoming) = request.into_parts();
         let read = async { Ok((self.route(&head)?, self.body(&mut incoming).await?)) };
-        let read = timeout(PATIENCE, read).await.map_err(|_| Refusal::Stalled)?;
+        let read = timeout(READ_TIMEOUT, read).await.map_err(|_| Refusal::Stalled)?;
         let (route, (mut body, _memory)) = read.inspect_err(|_: &Refusal| {
             // Drain the body: most clients read no response until they have sent all of it.
-            seat.spawn(timeout(PATIENCE, async move {
+            slot.spawn(timeout(READ_TIMEOUT, async move {
                 while let Some(Ok(_)) = incoming.frame().await {}
             }));
         })?;
@@ -71,23 +74,24 @@ impl Booth {
         let asked = route.model.as_deref().or(fields["model"].as_str());
         let (name, model) =
             self.model(route.api, asked.ok_or_else(|| malformed("it names no model"))?)?;
-        self.judge(&fields, &body)?;
+        self.check(&fields, &body)?;
         // A Chat Completions stream reports no usage unless the request asks for it.
-        let added_counts = route.api == Api::OpenaiChat
+        let added_usage = route.api == Api::OpenaiChat
             && fields["stream"] == true
             && fields["stream_options"]["include_usage"] != true
             && !model.settings.omit_fields.iter().any(|field| field == "stream_options");
-        if added_counts {
-            body = asking_for_counts(&body, fields.get("stream_options").is_some())?;
+        if added_usage {
+            body = with_usage(&body, fields.get("stream_options").is_some())?;
         }
-        let Route { api, path, query, only_counts, .. } = route.to(&model.settings.name);
-        let request = Relayed { api, route: path, query, headers: passed(&head.headers), body };
-        Ok(Asked { name, model, request, only_counts, added_counts, _memory })
+        let ApiRoute { api, path, query, only_counts, .. } = route.to(&model.settings.name);
+        let request =
+            RelayedRequest { api, route: path, query, headers: passed(&head.headers), body };
+        Ok(CheckedRequest { name, model, request, only_counts, added_usage, _memory })
     }
 
-    fn route(&self, head: &Parts) -> Result<Route, Refusal> {
+    fn route(&self, head: &Parts) -> Result<ApiRoute, Refusal> {
         let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
-        let route = Route::of(path, query).filter(|_| head.method == Method::POST);
+        let route = ApiRoute::of(path, query).filter(|_| head.method == Method::POST);
         let route = route
             .ok_or_else(|| Refusal::Route(one_line(&format!("{} {path}", head.method), 120)))?;
         let in_headers =
@@ -103,7 +107,7 @@ impl Booth {
     ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Refusal> {
         let (mut body, mut memory) = (Vec::new(), None::<OwnedSemaphorePermit>);
         while incoming.size_hint().lower().saturating_add(body.len() as u64)
-            <= MOST_BODY_BYTES as u64
+            <= MAX_BODY_BYTES as u64
         {
             let Some(frame) = incoming.frame().await else { return Ok((body.into(), memory)) };
             let data = frame.map_err(malformed)?.into_data().unwrap_or_default();
@@ -118,11 +122,11 @@ impl Booth {
         Err(Refusal::TooLarge)
     }
 
-    fn model(&self, api: Api, asked: &str) -> Result<(String, Arc<Keyed>), Refusal> {
+    fn model(&self, api: Api, asked: &str) -> Result<(String, Arc<RefreshingClient>), Refusal> {
         let serving = || self.models.iter().filter(|(_, it)| it.settings.api.serves(api));
         // Gemini CLI asks for the newest of a family in place of the model that it was given.
         let renamed = || {
-            let asked = Lineage::of(asked).filter(|_| api == Api::Gemini)?;
+            let asked = VendorModel::of(asked).filter(|_| api == Api::Gemini)?;
             serving().find(|(_, it)| asked.is_family_of(&it.settings.name))
         };
         let named = serving().find(|(_, it)| it.settings.name == asked);
@@ -135,7 +139,7 @@ impl Booth {
         })
     }
 
-    fn judge(&self, fields: &Value, body: &[u8]) -> Result<(), Refusal> {
+    fn check(&self, fields: &Value, body: &[u8]) -> Result<(), Refusal> {
         let is_set = |name: &&str| ![Value::Null, json!(false), json!([])].contains(&fields[*name]);
         if let Some(name) = UNMETERED.into_iter().find(is_set) {
             return Err(Refusal::Unmetered(name.into()));
@@ -158,7 +162,7 @@ fn passed(headers: &HeaderMap) -> HeaderMap {
 }
 
 /// Keeps the body's own bytes where it can, since the order of a schema's keys guides a model.
-fn asking_for_counts(body: &[u8], has_options: bool) -> Result<Bytes, Refusal> {
+fn with_usage(body: &[u8], has_options: bool) -> Result<Bytes, Refusal> {
     if let Some(rest) = body.trim_ascii_start().strip_prefix(b"{").filter(|_| !has_options) {
         return Ok([br#"{"stream_options":{"include_usage":true},"#, rest].concat().into());
     }
@@ -199,7 +203,7 @@ impl<'de> Visitor<'de> for Fields {
         while let Some(key) = map.next_key::<String>()? {
             // Servers differ on which of two such keys counts, and some ignore letter case.
             let plain = key.to_uppercase().to_lowercase();
-            if !JUDGED.iter().chain(&UNMETERED).any(|it| *it == plain) {
+            if !CHECKED.iter().chain(&UNMETERED).any(|it| *it == plain) {
                 map.next_value::<IgnoredAny>()?;
             } else if key != plain || fields.insert(key, map.next_value()?).is_some() {
                 return Err(de::Error::custom(format!("`{plain}` must come once, in lower case")));
@@ -211,12 +215,11 @@ impl<'de> Visitor<'de> for Fields {
 
 #[cfg(test)]
 mod tests {
-    use donegate_testkit::{Edit, mutated};
+    use donegate_testkit::damage::{json_damage, seeded};
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::MOST_VALUES;
+    use crate::wire::limits::MAX_VALUES;
 
     const BODIES: [&str; 2] = [
         r#"{"model":"m","stream":true,"messages":[{"content":"数"}],"tools":[{"type":"mcp"}]}"#,
@@ -224,27 +227,25 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
+        #![proptest_config(seeded())]
 
         #[test]
         fn fuzzed_the_provider_gets_the_fields_that_were_judged(
             sample in prop::sample::select(&BODIES[..]),
-            edits in prop::collection::vec(any::<Edit>(), 0..3),
+            edits in json_damage(0..3),
         ) {
-            let body = mutated(sample.as_bytes(), &edits);
+            let body = edits.of(sample);
             if let Ok(Fields(fields)) = Fields::of(&body)
                 && let Ok(mut whole) = serde_json::from_slice::<Value>(&body)
             {
-                for name in JUDGED.iter().chain(&UNMETERED) {
+                for name in CHECKED.iter().chain(&UNMETERED) {
                     prop_assert_eq!(&fields[name], &whole[name]);
                 }
                 if whole["tools"][0]["type"] == "mcp" {
                     prop_assert!(provider_tool(&body).unwrap().is_some());
                 }
                 if fields["stream"] == true {
-                    let sent = asking_for_counts(&body, fields.get("stream_options").is_some());
+                    let sent = with_usage(&body, fields.get("stream_options").is_some());
                     let mut sent: Value = serde_json::from_slice(&sent.unwrap()).unwrap();
                     prop_assert!(sent["stream_options"].take()["include_usage"] == true);
                     whole["stream_options"] = Value::Null;
@@ -259,8 +260,8 @@ mod tests {
     #[test]
     fn a_request_of_countless_values_is_refused_before_it_is_built() {
         let of = |count| Fields::of(format!(r#"{{"input":[{}0]}}"#, "0,".repeat(count)).as_bytes());
-        assert!(of(MOST_VALUES - 2).is_ok());
-        let refusal = of(MOST_VALUES - 1).err().unwrap();
+        assert!(of(MAX_VALUES - 2).is_ok());
+        let refusal = of(MAX_VALUES - 1).err().unwrap();
         assert_eq!(refusal.answer().status(), 413);
         assert!(refusal.to_string().ends_with("more than 500000 JSON values. Send less"));
     }
@@ -275,7 +276,7 @@ mod tests {
     #[test]
     fn counts_are_asked_for_beside_other_options() {
         let body = br#"{"stream_options": {"include_usage": false, "other": 1}}"#;
-        let asking = asking_for_counts(body, true).unwrap();
+        let asking = with_usage(body, true).unwrap();
         assert_eq!(asking, r#"{"stream_options":{"include_usage":true,"other":1}}"#);
     }
 }

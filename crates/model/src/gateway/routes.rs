@@ -16,7 +16,7 @@ const GEMINI_METHODS: [(&str, bool); 3] =
 const QUERIES: [&str; 2] = ["alt=sse", "beta=true"];
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Route {
+pub(super) struct ApiRoute {
     pub(super) api: Api,
     /// The path after the API's version.
     pub(super) path: String,
@@ -26,7 +26,7 @@ pub(super) struct Route {
     pub(super) only_counts: bool,
 }
 
-impl Route {
+impl ApiRoute {
     pub(super) fn of(path: &str, query: &str) -> Option<Self> {
         let path = ["/v1beta", "/v1"].iter().find_map(|version| path.strip_prefix(version))?;
         let query = QUERIES.into_iter().find(|known| query.split('&').any(|it| it == *known));
@@ -49,9 +49,8 @@ impl Route {
 
 #[cfg(test)]
 mod tests {
-    use donegate_testkit::{Edit, mutated};
+    use donegate_testkit::damage::{json_damage, seeded};
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -62,19 +61,17 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
+        #![proptest_config(seeded())]
 
         #[test]
         fn fuzzed_a_route_holds_nothing_of_the_callers_but_a_models_name(
             sample in prop::sample::select(&TARGETS[..]),
-            edits in prop::collection::vec(any::<Edit>(), 1..3),
+            edits in json_damage(1..3),
         ) {
-            let target = mutated(sample.as_bytes(), &edits);
+            let target = edits.of(sample);
             let target = String::from_utf8_lossy(&target);
             let (path, query) = target.split_once('?').unwrap_or((&target, ""));
-            if let Some(Route { path, model, only_counts, .. }) = Route::of(path, query) {
+            if let Some(ApiRoute { path, model, only_counts, .. }) = ApiRoute::of(path, query) {
                 let known = match model {
                     Some(model) => GEMINI_METHODS.map(|it| format!("/models/{model}:{}", it.0)).to_vec(),
                     None => FIXED.map(|it| it.0.to_owned()).to_vec(),
@@ -87,9 +84,10 @@ mod tests {
 
     #[test]
     fn only_inference_has_a_route() {
-        let stream = Route::of("/v1beta/models/m:streamGenerateContent", "key=a&alt=sse").unwrap();
+        let stream =
+            ApiRoute::of("/v1beta/models/m:streamGenerateContent", "key=a&alt=sse").unwrap();
         assert_eq!((stream.model.as_deref(), stream.query), (Some("m"), Some("alt=sse")));
-        assert_eq!(Route::of("/v1/messages", "project=other").unwrap().query, None);
+        assert_eq!(ApiRoute::of("/v1/messages", "project=other").unwrap().query, None);
         for path in [
             "/v1/files",
             "/v1/models",
@@ -99,7 +97,7 @@ mod tests {
             "/v1beta/models/m:batchGenerateContent",
             "/messages",
         ] {
-            assert_eq!(Route::of(path, ""), None, "{path}");
+            assert_eq!(ApiRoute::of(path, ""), None, "{path}");
         }
     }
 }

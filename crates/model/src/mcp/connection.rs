@@ -23,8 +23,8 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use super::child::Child;
-use super::tools::{Offer, offers};
-use super::{MAX_MESSAGE_BYTES, McpError, McpOutput, Trouble, remote};
+use super::tools::{OfferedTool, offers};
+use super::{MAX_MESSAGE_BYTES, McpError, McpOutput, Reason, remote};
 
 const MAX_PAGES: usize = 100;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ type Service = RunningService<RoleClient, ClientConfig>;
 
 pub(super) struct Connection {
     /// By the name that the model sees.
-    pub(super) tools: BTreeMap<String, Offer>,
+    pub(super) tools: BTreeMap<String, OfferedTool>,
     pub(super) secrets: Vec<SecretString>,
     service: Service,
     child: Option<Child>,
@@ -51,20 +51,20 @@ impl Connection {
         let opening = async {
             let service = serve(settings, env, &mut child, &mut secrets).await?;
             let listed = service.list_all_tools_with_max_pages(MAX_PAGES).await;
-            let listed = listed.map_err(|error| Trouble::Handshake(root_cause(&error)))?;
+            let listed = listed.map_err(|error| Reason::Handshake(root_cause(&error)))?;
             Ok((offers(&name, settings, listed.items)?, service))
         };
         let opened = timeout(settings.start_timeout, opening).await;
-        match opened.unwrap_or(Err(Trouble::Silent(settings.start_timeout))) {
+        match opened.unwrap_or(Err(Reason::Silent(settings.start_timeout))) {
             Ok((tools, service)) => {
                 Ok(Self { tools, secrets, service, child, timeout: settings.timeout })
             }
-            Err(trouble) => {
-                let last_words = match child {
+            Err(reason) => {
+                let stderr_tail = match child {
                     Some(child) => child.end().await,
                     None => String::new(),
                 };
-                Err(McpError::new(&name, trouble, last_words, &secrets))
+                Err(McpError::new(&name, reason, stderr_tail, &secrets))
             }
         }
     }
@@ -117,7 +117,7 @@ async fn serve(
     env: &Environment,
     child: &mut Option<Child>,
     secrets: &mut Vec<SecretString>,
-) -> Result<Service, Trouble> {
+) -> Result<Service, Reason> {
     match (&settings.command, &settings.url) {
         (Some(command), _) => {
             let (started, (output, input)) = Child::start(command, settings, env, secrets)?;
@@ -126,14 +126,14 @@ async fn serve(
             handshake(pipes.with_max_line_length(MAX_MESSAGE_BYTES)).await
         }
         (None, Some(url)) => handshake(remote::transport(url, settings, env, secrets)?).await,
-        (None, None) => Err(Trouble::NoTransport),
+        (None, None) => Err(Reason::NoTransport),
     }
 }
 
 /// Offers the server nothing: no sampling, no roots and no questions to a person.
 async fn handshake<E: Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
-) -> Result<Service, Trouble> {
+) -> Result<Service, Reason> {
     let identity = Implementation::new("donegate", env!("CARGO_PKG_VERSION"));
     let client = ClientConfig::new(ClientCapabilities::default(), identity);
     let lifecycle = ClientLifecycleMode::Auto {
@@ -143,14 +143,14 @@ async fn handshake<E: Error + Send + Sync + 'static, A>(
     serve_client_with_lifecycle(client, transport, lifecycle).await.map_err(refusal)
 }
 
-fn refusal(error: ClientInitializeError) -> Trouble {
+fn refusal(error: ClientInitializeError) -> Reason {
     match error {
-        error if error.is_authorization_required() => Trouble::Unauthorized,
+        error if error.is_authorization_required() => Reason::Unauthorized,
         ClientInitializeError::LegacyFallbackFailed { fallback, .. } => refusal(*fallback),
-        ClientInitializeError::ConnectionClosed(_) => Trouble::Handshake("it ended".into()),
+        ClientInitializeError::ConnectionClosed(_) => Reason::Handshake("it ended".into()),
         ClientInitializeError::TransportError { error, .. } => {
-            Trouble::Handshake(root_cause(&error))
+            Reason::Handshake(root_cause(&error))
         }
-        other => Trouble::Handshake(other.to_string()),
+        other => Reason::Handshake(other.to_string()),
     }
 }

@@ -11,18 +11,18 @@ use secrecy::SecretString;
 
 use super::MAX_TOOLS;
 use super::tools::MAX_SCHEMA_BYTES;
-use crate::MOST_DEPTH;
+use crate::wire::limits::MAX_DEPTH;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct McpError {
-    pub(super) trouble: Trouble,
+    pub(super) reason: Reason,
     message: String,
 }
 
 /// Each message completes a sentence that starts with the server's name.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Trouble {
+pub(super) enum Reason {
     #[error("has no secret: {0}")]
     Mint(donegate_host::credentials::MintError),
     #[error("has nothing to start or reach. Set its `command` or its `url`")]
@@ -54,7 +54,7 @@ pub(super) enum Trouble {
     )]
     ToolTooLarge(String),
     #[error(
-        "nests the schema of its tool `{0}` more than {MOST_DEPTH} deep. Leave it out with `tools`"
+        "nests the schema of its tool `{0}` more than {MAX_DEPTH} deep. Leave it out with `tools`"
     )]
     ToolTooDeep(String),
     #[error(
@@ -67,29 +67,29 @@ impl McpError {
     /// `stderr_tail` is the end of what the server's process wrote to standard error.
     pub(super) fn new(
         server: &str,
-        trouble: Trouble,
-        last_words: String,
+        reason: Reason,
+        stderr_tail: String,
         secrets: &[SecretString],
     ) -> Self {
-        let trouble = match trouble {
-            Trouble::Handshake(cause) => Trouble::Handshake(redact(&cause, secrets)),
+        let reason = match reason {
+            Reason::Handshake(cause) => Reason::Handshake(redact(&cause, secrets)),
             other => other,
         };
-        let mut message = format!("the MCP server `{server}` {trouble}");
-        if !last_words.is_empty() && matches!(trouble, Trouble::Handshake(_) | Trouble::Silent(_)) {
-            message = format!("{message}. It last wrote:\n{last_words}");
+        let mut message = format!("the MCP server `{server}` {reason}");
+        if !stderr_tail.is_empty() && matches!(reason, Reason::Handshake(_) | Reason::Silent(_)) {
+            message = format!("{message}. It last wrote:\n{stderr_tail}");
         }
-        Self { trouble, message: inert(&redact(&message, secrets)) }
+        Self { reason, message: inert(&redact(&message, secrets)) }
     }
 
     /// Whether the settings or variables are at fault, rather than the server.
     pub fn is_wrong_setting(&self) -> bool {
         !matches!(
-            self.trouble,
-            Trouble::NotStarted { .. }
-                | Trouble::Silent(_)
-                | Trouble::Unauthorized
-                | Trouble::Handshake(_)
+            self.reason,
+            Reason::NotStarted { .. }
+                | Reason::Silent(_)
+                | Reason::Unauthorized
+                | Reason::Handshake(_)
         )
     }
 }

@@ -25,7 +25,7 @@ use futures::future::{join_all, try_join_all};
 use serde_json::Value;
 
 pub use error::McpError;
-use error::Trouble;
+use error::Reason;
 pub use output::McpOutput;
 use server::Server;
 
@@ -67,7 +67,7 @@ impl Servers {
         let counts = || servers.connections.iter().map(|(name, c)| (c.tools.len(), name));
         match (counts().map(|(count, _)| count).sum(), counts().max()) {
             (total, Some((_, server))) if total > MAX_TOOLS => {
-                Err(McpError::new(server, Trouble::TooManyTools(total), String::new(), &[]))
+                Err(McpError::new(server, Reason::TooManyTools(total), String::new(), &[]))
             }
             _ => Ok(servers),
         }

@@ -10,22 +10,21 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use secrecy::SecretString;
 
-use super::{MAX_MESSAGE_BYTES, Trouble};
+use super::{MAX_MESSAGE_BYTES, Reason};
 
 pub(super) fn transport(
     url: &str,
     settings: &McpSettings,
     env: &Environment,
     secrets: &mut Vec<SecretString>,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, Trouble> {
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, Reason> {
     let url = http::address("url", url, "http://127.0.0.1:3001/mcp")?;
     let mut headers = HashMap::new();
     for (name, value) in &settings.headers {
         headers.extend([header(name, value)?]);
     }
     for (name, source) in &settings.headers_env {
-        let value =
-            variable(env, source).ok_or_else(|| Trouble::MissingVariable(source.clone()))?;
+        let value = variable(env, source).ok_or_else(|| Reason::MissingVariable(source.clone()))?;
         let (secret, value) = http::credential(name, value);
         secrets.push(secret);
         headers.extend([header(name, &value)?]);
@@ -40,9 +39,9 @@ pub(super) fn transport(
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
-fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Trouble> {
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Reason> {
     let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-    let (name, mut value) = parsed.ok_or_else(|| Trouble::Header(name.into()))?;
+    let (name, mut value) = parsed.ok_or_else(|| Reason::Header(name.into()))?;
     value.set_sensitive(true);
     Ok((name, value))
 }

@@ -9,15 +9,15 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::connection::Connection;
-use super::tools::Offer;
-use super::{McpError, McpOutput, Trouble};
+use super::tools::OfferedTool;
+use super::{McpError, McpOutput, Reason};
 
 pub(super) struct Server {
     name: String,
     settings: McpSettings,
     credentials: Credentials,
     /// As first listed, by the name that the model sees.
-    pub(super) tools: BTreeMap<String, Offer>,
+    pub(super) tools: BTreeMap<String, OfferedTool>,
     live: Mutex<Option<(Minted, Arc<Connection>)>>,
 }
 
@@ -48,8 +48,8 @@ impl Server {
         let Self { name, settings, credentials, .. } = self;
         let variables = settings.pass_env.iter().chain(settings.headers_env.values()).collect();
         let minted = credentials.mint(variables).await;
-        let minted = minted
-            .map_err(|error| McpError::new(name, Trouble::Mint(error), String::new(), &[]))?;
+        let minted =
+            minted.map_err(|error| McpError::new(name, Reason::Mint(error), String::new(), &[]))?;
         let mut live = self.live.lock().await;
         if let Some((_, connection)) = live.as_ref().filter(|(with, _)| *with == minted) {
             return Ok(connection.clone());

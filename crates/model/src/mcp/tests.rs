@@ -154,7 +154,7 @@ async fn headers_come_from_variables_and_a_refusal_names_them() {
     let error =
         failure(json!({"url": url, "headers": {"X-Team": "7"}, "headers_env": from_variable}))
             .await;
-    assert!(matches!(error.trouble, Trouble::Unauthorized), "{error}");
+    assert!(matches!(error.reason, Reason::Unauthorized), "{error}");
     let (head, _) = server.join().unwrap();
     assert!(head.contains(&format!("authorization: Bearer {SECRET}")), "{head:?}");
     assert!(head.contains(&"x-team: 7".to_owned()));

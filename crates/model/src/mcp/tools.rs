@@ -10,16 +10,15 @@ use globset::Glob;
 use rmcp::model::Tool;
 use serde_json::{Map, Value, json};
 
-use super::{McpTool, Trouble};
-use crate::{MOST_DEPTH, Shape};
+use super::{McpTool, Reason};
+use crate::wire::history::{LONGEST_NAME, is_plain};
+use crate::wire::limits::{MAX_DEPTH, Shape};
 
-/// OpenAI's limit, which is the lowest.
-const LONGEST_NAME: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 pub(super) const MAX_SCHEMA_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
-pub(super) struct Offer {
+pub(super) struct OfferedTool {
     /// The name that the server knows.
     pub(super) own_name: String,
     pub(super) tool: McpTool,
@@ -30,7 +29,7 @@ pub(super) fn offers(
     server: &str,
     settings: &McpSettings,
     mut listed: Vec<Tool>,
-) -> Result<BTreeMap<String, Offer>, Trouble> {
+) -> Result<BTreeMap<String, OfferedTool>, Reason> {
     // Valid names go first and so keep their spelling, whatever the server's order.
     listed.sort_by_key(|tool| (!tool.name.chars().all(is_plain), tool.name.clone()));
     listed.dedup_by(|a, b| a.name == b.name);
@@ -42,15 +41,15 @@ pub(super) fn offers(
         let parameters = parameters(&tool.input_schema);
         let schema = parameters.to_string();
         if schema.len() > MAX_SCHEMA_BYTES {
-            return Err(Trouble::ToolTooLarge(one_line(&tool.name, 128)));
-        } else if Shape::of(schema.as_bytes()).depth > MOST_DEPTH {
-            return Err(Trouble::ToolTooDeep(one_line(&tool.name, 128)));
+            return Err(Reason::ToolTooLarge(one_line(&tool.name, 128)));
+        } else if Shape::of(schema.as_bytes()).depth > MAX_DEPTH {
+            return Err(Reason::ToolTooDeep(one_line(&tool.name, 128)));
         }
         let description = tool.description.as_deref().or(tool.title.as_deref());
         let description = clip(description.unwrap_or(&tool.name), MAX_DESCRIPTION_BYTES);
         let definition = ToolDefinition { name: name.clone(), description, parameters };
         let offered = McpTool { definition, harmless: harmless.contains(&&*tool.name) };
-        offers.insert(name, Offer { own_name: tool.name.to_string(), tool: offered });
+        offers.insert(name, OfferedTool { own_name: tool.name.to_string(), tool: offered });
     }
     Ok(offers)
 }
@@ -60,7 +59,7 @@ fn matching<'a>(
     key: &'static str,
     entries: &[String],
     listed: &'a [Tool],
-) -> Result<Vec<&'a str>, Trouble> {
+) -> Result<Vec<&'a str>, Reason> {
     let names = || listed.iter().map(|tool| &*tool.name);
     let mut found = Vec::new();
     for entry in entries {
@@ -71,14 +70,10 @@ fn matching<'a>(
         );
         if found.len() == before {
             let known = one_line(&Vec::from_iter(names()).join(", "), 2000);
-            return Err(Trouble::UnknownTool { key, entry: entry.clone(), known });
+            return Err(Reason::UnknownTool { key, entry: entry.clone(), known });
         }
     }
     Ok(found)
-}
-
-fn is_plain(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
 fn offered_name(server: &str, own_name: &str, is_taken: impl Fn(&str) -> bool) -> String {
@@ -113,7 +108,7 @@ fn parameters(schema: &Map<String, Value>) -> Value {
 mod tests {
     use super::*;
 
-    fn offered(tools: Value) -> BTreeMap<String, Offer> {
+    fn offered(tools: Value) -> BTreeMap<String, OfferedTool> {
         offers("db", &McpSettings::default(), serde_json::from_value(tools).unwrap()).unwrap()
     }
 
@@ -134,12 +129,12 @@ mod tests {
 
     #[test]
     fn a_schema_that_is_too_long_or_too_deep_is_refused_by_its_tools_name() {
-        let deep = (0..MOST_DEPTH).fold(json!({}), |inner, _| json!({"items": inner}));
+        let deep = (0..MAX_DEPTH).fold(json!({}), |inner, _| json!({"items": inner}));
         let long = json!({"description": "x".repeat(MAX_SCHEMA_BYTES)});
         for (schema, words) in [(deep, "`find` more than 64 deep"), (long, "more than 64 KiB")] {
             let tools = serde_json::from_value(json!([{"name": "find", "inputSchema": schema}]));
-            let trouble = offers("db", &McpSettings::default(), tools.unwrap()).err().unwrap();
-            assert!(trouble.to_string().contains(words), "{trouble}");
+            let reason = offers("db", &McpSettings::default(), tools.unwrap()).err().unwrap();
+            assert!(reason.to_string().contains(words), "{reason}");
         }
     }
 

@@ -1,12 +1,13 @@
 use donegate_core::conversation::ToolCall;
 use donegate_testkit::check_request;
+use donegate_testkit::damage::seeded;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::wire::{BodyCache, list};
 
 fn turns(body: &Value) -> &[Value] {
-    format::list(body.get("messages").unwrap_or(&body["input"]))
+    list(body.get("messages").unwrap_or(&body["input"]))
 }
 
 #[tokio::test]
@@ -93,9 +94,7 @@ fn exchange() -> impl Strategy<Value = Vec<Message>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 128, ..seeded() })]
 
     #[test]
     fn any_history_is_accepted_and_each_body_extends_the_last(
@@ -103,7 +102,7 @@ proptest! {
     ) {
         for api in APIS {
             let settings = ModelSettings { api, name: "any".into(), ..ModelSettings::default() };
-            let (mut request, mut encoded) = (request(), crate::Encoded::default());
+            let (mut request, mut encoded) = (request(), BodyCache::default());
             for exchange in &exchanges {
                 let before = Client::body(&settings, &request);
                 request.messages.extend(exchange.clone());

@@ -8,17 +8,22 @@ mod replies;
 mod routes;
 mod streams;
 
-use donegate_core::conversation::{Ending, FaultKind, Message, ToolDefinition};
-use donegate_core::settings::Api;
+use std::time::Duration;
+
+use donegate_core::conversation::{
+    Ending, FaultKind, Message, ModelFault, Reply, Request, Tokens, ToolDefinition,
+};
+use donegate_core::settings::{Api, ModelSettings};
+use donegate_host::environment::Environment;
 use donegate_testkit::{ScriptedModel, Turn};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 
 const APIS: [Api; 3] = [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic];
 const KEY: &str = "planted-key-4711";
 
-fn env_of(variables: &[(&str, &str)]) -> Env {
+fn env_of(variables: &[(&str, &str)]) -> Environment {
     variables.iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 

@@ -27,7 +27,7 @@ async fn a_stream_that_ends_anywhere_gives_the_whole_reply_or_none_and_is_charge
     for api in APIS {
         let model = ScriptedModel::playing([Turn::text("Go").and_call("run_command", "{}")]);
         let (settings, request) = (model.settings(api), request());
-        let client = Client::new(&settings, &Env::new()).unwrap();
+        let client = Client::new(&settings, &Environment::new()).unwrap();
         let response = client.endpoint.post(Client::body(&settings, &request).to_string()).await;
         let stream = response.unwrap().text().await.unwrap();
         let mut outcomes = Vec::new();

@@ -146,7 +146,8 @@ fn settings_that_cannot_work_are_refused_before_any_call() {
         (json!({"base_url": local, "headers": {"X-A": "a\r\nX-B: b"}}), "has a line break"),
         (json!({"base_url": local, "ca_file": "/dev/null"}), "it holds none"),
     ] {
-        let error = Client::new(&settings_of(settings), &Env::new()).unwrap_err().to_string();
+        let error =
+            Client::new(&settings_of(settings), &Environment::new()).unwrap_err().to_string();
         assert!(error.contains(words) && !error.contains("planted"), "{error}");
     }
 }

@@ -1,12 +1,14 @@
 //! The client's readers and the gateway's meter on damaged bytes, with no server.
 
-use donegate_testkit::{Edit, in_pieces, mutated};
+use donegate_testkit::damage::{in_pieces, json_damage, seeded};
 use futures::stream;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::replies::rich_turn;
 use super::*;
+use crate::client::relay::RelayedRequest;
+use crate::gateway::meter::Meter;
+use crate::wire::{BodyCache, Progress, history, receive};
 
 pub(super) const STREAM: &str = "text/event-stream";
 const WHOLE: [usize; 1] = [usize::MAX];
@@ -19,7 +21,7 @@ fn settings(api: Api) -> ModelSettings {
 /// This client sends nothing. It only words the faults.
 fn client() -> &'static Client {
     static CLIENT: std::sync::OnceLock<Client> = std::sync::OnceLock::new();
-    CLIENT.get_or_init(|| Client::new(&settings(Api::OpenaiChat), &Env::new()).unwrap())
+    CLIENT.get_or_init(|| Client::new(&settings(Api::OpenaiChat), &Environment::new()).unwrap())
 }
 
 fn response(content_type: &str, pieces: Vec<Vec<u8>>) -> reqwest::Response {
@@ -50,12 +52,12 @@ pub(super) fn metered(
     api: Api,
     content_type: &str,
     pieces: Vec<Vec<u8>>,
-    keeps_counts: bool,
+    hides_usage: bool,
 ) -> Metered {
     let (route, headers, body) = (String::new(), Default::default(), vec![b' '; 400].into());
     let mut response = response(content_type, pieces);
-    let request = Relayed { api, route, query: None, headers, body };
-    let (mut meter, mut passed) = (Meter::new(&request, &response, keeps_counts), Vec::new());
+    let request = RelayedRequest { api, route, query: None, headers, body };
+    let (mut meter, mut passed) = (Meter::new(&request, &response, hides_usage), Vec::new());
     at_once(async {
         let mut is_over = false;
         while !is_over {
@@ -75,19 +77,17 @@ pub(super) fn metered(
 fn damaged(apis: &'static [Api]) -> impl Strategy<Value = (Api, String, Vec<u8>)> {
     let turns = [rich_turn(), rich_turn().at_output_cap(), rich_turn().unstreamed()];
     let samples = apis.iter().flat_map(|&api| turns.clone().map(|it| (api, it.on_the_wire(api))));
-    let edits = prop::collection::vec(any::<Edit>(), 0..4);
+    let edits = json_damage(0..4);
     (prop::sample::select(Vec::from_iter(samples)), edits, any::<bool>()).prop_map(
         |((api, (content_type, body)), edits, has_returns)| {
             let body = if has_returns { body.replace('\n', "\r\n") } else { body };
-            (api, content_type, mutated(body.as_bytes(), &edits))
+            (api, content_type, edits.of(body))
         },
     )
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 128, ..seeded() })]
 
     #[test]
     fn fuzzed_a_reply_is_the_same_in_any_pieces_and_can_be_stored_and_sent_back(
@@ -101,9 +101,9 @@ proptest! {
             let stored = (0..32).fold(json!(reply), |inner, _| json!([inner])).to_string();
             prop_assert!(serde_json::from_str::<Value>(&stored).is_ok());
             let mut request = request();
-            let reply = crate::history::with_unique_ids(reply, &request);
+            let reply = history::with_unique_ids(reply, &request);
             extend(&mut request, reply);
-            let sent = Encoded::default().body(&settings(api), &request);
+            let sent = BodyCache::default().body(&settings(api), &request);
             prop_assert_eq!(sent, Client::body(&settings(api), &request).to_string());
         }
     }
@@ -113,12 +113,12 @@ proptest! {
         (api, content_type, body) in
             damaged(&[Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic, Api::Gemini]),
         sizes in prop::collection::vec(1..200_usize, 1..6),
-        keeps_counts: bool,
+        hides_usage: bool,
     ) {
-        let whole = metered(api, &content_type, in_pieces(&body, &WHOLE), keeps_counts);
-        let cut = metered(api, &content_type, in_pieces(&body, &sizes), keeps_counts);
+        let whole = metered(api, &content_type, in_pieces(&body, &WHOLE), hides_usage);
+        let cut = metered(api, &content_type, in_pieces(&body, &sizes), hides_usage);
         prop_assert_eq!(&cut, &whole);
-        prop_assert!(whole.tokens.prompt() > 0 && (keeps_counts || whole.passed == body));
+        prop_assert!(whole.tokens.prompt() > 0 && (hides_usage || whole.passed == body));
     }
 }
 

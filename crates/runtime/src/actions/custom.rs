@@ -8,7 +8,7 @@ use donegate_core::digest::Digest;
 use donegate_core::run::{Action, Commit, CommitEnding, Presence, Preview};
 use donegate_core::settings::{ActionSettings, CommandLine};
 use donegate_core::text::clip;
-use donegate_host::process::{Ended, Ending, Latch, Process};
+use donegate_host::process::{CommitLock, Ended, Ending, Process};
 use donegate_host::secrets::Secrets;
 use donegate_workspace::ChangeSet;
 
@@ -53,7 +53,7 @@ impl Custom {
     async fn run(
         &self,
         line: &CommandLine,
-        latch: Option<&Latch>,
+        lock: Option<&CommitLock>,
     ) -> Result<(Ended, Vec<PathBuf>), String> {
         let runs = &self.bench.runs;
         let folder =
@@ -68,9 +68,9 @@ impl Custom {
             .env("DONEGATE_IDEMPOTENCY_KEY", &self.action.key)
             .env("DONEGATE_ARGS_FILE", files.arguments())
             .env("DONEGATE_TREE", files.tree());
-        let ended = process.holding(latch).run().await;
+        let ended = process.holding(lock).run().await;
         // After any other ending a child may still be reading them. The next step clears them.
-        if latch.is_none() || matches!(ended.ending, Ending::Exited(_)) {
+        if lock.is_none() || matches!(ended.ending, Ending::Exited(_)) {
             let _ = tokio::task::spawn_blocking(move || files.remove()).await;
         }
         Ok((ended, strays))
@@ -116,8 +116,8 @@ impl Act for Custom {
         Ok(Preview { text, git_commit: None })
     }
 
-    async fn commit(&self, latch: &Latch) -> Commit {
-        match self.run(&self.settings.commit, Some(latch)).await {
+    async fn commit(&self, lock: &CommitLock) -> Commit {
+        match self.run(&self.settings.commit, Some(lock)).await {
             Ok((ended, _)) => {
                 Commit { ending: (&ended.ending).into(), output: self.account(&ended, "commit") }
             }
@@ -138,9 +138,9 @@ impl Act for Custom {
         (presence, self.account(&ended, "verify"))
     }
 
-    async fn compensate(&self, latch: &Latch) -> Result<String, String> {
+    async fn compensate(&self, lock: &CommitLock) -> Result<String, String> {
         let line = self.settings.compensate.as_ref().ok_or("The action has no `compensate`.")?;
-        let (ended, _) = self.run(line, Some(latch)).await?;
+        let (ended, _) = self.run(line, Some(lock)).await?;
         let account = self.account(&ended, "compensate");
         if ended.succeeded() { Ok(account) } else { Err(account) }
     }

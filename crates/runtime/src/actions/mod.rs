@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Action, ActionKind, ActionStep, Commit, CommitEnding, Input, Presence};
 use donegate_core::run::{Preview, State};
-use donegate_host::process::{Latch, Term, term};
+use donegate_host::process::{CommitLock, Deadline, deadline};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -25,9 +25,12 @@ pub(crate) trait Act: Send + Sync + 'static {
     fn time_limit(&self) -> Duration;
     /// Changes nothing.
     fn preview(&self) -> impl Future<Output = Result<Preview, String>> + Send;
-    fn commit(&self, latch: &Latch) -> impl Future<Output = Commit> + Send;
+    fn commit(&self, lock: &CommitLock) -> impl Future<Output = Commit> + Send;
     fn check(&self) -> impl Future<Output = (Presence, String)> + Send;
-    fn compensate(&self, _latch: &Latch) -> impl Future<Output = Result<String, String>> + Send {
+    fn compensate(
+        &self,
+        _lock: &CommitLock,
+    ) -> impl Future<Output = Result<String, String>> + Send {
         async { Err("Nothing can undo it.".into()) }
     }
 }
@@ -65,10 +68,10 @@ async fn perform(
         bench.base(facts.base).await?;
     }
     let is_shared = bench.runs.store.database().is_shared();
-    let term = is_shared.then(|| Term::new(logged_at, act.time_limit()));
+    let deadline = is_shared.then(|| Deadline::new(logged_at, act.time_limit()));
     let may_run_elsewhere = is_shared && action.is_orphaned();
     let Action { number: action, key, .. } = action;
-    let latch = Latch::wait_for(&bench.runs.home, &key, act.time_limit(), term);
+    let lock = CommitLock::wait_for(&bench.runs.home, &key, act.time_limit(), deadline);
     Ok(match step {
         ActionStep::Verify => {
             let verification = bench.verify(&facts).await?;
@@ -76,8 +79,8 @@ async fn perform(
         }
         ActionStep::Preview => Input::ActionPreviewed { action, preview: act.preview().await },
         ActionStep::Commit => {
-            let commit = match latch.await {
-                Ok(latch) => term::within(term, act.commit(&latch))
+            let commit = match lock.await {
+                Ok(lock) => deadline::within(deadline, act.commit(&lock))
                     .await
                     .unwrap_or_else(|output| Commit { ending: CommitEnding::CutOff, output }),
                 Err(output) => Commit { ending: CommitEnding::Failed, output },
@@ -85,9 +88,9 @@ async fn perform(
             Input::ActionCommitted { action, commit }
         }
         ActionStep::Check => {
-            let (presence, detail) = match latch.await {
+            let (presence, detail) = match lock.await {
                 Ok(_no_commit_runs_here) if may_run_elsewhere => {
-                    term::outwait(act.time_limit(), || act.check()).await
+                    deadline::recheck(act.time_limit(), || act.check()).await
                 }
                 Ok(_no_commit_runs) => act.check().await,
                 Err(cause) => (Presence::Unknown, cause),
@@ -95,7 +98,7 @@ async fn perform(
             Input::ActionChecked { action, presence, detail }
         }
         ActionStep::Compensate => {
-            let outcome = async { term::within(term, act.compensate(&latch.await?)).await? };
+            let outcome = async { deadline::within(deadline, act.compensate(&lock.await?)).await? };
             Input::ActionCompensated { action, outcome: outcome.await }
         }
     })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use donegate_core::settings::{DeliverSettings, Delivery};
-use donegate_host::process::Latch;
+use donegate_host::process::CommitLock;
 use donegate_workspace::Base;
 use reqwest::Url;
 
@@ -137,12 +137,12 @@ impl Destination {
         git: &Git,
         commit: &str,
         parent: &str,
-        latch: &Latch,
+        lock: &CommitLock,
     ) -> Result<()> {
         if self.tip.as_deref() == Some(commit) {
             return Ok(());
         } else if let Some(remote) = &self.remote {
-            return self.push(git, remote, commit, Some(latch)).await;
+            return self.push(git, remote, commit, Some(lock)).await;
         }
         let range = format!("{commit}\n^{parent}\n");
         let pack = ["pack-objects", "--revs", "--local", "--stdout", "-q"];
@@ -150,25 +150,25 @@ impl Destination {
         git.in_repository(&["unpack-objects", "-q"]).input(&pack).bytes().await?;
         let (name, lease) = (self.full_name(), self.tip.as_deref().unwrap_or_default());
         let update = ["update-ref", "--no-deref", "-m", "donegate", &name, commit, lease];
-        git.in_repository(&update).commit(Some(latch)).await
+        git.in_repository(&update).commit(Some(lock)).await
     }
 
-    /// Without a latch nothing is written.
+    /// Without a lock nothing is written.
     async fn push(
         &self,
         git: &Git,
         remote: &Remote,
         commit: &str,
-        latch: Option<&Latch>,
+        lock: Option<&CommitLock>,
     ) -> Result<()> {
         let name = self.full_name();
         let lease =
             format!("--force-with-lease={name}:{}", self.tip.as_deref().unwrap_or_default());
-        let dry_run = if latch.is_some() { "--no-dry-run" } else { "--dry-run" };
+        let dry_run = if lock.is_some() { "--no-dry-run" } else { "--dry-run" };
         let only_this =
             ["--no-verify", "--no-follow-tags", "--recurse-submodules=no", "--no-signed"];
         let what = [&lease, dry_run, "--", &remote.url, &format!("{commit}:{name}")];
-        git.call(&[&["push"][..], &only_this, &what].concat()).commit(latch).await
+        git.call(&[&["push"][..], &only_this, &what].concat()).commit(lock).await
     }
 
     /// Whether the commit is on the branch, even below what others have added since.

@@ -14,7 +14,7 @@ use bstr::ByteSlice;
 use donegate_core::settings::{CommandLine, Settings};
 use donegate_core::text::clip;
 use donegate_host::environment::Environment;
-use donegate_host::process::{Ended, Ending, Latch, Process};
+use donegate_host::process::{CommitLock, Ended, Ending, Process};
 use donegate_host::secrets::Secrets;
 use donegate_workspace::{FOREIGN_GIT_VARIABLES, git_program, remove};
 
@@ -163,9 +163,9 @@ impl<'a> Call<'a> {
     }
 
     /// A call that writes a ref. All that it prints goes into the account of a failure.
-    pub(super) async fn commit(self, latch: Option<&'a Latch>) -> Result<()> {
+    pub(super) async fn commit(self, lock: Option<&'a CommitLock>) -> Result<()> {
         let (git, name) = (self.git, self.name);
-        let ended = self.process.holding(latch).run().await;
+        let ended = self.process.holding(lock).run().await;
         if ended.succeeded() { Ok(()) } else { Err(failure(git, &name, &ended)) }
     }
 

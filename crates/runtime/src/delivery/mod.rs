@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime};
 use donegate_core::digest::Digest;
 use donegate_core::run::{Action, Commit, CommitEnding, Presence, Preview, RunResult, State};
 use donegate_core::settings::{Delivery, Settings};
-use donegate_host::process::Latch;
+use donegate_host::process::CommitLock;
 use donegate_workspace::ChangeSet;
 
 use crate::actions::Act;
@@ -70,13 +70,13 @@ impl Courier {
         Git::open(runs, settings, &self.action.key, secrets.clone()).await
     }
 
-    async fn send(&self, latch: &Latch) -> Result<String> {
+    async fn send(&self, lock: &CommitLock) -> Result<String> {
         let git = self.git().await?;
         let plan = Plan::of(self, &git).await?;
         if self.bench.secrets.redact(&plan.preview) != self.action.preview {
             return Err(DeliveryError::Changed);
         }
-        plan.carry_out(&git, latch).await
+        plan.carry_out(&git, lock).await
     }
 
     /// Where the work is, if it is there.
@@ -110,8 +110,8 @@ impl Act for Courier {
         Ok(Preview { text: preview, git_commit: Some(commit) })
     }
 
-    async fn commit(&self, latch: &Latch) -> Commit {
-        match self.send(latch).await {
+    async fn commit(&self, lock: &CommitLock) -> Commit {
+        match self.send(lock).await {
             Ok(output) => Commit { ending: CommitEnding::Succeeded, output },
             Err(error) if error.may_pass() => {
                 Commit { ending: CommitEnding::CutOff, output: error.sentence() }

@@ -2,7 +2,7 @@
 
 use donegate_core::settings::Delivery;
 use donegate_core::text::one_line;
-use donegate_host::process::Latch;
+use donegate_host::process::CommitLock;
 
 use super::commits::Start;
 use super::destination::Destination;
@@ -56,12 +56,12 @@ impl Plan {
         Ok(Self { commit, preview, parent: start.parent, destination, request })
     }
 
-    pub(super) async fn carry_out(&self, git: &Git, latch: &Latch) -> Result<String> {
+    pub(super) async fn carry_out(&self, git: &Git, lock: &CommitLock) -> Result<String> {
         // The token may have changed since the run began, and a push cannot be taken back.
         if let Some((project, proposal)) = &self.request {
             project.try_access(&proposal.target).await?;
         }
-        self.destination.write(git, &self.commit, &self.parent, latch).await?;
+        self.destination.write(git, &self.commit, &self.parent, lock).await?;
         if let Some((project, proposal)) = &self.request {
             project
                 .propose(proposal)

@@ -94,7 +94,7 @@ impl Bench {
         pinned.sandbox.image = state.image_id().map(Into::into).or(pinned.sandbox.image);
         let factory =
             runs.workspaces.factory(&state.id, &pinned, &runs.env, Verifier::masked(settings))?;
-        let factory = factory.witnessed_by(reporter.clone().witness());
+        let factory = factory.witnessed_by(reporter.clone().observer());
         let local = runs.workspaces.localise(&state.id, settings)?;
         Ok(Self {
             id: state.id.clone(),

@@ -8,13 +8,13 @@ use donegate_core::conversation::{Request, Tokens};
 use donegate_core::run::Input;
 use donegate_core::settings::{AgentSettings, Settings};
 use donegate_host::credentials::Credentials;
-use donegate_model::{Client, Keyed, Outcome};
+use donegate_model::{Client, Outcome, RefreshingClient};
 
 use super::Script;
 use crate::runs::{Result, RunError};
 
 pub(super) enum Provider {
-    Endpoints(BTreeMap<String, Arc<Keyed>>),
+    Endpoints(BTreeMap<String, Arc<RefreshingClient>>),
     Scripted(Script),
 }
 
@@ -38,13 +38,16 @@ impl Provider {
                      unknown. Set `price` in its [models] table, or limit `budget.tokens` instead"
                 )));
             }
-            clients.insert(name.to_owned(), Arc::new(Keyed::new(model, credentials)?));
+            clients.insert(name.to_owned(), Arc::new(RefreshingClient::new(model, credentials)?));
         }
         Ok(Self::Endpoints(clients))
     }
 
     /// What an outside agent may call, its own model first. The reviewer's is not among them.
-    pub(super) fn for_gateway(&self, agent: &AgentSettings) -> Vec<(String, Arc<Keyed>)> {
+    pub(super) fn for_gateway(
+        &self,
+        agent: &AgentSettings,
+    ) -> Vec<(String, Arc<RefreshingClient>)> {
         let (Self::Endpoints(clients), Some(own)) = (self, &agent.model) else { return Vec::new() };
         let others = [&agent.small_model, &agent.strong_model, &agent.fallback_model];
         let names = [own].into_iter().chain(others.into_iter().flatten());

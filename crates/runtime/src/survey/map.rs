@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use donegate_host::spread::spread;
+use donegate_host::parallel::parallel_map;
 use donegate_workspace::{Base, BaseReader};
 use serde::{Deserialize, Serialize};
 
@@ -67,7 +67,7 @@ fn by_path<'a>(base: &'a Base, query: &Query, named: &HashSet<&Path>) -> Vec<Fil
     // A tool takes its path as text, so no other could be asked for.
     let paths = Vec::from_iter(base.files().filter_map(Path::to_str));
     let without_extension = |path: &'a str| path.rsplit_once('.').map_or(path, |(stem, _)| stem);
-    let seen = spread(&paths, |path| (query.count(without_extension(path)), Role::of(path)));
+    let seen = parallel_map(&paths, |path| (query.count(without_extension(path)), Role::of(path)));
     let scorer = query.among(seen.iter().map(|(counts, _)| counts));
     let files = paths.into_iter().zip(&seen).map(|(path, (counts, role))| File {
         path,
@@ -136,7 +136,7 @@ impl Allowance {
         let (mut files, mut spent) = (files.take(self.files).peekable(), 0);
         while files.peek().is_some() {
             let batch = Vec::from_iter(files.by_ref().take(BATCH));
-            let studied = spread(&batch, |file| {
+            let studied = parallel_map(&batch, |file| {
                 let content =
                     reader.start_of(Path::new(file.path), MAX_FILE_BYTES)?.unwrap_or_default();
                 let text = encoding_rs::UTF_8.decode(&content).0;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 
 use super::Host;
-use crate::isolation::last_words;
+use crate::isolation::stderr_tail;
 use crate::{Container, Engine, Isolation, SandboxError, owner};
 
 /// Prefixes of the variables by which an engine finds its settings, its storage and its daemon.
@@ -67,7 +67,7 @@ fn is_rootless(container: &Container) -> io::Result<bool> {
 fn ask(container: &Container, arguments: &[&str]) -> io::Result<String> {
     let output = container.command().args(arguments).output()?;
     if !output.status.success() {
-        return Err(io::Error::other(last_words(&output.stderr)));
+        return Err(io::Error::other(stderr_tail(&output.stderr)));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }

@@ -19,17 +19,17 @@ use crate::protocol::Plan;
 use crate::{Command, Ending, NotStarted, wire};
 
 /// How long to wait for killed processes. One that is stuck in the kernel runs no more of its code.
-const PATIENCE: Duration = Duration::from_secs(10);
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The commands whose request socket is still open, by tag (see [`processes`]).
 pub(super) struct Commands<'a> {
     plan: &'a Plan,
-    open: BTreeMap<u64, Open>,
+    open: BTreeMap<u64, OpenCommand>,
     last_tag: u64,
 }
 
-struct Open {
-    line: UnixStream,
+struct OpenCommand {
+    socket: UnixStream,
     /// The first process, until its ending is reported.
     process: Option<Pid>,
     job: bool,
@@ -40,8 +40,8 @@ impl<'a> Commands<'a> {
         Self { plan, open: BTreeMap::new(), last_tag: processes::first_tag() }
     }
 
-    pub(super) fn lines(&self) -> impl Iterator<Item = (u64, BorrowedFd<'_>)> {
-        self.open.iter().map(|(tag, open)| (*tag, open.line.as_fd()))
+    pub(super) fn sockets(&self) -> impl Iterator<Item = (u64, BorrowedFd<'_>)> {
+        self.open.iter().map(|(tag, open)| (*tag, open.socket.as_fd()))
     }
 
     pub(super) fn start(
@@ -49,16 +49,16 @@ impl<'a> Commands<'a> {
         command: &Command,
         job: bool,
         streams: impl Iterator<Item = OwnedFd>,
-        line: UnixStream,
+        socket: UnixStream,
     ) {
         self.last_tag += 1;
         match processes::tag_next_children(self.last_tag)
             .and_then(|()| self.spawn(command, streams))
         {
             Ok(process) => {
-                self.open.insert(self.last_tag, Open { line, process, job });
+                self.open.insert(self.last_tag, OpenCommand { socket, process, job });
             }
-            Err(error) => drop(wire::send(&line, &Ending::NotStarted(not_started(&error)), &[])),
+            Err(error) => drop(wire::send(&socket, &Ending::NotStarted(not_started(&error)), &[])),
         }
     }
 
@@ -151,7 +151,7 @@ impl<'a> Commands<'a> {
     /// Repeats `kill` until it finds no process, since one may fork during the search.
     fn until_gone(&mut self, kill: impl Fn() -> bool) {
         let started = Instant::now();
-        while kill() && started.elapsed() < PATIENCE {
+        while kill() && started.elapsed() < KILL_TIMEOUT {
             std::thread::sleep(Duration::from_micros(200));
             self.reap();
         }
@@ -161,7 +161,7 @@ impl<'a> Commands<'a> {
         let Some(open) = self.open.get_mut(&tag) else { return };
         open.process = None;
         // If the harness has hung up, the entry stays, so that the next poll cancels the command.
-        if wire::send(&open.line, ending, &[]).is_ok() && !open.job {
+        if wire::send(&open.socket, ending, &[]).is_ok() && !open.job {
             self.open.remove(&tag);
         }
     }

@@ -10,7 +10,7 @@ use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid, getrlimit, s
 use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
 use super::syscalls;
-use crate::protocol::{Failure, Mount, Plan, Step};
+use crate::protocol::{Mount, Plan, Step, StepError};
 
 /// Switches from uid 0, which can open root's files even with no capability.
 pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
@@ -21,7 +21,7 @@ pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
 }
 
 /// Returns whether Landlock is in force. Call it before starting threads: most of it is per thread.
-pub(super) fn confine(plan: &Plan, own_threads: u64) -> Result<bool, Failure> {
+pub(super) fn confine(plan: &Plan, own_threads: u64) -> Result<bool, StepError> {
     let processes = u64::from(plan.limits.processes) + own_threads;
     lower_limit(Resource::Nproc, processes).step("set limits")?;
     drop_privileges().step("drop capabilities")?;
@@ -29,13 +29,13 @@ pub(super) fn confine(plan: &Plan, own_threads: u64) -> Result<bool, Failure> {
 }
 
 /// The part that needs no capability, and so also works in a container.
-pub(super) fn confine_among_mounts(plan: &Plan) -> Result<bool, Failure> {
+pub(super) fn confine_among_mounts(plan: &Plan) -> Result<bool, StepError> {
     confine_anywhere(plan)?;
     landlock(plan).map_err(io::Error::other).step("apply Landlock")
 }
 
 /// The part that needs no namespace.
-pub(super) fn confine_anywhere(plan: &Plan) -> Result<(), Failure> {
+pub(super) fn confine_anywhere(plan: &Plan) -> Result<(), StepError> {
     // Bounds a file that is open but unlinked, which no walk of the scratch folder finds.
     lower_limit(Resource::Fsize, plan.limits.disk).step("set limits")?;
     // Unlike 0, a limit of 1 also stops the kernel from piping a core dump to a host program.

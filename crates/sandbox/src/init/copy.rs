@@ -17,16 +17,16 @@ pub(super) fn on_the_host(plan: &Plan) -> io::Result<u64> {
     fs::create_dir(&copy)?;
     let layers = plan.lower.iter().rev().map(|layer| &**layer).chain([upper.as_path()]);
     let bytes = layers.map(|layer| apply_layer(layer, &copy)).sum::<io::Result<u64>>()?;
-    hand_over(&copy)?;
+    chown_to_owner(&copy)?;
     Ok(bytes)
 }
 
 /// When the harness is root, gives a file or a whole folder to the sandbox's user.
-pub(super) fn hand_over(path: &Path) -> io::Result<()> {
+pub(super) fn chown_to_owner(path: &Path) -> io::Result<()> {
     let Some((uid, gid)) = owner() else { return Ok(()) };
     std::os::unix::fs::lchown(path, Some(uid), Some(gid))?;
     if path.symlink_metadata()?.is_dir() {
-        fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path()))?;
+        fs::read_dir(path)?.try_for_each(|entry| chown_to_owner(&entry?.path()))?;
     }
     Ok(())
 }

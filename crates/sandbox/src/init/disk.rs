@@ -21,13 +21,13 @@ const GRACE: u64 = 1 << 20;
 pub(super) fn watch(scratch: &Path, limit: u64, init: UnixStream) -> io::Result<()> {
     let limit = limit.saturating_add(wire::receive(&init)?);
     // The first walk comes when it is due, so that a short-lived sandbox never pays for one.
-    let (mut walked, mut room, mut allowed) = (Instant::now(), limit.min(256 << 20), limit);
+    let (mut walked, mut headroom, mut allowed) = (Instant::now(), limit.min(256 << 20), limit);
     let (mut free, mut taken) = (free_space(scratch)?, 0);
     loop {
         std::thread::sleep(INTERVAL);
         // The file system's free space is cheap to read, and shows when a walk is worth its cost.
         taken += std::mem::replace(&mut free, free_space(scratch)?).saturating_sub(free);
-        if taken < room && walked.elapsed() < WALK_INTERVAL {
+        if taken < headroom && walked.elapsed() < WALK_INTERVAL {
             continue;
         }
         let mut used = space_used(scratch);
@@ -39,7 +39,7 @@ pub(super) fn watch(scratch: &Path, limit: u64, init: UnixStream) -> io::Result<
             allowed = used.saturating_add(GRACE);
         }
         allowed = allowed.min(used.saturating_add(GRACE)).max(limit);
-        (walked, room, taken) = (Instant::now(), allowed.saturating_sub(used).max(GRACE), 0);
+        (walked, headroom, taken) = (Instant::now(), allowed.saturating_sub(used).max(GRACE), 0);
     }
 }
 

@@ -16,30 +16,31 @@ use rustix::io::Errno;
 
 use super::copy::remove;
 use super::mounts::make_parents;
-use crate::files::{LONGEST_TUNNELLED, read_part, replace_content};
 use crate::protocol::{self, FileReply, FileRequest};
+use crate::sandbox::files::{LONGEST_TUNNELLED, read_part, replace_content};
 use crate::{Entry, EntryKind, FileRead, links, wire};
 
 /// Starts a thread for file requests, so that a slow disk cannot delay killing a command.
 pub(super) fn serve(workspace: PathBuf) -> io::Result<Sender<UnixStream>> {
-    let (send, lines) = mpsc::channel();
+    let (send, sockets) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {
-        for line in lines {
+        for socket in sockets {
             // It fails only if the harness has given up on the request.
-            let _ = answer(&line, &workspace);
+            let _ = answer(&socket, &workspace);
         }
     })?;
     Ok(send)
 }
 
-fn answer(line: &UnixStream, workspace: &Path) -> io::Result<()> {
-    let (reply, file) = match perform(wire::receive(line)?, workspace) {
+fn answer(socket: &UnixStream, workspace: &Path) -> io::Result<()> {
+    let (reply, file) = match perform(wire::receive(socket)?, workspace) {
         Ok((reply, file)) => (Ok(reply), file),
         Err(error) => (Err(protocol::Errno::from(error)), None),
     };
     // A listing can be too long for one message, and silence would read as the sandbox's end.
-    wire::send(line, &reply, file.as_ref().map(AsFd::as_fd).as_slice())
-        .or_else(|error| wire::send(line, &Err::<FileReply, _>(protocol::Errno::from(error)), &[]))
+    wire::send(socket, &reply, file.as_ref().map(AsFd::as_fd).as_slice()).or_else(|error| {
+        wire::send(socket, &Err::<FileReply, _>(protocol::Errno::from(error)), &[])
+    })
 }
 
 fn perform(request: FileRequest, workspace: &Path) -> io::Result<(FileReply, Option<OwnedFd>)> {

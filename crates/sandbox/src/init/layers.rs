@@ -10,22 +10,25 @@ use std::path::Path;
 
 use rustix::fs::XattrFlags;
 
+use super::host_mounts::HostMounts;
 use super::mounts::{INERT, READ_ONLY, attach, clone_tree, new_file_system};
-use super::trees::Trees;
 use super::{copy, renames};
 use crate::protocol::Plan;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Made {
+pub(super) enum WorkspaceKind {
     Overlay,
     Copy { bytes: u64 },
 }
 
-pub(super) fn workspace(plan: &Plan, trees: &mut Trees) -> io::Result<(OwnedFd, Made)> {
+pub(super) fn workspace(
+    plan: &Plan,
+    mounts: &mut HostMounts,
+) -> io::Result<(OwnedFd, WorkspaceKind)> {
     let mut layers = Vec::new();
     for (index, path) in plan.lower.iter().enumerate() {
         layers.push(index.to_string());
-        attach(&trees.take(path)?, &layers[index])?;
+        attach(&mounts.take(path)?, &layers[index])?;
     }
     if layers.is_empty() {
         fs::create_dir("0")?;
@@ -36,14 +39,14 @@ pub(super) fn workspace(plan: &Plan, trees: &mut Trees) -> io::Result<(OwnedFd, 
         && renames::can_be_served()
         && let Ok(overlay) = overlay(&layers.join(":"), "scratch")
     {
-        return Ok((overlay, Made::Overlay));
+        return Ok((overlay, WorkspaceKind::Overlay));
     }
     fs::create_dir("scratch/copy")?;
     let mut bytes = 0;
     for layer in layers.iter().map(String::as_str).rev().chain(["scratch/upper"]) {
         bytes += copy::apply_layer(Path::new(layer), Path::new("scratch/copy"))?;
     }
-    Ok((clone_tree("scratch/copy", INERT)?, Made::Copy { bytes }))
+    Ok((clone_tree("scratch/copy", INERT)?, WorkspaceKind::Copy { bytes }))
 }
 
 /// A cache under a private layer or, where there are no overlays, read-only.

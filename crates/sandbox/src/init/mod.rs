@@ -1,4 +1,4 @@
-//! The processes that a sandbox consists of: the keeper outside, and PID 1 inside.
+//! The processes that a sandbox consists of: the supervisor outside, and PID 1 inside.
 
 mod commands;
 mod confine;
@@ -6,7 +6,8 @@ mod container;
 mod copy;
 mod disk;
 mod files;
-mod keeper;
+mod host_mounts;
+mod landlock_only;
 mod layers;
 mod memory;
 mod mounts;
@@ -14,11 +15,10 @@ mod processes;
 mod renames;
 mod root;
 mod serve;
+mod supervisor;
 mod sys;
 mod syscalls;
-mod trees;
 mod tunnel;
-mod unmounted;
 
 use crate::protocol::{GUEST, MARKER};
 
@@ -30,6 +30,6 @@ static DIVERT: extern "C" fn() = divert;
 
 extern "C" fn divert() {
     if let Some(role) = std::env::var_os(MARKER) {
-        sys::exit(if role == GUEST { container::guest::main() } else { keeper::main() });
+        sys::exit(if role == GUEST { container::guest::main() } else { supervisor::main() });
     }
 }

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_pro
 use super::sys;
 
 /// The limit that carries the tag. gVisor refuses `RLIMIT_LOCKS`, and `RLIMIT_RSS` is unused too.
-static CARRIER: LazyLock<Resource> =
+static TAG_LIMIT: LazyLock<Resource> =
     LazyLock::new(|| match setrlimit(Resource::Locks, getrlimit(Resource::Locks)) {
         Ok(()) => Resource::Locks,
         Err(_) => Resource::Rss,
@@ -22,13 +22,13 @@ static CARRIER: LazyLock<Resource> =
 
 /// Large, so that a program which reads the tag as a limit finds it ample. Later tags count up.
 pub(super) fn first_tag() -> u64 {
-    let ample = if *CARRIER == Resource::Locks { 1 << 30 } else { 1 << 50 };
-    getrlimit(*CARRIER).maximum.map_or(ample, |maximum| maximum / 2)
+    let ample = if *TAG_LIMIT == Resource::Locks { 1 << 30 } else { 1 << 50 };
+    getrlimit(*TAG_LIMIT).maximum.map_or(ample, |maximum| maximum / 2)
 }
 
 /// Tags the children that this process starts from now on.
 pub(super) fn tag_next_children(tag: u64) -> io::Result<()> {
-    Ok(setrlimit(*CARRIER, Rlimit { current: Some(tag), ..getrlimit(*CARRIER) })?)
+    Ok(setrlimit(*TAG_LIMIT, Rlimit { current: Some(tag), ..getrlimit(*TAG_LIMIT) })?)
 }
 
 /// Every process of the sandbox except this one, with its tag.
@@ -37,7 +37,8 @@ pub(super) fn all() -> impl Iterator<Item = (Pid, u64)> {
         true => visible().filter(|process| !process.is_init()).collect(),
         false => descendants(),
     };
-    own.into_iter().filter_map(|process| Some((process, sys::soft_limit(process, *CARRIER).ok()?)))
+    own.into_iter()
+        .filter_map(|process| Some((process, sys::soft_limit(process, *TAG_LIMIT).ok()?)))
 }
 
 /// Kills every process below this one, and returns whether there was any.

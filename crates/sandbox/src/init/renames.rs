@@ -24,7 +24,7 @@ const INTERIM: &str = ".donegate-renaming";
 /// Whether renames can be intercepted, which fails under another seccomp listener.
 pub(super) fn can_be_served() -> bool {
     // A filter cannot be removed, so a throwaway thread tries it.
-    let trial = std::thread::Builder::new().spawn(|| syscalls::hold_renames().is_ok());
+    let trial = std::thread::Builder::new().spawn(|| syscalls::intercept_renames().is_ok());
     trial.is_ok_and(|trial| trial.join().unwrap_or(false))
 }
 
@@ -35,16 +35,16 @@ pub(super) fn serve() -> io::Result<()> {
     std::thread::Builder::new().spawn(move || {
         let Ok(listener) = receive.recv() else { return };
         // Only for speed, and only from Linux 6.6 on.
-        let _ = sys::hand_over_directly(listener.as_fd());
+        let _ = sys::enable_sync_wake_up(listener.as_fd());
         loop {
             // These fail when the caller is killed meanwhile, or passes a path that is no good.
             // In the second case the kernel gives it the reason.
-            let Ok(call) = sys::next_held_call(listener.as_fd()) else { continue };
+            let Ok(call) = sys::next_paused_call(listener.as_fd()) else { continue };
             let _ = prepare(&call);
-            let _ = sys::release_call(listener.as_fd(), call.id);
+            let _ = sys::continue_call(listener.as_fd(), call.id);
         }
     })?;
-    send.send(syscalls::hold_renames()?).map_err(io::Error::other)
+    send.send(syscalls::intercept_renames()?).map_err(io::Error::other)
 }
 
 fn prepare(call: &libc::seccomp_notif) -> io::Result<()> {

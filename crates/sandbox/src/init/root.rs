@@ -11,24 +11,24 @@ use std::path::Path;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags, UnmountFlags, mount_change, unmount};
 use rustix::process::{chdir, fchdir, pivot_root};
 
-use super::layers::{self, Made};
+use super::host_mounts::HostMounts;
+use super::layers::{self, WorkspaceKind};
 use super::mounts::{
     INERT, READ_ONLY, attach, clone_tree, empty_folder, make_parents, new_file_system,
 };
 use super::sys;
-use super::trees::Trees;
 use crate::links;
-use crate::protocol::{Failure, Mount, Plan, Step};
+use crate::protocol::{Mount, Plan, Step, StepError};
 
-pub(super) fn build(plan: &Plan, mut trees: Trees) -> Result<Made, Failure> {
-    enter_stage(plan, &mut trees).step("mount a file system")?;
-    let (workspace, made) = layers::workspace(plan, &mut trees).step("build the workspace")?;
+pub(super) fn build(plan: &Plan, mut mounts: HostMounts) -> Result<WorkspaceKind, StepError> {
+    enter_stage(plan, &mut mounts).step("mount a file system")?;
+    let (workspace, kind) = layers::workspace(plan, &mut mounts).step("build the workspace")?;
     let mut staged = Vec::new();
     for (number, (path, mount)) in plan.mounts.iter().enumerate() {
-        let tree = stage(plan, path, mount, number, &mut trees, &workspace);
+        let tree = stage(plan, path, mount, number, &mut mounts, &workspace);
         staged.push(tree.step(format_args!("mount {}", path.display()))?);
     }
-    let root = leave_the_host().step("change the root folder")?;
+    let root = pivot_to_empty_root().step("change the root folder")?;
 
     // These stay writable until the mount points below them exist.
     let mut to_seal = vec![root];
@@ -44,17 +44,17 @@ pub(super) fn build(plan: &Plan, mut trees: Trees) -> Result<Made, Failure> {
     for path in in_workspace.chain(["/proc/sys".into()]) {
         make_read_only(&path).step(format_args!("make {} read-only", path.display()))?;
     }
-    Ok(made)
+    Ok(kind)
 }
 
-fn enter_stage(plan: &Plan, trees: &mut Trees) -> io::Result<()> {
+fn enter_stage(plan: &Plan, mounts: &mut HostMounts) -> io::Result<()> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     let stage = empty_folder()?;
     // Any folder would do, since the host's mounts are cloned already. This one always exists.
     attach(&stage, "/dev")?;
     fchdir(&stage)?;
     File::create("empty")?;
-    attach(&trees.take(&plan.scratch)?, "scratch")
+    attach(&mounts.take(&plan.scratch)?, "scratch")
 }
 
 fn stage(
@@ -62,14 +62,14 @@ fn stage(
     path: &Path,
     mount: &Mount,
     number: usize,
-    trees: &mut Trees,
+    mounts: &mut HostMounts,
     workspace: &OwnedFd,
 ) -> io::Result<Option<OwnedFd>> {
     let no_programs = INERT | MountAttrFlags::MOUNT_ATTR_NOEXEC;
     let tree = match mount {
         Mount::Link(_) | Mount::File(_) => return Ok(None),
-        Mount::System | Mount::Shown | Mount::Device => trees.take(path),
-        Mount::Cache => layers::cache(&trees.take(path)?, number),
+        Mount::System | Mount::Shown | Mount::Device => mounts.take(path),
+        Mount::Cache => layers::cache(&mounts.take(path)?, number),
         Mount::Workspace => workspace.try_clone(),
         Mount::Scratch(name) => {
             let folder = Path::new("scratch").join(name);
@@ -93,7 +93,7 @@ fn stage(
 }
 
 /// Makes an empty folder the root, and returns it.
-fn leave_the_host() -> io::Result<OwnedFd> {
+fn pivot_to_empty_root() -> io::Result<OwnedFd> {
     let root = empty_folder()?;
     attach(&root, "root")?;
     fchdir(&root)?;

@@ -9,21 +9,21 @@ use std::sync::mpsc::Sender;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::commands::Commands;
-use super::layers::Made;
-use super::trees::Trees;
+use super::host_mounts::HostMounts;
+use super::layers::WorkspaceKind;
 use super::{confine, files, memory, renames, root, sys};
-use crate::protocol::{FILE_LANE, Failure, Plan, ProcessRequest, Ready, Step};
+use crate::protocol::{FILE_REQUEST, Plan, ProcessRequest, Ready, Step, StepError};
 use crate::{Ending, wire};
 
 pub(super) fn main(
     plan: &Plan,
-    mut trees: Trees,
+    mut host_mounts: HostMounts,
     is_root: bool,
     control: &UnixStream,
-    mut keeper: UnixStream,
-) -> Result<(), Failure> {
-    if keeper.read_exact(&mut [0]).is_err() {
-        // The keeper failed, and reports why.
+    mut supervisor: UnixStream,
+) -> Result<(), StepError> {
+    if supervisor.read_exact(&mut [0]).is_err() {
+        // The supervisor failed, and reports why.
         return Ok(());
     }
     rustix::process::setsid().step("start a session")?;
@@ -31,19 +31,30 @@ pub(super) fn main(
     let _ = fs::write("/proc/self/oom_score_adj", "500");
     rustix::system::sethostname(b"sandbox").step("use the new namespaces")?;
     sys::bring_up_loopback().step("bring up the loopback interface")?;
-    trees.open_the_rest(plan)?;
+    host_mounts.open_the_rest(plan)?;
     if is_root {
         confine::stop_being_root(plan.user).step("stop being root")?;
     }
-    let made = root::build(plan, trees)?;
+    let kind = root::build(plan, host_mounts)?;
     // These count against the limit on processes: the threads for commands, files and memory, the
-    // one for renames, and the two of an ordinary user's keeper, which joins the user namespace.
-    let own_threads = 3 + u64::from(made == Made::Overlay) + if is_root { 0 } else { 2 };
+    // one for renames, and the two of a non-root supervisor, which joins the user namespace.
+    let own_threads = 3 + u64::from(kind == WorkspaceKind::Overlay) + if is_root { 0 } else { 2 };
     let landlock = confine::confine(plan, own_threads)?;
 
-    let server = Server::start(plan, made, control, keeper).step("start serving")?;
+    run(plan, kind, landlock, control, supervisor)
+}
+
+/// Tells the harness that the sandbox is ready, and serves it.
+pub(super) fn run(
+    plan: &Plan,
+    kind: WorkspaceKind,
+    landlock: bool,
+    control: &UnixStream,
+    supervisor: UnixStream,
+) -> Result<(), StepError> {
+    let server = Server::start(plan, kind, control, supervisor).step("start serving")?;
     let workspace = File::open(&*plan.workspace).step("open the workspace")?;
-    let ready = Ok::<_, Failure>(Ready { overlay: made == Made::Overlay, landlock });
+    let ready = Ok::<_, StepError>(Ready { overlay: kind == WorkspaceKind::Overlay, landlock });
     wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
     drop(workspace);
     // The loop ends when the harness or the supervisor has gone, so there is nobody to tell.
@@ -54,7 +65,7 @@ pub(super) fn main(
 pub(super) struct Server<'a> {
     control: &'a UnixStream,
     /// Sends a byte each time that the disk limit is passed.
-    keeper: UnixStream,
+    supervisor: UnixStream,
     /// Sends the tag of the command to end each time that a watched limit is passed, and why.
     memory: UnixStream,
     child_endings: OwnedFd,
@@ -65,19 +76,20 @@ pub(super) struct Server<'a> {
 impl<'a> Server<'a> {
     pub(super) fn start(
         plan: &'a Plan,
-        made: Made,
+        kind: WorkspaceKind,
         control: &'a UnixStream,
-        keeper: UnixStream,
+        supervisor: UnixStream,
     ) -> io::Result<Self> {
         let files = files::serve(plan.workspace.to_path_buf())?;
         let memory = memory::watch(plan)?;
-        let not_counted = match made {
-            Made::Overlay => renames::serve().map(|()| 0)?,
-            Made::Copy { bytes } => bytes,
+        let not_counted = match kind {
+            WorkspaceKind::Overlay => renames::serve().map(|()| 0)?,
+            WorkspaceKind::Copy { bytes } => bytes,
         };
-        wire::send(&keeper, &not_counted, &[])?;
+        wire::send(&supervisor, &not_counted, &[])?;
         let child_endings = sys::child_endings()?;
-        Ok(Self { control, keeper, memory, child_endings, files, commands: Commands::new(plan) })
+        let commands = Commands::new(plan);
+        Ok(Self { control, supervisor, memory, child_endings, files, commands })
     }
 
     pub(super) fn run(mut self) -> io::Result<()> {
@@ -91,7 +103,7 @@ impl<'a> Server<'a> {
                 self.commands.cancel(tag);
             }
             if disk_full {
-                wire::receive_byte(&self.keeper)?;
+                wire::receive_byte(&self.supervisor)?;
                 self.commands.end_all(&Ending::DiskFull);
             }
             if out_of_memory {
@@ -110,10 +122,10 @@ impl<'a> Server<'a> {
         let fixed = [
             self.control.as_fd(),
             self.child_endings.as_fd(),
-            self.keeper.as_fd(),
+            self.supervisor.as_fd(),
             self.memory.as_fd(),
         ];
-        let sources = fixed.into_iter().chain(self.commands.lines().map(|(_, line)| line));
+        let sources = fixed.into_iter().chain(self.commands.sockets().map(|(_, socket)| socket));
         let mut events: Vec<_> =
             sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
         match poll(&mut events, None) {
@@ -121,26 +133,27 @@ impl<'a> Server<'a> {
             Err(error) => return Err(error.into()),
         }
         let is_ready = |event: &PollFd| !event.revents().is_empty();
-        let lines = self.commands.lines().zip(&events[fixed.len()..]);
-        let hung_up = lines.filter(|(_, event)| is_ready(event)).map(|((tag, _), _)| tag).collect();
+        let sockets = self.commands.sockets().zip(&events[fixed.len()..]);
+        let hung_up =
+            sockets.filter(|(_, event)| is_ready(event)).map(|((tag, _), _)| tag).collect();
         Ok((std::array::from_fn(|index| is_ready(&events[index])), hung_up))
     }
 
     /// Accepts the next request. One that the harness has cancelled is dropped.
     fn accept(&mut self) -> io::Result<()> {
-        let (lane, files) = wire::receive_byte(self.control)?;
+        let (kind, files) = wire::receive_byte(self.control)?;
         let mut files = files.into_iter();
-        let Some(line) = files.next().map(UnixStream::from) else { return Ok(()) };
-        if lane == FILE_LANE {
-            return self.files.send(line).map_err(io::Error::other);
+        let Some(socket) = files.next().map(UnixStream::from) else { return Ok(()) };
+        if kind == FILE_REQUEST {
+            return self.files.send(socket).map_err(io::Error::other);
         }
-        match wire::receive(&line) {
+        match wire::receive(&socket) {
             Ok(ProcessRequest::Run { command, job }) => {
-                self.commands.start(&command, job, files, line)
+                self.commands.start(&command, job, files, socket)
             }
             Ok(ProcessRequest::EndAll) => {
                 self.commands.end_all(&Ending::Signalled(libc::SIGKILL));
-                let _ = wire::send(&line, &(), &[]);
+                let _ = wire::send(&socket, &(), &[]);
             }
             Err(_) => {}
         }

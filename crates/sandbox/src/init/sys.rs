@@ -26,7 +26,7 @@ pub(super) fn exit(succeeded: bool) -> ! {
 }
 
 /// Resets what the harness's own parent may have left: open files, ignored and blocked signals.
-pub(super) fn shed_inheritance() -> io::Result<()> {
+pub(super) fn reset_inherited_state() -> io::Result<()> {
     // SAFETY: this runs first in the process, so no Rust value owns a descriptor above 2 and no
     // handler is in use. An all-zero `sigset_t` is the empty set.
     unsafe {
@@ -162,7 +162,7 @@ pub(super) fn filter_with_listener(
 }
 
 /// Makes a paused caller and its listener share one CPU, which saves a wake-up in each direction.
-pub(super) fn hand_over_directly(listener: BorrowedFd) -> io::Result<()> {
+pub(super) fn enable_sync_wake_up(listener: BorrowedFd) -> io::Result<()> {
     const SYNC_WAKE_UP: u64 = 1;
     let request = libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS;
     // SAFETY: this ioctl takes its flags by value.
@@ -170,7 +170,7 @@ pub(super) fn hand_over_directly(listener: BorrowedFd) -> io::Result<()> {
 }
 
 /// Waits for a system call that a filter has paused.
-pub(super) fn next_held_call(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
+pub(super) fn next_paused_call(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
     // SAFETY: the kernel wants a zeroed `seccomp_notif`, and fills it.
     unsafe {
         let mut call: libc::seccomp_notif = std::mem::zeroed();
@@ -179,7 +179,7 @@ pub(super) fn next_held_call(listener: BorrowedFd) -> io::Result<libc::seccomp_n
     }
 }
 
-pub(super) fn release_call(listener: BorrowedFd, id: u64) -> io::Result<()> {
+pub(super) fn continue_call(listener: BorrowedFd, id: u64) -> io::Result<()> {
     let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
     let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
     // SAFETY: this ioctl reads a `seccomp_notif_resp`.

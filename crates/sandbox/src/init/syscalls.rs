@@ -107,7 +107,7 @@ fn shared() -> Result<Rules, BackendError> {
 }
 
 /// Pauses each rename of this thread and its future children until the listener continues it.
-pub(super) fn hold_renames() -> io::Result<OwnedFd> {
+pub(super) fn intercept_renames() -> io::Result<OwnedFd> {
     // seccompiler lacks `USER_NOTIF`, so compile with `Log` and patch the instructions.
     let mut filter = compile(always(RENAMES), SeccompAction::Log).map_err(io::Error::other)?;
     for instruction in

@@ -20,7 +20,7 @@ const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 const LONGEST_MESSAGE: usize = 256 << 20;
 
 /// The most that is allocated for an announced length. Beyond it, the buffer grows as bytes arrive.
-const FIRST_ROOM: usize = 64 << 10;
+const INITIAL_CAPACITY: usize = 64 << 10;
 
 /// A message with its length in front.
 pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
@@ -40,9 +40,9 @@ fn within_limit(length: usize) -> io::Result<usize> {
 }
 
 /// The length that a header announces, and a buffer to begin with.
-fn room_for(header: [u8; 4]) -> io::Result<(usize, Vec<u8>)> {
+fn buffer_for(header: [u8; 4]) -> io::Result<(usize, Vec<u8>)> {
     let length = within_limit(u32::from_le_bytes(header) as usize)?;
-    Ok((length, Vec::with_capacity(length.min(FIRST_ROOM))))
+    Ok((length, Vec::with_capacity(length.min(INITIAL_CAPACITY))))
 }
 
 fn decode<T: DeserializeOwned>(body: &[u8], length: usize) -> io::Result<T> {
@@ -103,7 +103,7 @@ pub(crate) fn send(
 pub(crate) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
     let mut header = [0; 4];
     socket.read_exact(&mut header)?;
-    let (length, mut body) = room_for(header)?;
+    let (length, mut body) = buffer_for(header)?;
     socket.take(length as u64).read_to_end(&mut body)?;
     decode(&body, length)
 }
@@ -133,10 +133,10 @@ pub(crate) async fn receive_async<T: DeserializeOwned>(
     let (first, mut files) = socket.async_io(Interest::READABLE, || receive_byte(&*socket)).await?;
     let mut header = [first, 0, 0, 0];
     socket.read_exact(&mut header[1..]).await?;
-    let (length, mut body) = room_for(header)?;
+    let (length, mut body) = buffer_for(header)?;
     socket.take(length as u64).read_to_end(&mut body).await?;
     Ok((decode(&body, length)?, files.pop()))
 }
 
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;

@@ -2,41 +2,19 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use donegate_testkit::damage::{damage, seeded};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{FIRST_ROOM, LONGEST_MESSAGE, asynchronous, frame, receive, receive_async, room_for};
-use crate::protocol::{Errno, Failure, FileReply, FileRequest, Plan, ProcessRequest, Ready, Step};
+use super::{
+    INITIAL_CAPACITY, LONGEST_MESSAGE, asynchronous, buffer_for, frame, receive, receive_async,
+};
+use crate::protocol::{
+    Errno, FileReply, FileRequest, Plan, ProcessRequest, Ready, Step, StepError,
+};
 use crate::{Command, Ending, Entry, EntryKind, Host, NotStarted, Spec, plan};
-
-pub(crate) fn fuzzing() -> ProptestConfig {
-    let rng_seed = RngSeed::Fixed(1);
-    ProptestConfig { cases: 500, rng_seed, failure_persistence: None, ..Default::default() }
-}
-
-/// One of `samples`, cut, spliced with another, repeated in part, or with a byte changed or a
-/// huge number put in.
-pub(crate) fn damaged(samples: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
-    let change = (0..6, any::<[Index; 2]>(), any::<u8>(), select(samples.clone()));
-    (select(samples), prop::collection::vec(change, 1..4)).prop_map(|(mut bytes, changes)| {
-        for (kind, [at, other], byte, donor) in changes {
-            let at = at.index(bytes.len() + 1);
-            let end = at + other.index(bytes.len() - at + 1);
-            let (until, new) = match kind {
-                0 => (end, Vec::new()),
-                1 => (end, donor[other.index(donor.len())..].to_vec()),
-                2 => (end, bytes[at..end].repeat(2)),
-                3 => (bytes.len().min(at + 1), [vec![0xff; other.index(10)], vec![1]].concat()),
-                _ => (bytes.len().min(at + 1), vec![byte]),
-            };
-            bytes.splice(at..until, new);
-        }
-        bytes
-    })
-}
 
 fn messages() -> Vec<Vec<u8>> {
     let spec = Spec::new(Host::default(), "/project".into(), vec!["/base".into()], "/tmp/s".into());
@@ -64,19 +42,21 @@ fn check<T: Serialize + DeserializeOwned>(bytes: &[u8], cut: Index) {
 }
 
 proptest! {
-    #![proptest_config(fuzzing())]
+    #![proptest_config(ProptestConfig { cases: 500, ..seeded() })]
 
     #[test]
     fn a_damaged_message_reads_alike_in_pieces_and_never_grows(
-        mut bytes in damaged(messages()), true_length: bool, cut: Index,
+        message in select(messages()),
+        damage in damage(), true_length: bool, cut: Index,
     ) {
+        let mut bytes = damage.of(message);
         // Without a correct length, most cases would fail at the header and never reach the
         // decoder.
         if let Some((header, body)) = bytes.split_first_chunk_mut().filter(|_| true_length) {
             *header = (body.len() as u32).to_le_bytes();
         }
         check::<Plan>(&bytes, cut);
-        check::<Result<Ready, Failure>>(&bytes, cut);
+        check::<Result<Ready, StepError>>(&bytes, cut);
         check::<ProcessRequest>(&bytes, cut);
         check::<Ending>(&bytes, cut);
         check::<FileRequest>(&bytes, cut);
@@ -87,7 +67,7 @@ proptest! {
 #[tokio::test]
 async fn a_false_length_is_an_error_and_takes_no_room() {
     let longest = (LONGEST_MESSAGE as u32).to_le_bytes();
-    assert_eq!(room_for(longest).unwrap().1.capacity(), FIRST_ROOM);
+    assert_eq!(buffer_for(longest).unwrap().1.capacity(), INITIAL_CAPACITY);
     for (sent, expected) in [
         (u32::MAX.to_le_bytes().to_vec(), ErrorKind::FileTooLarge),
         // What has come would be a whole message.

@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{Extensions, HeaderMap, StatusCode, header};
-use donegate_host::network::listen::Visit;
+use donegate_host::network::listen::Peer;
 use serde::de::DeserializeOwned;
 
 use crate::{Caller, Error, Kind, Result, Service};
@@ -24,18 +24,18 @@ impl FromRequestParts<Service> for Caller {
             .ok_or_else(|| {
                 Kind::Unauthenticated.error("there is no token. Send `Authorization: Bearer TOKEN`")
             })?;
-        let visit = visit(&parts.extensions)?;
-        let caller = visit.attend(service.authenticate(secret)).await;
-        visit.has_shown_a_token(caller.is_ok());
+        let peer = peer(&parts.extensions)?;
+        let caller = peer.throttle(service.authenticate(secret)).await;
+        peer.set_authenticated(caller.is_ok());
         let caller = caller?;
         tracing::Span::current().record("caller", &caller.name);
         Ok(caller)
     }
 }
 
-pub(crate) fn visit(extensions: &Extensions) -> Result<Visit> {
-    let visit = extensions.get().cloned();
-    visit.ok_or_else(|| Kind::Unavailable.error("donegate has a bug. Please report it"))
+pub(crate) fn peer(extensions: &Extensions) -> Result<Peer> {
+    let peer = extensions.get().cloned();
+    peer.ok_or_else(|| Kind::Unavailable.error("donegate has a bug. Please report it"))
 }
 
 /// JSON, whatever its `Content-Type`: no browser adds a bearer token by itself. No body is `{}`.

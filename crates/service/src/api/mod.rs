@@ -19,7 +19,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::{Kind, Service};
-pub(crate) use extract::{SLOWEST_BODY, visit};
+pub(crate) use extract::{SLOWEST_BODY, peer};
 
 /// Of a request, in bytes.
 pub const LARGEST_BODY: usize = 1 << 20;

@@ -2,7 +2,7 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use donegate_host::network::listen::Visit;
+use donegate_host::network::listen::Peer;
 
 use crate::{Caller, Kind, Result, Service};
 
@@ -10,9 +10,9 @@ use crate::{Caller, Kind, Result, Service};
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
 pub(super) async fn health(
     State(service): State<Service>,
-    Extension(visit): Extension<Visit>,
+    Extension(peer): Extension<Peer>,
 ) -> Result<&'static str> {
-    let asked = visit.attend(sqlx::query("SELECT 1").execute(service.database.pool())).await;
+    let asked = peer.throttle(sqlx::query("SELECT 1").execute(service.database.pool())).await;
     // The cause may name hosts, and this caller has no token.
     asked.map(|_| "ok\n").map_err(|error| {
         tracing::error!(cause = %error, "the store does not answer");

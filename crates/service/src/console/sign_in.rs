@@ -34,13 +34,13 @@ pub(super) async fn form(Query(wanted): Query<Wanted>, headers: HeaderMap) -> Re
 }
 
 pub(super) async fn enter(State(service): State<Service>, request: Request) -> Result<Response> {
-    let (headers, visit) = (request.headers().clone(), crate::api::visit(request.extensions())?);
+    let (headers, peer) = (request.headers().clone(), crate::api::peer(request.extensions())?);
     let form = Fields::of(request, Secret::sent(&headers, VISITOR_COOKIE).as_ref()).await?;
     let next = form.get("next");
     let next = within_console(&next);
     let token = form.get("token");
-    let caller = visit.attend(service.authenticate(token.trim_start_matches('\u{feff}'))).await;
-    visit.has_shown_a_token(caller.is_ok());
+    let caller = peer.throttle(service.authenticate(token.trim_start_matches('\u{feff}'))).await;
+    peer.set_authenticated(caller.is_ok());
     let caller = match caller {
         Err(error) if error.kind == Kind::Unauthenticated => {
             let values = context! { next, csrf => form.get("csrf"), error => error.message };

@@ -32,9 +32,9 @@ pub(super) async fn admit(
     let Some(session) = Secret::sent(request.headers(), SESSION_COOKIE) else {
         return Ok(turn_away(&request));
     };
-    let visit = crate::api::visit(request.extensions())?;
-    let caller = visit.attend(sessions::holder(&service, &session)).await?;
-    visit.has_shown_a_token(caller.is_some());
+    let peer = crate::api::peer(request.extensions())?;
+    let caller = peer.throttle(sessions::holder(&service, &session)).await?;
+    peer.set_authenticated(caller.is_some());
     let Some(caller) = caller else {
         return Ok(turn_away(&request));
     };

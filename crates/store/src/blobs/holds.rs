@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use donegate_core::digest::Digest;
-use donegate_host::waiting::{Access, Held};
+use donegate_host::waiting::{Access, FileLock};
 use tempfile::NamedTempFile;
 
 use super::{BlobError, Blobs};
@@ -35,7 +35,7 @@ impl Holds {
             return Ok(());
         }
         let lines: String = digests.map(|digest| digest.to_string() + "\n").collect();
-        let _no_sweep = Held::wait_for(File::open(folder)?, folder, Access::Shared)?;
+        let _no_sweep = FileLock::wait_for(File::open(folder)?, folder, Access::Shared)?;
         for slot in self.owners().values_mut() {
             if slot.is_none() {
                 let journal = NamedTempFile::with_prefix_in(JOURNAL, folder)?;
@@ -52,7 +52,7 @@ impl Holds {
 pub struct Frozen {
     /// The journals of the live runs.
     pub held: Vec<u8>,
-    _lock: Held,
+    _lock: FileLock,
 }
 
 impl Blobs {
@@ -75,7 +75,8 @@ impl Blobs {
 
     pub fn freeze(&self) -> Result<Frozen, BlobError> {
         let freeze = || {
-            let lock = Held::wait_for(File::open(&self.folder)?, &self.folder, Access::Exclusive)?;
+            let lock =
+                FileLock::wait_for(File::open(&self.folder)?, &self.folder, Access::Exclusive)?;
             let mut held = Vec::new();
             for entry in fs::read_dir(&self.folder)? {
                 let entry = entry?;
@@ -94,7 +95,7 @@ impl Blobs {
 }
 
 fn read_if_live(journal: &Path) -> io::Result<Vec<u8>> {
-    match Held::if_free(File::open(journal)?)? {
+    match FileLock::if_free(File::open(journal)?)? {
         Some(_abandoned) => fs::remove_file(journal).map(|()| Vec::new()),
         None => fs::read(journal),
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use donegate_host::waiting::{self, PATIENCE};
+use donegate_host::waiting::{self, NOTICE_DELAY};
 use tokio::task::AbortHandle;
 
 use super::Pool;
@@ -24,7 +24,7 @@ impl Blockers {
         let watch = async move {
             let (mut last, mut told) = (None, None);
             loop {
-                tokio::time::sleep(PATIENCE / 2).await;
+                tokio::time::sleep(NOTICE_DELAY / 2).await;
                 let holder = blocker(&pool, &place).await;
                 // One sighting may be of an ordinary commit.
                 if holder == last && holder != told {

@@ -11,7 +11,7 @@ use donegate_core::settings::{SandboxSettings, Settings};
 use donegate_core::snapshot::Snapshot;
 use donegate_host::environment::Environment;
 use donegate_host::isolation;
-use donegate_host::network::{Egress, Witness};
+use donegate_host::network::{Egress, Observer};
 use donegate_host::secrets::{Secrets, store_secrets};
 use donegate_sandbox::{Host, Limits, Sandbox, Spec};
 
@@ -46,7 +46,7 @@ pub(super) struct Terms {
     agent_egress: Option<Egress>,
     pub(super) tests_egress: Option<Egress>,
     pub(super) setup_egress: Option<Egress>,
-    witness: Arc<OnceLock<Witness>>,
+    witness: Arc<OnceLock<Observer>>,
     /// A plain copy even where the machine allows an overlay.
     as_copy: bool,
     _stay: Stay,
@@ -155,7 +155,7 @@ impl WorkspaceFactory {
     }
 
     /// Has `witness` told of every connection out of these rooms. Only the first one counts.
-    pub fn witnessed_by(self, witness: Witness) -> Self {
+    pub fn witnessed_by(self, witness: Observer) -> Self {
         self.0.witness.get_or_init(|| witness);
         self
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::init::copy::hand_over;
+use crate::init::copy::chown_to_owner;
 use crate::init::mounts::make_parents;
 use crate::links;
 use crate::protocol::{Mount, Plan};
@@ -62,7 +62,7 @@ fn bind(plan: &Plan, path: &Path, mount: &Mount, stand_in: PathBuf) -> io::Resul
         let from = plan.scratch.join(name);
         if !from.exists() {
             fs::create_dir(&from)?;
-            hand_over(&from)?;
+            chown_to_owner(&from)?;
         }
         Ok(Some(Bind { from, to: path.into(), writable: true }))
     };
@@ -129,7 +129,7 @@ fn make_place(plan: &Plan, bind: &Bind, above: &Bind) -> io::Result<()> {
             Err(_) if names.peek().is_some() || bind.from.is_dir() => fs::create_dir(&place)?,
             Err(_) => fs::write(&place, "")?,
         }
-        hand_over(&place)?;
+        chown_to_owner(&place)?;
     }
     Ok(())
 }

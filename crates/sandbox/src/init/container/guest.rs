@@ -8,16 +8,16 @@ use std::os::unix::net::UnixStream;
 use rustix::fs::Access;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::init::layers::Made;
+use crate::init::layers::WorkspaceKind;
 use crate::init::serve::Server;
 use crate::init::{confine, sys, tunnel};
-use crate::protocol::{Failure, Plan, Ready, Step};
+use crate::protocol::{Plan, Ready, Step, StepError};
 use crate::wire;
 
 /// Returns whether it succeeded.
 pub(in crate::init) fn main() -> bool {
     // gVisor lacks `close_range`, but an engine leaves no descriptors open.
-    let _ = sys::shed_inheritance();
+    let _ = sys::reset_inherited_state();
     sys::ignore_broken_pipes();
     let Err(failure) = serve() else { return true };
     // Fails only if the other side has gone, and then there is nobody to report to.
@@ -25,10 +25,10 @@ pub(in crate::init) fn main() -> bool {
     false
 }
 
-fn serve() -> Result<(), Failure> {
+fn serve() -> Result<(), StepError> {
     let (input, output) = streams().step("take the standard streams")?;
     let mut input = File::from(input);
-    let (plan, [inward, outward]): (Plan, [tunnel::Seal; 2]) =
+    let (plan, [inward, outward]): (Plan, [tunnel::Mac; 2]) =
         wire::receive(&mut input).step("read the plan")?;
     examine(&plan)?;
     rustix::process::umask(0o022.into());
@@ -42,9 +42,9 @@ fn serve() -> Result<(), Failure> {
 
     let (control, to_server) = UnixStream::pair().step("make a socket")?;
     let (disk, alarms) = UnixStream::pair().step("make a socket")?;
-    let server = Server::start(&plan, Made::Copy { bytes: 0 }, &control, disk);
+    let server = Server::start(&plan, WorkspaceKind::Copy { bytes: 0 }, &control, disk);
     let server = server.step("start serving")?;
-    answer(&Ok(Ready { overlay: false, landlock })).step("report to the keeper")?;
+    answer(&Ok(Ready { overlay: false, landlock })).step("report to the supervisor")?;
     let relay = move || {
         // The relay ends when the supervisor has gone, and the container ends with this process.
         let _ =
@@ -57,7 +57,7 @@ fn serve() -> Result<(), Failure> {
 }
 
 /// Checks the container, since an engine's configuration can overrule its command line.
-fn examine(plan: &Plan) -> Result<(), Failure> {
+fn examine(plan: &Plan) -> Result<(), StepError> {
     if !rustix::process::getpid().is_init() {
         return Err(io::Error::other("the engine started another first")).step("become PID 1");
     }
@@ -71,6 +71,6 @@ fn streams() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?))
 }
 
-fn answer(ready: &Result<Ready, Failure>) -> io::Result<()> {
+fn answer(ready: &Result<Ready, StepError>) -> io::Result<()> {
     File::from(streams()?.1).write_all(&wire::frame(ready)?)
 }

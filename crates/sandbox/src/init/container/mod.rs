@@ -1,4 +1,4 @@
-//! A sandbox in a container: the keeper runs the engine, and this program is the image's PID 1.
+//! A sandbox in a container: the supervisor runs the engine, and this program is the image's PID 1.
 //!
 //! The workspace is a copy. An engine's daemon cannot see our mounts, and an overlay that it made
 //! would lack `userxattr` and the help of [`super::renames`].
@@ -17,58 +17,58 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::tunnel::Seal;
-use super::{copy, keeper, sys, tunnel};
-use crate::isolation::last_words;
-use crate::protocol::{Failure, Plan, Ready, Step};
+use super::tunnel::Mac;
+use super::{copy, supervisor, sys, tunnel};
+use crate::isolation::stderr_tail;
+use crate::protocol::{Plan, Ready, Step, StepError};
 use crate::{Container, Engine, Isolation, wire};
 
 const TO_START: Duration = Duration::from_secs(120);
 /// How long the container may take to end by itself when its input closes.
 const TO_END: Duration = Duration::from_secs(10);
 
-pub(super) fn keep(
+pub(super) fn supervise(
     plan: &Plan,
     container: &Container,
     control: &UnixStream,
-) -> Result<(), Failure> {
+) -> Result<(), StepError> {
     sys::ignore_broken_pipes();
     let copied = copy::on_the_host(plan).step("copy the workspace")?;
     let workspace = File::open(plan.scratch.join("copy")).step("open the workspace")?;
     let step = format!("start a container with {}", container.engine.program());
-    let seals = [Seal::new().step("make a key")?, Seal::new().step("make a key")?];
-    let (engine, streams) = Running::start(plan, container).step(&step)?;
-    let ready = match greet(plan, &seals, control, &streams) {
+    let macs = [Mac::new().step("make a key")?, Mac::new().step("make a key")?];
+    let (engine, streams) = EngineProcess::start(plan, container).step(&step)?;
+    let ready = match handshake(plan, &macs, control, &streams) {
         Ok(ready) => ready?,
         Err(error) => {
             drop((streams, engine));
-            let said = last_words(&fs::read(plan.scratch.join("engine.log")).unwrap_or_default());
-            return Err(if said.is_empty() { error } else { io::Error::other(said) }).step(step);
+            let log = stderr_tail(&fs::read(plan.scratch.join("engine.log")).unwrap_or_default());
+            return Err(if log.is_empty() { error } else { io::Error::other(log) }).step(step);
         }
     };
     let (alarms, watcher) = UnixStream::pair().step("make a socket")?;
     wire::send(&alarms, &copied, &[]).step("watch the disk")?;
-    keeper::watch_disk(plan, watcher)?;
-    let ready = Ok::<_, Failure>(Ready { overlay: false, ..ready });
+    supervisor::watch_disk(plan, watcher)?;
+    let ready = Ok::<_, StepError>(Ready { overlay: false, ..ready });
     wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
-    let ((input, output), [inward, outward]) = (streams, seals);
+    let ((input, output), [inward, outward]) = (streams, macs);
     // The relay ends when either side has gone, and the harness learns of that from its socket.
     let _ = tunnel::outside::relay(control, alarms, ((input, outward), (output, inward)));
     Ok(())
 }
 
 /// Sends PID 1 the plan and the tunnel's keys, and waits for its answer.
-fn greet(
+fn handshake(
     plan: &Plan,
-    seals: &[Seal; 2],
+    macs: &[Mac; 2],
     control: &UnixStream,
     (input, output): &(OwnedFd, OwnedFd),
-) -> io::Result<Result<Ready, Failure>> {
+) -> io::Result<Result<Ready, StepError>> {
     let mut plan = plan.clone();
     if let Isolation::Container(container) = &mut plan.isolation {
         container.env.clear();
     }
-    io::Write::write_all(&mut File::from(output.try_clone()?), &wire::frame(&(plan, seals))?)?;
+    io::Write::write_all(&mut File::from(output.try_clone()?), &wire::frame(&(plan, macs))?)?;
     let mut events = [PollFd::new(input, PollFlags::IN), PollFd::new(control, PollFlags::RDHUP)];
     wait(&mut events, TO_START)?;
     if events[0].revents().is_empty() {
@@ -83,13 +83,13 @@ fn wait(events: &mut [PollFd], at_most: Duration) -> io::Result<usize> {
 }
 
 /// The engine's process. Dropping it, after its streams, waits until the container is gone.
-struct Running<'a> {
+struct EngineProcess<'a> {
     container: &'a Container,
     name: String,
     process: Child,
 }
 
-impl<'a> Running<'a> {
+impl<'a> EngineProcess<'a> {
     /// Also returns the container's output and its input.
     fn start(plan: &Plan, container: &'a Container) -> io::Result<(Self, (OwnedFd, OwnedFd))> {
         use std::hash::{BuildHasher, RandomState};
@@ -113,7 +113,7 @@ impl<'a> Running<'a> {
     }
 }
 
-impl Drop for Running<'_> {
+impl Drop for EngineProcess<'_> {
     fn drop(&mut self) {
         if self.ends_by_itself().unwrap_or(false) {
             return;

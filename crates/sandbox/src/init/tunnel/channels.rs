@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::BufReader;
 use tokio::net::unix::pipe;
 use tokio::sync::{Semaphore, mpsc};
@@ -13,19 +14,19 @@ use tokio::time::timeout;
 
 use super::frames::{broken, frame, next_frame};
 use super::splice::End;
-use super::{Purpose, Way};
+use super::{Direction, Purpose};
 
 /// Flow control: how many pieces may be unacknowledged on a channel.
 const WINDOW: usize = 8;
 
 /// How many frames may wait to be written before the peer counts as broken. Flow control keeps an
 /// honest peer far below this.
-const MOST_WAITING: usize = 1 << 15;
+const MAX_WAITING: usize = 1 << 15;
 
 /// gVisor lets a command stop PID 1, and with it every time-out. So each side sends a frame this
 /// often, and closes the tunnel when the other has long been silent.
-const PULSE: Duration = Duration::from_secs(5);
-const SILENCE: Duration = Duration::from_secs(60);
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const PEER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Control frames. Any lower kind is the number of the stream whose data the frame carries.
 const OPEN: u8 = 253;
@@ -41,11 +42,11 @@ pub(super) struct Piece {
 pub(super) struct Tunnel {
     frames: mpsc::Sender<Vec<u8>>,
     overrun: AtomicBool,
-    open: Mutex<Open>,
+    open: Mutex<ChannelTable>,
 }
 
 #[derive(Default)]
-struct Open {
+struct ChannelTable {
     last: u64,
     channels: HashMap<u64, (mpsc::Sender<Piece>, Arc<Semaphore>)>,
 }
@@ -59,16 +60,16 @@ pub(super) struct Channel {
 }
 
 impl Tunnel {
-    pub(super) fn writing_to((output, mut seal): Way) -> io::Result<Arc<Self>> {
-        let (frames, mut waiting) = mpsc::channel::<Vec<u8>>(MOST_WAITING);
+    pub(super) fn writing_to((output, mut mac): Direction) -> io::Result<Arc<Self>> {
+        let (frames, mut waiting) = mpsc::channel::<Vec<u8>>(MAX_WAITING);
         let output = End::new(output)?;
         tokio::spawn(async move {
             // No channel has the number 0.
-            let pulse = || Some(frame(0, TAKEN, &[]));
+            let heartbeat = || Some(frame(0, TAKEN, &[]));
             while let Some(mut frame) =
-                timeout(PULSE, waiting.recv()).await.unwrap_or_else(|_| pulse())
+                timeout(HEARTBEAT, waiting.recv()).await.unwrap_or_else(|_| heartbeat())
             {
-                frame.extend(seal.next(&frame));
+                frame.extend(mac.next(&frame));
                 output.write_all(&frame).await?;
             }
             io::Result::Ok(())
@@ -77,7 +78,7 @@ impl Tunnel {
     }
 
     pub(super) fn open(self: &Arc<Self>, purpose: &Purpose) -> io::Result<Channel> {
-        let number = self.table().last + 1;
+        let number = self.open.lock().last + 1;
         self.post(number, OPEN, &postcard::to_stdvec(purpose).map_err(io::Error::other)?);
         Ok(self.add(number))
     }
@@ -85,14 +86,14 @@ impl Tunnel {
     /// Dispatches incoming frames, until the peer is gone or breaks the protocol.
     pub(super) async fn read(
         self: &Arc<Self>,
-        (input, mut seal): Way,
+        (input, mut mac): Direction,
         mut opened: impl FnMut(Purpose, Channel) -> io::Result<()>,
     ) -> io::Result<()> {
         rustix::io::ioctl_fionbio(&input, true)?;
         let mut input = BufReader::new(pipe::Receiver::from_owned_fd_unchecked(input)?);
         loop {
             let (number, kind, bytes) =
-                timeout(SILENCE, next_frame(&mut input, &mut seal)).await??;
+                timeout(PEER_TIMEOUT, next_frame(&mut input, &mut mac)).await??;
             if self.overrun.load(Ordering::Relaxed) {
                 return Err(broken());
             } else if kind == OPEN {
@@ -105,7 +106,7 @@ impl Tunnel {
     }
 
     fn deliver(&self, number: u64, kind: u8, bytes: Vec<u8>) -> io::Result<()> {
-        let mut open = self.table();
+        let mut open = self.open.lock();
         // This side may have closed it meanwhile.
         let Some((pieces, window)) = open.channels.get(&number) else { return Ok(()) };
         match kind {
@@ -122,14 +123,10 @@ impl Tunnel {
 
     fn add(self: &Arc<Self>, number: u64) -> Channel {
         let ((sender, pieces), window) = (mpsc::channel(WINDOW), Arc::new(Semaphore::new(WINDOW)));
-        let mut open = self.table();
+        let mut open = self.open.lock();
         open.last = number;
         open.channels.insert(number, (sender, window.clone()));
         Channel { number, tunnel: self.clone(), window, pieces: pieces.into() }
-    }
-
-    fn table(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn post(&self, number: u64, kind: u8, bytes: &[u8]) {
@@ -155,7 +152,7 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        self.tunnel.table().channels.remove(&self.number);
+        self.tunnel.open.lock().channels.remove(&self.number);
         self.tunnel.post(self.number, CLOSED, &[]);
     }
 }
@@ -164,31 +161,31 @@ impl Drop for Channel {
 mod tests {
     use std::io::{ErrorKind, Write};
 
-    use super::super::Seal;
+    use super::super::Mac;
     use super::*;
 
     #[tokio::test]
     async fn a_container_that_breaks_the_protocol_is_hung_up_on() {
-        let seal = Seal::new().unwrap();
-        let sealed = |kind, count| {
-            let (mut seal, frame) = (seal.clone(), frame(1, kind, &[]));
-            (0..count).flat_map(|_| [&frame[..], &seal.next(&frame)].concat()).collect::<Vec<_>>()
+        let mac = Mac::new().unwrap();
+        let signed = |kind, count| {
+            let (mut mac, frame) = (mac.clone(), frame(1, kind, &[]));
+            (0..count).flat_map(|_| [&frame[..], &mac.next(&frame)].concat()).collect::<Vec<_>>()
         };
         for (sent, expected) in [
-            (sealed(0, WINDOW), ErrorKind::UnexpectedEof),
-            (sealed(0, WINDOW + 1), ErrorKind::InvalidData),
-            (sealed(TAKEN, 1), ErrorKind::InvalidData),
-            (sealed(0, 1).repeat(2), ErrorKind::InvalidData),
+            (signed(0, WINDOW), ErrorKind::UnexpectedEof),
+            (signed(0, WINDOW + 1), ErrorKind::InvalidData),
+            (signed(TAKEN, 1), ErrorKind::InvalidData),
+            (signed(0, 1).repeat(2), ErrorKind::InvalidData),
             ([frame(1, 0, &[]), vec![0; 16]].concat(), ErrorKind::InvalidData),
             (vec![255; 13], ErrorKind::InvalidData),
         ] {
             let ((input, mut theirs), (_unread, output)) =
                 (io::pipe().unwrap(), io::pipe().unwrap());
-            let tunnel = Tunnel::writing_to((output.into(), seal.clone())).unwrap();
+            let tunnel = Tunnel::writing_to((output.into(), mac.clone())).unwrap();
             let _channel = tunnel.open(&Purpose::Input).unwrap();
             theirs.write_all(&sent).unwrap();
             drop(theirs);
-            let outcome = tunnel.read((input.into(), seal.clone()), |_, _| Ok(())).await;
+            let outcome = tunnel.read((input.into(), mac.clone()), |_, _| Ok(())).await;
             assert_eq!(outcome.unwrap_err().kind(), expected);
         }
     }

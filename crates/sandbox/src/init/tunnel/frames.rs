@@ -13,12 +13,12 @@ pub(super) const LONGEST_PIECE: usize = 64 << 10;
 
 /// The key of one direction, and a frame counter that defeats replays.
 #[derive(Clone, Serialize, Deserialize)]
-pub(in crate::init) struct Seal {
+pub(in crate::init) struct Mac {
     key: [u8; 32],
     frames: u64,
 }
 
-impl Seal {
+impl Mac {
     pub(in crate::init) fn new() -> io::Result<Self> {
         let mut key = [0; 32];
         std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
@@ -41,17 +41,17 @@ pub(super) fn frame(number: u64, kind: u8, bytes: &[u8]) -> Vec<u8> {
 
 pub(super) async fn next_frame(
     input: &mut (impl AsyncRead + Unpin),
-    seal: &mut Seal,
+    mac: &mut Mac,
 ) -> io::Result<(u64, u8, Vec<u8>)> {
     let (number, kind) = (input.read_u64_le().await?, input.read_u8().await?);
     let length @ ..=LONGEST_PIECE = input.read_u32_le().await? as usize else {
         return Err(broken());
     };
-    let (mut bytes, mut sealed) = (vec![0; length], [0; 16]);
+    let (mut bytes, mut signed) = (vec![0; length], [0; 16]);
     input.read_exact(&mut bytes).await?;
-    input.read_exact(&mut sealed).await?;
+    input.read_exact(&mut signed).await?;
     // The first wrong MAC ends the tunnel, so this comparison need not take constant time.
-    if sealed != seal.next(&frame(number, kind, &bytes)) {
+    if signed != mac.next(&frame(number, kind, &bytes)) {
         return Err(broken());
     }
     Ok((number, kind, bytes))
@@ -63,28 +63,28 @@ pub(super) fn broken() -> io::Error {
 
 #[cfg(test)]
 mod tests {
+    use donegate_testkit::damage::{damage, seeded};
     use proptest::prelude::*;
     use proptest::sample::Index;
 
     use super::*;
-    use crate::wire::tests::{damaged, fuzzing};
 
-    const SEAL: Seal = Seal { key: [7; 32], frames: 0 };
+    const MAC: Mac = Mac { key: [7; 32], frames: 0 };
     const SENT: [(u64, u8, &[u8]); 4] =
         [(1, 253, b"\0p\x02"), (1, 1, b"3 passed\n"), (2, 0, &[0xff; 100]), (1, 255, b"")];
 
     fn stream() -> Vec<u8> {
-        let mut seal = SEAL;
+        let mut mac = MAC;
         let frames = SENT.iter().map(|&(number, kind, bytes)| frame(number, kind, bytes));
-        frames.flat_map(|frame| [&frame[..], &seal.next(&frame)].concat()).collect()
+        frames.flat_map(|frame| [&frame[..], &mac.next(&frame)].concat()).collect()
     }
 
     /// The frames before the first error, and that error.
     fn read_all(mut input: impl AsyncRead + Unpin) -> (Vec<(u64, u8, Vec<u8>)>, io::ErrorKind) {
-        let (mut seal, mut frames) = (SEAL, Vec::new());
+        let (mut mac, mut frames) = (MAC, Vec::new());
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
             loop {
-                match next_frame(&mut input, &mut seal).await {
+                match next_frame(&mut input, &mut mac).await {
                     Ok(frame) => frames.push(frame),
                     Err(error) => return (frames, error.kind()),
                 }
@@ -100,12 +100,13 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(fuzzing())]
+        #![proptest_config(ProptestConfig { cases: 500, ..seeded() })]
 
         #[test]
         fn a_damaged_stream_gives_just_the_frames_before_the_damage(
-            bytes in damaged(vec![stream()]), cut: Index,
+            damage in damage(), cut: Index,
         ) {
+            let bytes = damage.of(stream());
             let intact = bytes.iter().zip(stream()).take_while(|(now, was)| *now == was).count();
             let mut end = 0;
             let expected = SENT.iter().take_while(|(number, kind, bytes)| {

@@ -1,20 +1,21 @@
-//! PID 1's side of the tunnel, which stands in for the harness and the keeper.
+//! PID 1's side of the tunnel, which stands in for the harness and the supervisor.
 
 use std::collections::HashMap;
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
 use super::channels::{Channel, Tunnel};
 use super::frames::broken;
 use super::splice::Ends;
-use super::{Purpose, Way};
+use super::{Direction, Purpose};
 use crate::protocol::Errno;
 use crate::wire;
 
@@ -26,23 +27,23 @@ type Accepted = Arc<Mutex<(u64, HashMap<u64, TcpStream>)>>;
 struct Inside {
     /// The server may be waiting for a request that is still in the tunnel, so nothing that reads
     /// the tunnel may wait for the server.
-    lines: mpsc::UnboundedSender<(u8, Vec<OwnedFd>)>,
+    sockets: mpsc::UnboundedSender<(u8, Vec<OwnedFd>)>,
     disk: Option<UnixStream>,
     next_input: Option<OwnedFd>,
     accepted: Accepted,
 }
 
-/// Relays to the server's control socket and its disk socket, until the keeper hangs up.
+/// Relays to the server's control socket and its disk socket, until the supervisor hangs up.
 pub(in crate::init) fn relay(
     server: UnixStream,
     disk: UnixStream,
-    (input, output): (Way, Way),
+    (input, output): (Direction, Direction),
 ) -> io::Result<()> {
     super::runtime()?.block_on(async {
-        let (lines, waiting) = mpsc::unbounded_channel();
-        tokio::spawn(hand_on(waiting, wire::asynchronous(server)?));
+        let (sockets, waiting) = mpsc::unbounded_channel();
+        tokio::spawn(forward_requests(waiting, wire::asynchronous(server)?));
         let mut inside =
-            Inside { lines, disk: Some(disk), next_input: None, accepted: Accepted::default() };
+            Inside { sockets, disk: Some(disk), next_input: None, accepted: Accepted::default() };
         let opened = |purpose, channel| {
             // If this process is out of files, the channel is closed, and that request alone fails.
             let _ = inside.attach(purpose, channel);
@@ -56,7 +57,7 @@ impl Inside {
     fn attach(&mut self, purpose: Purpose, channel: Channel) -> io::Result<()> {
         let sink = |file| Ends { sinks: vec![file], ..Ends::default() };
         match purpose {
-            Purpose::Line { lane, outputs } => self.open_line(lane, outputs, channel),
+            Purpose::Request { kind, outputs } => self.relay_request(kind, outputs, channel),
             Purpose::Input => {
                 let (theirs, ours) = pipe()?;
                 self.next_input = Some(theirs);
@@ -68,7 +69,7 @@ impl Inside {
                 Ok(())
             }
             Purpose::Connection(number) => {
-                let mut accepted = self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut accepted = self.accepted.lock();
                 let stream = accepted.1.remove(&number).ok_or_else(broken)?;
                 stream.set_nodelay(true)?;
                 Ends::socket(stream.into_std()?).splice(channel)
@@ -76,7 +77,7 @@ impl Inside {
         }
     }
 
-    fn open_line(&mut self, lane: u8, outputs: u8, channel: Channel) -> io::Result<()> {
+    fn relay_request(&mut self, kind: u8, outputs: u8, channel: Channel) -> io::Result<()> {
         let (input, (ours, theirs)) = (self.next_input.take(), UnixStream::pair()?);
         let (sources, outputs): (Vec<_>, Vec<_>) =
             (0..outputs).map(|_| pipe()).collect::<io::Result<_>>()?;
@@ -86,7 +87,7 @@ impl Inside {
         }
         files.extend(input);
         Ends { sources, ..Ends::socket(ours) }.splice(channel)?;
-        self.lines.send((lane, files)).map_err(io::Error::other)
+        self.sockets.send((kind, files)).map_err(io::Error::other)
     }
 }
 
@@ -94,14 +95,14 @@ fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     io::pipe().map(|(read, write)| (read.into(), write.into()))
 }
 
-async fn hand_on(
-    mut lines: mpsc::UnboundedReceiver<(u8, Vec<OwnedFd>)>,
+async fn forward_requests(
+    mut sockets: mpsc::UnboundedReceiver<(u8, Vec<OwnedFd>)>,
     server: tokio::net::UnixStream,
 ) {
-    while let Some((lane, files)) = lines.recv().await {
+    while let Some((kind, files)) = sockets.recv().await {
         let files: Vec<_> = files.iter().map(AsFd::as_fd).collect();
         // On failure the request's socket is closed, which tells the harness.
-        let _ = wire::send_async(&server, &[lane], &files).await;
+        let _ = wire::send_async(&server, &[kind], &files).await;
     }
 }
 
@@ -123,7 +124,7 @@ async fn listen(port: u16, channel: Channel, accepted: Accepted) -> io::Result<(
             continue;
         };
         let number = {
-            let (last, waiting) = &mut *accepted.lock().unwrap_or_else(PoisonError::into_inner);
+            let (last, waiting) = &mut *accepted.lock();
             *last += 1;
             waiting.insert(*last, stream);
             *last

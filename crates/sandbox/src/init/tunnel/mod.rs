@@ -5,7 +5,7 @@
 //! and pipes, PID 1 makes matching ones, and the bytes are relayed between them. Neither the
 //! harness nor the server can tell.
 //!
-//! Only the keeper opens channels, and all that it reads is bounded: it does not trust the inside.
+//! The supervisor does not trust the inside: only it opens channels, and all it reads is bounded.
 
 mod channels;
 mod frames;
@@ -15,15 +15,15 @@ mod splice;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use frames::Seal;
+pub(super) use frames::Mac;
 
-pub(super) type Way = (std::os::fd::OwnedFd, Seal);
+pub(super) type Direction = (std::os::fd::OwnedFd, Mac);
 
 /// What a new channel is for.
 #[derive(Serialize, Deserialize)]
 enum Purpose {
     /// A request's socket, and this many pipes for a command's output.
-    Line { lane: u8, outputs: u8 },
+    Request { kind: u8, outputs: u8 },
     /// The standard input of the next request's command. It has a channel of its own, so that a
     /// command which does not read it blocks nothing else.
     Input,

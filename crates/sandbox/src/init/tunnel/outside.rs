@@ -1,4 +1,4 @@
-//! The keeper's side of the tunnel.
+//! The supervisor's side of the tunnel.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,15 +10,15 @@ use tokio::io::{AsyncReadExt, Interest};
 use super::channels::Tunnel;
 use super::frames::broken;
 use super::splice::Ends;
-use super::{Purpose, Way};
-use crate::protocol::LISTEN_LANE;
+use super::{Direction, Purpose};
+use crate::protocol::LISTEN_REQUEST;
 use crate::wire;
 
 /// Relays until the harness or the container hangs up.
 pub(in crate::init) fn relay(
     control: &UnixStream,
     disk: UnixStream,
-    (input, output): (Way, Way),
+    (input, output): (Direction, Direction),
 ) -> io::Result<()> {
     super::runtime()?.block_on(async {
         let tunnel = Tunnel::writing_to(output)?;
@@ -26,25 +26,25 @@ pub(in crate::init) fn relay(
         alarms.splice(tunnel.open(&Purpose::Disk)?)?;
         tokio::select! {
             ended = tunnel.read(input, |_, _| Err(broken())) => ended,
-            ended = take_lines(wire::asynchronous(control.try_clone()?)?, &tunnel) => ended,
+            ended = take_requests(wire::asynchronous(control.try_clone()?)?, &tunnel) => ended,
         }
     })
 }
 
-async fn take_lines(control: tokio::net::UnixStream, tunnel: &Arc<Tunnel>) -> io::Result<()> {
+async fn take_requests(control: tokio::net::UnixStream, tunnel: &Arc<Tunnel>) -> io::Result<()> {
     loop {
-        let (lane, files) =
+        let (kind, files) =
             control.async_io(Interest::READABLE, || wire::receive_byte(&control)).await?;
         // If this process is out of descriptors, the socket is closed, and only that request fails.
-        let _ = open_line(lane, files, tunnel);
+        let _ = relay_request(kind, files, tunnel);
     }
 }
 
-fn open_line(lane: u8, files: Vec<OwnedFd>, tunnel: &Arc<Tunnel>) -> io::Result<()> {
+fn relay_request(kind: u8, files: Vec<OwnedFd>, tunnel: &Arc<Tunnel>) -> io::Result<()> {
     let mut files = files.into_iter();
-    let line = files.next().ok_or(rustix::io::Errno::MFILE)?;
-    if lane == LISTEN_LANE {
-        tokio::spawn(listen(wire::asynchronous(line.into())?, tunnel.clone()));
+    let socket = files.next().ok_or(rustix::io::Errno::MFILE)?;
+    if kind == LISTEN_REQUEST {
+        tokio::spawn(listen(wire::asynchronous(socket.into())?, tunnel.clone()));
         return Ok(());
     }
     let mut sinks: Vec<_> = files.by_ref().take(2).collect();
@@ -53,26 +53,26 @@ fn open_line(lane: u8, files: Vec<OwnedFd>, tunnel: &Arc<Tunnel>) -> io::Result<
     if let Some(input) = files.next() {
         Ends { sources: vec![input], ..Ends::default() }.splice(tunnel.open(&Purpose::Input)?)?;
     }
-    let channel = tunnel.open(&Purpose::Line { lane, outputs: sinks.len() as u8 })?;
-    Ends { sinks, ..Ends::socket(line) }.splice(channel)
+    let channel = tunnel.open(&Purpose::Request { kind, outputs: sinks.len() as u8 })?;
+    Ends { sinks, ..Ends::socket(socket) }.splice(channel)
 }
 
 /// Hands the harness a socket for each connection inside, until it hangs up.
-async fn listen(mut line: tokio::net::UnixStream, tunnel: Arc<Tunnel>) -> io::Result<()> {
-    let (port, _) = wire::receive_async(&mut line).await?;
+async fn listen(mut socket: tokio::net::UnixStream, tunnel: Arc<Tunnel>) -> io::Result<()> {
+    let (port, _) = wire::receive_async(&mut socket).await?;
     let channel = tunnel.open(&Purpose::Listen(port))?;
-    wire::send_async(&line, &channel.receive().await.ok_or_else(broken)?.bytes, &[]).await?;
+    wire::send_async(&socket, &channel.receive().await.ok_or_else(broken)?.bytes, &[]).await?;
     loop {
         let number = tokio::select! {
             piece = channel.receive() => piece.ok_or_else(broken)?.bytes,
-            _hung_up = line.read_u8() => return Ok(()),
+            _hung_up = socket.read_u8() => return Ok(()),
         };
         let number = u64::from_le_bytes(number.try_into().map_err(|_| broken())?);
         let connection = tunnel.open(&Purpose::Connection(number))?;
         // If descriptors run out, this connection is closed, and the next may succeed.
         let Ok((ours, theirs)) = UnixStream::pair() else { continue };
         if Ends::socket(ours).splice(connection).is_ok() {
-            wire::send_async(&line, &[0], &[theirs.as_fd()]).await?;
+            wire::send_async(&socket, &[0], &[theirs.as_fd()]).await?;
         }
     }
 }
