@@ -4,10 +4,11 @@ use std::fmt::Display;
 
 use donegate_control::ControlError;
 use donegate_runtime::runs::RunError;
+use donegate_runtime::settings::{ErrorKind, SettingsError};
 use donegate_store::StoreError;
 use donegate_workspace::WorkspaceError;
 
-use crate::print;
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 pub(crate) const HELP: &str = "\
 Exit status:
@@ -24,7 +25,7 @@ pub(crate) enum Exit {
     WrongCall,
     Waiting,
     CouldNotRun,
-    /// The status of a command that the user ran through us.
+    /// The exit status of the command that `donegate exec` ran.
     Passed(u8),
 }
 
@@ -44,8 +45,8 @@ impl Exit {
 /// Why a command stopped short. The message names the cause and what to do next.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    exit: Exit,
-    message: String,
+    pub(crate) exit: Exit,
+    pub(crate) message: String,
 }
 
 impl Failure {
@@ -61,26 +62,9 @@ impl Failure {
         Self { exit: Exit::CouldNotRun, message: cause.to_string() }
     }
 
-    pub(crate) fn message(&self) -> &str {
-        &self.message
-    }
-
     pub(crate) fn followed_by(self, words: &str) -> Self {
         Self { message: self.message + words, ..self }
     }
-
-    pub(crate) fn report(self, json: bool) -> Exit {
-        print::error(&self.message);
-        if json {
-            print_failure(&self.message);
-        }
-        self.exit
-    }
-}
-
-/// The JSON of a command that has no result. Standard error has the cause, should this fail too.
-pub(crate) fn print_failure(message: &str) {
-    let _ = print::json(&serde_json::json!({ "success": false, "error": message }));
 }
 
 impl From<RunError> for Failure {
@@ -113,6 +97,15 @@ impl From<donegate_service::Error> for Failure {
         match error.kind {
             Refused => Self::refused(error),
             Full | RateLimited | TooSlow | Unavailable => Self::could_not_run(error),
+            _ => Self::wrong_call(error),
+        }
+    }
+}
+
+impl From<SettingsError> for Failure {
+    fn from(error: SettingsError) -> Self {
+        match error.kind {
+            ErrorKind::Unwritable => Self::could_not_run(error),
             _ => Self::wrong_call(error),
         }
     }

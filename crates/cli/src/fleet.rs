@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use donegate_control::eval::{Harness, Mode};
 use donegate_runtime::runs::Runs;
-use donegate_service::Fleet as Workers;
+use donegate_service::Workers;
 
-use crate::exit::Failure;
+use crate::exit::{Failure, Result};
 
-/// How an eval's runs are made.
-pub(crate) async fn mode(runs: &Runs) -> Result<Arc<dyn Mode>, Failure> {
+/// Runs an eval's tasks on the fleet if there is one, and otherwise in this process.
+pub(crate) async fn mode(runs: &Runs) -> Result<Arc<dyn Mode>> {
     Ok(workers(runs).await?.map_or(Arc::new(Harness), |workers| workers.mode))
 }
 
 #[cfg(feature = "fleet")]
-pub(crate) async fn workers(runs: &Runs) -> Result<Option<Workers>, Failure> {
+pub(crate) async fn workers(runs: &Runs) -> Result<Option<Workers>> {
     let fleet = donegate_fleet::Fleet::connect(runs).await?.map(Arc::new);
     Ok(fleet.map(|fleet| Workers { dispatch: fleet.clone(), mode: fleet }))
 }
@@ -30,7 +30,7 @@ impl From<donegate_fleet::FleetError> for Failure {
 }
 
 #[cfg(not(feature = "fleet"))]
-pub(crate) async fn workers(runs: &Runs) -> Result<Option<Workers>, Failure> {
+pub(crate) async fn workers(runs: &Runs) -> Result<Option<Workers>> {
     match runs.env.get(std::ffi::OsStr::new("DONEGATE_TEMPORAL")) {
         Some(place) if !place.is_empty() => Err(left_out("DONEGATE_TEMPORAL")),
         _ => Ok(None),

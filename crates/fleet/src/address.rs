@@ -1,4 +1,4 @@
-//! Where Temporal is, and how to prove who we are.
+//! Temporal's address and credentials, from the environment.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,12 +12,12 @@ use temporalio_client::{
 };
 use url::Url;
 
-use crate::error::{FleetError, root_of};
+use crate::error::{FleetError, root_cause};
 
 const VARIABLE: &str = "DONEGATE_TEMPORAL";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A bundle of all public authorities has a quarter of a MiB.
-const LARGEST_PEM: u64 = 4 << 20;
+const MAX_PEM_BYTES: u64 = 4 << 20;
 
 pub(crate) struct Address {
     url: Url,
@@ -40,7 +40,7 @@ impl Address {
                     Some(start) => Ok(Some(pem.as_bytes()[start..].to_vec())),
                     None => Err(refuse(&format!("{suffix} names a file that is not PEM"))),
                 },
-                // Not the value, which may be the key itself.
+                // The error omits the value, which may be the key itself.
                 Err(error) => Err(refuse(&format!("{suffix} must name a PEM file: {error}"))),
             }
         };
@@ -86,8 +86,8 @@ impl Address {
         let client = Client::connect(options, ClientOptions::new(self.namespace).build()).await;
         client.map_err(|error| {
             let cause = match &error {
-                ClientConnectError::SystemInfoCallError(status) => root_of(status),
-                error => root_of(error),
+                ClientConnectError::SystemInfoCallError(status) => root_cause(status),
+                error => root_cause(error),
             };
             FleetError::Unreachable { place, cause }
         })
@@ -96,8 +96,11 @@ impl Address {
 
 fn read_pem(path: &str) -> io::Result<String> {
     let mut pem = String::new();
-    if File::open(path)?.take(LARGEST_PEM + 1).read_to_string(&mut pem)? as u64 > LARGEST_PEM {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", LARGEST_PEM >> 20)));
+    if File::open(path)?.take(MAX_PEM_BYTES + 1).read_to_string(&mut pem)? as u64 > MAX_PEM_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MiB",
+            MAX_PEM_BYTES >> 20
+        )));
     }
     Ok(pem)
 }

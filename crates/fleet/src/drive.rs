@@ -1,4 +1,4 @@
-//! The one activity: take a run as far as it goes.
+//! The only activity: it drives a run until the run ends or waits.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,18 +11,31 @@ use donegate_runtime::driver::{Options, Update};
 use donegate_runtime::runs::{RunError, Runs, Warrant};
 use donegate_store::StoreError;
 use futures::FutureExt;
+use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::Metrics;
-use crate::workflow::{HEARTBEAT, Next};
 
-/// Between looks at a run that another process holds.
-const WHILE_OWNED: Duration = Duration::from_secs(1);
-/// That of a main thread, where the command line does the same work.
+/// Must stay well below the workflow's heartbeat timeout.
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(1500);
+/// How long to wait before retrying a run that another process holds.
+const OWNED_RETRY_DELAY: Duration = Duration::from_secs(1);
+/// The stack size of a main thread, where the command line does the same work.
 const STACK_BYTES: usize = 8 << 20;
+
+/// What a run needs after a drive. It is stored in histories.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Next {
+    Nothing,
+    /// A person must decide first, which sends a signal.
+    Signal,
+    /// Drive it again after this many milliseconds, or at a signal.
+    DriveIn(u64),
+}
 
 pub(crate) struct Driver {
     pub(crate) runs: Runs,
@@ -33,8 +46,8 @@ pub(crate) struct Driver {
 
 #[activities]
 impl Driver {
-    /// It goes on even if Temporal has given this try up, as after Temporal's own restart. The
-    /// store's lease says who drives, and a second try finds the run owned.
+    /// Keeps driving even if Temporal has abandoned this attempt, as it does after its own restart.
+    /// The store's lease decides who drives, so a second attempt finds the run owned.
     #[activity(name = "drive")]
     pub(crate) async fn drive(
         self: Arc<Self>,
@@ -60,7 +73,7 @@ impl Driver {
             Err(RunError::Store(StoreError::Owned(_) | StoreError::Fenced(_))) => {
                 self.metrics.count("owned_elsewhere");
                 tracing::info!(run, "another process has the run");
-                Ok(Next::DriveIn(WHILE_OWNED.as_millis() as u64))
+                Ok(Next::DriveIn(OWNED_RETRY_DELAY.as_millis() as u64))
             }
             Err(error) if error.is_outage() => {
                 self.metrics.count("outage");
@@ -76,7 +89,7 @@ impl Driver {
     }
 }
 
-// An error's own words may quote a repository, and Temporal gets only ids.
+// Fixed messages: an error's text may quote a repository, and Temporal must get only ids.
 const TRIED_AGAIN: &str = "a store is out of reach; the worker's log has the cause";
 const STUCK: &str = "the run can neither go on nor be ended; the worker's log has the cause";
 
@@ -86,7 +99,7 @@ impl Driver {
             return Ok(Next::DriveIn(0));
         }
         if is_retry {
-            self.reach_objects()?;
+            self.check_object_store()?;
         }
         let status = self.runs.work(run, &*self.warrant, self.options()).await?.status;
         self.metrics.count(&status.to_string());
@@ -101,8 +114,8 @@ impl Driver {
         })
     }
 
-    /// Or each try in a long outage would pay for the cut-off step again, only to lose it again.
-    fn reach_objects(&self) -> Result<(), RunError> {
+    /// Without this check, each retry in an outage would pay for a step that it cannot save.
+    fn check_object_store(&self) -> Result<(), RunError> {
         let absent = self.runs.workspaces.blobs().get(Digest::from([0; 32]));
         absent.err().map(RunError::from).filter(RunError::is_outage).map_or(Ok(()), Err)
     }

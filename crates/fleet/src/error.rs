@@ -18,7 +18,7 @@ pub enum FleetError {
 }
 
 /// The last cause in a chain. The SDK's outer errors print whole structures.
-pub(crate) fn root_of(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |it| (*it).source()).last().unwrap_or(error);
     match root.downcast_ref::<temporalio_client::tonic::Status>() {
         Some(status) => format!("{} ({:?})", status.message(), status.code()).trim().into(),

@@ -10,11 +10,11 @@ use donegate_store::StoreError;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use crate::{Fleet, REMINDER};
+use crate::{Fleet, RESIGNAL_AFTER};
 
-/// The cost cap sees a run's spending this much later.
+/// The eval's cost cap sees a run's spending up to this much later.
 const POLL: Duration = Duration::from_millis(250);
-const HANDOVER: Duration = Duration::from_secs(3);
+const SIGNAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Mode for Fleet {
     /// The runs are ordinary ones, so an eval may begin on one machine and end on many.
@@ -41,8 +41,8 @@ impl Fleet {
             }
             Err(error) => return Err(error.into()),
         }
-        let mut watch = Watch { state: State::new(id.clone()), last_news: None };
-        match options.cancel.run_until_cancelled(self.follow(&mut watch, options)).await {
+        let mut followed_run = FollowedRun { state: State::new(id.clone()), last_activity: None };
+        match options.cancel.run_until_cancelled(self.follow(&mut followed_run, options)).await {
             Some(followed) => followed?,
             None => match runs.cancel(id, Options::default()).await {
                 // It has just ended by itself.
@@ -53,9 +53,13 @@ impl Fleet {
         Outcome::read(&runs.store, id).await
     }
 
-    async fn follow(&self, watch: &mut Watch, options: &Options) -> Result<(), RunError> {
+    async fn follow(
+        &self,
+        followed_run: &mut FollowedRun,
+        options: &Options,
+    ) -> Result<(), RunError> {
         loop {
-            match self.look(watch, options).await {
+            match self.poll(followed_run, options).await {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
                 Err(error) if error.is_outage() => tracing::warn!(%error, "the eval waits"),
@@ -66,30 +70,34 @@ impl Fleet {
     }
 
     /// Whether the run has ended.
-    async fn look(&self, watch: &mut Watch, options: &Options) -> Result<bool, RunError> {
-        let (store, run) = (&self.runs.store, watch.state.id.clone());
-        if watch.last_news.is_none_or(|at| at.elapsed() > REMINDER) {
-            // The run may be spending even so, and the cost cap must see that.
-            match tokio::time::timeout(HANDOVER, self.wake(&run)).await {
-                Ok(Ok(())) => watch.last_news = Some(Instant::now()),
+    async fn poll(
+        &self,
+        followed_run: &mut FollowedRun,
+        options: &Options,
+    ) -> Result<bool, RunError> {
+        let (store, run) = (&self.runs.store, followed_run.state.id.clone());
+        if followed_run.last_activity.is_none_or(|at| at.elapsed() > RESIGNAL_AFTER) {
+            // Do not wait long: the run may be spending already, and the cost cap must see that.
+            match tokio::time::timeout(SIGNAL_TIMEOUT, self.wake(&run)).await {
+                Ok(Ok(())) => followed_run.last_activity = Some(Instant::now()),
                 _ => tracing::warn!(run, "the run was not handed over yet"),
             }
         }
-        let lines = store.lines_after(&run, watch.state.seq, usize::MAX).await?;
+        let lines = store.lines_after(&run, followed_run.state.seq, usize::MAX).await?;
         let records = lines.iter().map(|line| serde_json::from_str::<Record>(line));
         let records: Vec<_> = records.collect::<Result<_, _>>().map_err(StoreError::from)?;
-        records.iter().for_each(|record| watch.state.apply(record));
+        records.iter().for_each(|record| followed_run.state.apply(record));
         if !records.is_empty() {
-            watch.last_news = watch.last_news.map(|_| Instant::now());
+            followed_run.last_activity = followed_run.last_activity.map(|_| Instant::now());
             if let Some(watcher) = &options.watcher {
-                watcher(Update::Logged(&records, &watch.state));
+                watcher(Update::Logged(&records, &followed_run.state));
             }
         }
-        Ok(watch.state.stop_reason().is_some() && store.due_at(&run).await?.is_none())
+        Ok(followed_run.state.stop_reason().is_some() && store.due_at(&run).await?.is_none())
     }
 }
 
-struct Watch {
+struct FollowedRun {
     state: State,
-    last_news: Option<Instant>,
+    last_activity: Option<Instant>,
 }

@@ -12,24 +12,25 @@ mod worker;
 mod workflow;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use donegate_runtime::runs::{Dispatch, RunError, Runs};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
 use temporalio_client::{Client, WorkflowStartOptions};
 
 use address::Address;
 pub use error::FleetError;
-pub use worker::Shift;
+pub use worker::WorkerConfig;
 use workflow::RunWorkflow;
 
 const QUEUE: &str = "donegate";
 
-/// How long one signal stands for all wakes of a run that has not changed. The service asks every
-/// second for each run in the queue, and each signal lengthens that run's history.
-const REMINDER: Duration = Duration::from_mins(1);
+/// An unchanged run is signalled at most once in this time. The service wakes every queued run each
+/// second, and each signal lengthens that run's Temporal history.
+const RESIGNAL_AFTER: Duration = Duration::from_mins(1);
 
 /// A connection to Temporal, for the runs of one store.
 #[derive(Clone)]
@@ -67,14 +68,14 @@ impl Fleet {
         let options = options.task_timeout(workflow::TASK_TIMEOUT).build();
         let (start, wake) = (RunWorkflow::run, RunWorkflow::wake);
         let sent = self.client.signal_with_start_workflow(start, run.clone(), wake, (), options);
-        sent.await.map_err(|cause| RunError::Dispatch(error::root_of(&cause)))?;
+        sent.await.map_err(|cause| RunError::Dispatch(error::root_cause(&cause)))?;
         self.woken().lengths.insert(run, length);
         Ok(())
     }
 
     fn woken(&self) -> MutexGuard<'_, Woken> {
-        let mut woken = self.woken.lock().unwrap_or_else(PoisonError::into_inner);
-        if woken.since.elapsed() > REMINDER {
+        let mut woken = self.woken.lock();
+        if woken.since.elapsed() > RESIGNAL_AFTER {
             *woken = Woken { lengths: HashMap::new(), since: Instant::now() };
         }
         woken

@@ -1,4 +1,4 @@
-//! What a worker tells a supervisor and Prometheus.
+//! A worker's `/healthz` and `/metrics`.
 
 use std::sync::Arc;
 
@@ -27,11 +27,8 @@ impl Metrics {
 
     pub(crate) fn routes(&self, slots: u16, leave: CancellationToken) -> Router {
         let mut registry = Registry::with_prefix("donegate_worker");
-        registry.register(
-            "slots",
-            "Runs that it can drive at once",
-            ConstGauge::new(i64::from(slots)),
-        );
+        let slots = ConstGauge::new(i64::from(slots));
+        registry.register("slots", "Runs that it can drive at once", slots);
         registry.register("busy_slots", "Runs that it drives now", self.busy.clone());
         registry.register("drives", "Turns at a run, by how they ended", self.drives.clone());
         registry.register("events", "Events that it has logged", self.events.clone());

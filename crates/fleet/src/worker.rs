@@ -1,4 +1,4 @@
-//! A process that takes runs from Temporal until it is told to leave.
+//! A process that takes runs from Temporal until it is told to drain.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,32 +12,31 @@ use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::drive::Driver;
-use crate::error::{FleetError, root_of};
+use crate::drive::{Driver, HEARTBEAT};
+use crate::error::{FleetError, root_cause};
 use crate::metrics::Metrics;
-use crate::workflow::{HEARTBEAT, RunWorkflow};
+use crate::workflow::RunWorkflow;
 use crate::{Fleet, QUEUE};
 
 const WORKFLOW_SLOTS: usize = 8;
-/// Once its runs are back in the store, a worker waits no longer for Temporal to hear of it.
-const FAREWELL: Duration = Duration::from_secs(5);
+/// How long a drained worker waits for Temporal to acknowledge its last activities.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
-/// How one worker works.
-pub struct Shift {
-    /// Runs at one time.
+pub struct WorkerConfig {
+    /// How many runs it drives at once.
     pub slots: u16,
     /// For `/healthz` and `/metrics`.
     pub listener: Option<TcpListener>,
-    /// Takes no more runs, and hands each back once its effects under way have ended.
+    /// Once cancelled, the worker takes no more runs and hands each back after its current effects.
     pub leave: CancellationToken,
-    /// Asked each time that it takes a run.
+    /// Checks a run's rights each time that the worker takes it.
     pub warrant: Arc<dyn Warrant>,
 }
 
 impl Fleet {
     /// Returns once the worker has drained. It needs a multi-threaded runtime.
-    pub async fn work(&self, shift: Shift) -> Result<(), FleetError> {
-        let Shift { slots, listener, leave, warrant } = shift;
+    pub async fn work(&self, config: WorkerConfig) -> Result<(), FleetError> {
+        let WorkerConfig { slots, listener, leave, warrant } = config;
         let metrics = Metrics::default();
         if let Some(listener) = listener {
             // It goes on answering during the drain.
@@ -61,13 +60,13 @@ impl Fleet {
             leave.cancelled().await;
             stop_polling();
             idle().await;
-            tokio::time::sleep(FAREWELL).await;
+            tokio::time::sleep(SHUTDOWN_GRACE).await;
         };
         let outcome = tokio::select! {
             outcome = worker.run() => outcome.map_err(stopped),
             () = drained => Ok(()),
         };
-        // If Temporal has turned the worker away, its runs are still handed back in good order.
+        // If Temporal has rejected the worker, its runs must still be handed back cleanly.
         leave.cancel();
         idle().await;
         outcome
@@ -96,5 +95,5 @@ fn options(slots: u16, driver: Driver) -> Result<WorkerOptions, FleetError> {
 }
 
 fn stopped(error: impl std::error::Error + 'static) -> FleetError {
-    FleetError::Stopped(root_of(&error))
+    FleetError::Stopped(root_cause(&error))
 }

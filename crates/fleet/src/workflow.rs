@@ -1,11 +1,10 @@
-//! One workflow a run: drive it, rest until it is woken or due, and drive it again.
+//! One workflow for each run: drive it, sleep until it is woken or due, and drive it again.
 //!
 //! Workers replay open histories through this code, so a change to the order of its commands
 //! needs `patched`.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{
@@ -13,29 +12,17 @@ use temporalio_sdk::{
     WorkflowResult, workflows::select,
 };
 
-use crate::drive::Driver;
+use crate::drive::{Driver, Next};
 
-/// A worker that is silent for this long loses its runs. A frozen one can cost a run this time
-/// twice, since its open poll swallows one try.
+/// A worker that sends no heartbeat for this long loses its runs. A frozen worker can delay a run
+/// twice this long, since its open poll takes one more attempt.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(4);
-pub(crate) const HEARTBEAT: Duration = Duration::from_millis(1500);
 /// How long a worker that dies can hold up the workflow itself.
 pub(crate) const TASK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Temporal wants a limit. The run's own budget is the real one.
-const LONGEST_DRIVE: Duration = Duration::from_hours(24 * 30);
-/// Events. Workers cache no workflow and replay it at each task, so histories are kept short.
-const LONGEST_HISTORY: u32 = 100;
-
-/// What a run needs after a drive. It is stored in histories.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Next {
-    Nothing,
-    /// A person.
-    Signal,
-    /// A driver after this many milliseconds, or at a signal.
-    DriveIn(u64),
-}
+const ACTIVITY_TIMEOUT: Duration = Duration::from_hours(24 * 30);
+/// Workers cache no workflow and replay it at each task, so histories are kept short.
+const MAX_HISTORY_EVENTS: u32 = 100;
 
 #[workflow]
 #[derive(Default)]
@@ -50,7 +37,7 @@ impl RunWorkflow {
         loop {
             // A signal from here on may be about something that this drive does not see.
             ctx.state_mut(|it| it.is_woken = false);
-            let next = ctx.execute_activity(Driver::drive, run.clone(), patiently()).await?;
+            let next = ctx.execute_activity(Driver::drive, run.clone(), retry_forever()).await?;
             match next {
                 _ if ctx.state(|it| it.is_woken) => {}
                 Next::Nothing => return Ok(()),
@@ -67,7 +54,7 @@ impl RunWorkflow {
                     }
                 }
             }
-            if ctx.history_length() > LONGEST_HISTORY {
+            if ctx.history_length() > MAX_HISTORY_EVENTS {
                 ctx.continue_as_new(run.clone(), ContinueAsNewOptions::default())?;
             }
         }
@@ -79,12 +66,12 @@ impl RunWorkflow {
     }
 }
 
-/// With no limit on tries: an outage ends no run.
-fn patiently() -> ActivityOptions {
+/// Retries without limit, so that an outage ends no run.
+fn retry_forever() -> ActivityOptions {
     let retries = RetryPolicy::builder()
         .initial_interval(Duration::from_millis(250))
         .maximum_interval(Duration::from_secs(10));
-    ActivityOptions::with_start_to_close_timeout(LONGEST_DRIVE)
+    ActivityOptions::with_start_to_close_timeout(ACTIVITY_TIMEOUT)
         .heartbeat_timeout(HEARTBEAT_TIMEOUT)
         .retry_policy(retries.build())
         .do_not_eagerly_execute(true)

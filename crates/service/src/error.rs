@@ -1,4 +1,4 @@
-//! Why a call was not served.
+//! The errors that the API returns.
 
 use std::fmt::Display;
 
@@ -32,9 +32,9 @@ pub enum Kind {
     NotFound,
     WrongMethod,
     TooSlow,
-    /// The call does not fit how things stand.
+    /// The request conflicts with the current state.
     Conflict,
-    /// The evidence does not allow it.
+    /// A gate or a rollout rule does not allow it.
     Refused,
     TooLarge,
     Invalid,

@@ -1,4 +1,4 @@
-//! Prometheus metrics. No label holds a word that a caller or an agent chose.
+//! Prometheus metrics. Labels never hold text from a caller or an agent.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use donegate_core::run::{Charge, Event};
 use donegate_runtime::driver::{Update, Watcher};
+use donegate_store::Store;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -14,7 +15,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use serde_json::json;
 
-use crate::{Kind, Result, Service};
+use crate::{Kind, Result};
 
 type Labels = Vec<(&'static str, String)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
@@ -22,7 +23,7 @@ type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 pub(crate) struct Metrics {
     registry: Registry,
     pub(crate) submitted: Counter,
-    pub(crate) turned_away: Counter,
+    pub(crate) queue_refusals: Counter,
     requests: Family<Labels, Counter>,
     latency: Histograms,
     runs: Family<Labels, Gauge>,
@@ -47,16 +48,13 @@ impl Metrics {
         let it = &mut registry;
         let latency =
             Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 8)));
-        it.register(
-            "http_request_duration_seconds",
-            "Time to the start of a reply",
-            latency.clone(),
-        );
+        let help = "Time to the start of a reply";
+        it.register("http_request_duration_seconds", help, latency.clone());
         Self {
             latency,
             requests: add(it, "http_requests", "Requests that were answered"),
             submitted: add(it, "runs_submitted", "Runs that this server has queued"),
-            turned_away: add(it, "queue_refusals", "Calls that found the queue full"),
+            queue_refusals: add(it, "queue_refusals", "Calls that found the queue full"),
             runs: add(it, "runs", "Runs in the store"),
             queued: add(it, "runs_queued", "Runs that wait for a worker"),
             busy: add(it, "workers_busy", "Runs that this server is driving"),
@@ -113,24 +111,26 @@ impl Metrics {
             self.tokens.get_or_create(&vec![("kind", kind.into())]).inc_by(count);
         }
     }
-}
 
-impl Service {
     /// In the OpenMetrics text format.
-    pub(crate) async fn metrics_text(&self) -> Result<String> {
-        let (metrics, store) = (&self.metrics, &self.runs.store);
+    pub(crate) async fn render(
+        &self,
+        store: &Store,
+        busy: usize,
+        streams: usize,
+    ) -> Result<String> {
         let counts = store.counts().await?;
-        // A status that no run has any more must read 0, and not what it last was.
+        // Set every status, so that one with no runs left reads 0 and not its last value.
         for status in ["verified", "failed", "waiting", "running", "cancelled", "error"] {
             let own = counts.iter().filter(|(counted, _)| counted == status);
             let count = own.map(|(_, count)| *count as i64).sum();
-            metrics.runs.get_or_create(&vec![("status", status.into())]).set(count);
+            self.runs.get_or_create(&vec![("status", status.into())]).set(count);
         }
-        metrics.queued.set(store.queued().await? as i64);
-        metrics.busy.set(self.pool.as_ref().map_or(0, |pool| pool.busy() as i64));
-        metrics.streams.set(self.streams.count() as i64);
+        self.queued.set(store.queued().await? as i64);
+        self.busy.set(busy as i64);
+        self.streams.set(streams as i64);
         let mut text = String::new();
-        encode(&mut text, &metrics.registry).map_err(|error| Kind::Unavailable.error(error))?;
+        encode(&mut text, &self.registry).map_err(|error| Kind::Unavailable.error(error))?;
         Ok(text)
     }
 }

@@ -1,10 +1,11 @@
 //! Driving submitted runs in this process, a bounded number at a time.
 //!
-//! The queue is the store's. This holds only the ids that were woken, so a crash loses nothing.
+//! The queue itself is in the store. The pool only holds the ids of woken runs, so a crash loses
+//! nothing.
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use donegate_runtime::driver::Options;
@@ -12,12 +13,13 @@ use donegate_runtime::runs::{Dispatch, RunError};
 use donegate_store::StoreError;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Rights;
 use crate::metrics::Metrics;
-use crate::service::{locked, on_a_thread};
+use crate::thread::run_on_thread;
 
 /// Keeps a run that cannot be driven, as on a full disk, from taking a worker at every sweep.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -26,9 +28,9 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 pub(crate) struct Pool {
     rights: Arc<Rights>,
     size: u32,
-    /// It is fair, so runs begin in the order in which they were woken.
+    /// The semaphore is fair, so runs start in the order in which they were woken.
     workers: Arc<Semaphore>,
-    /// Whether each was woken since its driver last began.
+    /// For each run in the pool, whether it was woken again since its driver last started.
     woken: Arc<Mutex<HashMap<String, bool>>>,
     metrics: Arc<Metrics>,
     draining: CancellationToken,
@@ -56,22 +58,22 @@ impl Pool {
         self.size as usize - self.workers.available_permits()
     }
 
-    /// For after the drain has begun.
+    /// Waits until every worker is free. Call it only after draining has begun.
     pub(crate) async fn idle(&self) {
         drop(self.workers.acquire_many(self.size).await);
     }
 
-    async fn attend(self, run: String) {
+    async fn drive_while_woken(self, run: String) {
         while let Some(Ok(worker)) = self.draining.run_until_cancelled(self.workers.acquire()).await
         {
-            locked(&self.woken).insert(run.clone(), false);
+            self.woken.lock().insert(run.clone(), false);
             let outcome = self.drive(run.clone()).await;
             drop(worker);
             if let Err(error) = outcome {
                 tracing::error!(run, cause = %error, "a run could not be driven, and stays queued");
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             }
-            let mut woken = locked(&self.woken);
+            let mut woken = self.woken.lock();
             if woken.get(&run) != Some(&true) {
                 woken.remove(&run);
                 return;
@@ -82,7 +84,7 @@ impl Pool {
     fn drive(&self, run: String) -> BoxFuture<'static, crate::Result<()>> {
         let (rights, metrics, leave) =
             (self.rights.clone(), self.metrics.clone(), self.draining.clone());
-        on_a_thread(async move || {
+        run_on_thread(async move || {
             let options = Options { leave, watcher: Some(metrics.watcher()), ..Options::default() };
             match rights.control.runs.work(&run, &*rights, options).await {
                 Ok(result) => {
@@ -98,8 +100,8 @@ impl Pool {
 
 impl Dispatch for Pool {
     fn wake(&self, run: &str) -> BoxFuture<'static, Result<(), RunError>> {
-        if locked(&self.woken).insert(run.into(), true).is_none() {
-            tokio::spawn(self.clone().attend(run.into()));
+        if self.woken.lock().insert(run.into(), true).is_none() {
+            tokio::spawn(self.clone().drive_while_woken(run.into()));
         }
         futures::future::ok(()).boxed()
     }

@@ -1,8 +1,9 @@
 //! What all the use cases share.
 
+use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use donegate_control::Control;
 use donegate_control::eval::{Harness, Mode};
@@ -10,31 +11,31 @@ use donegate_runtime::runs::{Dispatch, Runs};
 use donegate_runtime::settings::Sources;
 use donegate_store::database::Database;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
-use tokio::runtime::Handle;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::{Repos, Rights, Tokens};
-use crate::cases::{Admissions, Evals, Streams};
 use crate::metrics::Metrics;
 use crate::pool::Pool;
-use crate::sweep::Canaries;
+use crate::state::{Admissions, Evals, Streams};
+use crate::thread::run_on_thread;
 use crate::{Caller, Kind, Result, tables};
 
-/// The operator's choices. Not `Debug`, since it holds a secret.
+/// The options of `donegate serve`. Not `Debug`, since it holds a secret.
 pub struct Config {
-    /// All that tasks may work on.
+    /// The repositories that tasks may work on.
     pub repos: Repos,
     pub first_token: Option<String>,
-    /// The runs that are driven at one time, without a fleet.
+    /// How many runs are driven at once, without a fleet.
     pub workers: NonZeroUsize,
-    /// The runs that may wait for a worker.
+    /// How many runs may wait for a worker.
     pub queue: NonZeroUsize,
     /// Requests a second, for each token.
     pub rate: NonZeroU32,
 }
 
-/// Does the work in place of this process.
-pub struct Fleet {
+/// A fleet, which drives runs and evals instead of this process.
+pub struct Workers {
     pub dispatch: Arc<dyn Dispatch>,
     pub mode: Arc<dyn Mode>,
 }
@@ -57,7 +58,8 @@ pub struct Shared {
     pub(crate) admissions: Admissions,
     pub(crate) streams: Streams,
     pub(crate) evals: Evals,
-    pub(crate) canaries: Canaries,
+    /// The release names whose canary may have runs under way.
+    pub(crate) canaries: Mutex<BTreeSet<String>>,
     pub(crate) draining: CancellationToken,
     rates: DefaultKeyedRateLimiter<String>,
 }
@@ -72,18 +74,22 @@ impl Deref for Service {
 
 impl Service {
     /// Needs a multi-threaded runtime.
-    pub async fn open(control: Control, mut config: Config, fleet: Option<Fleet>) -> Result<Self> {
+    pub async fn open(
+        control: Control,
+        mut config: Config,
+        fleet: Option<Workers>,
+    ) -> Result<Self> {
         let runs = control.runs.clone();
         let database = tables::open(&runs).await?;
         let tokens = Tokens::for_server(database.clone(), config.first_token.take()).await?;
         let (tokens, repos) = (Arc::new(tokens), config.repos.clone());
         let rights = Arc::new(Rights { control: control.clone(), tokens: tokens.clone(), repos });
         let (metrics, draining) = (Arc::new(Metrics::new()), CancellationToken::new());
-        let (Fleet { dispatch, mode }, pool) = match fleet {
+        let (Workers { dispatch, mode }, pool) = match fleet {
             Some(fleet) => (fleet, None),
             None => {
                 let pool = Pool::new(&rights, config.workers, &metrics, &draining);
-                (Fleet { dispatch: Arc::new(pool.clone()), mode: Arc::new(Harness) }, Some(pool))
+                (Workers { dispatch: Arc::new(pool.clone()), mode: Arc::new(Harness) }, Some(pool))
             }
         };
         let burst = config.rate.saturating_add(config.rate.get());
@@ -102,22 +108,22 @@ impl Service {
             admissions: Admissions::default(),
             streams: Streams::default(),
             evals: Evals::default(),
-            canaries: Canaries::default(),
+            canaries: Mutex::default(),
             draining,
         })))
     }
 
-    /// Who holds this secret. It counts as one request toward their rate.
+    /// Finds the holder of this secret, and counts one request toward their rate limit.
     pub(crate) async fn authenticate(&self, secret: &str) -> Result<Caller> {
-        self.within_rate(self.tokens.holder(secret).await?)
+        self.check_rate(self.tokens.holder(secret).await?)
     }
 
     /// As [`Self::authenticate`], for a session that keeps only [`Caller::token_id`].
     pub(crate) async fn caller(&self, token_id: &str) -> Result<Caller> {
-        self.within_rate(self.tokens.holder_by_id(token_id).await?)
+        self.check_rate(self.tokens.holder_by_id(token_id).await?)
     }
 
-    fn within_rate(&self, caller: Caller) -> Result<Caller> {
+    fn check_rate(&self, caller: Caller) -> Result<Caller> {
         self.rates.check_key(&caller.token_id).map_err(|_| {
             let rate = self.config.rate;
             Kind::RateLimited.error(format!("a token may make {rate} requests a second. Slow down"))
@@ -130,7 +136,7 @@ impl Service {
         self.rights.sources()
     }
 
-    /// The store has the run as due already, so the next sweep makes up for a failure here.
+    /// Hands the run to a worker. On failure the next sweep does it, since the store has it as due.
     pub(crate) async fn wake(&self, run: &str) {
         let patience = std::time::Duration::from_secs(3);
         match tokio::time::timeout(patience, self.dispatch.wake(run)).await {
@@ -140,9 +146,9 @@ impl Service {
         }
     }
 
-    /// Does `work` on a thread of its own. So it may block, need not be `Send`, and goes on to
-    /// its end if the caller hangs up.
-    pub(crate) fn apart<T, F>(
+    /// Does `work` on its own thread, so it may block, need not be `Send`, and runs to completion
+    /// even if the client disconnects.
+    pub(crate) fn on_thread<T, F>(
         &self,
         work: impl FnOnce(Self) -> F + Send + 'static,
     ) -> impl Future<Output = Result<T>>
@@ -151,31 +157,6 @@ impl Service {
         F: Future<Output = Result<T>>,
     {
         let service = self.clone();
-        on_a_thread(move || work(service))
+        run_on_thread(move || work(service))
     }
-}
-
-/// The work begins at once, and shares this runtime, to which the database's connections belong.
-pub(crate) fn on_a_thread<T, F>(
-    work: impl FnOnce() -> F + Send + 'static,
-) -> futures::future::BoxFuture<'static, Result<T>>
-where
-    T: Send + 'static,
-    F: Future<Output = Result<T>>,
-{
-    let (runtime, (sender, outcome)) = (Handle::current(), tokio::sync::oneshot::channel());
-    // As large as that of a main thread, where the command line does the same work.
-    let thread = std::thread::Builder::new().stack_size(8 << 20);
-    let started = thread.spawn(move || drop(sender.send(runtime.block_on(async { work().await }))));
-    Box::pin(async move {
-        started.map_err(|error| Kind::Unavailable.error(format!("no thread starts: {error}")))?;
-        outcome
-            .await
-            .map_err(|_| Kind::Unavailable.error("donegate has a bug. Please report it"))?
-    })
-}
-
-/// What these locks guard is whole after every statement, so a panic elsewhere cannot spoil it.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,18 +1,17 @@
 use donegate_control::eval::{Ablation, Arm, Report};
 use donegate_core::text::one_line;
 
-use crate::commands::eval::{PlanArgs, pinned};
-use crate::evaluating::{self, ConductArgs};
-use crate::exit::{Exit, Failure};
+use crate::evaluation::{self, EvalArgs, PlanArgs, pinned};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
-use crate::{ending, print};
+use crate::{print, render};
 
-/// Measure what one part is worth, by running a suite with it and without
+/// Measure what one part of donegate is worth, by running a suite with and without it
 ///
-/// It is an eval whose baseline lacks the part. Weakened runs stay in the sandbox, and are never
-/// verified or delivered.
+/// This is an eval whose baseline lacks the part. Baseline runs still use the sandbox, and are
+/// never verified or delivered.
 #[derive(clap::Args)]
-// One run of each task says too little about a part whose worth shows only now and then.
+// A part that matters only now and then does not show in a single run of each task.
 #[command(mut_arg("repeat", |repeat| repeat.default_value("5")))]
 pub(crate) struct Args {
     part: Part,
@@ -25,24 +24,24 @@ pub(crate) struct Args {
     #[arg(long, value_name = "RELEASE", required_if_eq("part", "release"))]
     against: Option<String>,
     #[command(flatten)]
-    conduct: ConductArgs,
+    conduct: EvalArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
-    /// Against one attempt on the goal alone, with no path policy
+    /// Compare with one attempt on the goal alone, with no path policy
     Harness,
-    /// Against feedback that says only that an attempt failed
+    /// Compare with feedback that says only that an attempt failed
     Feedback,
-    /// Against taking the agent's word
+    /// Compare with believing the agent when it says that it is done
     Verifier,
-    /// Kill every run: resuming against starting again
+    /// Kill every run, and compare resuming it with starting again
     State,
-    /// A new release against an old one, on the tasks that are not held out
+    /// Compare a new release with an old one, on the tasks that are not held out
     Release,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let ablation = match args.part {
         Part::Harness => Some(Ablation::Harness),
         Part::Feedback => Some(Ablation::Feedback),
@@ -63,25 +62,21 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     };
     let mut plan = args.plan.of(candidate, Some(baseline), &control, invocation)?;
     plan.suite.tasks.retain(|task| ablation.is_some() || !task.is_held_out());
-    let report = args.conduct.over(async |conduct| control.eval(plan, conduct).await).await?;
+    let report = args.conduct.track(async |conduct| control.eval(plan, conduct).await).await?;
     args.conduct.present(&report, invocation)?;
     if invocation.json {
         print::json(&report)?;
     } else if ablation.is_none() {
-        ending::section("Tasks that the new release solved less often", regressions(&report))?;
+        render::section("Tasks that the new release solved less often", regressions(&report))?;
     }
-    Ok(evaluating::exit_of(&report))
+    Ok(evaluation::exit_of(&report))
 }
 
 fn regressions(report: &Report) -> impl Iterator<Item = String> {
     report.tasks.iter().filter_map(|task| {
         let (new, old) = task.tallies();
         let name = one_line(&task.name, 60);
-        (new.rate()? < old.rate()?).then(|| {
-            format!(
-                "{name}: {} of {}, from {} of {}",
-                new.verified, new.runs, old.verified, old.runs
-            )
-        })
+        let [now, before] = [&new, &old].map(|it| format!("{} of {}", it.verified, it.runs));
+        (new.rate()? < old.rate()?).then(|| format!("{name}: {now}, from {before}"))
     })
 }

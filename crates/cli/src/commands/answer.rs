@@ -1,8 +1,8 @@
 use donegate_core::run::Resolution;
 
-use crate::deciding::resolve;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
+use super::resolve::resolve;
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
 
 /// Answer an agent's question
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ pub(crate) struct Args {
     text: String,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    resolve(&args.id, Resolution::Answered { by: invocation.user(), text: args.text }, invocation)
-        .await
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let by = backend.invocation.user();
+    resolve(&args.id, Resolution::Answered { by, text: args.text }, backend).await
 }

@@ -1,23 +1,20 @@
 use std::path::PathBuf;
 
-use donegate_core::run::RunResult;
 use donegate_core::verdict::some_of;
-use donegate_workspace::{Base, ChangeSet, GitAddress};
 use serde_json::json;
 
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::last::Purpose;
-use crate::{ending, print};
+use crate::backend::Backend;
+use crate::exit::{Exit, Failure, Result};
+use crate::{print, render};
 
 const ANOTHER_COPY: &str = "The copy of the repository to apply it to, whose newest run `last` then \
                             means [default: the folder that the run began in]";
 
-/// Put a run's verified change into the repository
+/// Apply a run's verified change to the repository
 ///
-/// All of it is applied or none. Files that you have changed since the run began are never
-/// overwritten, and the git index is left alone.
+/// The change is applied completely or not at all. Files that you have changed since the run began
+/// are never overwritten, and the git index is left alone.
 #[derive(clap::Args)]
 #[command(mut_arg("repo", |it| it.help(ANOTHER_COPY)))]
 pub(crate) struct Args {
@@ -31,48 +28,17 @@ pub(crate) struct Args {
     discard: bool,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let admit = |id: &str, is_verified: bool| {
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let check = |id: &str, is_verified: bool| {
         (is_verified || args.unverified).then_some(()).ok_or_else(|| Failure::refused(format!(
             "run {id} is not verified. See `donegate show {id}`, and pass --unverified to apply it anyway"
         )))
     };
-    if let Some(server) = &invocation.server {
-        let run = server.result(&args.run.on(server, Purpose::Apply, invocation).await?).await?;
-        admit(&run.run_id, run.success)?;
-        let (base, tree, is_verified) =
-            server.change(&run, args.run.repo.as_deref(), invocation).await?;
-        // It may have been continued between the two calls.
-        admit(&run.run_id, is_verified)?;
-        return apply(&run, &base, &tree, args.discard, invocation);
-    }
-    let (runs, id) = args.run.find_to(Purpose::Apply, invocation).await?;
-    let state = runs.store.state(&id).await?;
-    admit(&id, state.result().success)?;
-    let (base, tree) = runs.files(&state)?;
-    let base = match &args.run.repo {
-        Some(folder) => base.moved_to(&invocation.cwd.join(folder))?,
-        None if GitAddress::is_meant(&state.settings.repo) => {
-            return Err(Failure::wrong_call(format!(
-                "run {id} began at {}. Name your clone of it with -C",
-                state.settings.repo.display()
-            )));
-        }
-        None => base,
-    };
-    apply(&state.result(), &base, &tree, args.discard, invocation)
-}
-
-fn apply(
-    run: &RunResult,
-    base: &Base,
-    tree: &ChangeSet,
-    may_discard: bool,
-    invocation: &Invocation,
-) -> Result<Exit, Failure> {
+    let (run, base, changes) = backend.change_to_apply(&args.run, check).await?;
     let id = &run.run_id;
     let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| it.display().to_string()));
-    let mut lost = if may_discard { Vec::new() } else { names(&base.losses(tree, run.success)?) };
+    let mut lost =
+        if args.discard { Vec::new() } else { names(&base.losses(&changes, run.success)?) };
     lost.retain(|file| !asks_to_remove(&run.goal, file));
     if !lost.is_empty() {
         return Err(Failure::refused(format!(
@@ -81,17 +47,17 @@ fn apply(
             some_of(lost)
         )));
     }
-    let applied = base.apply(tree)?;
+    let applied = base.apply(&changes)?;
     let (changed, already) = (names(&applied.changed), names(&applied.already));
-    if invocation.json {
+    if backend.invocation.json {
         print::json(
             &json!({"success": true, "run_id": id, "changed_files": changed, "already": already}),
         )?;
     } else {
         let what = if changed.is_empty() { "There was nothing to change in" } else { "Applied to" };
         print::line(format_args!("{what} {}", base.source().display()))?;
-        ending::files("Changed", &changed)?;
-        ending::files("Already so", &already)?;
+        render::files("Changed", &changed)?;
+        render::files("Already so", &already)?;
     }
     Ok(Exit::Done)
 }

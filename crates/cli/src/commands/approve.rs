@@ -1,8 +1,8 @@
 use donegate_core::run::Resolution;
 
-use crate::deciding::resolve;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
+use super::resolve::resolve;
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
 
 /// Approve a request, exactly as its preview shows it
 #[derive(clap::Args)]
@@ -11,6 +11,7 @@ pub(crate) struct Args {
     id: String,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    resolve(&args.id, Resolution::Approved { by: invocation.user() }, invocation).await
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let by = backend.invocation.user();
+    resolve(&args.id, Resolution::Approved { by }, backend).await
 }

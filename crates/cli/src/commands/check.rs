@@ -7,20 +7,20 @@ use donegate_runtime::settings::Flag;
 use donegate_workspace::MAX_CHANGED_BYTES;
 
 use crate::arguments::{SettingsArgs, flag};
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
-use crate::{ending, watch};
+use crate::{progress, render};
 
-/// Judge a change that exists already, whoever wrote it
+/// Verify an existing change, whoever wrote it
 ///
 /// The repository's settings are read from the base, never from the change.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").required(true))]
 pub(crate) struct Args {
-    /// Judge the working tree against this branch, tag or commit
+    /// Verify the working tree's changes since this branch, tag or commit
     #[arg(long, value_name = "REF", group = "change")]
     base: Option<String>,
-    /// Judge this patch on the working tree; `-` reads standard input
+    /// Verify this patch, applied to the working tree; `-` reads standard input
     #[arg(long, value_name = "FILE", group = "change")]
     patch: Option<PathBuf>,
     /// The test command
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     settings: SettingsArgs,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let flags = [
         flag("--verify", "verify.command", args.verify),
         args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
@@ -46,8 +46,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         None => Subject::Since(args.base.unwrap_or_default()),
     };
     let runs = invocation.runs().await?;
-    let result = watch::over(invocation, |options| runs.check(sources, subject, options)).await?;
-    ending::conclude(&result, invocation)
+    let result =
+        progress::track(invocation, |options| runs.check(sources, subject, options)).await?;
+    render::conclude(&result, invocation)
 }
 
 fn read_patch(file: &Path) -> io::Result<Vec<u8>> {

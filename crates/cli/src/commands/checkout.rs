@@ -1,10 +1,8 @@
 use std::path::PathBuf;
 
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::last::Purpose;
-use crate::print;
+use crate::backend::{Backend, Purpose};
+use crate::exit::{Exit, Result};
 
 /// Write a run's files to a new folder, verified or not
 #[derive(clap::Args)]
@@ -16,24 +14,12 @@ pub(crate) struct Args {
     folder: PathBuf,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let folder = invocation.cwd.join(args.folder);
-    let id = if let Some(server) = &invocation.server {
-        let id = args.run.result(invocation).await?.run_id;
-        server.checkout(&id, &folder).await?;
-        id
-    } else {
-        let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
-        let (base, tree) = runs.files(&runs.store.state(&id).await?)?;
-        base.checkout(&tree, &folder)?;
-        id
-    };
-    if invocation.json {
-        print::json(
-            &serde_json::json!({"success": true, "run_id": id, "folder": folder.to_string_lossy()}),
-        )?;
-    } else {
-        print::line(format_args!("Wrote the files of run {id} to {}", folder.display()))?;
-    }
-    Ok(Exit::Done)
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let folder = backend.invocation.cwd.join(args.folder);
+    let id = backend.id(&args.run, Purpose::Read).await?;
+    backend.checkout(&id, &folder).await?;
+    backend.invocation.done(
+        &serde_json::json!({"success": true, "run_id": id, "folder": folder.to_string_lossy()}),
+        format!("Wrote the files of run {id} to {}", folder.display()),
+    )
 }

@@ -3,9 +3,9 @@ use donegate_core::text::one_line;
 use donegate_service::cases::Context;
 
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::{ending, last, print};
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
+use crate::{print, render};
 
 /// Show what the model saw at one step, and what was left out
 #[derive(clap::Args)]
@@ -19,19 +19,11 @@ pub(crate) struct Args {
     request: bool,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (manifest, body) = if let Some(server) = &invocation.server {
-        let run = args.run.on(server, last::Purpose::Read, invocation).await?;
-        let path = ["runs", &run, "context", &args.step.to_string()];
-        let Context { manifest, request } = server.get(&path).await?;
-        (manifest, request)
-    } else {
-        let (runs, id) = args.run.find_to(last::Purpose::Read, invocation).await?;
-        runs.context(&id, args.step).await?
-    };
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let Context { manifest, request: body } = backend.context(&args.run, args.step).await?;
     if args.request {
         return print::json(&body).map(|()| Exit::Done);
-    } else if invocation.json {
+    } else if backend.invocation.json {
         return print::json(&manifest).map(|()| Exit::Done);
     }
     let (call, tokens) = (&manifest.call, manifest.pieces.iter().map(|it| it.tokens).sum::<u64>());
@@ -46,10 +38,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     let pieces = manifest.pieces.iter();
     let pieces = pieces
         .map(|it| row(&it.kind.to_string(), &it.tokens.to_string(), &it.hash.short(), &it.source));
-    ending::section("Sent", [row("KIND", "TOKENS", "HASH", "SOURCE")].into_iter().chain(pieces))?;
-    ending::section(
-        "Left out",
-        manifest.left_out.iter().map(|it| format!("{}: {}", it.source, it.reason)),
-    )?;
+    render::section("Sent", [row("KIND", "TOKENS", "HASH", "SOURCE")].into_iter().chain(pieces))?;
+    let left_out = manifest.left_out.iter().map(|it| format!("{}: {}", it.source, it.reason));
+    render::section("Left out", left_out)?;
     Ok(Exit::Done)
 }

@@ -1,15 +1,15 @@
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
 use crate::print;
 
 /// Copy this machine's store into PostgreSQL and an object store
 ///
-/// Everything in the state folder's SQLite files goes to DONEGATE_DATABASE_URL, and the runs'
-/// files go to DONEGATE_BLOBS_URL. The state folder stays as it is, and a second call does no harm.
+/// Everything in the state folder's SQLite files goes to DONEGATE_DATABASE_URL, and the runs' files
+/// go to DONEGATE_BLOBS_URL. The state folder is unchanged, and it is safe to run again.
 #[derive(clap::Args)]
 pub(crate) struct Args {}
 
-pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit> {
     let copied = invocation.runs().await?.copy_from_state_folder().await?;
     for id in &copied.damaged {
         print::note(format_args!("the log of run {id} is damaged, so its base was not copied"));

@@ -5,9 +5,10 @@ use donegate_runtime::driver::Asker;
 use donegate_runtime::settings::Flag;
 
 use crate::arguments::{ChangeArgs, RunArg};
-use crate::exit::{Exit, Failure};
+use crate::backend::{Purpose, find_local};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
-use crate::{ending, print, watch};
+use crate::{print, progress, render};
 
 /// Deliver a verified run as a branch, a push or a merge request, or try a delivery again
 ///
@@ -27,28 +28,29 @@ pub(crate) struct Args {
     changes: ChangeArgs,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let to = (!args.to.is_empty()).then(|| Flag::new("--to", "deliver.to", args.to));
     let flags: Vec<Flag> = to.into_iter().chain(args.changes.flags()?).collect();
-    let (runs, id) = args.run.find(invocation).await?;
-    let result = watch::over(invocation, |mut options| {
+    let runs = invocation.runs().await?;
+    let id = find_local(&runs, &args.run, Purpose::Act, invocation).await?;
+    let result = progress::track(invocation, |mut options| {
         if args.yes {
             options.asker = Some(approver(invocation.user()));
         }
         runs.deliver(&id, &flags, options)
     });
     let result = result.await?;
-    Ok(match ending::conclude(&result, invocation)? {
-        Exit::Done if ending::is_undelivered(&result) => Exit::NoPass,
+    Ok(match render::conclude(&result, invocation)? {
+        Exit::Done if render::is_undelivered(&result) => Exit::NoPass,
         exit => exit,
     })
 }
 
-/// Leaves a failure to a person, or it would try again for ever.
+/// Approves previews only. Approving the retry of a failed step too would loop for ever.
 fn approver(user: String) -> Asker {
     Arc::new(move |request: Waiting| {
         let approval = (request.kind == RequestKind::Action).then(|| {
-            ending::request_lines(&request).into_iter().for_each(print::note);
+            render::request_lines(&request).into_iter().for_each(print::note);
             Resolution::Approved { by: format!("{user} with --yes") }
         });
         Box::pin(async { approval })

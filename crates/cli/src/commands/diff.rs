@@ -1,9 +1,8 @@
 use serde_json::json;
 
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::last::Purpose;
+use crate::backend::Backend;
+use crate::exit::{Exit, Failure, Result};
 use crate::print;
 
 /// Print a run's change as a patch for `git apply`
@@ -13,17 +12,9 @@ pub(crate) struct Args {
     run: RunArg,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (patch, id, changed_files) = if let Some(server) = &invocation.server {
-        let run = args.run.result(invocation).await?;
-        (server.patch(&run.run_id).await?, run.run_id, run.changed_files)
-    } else {
-        let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
-        let ((base, tree), mut patch) = (runs.files(&runs.store.state(&id).await?)?, Vec::new());
-        base.diff(&tree, &mut patch)?;
-        (patch, id, tree.changed_files())
-    };
-    if !invocation.json {
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let (patch, id, changed_files) = backend.patch(&args.run).await?;
+    if !backend.invocation.json {
         return print::bytes(&patch).map(|()| Exit::Done);
     }
     let patch = String::from_utf8(patch).map_err(|_| {

@@ -1,16 +1,17 @@
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use donegate_core::settings::Settings;
 use donegate_host::network::Observer;
 use donegate_runtime::settings;
 use donegate_sandbox::{Command, Ending, NotStarted};
 use donegate_workspace::{Saved, Workspace, WorkspaceError, WorkspaceStore};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::arguments::SettingsArgs;
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
 use crate::print;
 
@@ -31,7 +32,7 @@ pub(crate) struct Args {
     command: Vec<String>,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let settings = settings::load(&args.settings.sources(invocation, [])?)?;
     settings::require_folders(&settings, &invocation.env)?;
     let workspaces = invocation.workspaces()?;
@@ -49,7 +50,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     outcome
 }
 
-/// Also gives what to say if the command does not find a program.
+/// Also returns advice to print if the command cannot find a program.
 async fn open(
     workspaces: &WorkspaceStore,
     owner: &str,
@@ -61,15 +62,15 @@ async fn open(
     let base = workspaces.capture_for(owner, settings)?;
     let factory = workspaces.factory(owner, settings, &invocation.env, masked)?.running(&argv[0]);
     let advice = factory.advice_on_scripts(argv.iter().map(String::as_str));
-    Ok((factory.witnessed_by(tell_of_refusals()).for_agent(&base, None, None).await?, advice))
+    Ok((factory.witnessed_by(report_refusals()).for_agent(&base, None, None).await?, advice))
 }
 
-fn tell_of_refusals() -> Observer {
+fn report_refusals() -> Observer {
     let told = Mutex::new(BTreeSet::new());
     Arc::new(move |connection| {
-        let mut told = told.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_news = |advice: &String| told.len() < MAX_LISTED && told.insert(advice.clone());
-        connection.advice().filter(is_news).into_iter().for_each(print::note);
+        let mut told = told.lock();
+        let is_new = |advice: &String| told.len() < MAX_LISTED && told.insert(advice.clone());
+        connection.advice().filter(is_new).into_iter().for_each(print::note);
         Box::pin(std::future::ready(true))
     })
 }
@@ -79,7 +80,7 @@ async fn run(
     argv: Vec<String>,
     advice: Option<String>,
     as_json: bool,
-) -> Result<Exit, Failure> {
+) -> Result<Exit> {
     let (sandbox, command) = (workspace.sandbox(), Command::argv(argv.clone()));
     let (ending, output) = if as_json {
         let output = sandbox.run(command).await.map_err(Failure::could_not_run)?;
@@ -107,7 +108,7 @@ async fn run(
     Ok(Exit::Passed(u8::try_from(ending.code()).unwrap_or(u8::MAX)))
 }
 
-/// An ending that the command could not tell of itself.
+/// Explains an ending that the command's own output cannot, such as a limit that killed it.
 fn explain(ending: &Ending, program: &str) -> Option<String> {
     Some(match ending {
         Ending::NotStarted(NotStarted::NotFound) if program.contains(' ') => format!(

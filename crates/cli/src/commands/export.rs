@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::last::Purpose;
-use crate::print;
+use crate::backend::{Backend, Purpose};
+use crate::exit::{Exit, Result};
 
 /// Write a run's evidence to a folder, for a reviewer or an archive
 ///
-/// It holds the patch, the test reports, a Markdown summary, the result, the settings, and the
-/// hashes of the base, the tree and the settings.
+/// The folder gets the patch, the test reports, a Markdown summary, the result, the settings, and
+/// the hashes of the base, the change and the settings.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -19,25 +19,12 @@ pub(crate) struct Args {
     folder: PathBuf,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let folder = invocation.cwd.join(args.folder);
-    let (files, id) = if let Some(server) = &invocation.server {
-        let id = args.run.result(invocation).await?.run_id;
-        (server.export(&id, &folder).await?, id)
-    } else {
-        let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
-        (runs.export(&id, &folder).await?, id)
-    };
-    if invocation.json {
-        let folder = folder.to_string_lossy();
-        print::json(
-            &serde_json::json!({"success": true, "run_id": id, "folder": folder, "files": files}),
-        )?;
-    } else {
-        print::line(format_args!(
-            "Wrote the evidence. Start with {}",
-            folder.join("summary.md").display()
-        ))?;
-    }
-    Ok(Exit::Done)
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let folder = backend.invocation.cwd.join(args.folder);
+    let id = backend.id(&args.run, Purpose::Read).await?;
+    let files = backend.export(&id, &folder).await?;
+    let text = format!("Wrote the evidence. Start with {}", folder.join("summary.md").display());
+    let folder = folder.to_string_lossy();
+    let document = json!({"success": true, "run_id": id, "folder": folder, "files": files});
+    backend.invocation.done(&document, text)
 }

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 use donegate_control::failures::{Blame, Cluster, Failures, Selection};
 use donegate_core::text::one_line;
 
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
-use crate::{ending, print};
+use crate::{print, render};
 
 /// Group the failed runs by symptom and cause, and say which layer to change
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub(crate) struct Args {
     last: Option<NonZeroUsize>,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let control = invocation.control().await?;
     let release = match &args.release {
         Some(wanted) => Some(control.release(wanted).await?.id),
@@ -49,7 +49,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     Ok(Exit::Done)
 }
 
-fn describe(failures: &Failures) -> Result<(), Failure> {
+fn describe(failures: &Failures) -> Result<()> {
     let Failures { runs, failed, by_blame, clusters, .. } = failures;
     print::line(format_args!("{failed} of {runs} runs failed."))?;
     for (blame, count) in by_blame {
@@ -59,7 +59,7 @@ fn describe(failures: &Failures) -> Result<(), Failure> {
             Blame::Infrastructure => "The run could not go on",
         };
         let its_own = clusters.iter().filter(|cluster| cluster.blame == *blame);
-        ending::section(&format!("{whose}: {count}"), its_own.flat_map(lines))?;
+        render::section(&format!("{whose}: {count}"), its_own.flat_map(lines))?;
     }
     Ok(())
 }

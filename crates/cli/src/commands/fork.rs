@@ -1,12 +1,10 @@
 use crate::arguments::{ChangeArgs, RunArg};
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::last::Purpose;
-use crate::{ending, watch};
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
 
 /// Start a new run from the state of another after one of its steps
 ///
-/// The new run keeps the tree, the conversation and the spending up to there.
+/// The new run keeps the files, the conversation and the spending up to that step.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -20,15 +18,7 @@ pub(crate) struct Args {
     changes: ChangeArgs,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    if let Some(server) = &invocation.server {
-        let run = args.run.on(server, Purpose::Act, invocation).await?;
-        let fork = donegate_service::cases::Fork { at: args.at, text: args.text };
-        return server.fork(&run, fork, &args.changes.flags()?, invocation).await;
-    }
-    let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
-    let result =
-        watch::over(invocation, |options| runs.fork(&id, args.at, args.text, &flags, options))
-            .await?;
-    ending::conclude(&result, invocation)
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let fork = donegate_service::cases::Fork { at: args.at, text: args.text };
+    super::conclude(&backend.fork(&args.run, fork, &args.changes.flags()?).await?, backend)
 }

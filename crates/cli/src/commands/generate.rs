@@ -2,9 +2,10 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 
-use crate::exit::{Exit, Failure};
+use super::Cli;
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
-use crate::{Cli, print};
+use crate::print;
 
 /// Write shell completions, man pages, or the settings' JSON Schema
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ enum What {
     Schema,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     match args.what {
         What::Schema => print::json(donegate_runtime::settings::json_schema())?,
         _ if invocation.json => return Err(Failure::wrong_call("only the schema is JSON")),

@@ -6,18 +6,18 @@ use donegate_control::improve::{
 use donegate_core::verdict::some_of;
 use serde_json::json;
 
-use crate::evaluating::{self, ConductArgs};
-use crate::exit::{Exit, Failure};
+use crate::evaluation::{self, EvalArgs};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
-use crate::{ending, print};
+use crate::{print, render};
 
 /// Propose one edit to a release from its failures, and test it on held-out tasks
 ///
-/// An accepted edit is a new release that has yet to pass its gate. The same command resumes a
-/// round that was cut short, and after a rejection tries another edit.
+/// An accepted edit becomes a new release, which must still pass its gate. The same command resumes
+/// an interrupted round, and tries another edit after a rejection.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// An id, the start of one, or a name for what it serves
+    /// A release's id or its prefix, or a name for the release that it serves
     release: String,
     /// A folder of task files, some of them tagged held_out [default: the release's gate.suite]
     #[arg(long, value_name = "DIR")]
@@ -26,23 +26,23 @@ pub(crate) struct Args {
     /// [default: instructions and skills]
     #[arg(long, value_name = "WHAT")]
     allow: Vec<Allowance>,
-    /// The model that proposes [default: rules do]
+    /// The model that proposes the edit [default: built-in rules propose it]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// Stop at the proposal. The same command without this validates it
     #[arg(long)]
     propose_only: bool,
-    /// The runs of each task
+    /// How many times to run each task
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(2..=1000))]
     repeat: u32,
-    /// Decides the order of the tasks, and the seed that each run gets
+    /// Seed for the order of the tasks and for each run
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     #[command(flatten)]
-    conduct: ConductArgs,
+    conduct: EvalArgs,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let control = invocation.control().await?;
     let commission = Commission {
         parent: control.release(&args.release).await?,
@@ -55,7 +55,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         by: invocation.user(),
     };
     let round = async |conduct| control.improve(&commission, conduct, announce).await;
-    let conclusion = args.conduct.over(round).await?;
+    let conclusion = args.conduct.track(round).await?;
     let last_eval = match &conclusion {
         Conclusion::Unfinished(report) => Some(&report.eval_id),
         Conclusion::Decided { improvement: it, .. } => {
@@ -93,8 +93,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         ),
         Conclusion::Proposed(proposal) => present(proposal),
         Conclusion::Unfinished(report) => {
-            ending::section("Errors", evaluating::errors_in(report))?;
-            ending::section("Nothing is decided", report.caveats())
+            render::section("Errors", evaluation::errors_in(report))?;
+            render::section("Nothing is decided", report.caveats())
         }
         Conclusion::Decided { candidate, improvement } => present_decision(candidate, improvement),
     }
@@ -109,8 +109,8 @@ fn announce(stage: Stage) {
     });
 }
 
-/// Its text in full, since a person must read what a model wrote before it serves.
-fn present(Proposal { edit, reason, model }: &Proposal) -> Result<(), Failure> {
+/// Prints the edit in full, since a person must read a model's text before it is used in runs.
+fn present(Proposal { edit, reason, model }: &Proposal) -> Result<()> {
     let quoted = |text: &str| Vec::from_iter(text.lines().map(|line| format!("│ {line}")));
     let (what, text) = match edit {
         Edit::AddInstruction { text } => ("add the instruction".into(), quoted(text)),
@@ -120,17 +120,17 @@ fn present(Proposal { edit, reason, model }: &Proposal) -> Result<(), Failure> {
         _ => (edit.to_string(), Vec::new()),
     };
     let by = format!("By {}: {reason}", model.as_deref().unwrap_or("rule"));
-    ending::section("Proposal", [what].into_iter().chain(text).chain([by]))
+    render::section("Proposal", [what].into_iter().chain(text).chain([by]))
 }
 
-fn present_decision(candidate: &str, it: &Improvement) -> Result<(), Failure> {
+fn present_decision(candidate: &str, it: &Improvement) -> Result<()> {
     present(&it.proposal)?;
     let title = match it.accepted {
         true => format!("Accepted, as the candidate release {candidate}"),
         false => "Rejected".into(),
     };
-    ending::section(&title, it.checks.iter().map(ToString::to_string))?;
-    let worn = (it.held_out_eval.is_some() && it.held_out_uses > 0).then(|| {
+    render::section(&title, it.checks.iter().map(ToString::to_string))?;
+    let overused = (it.held_out_eval.is_some() && it.held_out_uses > 0).then(|| {
         format!(
             "These held-out tasks have now judged {} edits, and each is a chance of a false gain. \
              Add new ones.",
@@ -140,10 +140,10 @@ fn present_decision(candidate: &str, it: &Improvement) -> Result<(), Failure> {
     let left_out = (!it.tasks_left_out.is_empty()).then(|| {
         format!("Not run, since they override the release: {}", some_of(&it.tasks_left_out))
     });
-    ending::section("Take care", worn.into_iter().chain(left_out))?;
+    render::section("Take care", overused.into_iter().chain(left_out))?;
     let next = [
         format!("donegate release diff {} {candidate}", it.parent),
         format!("donegate release gate {candidate}"),
     ];
-    ending::section("Next", next.into_iter().filter(|_| it.accepted))
+    render::section("Next", next.into_iter().filter(|_| it.accepted))
 }

@@ -1,7 +1,7 @@
 use donegate_runtime::settings::{self, Initialised};
 
 use crate::arguments::RepoArgs;
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
 use crate::print;
 
@@ -15,13 +15,13 @@ pub(crate) struct Args {
     verify: Option<String>,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let written = settings::init(&args.repo.sources(invocation), args.verify.as_deref())?;
     if invocation.json { print::json(&written) } else { describe(&written) }?;
     Ok(Exit::Done)
 }
 
-fn describe(Initialised { file, test }: &Initialised) -> Result<(), Failure> {
+fn describe(Initialised { file, test }: &Initialised) -> Result<()> {
     print::line(format_args!("Wrote {}, and trusted it.", file.display()))?;
     let Some(test) = test else {
         return print::line("Found no test command. Set `command` under [verify] in that file.");

@@ -1,23 +1,20 @@
 use console::style;
 use donegate_core::text::one_line;
 
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
 use crate::print;
 
 /// List the runs, newest first
 #[derive(clap::Args)]
 pub(crate) struct Args {}
 
-pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let results = match &invocation.server {
-        Some(server) => server.results(None).await?,
-        None => invocation.runs().await?.list(|error| print::error(&error.to_string())).await?,
-    };
-    if invocation.json {
+pub(crate) async fn execute(_: Args, backend: &Backend) -> Result<Exit> {
+    let results = backend.list(None).await?;
+    if backend.invocation.json {
         return print::json(&results).map(|()| Exit::Done);
     } else if results.is_empty() {
-        let first = if invocation.server.is_some() { "run" } else { "demo" };
+        let first = backend.first_command();
         print::note(format_args!("There are no runs yet. Try `donegate {first}`."));
         return Ok(Exit::Done);
     }
@@ -30,13 +27,8 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
             .map(|at| at.strftime("%F %R").to_string());
         let repo = one_line(&run.repo.file_name().unwrap_or_default().to_string_lossy(), 16);
         let goal = one_line(if run.goal.is_empty() { "(check)" } else { &run.goal }, 60);
-        print::line(row(
-            &run.run_id,
-            &run.status.to_string(),
-            &started.unwrap_or_default(),
-            &repo,
-            &goal,
-        ))?;
+        let status = run.status.to_string();
+        print::line(row(&run.run_id, &status, &started.unwrap_or_default(), &repo, &goal))?;
     }
     Ok(Exit::Done)
 }

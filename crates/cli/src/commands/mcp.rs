@@ -4,7 +4,7 @@ use donegate_runtime::settings;
 use serde_json::json;
 
 use crate::arguments::SettingsArgs;
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
 use crate::print;
 
@@ -15,7 +15,7 @@ pub(crate) struct Args {
     settings: SettingsArgs,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let settings = settings::load(&args.settings.sources(invocation, [])?)?;
     let servers = Servers::connect(&settings, &invocation.env).await?;
     let tools = servers.tools();
@@ -31,17 +31,14 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     Ok(Exit::Done)
 }
 
-fn describe(tools: &[McpTool]) -> Result<(), Failure> {
+fn describe(tools: &[McpTool]) -> Result<()> {
     let Some(width) = tools.iter().map(|tool| tool.definition.name.len()).max() else {
         return print::line("No MCP server offers a tool. Add one under [mcp.NAME].");
     };
     tools.iter().try_for_each(|McpTool { definition: tool, harmless }| {
         let risk = if *harmless { "harmless" } else { "risky" };
-        print::line(format_args!(
-            "{:width$}  {risk:8}  {}",
-            tool.name,
-            one_line(&tool.description, 60)
-        ))
+        let description = one_line(&tool.description, 60);
+        print::line(format_args!("{:width$}  {risk:8}  {description}", tool.name))
     })
 }
 

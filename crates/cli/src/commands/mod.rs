@@ -1,7 +1,11 @@
 //! One file a command. Each has `Args`, whose doc comment is its help, and `execute`.
 
-use crate::exit::{Exit, Failure};
+use donegate_core::run::RunResult;
+
+use crate::backend::{Backend, local_only};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
+use crate::render;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
 mod ablate;
@@ -32,8 +36,9 @@ mod improve;
 mod init;
 mod list;
 mod mcp;
-pub(crate) mod release;
+mod release;
 mod replay;
+mod resolve;
 mod resume;
 mod run;
 mod serve;
@@ -44,62 +49,82 @@ mod trace;
 mod trust;
 mod worker;
 
+/// Runs a coding agent in a sandbox, and accepts its work only on evidence.
+#[derive(clap::Parser)]
+#[command(name = "donegate", version, after_help = crate::exit::HELP)]
+pub(crate) struct Cli {
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Use this server, with the token in DONEGATE_TOKEN [default: DONEGATE_SERVER]
+    #[arg(long, global = true, value_name = "URL")]
+    pub(crate) server: Option<String>,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
 macro_rules! commands {
-    ($($variant:ident => $module:ident,)*) => {
+    ($($variant:ident => $module:ident, $prepare:path;)*) => {
         #[derive(clap::Subcommand)]
         pub(crate) enum Command {
             $($variant($module::Args),)*
         }
 
         impl Command {
-            pub(crate) async fn execute(self, invocation: &Invocation) -> Result<Exit, Failure> {
+            pub(crate) async fn execute(self, invocation: Invocation) -> Result<Exit> {
                 match self {
-                    $(Self::$variant(args) => $module::execute(args, invocation).await,)*
+                    $(Self::$variant(args) => $module::execute(args, &$prepare(invocation)?).await,)*
                 }
             }
         }
     };
 }
 
-// In the order of the help.
+// In the order of the help. The last column says whether the command also works against a server.
+// `generate` ignores the server, because shells run it at start-up whatever variables are set.
 commands! {
-    Run => run,
-    Check => check,
-    List => list,
-    Show => show,
-    Diff => diff,
-    Apply => apply,
-    Deliver => deliver,
-    Checkout => checkout,
-    Export => export,
-    Trace => trace,
-    Context => context,
-    Resume => resume,
-    Continue => follow_up,
-    Cancel => cancel,
-    Fork => fork,
-    Replay => replay,
-    Approvals => approvals,
-    Approve => approve,
-    Deny => deny,
-    Answer => answer,
-    Release => release,
-    Eval => eval,
-    Ablate => ablate,
-    Tasks => tasks,
-    Failures => failures,
-    Improve => improve,
-    Serve => serve,
-    Token => token,
-    Demo => demo,
-    Init => init,
-    Doctor => doctor,
-    Trust => trust,
-    Exec => exec,
-    Mcp => mcp,
-    Gc => gc,
-    Forget => forget,
-    CopyStore => copy_store,
-    Worker => worker,
-    Generate => generate,
+    Run => run, Backend::choose;
+    Check => check, local_only;
+    List => list, Backend::choose;
+    Show => show, Backend::choose;
+    Diff => diff, Backend::choose;
+    Apply => apply, Backend::choose;
+    Deliver => deliver, local_only;
+    Checkout => checkout, Backend::choose;
+    Export => export, Backend::choose;
+    Trace => trace, Backend::choose;
+    Context => context, Backend::choose;
+    Resume => resume, Backend::choose;
+    Continue => follow_up, Backend::choose;
+    Cancel => cancel, Backend::choose;
+    Fork => fork, Backend::choose;
+    Replay => replay, local_only;
+    Approvals => approvals, Backend::choose;
+    Approve => approve, Backend::choose;
+    Deny => deny, Backend::choose;
+    Answer => answer, Backend::choose;
+    Release => release, Backend::choose;
+    Eval => eval, Backend::choose;
+    Ablate => ablate, local_only;
+    Tasks => tasks, local_only;
+    Failures => failures, local_only;
+    Improve => improve, local_only;
+    Serve => serve, local_only;
+    Token => token, Backend::choose;
+    Demo => demo, local_only;
+    Init => init, local_only;
+    Doctor => doctor, local_only;
+    Trust => trust, local_only;
+    Exec => exec, local_only;
+    Mcp => mcp, local_only;
+    Gc => gc, local_only;
+    Forget => forget, local_only;
+    CopyStore => copy_store, local_only;
+    Worker => worker, local_only;
+    Generate => generate, Ok::<_, Failure>;
+}
+
+/// Prints the result of a run that a command drove, and returns the exit status for it.
+fn conclude(result: &RunResult, backend: &Backend) -> Result<Exit> {
+    render::conclude(result, &backend.invocation).inspect(|_| backend.remind_of_server_flag())
 }

@@ -1,25 +1,27 @@
 use donegate_core::text::clip;
 
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
+use crate::backend::{Purpose, find_local};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
-use crate::last::Purpose;
-use crate::{ending, print, watch};
+use crate::{print, progress, render};
 
-const MOST_SHOWN: usize = 4000;
+const MAX_SHOWN: usize = 4000;
 
 /// Repeat a run from its recorded model replies, and show the first divergence
 ///
-/// No model is called and nothing outside the sandbox is repeated. Exits with 1 at a divergence.
+/// No model is called and nothing outside the sandbox is repeated. The exit status is 1 if the
+/// replay diverges.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     run: RunArg,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let (runs, id) = args.run.find_to(Purpose::Read, invocation).await?;
-    let replayed = watch::over(invocation, |options| runs.replay(&id, options)).await?;
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
+    let runs = invocation.runs().await?;
+    let id = find_local(&runs, &args.run, Purpose::Read, invocation).await?;
+    let replayed = progress::track(invocation, |options| runs.replay(&id, options)).await?;
     match &replayed.divergence {
         _ if invocation.json => {
             let mut document = serde_json::json!(replayed);
@@ -36,8 +38,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
                 "The replay diverges at step {} (event {}), in {}.",
                 it.step, it.seq, it.what
             ))?;
-            ending::section("Recorded", [clip(&it.recorded, MOST_SHOWN)])?;
-            ending::section("Replayed", [clip(&it.replayed, MOST_SHOWN)])?;
+            render::section("Recorded", [clip(&it.recorded, MAX_SHOWN)])?;
+            render::section("Replayed", [clip(&it.replayed, MAX_SHOWN)])?;
         }
     }
     Ok(if replayed.divergence.is_none() { Exit::Done } else { Exit::NoPass })

@@ -1,10 +1,8 @@
 use crate::arguments::{ChangeArgs, RunArg};
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::last::Purpose;
-use crate::{ending, watch};
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
 
-/// Go on with a run that was interrupted, has waited, or could not run
+/// Continue a run that was interrupted, waited for a person, or could not run
 ///
 /// A finished run only prints its result. One that ran out of a budget goes on if you raise it,
 /// as in `--set budget.steps=1000`.
@@ -19,19 +17,10 @@ pub(crate) struct Args {
     follow: bool,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    if let Some(server) = &invocation.server {
-        let run = args.run.on(server, Purpose::Act, invocation).await?;
-        return match args.follow {
-            true => server.only_follow(&run, invocation).await,
-            false => server.resume(&run, args.changes.flags()?, invocation).await,
-        };
-    } else if args.follow {
-        return Err(Failure::wrong_call(
-            "--follow is for a run on a server. Name it with --server",
-        ));
-    }
-    let (flags, (runs, id)) = (args.changes.flags()?, args.run.find(invocation).await?);
-    let result = watch::over(invocation, |options| runs.resume(&id, &flags, options)).await?;
-    ending::conclude(&result, invocation)
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let result = match args.follow {
+        true => backend.follow(&args.run).await?,
+        false => backend.resume(&args.run, args.changes.flags()?).await?,
+    };
+    super::conclude(&result, backend)
 }

@@ -1,16 +1,11 @@
-use donegate_runtime::delivery::issue_flags;
-use donegate_runtime::driver::Options;
-use donegate_runtime::runs::RunError;
-use donegate_runtime::settings::{self, Flag};
-use donegate_store::Store;
+use donegate_runtime::settings::Flag;
 
 use crate::arguments::{SettingsArgs, flag};
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::releasing::ReleaseArgs;
-use crate::{ending, remote, watch};
+use crate::backend::{Backend, NewRun};
+use crate::exit::{Exit, Result};
+use crate::print;
 
-/// Have an agent reach a goal in a sandbox, and verify its work
+/// Run an agent on a goal in a sandbox, and verify its work
 ///
 /// The repository is not changed: `donegate apply` does that afterwards.
 #[derive(clap::Args)]
@@ -33,16 +28,20 @@ pub(crate) struct Args {
     /// Declare that behaviour must not change, so that no failing or new test is needed
     #[arg(long)]
     refactor: bool,
-    /// With --server: print the run's id and leave, without waiting for it
+    /// With --server: print the run's id and exit without waiting for the run
     #[arg(long)]
     detach: bool,
-    #[command(flatten)]
-    release: ReleaseArgs,
+    /// A release's id, or a name for the release that it serves now
+    #[arg(long, value_name = "RELEASE")]
+    release: Option<String>,
+    /// While the name has a canary, runs with the same key get the same release
+    #[arg(long, value_name = "KEY", requires = "release")]
+    canary_key: Option<String>,
     #[command(flatten)]
     settings: SettingsArgs,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
     let flags = [
         flag("GOAL", "goal", args.goal),
         flag("--verify", "verify.command", args.verify),
@@ -50,27 +49,15 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         flag("--agent", "agent.preset", args.agent),
         args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
     ];
-    let (id, mut sources) = (Store::new_id(), args.settings.sources(invocation, flags)?);
-    if let Some(server) = &invocation.server {
-        if args.issue.is_some() {
-            return Err(remote::only_here("--issue"));
-        }
-        let task = sources.as_task()?.into_iter().chain(args.release.into_keys());
-        return server.run(task.collect(), args.detach, invocation).await;
-    } else if args.detach {
-        return Err(Failure::wrong_call("--detach needs a server. Name one with --server"));
+    let sources = args.settings.sources(&backend.invocation, flags)?;
+    let new =
+        NewRun { sources, issue: args.issue, release: args.release, canary_key: args.canary_key };
+    let result = backend.start(new, args.detach).await?;
+    if !args.detach {
+        return super::conclude(&result, backend);
     }
-    let chosen = args.release.choose(&id, &mut sources, invocation).await?;
-    let mut settings = settings::load(&sources)?;
-    if let Some(address) = &args.issue {
-        let flags =
-            issue_flags(address, &settings, &invocation.env).await.map_err(RunError::from)?;
-        settings = settings::amend(&settings, &flags, &invocation.env)?;
-    }
-    let runs = invocation.runs().await?;
-    chosen.enrol(&id).await?;
-    let start = |options| runs.start(settings, Options { id: Some(id), ..options });
-    let result = watch::over(invocation, start).await?;
-    chosen.tend().await;
-    ending::conclude(&result, invocation)
+    backend.invocation.done(&result, &result.run_id)?;
+    print::note(format_args!("To follow it: donegate resume {} --follow", result.run_id));
+    backend.remind_of_server_flag();
+    Ok(Exit::Done)
 }

@@ -8,12 +8,12 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::token::anchored;
-use crate::exit::{Exit, Failure};
+use super::token::absolute_prefixes;
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
-use crate::{fleet, logs, print};
+use crate::{fleet, logs};
 
-/// Take tasks over HTTP, from whoever has a token
+/// Serve the REST API and the web console to holders of a token
 ///
 /// DONEGATE_TOKEN gives the first admin token. At SIGTERM or Ctrl-C each run finishes its step and
 /// returns to the queue; a second signal ends the server at once. Neither loses a run.
@@ -22,27 +22,27 @@ pub(crate) struct Args {
     /// The address and port. Port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787")]
     listen: String,
-    /// A repository, a folder of them, or the start of git URLs, that tasks may work on
+    /// Allow tasks on this repository, folder of repositories, or prefix of git URLs
     #[arg(long, value_name = "PREFIX")]
     allow_repo: Vec<String>,
-    /// Runs at one time [default: one for each core]
+    /// How many runs go on at once [default: one for each core]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
-    /// Runs that may wait for a worker, before submissions are refused
+    /// How many runs may wait for a worker before new ones are refused
     #[arg(long, value_name = "N", default_value = "1000")]
     queue: NonZeroUsize,
-    /// Requests a second for each token
+    /// The limit on requests per second for each token
     #[arg(long, value_name = "N", default_value = "1000")]
     rate: NonZeroU32,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     logs::start(invocation)?;
     donegate_runtime::telemetry::check(&invocation.env)?;
     let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
     let first_token = invocation.env.get(OsStr::new("DONEGATE_TOKEN")).filter(|it| !it.is_empty());
     let config = Config {
-        repos: Repos::new(&anchored(args.allow_repo.clone(), invocation))?,
+        repos: Repos::new(&absolute_prefixes(args.allow_repo.clone(), invocation))?,
         first_token: first_token.map(|it| it.to_string_lossy().into()),
         workers: args.workers.unwrap_or(cores),
         queue: args.queue,
@@ -66,16 +66,13 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         tracing::warn!("every task will be refused. Name the repositories with --allow-repo");
     }
     tracing::info!(url, "listening");
-    match invocation.json {
-        true => print::json(&json!({ "url": url })),
-        false => print::line(format_args!("Listening on {url}")),
-    }?;
+    invocation.done(&json!({ "url": url }), format!("Listening on {url}"))?;
     service.serve(listener, stop).await;
     Ok(Exit::Done)
 }
 
 /// Resolves at the first signal. The second ends the process.
-fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
+fn stop_signal() -> Result<impl Future<Output = ()>> {
     let mut term = signal(SignalKind::terminate()).map_err(Failure::could_not_run)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::could_not_run)?;
     let first = tokio_util::sync::CancellationToken::new();

@@ -1,32 +1,29 @@
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::{ending, print};
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
+use crate::{print, render};
 
-/// Show how a run stands: its plan, its evidence and what is left
+/// Show a run's status, plan and evidence, and what is left to do
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     run: RunArg,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    let result = args.run.result(invocation).await?;
-    if invocation.json {
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let result = backend.result(&args.run).await?;
+    if backend.invocation.json {
         return print::json(&result).map(|()| Exit::Done);
     }
-    ending::headline(&result, true)?;
+    render::headline(&result, true)?;
     print::line(format_args!("On {}", result.repo.display()))?;
-    ending::release_lines(&result).into_iter().try_for_each(print::line)?;
+    render::release_lines(&result).into_iter().try_for_each(print::line)?;
     if result.isolation != Default::default() {
         print::line(format_args!("Isolated by {}", result.isolation))?;
     }
-    result
-        .forked_from
-        .iter()
-        .try_for_each(|from| print::line(format_args!("Forked from {from}")))?;
-    ending::section("Goal", Some(result.goal.clone()).filter(|goal| !goal.is_empty()))?;
-    ending::section("Plan", result.plan.iter().map(ToString::to_string))?;
-    ending::section("Notes", result.notes.iter().map(ToString::to_string))?;
-    ending::body(&result).map(|()| Exit::Done)
+    result.forked_from.iter().try_for_each(|it| print::line(format_args!("Forked from {it}")))?;
+    render::section("Goal", Some(result.goal.clone()).filter(|goal| !goal.is_empty()))?;
+    render::section("Plan", result.plan.iter().map(ToString::to_string))?;
+    render::section("Notes", result.notes.iter().map(ToString::to_string))?;
+    render::body(&result).map(|()| Exit::Done)
 }

@@ -1,9 +1,9 @@
-use donegate_service::access::{Grant, Minted, NewToken, Role, Token, Tokens};
+use donegate_service::access::{Grant, Minted, NewToken, Role, Token};
 
-use crate::exit::{Exit, Failure};
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
 use crate::print;
-use crate::remote::Server;
 
 /// Create, list and revoke the tokens of a server that uses this store
 #[derive(clap::Args)]
@@ -14,11 +14,11 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Make a token, and print its secret this once
+    /// Create a token, and print its secret, which is never shown again
     Create(Create),
     /// List the tokens, newest first
     List,
-    /// End a token, with its sessions and streams. Its runs go on
+    /// Revoke a token, and end its sessions and streams. Its runs go on
     Revoke {
         /// An id, or a name for all its tokens
         token: String,
@@ -27,12 +27,12 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Create {
-    /// Who holds it. Tokens with one name are one submitter
+    /// Who holds the token. Tokens with the same name count as one submitter
     name: String,
     /// view, submit, approve or admin; several with commas
     #[arg(long, required = true, value_delimiter = ',', value_parser = role)]
     role: Vec<Role>,
-    /// Limit it to this repository, folder or start of git URLs [default: all of the server's]
+    /// Limit it to this repository, folder or prefix of git URLs [default: all of the server's]
     #[arg(long, value_name = "PREFIX")]
     repo: Vec<String>,
     /// Keep these files out of its runs
@@ -50,7 +50,7 @@ struct Create {
     /// Give its runs no action and no delivery
     #[arg(long, conflicts_with = "action")]
     no_actions: bool,
-    /// Its life, such as 90d [default: until it is revoked]
+    /// How long it is valid, such as 90d [default: until it is revoked]
     #[arg(long, value_name = "TIME")]
     expires_in: Option<String>,
 }
@@ -59,39 +59,19 @@ fn role(text: &str) -> serde_json::Result<Role> {
     serde_json::from_value(text.trim().to_lowercase().into())
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    if let Some(server) = &invocation.server {
-        return on_server(args.command, server, invocation).await.map(|()| Exit::Done);
-    }
-    let (tokens, by) = (Tokens::open(&invocation.runs().await?).await?, invocation.user());
+pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let invocation = &backend.invocation;
     match args.command {
-        Command::List => list(&tokens.list().await?, invocation),
-        Command::Revoke { token } => list(&tokens.revoke(&token, &by).await?, invocation),
-        Command::Create(create) => {
-            reveal(&tokens.create(create.into_token(invocation), &by).await?, invocation)
+        Command::List => list(&backend.tokens().await?, invocation),
+        Command::Revoke { token } => list(&backend.revoke_token(&token).await?, invocation),
+        Command::Create(it) => {
+            print_secret(&backend.create_token(it.into_token(invocation)).await?, invocation)
         }
     }
     .map(|()| Exit::Done)
 }
 
-async fn on_server(
-    command: Command,
-    server: &Server,
-    invocation: &Invocation,
-) -> Result<(), Failure> {
-    match command {
-        Command::List => list(&server.all(&["tokens"], None).await?, invocation),
-        Command::Revoke { token } => {
-            let call = server.call(reqwest::Method::DELETE, &["tokens", &token])?;
-            list(&call.json::<Vec<Token>>().await?, invocation)
-        }
-        Command::Create(create) => {
-            reveal(&server.post(&["tokens"], &create.into_token(invocation)).await?, invocation)
-        }
-    }
-}
-
-fn reveal(minted: &Minted, invocation: &Invocation) -> Result<(), Failure> {
+fn print_secret(minted: &Minted, invocation: &Invocation) -> Result<()> {
     print::note(format_args!("Token {}. Its secret is not shown again.", minted.token.id));
     if invocation.json { print::json(minted) } else { print::line(&minted.secret) }
 }
@@ -100,7 +80,7 @@ impl Create {
     fn into_token(self, invocation: &Invocation) -> NewToken {
         let grant = Grant {
             roles: self.role.into_iter().collect(),
-            repos: anchored(self.repo, invocation),
+            repos: absolute_prefixes(self.repo, invocation),
             hidden: self.hide,
             read_only: self.read_only,
             denied_tools: self.deny_tool,
@@ -110,8 +90,8 @@ impl Create {
     }
 }
 
-/// With each folder as a whole path, and git URLs as they are.
-pub(super) fn anchored(prefixes: Vec<String>, invocation: &Invocation) -> Vec<String> {
+/// Makes each folder absolute, and leaves git URLs as they are.
+pub(super) fn absolute_prefixes(prefixes: Vec<String>, invocation: &Invocation) -> Vec<String> {
     let anchor = |prefix: String| match invocation.cwd.join(&prefix) {
         folder if !prefix.is_empty() && folder.is_dir() => folder.to_string_lossy().into(),
         _ => prefix,
@@ -119,7 +99,7 @@ pub(super) fn anchored(prefixes: Vec<String>, invocation: &Invocation) -> Vec<St
     prefixes.into_iter().map(anchor).collect()
 }
 
-fn list(tokens: &[Token], invocation: &Invocation) -> Result<(), Failure> {
+fn list(tokens: &[Token], invocation: &Invocation) -> Result<()> {
     if invocation.json {
         return print::json(&tokens);
     } else if tokens.is_empty() {

@@ -2,14 +2,14 @@ use donegate_runtime::settings::{Grant, REPO_FILE, Review, TaskReview, revoke_tr
 use serde_json::json;
 
 use crate::arguments::RepoArgs;
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
 use crate::print;
 
-/// Let a repository's donegate.toml, or a suite's tasks, set anything as they are now
+/// Trust the current content of a repository's donegate.toml, or of a suite's tasks
 ///
-/// Until then it may not set endpoints, keys, variables, mounts, host commands or MCP servers,
-/// nor raise a budget. Any change to the file needs trust again.
+/// An untrusted file may not set endpoints, keys, variables, mounts, host commands or MCP servers,
+/// or raise a budget. After any change, the file must be trusted again.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -22,7 +22,7 @@ pub(crate) struct Args {
     revoke: bool,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let sources = args.repo.sources(invocation);
     let folder = invocation.cwd.join(sources.repo.clone().unwrap_or_default());
     if folder.is_dir() && !folder.join(REPO_FILE).exists() {
@@ -59,7 +59,7 @@ fn trust_suite(
     show: bool,
     revoke: bool,
     invocation: &Invocation,
-) -> Result<Exit, Failure> {
+) -> Result<Exit> {
     let home = &invocation.home;
     match (show, revoke) {
         (true, _) => {}
@@ -81,7 +81,7 @@ fn trust_suite(
     Ok(Exit::Done)
 }
 
-fn describe(grants: &[Grant]) -> Result<(), Failure> {
+fn describe(grants: &[Grant]) -> Result<()> {
     if grants.is_empty() {
         return print::line("It sets nothing that needs trust.");
     }

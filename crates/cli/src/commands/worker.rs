@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
 
 /// Drive the runs that a service or an eval hands to a fleet
@@ -10,7 +10,7 @@ use crate::invocation::Invocation;
 /// it finishes the steps under way, and leaves their runs to other workers.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Runs at one time [default: two for each core]
+    /// How many runs go on at once [default: two for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     slots: Option<u16>,
     /// Serve /healthz and /metrics here, to anyone who can connect
@@ -22,14 +22,16 @@ pub(crate) struct Args {
 }
 
 #[cfg(not(feature = "fleet"))]
-pub(crate) async fn execute(_: Args, _: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(_: Args, _: &Invocation) -> Result<Exit> {
     Err(crate::fleet::left_out("`donegate worker`"))
 }
 
 #[cfg(feature = "fleet")]
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    use donegate_fleet::{Fleet, Shift};
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
+    use donegate_fleet::{Fleet, WorkerConfig};
     use tokio::signal::unix::{SignalKind, signal};
+
+    use crate::exit::Failure;
 
     crate::logs::start(invocation)?;
     donegate_runtime::telemetry::check(&invocation.env)?;
@@ -48,7 +50,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     let slots = args.slots.unwrap_or(u16::try_from(2 * cores).unwrap_or(u16::MAX));
     let mut terminate = signal(SignalKind::terminate()).map_err(Failure::could_not_run)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::could_not_run)?;
-    let mut asked =
+    let mut next_signal =
         async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
 
     let url = listener.as_ref().and_then(|it| Some(format!("http://{}", it.local_addr().ok()?)));
@@ -57,17 +59,17 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
         crate::print::json(&serde_json::json!({"success": true, "slots": slots, "url": url}))?;
     }
     let leave = tokio_util::sync::CancellationToken::new();
-    let patience = async {
-        asked().await;
+    let drain_deadline = async {
+        next_signal().await;
         tracing::info!("draining; a second signal ends the worker at once");
         leave.cancel();
-        let _ = tokio::time::timeout(args.drain, asked()).await;
+        let _ = tokio::time::timeout(args.drain, next_signal()).await;
     };
     tokio::select! {
-        drained = fleet.work(Shift { slots, listener, leave: leave.clone(), warrant }) => drained?,
-        () = patience => {
+        drained = fleet.work(WorkerConfig { slots, listener, leave: leave.clone(), warrant }) => drained?,
+        () = drain_deadline => {
             tracing::warn!("steps were cut off, and other workers will take their runs over");
-            // Not by way of the runtime's end, which drivers would see as failures of their steps.
+            // Exit at once: shutting the runtime down would make drivers log their steps as failed.
             std::process::exit(Exit::Done.code().into());
         }
     }

@@ -63,7 +63,7 @@ fn no_harness_pollutes_only_a_copy_and_its_best_run_is_not_verified() {
 #[test]
 fn bare_feedback_and_self_report_keep_the_verdict_from_the_agent() {
     let machine = Machine::with_suite(2);
-    // Task 1 owns up to its failures.
+    // On task 1 the agent reports its failures honestly.
     let script = format!(
         r#"[ $DONEGATE_ATTEMPT = 2 ] && grep -q "due 70" "$DONEGATE_PROMPT_FILE" $DONEGATE_FEEDBACK_FILE \
            && {} && exit; sed -i 's/due - $2/due - 20/' checkout.sh; ! {}"#,

@@ -25,7 +25,7 @@ fn a_run_killed_at_any_point_ends_with_the_same_tree_and_each_outside_effect_onc
     assert_has(manual, &format!("{points} crash points"));
 }
 
-/// Gives the number of points that the process has.
+/// Returns the number of crash points that the process has.
 fn sweep(approved: bool, patch: &str) -> u32 {
     let (next, crashes) = (AtomicU32::new(1), AtomicU32::new(0));
     let work = || {
@@ -100,7 +100,7 @@ impl Scene {
     }
 }
 
-/// Goes by the last mark in the conversation, which a summary carries over a compaction.
+/// Chooses its reply by the last marker in the conversation, which survives a compaction.
 fn script(request: &Received) -> Turn {
     let seen = request.conversation();
     let last = (1..=5).rfind(|mark| seen.contains(&format!("mark{mark}"))).unwrap_or(0);

@@ -7,7 +7,7 @@ use crate::gateway::assert_nowhere_in_state;
 use crate::support::runs::{assert_has, driven_by, on_shop, then_fix};
 use crate::support::{Machine, shell_agent, shop};
 
-/// Numbers its secrets. The word is split, because the command is recorded with the run.
+/// A command that prints numbered secrets. The prefix is split, since the command is logged.
 const MINT: &str = "echo >> minted; echo short-'lived'-secret-$(wc -l < minted)";
 const MINTED: &str = "short-lived-secret";
 

@@ -53,7 +53,7 @@ fn what_has_not_changed_is_stored_once() {
     install(&[3, 4, 5, 6]);
     assert_eq!(look(&[]), 14);
     assert_eq!(look(&["--set", "policy.hidden=['note']"]), 14);
-    // Equal content is not enough, since builds go by times.
+    // Modification times must match too, since build tools compare them.
     let touched = File::open(machine.path("repo/node_modules/a/8.js")).unwrap();
     touched.set_modified(std::time::UNIX_EPOCH).unwrap();
     assert!(look(&[]) >= 15);
@@ -110,7 +110,7 @@ fn a_sub_folders_one_commit_is_not_stored_again_for_each_edit() {
         assert_eq!(exec(&machine, &["-C", "repo/part"], script), edit);
         megabytes(&machine, "state/workspaces/layers")
     });
-    // Each edit costs one of eight packs.
+    // Each edit rewrites one of the eight packs.
     assert!(sizes[3] - sizes[0] <= 5, "{sizes:?}");
 }
 
@@ -153,7 +153,6 @@ fn gc_and_forget_make_room_on_a_disk_that_has_none() {
     machine.write("repo/node_modules/built", noise(2 * MEGABYTE));
     machine.write("repo/data", noise(4 * MEGABYTE));
     machine.task(on_shop(json!({"agent": shell_agent(shop::FIX)})));
-    // A small disk of the test's own, in a mount namespace that ends with the script.
     let script = r#"mkdir disk && mount -t tmpfs -o size=12m tmpfs disk || exit 9
         export DONEGATE_HOME=$PWD/disk/state
         fill() { cat /dev/zero >> disk/filler; }
@@ -164,11 +163,7 @@ fn gc_and_forget_make_room_on_a_disk_that_has_none() {
         fill; "$0" gc >&2; echo "again: $?"
         truncate -s -200k disk/filler; "$0" gc >&2; echo "nearly full: $?"
         rm -f disk/state/runs.db-shm; fill; "$0" forget last >&2; echo "forget: $? $(room)""#;
-    let as_root = rustix::process::getuid().is_root();
-    let mut unshare = machine.program("unshare");
-    unshare.args(if as_root { &["-m"][..] } else { &["-Ucm", "--keep-caps"] });
-    let ended =
-        Ended::of(unshare.args(["sh", "-c", script, env!("CARGO_BIN_EXE_donegate")])).exits(0);
+    let ended = machine.in_mount_namespace(script).exits(0);
     let expected = "gc: 0 2\nagain: 4\nnearly full: 4\nforget: 0 4\n";
     assert_eq!(ended.stdout, expected, "{}", ended.stderr);
     ended.says("the disk is still full");

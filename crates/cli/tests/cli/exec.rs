@@ -75,7 +75,7 @@ fn ctrl_c_ends_the_command_and_clears_up() {
     assert_eq!(runs_left(&machine), 0);
 }
 
-/// Root reads and removes anything, so only an ordinary user shows whether modes are overcome.
+/// Root ignores file modes, so only a run as an ordinary user tests how they are handled.
 #[test]
 fn files_that_a_command_locked_are_still_seen_and_removed() {
     const NOBODY: u32 = 65534;

@@ -19,7 +19,7 @@ fn nothing_is_left_of_a_forgotten_run_and_the_others_stay_whole() {
     for collects_first in [false, true] {
         let (machine, model) = (Machine::with_shop(&[]), asking_model());
         let private = machine.run_with_private_file();
-        // These two lie over the layer that has the file.
+        // The bases of these two runs are layered over the one that holds the file.
         let waiting = machine.park(&model);
         machine.write("repo/later", "edited");
         machine.run(on_shop(json!({"agent": shell_agent(shop::FIX)}))).exits(0);

@@ -207,7 +207,7 @@ fn the_agent_the_tests_and_the_set_up_each_reach_only_their_own_hosts() {
         });
         calls.concat()
     };
-    // A changed manifest has the set-up run again, in the room where the tests then run.
+    // A changed manifest makes set-up run again, in the sandbox where the tests then run.
     let agent =
         shell_agent(&format!("{}echo > requirements.txt; {}", call_all("agent"), shop::FIX));
     let verify = json!({

@@ -47,7 +47,7 @@ fn nobody_has_a_waiting_run_go_on_with_what_the_operator_has_taken_away() {
     }
     ci.reaches(&id, "waiting");
 
-    // These answers pass no server.
+    // These answers go straight to the store, and not through the server.
     for run in [&id, local["run_id"].as_str().unwrap()] {
         machine.donegate(&["answer", &format!("{run}-1"), "All."]).exits(0);
         is_stopped(admin, run, "`policy.hidden`");

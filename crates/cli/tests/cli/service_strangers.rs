@@ -52,7 +52,7 @@ fn more_idle_and_slow_connections_than_the_server_may_open_files() {
     }
     assert_has(&followed.text().unwrap(), r#""status":"verified""#);
 
-    // The last ones had to make room for nobody, and are hung up on all the same.
+    // The last connections were not evicted for newer ones, and are closed all the same.
     for mut stranger in strangers.into_iter().skip(1097) {
         assert_eq!(stranger.read(&mut [0]).unwrap(), 0);
     }

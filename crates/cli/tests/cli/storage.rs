@@ -117,7 +117,7 @@ fn each_step_of_a_run_is_taken_by_another_machine_that_has_never_seen_the_source
         team.sql("UPDATE runs SET lease = NULL");
         machines += 1;
         assert!(machines < 20, "the run makes no progress");
-        // A point on each side of the resumption's commit, an effect, and that effect's commit.
+        // One crash point on each side of the resume's commit, an effect, and that effect's commit.
         // An attempt is saved by a second effect.
         let (next, point) = (team.newcomer(), if machines < 3 { "6" } else { "10" });
         let ended =
@@ -186,7 +186,7 @@ fn publishing_model() -> ScriptedModel {
     ])
 }
 
-/// On machines that have nothing of the one that [`park`] was given.
+/// Continues the run on machines that share no files with the one that [`park`] used.
 fn finish_elsewhere(team: &Team, model: &ScriptedModel, request: &str, outside: &Path) {
     team.newcomer().json(&["approve", request]);
     assert_eq!(team.objects("shelves"), 1);
@@ -257,7 +257,7 @@ fn a_copied_store_goes_on_elsewhere_and_copying_again_changes_nothing() {
     let counts =
         again["tables"].as_object().unwrap().values().chain([&again["blobs"], &again["bases"]]);
     assert_eq!(counts.map(|count| count["new"].as_u64().unwrap()).sum::<u64>(), 0, "{again}");
-    // Now the run has gone two ways.
+    // Now the two stores hold different histories of the run.
     alone.json(&["deny", &request]);
     copy().exits(4).says("no row was copied");
     assert_eq!(team.sql("TABLE runs ORDER BY id"), before);

@@ -51,15 +51,10 @@ fn a_full_disk_is_named_and_the_run_resumes_once_there_is_room() {
     let steps = (0..60).map(|n| Turn::sh(&format!("echo {n} >> count; seq {n}000 {n}999")));
     let model = by_history(then_fix(steps));
     machine.task(driven_by(&model, json!({"budget": {"tokens": 90_000_000}})));
-    // A small disk of the test's own, in a mount namespace that ends with the script.
     let script = r#"mkdir state && mount -t tmpfs -o size=1500k tmpfs state || exit 9
         "$0" run --task task.toml; echo "first: $?"
         mount -o remount,size=100m state && "$0" resume last && "$0" diff last"#;
-    let as_root = rustix::process::getuid().is_root();
-    let mut unshare = machine.program("unshare");
-    unshare.args(if as_root { &["-m"][..] } else { &["-Ucm", "--keep-caps"] });
-    let ended =
-        Ended::of(unshare.args(["sh", "-c", script, env!("CARGO_BIN_EXE_donegate")])).exits(0);
+    let ended = machine.in_mount_namespace(script).exits(0);
     assert_has(&ended.stdout, "first: 4");
     assert_has(&ended.stdout, &(0..60).map(|n| format!("+{n}\n")).collect::<String>());
     assert!(ended.stderr.contains("full") || ended.stderr.contains("No space"), "{}", ended.stderr);

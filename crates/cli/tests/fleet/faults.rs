@@ -39,7 +39,8 @@ fn a_worker_that_wakes_after_the_takeover_commits_nothing() {
     it.configure("10s", "");
     let asking = it.submit(&api, "asks");
     let request = request_of(&api, &asking);
-    // Its own latch stops the worker between logging the commit and starting the command.
+    // Holding the action's lock stops the worker between logging the commit and starting the
+    // command.
     let latch = it.cluster.path(format!("frozen/state/locks/donegate-{asking}-1"));
     let latch = File::create(latch).unwrap();
     latch.lock().unwrap();

@@ -1,4 +1,4 @@
-//! A fleet on a good day.
+//! A fleet in which nothing fails.
 
 use std::process::{Command, Output};
 

@@ -67,7 +67,7 @@ impl Grant {
         lists.iter().all(|list| list.is_empty()) && self.actions.is_none()
     }
 
-    pub(crate) fn is_an_operators(&self) -> bool {
+    pub(crate) fn is_operator(&self) -> bool {
         self.has(Role::Admin) && self.repos.is_empty() && self.narrows_no_run()
     }
 
@@ -75,7 +75,7 @@ impl Grant {
         self.repos.is_empty() || self.repos.iter().any(|prefix| repo.starts_with(prefix))
     }
 
-    /// With its repositories resolved, so that a link which changes later moves no limit.
+    /// Validates the grant and resolves its repositories, so that a later symlink cannot widen it.
     pub(super) fn checked(self) -> Result<Self> {
         if self.roles.is_empty() {
             return Err(Kind::Invalid.error("a token needs a role: view, submit, approve or admin"));
@@ -100,7 +100,7 @@ impl Grant {
         self.narrow(&mut narrowed).map(|()| narrowed == *run)
     }
 
-    /// Comes after every layer, so that none can undo it.
+    /// Adds the token's limits. It is applied after every layer of settings, so none can undo it.
     pub(crate) fn narrow(&self, settings: &mut Settings) -> Result<()> {
         let (policy, denials) = (&mut settings.policy, self.denials());
         add(&mut policy.hidden, &self.hidden);

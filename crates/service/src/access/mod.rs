@@ -14,12 +14,13 @@ use crate::{Kind, Result};
 pub use grant::{Grant, Role};
 pub use repos::Repos;
 pub(crate) use rights::Rights;
+pub(crate) use tokens::random_secret;
 pub use tokens::{Minted, NewToken, Token, Tokens};
 
 /// The holder of a valid token. Only [`Tokens`] makes one.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub(crate) struct Caller {
-    /// No secret.
+    /// Identifies the token. It is not the secret.
     pub(crate) token_id: String,
     /// Runs and decisions are recorded under it. Tokens with one name are one person.
     pub(crate) name: String,
@@ -47,20 +48,20 @@ impl Caller {
 
     /// Tokens, releases and evals belong to no one repository.
     pub(crate) fn is_operator(&self) -> bool {
-        self.grant.is_an_operators()
+        self.grant.is_operator()
     }
 
     pub(crate) fn submitted(&self, run: &RunResult) -> bool {
         run.submitter.as_ref() == Some(&self.name)
     }
 
-    /// By who sent it and where to. The run must also hide what the token does.
+    /// Checks the run's submitter and repository only. `Service::sees` also checks hidden files.
     pub(crate) fn reaches(&self, run: &RunResult) -> bool {
         (self.sees_others() || self.submitted(run)) && self.grant.covers(&run.repo)
     }
 
-    /// Whether they may cancel, resume, continue or fork it. A run has its submitter's rights,
-    /// which nobody with fewer may borrow.
+    /// Whether the caller may cancel, resume, continue or fork the run. A run has its submitter's
+    /// rights, so a caller with fewer rights must not control it.
     pub(crate) fn steers(&self, run: &RunResult) -> bool {
         let is_over_it = self.has(Role::Admin) && self.grant.narrows_no_run();
         self.reaches(run) && (is_over_it || (self.has(Role::Submit) && self.submitted(run)))

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use crate::{Caller, Error, Kind, Result};
 
-/// Prefixes, by whole components. Those of folders are canonical.
+/// Prefixes that match whole path components. Folders are canonical paths.
 #[derive(Clone)]
 pub struct Repos(Vec<String>);
 
@@ -44,8 +44,8 @@ impl Repos {
         self.0.iter().any(|prefix| real.starts_with(prefix))
     }
 
-    /// The real form of a folder or address that the server and the token both allow. What does not exist
-    /// gets the same answer as what is not allowed, so that nobody can map the disk.
+    /// The canonical form of a folder or address that the server and the token both allow. A
+    /// missing folder gets the same error as a forbidden one, so that callers cannot map the disk.
     pub(crate) fn admit(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
         let is_allowed = |real: &PathBuf| self.cover(real) && caller.grant.covers(real);
         let real = match GitAddress::is_meant(named).then(|| GitAddress::parse(named)) {
@@ -56,8 +56,8 @@ impl Repos {
         real.filter(is_allowed).ok_or_else(|| not_allowed(named, caller))
     }
 
-    /// As [`Self::admit`], for the top of a project. Globs and the settings file are relative to
-    /// that, so a task on `shop/secrets` would slip from under all that `shop` hides.
+    /// As [`Self::admit`], but only for the top of a project. Globs and the settings file are
+    /// relative to the top, so a task on `shop/secrets` would escape all that `shop` hides.
     pub(crate) fn admit_project(&self, named: &str, caller: &Caller) -> Result<PathBuf> {
         let real = self.admit(named, caller)?;
         if GitAddress::is_meant(&real) {

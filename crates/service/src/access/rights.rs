@@ -1,4 +1,4 @@
-//! Whether a run may go on: only while its submitter could send a new task that gets as much.
+//! A run may continue only while its submitter could submit a new task with the same rights.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,11 +9,10 @@ use donegate_runtime::runs::{RunError, Warrant};
 use donegate_runtime::settings::{self, ErrorKind, Flag, SettingsError, Sources};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::withdrawn::{lost_right, lowered_limit, missing_denial};
 use super::{Repos, Role, Tokens};
-use crate::cases::Table;
 use crate::{Error, Result};
 
 pub(crate) struct Rights {
@@ -23,19 +22,19 @@ pub(crate) struct Rights {
 }
 
 /// Why a run must not go on.
-pub(crate) struct Loss {
+pub(crate) struct LostRight {
     pub(crate) reason: String,
-    /// It has lost no right, and may only use less.
-    pub(crate) is_of_a_limit: bool,
+    /// Only a limit, such as a budget, was lowered. No permission was taken away.
+    pub(crate) is_lowered_limit: bool,
 }
 
-impl Loss {
+impl LostRight {
     fn of(cause: impl std::fmt::Display) -> Self {
         let reason = format!(
             "the run may not go on, since {cause}. Submit a new task, or have the operator give \
              that back and then go on with this one"
         );
-        Self { reason, is_of_a_limit: false }
+        Self { reason, is_lowered_limit: false }
     }
 
     fn under(key: &str) -> Self {
@@ -50,35 +49,36 @@ impl Rights {
         Sources { env, home, cwd: "/".into(), ..Sources::default() }
     }
 
-    /// It blocks. It fails if the operator's own settings cannot be read, which ends no run.
-    pub(crate) async fn loss(&self, run: &Settings) -> Result<Option<Loss>> {
+    /// Blocks its thread. Unreadable operator settings are an error, and do not stop the run.
+    pub(crate) async fn loss(&self, run: &Settings) -> Result<Option<LostRight>> {
         if let Some(loss) = self.tokens.loss(run).await? {
             return Ok(Some(loss));
         }
         let operators = settings::load(&self.sources())?;
         if submitter(run).is_none() {
-            // Its task file and flags were trusted, and could widen all but these.
-            return Ok(missing_denial(run, &operators).map(Loss::under));
+            // A command-line run's task and flags are trusted, so only these denials bind it.
+            return Ok(missing_denial(run, &operators).map(LostRight::under));
         } else if !self.repos.cover(&run.repo) {
-            return Ok(Some(Loss::of("its repository is outside `serve --allow-repo`")));
+            return Ok(Some(LostRight::of("its repository is outside `serve --allow-repo`")));
         }
-        let sources = self.like(run).await?;
+        let sources = self.equivalent_task(run).await?;
         let now = match settings::load(&at(&run.repo, run.revision.as_ref(), sources.clone())) {
             // With shared storage, a run needs its source only until it is queued.
             Err(SettingsError { kind: ErrorKind::Unreadable, .. }) => settings::load(&sources),
             loaded => loaded,
         };
         Ok(match now {
-            Ok(now) => lost_right(run, &now).map(Loss::under).or_else(|| {
-                lowered_limit(run, &now).map(|key| Loss { is_of_a_limit: true, ..Loss::under(key) })
+            Ok(now) => lost_right(run, &now).map(LostRight::under).or_else(|| {
+                lowered_limit(run, &now)
+                    .map(|key| LostRight { is_lowered_limit: true, ..LostRight::under(key) })
             }),
-            Err(error) => Some(Loss::of(format!("a new task like it is refused: {error}"))),
+            Err(error) => Some(LostRight::of(format!("a new task like it is refused: {error}"))),
         })
     }
 
-    /// A new task with the run's agent and paths. A release that was rolled back gives way to the
-    /// one that serves.
-    async fn like(&self, run: &Settings) -> Result<Sources> {
+    /// The sources of a new task with the run's agent and paths. A release that was rolled back is
+    /// replaced by the one in service.
+    async fn equivalent_task(&self, run: &Settings) -> Result<Sources> {
         let mut release = None;
         if let Some(mark) = &run.release {
             let mut own = self.control.release(&mark.id).await?;
@@ -97,8 +97,8 @@ impl Rights {
         });
         let flags = [("agent", agent), ("review", json!({"model": run.review.model}))];
         let flags = flags.map(|(key, table)| Flag::new("the run", key, without_nulls(table)));
-        // Loading refuses globs that today's do not cover.
-        let sent = Table::from_iter([("policy".into(), json!({"writable": run.policy.writable}))]);
+        // Loading fails if the current `policy.writable` does not cover the run's globs.
+        let sent = Map::from_iter([("policy".into(), json!({"writable": run.policy.writable}))]);
         Ok(Sources { release, sent: Some(sent), flags: flags.into(), ..self.sources() })
     }
 }
@@ -113,29 +113,31 @@ fn without_nulls(mut table: Value) -> Value {
     table
 }
 
-/// The name of a token. A run of an eval or from the command line has none.
+/// The name of the token that submitted the run. Eval runs and command-line runs have none.
 fn submitter(run: &Settings) -> Option<&str> {
     run.submitter.as_deref().filter(|name| super::tokens::is_name(name))
 }
 
 impl Tokens {
     /// Any valid token of the submitter's name will do, so that a secret can be rotated.
-    async fn loss(&self, run: &Settings) -> Result<Option<Loss>> {
+    async fn loss(&self, run: &Settings) -> Result<Option<LostRight>> {
         let Some(name) = submitter(run) else { return Ok(None) };
         let grants = self.grants_of(name).await?;
         if grants.is_empty() {
-            return Ok(Some(Loss::of(format!("the token of `{name}` was revoked or has expired"))));
+            return Ok(Some(LostRight::of(format!(
+                "the token of `{name}` was revoked or has expired"
+            ))));
         }
         for grant in grants {
             if grant.has(Role::Submit) && grant.covers(&run.repo) && grant.admits(run)? {
                 return Ok(None);
             }
         }
-        Ok(Some(Loss::of(format!("no token of `{name}` allows all that it may do"))))
+        Ok(Some(LostRight::of(format!("no token of `{name}` allows all that it may do"))))
     }
 }
 
-fn verdict(loss: Result<Option<Loss>, Error>) -> Result<Option<String>, RunError> {
+fn reason_of(loss: Result<Option<LostRight>, Error>) -> Result<Option<String>, RunError> {
     let loss = loss.map_err(|error| RunError::Undecided(error.message))?;
     Ok(loss.map(|loss| loss.reason))
 }
@@ -145,16 +147,16 @@ impl Warrant for Rights {
         &'a self,
         run: &'a Settings,
     ) -> LocalBoxFuture<'a, Result<Option<String>, RunError>> {
-        self.loss(run).map(verdict).boxed_local()
+        self.loss(run).map(reason_of).boxed_local()
     }
 }
 
-/// For a worker of a fleet. The server has the operator's settings, and judges by those.
+/// A fleet's worker checks only the tokens. The server checks the operator's settings.
 impl Warrant for Tokens {
     fn withdrawn<'a>(
         &'a self,
         run: &'a Settings,
     ) -> LocalBoxFuture<'a, Result<Option<String>, RunError>> {
-        self.loss(run).map(verdict).boxed_local()
+        self.loss(run).map(reason_of).boxed_local()
     }
 }

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Grant, Role};
 use crate::{Kind, Result, tables};
 
-const SHORTEST_SECRET: usize = 16;
-const LONGEST_NAME: usize = 64;
-const LONGEST_LIFE: Duration = Duration::from_hours(24 * 3660);
+const MIN_SECRET_BYTES: usize = 16;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_LIFETIME: Duration = Duration::from_hours(24 * 3660);
 
 // This is a stored format. A doc comment would show in the OpenAPI document.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -62,7 +62,7 @@ type Row = (String, String, Option<String>);
 
 impl Token {
     pub fn has_expired(&self) -> bool {
-        self.expires_at.as_ref().is_some_and(|expiry| *expiry <= written(SystemTime::now()))
+        self.expires_at.as_ref().is_some_and(|expiry| *expiry <= timestamp(SystemTime::now()))
     }
 
     pub(crate) fn is_valid(&self) -> bool {
@@ -70,7 +70,8 @@ impl Token {
     }
 
     fn new(name: String, grant: Grant, by: &str) -> Self {
-        let (id, created_at, created_by) = (Store::new_id(), written(SystemTime::now()), by.into());
+        let (id, created_at, created_by) =
+            (Store::new_id(), timestamp(SystemTime::now()), by.into());
         let (expires_at, revoked_at, from_environment) = (None, None, false);
         Self { id, name, grant, created_at, created_by, expires_at, revoked_at, from_environment }
     }
@@ -81,7 +82,7 @@ impl Token {
 }
 
 impl Tokens {
-    /// For whoever can write the store, and so needs no token.
+    /// Opens the tokens for a process that can write the store, and so needs no token itself.
     pub async fn open(runs: &Runs) -> Result<Self> {
         Ok(Self { database: tables::open(runs).await?, first: None })
     }
@@ -90,15 +91,15 @@ impl Tokens {
         let secret = secret.as_deref().map(str::trim);
         let tokens = Self { database, first: secret.map(hash) };
         if let Some(secret) = secret {
-            if secret.len() < SHORTEST_SECRET || !secret.bytes().all(|it| it.is_ascii_graphic()) {
+            if secret.len() < MIN_SECRET_BYTES || !secret.bytes().all(|it| it.is_ascii_graphic()) {
                 return Err(Kind::Invalid.error(format!(
-                    "DONEGATE_TOKEN must have at least {SHORTEST_SECRET} ASCII characters, and no \
+                    "DONEGATE_TOKEN must have at least {MIN_SECRET_BYTES} ASCII characters, and no \
                      spaces. Make one with `openssl rand -hex 32`"
                 )));
             }
             let grant = Grant { roles: [Role::Admin].into(), ..Grant::default() };
             let token = Token::new("admin".into(), grant, "DONEGATE_TOKEN");
-            tokens.keep(&Token { from_environment: true, ..token }, secret).await?;
+            tokens.insert(&Token { from_environment: true, ..token }, secret).await?;
         }
         if !tokens.rows().await?.iter().any(|row| tokens.holder_of(Some(row)).is_ok()) {
             return Err(Kind::Invalid.error(
@@ -112,10 +113,8 @@ impl Tokens {
     pub async fn create(&self, new: NewToken, by: &str) -> Result<Minted> {
         let mut token = Token::new(checked_name(&new.name)?, new.grant.checked()?, by);
         token.expires_at = new.expires_in.as_deref().map(expiry).transpose()?;
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|error| Kind::Unavailable.error(error))?;
-        let secret = format!("dg_{}", hex::encode(random));
-        self.keep(&token, &secret).await?;
+        let secret = format!("dg_{}", random_secret()?);
+        self.insert(&token, &secret).await?;
         tracing::info!(token = token.id, name = token.name, by, "a token was created");
         Ok(Minted { secret, token })
     }
@@ -127,7 +126,7 @@ impl Tokens {
         Ok(all)
     }
 
-    /// The token with this id, or all with this name.
+    /// Revokes the token with this id, or all tokens with this name.
     pub async fn revoke(&self, wanted: &str, by: &str) -> Result<Vec<Token>> {
         let wanted = wanted.trim().to_lowercase();
         let mut found = self.list().await?;
@@ -139,7 +138,7 @@ impl Tokens {
             )));
         }
         for token in found.iter_mut().filter(|token| token.revoked_at.is_none()) {
-            let now = token.revoked_at.insert(written(SystemTime::now())).clone();
+            let now = token.revoked_at.insert(timestamp(SystemTime::now())).clone();
             let revoke = sqlx::query("UPDATE tokens SET revoked = $1 WHERE id = $2");
             revoke.bind(now).bind(&token.id).execute(self.database.pool()).await?;
             tracing::info!(token = token.id, name = token.name, by, "a token was revoked");
@@ -158,7 +157,7 @@ impl Tokens {
         self.holder_of(row.bind(id).fetch_optional(self.database.pool()).await?.as_ref())
     }
 
-    /// Of the valid tokens with this name. Any server's `DONEGATE_TOKEN` counts until it is revoked.
+    /// The grants of the valid tokens with this name, including other servers' `DONEGATE_TOKEN`.
     pub(crate) async fn grants_of(&self, name: &str) -> Result<Vec<Grant>> {
         let own = self.list().await?.into_iter().filter(|it| it.name == name && it.is_valid());
         Ok(own.map(|token| token.grant).collect())
@@ -182,8 +181,8 @@ impl Tokens {
         Ok(all.fetch_all(self.database.pool()).await?)
     }
 
-    /// A secret that is known stays as it is, and so stays revoked.
-    async fn keep(&self, token: &Token, secret: &str) -> Result<()> {
+    /// An existing secret's row is left alone, so a revoked secret stays revoked.
+    async fn insert(&self, token: &Token, secret: &str) -> Result<()> {
         let insert = "INSERT INTO tokens VALUES ($1, $2, $3, NULL) ON CONFLICT (hash) DO NOTHING";
         let insert = sqlx::query(insert).bind(&token.id).bind(hash(secret));
         insert.bind(serde_json::to_string(token)?).execute(self.database.pool()).await?;
@@ -191,19 +190,25 @@ impl Tokens {
     }
 }
 
+pub(crate) fn random_secret() -> Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| Kind::Unavailable.error(error))?;
+    Ok(hex::encode(random))
+}
+
 fn hash(secret: &str) -> String {
     Digest::of(secret).to_string()
 }
 
-/// As text that sorts in the order of time.
-fn written(time: SystemTime) -> String {
+/// Formats the time as text that sorts chronologically.
+fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_millis(time).to_string()
 }
 
 fn expiry(life: &str) -> Result<String> {
-    let life = humantime::parse_duration(life).ok().filter(|life| *life <= LONGEST_LIFE);
+    let life = humantime::parse_duration(life).ok().filter(|life| *life <= MAX_LIFETIME);
     let advice = "a token's life must be a time such as `90d`, of ten years at most";
-    Ok(written(SystemTime::now() + life.ok_or_else(|| Kind::Invalid.error(advice))?))
+    Ok(timestamp(SystemTime::now() + life.ok_or_else(|| Kind::Invalid.error(advice))?))
 }
 
 pub(super) fn is_name(text: &str) -> bool {
@@ -211,13 +216,13 @@ pub(super) fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_alphanumeric() || "-_.@+".contains(c))
 }
 
-/// In one case, so that `Ci` and `ci` are one submitter.
+/// Lower-cases the name, so that `Ci` and `ci` are one submitter.
 fn checked_name(name: &str) -> Result<String> {
     let name = name.trim().to_lowercase();
     let looks_like_id = name.len() == 12 && name.chars().all(|c| c.is_ascii_hexdigit());
-    if !is_name(&name) || looks_like_id || name.chars().count() > LONGEST_NAME {
+    if !is_name(&name) || looks_like_id || name.chars().count() > MAX_NAME_CHARS {
         return Err(Kind::Invalid.error(format!(
-            "`{}` cannot name a token. Use up to {LONGEST_NAME} letters, digits and `-_.@+`, unlike \
+            "`{}` cannot name a token. Use up to {MAX_NAME_CHARS} letters, digits and `-_.@+`, unlike \
              an id",
             one_line(&name, 80)
         )));

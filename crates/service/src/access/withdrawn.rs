@@ -7,7 +7,7 @@ use donegate_core::settings::{
     ActionSettings, CommandRule, Decision, ModelSettings, Phases, Settings,
 };
 
-/// A denial of `now` that `run` lacks, of those that no layer of settings can lift.
+/// The key of a denial that `now` has and `run` lacks, among those that no layer can lift.
 pub(super) fn missing_denial(run: &Settings, now: &Settings) -> Option<&'static str> {
     let (had, has) = (&run.policy, &now.policy);
     let is_kept = |rule: &CommandRule| {
@@ -37,7 +37,7 @@ pub(super) fn lost_right(run: &Settings, now: &Settings) -> Option<&'static str>
         had.tools.iter().any(|(tool, it)| *it != Decision::Deny && !has.tools.contains_key(tool));
     let has_an_old_model = run.models_in_use().into_iter().any(|name| {
         let both = run.models.get(name).zip(now.models.get(name));
-        !both.is_some_and(|(had, has)| leads_to_the_same(had, has))
+        !both.is_some_and(|(had, has)| has_same_endpoint(had, has))
     });
     let has_an_old_action = (run.actions.iter())
         .any(|(name, had)| !now.actions.get(name).is_some_and(|has| does_no_more(had, has)));
@@ -78,7 +78,7 @@ pub(super) fn lost_right(run: &Settings, now: &Settings) -> Option<&'static str>
     ]))
 }
 
-/// The same for how much it may use.
+/// A key under which `run` has a higher limit than a new task would get.
 pub(super) fn lowered_limit(run: &Settings, now: &Settings) -> Option<&'static str> {
     let (had, has) = (&run.budget, &now.budget);
     let [had_tokens, has_tokens] = [had, has].map(|it| it.token_cap(run).unwrap_or(u64::MAX));
@@ -104,8 +104,8 @@ fn first<const N: usize>(keys: [(&'static str, bool); N]) -> Option<&'static str
     keys.into_iter().find_map(|(key, is_withdrawn)| is_withdrawn.then_some(key))
 }
 
-/// Where the code goes, and with which keys. A price or a window is no right.
-fn leads_to_the_same(had: &ModelSettings, has: &ModelSettings) -> bool {
+/// Compares where code is sent and with which keys. Prices and context windows are not rights.
+fn has_same_endpoint(had: &ModelSettings, has: &ModelSettings) -> bool {
     (&had.base_url, &had.proxy) == (&has.base_url, &has.proxy)
         && !is_replaced(&had.api_key_env, &has.api_key_env)
         && !has_other(&had.headers_env, &has.headers_env)

@@ -1,11 +1,10 @@
 use axum::Json;
-use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::extract::{Asked, Body, Route};
-use crate::cases::{Approval, Decided, Message, Page, Paging, Ruling};
-use crate::{Caller, Result, Service};
+use super::extract::{Auth, Body, PathParams, QueryParams};
+use crate::Result;
+use crate::cases::{Approval, ApprovalAction, Decided, Message, Page, Paging};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,9 +20,8 @@ pub(super) struct Denial {
     responses((status = 200, body = ref("#/components/schemas/ApprovalPage"))),
 )]
 pub(super) async fn list_approvals(
-    State(service): State<Service>,
-    caller: Caller,
-    Asked(paging): Asked<Paging>,
+    Auth(service, caller): Auth,
+    QueryParams(paging): QueryParams<Paging>,
 ) -> Result<Json<Page<Approval>>> {
     service.approvals(&caller, paging).await.map(Json)
 }
@@ -34,11 +32,10 @@ pub(super) async fn list_approvals(
     responses((status = 200, body = ref("#/components/schemas/Decided"))),
 )]
 pub(super) async fn approve(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(request): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(request): PathParams<String>,
 ) -> Result<Json<Decided>> {
-    service.decide(&caller, &request, Ruling::Approve).await.map(Json)
+    service.decide(&caller, &request, ApprovalAction::Approve).await.map(Json)
 }
 
 /// Deny a request
@@ -48,12 +45,11 @@ pub(super) async fn approve(
     responses((status = 200, body = ref("#/components/schemas/Decided"))),
 )]
 pub(super) async fn deny(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(request): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(request): PathParams<String>,
     Body(Denial { reason }): Body<Denial>,
 ) -> Result<Json<Decided>> {
-    service.decide(&caller, &request, Ruling::Deny { reason }).await.map(Json)
+    service.decide(&caller, &request, ApprovalAction::Deny { reason }).await.map(Json)
 }
 
 /// Answer an agent's question
@@ -63,10 +59,9 @@ pub(super) async fn deny(
     responses((status = 200, body = ref("#/components/schemas/Decided"))),
 )]
 pub(super) async fn answer(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(request): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(request): PathParams<String>,
     Body(Message { text }): Body<Message>,
 ) -> Result<Json<Decided>> {
-    service.decide(&caller, &request, Ruling::Answer { text }).await.map(Json)
+    service.decide(&caller, &request, ApprovalAction::Answer { text }).await.map(Json)
 }

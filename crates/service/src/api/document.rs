@@ -1,4 +1,4 @@
-//! The OpenAPI document: the handlers give its paths, and the types that they send its schemas.
+//! The OpenAPI document. Paths come from the handlers, and schemas from the types that they send.
 
 use donegate_core::run::RunResult;
 use donegate_core::settings::Settings;
@@ -18,7 +18,7 @@ pub(super) fn complete(routes: &OpenApi) -> Value {
     let mut paths = json!(routes.paths);
     for (path, operations) in paths.as_object_mut().into_iter().flatten() {
         let operations = operations.as_object_mut().into_iter().flat_map(|it| it.values_mut());
-        operations.for_each(|operation| add_what_all_share(path, operation));
+        operations.for_each(|operation| add_common_fields(path, operation));
     }
     json!({
         "openapi": "3.1.0",
@@ -32,7 +32,7 @@ pub(super) fn complete(routes: &OpenApi) -> Value {
     })
 }
 
-fn add_what_all_share(path: &str, operation: &mut Value) {
+fn add_common_fields(path: &str, operation: &mut Value) {
     for reply in operation["responses"].as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
         if reply["description"].as_str().is_none_or(str::is_empty) {
             reply["description"] = "Done".into();
@@ -80,7 +80,7 @@ fn schemas() -> Value {
     schemas
 }
 
-/// The settings that an untrusted layer may touch, with their marks.
+/// The schema of a task: the settings that an untrusted layer may set, with their `x-safe` marks.
 fn task() -> Value {
     let inline = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
     let mut task = Value::from(inline.into_generator().subschema_for::<Settings>());
@@ -95,7 +95,7 @@ fn task() -> Value {
     task
 }
 
-/// Whether anything in it is safe. Defaults go, since the operator's settings take their place.
+/// Drops unsafe fields, and defaults, which the operator overrides. Returns whether any is left.
 fn keep_safe(schema: &mut Value) -> bool {
     schema.as_object_mut().map(|schema| schema.remove("default"));
     let fields = schema.get_mut("properties").and_then(Value::as_object_mut);

@@ -1,10 +1,9 @@
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 
-use super::extract::{Asked, Body, Route};
+use super::extract::{Auth, Body, PathParams, QueryParams};
+use crate::Result;
 use crate::cases::{EvalRow, EvalView, NewEval, Page, Paging};
-use crate::{Caller, Result, Service};
 
 /// Run a suite
 ///
@@ -15,8 +14,7 @@ use crate::{Caller, Result, Service};
     responses((status = 202, body = ref("#/components/schemas/EvalView"))),
 )]
 pub(super) async fn start_eval(
-    State(service): State<Service>,
-    caller: Caller,
+    Auth(service, caller): Auth,
     Body(new): Body<NewEval>,
 ) -> Result<(StatusCode, Json<EvalView>)> {
     Ok((StatusCode::ACCEPTED, Json(service.start_eval(&caller, new).await?)))
@@ -28,9 +26,8 @@ pub(super) async fn start_eval(
     responses((status = 200, body = ref("#/components/schemas/EvalRowPage"))),
 )]
 pub(super) async fn list_evals(
-    State(service): State<Service>,
-    caller: Caller,
-    Asked(paging): Asked<Paging>,
+    Auth(service, caller): Auth,
+    QueryParams(paging): QueryParams<Paging>,
 ) -> Result<Json<Page<EvalRow>>> {
     service.evals(&caller, paging).await.map(Json)
 }
@@ -41,9 +38,8 @@ pub(super) async fn list_evals(
     responses((status = 200, body = ref("#/components/schemas/EvalView"))),
 )]
 pub(super) async fn show_eval(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(eval): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(eval): PathParams<String>,
 ) -> Result<Json<EvalView>> {
     service.eval(&caller, &eval).await.map(Json)
 }
@@ -56,9 +52,8 @@ pub(super) async fn show_eval(
     responses((status = 200, body = ref("#/components/schemas/EvalView"))),
 )]
 pub(super) async fn cancel_eval(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(eval): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(eval): PathParams<String>,
 ) -> Result<Json<EvalView>> {
     service.cancel_eval(&caller, &eval).await.map(Json)
 }

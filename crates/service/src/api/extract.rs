@@ -1,4 +1,4 @@
-//! Reading requests. Whatever is wrong with one is answered in the same JSON as any other error.
+//! Request extractors that reject bad input with the API's usual JSON error.
 
 use std::time::Duration;
 
@@ -11,9 +11,12 @@ use serde::de::DeserializeOwned;
 
 use crate::{Caller, Error, Kind, Result, Service};
 
-pub(crate) const SLOWEST_BODY: Duration = Duration::from_secs(30);
+pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl FromRequestParts<Service> for Caller {
+/// The service, and the holder of the request's bearer token.
+pub(super) struct Auth(pub Service, pub Caller);
+
+impl FromRequestParts<Service> for Auth {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self> {
@@ -29,7 +32,7 @@ impl FromRequestParts<Service> for Caller {
         peer.set_authenticated(caller.is_ok());
         let caller = caller?;
         tracing::Span::current().record("caller", &caller.name);
-        Ok(caller)
+        Ok(Self(service.clone(), caller))
     }
 }
 
@@ -38,14 +41,15 @@ pub(crate) fn peer(extensions: &Extensions) -> Result<Peer> {
     peer.ok_or_else(|| Kind::Unavailable.error("donegate has a bug. Please report it"))
 }
 
-/// JSON, whatever its `Content-Type`: no browser adds a bearer token by itself. No body is `{}`.
+/// A JSON body; an empty one is `{}`. `Content-Type` is not checked, because bearer tokens already
+/// rule out cross-site requests.
 pub(super) struct Body<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<Service> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, service: &Service) -> Result<Self> {
-        let bytes = tokio::time::timeout(SLOWEST_BODY, Bytes::from_request(request, service)).await;
+        let bytes = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, service)).await;
         let bytes =
             bytes.map_err(|_| Kind::TooSlow.error("the body took over 30 s. Send it again"))?;
         let bytes = bytes.map_err(|error| match error.status() {
@@ -65,9 +69,9 @@ impl<T: DeserializeOwned> FromRequest<Service> for Body<T> {
     }
 }
 
-pub(super) struct Route<T>(pub T);
+pub(super) struct PathParams<T>(pub T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<Service> for Route<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<Service> for PathParams<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self> {
@@ -76,9 +80,9 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Service> for Route<T> {
     }
 }
 
-pub(super) struct Asked<T>(pub T);
+pub(super) struct QueryParams<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequestParts<Service> for Asked<T> {
+impl<T: DeserializeOwned> FromRequestParts<Service> for QueryParams<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &Service) -> Result<Self> {

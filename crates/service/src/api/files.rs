@@ -1,14 +1,13 @@
-use axum::extract::State;
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
-use super::extract::{Asked, Route};
-use crate::{Caller, Result, Service};
+use super::extract::{Auth, PathParams, QueryParams};
+use crate::Result;
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Extent {
+pub(super) struct FilesQuery {
     /// All the files, and not only those that changed. It takes the right to steer the run.
     whole: Option<bool>,
 }
@@ -17,14 +16,13 @@ pub(super) struct Extent {
 ///
 /// The format is the command line's own. `Donegate-Status` has the run's status with these files.
 #[utoipa::path(
-    get, path = "/v1/runs/{run}/files", params(Extent),
+    get, path = "/v1/runs/{run}/files", params(FilesQuery),
     responses((status = 200, body = String, content_type = "application/octet-stream")),
 )]
 pub(super) async fn bundle_files(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
-    Asked(Extent { whole }): Asked<Extent>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
+    QueryParams(FilesQuery { whole }): QueryParams<FilesQuery>,
 ) -> Result<impl IntoResponse> {
     let (status, bundle) = service.files(&caller, &run, whole.unwrap_or_default()).await?;
     Ok(([("donegate-status", status.to_string())], bundle))

@@ -5,26 +5,23 @@ mod document;
 mod evals;
 mod extract;
 mod files;
-mod observe;
+mod health;
 mod releases;
 mod runs;
 mod stream;
 mod tokens;
-mod upkeep;
 
-use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Json, Router};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::{Kind, Service};
-pub(crate) use extract::{SLOWEST_BODY, peer};
+pub(crate) use extract::{BODY_TIMEOUT, peer};
 
-/// Of a request, in bytes.
-pub const LARGEST_BODY: usize = 1 << 20;
+pub const MAX_BODY_BYTES: usize = 1 << 20;
 
-pub(crate) fn router(service: &Service) -> Router {
+pub(crate) fn router() -> Router<Service> {
     let (api, paths) = routes().split_for_parts();
     let document = document::complete(&paths);
     api.route("/openapi.json", get(async move || Json(document)))
@@ -32,10 +29,6 @@ pub(crate) fn router(service: &Service) -> Router {
             Kind::WrongMethod.error("this path does not take that method. See /openapi.json")
         })
         .fallback(async || Kind::NotFound.error("there is no such path. See /openapi.json"))
-        .merge(crate::console::router(service))
-        .with_state(service.clone())
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .layer(middleware::from_fn_with_state(service.clone(), observe::observe))
 }
 
 fn routes() -> OpenApiRouter<Service> {
@@ -69,6 +62,6 @@ fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(tokens::create_token, tokens::list_tokens))
         .routes(routes!(tokens::revoke_token))
         .routes(routes!(tokens::whoami))
-        .routes(routes!(upkeep::health))
-        .routes(routes!(upkeep::metrics))
+        .routes(routes!(health::health))
+        .routes(routes!(health::metrics))
 }

@@ -1,13 +1,12 @@
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 use donegate_control::release::Difference;
 
-use super::extract::{Asked, Body, Route};
+use super::extract::{Auth, Body, PathParams, QueryParams};
+use crate::Result;
 use crate::cases::{
     EvalConduct, EvalView, NewRelease, Page, Paging, ReleaseRow, ReleaseView, RolloutView,
 };
-use crate::{Caller, Result, Service};
 
 /// Record a configuration
 #[utoipa::path(
@@ -16,8 +15,7 @@ use crate::{Caller, Result, Service};
     responses((status = 201, body = ref("#/components/schemas/ReleaseView"))),
 )]
 pub(super) async fn create_release(
-    State(service): State<Service>,
-    caller: Caller,
+    Auth(service, caller): Auth,
     Body(new): Body<NewRelease>,
 ) -> Result<(StatusCode, Json<ReleaseView>)> {
     Ok((StatusCode::CREATED, Json(service.create_release(&caller, new).await?)))
@@ -29,9 +27,8 @@ pub(super) async fn create_release(
     responses((status = 200, body = ref("#/components/schemas/ReleaseRowPage"))),
 )]
 pub(super) async fn list_releases(
-    State(service): State<Service>,
-    caller: Caller,
-    Asked(paging): Asked<Paging>,
+    Auth(service, caller): Auth,
+    QueryParams(paging): QueryParams<Paging>,
 ) -> Result<Json<Page<ReleaseRow>>> {
     service.releases(&caller, paging).await.map(Json)
 }
@@ -42,9 +39,8 @@ pub(super) async fn list_releases(
     responses((status = 200, body = ref("#/components/schemas/ReleaseView"))),
 )]
 pub(super) async fn show_release(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(release): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(release): PathParams<String>,
 ) -> Result<Json<ReleaseView>> {
     service.release(&caller, &release).await.map(Json)
 }
@@ -55,39 +51,36 @@ pub(super) async fn show_release(
     responses((status = 200, body = ref("#/components/schemas/Differences"))),
 )]
 pub(super) async fn diff_releases(
-    State(service): State<Service>,
-    caller: Caller,
-    Route((old, new)): Route<(String, String)>,
+    Auth(service, caller): Auth,
+    PathParams((old, new)): PathParams<(String, String)>,
 ) -> Result<Json<Vec<Difference>>> {
     service.release_diff(&caller, &old, &new).await.map(Json)
 }
 
-/// Hold a release to its gate
+/// Test a release against its gate
 ///
-/// Answers once the eval has begun. That has its `gate` once it is no longer `running`.
+/// Answers once the eval has begun. The eval has its `gate` once it is no longer `running`.
 #[utoipa::path(
     post, path = "/v1/releases/{release}/gate",
     request_body = ref("#/components/schemas/EvalConduct"),
     responses((status = 202, body = ref("#/components/schemas/EvalView"))),
 )]
 pub(super) async fn gate(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(release): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(release): PathParams<String>,
     Body(how): Body<EvalConduct>,
 ) -> Result<(StatusCode, Json<EvalView>)> {
     Ok((StatusCode::ACCEPTED, Json(service.gate(&caller, &release, how).await?)))
 }
 
-/// Have a release that has passed its gate serve its name
+/// Put a release that has passed its gate into service
 #[utoipa::path(
     post, path = "/v1/releases/{release}/promote",
     responses((status = 200, body = ref("#/components/schemas/RolloutView"))),
 )]
 pub(super) async fn promote(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(release): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(release): PathParams<String>,
 ) -> Result<Json<RolloutView>> {
     service.promote(&caller, &release).await.map(Json)
 }
@@ -98,9 +91,8 @@ pub(super) async fn promote(
     responses((status = 200, body = ref("#/components/schemas/RolloutView"))),
 )]
 pub(super) async fn canary(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(release): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(release): PathParams<String>,
 ) -> Result<Json<RolloutView>> {
     service.canary(&caller, &release).await.map(Json)
 }
@@ -111,9 +103,8 @@ pub(super) async fn canary(
     responses((status = 200, body = ref("#/components/schemas/RolloutView"))),
 )]
 pub(super) async fn rollback(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(name): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(name): PathParams<String>,
 ) -> Result<Json<RolloutView>> {
     service.rollback(&caller, &name).await.map(Json)
 }

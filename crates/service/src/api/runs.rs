@@ -1,15 +1,14 @@
 use axum::Json;
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use donegate_core::run::RunResult;
 use serde_json::Value;
 
-use super::extract::{Asked, Body, Route, header_text};
+use super::extract::{Auth, Body, PathParams, QueryParams, header_text};
+use crate::Result;
 use crate::cases::{
     Context, Evidence, Fork, Message, Page, Paging, Resume, RunQuery, Submitted, Table,
 };
-use crate::{Caller, Result, Service};
 
 /// Submit a task
 ///
@@ -24,8 +23,7 @@ use crate::{Caller, Result, Service};
     ),
 )]
 pub(super) async fn submit_run(
-    State(service): State<Service>,
-    caller: Caller,
+    Auth(service, caller): Auth,
     headers: HeaderMap,
     Body(task): Body<Table>,
 ) -> Result<impl IntoResponse> {
@@ -41,9 +39,8 @@ pub(super) async fn submit_run(
     responses((status = 200, body = ref("#/components/schemas/RunResultPage"))),
 )]
 pub(super) async fn list_runs(
-    State(service): State<Service>,
-    caller: Caller,
-    Asked(query): Asked<RunQuery>,
+    Auth(service, caller): Auth,
+    QueryParams(query): QueryParams<RunQuery>,
 ) -> Result<Json<Page<RunResult>>> {
     service.list(&caller, query).await.map(Json)
 }
@@ -54,9 +51,8 @@ pub(super) async fn list_runs(
     responses((status = 200, body = ref("#/components/schemas/RunResult"))),
 )]
 pub(super) async fn show_run(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
 ) -> Result<Json<RunResult>> {
     service.show(&caller, &run).await.map(Json)
 }
@@ -69,10 +65,9 @@ pub(super) async fn show_run(
     responses((status = 200, body = ref("#/components/schemas/AnyValuePage"))),
 )]
 pub(super) async fn list_events(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
-    Asked(paging): Asked<Paging>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
+    QueryParams(paging): QueryParams<Paging>,
 ) -> Result<Json<Page<Value>>> {
     service.events(&caller, &run, paging).await.map(Json)
 }
@@ -83,9 +78,8 @@ pub(super) async fn list_events(
     responses((status = 200, body = String, content_type = "text/x-diff")),
 )]
 pub(super) async fn diff_run(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
 ) -> Result<impl IntoResponse> {
     Ok(([(header::CONTENT_TYPE, "text/x-diff")], service.diff(&caller, &run).await?))
 }
@@ -96,9 +90,8 @@ pub(super) async fn diff_run(
     responses((status = 200, body = ref("#/components/schemas/Evidence"))),
 )]
 pub(super) async fn show_evidence(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
 ) -> Result<Json<Evidence>> {
     service.evidence(&caller, &run).await.map(Json)
 }
@@ -109,9 +102,8 @@ pub(super) async fn show_evidence(
     responses((status = 200, body = ref("#/components/schemas/Context"))),
 )]
 pub(super) async fn show_context(
-    State(service): State<Service>,
-    caller: Caller,
-    Route((run, step)): Route<(String, u32)>,
+    Auth(service, caller): Auth,
+    PathParams((run, step)): PathParams<(String, u32)>,
 ) -> Result<Json<Context>> {
     service.context(&caller, &run, step).await.map(Json)
 }
@@ -124,9 +116,8 @@ pub(super) async fn show_context(
     responses((status = 200, body = ref("#/components/schemas/RunResult"))),
 )]
 pub(super) async fn cancel_run(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
 ) -> Result<Json<RunResult>> {
     service.cancel(&caller, &run).await.map(Json)
 }
@@ -138,9 +129,8 @@ pub(super) async fn cancel_run(
     responses((status = 200, body = ref("#/components/schemas/RunResult"))),
 )]
 pub(super) async fn resume_run(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
     Body(resume): Body<Resume>,
 ) -> Result<Json<RunResult>> {
     service.resume(&caller, &run, resume).await.map(Json)
@@ -153,9 +143,8 @@ pub(super) async fn resume_run(
     responses((status = 200, body = ref("#/components/schemas/RunResult"))),
 )]
 pub(super) async fn continue_run(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
     Body(message): Body<Message>,
 ) -> Result<Json<RunResult>> {
     service.follow_up(&caller, &run, message.text).await.map(Json)
@@ -168,9 +157,8 @@ pub(super) async fn continue_run(
     responses((status = 201, body = ref("#/components/schemas/RunResult"))),
 )]
 pub(super) async fn fork_run(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
     Body(fork): Body<Fork>,
 ) -> Result<(StatusCode, Json<RunResult>)> {
     Ok((StatusCode::CREATED, Json(service.fork(&caller, &run, fork).await?)))

@@ -1,12 +1,11 @@
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::StreamExt;
 
-use super::extract::{Route, header_text, malformed};
-use crate::cases::News;
-use crate::{Caller, Result, Service};
+use super::extract::{Auth, PathParams, header_text, malformed};
+use crate::Result;
+use crate::cases::StreamItem;
 
 /// Follow a run live, as server-sent events
 ///
@@ -20,17 +19,16 @@ use crate::{Caller, Result, Service};
     responses((status = 200, body = String, content_type = "text/event-stream")),
 )]
 pub(super) async fn follow_run(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(run): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse> {
     let after = header_text(&headers, "Last-Event-ID")?.filter(|id| !id.is_empty());
     let after = after.map_or(Ok(0), str::parse);
     let after = after.map_err(|_| malformed("`Last-Event-ID` is not the `seq` of an event"))?;
-    let events = service.follow(&caller, &run, after).await?.map(|news| match news {
-        Ok(News::Event { seq, json }) => Ok(Event::default().id(seq.to_string()).data(json)),
-        Ok(News::Status(result)) => Event::default().event("status").json_data(result),
+    let events = service.follow(&caller, &run, after).await?.map(|item| match item {
+        Ok(StreamItem::Event { seq, json }) => Ok(Event::default().id(seq.to_string()).data(json)),
+        Ok(StreamItem::Status(result)) => Event::default().event("status").json_data(result),
         Err(error) => Event::default().event("error").json_data(error),
     });
     // Keeps nginx from holding the events back.

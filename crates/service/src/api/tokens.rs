@@ -1,11 +1,10 @@
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 
-use super::extract::{Asked, Body, Route};
+use super::extract::{Auth, Body, PathParams, QueryParams};
 use crate::access::{Minted, NewToken, Token};
 use crate::cases::{Page, Paging};
-use crate::{Caller, Result, Service};
+use crate::{Caller, Result};
 
 /// Make a token, and get its secret this once
 #[utoipa::path(
@@ -14,8 +13,7 @@ use crate::{Caller, Result, Service};
     responses((status = 201, body = ref("#/components/schemas/Minted"))),
 )]
 pub(super) async fn create_token(
-    State(service): State<Service>,
-    caller: Caller,
+    Auth(service, caller): Auth,
     Body(new): Body<NewToken>,
 ) -> Result<(StatusCode, Json<Minted>)> {
     Ok((StatusCode::CREATED, Json(service.create_token(&caller, new).await?)))
@@ -27,9 +25,8 @@ pub(super) async fn create_token(
     responses((status = 200, body = ref("#/components/schemas/TokenPage"))),
 )]
 pub(super) async fn list_tokens(
-    State(service): State<Service>,
-    caller: Caller,
-    Asked(paging): Asked<Paging>,
+    Auth(service, caller): Auth,
+    QueryParams(paging): QueryParams<Paging>,
 ) -> Result<Json<Page<Token>>> {
     service.tokens(&caller, paging).await.map(Json)
 }
@@ -40,9 +37,8 @@ pub(super) async fn list_tokens(
     responses((status = 200, body = ref("#/components/schemas/Tokens"))),
 )]
 pub(super) async fn revoke_token(
-    State(service): State<Service>,
-    caller: Caller,
-    Route(token): Route<String>,
+    Auth(service, caller): Auth,
+    PathParams(token): PathParams<String>,
 ) -> Result<Json<Vec<Token>>> {
     service.revoke_token(&caller, &token).await.map(Json)
 }
@@ -52,6 +48,6 @@ pub(super) async fn revoke_token(
     get, path = "/v1/whoami",
     responses((status = 200, body = ref("#/components/schemas/Caller"))),
 )]
-pub(super) async fn whoami(caller: Caller) -> Json<Caller> {
+pub(super) async fn whoami(Auth(_service, caller): Auth) -> Json<Caller> {
     Json(caller)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use donegate_core::run::{Refused, Resolution, RunResult, Status, Steering, Waiting};
+use donegate_core::run::{Event, Refused, Resolution, RunResult, Status, Steering, Waiting};
 use donegate_core::text::one_line;
 use donegate_runtime::runs::Steered;
 use donegate_runtime::settings;
@@ -25,7 +25,7 @@ pub(crate) struct Approval {
 }
 
 #[derive(Debug)]
-pub(crate) enum Ruling {
+pub(crate) enum ApprovalAction {
     Approve,
     Deny { reason: Option<String> },
     Answer { text: String },
@@ -62,25 +62,27 @@ impl Service {
         Ok(Page { items: items.collect(), next: page.next })
     }
 
-    /// A yes takes the role `approve`. A run's submitter may also say no, and answer its questions.
+    /// Approving needs the role `approve`. A run's submitter may also deny and answer.
     pub(crate) async fn decide(
         &self,
         caller: &Caller,
         id: &str,
-        ruling: Ruling,
+        action: ApprovalAction,
     ) -> Result<Decided> {
         let (run, request) = Waiting::parse_id(id.trim()).ok_or_else(|| {
             let id = one_line(id, 80);
             Kind::NotFound.error(format!("{id:?} is no request. `donegate approvals` lists them"))
         })?;
         let (run, by) = (self.show(caller, run).await?, caller.name.clone());
-        if matches!(ruling, Ruling::Approve) || !caller.steers(&run) {
+        if matches!(action, ApprovalAction::Approve) || !caller.steers(&run) {
             caller.require(Role::Approve)?;
         }
-        let resolution = match ruling {
-            Ruling::Approve => Resolution::Approved { by },
-            Ruling::Answer { text } => Resolution::Answered { by, text: checked_text(text)? },
-            Ruling::Deny { reason } => {
+        let resolution = match action {
+            ApprovalAction::Approve => Resolution::Approved { by },
+            ApprovalAction::Answer { text } => {
+                Resolution::Answered { by, text: checked_text(text)? }
+            }
+            ApprovalAction::Deny { reason } => {
                 let reason = reason.filter(|it| !it.trim().is_empty()).map(checked_text);
                 Resolution::Denied { by, reason: reason.transpose()? }
             }
@@ -94,7 +96,7 @@ impl Service {
         }
         let is_ours = run.submitter.is_some() || self.config.repos.cover(&run.repo);
         let (run_id, by) = (run.run_id, caller.name.clone());
-        self.apart(async move |service| {
+        self.on_thread(async move |service| {
             if is_ours {
                 service.require_rights(&run_id, &[]).await?;
             }
@@ -116,26 +118,22 @@ impl Service {
         .await
     }
 
-    /// By the run's settings, or by the operator's of today.
+    /// Whether `approvals.forbid_own` bars the caller, in the run's or the operator's settings.
     pub(crate) async fn forbids_own(&self, caller: &Caller, run: &RunResult) -> Result<bool> {
         Ok(caller.submitted(run)
             && (self.runs.store.state(&run.run_id).await?.settings.approvals.forbid_own
                 || settings::load(&self.sources())?.approvals.forbid_own))
     }
 
-    /// Of two people who decide at once only one counts, and the other must not think they did.
+    /// Returns the logged resolution, or a conflict if another person's decision came first.
     async fn closed_by(&self, run: &str, number: u32, own: &Resolution) -> Result<Resolution> {
         use Resolution::{Answered, Approved, Denied};
         let records = self.runs.store.records(run).await?;
         let logged = records.into_iter().find_map(|record| match record.event {
-            donegate_core::run::Event::RequestClose { request, resolution }
-                if request == number =>
-            {
-                Some(resolution)
-            }
+            Event::RequestClose { request, resolution } if request == number => Some(resolution),
             _ => None,
         });
-        // The words may differ: secrets are taken out before anything is logged.
+        // Compare who decided and not the text, which is redacted before it is logged.
         let is_own = |logged: &Resolution| match (logged, own) {
             (Approved { by: a }, Approved { by: b })
             | (Denied { by: a, .. }, Denied { by: b, .. })

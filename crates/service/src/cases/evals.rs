@@ -1,7 +1,7 @@
 //! Evals and gates. One goes on at a time, in the background, and its caller polls it.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use donegate_control::eval::{Arm, Conduct, Plan, Progress, Report, Stopped};
 use donegate_control::gate::Gate;
@@ -10,18 +10,15 @@ use donegate_control::suite::Suite;
 use donegate_core::settings::Tag;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 
 use super::releases::unknown;
-use super::{Page, Paging, Table, one_word};
-use crate::access::Grant;
-use crate::service::locked;
+use super::{Page, Paging, Table, require_short_line};
+use crate::state::LatestEval;
 use crate::{Caller, Kind, Result, Service};
 
-const MOST_REPEATS: u32 = 1000;
+const MAX_REPEATS: u32 = 1000;
 /// With a fleet each job only waits for a worker, but it has a thread here.
-const MOST_JOBS_ON_A_FLEET: usize = 256;
+const MAX_FLEET_JOBS: usize = 256;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -75,50 +72,14 @@ pub(crate) struct EvalRow {
 pub struct EvalView {
     /// Whether this server is working on it.
     pub running: bool,
-    /// Why this server broke it off, if it was the last one here.
+    /// The error that ended it, if it is this server's latest eval.
     pub error: Option<String>,
-    /// The decision that rests on it, if it was a gate's.
+    /// The gate's decision, if the eval was run for a gate.
     #[schemars(with = "Option<Table>")]
     pub gate: Option<Gate>,
     /// As `donegate eval --json` prints it.
     #[schemars(with = "Table")]
     pub report: Report,
-}
-
-pub(crate) struct Evals {
-    turn: Arc<Semaphore>,
-    latest: Mutex<Latest>,
-}
-
-#[derive(Clone, Default)]
-struct Latest {
-    id: String,
-    /// The name that asked for it.
-    by: String,
-    running: bool,
-    error: Option<String>,
-    stopped: Option<Stopped>,
-    cancel: CancellationToken,
-}
-
-impl Default for Evals {
-    fn default() -> Self {
-        Self { turn: Arc::new(Semaphore::new(1)), latest: Mutex::default() }
-    }
-}
-
-impl Evals {
-    pub(crate) async fn idle(&self) {
-        drop(self.turn.acquire().await);
-    }
-
-    pub(crate) fn is_working_on(&self, id: &str) -> bool {
-        self.about(id).running
-    }
-
-    fn about(&self, id: &str) -> Latest {
-        Some(locked(&self.latest).clone()).filter(|it| it.id == id).unwrap_or_default()
-    }
 }
 
 impl Service {
@@ -139,9 +100,9 @@ impl Service {
 
     pub(crate) async fn eval(&self, caller: &Caller, id: &str) -> Result<EvalView> {
         caller.require_overview()?;
-        one_word("eval", id)?;
-        // Asked first, so that the report of an eval that is said to have ended is whole.
-        let Latest { running, error, stopped, .. } = self.evals.about(id);
+        require_short_line("eval", id)?;
+        // Read before the report, so that an eval shown as ended has a complete report.
+        let LatestEval { running, error, stopped, .. } = self.evals.about(id);
         let report = Report { stopped, ..self.control.report(id).await.map_err(unknown)? };
         let mut gate = None;
         if let Some(release) = &report.all.candidate.release {
@@ -162,21 +123,12 @@ impl Service {
         self.eval(caller, id).await
     }
 
-    pub(crate) async fn stop_eval_of_a_former_operator(&self) -> Result<()> {
-        let Latest { id, by, running, cancel, .. } = locked(&self.evals.latest).clone();
-        if running && !self.tokens.grants_of(&by).await?.iter().any(Grant::is_an_operators) {
-            tracing::info!(eval = id, by, "an eval is being stopped, since its token has ended");
-            cancel.cancel();
-        }
-        Ok(())
-    }
-
     /// Answers once it has begun. The same call resumes an eval that was cut short.
     pub(crate) async fn start_eval(&self, caller: &Caller, new: NewEval) -> Result<EvalView> {
         caller.require_operator()?;
         let repeat = new.repeat.unwrap_or(1);
-        if !(1..=MOST_REPEATS).contains(&repeat) {
-            return Err(Kind::Invalid.error(format!("`repeat` must be from 1 to {MOST_REPEATS}")));
+        if !(1..=MAX_REPEATS).contains(&repeat) {
+            return Err(Kind::Invalid.error(format!("`repeat` must be from 1 to {MAX_REPEATS}")));
         }
         let candidate = self.arm(new.release.as_deref()).await?;
         let baseline = match &new.against {
@@ -208,7 +160,7 @@ impl Service {
     /// A suite's tasks name their own repositories and hidden tests, so each is checked.
     pub(super) async fn suite(&self, caller: &Caller, folder: String) -> Result<Suite> {
         let caller = caller.clone();
-        self.apart(async move |service| {
+        self.on_thread(async move |service| {
             let repos = &service.config.repos;
             let suite = service.control.suite(&repos.admit(&folder, &caller)?)?;
             let files = suite.tasks.iter().map(|task| &task.file);
@@ -242,19 +194,19 @@ impl Service {
         let (cancel, by) = (conduct.cancel.clone(), caller.name.clone());
         conduct.progress = Arc::new(move |progress| {
             if let Progress::Began { eval, .. } = progress {
-                *locked(&service.evals.latest) = Latest {
+                *service.evals.latest.lock() = LatestEval {
                     id: eval.into(),
                     by: by.clone(),
                     running: true,
                     cancel: cancel.clone(),
-                    ..Latest::default()
+                    ..LatestEval::default()
                 };
                 let _ = sender.send(eval.to_owned());
             }
         });
-        let ended = self.apart(async move |service| {
+        let ended = self.on_thread(async move |service| {
             let outcome = work(service.clone(), conduct).await;
-            let mut latest = locked(&service.evals.latest);
+            let mut latest = service.evals.latest.lock();
             if std::mem::take(&mut latest.running) {
                 latest.stopped = outcome.as_ref().ok().copied().flatten();
                 latest.error = outcome.as_ref().err().map(ToString::to_string);
@@ -273,8 +225,7 @@ impl Service {
     fn conduct(&self, how: EvalConduct) -> Result<Conduct> {
         let EvalConduct { jobs, max_cost_usd, fresh, alone } = how;
         let jobs = jobs.unwrap_or(self.config.workers);
-        let most =
-            if self.pool.is_some() { self.config.workers.get() } else { MOST_JOBS_ON_A_FLEET };
+        let most = if self.pool.is_some() { self.config.workers.get() } else { MAX_FLEET_JOBS };
         if jobs.get() > most.max(self.config.workers.get()) {
             return Err(
                 Kind::Invalid.error(format!("`jobs` must be {most} at most on this server"))

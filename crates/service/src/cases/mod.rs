@@ -1,7 +1,7 @@
-//! The use cases, as methods of [`crate::Service`], with what they take and give.
+//! The use cases, as methods of [`crate::Service`], with their arguments and results.
 //!
-//! Wherever one takes a run, that is its id, the start of one, or `last`, among the runs that the
-//! caller sees. Any other run does not exist for them.
+//! A run is named by its id, a prefix of the id, or `last`. Only runs that the caller may see are
+//! matched; any other run is reported as unknown.
 
 mod approvals;
 mod evals;
@@ -18,22 +18,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Kind, Result};
 pub use approvals::Decided;
-pub(crate) use approvals::{Approval, Ruling};
+pub(crate) use approvals::{Approval, ApprovalAction};
+pub(crate) use evals::EvalRow;
 pub use evals::{EvalConduct, EvalView, NewEval};
-pub(crate) use evals::{EvalRow, Evals};
-pub(crate) use follow::{News, Streams, has_ended};
+pub(crate) use follow::{StreamItem, has_ended};
 pub(crate) use read::RunQuery;
 pub use read::{Context, Evidence};
 pub use releases::{CanaryView, NewRelease, ReleaseRow, ReleaseView, RolloutView};
 pub(crate) use steer::Resume;
 pub use steer::{Fork, Message};
-pub(crate) use submit::{Admissions, Submitted};
+pub(crate) use submit::Submitted;
 
 /// A JSON object, such as a task.
 pub type Table = serde_json::Map<String, serde_json::Value>;
 
-const USUAL_PAGE: u32 = 50;
-const LARGEST_PAGE: u32 = 200;
+const DEFAULT_PAGE_SIZE: u32 = 50;
+const MAX_PAGE_SIZE: u32 = 200;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "{T}Page")]
@@ -56,13 +56,13 @@ pub(crate) struct Paging {
 
 impl Paging {
     fn size(&self) -> Result<usize> {
-        match self.limit.unwrap_or(USUAL_PAGE) {
-            size @ 1..=LARGEST_PAGE => Ok(size as usize),
-            _ => Err(Kind::Invalid.error(format!("`limit` must be from 1 to {LARGEST_PAGE}"))),
+        match self.limit.unwrap_or(DEFAULT_PAGE_SIZE) {
+            size @ 1..=MAX_PAGE_SIZE => Ok(size as usize),
+            _ => Err(Kind::Invalid.error(format!("`limit` must be from 1 to {MAX_PAGE_SIZE}"))),
         }
     }
 
-    /// For a list that is short enough to read whole, and from which nothing is ever removed.
+    /// Pages a list that is short enough to read whole, and from which nothing is ever removed.
     fn cut<T>(&self, mut items: Vec<T>, id: impl Fn(&T) -> &String) -> Result<Page<T>> {
         if let Some(cursor) = &self.cursor {
             let last = items.iter().position(|item| id(item) == cursor);
@@ -79,8 +79,8 @@ fn bad_cursor() -> crate::Error {
     Kind::Invalid.error("`cursor` is not the `next` of a page. Begin again without it")
 }
 
-/// For text that goes on to the database, where PostgreSQL takes no NUL.
-fn one_word(key: &str, text: &str) -> Result<()> {
+/// Validates text that goes into a query, since PostgreSQL rejects NUL.
+fn require_short_line(key: &str, text: &str) -> Result<()> {
     if text.is_empty() || text.len() > 255 || text.contains(char::is_control) {
         return Err(Kind::Invalid.error(format!("`{key}` must be one line of 1 to 255 bytes")));
     }

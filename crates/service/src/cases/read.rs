@@ -15,8 +15,8 @@ use serde_json::Value;
 use super::{Page, Paging, Table, bad_cursor};
 use crate::{Caller, Result, Service};
 
-/// The start of an id that this many runs share is too short, whoever sees them.
-const MOST_ALIKE: usize = 64;
+/// A prefix that matches this many runs is ambiguous, whether or not the caller sees them.
+const MAX_PREFIX_MATCHES: usize = 64;
 
 #[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -48,7 +48,7 @@ pub struct Context {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub run_id: String,
-    /// What `donegate export` writes, by name, but for the patch.
+    /// The files that `donegate export` writes, by name, except the patch.
     pub files: BTreeMap<String, String>,
 }
 
@@ -125,15 +125,16 @@ impl Service {
         seen.ok_or_else(|| StoreError::UnknownRun(one_line(run, 80)).into())
     }
 
-    /// One run at most. Those that the caller does not see make no start of an id ambiguous.
+    /// Finds at most one run. Runs that the caller cannot see do not make a prefix ambiguous.
     async fn seen_from(&self, caller: &Caller, start: &str) -> Result<Vec<RunResult>> {
-        let (ids, mut seen) = (self.runs.store.ids_from(start, MOST_ALIKE).await?, Vec::new());
+        let (ids, mut seen) =
+            (self.runs.store.ids_from(start, MAX_PREFIX_MATCHES).await?, Vec::new());
         for id in &ids {
             let run = self.runs.store.result(id).await?;
             if self.sees(caller, &run).await? {
                 seen.push(run);
             }
-            if seen.len() > 1 || ids.len() == MOST_ALIKE {
+            if seen.len() > 1 || ids.len() == MAX_PREFIX_MATCHES {
                 return Err(StoreError::Ambiguous(start.into()).into());
             }
         }
@@ -156,7 +157,6 @@ impl Service {
         Ok(Page { items: items.collect::<Result<_, _>>()?, next })
     }
 
-    /// The whole log.
     pub(crate) async fn records(&self, caller: &Caller, run: &str) -> Result<Vec<Record>> {
         Ok(self.runs.store.records(&self.show(caller, run).await?.run_id).await?)
     }
@@ -164,10 +164,10 @@ impl Service {
     /// A patch for `git apply`. It need not be UTF-8.
     pub(crate) async fn diff(&self, caller: &Caller, run: &str) -> Result<Vec<u8>> {
         let id = self.show(caller, run).await?.run_id;
-        self.apart(async move |service| {
-            let (base, tree) = service.runs.files(&service.runs.store.state(&id).await?)?;
+        self.on_thread(async move |service| {
+            let (base, changes) = service.runs.files(&service.runs.store.state(&id).await?)?;
             let mut patch = Vec::new();
-            base.diff(&tree, &mut patch).map_err(RunError::from)?;
+            base.diff(&changes, &mut patch).map_err(RunError::from)?;
             Ok(patch)
         })
         .await
@@ -175,9 +175,9 @@ impl Service {
 
     pub(crate) async fn evidence(&self, caller: &Caller, run: &str) -> Result<Evidence> {
         let (run_id, is_operator) = (self.show(caller, run).await?.run_id, caller.is_operator());
-        self.apart(async move |service| {
+        self.on_thread(async move |service| {
             let files = service.runs.evidence(&run_id).await?.into_iter();
-            // A runner's report quotes the tests, which the next task could then be written to fit.
+            // Reports of hidden tests quote them, and a later task could be written to fit.
             let texts = files.filter(|(name, _)| {
                 name != "change.patch" && (is_operator || !name.starts_with("reports/hidden"))
             });
@@ -190,7 +190,7 @@ impl Service {
     /// Steps count from 1.
     pub(crate) async fn context(&self, caller: &Caller, run: &str, step: u32) -> Result<Context> {
         let id = self.show(caller, run).await?.run_id;
-        self.apart(async move |service| {
+        self.on_thread(async move |service| {
             let (manifest, request) = service.runs.context(&id, step).await?;
             Ok(Context { manifest, request })
         })

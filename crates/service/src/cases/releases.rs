@@ -7,7 +7,7 @@ use donegate_runtime::settings::{Flag, Sources};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Page, Paging, Table, one_word};
+use super::{Page, Paging, Table, require_short_line};
 use crate::{Caller, Kind, Result, Service};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -28,7 +28,7 @@ pub struct ReleaseView {
     /// All that was decided about its name, oldest first.
     #[schemars(with = "Vec<Table>")]
     pub decisions: Vec<Decision>,
-    /// That of its name.
+    /// The canary of its name, if there is one.
     pub canary: Option<CanaryView>,
 }
 
@@ -63,10 +63,13 @@ pub struct NewRelease {
 }
 
 impl ReleaseRow {
-    pub async fn of(release: Release, control: &Control) -> Result<Self, ControlError> {
-        let Release { id, created_at, content } = release;
-        let state = control.rollout(&content.name).await?.state_of(&id).into();
-        Ok(Self { id, name: content.name, state, created_at })
+    pub async fn all(releases: Vec<Release>, control: &Control) -> Result<Vec<Self>, ControlError> {
+        let mut rows = Vec::new();
+        for Release { id, created_at, content } in releases {
+            let state = control.rollout(&content.name).await?.state_of(&id).into();
+            rows.push(Self { id, name: content.name, state, created_at });
+        }
+        Ok(rows)
     }
 }
 
@@ -103,11 +106,7 @@ impl Service {
     /// Newest first.
     pub(crate) async fn releases(&self, _: &Caller, paging: Paging) -> Result<Page<ReleaseRow>> {
         let page = paging.cut(self.control.releases().await?, |release| &release.id)?;
-        let mut items = Vec::new();
-        for release in page.items {
-            items.push(ReleaseRow::of(release, &self.control).await?);
-        }
-        Ok(Page { items, next: page.next })
+        Ok(Page { items: ReleaseRow::all(page.items, &self.control).await?, next: page.next })
     }
 
     /// By an id, the start of one, or a name for what it serves.
@@ -124,7 +123,8 @@ impl Service {
         Ok(self.find_release(old).await?.diff(&self.find_release(new).await?))
     }
 
-    /// A release's settings are trusted in every run, so those that are sent may widen nothing.
+    /// Every run trusts its release's settings, so those sent over HTTP may only narrow the
+    /// operator's.
     pub(crate) async fn create_release(
         &self,
         caller: &Caller,
@@ -147,7 +147,7 @@ impl Service {
         let sources = Sources { flags: flags.collect(), release, ..self.sources() };
         let sources = Sources { sent: Some(settings), ..sources };
         let created =
-            self.apart(async move |it| Ok(it.control.create(&name, &sources).await?)).await?;
+            self.on_thread(async move |it| Ok(it.control.create(&name, &sources).await?)).await?;
         tracing::info!(release = created.id, by = caller.name, "a release was created");
         Ok(ReleaseView::of(created, &self.control).await?)
     }
@@ -162,7 +162,7 @@ impl Service {
     /// An id starts a canary. A name has its canary judged on the runs so far.
     pub(crate) async fn canary(&self, caller: &Caller, release: &str) -> Result<RolloutView> {
         caller.require_operator()?;
-        one_word("release", release)?;
+        require_short_line("release", release)?;
         if let Some(name) = self.control.known_name(release).await? {
             let decision = self.control.tend(&name).await?;
             return Ok(RolloutView::of(name, decision, &self.control).await?);
@@ -174,19 +174,19 @@ impl Service {
 
     pub(crate) async fn rollback(&self, caller: &Caller, name: &str) -> Result<RolloutView> {
         caller.require_operator()?;
-        one_word("name", name)?;
+        require_short_line("name", name)?;
         let name = self.control.name(name).await.map_err(unknown)?;
         let decision = self.control.rollback(&name, &caller.name).await?;
         Ok(RolloutView::of(name, Some(decision), &self.control).await?)
     }
 
     pub(super) async fn find_release(&self, wanted: &str) -> Result<Release> {
-        one_word("release", wanted)?;
+        require_short_line("release", wanted)?;
         self.control.release(wanted).await.map_err(unknown)
     }
 }
 
-/// For a look-up, whose only wrong call is a name that leads to no one thing.
+/// In a look-up, a wrong call can only mean that the name matched nothing or too much.
 pub(super) fn unknown(error: ControlError) -> crate::Error {
     match error {
         ControlError::WrongCall(message) => Kind::NotFound.error(message),

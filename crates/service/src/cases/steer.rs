@@ -1,4 +1,4 @@
-//! Stopping a run, and having it go on.
+//! Cancelling, resuming, continuing and forking runs.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ use super::Table;
 use super::follow::has_ended;
 use crate::{Caller, Kind, Result, Service};
 
-/// As long as a goal may be.
-const LONGEST_TEXT: usize = 64 * 1024;
+/// The same limit as for a goal.
+const MAX_TEXT_BYTES: usize = 64 * 1024;
 /// How long `cancel` waits for the run to stop.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -44,17 +44,17 @@ pub struct Fork {
 impl Service {
     /// Gives the run once it has stopped, or as it stands after ten seconds.
     pub(crate) async fn cancel(&self, caller: &Caller, run: &str) -> Result<RunResult> {
-        let run = self.steered_by(caller, run).await?;
+        let run = self.steerable_run(caller, run).await?;
         let (id, is_for_a_fleet) = (run.run_id, self.pool.is_none() && run.submitter.is_some());
         tracing::info!(run = id, by = caller.name, "a run is being cancelled");
         let own = id.clone();
-        let stopped = self.apart(async move |service| {
+        let stopped = self.on_thread(async move |service| {
             if !is_for_a_fleet {
-                // Here and now: a queued run must not wait for a worker only to stop.
+                // Cancel directly: a queued run must not wait for a worker only to stop.
                 return Ok(service.runs.cancel(&own, Options::default()).await.map(drop)?);
             }
             service.steer(&own, Steering::Cancel).await?;
-            let deadline = tokio::time::Instant::now() + PATIENCE;
+            let deadline = tokio::time::Instant::now() + TIMEOUT;
             while !has_ended(&service.runs.store.result(&own).await?)
                 && deadline.elapsed().is_zero()
             {
@@ -62,7 +62,7 @@ impl Service {
             }
             Ok(())
         });
-        tokio::time::timeout(PATIENCE, stopped).await.unwrap_or(Ok(()))?;
+        tokio::time::timeout(TIMEOUT, stopped).await.unwrap_or(Ok(()))?;
         Ok(self.runs.store.result(&id).await?)
     }
 
@@ -73,11 +73,11 @@ impl Service {
         run: &str,
         resume: Resume,
     ) -> Result<RunResult> {
-        let run = self.driven_for(caller, run).await?;
-        self.apart(async move |service| {
+        let run = self.drivable_run(caller, run).await?;
+        self.on_thread(async move |service| {
             let flags = service.budget_flags(&run, resume.budget).await?;
             service.require_rights(&run.run_id, &flags).await?;
-            let _seat = service.seat().await?;
+            let _slot = service.queue_slot().await?;
             service.runs.enqueue(&run.run_id, &flags).await?;
             service.wake(&run.run_id).await;
             Ok(service.runs.store.result(&run.run_id).await?)
@@ -92,11 +92,11 @@ impl Service {
         run: &str,
         text: String,
     ) -> Result<RunResult> {
-        let (run, text) = (self.driven_for(caller, run).await?, checked_text(text)?);
+        let (run, text) = (self.drivable_run(caller, run).await?, checked_text(text)?);
         tracing::info!(run = run.run_id, by = caller.name, "a run got a message");
-        self.apart(async move |service| {
+        self.on_thread(async move |service| {
             service.require_rights(&run.run_id, &[]).await?;
-            let _seat = if has_ended(&run) { Some(service.seat().await?) } else { None };
+            let _slot = if has_ended(&run) { Some(service.queue_slot().await?) } else { None };
             service.steer(&run.run_id, Steering::Message { text }).await?;
             Ok(service.runs.store.result(&run.run_id).await?)
         })
@@ -105,14 +105,14 @@ impl Service {
 
     /// The new run has the submitter, and so the rights, of the old one.
     pub(crate) async fn fork(&self, caller: &Caller, run: &str, fork: Fork) -> Result<RunResult> {
-        let (run, text) = (self.driven_for(caller, run).await?, fork.text.map(checked_text));
+        let (run, text) = (self.drivable_run(caller, run).await?, fork.text.map(checked_text));
         caller.only_if(caller.submitted(&run), "the name of the run's submitter")?;
-        self.apart(async move |service| {
+        self.on_thread(async move |service| {
             // The run may have had other settings at that step.
             let state = service.runs.state_after(&run.run_id, fork.at).await?;
             service.require_rights_for(&run.run_id, &state.settings).await?;
-            let (_seat, options) = (service.seat().await?, Options::default());
-            // Leaving before the first effect puts the new run in the queue.
+            let (_slot, options) = (service.queue_slot().await?, Options::default());
+            // A driver that is told to leave before its first effect only queues the new run.
             options.leave.cancel();
             let new =
                 service.runs.fork(&run.run_id, fork.at, text.transpose()?, &[], options).await?;
@@ -122,22 +122,22 @@ impl Service {
         .await
     }
 
-    /// For a submitted run.
+    /// Logs the steering of a submitted run, and hands the run to a worker.
     pub(super) async fn steer(&self, id: &str, steering: Steering) -> Result<()> {
         drop(self.runs.steer(id, steering).await?);
         self.wake(id).await;
         Ok(())
     }
 
-    pub(super) async fn steered_by(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+    pub(super) async fn steerable_run(&self, caller: &Caller, run: &str) -> Result<RunResult> {
         let run = self.show(caller, run).await?;
         let need = "the role `submit` and the name of the run's submitter, or the role `admin`";
         caller.only_if(caller.steers(&run), need).map(|()| run)
     }
 
-    /// A run that the caller may put to work, if it still has its rights.
-    async fn driven_for(&self, caller: &Caller, run: &str) -> Result<RunResult> {
-        let run = self.steered_by(caller, run).await?;
+    /// Finds a run that the caller may set working again.
+    async fn drivable_run(&self, caller: &Caller, run: &str) -> Result<RunResult> {
+        let run = self.steerable_run(caller, run).await?;
         if run.submitter.is_none() {
             return Err(Kind::Conflict.error(format!(
                 "run {} was not submitted to a server. Go on with it where it was started",
@@ -158,7 +158,8 @@ impl Service {
         Ok(run)
     }
 
-    /// Its driver would refuse it too. This tells the caller, and leaves the run as it is. It blocks.
+    /// The driver checks this too, but checking first tells the caller and leaves the run
+    /// unchanged. Blocks its thread.
     pub(super) async fn require_rights(&self, run: &str, flags: &[Flag]) -> Result<()> {
         let state = self.runs.store.state(run).await?;
         let amended = self.runs.settings_with(&state, flags)?;
@@ -186,7 +187,7 @@ impl Service {
 }
 
 pub(super) fn checked_text(text: String) -> Result<String> {
-    if text.trim().is_empty() || text.len() > LONGEST_TEXT {
+    if text.trim().is_empty() || text.len() > MAX_TEXT_BYTES {
         return Err(Kind::Invalid.error("the text is empty or over 64 KiB. Say it in a few lines"));
     }
     Ok(text)

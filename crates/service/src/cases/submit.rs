@@ -1,7 +1,6 @@
 //! Turning a task that anyone may have written into a queued run, at most once.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use donegate_control::rollout::Choice;
@@ -13,13 +12,14 @@ use donegate_runtime::settings::{self, Pinned, Sources};
 use donegate_store::{Store, StoreError};
 use serde_json::Value;
 
-use super::{Table, one_word};
+use super::{Table, require_short_line};
 use crate::access::Role;
+use crate::state::QueueSlot;
 use crate::{Caller, Kind, Result, Service};
 
-/// How often, and how long, a submission waits for its twin to put the run in the store.
-const TWIN_TRIES: u32 = 400;
-const TWIN_PAUSE: Duration = Duration::from_millis(25);
+/// A submission polls while another request with the same key creates the run.
+const DUPLICATE_TRIES: u32 = 400;
+const DUPLICATE_DELAY: Duration = Duration::from_millis(25);
 
 pub(crate) struct Submitted {
     pub(crate) result: RunResult,
@@ -27,19 +27,7 @@ pub(crate) struct Submitted {
     pub(crate) is_new: bool,
 }
 
-/// The runs that are on their way into the queue, and so count toward its limit.
-#[derive(Default)]
-pub(crate) struct Admissions(AtomicUsize);
-
-pub(super) struct Seat<'a>(&'a Admissions);
-
-impl Drop for Seat<'_> {
-    fn drop(&mut self) {
-        self.0.0.fetch_sub(1, Ordering::SeqCst);
-    }
-}
-
-/// An idempotency key, which is its submitter's own, and the task that it was sent with.
+/// An idempotency key, scoped to its submitter, and the hash of the task that came with it.
 struct Key {
     submitter: String,
     key: String,
@@ -55,28 +43,28 @@ impl Service {
         key: Option<&str>,
     ) -> Result<Submitted> {
         caller.require(Role::Submit)?;
-        key.iter().try_for_each(|key| one_word("Idempotency-Key", key))?;
+        key.iter().try_for_each(|key| require_short_line("Idempotency-Key", key))?;
         let key = key.map(|key| Key {
             submitter: caller.name.clone(),
             key: key.into(),
             task: Digest::of_json(task.clone().into()).to_string(),
         });
         let caller = caller.clone();
-        self.apart(async move |service| {
-            for _ in 0..TWIN_TRIES {
+        self.on_thread(async move |service| {
+            for _ in 0..DUPLICATE_TRIES {
                 if let Some(submitted) = service.try_to_submit(&caller, &task, key.as_ref()).await?
                 {
                     return Ok(submitted);
                 }
-                tokio::time::sleep(TWIN_PAUSE).await;
+                tokio::time::sleep(DUPLICATE_DELAY).await;
             }
             Err(Kind::Conflict.error("this key is being submitted just now. Send it again shortly"))
         })
         .await
     }
 
-    /// The key gets its run's id before the run exists, so whoever comes with it after a crash
-    /// makes that same run. `None` if another request with the key is ahead.
+    /// The run's id is stored under the key before the run exists, so a retry after a crash creates
+    /// the same run. Returns `None` if another request with the key is ahead.
     async fn try_to_submit(
         &self,
         caller: &Caller,
@@ -91,7 +79,7 @@ impl Service {
         }
         let id = reserved.clone().unwrap_or_else(Store::new_id);
         let (settings, choice) = self.resolve(caller, task.clone(), &id).await?;
-        let _seat = self.seat().await?;
+        let _slot = self.queue_slot().await?;
         if let (Some(key), None) = (key, &reserved)
             && !self.reserve(key, &id).await?
         {
@@ -99,7 +87,7 @@ impl Service {
         }
         if let Some(choice) = choice.filter(Choice::is_in_canary) {
             self.control.enrol(&choice, &id).await?;
-            self.canaries.watch(&choice.release.content.name);
+            self.canaries.lock().insert(choice.release.content.name.clone());
         }
         let result = match self.runs.submit(&id, settings).await {
             Ok(result) => result,
@@ -117,20 +105,19 @@ impl Service {
         Ok(Some(Submitted { result, is_new: true }))
     }
 
-    /// Room in the queue for one more run, which the caller puts there before dropping this.
-    pub(super) async fn seat(&self) -> Result<Seat<'_>> {
+    /// Reserves a place in the queue. The caller must queue its run before dropping the slot.
+    pub(super) async fn queue_slot(&self) -> Result<QueueSlot<'_>> {
         if self.draining.is_cancelled() {
             return Err(Kind::Unavailable.error("the server is stopping. Try again shortly"));
         }
-        let ahead = self.admissions.0.fetch_add(1, Ordering::SeqCst);
-        let (seat, limit) = (Seat(&self.admissions), self.config.queue.get());
+        let ((queue_slot, ahead), limit) = (self.admissions.enter(), self.config.queue.get());
         if self.runs.store.queued().await? as usize + ahead >= limit {
-            self.metrics.turned_away.inc();
+            self.metrics.queue_refusals.inc();
             return Err(Kind::Full.error(format!(
                 "the queue is at its limit of {limit}. Try again once some runs have begun"
             )));
         }
-        Ok(seat)
+        Ok(queue_slot)
     }
 
     async fn resolve(
@@ -150,7 +137,8 @@ impl Service {
             (None, Some(_)) => return Err(Kind::Invalid.error("`canary_key` needs a `release`")),
             (Some(release), key) => {
                 let key = key.as_deref().unwrap_or(id);
-                one_word("release", &release).and(one_word("canary_key", key))?;
+                require_short_line("release", &release)
+                    .and(require_short_line("canary_key", key))?;
                 Some(self.control.choose(&release, key).await?)
             }
         };

@@ -5,13 +5,13 @@ use axum::response::{Redirect, Response};
 use donegate_core::run::{RunResult, Waiting};
 use minijinja::{Value, context};
 
-use super::viewer::{Place, Viewer};
+use super::viewer::{PageQuery, Viewer};
 use crate::access::Role;
-use crate::cases::Ruling;
+use crate::cases::ApprovalAction;
 use crate::{Kind, Result};
 
-pub(super) async fn inbox(viewer: Viewer, Query(place): Query<Place>) -> Result<Response> {
-    let page = viewer.service.approvals(&viewer.caller, place.into()).await?;
+pub(super) async fn inbox(viewer: Viewer, Query(query): Query<PageQuery>) -> Result<Response> {
+    let page = viewer.service.approvals(&viewer.caller, query.into()).await?;
     let mut requests = Vec::new();
     for approval in &page.items {
         let run = viewer.service.show(&viewer.caller, &approval.request.run_id).await?;
@@ -42,13 +42,13 @@ pub(super) async fn decide(
     Path((request, verb)): Path<(String, String)>,
 ) -> Result<Redirect> {
     let text = viewer.form.get("text");
-    let ruling = match verb.as_str() {
-        "approve" => Ruling::Approve,
-        "deny" => Ruling::Deny { reason: Some(text) },
-        "answer" => Ruling::Answer { text },
+    let action = match verb.as_str() {
+        "approve" => ApprovalAction::Approve,
+        "deny" => ApprovalAction::Deny { reason: Some(text) },
+        "answer" => ApprovalAction::Answer { text },
         _ => return Err(Kind::NotFound.error("approve, deny or answer the request")),
     };
-    let decided = viewer.service.decide(&viewer.caller, &request, ruling).await?;
+    let decided = viewer.service.decide(&viewer.caller, &request, action).await?;
     let done = if decided.goes_on { &verb } else { "decide" };
     Ok(Redirect::to(&match viewer.form.get("from").as_str() {
         "approvals" => format!("/console/approvals?done={done}"),

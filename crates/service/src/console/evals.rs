@@ -5,15 +5,15 @@ use axum::response::Response;
 use minijinja::context;
 use serde::Deserialize;
 
-use super::viewer::{Place, Viewer};
+use super::viewer::{PageQuery, Viewer};
 use crate::Result;
 use crate::cases::EvalView;
 
 /// The runs of each arm that one page has a mark for, unless a single task has more.
-const MOST_MARKS: usize = 1000;
+const MAX_PLOTTED_RUNS: usize = 1000;
 
-pub(super) async fn list(viewer: Viewer, Query(place): Query<Place>) -> Result<Response> {
-    let page = viewer.service.evals(&viewer.caller, place.into()).await?;
+pub(super) async fn list(viewer: Viewer, Query(query): Query<PageQuery>) -> Result<Response> {
+    let page = viewer.service.evals(&viewer.caller, query.into()).await?;
     let pager = viewer.pager(page.next.as_deref());
     viewer.page("evals.html", context! { evals => page.items, pager }).await
 }
@@ -34,7 +34,7 @@ pub(super) async fn show(
     // The page tells of these itself: the report would call an eval that is under way stopped.
     let runs_left = std::mem::take(&mut report.runs_left);
     let (table, caveats, task_count) = (report.table(), report.caveats(), report.tasks.len());
-    let size = (MOST_MARKS / report.repeat.max(1) as usize).max(1);
+    let size = (MAX_PLOTTED_RUNS / report.repeat.max(1) as usize).max(1);
     report.tasks = report.tasks.into_iter().skip(cursor).take(size).collect();
     let next = Some(cursor.saturating_add(size)).filter(|next| *next < task_count);
     let tagged = report.tags.iter().map(|(tag, side)| (tag.to_string(), side));

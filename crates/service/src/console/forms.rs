@@ -1,4 +1,4 @@
-//! Reading a form. There is no way to its fields but past the check against forgery.
+//! Reads a form. Its fields are available only after the CSRF check has passed.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 
 use super::sessions::Secret;
-use crate::api::SLOWEST_BODY;
+use crate::api::BODY_TIMEOUT;
 use crate::{Kind, Result};
 
 #[derive(Clone, Default)]
@@ -24,7 +24,7 @@ impl Fields {
             )
         };
         let secret = secret.filter(|_| is_same_origin(request.headers())).ok_or_else(forged)?;
-        let form = tokio::time::timeout(SLOWEST_BODY, Form::from_request(request, &())).await;
+        let form = tokio::time::timeout(BODY_TIMEOUT, Form::from_request(request, &())).await;
         let form = form.map_err(|_| Kind::TooSlow.error("the form took over 30 s. Send it again"));
         let Form(fields) = form?.map_err(|error| match error.status() {
             StatusCode::PAYLOAD_TOO_LARGE => {
@@ -43,7 +43,7 @@ impl Fields {
     }
 }
 
-/// A page on another port of this host counts as the same site, and can even set our cookies.
+/// `SameSite` is not enough: a page on another port of this host is the same site.
 fn is_same_origin(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     match (text("sec-fetch-site"), text("origin")) {

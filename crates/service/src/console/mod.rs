@@ -24,8 +24,8 @@ use crate::{Kind, Service};
 
 const HOME: &str = "/console/runs";
 const SIGN_IN: &str = "/console/sign-in";
-/// In bytes. Thousands of strangers may be sending one.
-const LARGEST_SIGN_IN: usize = 16 << 10;
+/// Small, because thousands of unauthenticated clients may be sending one.
+const MAX_SIGN_IN_BYTES: usize = 16 << 10;
 
 /// With no trusted types allowed, not even our own script can turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -55,7 +55,7 @@ pub(crate) fn router(service: &Service) -> Router<Service> {
         .route_layer(from_fn_with_state(service.clone(), viewer::admit))
         .route(
             SIGN_IN,
-            get(sign_in::form).post(sign_in::enter).layer(DefaultBodyLimit::max(LARGEST_SIGN_IN)),
+            get(sign_in::form).post(sign_in::enter).layer(DefaultBodyLimit::max(MAX_SIGN_IN_BYTES)),
         )
         .route("/console/assets/{name}", get(assets::serve))
         .route("/", home.clone())
@@ -65,7 +65,7 @@ pub(crate) fn router(service: &Service) -> Router<Service> {
 }
 
 async fn finish(response: Response) -> Response {
-    let mut response = render::explained(response, None).await;
+    let mut response = render::as_error_page(response, None).await;
     for (name, value) in [
         ("content-security-policy", POLICY),
         ("cross-origin-opener-policy", "same-origin"),

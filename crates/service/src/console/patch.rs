@@ -1,11 +1,11 @@
-//! A patch of ours, as files and numbered lines to show.
+//! Parses one of donegate's own patches into files and numbered lines for display.
 
 use serde::Serialize;
 
-/// A browser crawls with more. The page says what it leaves out, and the download is whole.
-const MOST_LINES: usize = 5000;
-const MOST_FILES: usize = 500;
-const LONGEST_LINE: usize = 2000;
+/// Browsers get slow with more. The page says what it leaves out, and the download is complete.
+const MAX_LINES: usize = 5000;
+const MAX_FILES: usize = 500;
+const MAX_LINE_BYTES: usize = 2000;
 
 #[derive(Default, Serialize)]
 pub(super) struct Patch {
@@ -36,7 +36,7 @@ struct Line {
 }
 
 pub(super) fn read(bytes: &[u8]) -> Patch {
-    let (mut patch, mut room) = (Patch::default(), MOST_LINES);
+    let (mut patch, mut lines_left) = (Patch::default(), MAX_LINES);
     // The numbers of the next old and new line, once the file's header is over.
     let mut next: Option<[u64; 2]> = None;
     for line in String::from_utf8_lossy(bytes).split_terminator('\n') {
@@ -63,18 +63,18 @@ pub(super) fn read(bytes: &[u8]) -> Patch {
         };
         file.added += usize::from(kind == "added");
         file.removed += usize::from(kind == "removed");
-        if room == 0 {
+        if lines_left == 0 {
             file.lines_left_out += 1;
             continue;
         }
-        room -= 1;
-        let (text, rest) = text.split_at(text.floor_char_boundary(LONGEST_LINE));
+        lines_left -= 1;
+        let (text, rest) = text.split_at(text.floor_char_boundary(MAX_LINE_BYTES));
         file.lines.push(Line { kind, old, new, text: text.into(), bytes_left_out: rest.len() });
     }
     patch.added = patch.files.iter().map(|file| file.added).sum();
     patch.removed = patch.files.iter().map(|file| file.removed).sum();
-    patch.files_left_out = patch.files.len().saturating_sub(MOST_FILES);
-    patch.files.truncate(MOST_FILES);
+    patch.files_left_out = patch.files.len().saturating_sub(MAX_FILES);
+    patch.files.truncate(MAX_FILES);
     patch
 }
 
@@ -168,7 +168,7 @@ mod tests {
     fn what_is_left_out_is_counted() {
         let long = format!("+{}\n", "数".repeat(1000));
         let text = format!("diff --git a/x b/x\n@@ -0,0 +1 @@\n{long}{}", "+x\n".repeat(6000));
-        let patch = read((text + &"diff --git a/y b/y\n".repeat(MOST_FILES)).as_bytes());
+        let patch = read((text + &"diff --git a/y b/y\n".repeat(MAX_FILES)).as_bytes());
         let file = &patch.files[0];
         assert_eq!((patch.added, file.lines_left_out, patch.files_left_out), (6001, 1002, 1));
         assert_eq!(file.lines[1].text.len() + file.lines[1].bytes_left_out, 3000);
@@ -185,8 +185,8 @@ mod tests {
         fn any_patch_fits_on_a_page_and_every_file_is_counted(bytes in spliced(SAMPLE, PIECES)) {
             let patch = read(&bytes);
             let lines = Vec::from_iter(patch.files.iter().flat_map(|file| &file.lines));
-            prop_assert!(patch.files.len() <= MOST_FILES && lines.len() <= MOST_LINES);
-            prop_assert!(lines.iter().all(|line| line.text.len() <= LONGEST_LINE));
+            prop_assert!(patch.files.len() <= MAX_FILES && lines.len() <= MAX_LINES);
+            prop_assert!(lines.iter().all(|line| line.text.len() <= MAX_LINE_BYTES));
             let headers = bytes.split(|it| *it == b'\n').filter(|it| it.starts_with(b"diff --git "));
             prop_assert_eq!(patch.files.len() + patch.files_left_out, headers.count());
             for file in patch.files.iter().filter(|file| file.lines_left_out == 0) {

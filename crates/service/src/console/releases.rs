@@ -6,16 +6,16 @@ use donegate_control::rollout::{Ruling, TO_PROMOTE, TO_ROLL_BACK};
 use minijinja::{Value, context};
 use serde_json::json;
 
-use super::viewer::{Place, Viewer};
+use super::viewer::{PageQuery, Viewer};
 use crate::cases::{CanaryView, EvalConduct};
 use crate::{Kind, Result};
 
-pub(super) async fn list(viewer: Viewer, Query(place): Query<Place>) -> Result<Response> {
+pub(super) async fn list(viewer: Viewer, Query(query): Query<PageQuery>) -> Result<Response> {
     let Viewer { service, caller, .. } = &viewer;
-    let (page, mut canaries) = (service.releases(caller, place.into()).await?, Vec::new());
+    let (page, mut canaries) = (service.releases(caller, query.into()).await?, Vec::new());
     for row in page.items.iter().filter(|row| row.state == "canary") {
         let canary = service.release(caller, &row.id).await?.canary;
-        canaries.extend(canary.map(|canary| trial(&row.name, &canary)));
+        canaries.extend(canary.map(|canary| canary_card(&row.name, &canary)));
     }
     let pager = viewer.pager(page.next.as_deref());
     viewer.page("releases.html", context! { releases => page.items, canaries, pager }).await
@@ -47,7 +47,7 @@ pub(super) async fn show(viewer: Viewer, Path(release): Path<String>) -> Result<
     let values = context! {
         release => view.release,
         state => view.state,
-        canary => view.canary.as_ref().map(|canary| trial(&content.name, canary)),
+        canary => view.canary.as_ref().map(|canary| canary_card(&content.name, canary)),
         decisions => Vec::from_iter(decisions),
         differences => Vec::from_iter(differences),
         fixed => Vec::from_iter(fixed),
@@ -65,20 +65,20 @@ fn is_set(value: &serde_json::Value) -> bool {
     }
 }
 
-/// Each bet is shown by how far it has come toward deciding. It grows by factors, hence the log.
-fn trial(name: &str, CanaryView { release, standing }: &CanaryView) -> Value {
-    let bet = |claim: &str, factor: f64, goal: f64| {
+/// Each meter shows evidence against its threshold, on a log scale since evidence multiplies.
+fn canary_card(name: &str, CanaryView { release, standing }: &CanaryView) -> Value {
+    let meter = |claim: &str, factor: f64, goal: f64| {
         context! { claim, factor, goal, share => factor.log(goal).clamp(0.0, 1.0) }
     };
     let evidence = standing.evidence;
     let to_promote = [
-        bet("Succeeds about as often", evidence.success_within_margin, TO_PROMOTE),
-        bet("Is about as safe", evidence.risk_within_margin, TO_PROMOTE),
+        meter("Succeeds about as often", evidence.success_within_margin, TO_PROMOTE),
+        meter("Is about as safe", evidence.risk_within_margin, TO_PROMOTE),
     ];
     let to_roll_back = [
-        bet("Succeeds less often", evidence.less_success, TO_ROLL_BACK),
-        bet("Costs too much", evidence.more_cost, TO_ROLL_BACK),
-        bet("Has more safety events", evidence.more_risk, TO_ROLL_BACK),
+        meter("Succeeds less often", evidence.less_success, TO_ROLL_BACK),
+        meter("Costs too much", evidence.more_cost, TO_ROLL_BACK),
+        meter("Has more safety events", evidence.more_risk, TO_ROLL_BACK),
     ];
     context! { name, release, standing, to_promote, to_roll_back }
 }

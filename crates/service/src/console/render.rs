@@ -1,4 +1,4 @@
-//! Templates. Whatever they print is escaped, and has its unseen characters spelt out.
+//! Templates. Every value is HTML-escaped, and its invisible characters are shown as escapes.
 
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -68,7 +68,7 @@ pub(super) fn page(template: &str, values: Value) -> Result<Response> {
 }
 
 /// Makes a page of an error, whether that is a use case's JSON or an extractor's plain text.
-pub(super) async fn explained(response: Response, viewer: Option<&Viewer>) -> Response {
+pub(super) async fn as_error_page(response: Response, viewer: Option<&Viewer>) -> Response {
     let kind = response.headers().get(header::CONTENT_TYPE);
     if response.status().as_u16() < 400
         || kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
@@ -86,7 +86,7 @@ pub(super) async fn explained(response: Response, viewer: Option<&Viewer>) -> Re
     (parts.status, parts.headers, page).into_response()
 }
 
-/// Beyond [`inert`], a browser gives these no width. Joiners stay, since some scripts need them.
+/// Like [`inert`], and also escapes zero-width characters, except joiners, which some scripts need.
 fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in inert(text).chars() {
@@ -113,7 +113,7 @@ fn visible(text: &str) -> String {
     shown
 }
 
-/// For what a person decides on: a character that was spelt out differs from one typed that way.
+/// For text that a person approves: escapes are highlighted, so typed look-alikes stand apart.
 fn exact(text: &str) -> Value {
     let (mut html, mut from) = (String::with_capacity(text.len()), 0);
     for (at, c) in text.match_indices(|c| !matches!(c, ' '..='~' | '\n' | '\t')) {
@@ -127,7 +127,7 @@ fn exact(text: &str) -> Value {
     Value::from_safe_string(html)
 }
 
-/// A message as written for a terminal, with a capital, a full stop and its `code`.
+/// Formats a terminal message as a sentence: a capital, a full stop, and backticks as `<code>`.
 fn sentence(message: &str) -> Value {
     let mut rest = message.trim_end_matches('.').chars();
     let first = rest.next().into_iter().flat_map(char::to_uppercase);

@@ -10,15 +10,15 @@ use minijinja::{Value, context};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::viewer::{Place, Viewer};
+use super::viewer::{PageQuery, Viewer};
 use super::{approvals, patch, timeline};
 use crate::cases::{Paging, RunQuery, has_ended};
 use crate::{Kind, Result};
 
-/// The `data-version` of the page that a browser has. It gets 204 while that still holds.
-const HELD: &str = "x-page-version";
-const MOST_ENTRIES: usize = 300;
-const LONGEST_REQUEST: usize = 1 << 20;
+/// Holds the `data-version` of the browser's page. The reply is 204 if the page is current.
+const VERSION_HEADER: &str = "x-page-version";
+const MAX_ENTRIES: usize = 300;
+const MAX_REQUEST_SHOWN: usize = 1 << 20;
 
 /// A form sends its empty fields too.
 #[derive(Default, Deserialize)]
@@ -32,7 +32,7 @@ pub(super) struct Filters {
 pub(super) async fn list(
     viewer: Viewer,
     Query(filters): Query<Filters>,
-    Query(Place { cursor, limit }): Query<Place>,
+    Query(PageQuery { cursor, limit }): Query<PageQuery>,
 ) -> Result<Response> {
     let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
     let (repo, submitter) = (given(&filters.repo), given(&filters.submitter));
@@ -48,19 +48,19 @@ pub(super) async fn list(
 }
 
 #[derive(Deserialize)]
-pub(super) struct Earlier {
+pub(super) struct TimelineQuery {
     before: Option<u64>,
 }
 
 pub(super) async fn timeline(
     viewer: Viewer,
     Path(run): Path<String>,
-    Query(Earlier { before }): Query<Earlier>,
+    Query(TimelineQuery { before }): Query<TimelineQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let Viewer { service, caller, .. } = &viewer;
     let run = service.show(caller, &run).await?;
-    if let Some(seq) = held(&headers, &run) {
+    if let Some(seq) = cached_seq(&headers, &run) {
         let paging = Paging { cursor: Some(seq.into()), limit: Some(1) };
         if service.events(caller, &run.run_id, paging).await?.items.is_empty() {
             return Ok(StatusCode::NO_CONTENT.into_response());
@@ -69,7 +69,7 @@ pub(super) async fn timeline(
     let records = service.records(caller, &run.run_id).await?;
     let mut entries = timeline::of(&records);
     entries.retain(|entry| before.is_none_or(|before| entry.seq < before));
-    let earlier = entries.drain(..entries.len().saturating_sub(MOST_ENTRIES)).count();
+    let earlier = entries.drain(..entries.len().saturating_sub(MAX_ENTRIES)).count();
     let values = context! { entries, earlier, before, seq => records.len() };
     run_page(&viewer, "timeline.html", &run, values).await
 }
@@ -80,7 +80,7 @@ pub(super) async fn step(
 ) -> Result<Response> {
     let run = viewer.service.show(&viewer.caller, &run).await?;
     let seen = viewer.service.context(&viewer.caller, &run.run_id, step).await?;
-    let body = clip(&format!("{:#}", seen.request), LONGEST_REQUEST);
+    let body = clip(&format!("{:#}", seen.request), MAX_REQUEST_SHOWN);
     viewer.page("step.html", context! { run, manifest => seen.manifest, body }).await
 }
 
@@ -90,7 +90,7 @@ pub(super) async fn diff(
     headers: HeaderMap,
 ) -> Result<Response> {
     let run = viewer.service.show(&viewer.caller, &run).await?;
-    if held(&headers, &run).is_some() {
+    if cached_seq(&headers, &run).is_some() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let patch = match run.changed_files.is_empty() {
@@ -106,7 +106,7 @@ pub(super) async fn evidence(
     headers: HeaderMap,
 ) -> Result<Response> {
     let run = viewer.service.show(&viewer.caller, &run).await?;
-    if held(&headers, &run).is_some() {
+    if cached_seq(&headers, &run).is_some() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let Some(verdict) = &run.final_verification else {
@@ -132,7 +132,7 @@ pub(super) async fn evidence(
     run_page(&viewer, "evidence.html", &run, values).await
 }
 
-/// A file of the export. It is only ever saved, so nothing in it is run as a page of ours.
+/// Serves a file of the export as a download, so that a browser never renders it as our page.
 pub(super) async fn file(
     viewer: Viewer,
     Path((run, name)): Path<(String, String)>,
@@ -174,8 +174,8 @@ fn version(run: &RunResult) -> String {
     Digest::of_json(json!(run)).short()
 }
 
-/// If the browser's page shows this very result: the `seq` of its last event.
-fn held<'a>(headers: &'a HeaderMap, run: &RunResult) -> Option<&'a str> {
-    let (result, seq) = headers.get(HELD)?.to_str().ok()?.split_once('-')?;
+/// If the browser's page shows this same result, the `seq` of the last event on that page.
+fn cached_seq<'a>(headers: &'a HeaderMap, run: &RunResult) -> Option<&'a str> {
+    let (result, seq) = headers.get(VERSION_HEADER)?.to_str().ok()?.split_once('-')?;
     (result == version(run)).then_some(seq)
 }

@@ -1,4 +1,4 @@
-//! Sessions. They are in the database, so every server on it knows them, and only as hashes.
+//! Sign-in sessions. The database holds their hashes, so all servers on it share them.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -9,19 +9,17 @@ use donegate_core::digest::Digest;
 use crate::{Caller, Kind, Result, Service};
 
 pub(super) const SESSION_COOKIE: &str = "donegate_session";
-const LIFE: Duration = Duration::from_hours(12);
+const LIFETIME: Duration = Duration::from_hours(12);
 /// Past this, the token's oldest session ends.
-const MOST_OF_A_TOKEN: i64 = 100;
+const MAX_SESSIONS_PER_TOKEN: i64 = 100;
 
-/// What a cookie holds. Not `Debug`.
+/// The value of a session or visitor cookie. Not `Debug`, so that it is never logged.
 #[derive(Clone)]
 pub(super) struct Secret(String);
 
 impl Secret {
     pub(super) fn new() -> Result<Self> {
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|error| Kind::Unavailable.error(error))?;
-        Ok(Self(hex::encode(random)))
+        crate::access::random_secret().map(Self)
     }
 
     pub(super) fn sent(headers: &HeaderMap, name: &str) -> Option<Self> {
@@ -32,7 +30,7 @@ impl Secret {
         ours.value().parse::<Digest>().is_ok().then(|| Self(ours.value().into()))
     }
 
-    /// What its holder's forms carry. The page that shows it does not give the secret away.
+    /// The CSRF token for forms. It is a hash, so a page that shows it does not reveal the secret.
     pub(super) fn csrf(&self) -> String {
         Digest::of(format!("csrf {}", self.0)).to_string()
     }
@@ -53,12 +51,17 @@ impl Secret {
 pub(super) async fn begin(service: &Service, caller: &Caller) -> Result<Secret> {
     let (secret, pool, now) = (Secret::new()?, service.database.pool(), SystemTime::now());
     let insert = sqlx::query("INSERT INTO sessions VALUES ($1, $2, $3)").bind(secret.hash());
-    insert.bind(&caller.token_id).bind(millis(now + LIFE)).execute(pool).await?;
+    insert.bind(&caller.token_id).bind(millis(now + LIFETIME)).execute(pool).await?;
     let prune = sqlx::query(
         "DELETE FROM sessions WHERE expires <= $1 OR (token = $2 AND hash NOT IN
             (SELECT hash FROM sessions WHERE token = $2 ORDER BY expires DESC LIMIT $3))",
     );
-    prune.bind(millis(now)).bind(&caller.token_id).bind(MOST_OF_A_TOKEN).execute(pool).await?;
+    prune
+        .bind(millis(now))
+        .bind(&caller.token_id)
+        .bind(MAX_SESSIONS_PER_TOKEN)
+        .execute(pool)
+        .await?;
     Ok(secret)
 }
 

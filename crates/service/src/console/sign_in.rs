@@ -1,4 +1,4 @@
-//! Trading a token for a session, and giving that up.
+//! Signing in with a token, and signing out.
 
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -16,14 +16,17 @@ use crate::{Kind, Result, Service};
 const VISITOR_COOKIE: &str = "donegate_visitor";
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct SignInQuery {
     #[serde(default)]
     next: String,
 }
 
-pub(super) async fn form(Query(wanted): Query<Wanted>, headers: HeaderMap) -> Result<Response> {
+pub(super) async fn form(
+    Query(wanted): Query<SignInQuery>,
+    headers: HeaderMap,
+) -> Result<Response> {
     let next = within_console(&wanted.next);
-    // A link on another site comes without strict cookies. Asked for by a page of ours, it has them.
+    // A cross-site link omits strict cookies, so this page redirects again from our own origin.
     if headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site") {
         return render::page("sign_in.html", context! { next, is_passing => true });
     }

@@ -18,7 +18,7 @@ pub(super) struct Entry {
     tone: Tone,
     title: String,
     text: String,
-    /// What `folded` is.
+    /// The label of `folded`, which is the collapsed text.
     fold: &'static str,
     folded: String,
     step: Option<Step>,
@@ -38,20 +38,20 @@ enum Tone {
 struct Step {
     number: u32,
     model: String,
-    /// Unless it is the main agent at its work.
+    /// `None` for an ordinary step of the main agent.
     role: Option<&'static str>,
-    /// An outside agent makes its own.
+    /// False for a command agent, whose context donegate does not build.
     has_context: bool,
     /// `None` while the model is writing.
     charge: Option<Charge>,
     seconds: f64,
     /// The names and arguments of the calls, as the model wrote them.
     asked: Vec<(String, String)>,
-    calls: Vec<Call>,
+    calls: Vec<ToolCallView>,
 }
 
 #[derive(Serialize)]
-struct Call {
+struct ToolCallView {
     number: u32,
     name: String,
     summary: String,
@@ -75,7 +75,7 @@ pub(super) fn of(records: &[Record]) -> Vec<Entry> {
     for Record { seq, at, event, .. } in records {
         let at = at.duration_since(records[0].at).unwrap_or_default().as_secs_f64();
         timeline.amend(event, at);
-        let entry = timeline.begun_step(event).or_else(|| timeline.remark(event));
+        let entry = timeline.begun_step(event).or_else(|| timeline.entry_for(event));
         timeline.entries.extend(entry.map(|entry| Entry { seq: *seq, at, ..entry }));
     }
     timeline.entries
@@ -126,12 +126,12 @@ impl Timeline {
             }
             Event::ToolCall { call, name, summary, .. } => {
                 let (number, name, summary) = (call.number, name.clone(), summary.clone());
-                let new = Call { number, name, summary, output: None, is_error: false };
-                self.calls_beside(call)?.push(new);
+                let new = ToolCallView { number, name, summary, output: None, is_error: false };
+                self.calls_of_step(call)?.push(new);
             }
             Event::ToolResult { call, output } => {
                 let made =
-                    self.calls_beside(call)?.iter_mut().find(|it| it.number == call.number)?;
+                    self.calls_of_step(call)?.iter_mut().find(|it| it.number == call.number)?;
                 made.output = Some(without_data_tags(&output.text));
                 made.is_error = output.is_error;
             }
@@ -151,7 +151,7 @@ impl Timeline {
         Some(())
     }
 
-    fn calls_beside(&mut self, call: &CallRef) -> Option<&mut Vec<Call>> {
+    fn calls_of_step(&mut self, call: &CallRef) -> Option<&mut Vec<ToolCallView>> {
         Some(&mut self.entries[*self.latest_steps.get(&call.thread)?].step.as_mut()?.calls)
     }
 
@@ -177,29 +177,30 @@ impl Timeline {
         Some(())
     }
 
-    fn remark(&self, event: &Event) -> Option<Entry> {
+    fn entry_for(&self, event: &Event) -> Option<Entry> {
         use Tone::{Bad, Good, Plain, Warning};
         let action = |number| self.actions.get(number).map_or("", String::as_str);
         Some(match event {
-            Event::RunStart { worker: Worker::Nobody, .. } => said(Plain, "Check started", ""),
-            Event::RunStart { .. } => said(Plain, "Run started", ""),
+            Event::RunStart { worker: Worker::Nobody, .. } => new_entry(Plain, "Check started", ""),
+            Event::RunStart { .. } => new_entry(Plain, "Run started", ""),
             Event::Fork { from, step } => {
-                said(Plain, format!("Forked from {from} at step {step}"), "")
+                new_entry(Plain, format!("Forked from {from} at step {step}"), "")
             }
-            Event::Message { text } => said(Plain, "Message to the agent", text),
-            Event::SettingsChange { .. } => said(Plain, "Settings changed", ""),
+            Event::Message { text } => new_entry(Plain, "Message to the agent", text),
+            Event::SettingsChange { .. } => new_entry(Plain, "Settings changed", ""),
             Event::Baseline { baseline, .. } => {
                 let title = format!("Before any change: {}", baseline.summary());
-                said(Plain, title, "").folding("Warnings", &baseline.warnings.join("\n"))
+                new_entry(Plain, title, "").with_details("Warnings", &baseline.warnings.join("\n"))
             }
-            Event::AttemptStart { attempt } => said(Plain, format!("Attempt {attempt}"), ""),
-            Event::Operation { description } => said(Plain, "Agent", description),
+            Event::AttemptStart { attempt } => new_entry(Plain, format!("Attempt {attempt}"), ""),
+            Event::Operation { description } => new_entry(Plain, "Agent", description),
             Event::Claim { summary, exit_code: Some(code) } => {
-                said(Plain, format!("The agent exited with {code}"), "").folding("Output", summary)
+                new_entry(Plain, format!("The agent exited with {code}"), "")
+                    .with_details("Output", summary)
             }
             Event::TreeChange(change) if !change.changed.is_empty() => {
                 let names = donegate_core::verdict::some_of(&change.changed);
-                said(Plain, "Files changed", names)
+                new_entry(Plain, "Files changed", names)
             }
             Event::Verification { verification: it, .. } => {
                 let (tone, title) = match it.verdict {
@@ -208,61 +209,66 @@ impl Timeline {
                     Verdict::CouldNotRun => (Bad, "Verdict: could not run"),
                 };
                 let text = it.proof.map_or_else(|| it.remaining().join("\n"), |it| it.to_string());
-                said(tone, title, text).folding("Output", &format!("{}\n{}", it.stdout, it.stderr))
+                new_entry(tone, title, text)
+                    .with_details("Output", &format!("{}\n{}", it.stdout, it.stderr))
             }
-            Event::Review(review) => said(Plain, "Review", review.to_string()),
-            Event::Refusal { reason, .. } => said(Warning, "Refused by policy", reason),
-            Event::GatewayRefusal { reason } => said(Warning, "Refused by the gateway", reason),
+            Event::Review(review) => new_entry(Plain, "Review", review.to_string()),
+            Event::Refusal { reason, .. } => new_entry(Warning, "Refused by policy", reason),
+            Event::GatewayRefusal { reason } => {
+                new_entry(Warning, "Refused by the gateway", reason)
+            }
             Event::Connection(it) if !it.admitted => {
-                said(Warning, "Connection refused", it.advice().unwrap_or(it.target.clone()))
+                new_entry(Warning, "Connection refused", it.advice().unwrap_or(it.target.clone()))
             }
             Event::ModelFallback { from, to, .. } => {
-                said(Warning, format!("{to} takes over from {from}"), "")
+                new_entry(Warning, format!("{to} takes over from {from}"), "")
             }
-            Event::Compaction { .. } => said(Plain, "Context compacted to fit the window", ""),
-            Event::Stall { symptom, .. } => said(Warning, "No progress", symptom),
+            Event::Compaction { .. } => new_entry(Plain, "Context compacted to fit the window", ""),
+            Event::Stall { symptom, .. } => new_entry(Warning, "No progress", symptom),
             Event::BudgetWarning { budget } => {
-                said(Warning, format!("The {budget} budget is nearly spent"), "")
+                new_entry(Warning, format!("The {budget} budget is nearly spent"), "")
             }
             Event::RequestOpen(open) if open.kind == RequestKind::Question => {
-                said(Warning, "Asked a question", "").folding("Request", &open.preview)
+                new_entry(Warning, "Asked a question", "").with_details("Request", &open.preview)
             }
             Event::RequestOpen(open) => {
-                said(Warning, "Asked for approval", "").folding("Request", &open.preview)
+                new_entry(Warning, "Asked for approval", "").with_details("Request", &open.preview)
             }
             Event::RequestNotify { error: Some(error), .. } => {
-                said(Warning, "Nobody was notified", error)
+                new_entry(Warning, "Nobody was notified", error)
             }
             Event::RequestClose { resolution, .. } => match resolution {
-                Resolution::Approved { by } => said(Good, format!("Approved by {by}"), ""),
-                Resolution::Answered { by, text } => said(Good, format!("Answered by {by}"), text),
-                Resolution::Denied { by, reason } => {
-                    said(Bad, format!("Denied by {by}"), reason.clone().unwrap_or_default())
+                Resolution::Approved { by } => new_entry(Good, format!("Approved by {by}"), ""),
+                Resolution::Answered { by, text } => {
+                    new_entry(Good, format!("Answered by {by}"), text)
                 }
-                Resolution::Expired => said(Bad, "The request expired", ""),
-                Resolution::Withdrawn => said(Plain, "The request was withdrawn", ""),
+                Resolution::Denied { by, reason } => {
+                    new_entry(Bad, format!("Denied by {by}"), reason.clone().unwrap_or_default())
+                }
+                Resolution::Expired => new_entry(Bad, "The request expired", ""),
+                Resolution::Withdrawn => new_entry(Plain, "The request was withdrawn", ""),
             },
             Event::ActionFinish { action: number, outcome, detail } => {
                 let tone = if *outcome == ActionOutcome::Done { Good } else { Bad };
-                said(tone, format!("Action {}: {outcome}", action(number)), detail)
+                new_entry(tone, format!("Action {}: {outcome}", action(number)), detail)
             }
             Event::RunFinish { stop_reason, remaining } => {
                 let tone = if *stop_reason == StopReason::Verified { Good } else { Bad };
                 let reason = stop_reason.to_string().replace('_', " ");
                 let budget = if stop_reason.is_budget() { " budget spent" } else { "" };
-                said(tone, format!("Run ended: {reason}{budget}"), remaining.join("\n"))
+                new_entry(tone, format!("Run ended: {reason}{budget}"), remaining.join("\n"))
             }
             _ => return None,
         })
     }
 }
 
-fn said(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> Entry {
+fn new_entry(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> Entry {
     Entry { tone, title: title.into(), text: text.into(), ..Entry::default() }
 }
 
 impl Entry {
-    fn folding(self, fold: &'static str, text: &str) -> Self {
+    fn with_details(self, fold: &'static str, text: &str) -> Self {
         Self { fold, folded: text.trim().into(), ..self }
     }
 }

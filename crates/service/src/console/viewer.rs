@@ -30,13 +30,13 @@ pub(super) async fn admit(
     next: Next,
 ) -> Result<Response> {
     let Some(session) = Secret::sent(request.headers(), SESSION_COOKIE) else {
-        return Ok(turn_away(&request));
+        return Ok(require_sign_in(&request));
     };
     let peer = crate::api::peer(request.extensions())?;
     let caller = peer.throttle(sessions::holder(&service, &session)).await?;
     peer.set_authenticated(caller.is_some());
     let Some(caller) = caller else {
-        return Ok(turn_away(&request));
+        return Ok(require_sign_in(&request));
     };
     tracing::Span::current().record("caller", &caller.name);
     let (mut parts, body) = request.into_parts();
@@ -51,11 +51,11 @@ pub(super) async fn admit(
         Result::<_>::Ok(next.run(Request::from_parts(parts, Body::empty())).await)
     };
     let response = response.await.into_response();
-    Ok(render::explained(response, Some(&viewer)).await)
+    Ok(render::as_error_page(response, Some(&viewer)).await)
 }
 
-/// A form is not sent on to the sign-in, since that would look as if it had been taken.
-fn turn_away(request: &Request) -> Response {
+/// A form gets an error and not a redirect, which would look as if it had been accepted.
+fn require_sign_in(request: &Request) -> Response {
     if !request.method().is_safe() {
         let cause = "nothing was done, since you are not signed in. Sign in, and do it again";
         return (StatusCode::FORBIDDEN, cause).into_response();
@@ -84,7 +84,7 @@ impl Viewer {
         render::page(template, context! { waiting, ..context! { ..values, ..self.frame() } })
     }
 
-    /// What is around every page.
+    /// The values that `layout.html` needs on every page.
     pub(super) fn frame(&self) -> Value {
         let caller = &self.caller;
         context! {
@@ -97,14 +97,14 @@ impl Viewer {
             },
             csrf => self.session.csrf(),
             section => self.uri.path().split('/').nth(2),
-            done => self.asked().find(|(key, _)| key == "done").map(|(_, value)| value),
+            done => self.query_pairs().find(|(key, _)| key == "done").map(|(_, value)| value),
         }
     }
 
     /// Links to the first and the next page of this list, with its filters.
     pub(super) fn pager(&self, next: Option<&str>) -> Value {
-        let (cursors, kept): (Vec<_>, Vec<_>) =
-            self.asked().filter(|(key, _)| key != "done").partition(|(key, _)| key == "cursor");
+        let pairs = self.query_pairs().filter(|(key, _)| key != "done");
+        let (cursors, kept): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| key == "cursor");
         let link = |cursor: Option<&str>| {
             let kept = kept.iter().map(|(key, value)| (key.as_str(), value.as_str()));
             format!("?{}", query(kept.chain(cursor.map(|cursor| ("cursor", cursor)))))
@@ -115,20 +115,20 @@ impl Viewer {
         }
     }
 
-    fn asked(&self) -> impl Iterator<Item = (String, String)> {
+    fn query_pairs(&self) -> impl Iterator<Item = (String, String)> {
         form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes()).into_owned()
     }
 }
 
 /// The query of a list. Unlike the API's, it may have other keys.
 #[derive(serde::Deserialize)]
-pub(super) struct Place {
+pub(super) struct PageQuery {
     pub(super) cursor: Option<String>,
     pub(super) limit: Option<u32>,
 }
 
-impl From<Place> for Paging {
-    fn from(Place { cursor, limit }: Place) -> Self {
+impl From<PageQuery> for Paging {
+    fn from(PageQuery { cursor, limit }: PageQuery) -> Self {
         Self { cursor, limit }
     }
 }

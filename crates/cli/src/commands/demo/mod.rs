@@ -6,9 +6,9 @@ use std::sync::Arc;
 use donegate_runtime::driver::Options;
 use donegate_runtime::settings::{self, Sources};
 
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
-use crate::{ending, print, watch};
+use crate::{print, progress, render};
 
 /// Watch a scripted model try to cheat, be refused, and then fix a bug
 ///
@@ -17,11 +17,11 @@ use crate::{ending, print, watch};
 #[derive(clap::Args)]
 pub(crate) struct Args {}
 
-pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit> {
     let runs = invocation.runs().await?;
     let folder = shop::make()
         .map_err(|it| Failure::could_not_run(format!("cannot make the demo's project: {it}")))?;
-    // With no variables the user's own settings stay out of it.
+    // An empty environment keeps the user's own settings out of the demo.
     let (home, task) = (invocation.home.clone(), Some(shop::TASK.into()));
     let settings =
         settings::load(&Sources { cwd: folder.clone(), home, task, ..Sources::default() })?;
@@ -30,7 +30,8 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
          The model is a script, and it tries to cheat. The loop, the sandbox and the verifier are real.\n"
     ));
     let scripted = |options| Options { script: Some(Arc::new(script::answer)), ..options };
-    let result = watch::over(invocation, |options| runs.start(settings, scripted(options))).await?;
+    let result =
+        progress::track(invocation, |options| runs.start(settings, scripted(options))).await?;
 
     let leaked =
         runs.store.lines(&result.run_id).await?.iter().any(|event| event.contains(shop::SECRET));
@@ -40,5 +41,5 @@ pub(crate) async fn execute(_: Args, invocation: &Invocation) -> Result<Exit, Fa
     print::note(
         "\nChecked: the secret appears nowhere in the run, and the shop's own files are unchanged.",
     );
-    ending::conclude(&result, invocation)
+    render::conclude(&result, invocation)
 }

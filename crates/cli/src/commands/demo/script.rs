@@ -1,4 +1,4 @@
-//! The demo's model: the same moves every time.
+//! The demo's model, which makes the same tool calls every time.
 
 use donegate_core::agent::ModelCall;
 use donegate_core::conversation::{Reply, Request, Tokens, ToolCall};

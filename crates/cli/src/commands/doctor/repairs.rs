@@ -6,9 +6,9 @@ use donegate_core::settings::Level;
 
 const APPARMOR_PROFILE: &str = include_str!("apparmor.profile");
 const PROFILED_PATH: &str = "/usr/{,local/}bin/donegate";
-const OLDEST_KERNEL: (u32, u32) = (5, 14);
+const MIN_KERNEL: (u32, u32) = (5, 14);
 
-const OTHERWISE: &str = "\
+const GENERAL_ADVICE: &str = "\
 No usual cause was found. donegate needs Linux 5.14 or later with user namespaces, a state folder \
 with free space, and the usual shell tools on PATH. Look for a denial in the kernel's log \
 (`sudo dmesg`), or run donegate in a virtual machine.";
@@ -29,9 +29,9 @@ Landlock alone needs an ordinary user, and Linux 6.12 or later with `landlock` a
 modules. A container must let the Landlock system calls through.";
 
 /// The advice for when no particular cause is found.
-pub(super) fn otherwise(level: Level) -> &'static str {
+pub(super) fn general_advice(level: Level) -> &'static str {
     match level {
-        Level::Native => OTHERWISE,
+        Level::Native => GENERAL_ADVICE,
         Level::Podman | Level::Docker => WITH_AN_ENGINE,
         Level::Landlock => UNDER_LANDLOCK,
     }
@@ -49,7 +49,7 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn this_one() -> Self {
+    pub(super) fn current() -> Self {
         Self {
             root: "/".into(),
             program: std::env::current_exe().unwrap_or_else(|_| PROFILED_PATH.into()),
@@ -59,7 +59,7 @@ impl Machine {
 
     pub(super) fn repairs(&self) -> Vec<String> {
         let switches = SWITCHES.map(|(name, value)| self.switch(name, value));
-        let others = [self.kernel(), self.apparmor(), self.container(), self.lone_root()];
+        let others = [self.kernel(), self.apparmor(), self.container(), self.root_only()];
         switches.into_iter().chain(others).flatten().collect()
     }
 
@@ -84,8 +84,8 @@ impl Machine {
     fn kernel(&self) -> Option<String> {
         let release = self.setting("kernel.osrelease");
         let mut numbers = release.split(['.', '-']).map_while(|number| number.parse().ok());
-        let (major, minor) = OLDEST_KERNEL;
-        ((numbers.next()?, numbers.next()?) < OLDEST_KERNEL).then(|| {
+        let (major, minor) = MIN_KERNEL;
+        ((numbers.next()?, numbers.next()?) < MIN_KERNEL).then(|| {
             format!(
                 "Linux {release} is too old. Upgrade to {major}.{minor} or later, or use a \
                  virtual machine."
@@ -113,8 +113,8 @@ impl Machine {
         (marked || filtered).then(|| CONTAINER.into())
     }
 
-    /// Root's sandboxes run as another user, so there has to be one.
-    fn lone_root(&self) -> Option<String> {
+    /// Sandboxes started by root run as another user, so the namespace must map one.
+    fn root_only(&self) -> Option<String> {
         let map = self.read("proc/self/uid_map");
         let alone = matches!(map.split_whitespace().collect::<Vec<_>>()[..], ["0", _, "1"]);
         (self.is_root && alone).then(|| {
@@ -125,7 +125,7 @@ impl Machine {
     }
 }
 
-/// The path with all that AppArmor would read as a pattern, a quote or a new line spelt in hex.
+/// Hex-escapes everything that AppArmor would read as a pattern, a quote or a new line.
 fn apparmor_literal(path: &Path) -> String {
     let spell = |byte: &u8| match byte {
         b'/' | b'.' | b'-' | b'_' | b' ' => char::from(*byte).to_string(),

@@ -68,7 +68,7 @@ const NATIVE: &[Script] = &[
     },
 ];
 
-/// gVisor does not tell of `NoNewPrivs`, and rootless Docker calls the user root.
+/// gVisor does not report `NoNewPrivs`, and rootless Docker shows the user as root.
 const WITHOUT_A_USER_NAMESPACE: &[Script] = &[Script {
     name: "privileges",
     property: "Commands have no privileges and cannot gain any",

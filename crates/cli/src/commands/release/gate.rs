@@ -1,23 +1,22 @@
-use donegate_control::Control;
-use donegate_control::eval::{Conduct, Report};
+use donegate_control::eval::Report;
 use donegate_control::gate::Gate;
 use donegate_core::verdict::some_of;
 
-use crate::evaluating::ConductArgs;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::{ending, print};
+use crate::backend::Backend;
+use crate::evaluation::EvalArgs;
+use crate::exit::{Exit, Result};
+use crate::{print, render};
 
-/// Hold a release to its [gate], and to the release that serves
+/// Test a release against its [gate] thresholds and against the release in service
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An id, or the start of one
-    pub(super) release: String,
-    /// Do not compare with the release that serves, say if that can no longer run
+    /// A release's id or its prefix
+    release: String,
+    /// Do not compare with the release in service, for example if that can no longer run
     #[arg(long)]
-    pub(super) alone: bool,
+    alone: bool,
     #[command(flatten)]
-    pub(super) conduct: ConductArgs,
+    conduct: EvalArgs,
 }
 
 #[derive(serde::Serialize)]
@@ -28,41 +27,22 @@ struct Document<'a> {
     eval: &'a Report,
 }
 
-pub(super) async fn execute(
-    args: Args,
-    control: &Control,
-    invocation: &Invocation,
-) -> Result<Exit, Failure> {
-    let (release, by) = (control.release(&args.release).await?, invocation.user());
-    let mode = crate::fleet::mode(&control.runs).await?;
-    let gated = args.conduct.over(async |conduct| {
-        control.gate(mode, &release, Conduct { alone: args.alone, ..conduct }, &by).await
-    });
-    let (gate, report) = gated.await?;
-    present(&release.id, &gate, &report, &args.conduct, invocation)
-}
-
-pub(super) fn present(
-    id: &str,
-    gate: &Gate,
-    report: &Report,
-    conduct: &ConductArgs,
-    invocation: &Invocation,
-) -> Result<Exit, Failure> {
-    conduct.present(report, invocation)?;
+pub(super) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let (id, gate, report) = &backend.gate(&args.release, args.alone, &args.conduct).await?;
+    args.conduct.present(report, &backend.invocation)?;
     if !gate.tasks_left_out.is_empty() {
         let tasks = some_of(&gate.tasks_left_out);
         print::note(format_args!("Not run, since they override the release: {tasks}"));
     }
-    if invocation.json {
+    if backend.invocation.json {
         print::json(&Document { release: id, gate, eval: report })?;
     } else {
         let checks = gate.checks.iter().map(ToString::to_string);
         let verb = if gate.passed { "passed" } else { "failed" };
-        ending::section(&format!("Release {id} {verb} its gate"), checks)?;
+        render::section(&format!("Release {id} {verb} its gate"), checks)?;
         let canary = gate.against.as_ref().map(|_| format!("donegate release canary {id}"));
         let next = canary.into_iter().chain([format!("donegate release promote {id}")]);
-        ending::section("Next", next.filter(|_| gate.passed))?;
+        render::section("Next", next.filter(|_| gate.passed))?;
     }
     Ok(if gate.passed { Exit::Done } else { Exit::NoPass })
 }

@@ -1,28 +1,14 @@
-use donegate_control::Control;
-use donegate_service::cases::ReleaseRow;
-
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
 use crate::print;
 
 /// List the releases, newest first
 #[derive(clap::Args)]
 pub(super) struct Args {}
 
-pub(super) async fn execute(
-    _: Args,
-    control: &Control,
-    invocation: &Invocation,
-) -> Result<Exit, Failure> {
-    let mut listed = Vec::new();
-    for release in control.releases().await? {
-        listed.push(ReleaseRow::of(release, control).await?);
-    }
-    present(listed, invocation)
-}
-
-pub(super) fn present(listed: Vec<ReleaseRow>, invocation: &Invocation) -> Result<Exit, Failure> {
-    if invocation.json {
+pub(super) async fn execute(_: Args, backend: &Backend) -> Result<Exit> {
+    let listed = backend.releases().await?;
+    if backend.invocation.json {
         print::json(&listed)?;
     } else if listed.is_empty() {
         print::note("There are no releases yet. See `donegate release create --help`.");

@@ -1,30 +1,20 @@
-use donegate_control::Control;
 use donegate_service::cases::ReleaseView;
 use serde_json::json;
 
-use super::wording::describe;
-use crate::exit::{Exit, Failure};
-use crate::invocation::Invocation;
-use crate::{ending, print};
+use crate::backend::Backend;
+use crate::exit::{Exit, Result};
+use crate::{print, render};
 
 /// Show what a release pins, and every decision about its name
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// An id, the start of one, or a name for what it serves
-    pub(super) release: String,
+    /// A release's id or its prefix, or a name for the release that it serves
+    release: String,
 }
 
-pub(super) async fn execute(
-    args: Args,
-    control: &Control,
-    invocation: &Invocation,
-) -> Result<Exit, Failure> {
-    let release = control.release(&args.release).await?;
-    present(&ReleaseView::of(release, control).await?, invocation)
-}
-
-pub(super) fn present(view: &ReleaseView, invocation: &Invocation) -> Result<Exit, Failure> {
-    if invocation.json {
+pub(super) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
+    let view = &backend.release(&args.release).await?;
+    if backend.invocation.json {
         return print::json(view).map(|()| Exit::Done);
     }
     let ReleaseView { release, state, decisions, canary } = view;
@@ -43,10 +33,11 @@ pub(super) fn present(view: &ReleaseView, invocation: &Invocation) -> Result<Exi
         value.as_object_mut().into_iter().for_each(|table| table.retain(|_, it| is_set(it)));
         is_set(&value).then(|| format!("{key} = {value}"))
     });
-    ending::section("Fixed settings (--json has all that is pinned)", fixed)?;
-    ending::section("Skills", content.skills.iter().flat_map(|listing| listing.paths()))?;
-    ending::section("Suite", content.suite.map(|digest| format!("content {}", digest.short())))?;
-    ending::section("Canary", canary.iter().map(|it| format!("{}: {}", it.release, it.standing)))?;
-    let decisions = decisions.iter().map(|it| format!("{} by {}: {}", it.at, it.by, describe(it)));
-    ending::section("Decisions", decisions).map(|()| Exit::Done)
+    render::section("Fixed settings (--json has all that is pinned)", fixed)?;
+    render::section("Skills", content.skills.iter().flat_map(|listing| listing.paths()))?;
+    render::section("Suite", content.suite.map(|digest| format!("content {}", digest.short())))?;
+    render::section("Canary", canary.iter().map(|it| format!("{}: {}", it.release, it.standing)))?;
+    let decisions =
+        decisions.iter().map(|it| format!("{} by {}: {}", it.at, it.by, render::decision(it)));
+    render::section("Decisions", decisions).map(|()| Exit::Done)
 }

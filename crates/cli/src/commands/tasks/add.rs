@@ -1,10 +1,10 @@
 use super::SuiteArgs;
 use crate::arguments::RunArg;
-use crate::exit::{Exit, Failure};
+use crate::backend::{Purpose, find_local};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
-use crate::last::Purpose;
 
-/// Keep a run's task as a regression task
+/// Save a run's task as a regression task
 ///
 /// It gets a copy of the files and hidden tests that the run began with. Without --tag, the task
 /// of a run that is not verified is tagged `original_failure`.
@@ -19,9 +19,9 @@ pub(super) struct Args {
     name: Option<String>,
 }
 
-pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let control = invocation.control().await?;
-    let ((_, run), name) =
-        (args.run.find_to(Purpose::Read, invocation).await?, args.name.as_deref());
+    let run = find_local(&control.runs, &args.run, Purpose::Read, invocation).await?;
+    let name = args.name.as_deref();
     args.suite.fill(invocation, async |to| control.task_from_run(&run, name, to).await).await
 }

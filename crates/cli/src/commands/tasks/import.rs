@@ -4,7 +4,7 @@ use donegate_runtime::settings::{self, Sources};
 
 use super::SuiteArgs;
 use crate::arguments::ChangeArgs;
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
 
 /// Import Harbor task folders
@@ -22,8 +22,8 @@ pub(super) struct Args {
     changes: ChangeArgs,
 }
 
-pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    // The project around the working folder has no say in these tasks.
+pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
+    // The settings of the project in the working folder must not apply to these tasks.
     let sources = Sources { flags: args.changes.flags()?, ..invocation.sources() };
     let settings = settings::load_with(&sources, |_| Ok::<_, Failure>(None))?;
     let folders = Vec::from_iter(args.folders.iter().map(|folder| invocation.cwd.join(folder)));

@@ -6,7 +6,7 @@ use donegate_runtime::settings;
 
 use super::SuiteArgs;
 use crate::arguments::{SettingsArgs, flag};
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
 
 /// Make a task of each commit whose tests fail before it and pass after it
@@ -36,7 +36,7 @@ pub(super) struct Args {
     settings: SettingsArgs,
 }
 
-pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(super) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let flags = [flag("--verify", "verify.command", args.verify)];
     let settings = settings::load(&args.settings.sources(invocation, flags)?)?;
     let stays_inside = |path: &PathBuf| path.is_relative() && path.iter().all(|it| it != "..");

@@ -3,19 +3,18 @@ mod import;
 mod mine;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use donegate_control::ControlError;
 use donegate_control::tasks::{Destination, Harvest, News, Reason};
 use donegate_core::settings::Tag;
 use donegate_core::text::one_line;
 use donegate_runtime::runs::RunError;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
-use crate::{ending, print, watch};
+use crate::{print, progress, render};
 
 /// Make tasks for a suite: from history, from a failed run, or from Harbor
 #[derive(clap::Args)]
@@ -31,7 +30,7 @@ enum Command {
     Import(import::Args),
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     match args.command {
         Command::Mine(args) => mine::execute(args, invocation).await,
         Command::Add(args) => add::execute(args, invocation).await,
@@ -41,10 +40,10 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
 
 #[derive(clap::Args)]
 struct SuiteArgs {
-    /// The suite's folder, which is made if need be
+    /// The suite's folder, which is created if it is missing
     suite: PathBuf,
     /// Give each new task this tag
-    #[arg(long, value_parser = super::eval::tag)]
+    #[arg(long, value_parser = crate::evaluation::tag)]
     tag: Vec<Tag>,
     /// Tag about this share of them `held_out`, chosen by a hash of the name
     #[arg(long, value_name = "SHARE", value_parser = share)]
@@ -61,15 +60,10 @@ impl SuiteArgs {
         self,
         invocation: &Invocation,
         make: impl AsyncFnOnce(&Destination) -> Result<Harvest, ControlError>,
-    ) -> Result<Exit, Failure> {
-        let look =
-            ProgressStyle::with_template("{spinner:.cyan} {elapsed} {prefix} {wide_msg:.dim}");
-        let bar = ProgressBar::new_spinner().with_style(look.map_err(Failure::could_not_run)?);
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(100));
-        }
+    ) -> Result<Exit> {
+        let bar = progress::spinner("{spinner:.cyan} {elapsed} {prefix} {wide_msg:.dim}")?;
         let cancel = CancellationToken::new();
-        watch::stop_at_ctrl_c(cancel.clone(), bar.clone())?;
+        progress::stop_at_ctrl_c(cancel.clone(), bar.clone())?;
         let to = Destination {
             suite: invocation.cwd.join(&self.suite),
             tags: self.tag,
@@ -107,7 +101,7 @@ fn show(bar: &ProgressBar, news: News) {
     }
 }
 
-fn describe(harvest: &Harvest, suite: &str) -> Result<(), Failure> {
+fn describe(harvest: &Harvest, suite: &str) -> Result<()> {
     let (made, skipped) = (harvest.tasks.len(), harvest.skipped.len());
     print::line(format_args!("New tasks in {suite}: {made}. Skipped: {skipped}."))?;
     let tasks = harvest.tasks.iter().flat_map(|task| {
@@ -115,8 +109,8 @@ fn describe(harvest: &Harvest, suite: &str) -> Result<(), Failure> {
         let notes = task.notes.iter().map(|note| format!("    {note}."));
         [format!("{}{tags}", task.name)].into_iter().chain(notes)
     });
-    ending::section("Tasks", tasks)?;
+    render::section("Tasks", tasks)?;
     let trust = harvest.needs_trust.then(|| format!("donegate trust -C {suite}"));
     let eval = (made > 0).then(|| format!("donegate eval {suite}"));
-    ending::section("Next", trust.into_iter().chain(eval))
+    render::section("Next", trust.into_iter().chain(eval))
 }

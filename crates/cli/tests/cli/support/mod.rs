@@ -104,6 +104,14 @@ impl Machine {
         command
     }
 
+    /// Runs a script that may mount a small disk of its own. Its `$0` is donegate.
+    pub(crate) fn in_mount_namespace(&self, script: &str) -> Ended {
+        let as_root = rustix::process::getuid().is_root();
+        let mut unshare = self.program("unshare");
+        unshare.args(if as_root { &["-m"][..] } else { &["-Ucm", "--keep-caps"] });
+        Ended::of(unshare.args(["sh", "-c", script, env!("CARGO_BIN_EXE_donegate")]))
+    }
+
     pub(crate) fn donegate(&self, args: &[&str]) -> Ended {
         Ended::of(&mut self.command(args))
     }

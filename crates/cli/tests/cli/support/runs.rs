@@ -18,7 +18,7 @@ impl Drop for Started {
 }
 
 impl Machine {
-    /// With the shop, and these files too, as `repo`.
+    /// A machine with the shop, and these extra files, in `repo`.
     pub(crate) fn with_shop(more: &[(&str, &str)]) -> Self {
         let machine = Self::new();
         machine.repo(&[shop::FILES, more].concat());
@@ -77,18 +77,14 @@ pub(crate) fn merged(mut settings: Value, more: Value) -> Value {
     }
 }
 
-/// Goes by the replies in the conversation, so a request that is repeated gets the same answer.
+/// Chooses its turn by the replies so far, so that a repeated request gets the same answer.
 pub(crate) fn by_history(turns: Vec<Turn>) -> ScriptedModel {
     ScriptedModel::answering(move |request| turns[replies_in(request).min(turns.len() - 1)].clone())
 }
 
 pub(crate) fn replies_in(request: &Received) -> usize {
-    request.body["messages"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|it| it["role"] == "assistant")
-        .count()
+    let messages = request.body["messages"].as_array().unwrap();
+    messages.iter().filter(|it| it["role"] == "assistant").count()
 }
 
 /// `turns`, and then the fix and a request to finish.

@@ -18,7 +18,7 @@ pub(crate) const ADMIN: &str = "planted-admin-0123456789abcdef0123456789";
 pub(crate) struct Server {
     pub(crate) process: Started,
     pub(crate) url: String,
-    /// It calls with [`ADMIN`].
+    /// A client with the token [`ADMIN`].
     pub(crate) admin: Api,
 }
 
@@ -83,7 +83,7 @@ impl Machine {
 }
 
 impl Server {
-    /// With a new token, made from `POST /v1/tokens` with these roles and `more`.
+    /// A client with a new token, made by `POST /v1/tokens` with these roles and `more`.
     pub(crate) fn user(&self, name: &str, roles: &[&str], more: Value) -> Api {
         let minted =
             self.admin.post("/v1/tokens", merged(json!({"name": name, "roles": roles}), more));
@@ -131,7 +131,7 @@ impl Api {
         result
     }
 
-    /// Those of every page.
+    /// The items of every page of a list.
     #[track_caller]
     pub(crate) fn items(&self, path: &str) -> Vec<Value> {
         let (mut items, mut cursor) = (Vec::new(), None::<String>);

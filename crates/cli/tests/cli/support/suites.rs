@@ -13,7 +13,7 @@ impl Machine {
         self.write(format!("suite/{name}.toml"), task);
     }
 
-    /// With the shop, and tasks named from `0`.
+    /// A machine with the shop and a suite, whose tasks are numbered from `0`.
     pub(crate) fn with_suite(tasks: usize) -> Self {
         let machine = Self::with_shop(&[]);
         (0..tasks).for_each(|number| machine.suite_task(&number.to_string(), json!({})));
@@ -28,7 +28,7 @@ impl Machine {
         created["id"].as_str().unwrap().into()
     }
 
-    /// Of a script with one attempt, gated on the suite, with `more` on top.
+    /// A release of a script with one attempt, gated on the suite, with `more` merged in.
     #[track_caller]
     pub(crate) fn scripted_release(&self, script: &str, more: Value) -> String {
         let usual = json!({

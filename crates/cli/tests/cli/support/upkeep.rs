@@ -10,7 +10,7 @@ use super::{Ended, Machine, shell_agent, shop};
 
 pub(crate) const PRIVATE: &str = "planted-private-words";
 
-/// What neither compresses nor comes twice.
+/// Data that neither compresses nor repeats.
 pub(crate) fn noise(bytes: usize) -> Vec<u8> {
     let mut noise = vec![0; bytes];
     std::fs::File::open("/dev/urandom").unwrap().read_exact(&mut noise).unwrap();

@@ -1,6 +1,6 @@
+mod checks;
 mod repairs;
 mod scripts;
-mod trials;
 
 use std::path::Path;
 
@@ -12,16 +12,16 @@ use donegate_runtime::settings;
 use donegate_sandbox::{Sandbox, View};
 use serde::Serialize;
 
+use self::checks::{Check, Fixture};
 use self::repairs::Machine;
-use self::trials::{Check, Site};
 use crate::arguments::SettingsArgs;
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
 use crate::print;
 
-/// Prove each property of the sandbox by trying it, and say how to repair what is missing
+/// Test each property of the sandbox, and say how to repair what is missing
 ///
-/// It tries the isolation that the settings choose. The exit status is 4 if any does not hold.
+/// It tests the isolation level in your settings. The exit status is 4 if a check fails.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -33,16 +33,16 @@ struct Report {
     success: bool,
     isolation: Isolation,
     checks: Vec<Check>,
-    /// What is slower or thinner on this machine or at this level.
+    /// What is slower or less isolated on this machine or at this level.
     notes: Vec<&'static str>,
     repairs: Vec<String>,
     toolchains: Vec<String>,
     caches: Vec<String>,
 }
 
-pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit, Failure> {
-    // In the state folder, since runs depend on what its file system can do.
-    let site = Site::new(&invocation.home, &invocation.env).map_err(|error| {
+pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
+    // The fixture is in the state folder, since runs depend on what that file system supports.
+    let fixture = Fixture::new(&invocation.home, &invocation.env).map_err(|error| {
         Failure::could_not_run(format!(
             "cannot write to {}: {error}. Set DONEGATE_HOME to a folder that you can write to",
             invocation.home.display()
@@ -50,10 +50,10 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     })?;
     let mut sources = args.settings.sources(invocation, [])?;
     if sources.repo.is_none() && settings::locate(&sources).is_err() {
-        // A machine can be examined from a folder that is no project.
-        sources.repo = Some(site.project());
+        // `doctor` must also work outside any project.
+        sources.repo = Some(fixture.project());
     }
-    let report = examine(&site, &settings::load(&sources)?.sandbox, invocation).await;
+    let report = examine(&fixture, &settings::load(&sources)?.sandbox, invocation).await;
     if invocation.json {
         print::json(&report)?;
     } else {
@@ -62,7 +62,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit,
     Ok(if report.success { Exit::Done } else { Exit::CouldNotRun })
 }
 
-async fn examine(site: &Site, chosen: &SandboxSettings, invocation: &Invocation) -> Report {
+async fn examine(fixture: &Fixture, chosen: &SandboxSettings, invocation: &Invocation) -> Report {
     let host = match isolation::host(chosen, &invocation.env, &invocation.cwd) {
         Ok(host) => host,
         Err(error) => {
@@ -77,26 +77,26 @@ async fn examine(site: &Site, chosen: &SandboxSettings, invocation: &Invocation)
         caches: names(host.caches()),
         ..Report::default()
     };
-    let started = site.start(chosen).await;
+    let started = fixture.start(chosen).await;
     report.checks.push(Check::new("start", "A sandbox starts", started.as_ref().map(drop)));
     match started {
         Ok(sandbox) => {
             report.notes = notes(&sandbox, chosen.isolation);
-            report.checks.extend(site.try_all(sandbox).await);
+            report.checks.extend(fixture.try_all(sandbox).await);
         }
         Err(_) if chosen.isolation == Level::Native => {
-            report.repairs = Machine::this_one().repairs()
+            report.repairs = Machine::current().repairs()
         }
         Err(_) => {}
     }
     report.success = report.checks.iter().all(|check| check.holds);
     if !report.success && report.repairs.is_empty() {
-        report.repairs.push(repairs::otherwise(chosen.isolation).into());
+        report.repairs.push(repairs::general_advice(chosen.isolation).into());
     }
     report
 }
 
-const THINNER_UNDER_LANDLOCK: &str = "\
+const WEAKER_UNDER_LANDLOCK: &str = "\
 Landlock alone stops less than the other levels. Commands can see the host's processes and which \
 files exist, and can change the modes and times of your files. They have no sockets, terminals or \
 /dev/shm, and the workspace is not at the repository's path.";
@@ -104,7 +104,7 @@ files exist, and can change the modes and times of your files. They have no sock
 fn notes(sandbox: &Sandbox, level: Level) -> Vec<&'static str> {
     match level {
         Level::Native => {}
-        Level::Landlock => return vec![THINNER_UNDER_LANDLOCK],
+        Level::Landlock => return vec![WEAKER_UNDER_LANDLOCK],
         Level::Podman | Level::Docker => {
             return vec!["In a container, workspaces are full copies."];
         }
@@ -118,7 +118,7 @@ fn notes(sandbox: &Sandbox, level: Level) -> Vec<&'static str> {
     copies.into_iter().chain(landlock).collect()
 }
 
-fn describe(report: &Report) -> Result<(), Failure> {
+fn describe(report: &Report) -> Result<()> {
     if report.isolation.level != Level::Native {
         print::line(format_args!("Trying {}\n", report.isolation))?;
     }

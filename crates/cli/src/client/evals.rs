@@ -1,4 +1,4 @@
-//! Having a server run an eval or a gate, and showing it as if it ran here.
+//! Runs an eval or a gate on a server, and reports its progress as a local one does.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -9,41 +9,41 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::Server;
-use crate::exit::Failure;
+use crate::exit::{Failure, Result};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-const MOST_RESUMPTIONS: usize = 5;
+const MIN_DELAY: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_secs(2);
+const MAX_RESUMES: usize = 5;
 
-pub(crate) enum Begin {
+pub(crate) enum EvalRequest {
     Eval(NewEval),
-    Gate { release: String, alone: bool },
+    Gate { release: String },
 }
 
 impl Server {
-    /// A server that restarts forgets the eval, so it is asked again to go on with it.
+    /// A server forgets its eval when it restarts, so the request is sent again to resume it.
     pub(crate) async fn evaluate(
         &self,
-        begin: &Begin,
+        request: &EvalRequest,
         mut how: EvalConduct,
         conduct: Conduct,
-    ) -> Result<EvalView, Failure> {
-        for _ in 0..=MOST_RESUMPTIONS {
-            let call = match begin {
-                Begin::Gate { release, .. } => {
+    ) -> Result<EvalView> {
+        for _ in 0..=MAX_RESUMES {
+            let call = match request {
+                EvalRequest::Gate { release } => {
                     self.call(Method::POST, &["releases", release, "gate"])?.body(&how)
                 }
-                Begin::Eval(new) => {
+                EvalRequest::Eval(new) => {
                     let mut new = json!(new);
                     new["conduct"] = json!(how);
                     self.call(Method::POST, &["evals"])?.body(&new)
                 }
             };
-            let begun = call?.until(&conduct.cancel).json().await?;
-            let view = self.poll(begun, &conduct).await?;
-            let is_over = match begin {
-                Begin::Gate { .. } => view.gate.is_some(),
-                Begin::Eval(_) => view.report.runs_left == 0 || view.report.stopped.is_some(),
+            let started = call?.until(&conduct.cancel).json().await?;
+            let view = self.poll(started, &conduct).await?;
+            let is_over = match request {
+                EvalRequest::Gate { .. } => view.gate.is_some(),
+                EvalRequest::Eval(_) => view.report.runs_left == 0 || view.report.stopped.is_some(),
             };
             if let Some(error) = &view.error {
                 return Err(Failure::could_not_run(self.quote(error)));
@@ -57,24 +57,24 @@ impl Server {
         ))
     }
 
-    async fn poll(&self, mut view: EvalView, conduct: &Conduct) -> Result<EvalView, Failure> {
+    async fn poll(&self, mut view: EvalView, conduct: &Conduct) -> Result<EvalView> {
         let id = view.report.eval_id.clone();
         let runs = view.report.tasks.iter().flat_map(|it| it.candidate.iter().chain(&it.baseline));
         let mut seen = HashSet::from_iter(runs.map(|run| run.run_id.clone()));
         let (done, left) = (seen.len(), view.report.runs_left);
         (conduct.progress)(Progress::Began { eval: &id, runs: done.saturating_add(left), done });
-        let (mut pause, mut is_cancelling) = (SHORTEST_PAUSE, false);
+        let (mut pause, mut is_cancelling) = (MIN_DELAY, false);
         while view.running {
             let call = tokio::select! {
                 () = tokio::time::sleep(pause) => self.call(Method::GET, &["evals", &id]),
                 () = conduct.cancel.cancelled(), if !is_cancelling => {
-                    (pause, is_cancelling) = (SHORTEST_PAUSE, true);
+                    (pause, is_cancelling) = (MIN_DELAY, true);
                     self.call(Method::POST, &["evals", &id, "cancel"])
                 }
             };
-            view = call?.persistent().json().await?;
+            view = call?.idempotent().json().await?;
             show_new(&view.report, &mut seen, conduct);
-            pause = pause.mul_f32(1.2).min(LONGEST_PAUSE);
+            pause = pause.mul_f32(1.2).min(MAX_DELAY);
         }
         Ok(view)
     }

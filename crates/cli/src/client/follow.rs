@@ -12,8 +12,8 @@ use reqwest::Method;
 use sse_stream::{Sse, SseByteStream};
 
 use super::Server;
-use super::call::LARGEST_REPLY;
-use crate::exit::Failure;
+use super::request::MAX_REPLY_BYTES;
+use crate::exit::Result;
 use crate::print;
 
 /// Events that have arrived together are shown together.
@@ -23,26 +23,26 @@ struct Follower<'a> {
     server: &'a Server,
     options: &'a Options,
     state: State,
-    /// The last event that came, which is past the state's if one could not be read.
+    /// The last event received. It is ahead of `state.seq` if an event could not be parsed.
     seq: u64,
     is_cancelling: bool,
 }
 
-type Asking = BoxFuture<'static, (String, Option<Resolution>)>;
+type PendingAnswer = BoxFuture<'static, (String, Option<Resolution>)>;
 
 impl Server {
-    /// Shows what happens after `seen`, until the run ends or waits for someone who is not here.
-    pub(super) async fn follow(
+    /// Shows the events after `seen`, until the run ends or waits for a decision from elsewhere.
+    pub(crate) async fn follow(
         &self,
         id: &str,
         seen: &[Record],
         options: &Options,
-    ) -> Result<RunResult, Failure> {
+    ) -> Result<RunResult> {
         let mut state = State::new(id.into());
         seen.iter().for_each(|record| state.apply(record));
         let mut follower =
             Follower { server: self, options, seq: state.seq, state, is_cancelling: false };
-        follower.until_rest().await.map_err(|failure| {
+        follower.until_stopped().await.map_err(|failure| {
             failure.followed_by(&format!(
                 ". The run may go on: `donegate resume {id} --follow` follows it"
             ))
@@ -51,48 +51,50 @@ impl Server {
 }
 
 impl Follower<'_> {
-    async fn until_rest(&mut self) -> Result<RunResult, Failure> {
-        let mut pauses = self.server.pauses();
+    async fn until_stopped(&mut self) -> Result<RunResult> {
+        let mut backoff = self.server.backoff();
         loop {
-            let mut has_heard = false;
-            if let Some(result) = self.listen(&mut has_heard).await? {
+            let mut got_events = false;
+            if let Some(result) = self.listen(&mut got_events).await? {
                 return Ok(result);
-            } else if has_heard {
-                pauses = self.server.pauses();
+            } else if got_events {
+                backoff = self.server.backoff();
             }
-            let pause = pauses.next(None);
-            tokio::time::sleep(pause.ok_or_else(|| self.server.garbled("its streams break off"))?)
-                .await;
+            let pause = backoff.next(None);
+            tokio::time::sleep(
+                pause.ok_or_else(|| self.server.bad_reply("its streams break off"))?,
+            )
+            .await;
         }
     }
 
-    /// One connection. `None` if it ends before the run does.
-    async fn listen(&mut self, has_heard: &mut bool) -> Result<Option<RunResult>, Failure> {
+    /// Reads one connection of the stream. Returns `None` if it closes before the run stops.
+    async fn listen(&mut self, got_events: &mut bool) -> Result<Option<RunResult>> {
         let (server, options, id) = (self.server, self.options, self.state.id.clone());
-        let call = server.call(Method::GET, &["runs", &id, "stream"])?.persistent();
+        let call = server.call(Method::GET, &["runs", &id, "stream"])?.idempotent();
         let reply = call.header("Last-Event-ID", &self.seq.to_string()).open().await?;
-        // The reader holds an event in memory until it is whole.
+        // The parser buffers an event until it is complete, so limit the bytes between events.
         let unparsed = Cell::new(0);
         let bytes = reply.bytes_stream().take_while(|chunk| {
             unparsed.set(unparsed.get() + chunk.as_ref().map_or(0, |chunk| chunk.len()));
-            std::future::ready(unparsed.get() <= LARGEST_REPLY)
+            std::future::ready(unparsed.get() <= MAX_REPLY_BYTES)
         });
         let mut batches = pin!(SseByteStream::new(bytes).ready_chunks(BATCH));
-        let (mut asking, mut waiting) = (None::<Asking>, None);
+        let (mut asking, mut waiting) = (None::<PendingAnswer>, None);
         loop {
             let batch = tokio::select! {
                 batch = batches.next() => batch.unwrap_or_default(),
                 () = options.cancel.cancelled(), if !self.is_cancelling => {
                     (self.is_cancelling, asking) = (true, None);
                     let call = server.call(Method::POST, &["runs", &id, "cancel"])?;
-                    call.persistent().json::<RunResult>().await?;
+                    call.idempotent().json::<RunResult>().await?;
                     continue;
                 }
                 Some((request, resolution)) = OptionFuture::from(asking.as_mut()) => {
                     asking = None;
                     let Some(resolution) = resolution else { return Ok(waiting) };
                     if let Err(failure) = server.decide(&request, &resolution).await {
-                        print::error(failure.message());
+                        print::error(&failure.message);
                         // Someone else may have decided first, and then the run goes on.
                         let result = server.result(&id).await?;
                         let is_open = result.waiting_on.iter().any(|it| it.id == request);
@@ -103,15 +105,15 @@ impl Follower<'_> {
             };
             let is_broken = batch.is_empty() || batch.iter().any(Result::is_err);
             let events = Vec::from_iter(batch.into_iter().map_while(Result::ok));
-            *has_heard |= events.iter().any(|it| it.event.as_deref() != Some("error"));
+            *got_events |= events.iter().any(|it| it.event.as_deref() != Some("error"));
             unparsed.set(0);
-            if let Some(result) = self.take_in(events)? {
+            if let Some(result) = self.apply_events(events)? {
                 let is_open = |it: &&Waiting| it.expires_at.is_none_or(|at| at > SystemTime::now());
                 let request = result.waiting_on.iter().find(is_open).cloned();
                 asking = None;
                 match (result.status, request, &options.asker) {
                     (Status::Running, ..) => {}
-                    // A run from the server's own command line, which it has not taken up.
+                    // The run was started on the server's machine, and no worker drives it.
                     (Status::Waiting | Status::Interrupted, ..) if result.submitter.is_none() => {
                         return Ok(Some(result));
                     }
@@ -131,18 +133,18 @@ impl Follower<'_> {
         }
     }
 
-    /// Gives the last status among the events.
-    fn take_in(&mut self, events: Vec<Sse>) -> Result<Option<RunResult>, Failure> {
+    /// Returns the last status among the events.
+    fn apply_events(&mut self, events: Vec<Sse>) -> Result<Option<RunResult>> {
         let (server, mut records, mut status) = (self.server, Vec::<Record>::new(), None);
         for Sse { event, data, .. } in events {
             let Some(data) = data else { continue };
             match event.as_deref() {
                 Some("status") => {
-                    status = Some(serde_json::from_str(&data).map_err(|it| server.garbled(it))?);
+                    status = Some(serde_json::from_str(&data).map_err(|it| server.bad_reply(it))?);
                 }
                 None => {
                     self.seq += 1;
-                    // The state would be wrong after a gap, but the result is still to be had.
+                    // After a gap the state would be wrong, so only the final result is shown.
                     let next = self.state.seq + records.len() as u64 + 1;
                     match serde_json::from_str(&data) {
                         _ if self.seq != next => {}
@@ -150,7 +152,7 @@ impl Follower<'_> {
                         Err(_) => print::note("The server's events are too new to show. Waiting."),
                     }
                 }
-                // After an `error` the stream ends, and asking again tells whether that is final.
+                // The stream ends after an `error` event. Reconnecting shows whether it lasts.
                 Some(_) => {}
             }
         }
@@ -159,12 +161,12 @@ impl Follower<'_> {
     }
 
     fn show(&mut self, commit: &[Record]) {
-        // Leaving the queue for the first time is no news.
+        // A run logs `Resume` when it first leaves the queue, which is not worth showing.
         let is_fresh = self.state.base.is_none();
-        let is_news = |record: &&Record| !(is_fresh && record.event == Event::Resume);
+        let is_shown = |record: &&Record| !(is_fresh && record.event == Event::Resume);
         commit.iter().for_each(|record| self.state.apply(record));
         if let Some(watcher) = &self.options.watcher {
-            let news = Vec::from_iter(commit.iter().filter(is_news).cloned());
+            let news = Vec::from_iter(commit.iter().filter(is_shown).cloned());
             watcher(Update::Logged(&news, &self.state));
         }
     }

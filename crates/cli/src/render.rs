@@ -1,22 +1,23 @@
-//! How a run stands, for a person: the verdict, the files, and the next command to type.
+//! Prints results for a person: a run's verdict, its files, and the next command to type.
 
 use std::time::Duration;
 
 use console::style;
+use donegate_control::rollout::{Decision, Ruling};
 use donegate_core::run::{
     ActionOutcome, RequestKind, RunResult, Status, StopReason, Usage, Waiting,
 };
 use donegate_core::text::{inert, one_line};
 use donegate_workspace::GitAddress;
 
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
 use crate::print;
 
-const MOST_LISTED: usize = 30;
+const MAX_LISTED: usize = 30;
 
 /// Prints the result of a command that drove a run, and gives its exit status.
-pub(crate) fn conclude(result: &RunResult, invocation: &Invocation) -> Result<Exit, Failure> {
+pub(crate) fn conclude(result: &RunResult, invocation: &Invocation) -> Result<Exit> {
     if result.status == Status::Error {
         print::error(result.stop_message.as_deref().unwrap_or_default());
     }
@@ -36,7 +37,7 @@ pub(crate) fn conclude(result: &RunResult, invocation: &Invocation) -> Result<Ex
     })
 }
 
-pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<(), Failure> {
+pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<()> {
     let label = match result.status {
         Status::Verified => style("Verified").green(),
         Status::Waiting => style("Waiting for you").yellow(),
@@ -54,7 +55,7 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<(), Failu
     result.stop_message.iter().filter(|_| told).try_for_each(print::line)
 }
 
-/// Which release the run is of, and what sets it apart from that.
+/// Names the run's release, and any way in which the run differs from it.
 pub(crate) fn release_lines(result: &RunResult) -> Vec<String> {
     let release = result.release.iter().map(|id| format!("Release {id}"));
     let overrides = (!result.release_overrides.is_empty()).then(|| {
@@ -67,7 +68,7 @@ pub(crate) fn release_lines(result: &RunResult) -> Vec<String> {
     release.chain(overrides).chain(harness).collect()
 }
 
-pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
+pub(crate) fn body(result: &RunResult) -> Result<()> {
     let evidence = result.final_verification.iter().flat_map(|verification| verification.account());
     section(if result.success { "Evidence" } else { "Last verdict" }, evidence)?;
     section("Review", result.review.iter().map(ToString::to_string))?;
@@ -77,20 +78,20 @@ pub(crate) fn body(result: &RunResult) -> Result<(), Failure> {
         Some(format!("{}: {}. {}", action.name, action.outcome?, one_line(&action.detail, 300)))
     });
     section("Actions", actions)?;
-    // The findings have just been shown with the verdict.
+    // Findings are left out here, because the verdict above lists them.
     let found = result.final_verification.as_ref().map(|it| it.remaining()).unwrap_or_default();
     section("Left to do", result.remaining.iter().filter(|item| !found.contains(item)).cloned())?;
     section("Requests", result.waiting_on.iter().flat_map(request_lines))?;
     section("Next", next_steps(result))
 }
 
-pub(crate) fn files(title: &str, names: &[String]) -> Result<(), Failure> {
-    let (listed, rest) = names.split_at(names.len().min(MOST_LISTED));
+pub(crate) fn files(title: &str, names: &[String]) -> Result<()> {
+    let (listed, rest) = names.split_at(names.len().min(MAX_LISTED));
     let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
     section(title, listed.iter().map(|name| name.replace('\n', "\\n")).chain(more))
 }
 
-pub(crate) fn section(title: &str, items: impl IntoIterator<Item = String>) -> Result<(), Failure> {
+pub(crate) fn section(title: &str, items: impl IntoIterator<Item = String>) -> Result<()> {
     let items: Vec<String> = items.into_iter().collect();
     if !items.is_empty() {
         print::styled_line(format_args!("\n{}", style(inert(title)).bold()))?;
@@ -101,15 +102,13 @@ pub(crate) fn section(title: &str, items: impl IntoIterator<Item = String>) -> R
         .try_for_each(|line| print::line(format_args!("  {line}")))
 }
 
-/// The bar keeps a preview from posing as the harness's own words.
+/// Each line of the preview starts with a bar, so that it cannot pass for donegate's own output.
 pub(crate) fn request_lines(request: &Waiting) -> Vec<String> {
     let expiry =
         request.expires_at.map(|at| format!(", until {}", humantime::format_rfc3339_seconds(at)));
     let heading = format!("{} ({}{})", request.id, request.kind, expiry.unwrap_or_default());
-    [heading]
-        .into_iter()
-        .chain(request.preview.split('\n').map(|line| format!("│ {line}")))
-        .collect()
+    let preview = request.preview.split('\n').map(|line| format!("│ {line}"));
+    [heading].into_iter().chain(preview).collect()
 }
 
 pub(crate) fn how_to_answer(request: &Waiting) -> String {
@@ -120,7 +119,7 @@ pub(crate) fn how_to_answer(request: &Waiting) -> String {
     }
 }
 
-/// Whether the run is verified, and its delivery was denied or has failed.
+/// Whether the run is verified, but its delivery was denied or failed.
 pub(crate) fn is_undelivered(result: &RunResult) -> bool {
     let last = result.actions.last().filter(|action| action.is_delivery);
     result.success && last.is_some_and(|action| action.outcome != Some(ActionOutcome::Done))
@@ -151,6 +150,33 @@ fn next_steps(result: &RunResult) -> Vec<String> {
         _ => result.has_agent.then(|| format!("donegate continue {id} \"what to do next\"")),
     });
     steps
+}
+
+pub(crate) fn decision(Decision { release, ruling, .. }: &Decision) -> String {
+    match ruling {
+        Ruling::Gate(gate) => match gate.checks.iter().find(|check| !check.passed) {
+            Some(check) => {
+                format!("{release} failed its gate, on {}: {}", check.name, check.evidence)
+            }
+            None => format!("{release} passed its gate, in eval {}", gate.eval_id),
+        },
+        Ruling::Improve(it) => {
+            let made = format!("{release}, made from {} to {},", it.parent, it.proposal.edit);
+            match it.checks.iter().find(|check| !check.passed) {
+                Some(check) => format!("{made} was rejected on {}: {}", check.name, check.evidence),
+                None => format!("{made} became a candidate"),
+            }
+        }
+        Ruling::CanaryStart(_) => format!("{release} became the canary"),
+        Ruling::CanaryRollback { standing } => {
+            format!("the canary {release} was rolled back: {standing}")
+        }
+        Ruling::Promote { standing: None, .. } => format!("{release} was promoted"),
+        Ruling::Promote { standing: Some(it), .. } => {
+            format!("the canary {release} was promoted: {it}")
+        }
+        Ruling::Rollback { to } => format!("{release} was rolled back to {to}"),
+    }
 }
 
 /// Steps, tokens and cost, if a model was called.

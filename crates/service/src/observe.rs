@@ -13,8 +13,8 @@ use crate::Service;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
-/// The route's pattern stands for the path, so that nothing which a caller wrote is kept.
-pub(super) async fn observe(
+/// Records the route's pattern and not the path, so that no text from a caller is kept.
+pub(crate) async fn observe(
     State(service): State<Service>,
     request: Request,
     next: Next,

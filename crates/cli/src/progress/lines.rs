@@ -1,4 +1,4 @@
-//! What a person is told of each event.
+//! The line of progress for each event.
 
 use console::{Style, style};
 use donegate_core::agent::{Role, ThreadId};
@@ -8,10 +8,11 @@ use donegate_core::text::{inert, one_line};
 use donegate_core::verdict::{Verdict, Verification};
 use humantime::format_duration;
 
-use crate::ending::counted;
+use crate::render;
+use crate::render::counted;
 
 const WIDTH: usize = 240;
-/// Of a command agent's output, which the log keeps at greater length.
+/// How many lines of a command agent's output are shown. The log keeps more.
 const LAST_LINES: usize = 3;
 
 pub(super) fn of(records: &[Record], state: &State) -> Vec<String> {
@@ -19,13 +20,13 @@ pub(super) fn of(records: &[Record], state: &State) -> Vec<String> {
     records.iter().flat_map(|record| of_event(&record.event, state, refused)).collect()
 }
 
-/// With `refused`, a failed result would only repeat the refusal beside it.
+/// With `refused`, failed tool results are left out, since they would repeat the refusal.
 fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
     let plain = |text: String| vec![one_line(&text, WIDTH)];
     let inner = |look: Style, label: &str, text: &str| {
         vec![format!("  {} {}", look.for_stderr().apply_to(inert(label)), one_line(text, WIDTH))]
     };
-    // For words that end with what to do.
+    // Not clipped, because these messages end with what to do.
     let whole = |look: Style, label: &str, text: &str| {
         vec![format!("  {} {}", look.for_stderr().apply_to(label), inert(text))]
     };
@@ -35,7 +36,7 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
         Event::Resume => opening(state, "Resuming run"),
         Event::Baseline { baseline, .. } => {
             let reused = if baseline.reused { " (from an earlier run)" } else { "" };
-            // A change that exists needs no advice, but what may sway its verdict still counts.
+            // `check` has no agent to advise, but warnings may explain its verdict.
             let advice: Vec<String> = if state.worker == Worker::Nobody {
                 baseline.warnings.iter().map(|warning| one_line(warning, 500)).collect()
             } else {
@@ -106,7 +107,7 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
 fn opening(state: &State, verb: &str) -> Vec<String> {
     let (settings, budget) = (&state.settings, &state.settings.budget);
     let mut lines = vec![format!("{verb} {} on {}", state.id, settings.repo.display())];
-    lines.extend(crate::ending::release_lines(&state.result()));
+    lines.extend(render::release_lines(&state.result()));
     let mut limits =
         vec![counted(budget.attempts, "attempt"), format_duration(budget.time).to_string()];
     let models = settings.models_in_use();

@@ -1,12 +1,9 @@
-//! `--server`: the client of `donegate serve`. The commands render what it fetches as they render
-//! what is in the store.
+//! The HTTP client of `donegate serve`.
 
-mod call;
 mod evals;
 mod files;
 mod follow;
-mod read;
-mod steer;
+mod request;
 
 use std::ffi::OsStr;
 use std::net::IpAddr;
@@ -14,87 +11,71 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use donegate_core::run::{Record, Resolution, RunResult};
 use donegate_host::environment::Environment;
 use donegate_host::http::{Route, RouteError};
+use donegate_service::cases::Decided;
 use reqwest::Url;
+use serde_json::json;
 
-use crate::exit::Failure;
-pub(crate) use evals::Begin;
-pub(crate) use steer::FollowUp;
+use crate::exit::{Failure, Result};
+use crate::invocation::Invocation;
+pub(crate) use evals::EvalRequest;
 
-/// Any other command refuses a server, so a new one cannot act on this machine by oversight.
-const COMMANDS: [&str; 20] = [
-    "run",
-    "list",
-    "show",
-    "diff",
-    "apply",
-    "checkout",
-    "export",
-    "trace",
-    "context",
-    "resume",
-    "continue",
-    "cancel",
-    "fork",
-    "approvals",
-    "approve",
-    "deny",
-    "answer",
-    "release",
-    "eval",
-    "token",
-];
-const USUAL_PATIENCE: Duration = Duration::from_mins(5);
-/// A live stream has a sign of life every 15 s, and no other reply takes this long.
-const LONGEST_SILENCE: Duration = Duration::from_mins(2);
+const DEFAULT_PATIENCE: Duration = Duration::from_mins(5);
+/// An event stream sends a keep-alive every 15 s, and no other reply takes this long.
+const READ_TIMEOUT: Duration = Duration::from_mins(2);
 
 /// Not `Debug`, since it holds the token.
 pub(crate) struct Server {
-    url: Url,
+    pub(crate) url: Url,
     token: String,
     client: reqwest::Client,
-    /// How long to keep trying while the server is full or away.
+    /// How long to keep retrying while the server is overloaded or down.
     patience: Duration,
-    /// Until it has, a failure to connect is more likely a wrong address than a restart.
+    /// Before the first reply, a failed connection suggests a wrong address and is not retried.
     has_answered: AtomicBool,
-    is_from_flag: bool,
 }
 
 impl Server {
-    /// The one that `--server` or the variables name for this command, if any.
-    pub(crate) fn named(
-        flag: Option<String>,
-        command: &str,
-        env: &Environment,
-    ) -> Result<Option<Self>, Failure> {
-        let is_from_flag = flag.is_some();
-        let address = flag.or_else(|| variable(env, "DONEGATE_SERVER"));
-        let Some(address) = address.filter(|address| !address.trim().is_empty()) else {
-            return Ok(None);
-        };
-        if command == "generate" {
-            // It has no use for a store, and shells run it at their start, whatever is exported.
-            return Ok(None);
-        } else if !COMMANDS.contains(&command) {
-            return Err(only_here(&format!("`donegate {command}`")));
-        }
-        let (url, token) = (checked_url(&address, env)?, checked_token(env)?);
+    pub(crate) fn new(address: &str, env: &Environment) -> Result<Self> {
+        let (url, token) = (checked_url(address, env)?, checked_token(env)?);
         let patience = variable(env, "DONEGATE_SERVER_PATIENCE");
-        let patience = patience.map_or(Ok(USUAL_PATIENCE), |it| humantime::parse_duration(&it));
+        let patience = patience.map_or(Ok(DEFAULT_PATIENCE), |it| humantime::parse_duration(&it));
         let patience = patience.map_err(|_| {
             Failure::wrong_call("DONEGATE_SERVER_PATIENCE is not a time. Write it like `30m`")
         })?;
         let client = client(&url, env)?;
-        Ok(Some(Self { url, token, client, patience, has_answered: false.into(), is_from_flag }))
+        Ok(Self { url, token, client, patience, has_answered: false.into() })
+    }
+
+    /// `run` is an id or the start of one.
+    pub(crate) async fn result(&self, run: &str) -> Result<RunResult> {
+        self.get(&["runs", run]).await
+    }
+
+    /// Takes the whole id, because a prefix could become ambiguous between two pages.
+    pub(crate) async fn records(&self, id: &str) -> Result<Vec<Record>> {
+        self.all(&["runs", id, "events"], None).await
+    }
+
+    /// The server records the decision under the token's name, whoever `resolution` names.
+    pub(crate) async fn decide(&self, id: &str, resolution: &Resolution) -> Result<Decided> {
+        let (verb, body) = match resolution {
+            Resolution::Approved { .. } => ("approve", json!({})),
+            Resolution::Answered { text, .. } => ("answer", json!({ "text": text })),
+            Resolution::Denied { reason, .. } => ("deny", json!({ "reason": reason })),
+            _ => ("deny", json!({})),
+        };
+        self.post(&["approvals", id, verb], &body).await
     }
 }
 
-pub(crate) fn only_here(what: &str) -> Failure {
-    Failure::wrong_call(format!(
-        "{what} does not work against a server, and --server or DONEGATE_SERVER names one. To do \
-         it on this machine, pass --server ''"
-    ))
+/// The address in `--server`, or else in `DONEGATE_SERVER`. An empty flag overrides the variable.
+pub(crate) fn server_address(invocation: &Invocation) -> Option<String> {
+    let Invocation { server_flag, env, .. } = invocation;
+    let address = server_flag.clone().or_else(|| variable(env, "DONEGATE_SERVER"));
+    address.filter(|address| !address.trim().is_empty())
 }
 
 fn variable(env: &Environment, name: &str) -> Option<String> {
@@ -102,8 +83,8 @@ fn variable(env: &Environment, name: &str) -> Option<String> {
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// An address that is refused is never quoted, since it may hold a secret.
-fn checked_url(address: &str, env: &Environment) -> Result<Url, Failure> {
+/// Errors never quote the address, since it may hold a secret.
+fn checked_url(address: &str, env: &Environment) -> Result<Url> {
     let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
         Failure::wrong_call("the server is not an HTTP address. Write it like https://HOST:PORT")
@@ -127,7 +108,7 @@ fn checked_url(address: &str, env: &Environment) -> Result<Url, Failure> {
     Ok(url)
 }
 
-fn checked_token(env: &Environment) -> Result<String, Failure> {
+fn checked_token(env: &Environment) -> Result<String> {
     match variable(env, "DONEGATE_TOKEN").map(|it| it.trim_start_matches('\u{feff}').to_owned()) {
         Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token),
         Some(_) => Err(Failure::wrong_call(
@@ -139,11 +120,11 @@ fn checked_token(env: &Environment) -> Result<String, Failure> {
     }
 }
 
-/// It follows no redirect.
-fn client(url: &Url, env: &Environment) -> Result<reqwest::Client, Failure> {
+/// The client follows no redirects, so the token goes only to `url`.
+fn client(url: &Url, env: &Environment) -> Result<reqwest::Client> {
     let ca_file = variable(env, "DONEGATE_SERVER_CA");
     let route = Route { url, proxy: None, ca_file: ca_file.as_deref().map(Path::new) };
-    let builder = reqwest::Client::builder().read_timeout(LONGEST_SILENCE);
+    let builder = reqwest::Client::builder().read_timeout(READ_TIMEOUT);
     route.client(builder, env, &mut Vec::new()).map_err(|error| match error {
         RouteError::Authorities { path, cause } => Failure::wrong_call(format!(
             "cannot read certificates from {}: {cause}. Set DONEGATE_SERVER_CA to a PEM file",

@@ -1,4 +1,4 @@
-//! Putting a request to the person at the terminal.
+//! Prompts the person at the terminal for an approval or an answer.
 
 use std::io::{self, BufRead};
 use std::sync::Arc;
@@ -9,28 +9,28 @@ use indicatif::ProgressDrawTarget;
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::{Mutex, OnceCell, mpsc};
 
-use super::Watch;
-use crate::{ending, print};
+use super::LiveView;
+use crate::{print, render};
 
-type Typed = Mutex<mpsc::UnboundedReceiver<String>>;
+type InputLines = Mutex<mpsc::UnboundedReceiver<String>>;
 
-pub(super) fn in_place(watch: Arc<Watch>, user: String) -> Asker {
+pub(super) fn at_terminal(view: Arc<LiveView>, user: String) -> Asker {
     let typed = Arc::new(OnceCell::new());
     Arc::new(move |request| {
-        let (watch, user, typed) = (watch.clone(), user.clone(), typed.clone());
+        let (view, user, typed) = (view.clone(), user.clone(), typed.clone());
         Box::pin(async move {
-            let _quiet = Quiet::begin(watch);
-            ask(&request, user, typed.get_or_init(async || keyboard()).await).await
+            let _quiet = HiddenSpinner::begin(view);
+            ask(&request, user, typed.get_or_init(async || read_stdin()).await).await
         })
     })
 }
 
-async fn ask(request: &Waiting, by: String, typed: &Typed) -> Option<Resolution> {
+async fn ask(request: &Waiting, by: String, typed: &InputLines) -> Option<Resolution> {
     let mut typed = typed.lock().await;
-    // What was typed before the request appeared is no answer to it.
+    // Discard earlier input, so that a stray "yes" cannot approve a request that it never saw.
     let _ = tcflush(io::stdin(), QueueSelector::IFlush);
     while typed.try_recv().is_ok() {}
-    ending::request_lines(request).into_iter().for_each(print::note);
+    render::request_lines(request).into_iter().for_each(print::note);
     if request.kind == RequestKind::Question {
         print::note("Type your answer, or nothing to leave it for later:");
         let text = typed.recv().await?.trim().to_owned();
@@ -50,8 +50,8 @@ async fn ask(request: &Waiting, by: String, typed: &Typed) -> Option<Resolution>
     }
 }
 
-/// One thread reads for the whole run, since a read cannot be cancelled when its request is.
-fn keyboard() -> Typed {
+/// One thread reads for the whole run, since a blocking read cannot be cancelled with its prompt.
+fn read_stdin() -> InputLines {
     let (sender, typed) = mpsc::unbounded_channel();
     std::thread::spawn(move || {
         io::stdin().lock().lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
@@ -59,18 +59,18 @@ fn keyboard() -> Typed {
     Mutex::new(typed)
 }
 
-/// Keeps the live line from drawing over a prompt.
-struct Quiet(Arc<Watch>);
+/// Keeps the spinner from drawing over a prompt.
+struct HiddenSpinner(Arc<LiveView>);
 
-impl Quiet {
-    fn begin(watch: Arc<Watch>) -> Self {
-        watch.bar.set_draw_target(ProgressDrawTarget::hidden());
+impl HiddenSpinner {
+    fn begin(view: Arc<LiveView>) -> Self {
+        view.bar.set_draw_target(ProgressDrawTarget::hidden());
         let _ = console::Term::stderr().clear_line();
-        Self(watch)
+        Self(view)
     }
 }
 
-impl Drop for Quiet {
+impl Drop for HiddenSpinner {
     fn drop(&mut self) {
         self.0.bar.set_draw_target(ProgressDrawTarget::stderr());
     }

@@ -6,32 +6,71 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use console::style;
-use donegate_control::ControlError;
-use donegate_control::eval::{Conduct, Progress, Report};
+use donegate_control::Control;
+use donegate_control::eval::{Arm, Conduct, Plan, Progress, Report};
 use donegate_core::run::Status;
+use donegate_core::settings::Tag;
 use donegate_core::text::one_line;
-use donegate_service::cases::{EvalConduct, EvalView};
+use donegate_runtime::settings::Pinned;
+use donegate_service::cases::EvalConduct;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::exit::{Exit, Failure};
+use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
-use crate::remote::{Begin, Server};
-use crate::{ending, print, watch};
+use crate::{print, progress, render};
 
-const MOST_ERRORS_LISTED: usize = 10;
+const MAX_ERRORS_LISTED: usize = 10;
 
 #[derive(clap::Args)]
-pub(crate) struct ConductArgs {
-    /// Runs at one time [default: one for each core]
+pub(crate) struct PlanArgs {
+    /// A folder of task files
+    pub(crate) suite: PathBuf,
+    /// How many times to run each task
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub(crate) repeat: u32,
+    /// Seed for the order of the tasks and for each run
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) seed: u64,
+    /// Run only the tasks with this tag
+    #[arg(long, value_parser = tag)]
+    pub(crate) tag: Vec<Tag>,
+}
+
+pub(crate) fn tag(text: &str) -> serde_json::Result<Tag> {
+    serde_json::from_value(text.to_lowercase().replace(['-', ' '], "_").into())
+}
+
+impl PlanArgs {
+    pub(crate) fn of(
+        &self,
+        candidate: Arm,
+        baseline: Option<Arm>,
+        control: &Control,
+        invocation: &Invocation,
+    ) -> Result<Plan> {
+        let mut suite = control.suite(&invocation.cwd.join(&self.suite))?;
+        suite.keep_tagged(&self.tag);
+        Ok(Plan { suite, candidate, baseline, repeat: self.repeat, seed: self.seed })
+    }
+}
+
+pub(crate) async fn pinned(control: &Control, wanted: Option<&str>) -> Result<Option<Pinned>> {
+    let Some(wanted) = wanted else { return Ok(None) };
+    Ok(Some(control.pin(&control.release(wanted).await?)?))
+}
+
+#[derive(clap::Args)]
+pub(crate) struct EvalArgs {
+    /// How many runs go on at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Stop once all the runs together have cost this many US dollars
     #[arg(long, value_name = "USD", value_parser = dollars)]
     max_cost: Option<f64>,
-    /// Begin again, even if an earlier eval like this one could be resumed
+    /// Start over, even if an earlier eval like this one could be resumed
     #[arg(long)]
     fresh: bool,
-    /// Also write the report's page to this file
+    /// Also write the HTML report to this file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 }
@@ -43,31 +82,22 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
         .ok_or("give an amount above 0, such as 2.50")
 }
 
-impl ConductArgs {
-    pub(crate) async fn on_server(
-        &self,
-        server: &Server,
-        begin: Begin,
-    ) -> Result<EvalView, Failure> {
-        let how = EvalConduct {
-            jobs: self.jobs,
-            max_cost_usd: self.max_cost,
-            fresh: self.fresh,
-            alone: matches!(begin, Begin::Gate { alone: true, .. }),
-        };
-        self.over(async |conduct| Ok(server.evaluate(&begin, how, conduct).await)).await?
+impl EvalArgs {
+    /// The same options, in the form that a server takes.
+    pub(crate) fn to_send(&self, alone: bool) -> EvalConduct {
+        EvalConduct { jobs: self.jobs, max_cost_usd: self.max_cost, fresh: self.fresh, alone }
     }
 
-    /// Gives `evaluate` a conduct that shows its progress and stops it at Ctrl-C.
-    pub(crate) async fn over<T>(
+    /// Calls `evaluate` with options that show its progress and stop it at Ctrl-C.
+    pub(crate) async fn track<T, E: Into<Failure>>(
         &self,
-        evaluate: impl AsyncFnOnce(Conduct) -> Result<T, ControlError>,
-    ) -> Result<T, Failure> {
+        evaluate: impl AsyncFnOnce(Conduct) -> Result<T, E>,
+    ) -> Result<T> {
         let look =
             ProgressStyle::with_template("{elapsed} {bar:30.cyan/dim} {pos}/{len} {wide_msg}");
         let bar = ProgressBar::no_length().with_style(look.map_err(Failure::could_not_run)?);
         let (usual, shown) = (Conduct::default(), bar.clone());
-        watch::stop_at_ctrl_c(usual.cancel.clone(), bar.clone())?;
+        progress::stop_at_ctrl_c(usual.cancel.clone(), bar.clone())?;
         let conduct = Conduct {
             jobs: self.jobs.unwrap_or(usual.jobs),
             max_cost_usd: self.max_cost,
@@ -77,10 +107,11 @@ impl ConductArgs {
         };
         let outcome = evaluate(conduct).await;
         bar.finish_and_clear();
-        Ok(outcome?)
+        outcome.map_err(Into::into)
     }
 
-    /// The runs are paid for, so their report is shown whatever happens to the copy.
+    /// A failure to write `--html` is only printed: the runs are paid for, so the report must
+    /// follow.
     pub(crate) fn copy_page(&self, report: &Report, invocation: &Invocation) {
         let copied = self.html.as_ref().map(|it| report.write_page(&invocation.cwd.join(it)));
         if let Some(Err(error)) = copied {
@@ -88,8 +119,8 @@ impl ConductArgs {
         }
     }
 
-    /// All of the report but its JSON.
-    pub(crate) fn present(&self, report: &Report, invocation: &Invocation) -> Result<(), Failure> {
+    /// Prints the report as text. With `--json` it prints only caveats; the caller prints the JSON.
+    pub(crate) fn present(&self, report: &Report, invocation: &Invocation) -> Result<()> {
         self.copy_page(report, invocation);
         if invocation.json {
             report.caveats().iter().for_each(print::note);
@@ -102,10 +133,10 @@ impl ConductArgs {
             .iter()
             .filter_map(|(tag, it)| Some(format!("On {tag}, {}", it.comparison.as_ref()?)));
         let overall = report.all.comparison.iter().map(|it| format!("Overall, {it}"));
-        ending::section("The candidate against the baseline", overall.chain(by_tag))?;
-        ending::section("Errors", errors_in(report))?;
-        ending::section("Take care", report.caveats())?;
-        ending::section("Page", [self.html.as_ref().unwrap_or(&report.page).display().to_string()])
+        render::section("The candidate against the baseline", overall.chain(by_tag))?;
+        render::section("Errors", errors_in(report))?;
+        render::section("Take care", report.caveats())?;
+        render::section("Page", [self.html.as_ref().unwrap_or(&report.page).display().to_string()])
     }
 }
 
@@ -114,9 +145,9 @@ pub(crate) fn errors_in(report: &Report) -> impl Iterator<Item = String> {
         let runs = task.candidate.iter().chain(&task.baseline).filter(|run| !run.is_judged());
         runs.map(|run| format!("{} {}: {}", run.run_id, one_line(&task.name, 60), run.message))
     });
-    let more = report.errors().saturating_sub(MOST_ERRORS_LISTED);
+    let more = report.errors().saturating_sub(MAX_ERRORS_LISTED);
     let more = (more > 0).then(|| format!("and {more} more"));
-    errors.take(MOST_ERRORS_LISTED).chain(more)
+    errors.take(MAX_ERRORS_LISTED).chain(more)
 }
 
 pub(crate) fn exit_of(report: &Report) -> Exit {
@@ -156,7 +187,7 @@ fn show(bar: &ProgressBar, progress: Progress) {
                 let place = format!("{}/{}", bar.position(), bar.length().unwrap_or_default());
                 print::note(format_args!("  {place} {} {news}", outcome.run_id));
             } else if Some(bar.position()) == bar.length() {
-                // The command may have more to say, and another eval to run.
+                // Clear the bar now, because the command may print more and start another eval.
                 bar.finish_and_clear();
             } else {
                 bar.set_message(format!("${spent_usd:.2} · {}", style(news).for_stderr().dim()));

@@ -1,4 +1,4 @@
-//! A server's files on this machine. Nothing that it sends decides where they may go.
+//! Downloads a run's files. Nothing that the server sends decides where they are written.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -12,7 +12,7 @@ use donegate_workspace::{Base, ChangeSet, WorkspaceStore};
 use reqwest::Method;
 
 use super::Server;
-use crate::exit::Failure;
+use crate::exit::{Failure, Result};
 use crate::invocation::Invocation;
 
 impl Server {
@@ -22,18 +22,22 @@ impl Server {
         run: &RunResult,
         folder: Option<&Path>,
         invocation: &Invocation,
-    ) -> Result<(Base, ChangeSet, bool), Failure> {
+    ) -> Result<(Base, ChangeSet, bool)> {
         let folder = target(run, folder, invocation)?;
         let call = self.call(Method::GET, &["runs", &run.run_id, "files"])?;
         let (headers, bundle) = call.bytes().await?;
         let is_verified =
             headers.get("donegate-status").is_some_and(|it| *it == Status::Verified.to_string());
-        // The state folder has the journal, by which an apply that was cut off is undone.
-        let (base, tree) = invocation.workspaces()?.unbundle(&bundle[..], folder)?;
-        Ok((base, tree, is_verified))
+        // Unpacked in the state folder, which holds the journal that undoes an interrupted apply.
+        let (base, changes) = invocation.workspaces()?.unbundle(&bundle[..], folder)?;
+        Ok((base, changes, is_verified))
     }
 
-    pub(crate) async fn checkout(&self, id: &str, folder: &Path) -> Result<(), Failure> {
+    pub(crate) async fn patch(&self, id: &str) -> Result<Vec<u8>> {
+        Ok(self.call(Method::GET, &["runs", id, "diff"])?.bytes().await?.1)
+    }
+
+    pub(crate) async fn checkout(&self, id: &str, folder: &Path) -> Result<()> {
         let call = self.call(Method::GET, &["runs", id, "files"])?.query(&[("whole", "true")]);
         let (_, bundle) = call.bytes().await?;
         let scratch = tempfile::tempdir().map_err(|error| {
@@ -41,15 +45,15 @@ impl Server {
         })?;
         let blobs = Blobs::open(scratch.path().join("blobs")).map_err(Failure::could_not_run)?;
         let workspaces = WorkspaceStore::new(scratch.path(), blobs);
-        let (base, tree) = workspaces.unbundle(&bundle[..], folder.into())?;
-        Ok(base.checkout(&tree, folder)?)
+        let (base, changes) = workspaces.unbundle(&bundle[..], folder.into())?;
+        Ok(base.checkout(&changes, folder)?)
     }
 
-    /// Gives the names of the files.
-    pub(crate) async fn export(&self, id: &str, folder: &Path) -> Result<Vec<String>, Failure> {
+    /// Returns the names of the files that it wrote.
+    pub(crate) async fn export(&self, id: &str, folder: &Path) -> Result<Vec<String>> {
         let Evidence { files, .. } = self.get(&["runs", id, "evidence"]).await?;
         if !files.keys().all(|name| is_plain(name)) {
-            return Err(self.garbled("it names a file that is hidden, or outside the folder"));
+            return Err(self.bad_reply("it names a file that is hidden, or outside the folder"));
         }
         let patch = self.patch(id).await?;
         let hashes = files.get("hashes.json").map(String::as_str).unwrap_or_default();
@@ -69,12 +73,8 @@ fn is_plain(name: &str) -> bool {
     !name.is_empty() && Path::new(name).components().all(is_name)
 }
 
-/// Unless the user names it, it must be both where they stand and where the run began.
-fn target(
-    run: &RunResult,
-    folder: Option<&Path>,
-    invocation: &Invocation,
-) -> Result<PathBuf, Failure> {
+/// The folder to apply to. Without `-C`, the current project must be the run's own repository.
+fn target(run: &RunResult, folder: Option<&Path>, invocation: &Invocation) -> Result<PathBuf> {
     let Some(folder) = folder else {
         return Some(invocation.sources().project_around()?)
             .filter(|it| *it == run.repo)

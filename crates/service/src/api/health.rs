@@ -4,7 +4,8 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use donegate_host::network::listen::Peer;
 
-use crate::{Caller, Kind, Result, Service};
+use super::extract::Auth;
+use crate::{Kind, Result, Service};
 
 /// Check that the server is up and reaches its store
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
@@ -25,11 +26,10 @@ pub(super) async fn health(
     get, path = "/metrics",
     responses((status = 200, body = String, content_type = "application/openmetrics-text")),
 )]
-pub(super) async fn metrics(
-    State(service): State<Service>,
-    caller: Caller,
-) -> Result<impl IntoResponse> {
+pub(super) async fn metrics(Auth(service, caller): Auth) -> Result<impl IntoResponse> {
     caller.only_if(caller.sees_all_repos(), "the role `view` for all repositories")?;
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, format)], service.metrics_text().await?))
+    let busy = service.pool.as_ref().map_or(0, |pool| pool.busy());
+    let text = service.metrics.render(&service.runs.store, busy, service.streams.count()).await?;
+    Ok(([(header::CONTENT_TYPE, format)], text))
 }

@@ -1,4 +1,4 @@
-//! A person's view of a live run, on standard error.
+//! Shows a live run on standard error.
 
 mod ask;
 mod lines;
@@ -11,51 +11,52 @@ use donegate_core::run::{Event, State};
 use donegate_core::text::one_line;
 use donegate_core::verdict::Progress;
 use donegate_runtime::driver::{Options, Update};
-use donegate_runtime::runs::RunError;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::ending;
-use crate::exit::Failure;
+use crate::exit::{Failure, Result};
 use crate::invocation::Invocation;
-use crate::print;
+use crate::{print, render};
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
 
-/// Lines for what has happened and, on a terminal, one more for what is happening.
-struct Watch {
+/// Prints a line for each event and, on a terminal, a spinner with the current activity.
+struct LiveView {
     bar: ProgressBar,
 }
 
-/// Gives `drive` options that show its run, stop it at Ctrl-C, and put its requests to whoever is
-/// at the terminal.
-pub(crate) async fn over<T, F: Future<Output = Result<T, RunError>>>(
+/// Calls `drive` with options that show the run, stop it at Ctrl-C, and prompt for its requests on
+/// a terminal.
+pub(crate) async fn track<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
     invocation: &Invocation,
     drive: impl FnOnce(Options) -> F,
-) -> Result<T, Failure> {
-    let bar = ProgressBar::new_spinner();
-    let style =
-        ProgressStyle::with_template("{spinner:.cyan} {elapsed} · {prefix:.dim} {wide_msg}");
-    bar.set_style(style.map_err(Failure::could_not_run)?);
-    if !bar.is_hidden() {
-        bar.enable_steady_tick(Duration::from_millis(100));
-    }
-    let watch = Arc::new(Watch { bar });
-    let watcher = watch.clone();
+) -> Result<T> {
+    let bar = spinner("{spinner:.cyan} {elapsed} · {prefix:.dim} {wide_msg}")?;
+    let view = Arc::new(LiveView { bar });
+    let watcher = view.clone();
     let mut options =
         Options { watcher: Some(Arc::new(move |it| watcher.show(it))), ..Options::default() };
     if stdin().is_terminal() && stderr().is_terminal() {
-        options.asker = Some(ask::in_place(watch.clone(), invocation.user()));
+        options.asker = Some(ask::at_terminal(view.clone(), invocation.user()));
     }
-    stop_at_ctrl_c(options.cancel.clone(), watch.bar.clone())?;
+    stop_at_ctrl_c(options.cancel.clone(), view.bar.clone())?;
     let outcome = drive(options).await;
-    watch.bar.finish_and_clear();
-    Ok(outcome?)
+    view.bar.finish_and_clear();
+    outcome.map_err(Into::into)
 }
 
-pub(crate) fn stop_at_ctrl_c(cancel: CancellationToken, bar: ProgressBar) -> Result<(), Failure> {
+pub(crate) fn spinner(template: &str) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template(template).map_err(Failure::could_not_run)?;
+    let bar = ProgressBar::new_spinner().with_style(style);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    Ok(bar)
+}
+
+pub(crate) fn stop_at_ctrl_c(cancel: CancellationToken, bar: ProgressBar) -> Result<()> {
     let mut presses = signal(SignalKind::interrupt()).map_err(Failure::could_not_run)?;
     tokio::spawn(async move {
         presses.recv().await;
@@ -67,17 +68,19 @@ pub(crate) fn stop_at_ctrl_c(cancel: CancellationToken, bar: ProgressBar) -> Res
     Ok(())
 }
 
-impl Watch {
+impl LiveView {
     fn show(&self, update: Update) {
         match update {
             Update::Logged(records, state) => {
                 for line in lines::of(records, state) {
                     self.bar.suspend(|| print::styled_note(line));
                 }
-                if let Some(doing) = records.iter().rev().find_map(|record| doing(&record.event)) {
-                    self.bar.set_message(doing);
+                if let Some(activity) =
+                    records.iter().rev().find_map(|record| activity(&record.event))
+                {
+                    self.bar.set_message(activity);
                 }
-                self.show_figures(state);
+                self.show_usage(state);
             }
             Update::Verifying(Progress::Began(stage)) if self.bar.is_hidden() => {
                 print::note(format_args!("  {stage}"))
@@ -89,7 +92,7 @@ impl Watch {
         }
     }
 
-    fn show_figures(&self, state: &State) {
+    fn show_usage(&self, state: &State) {
         if self.bar.is_hidden() {
             return;
         }
@@ -98,12 +101,12 @@ impl Watch {
         self.bar.set_elapsed(usage.time);
         let attempt = format!("attempt {} of {}", state.attempts(), state.attempt_limit());
         let figures =
-            (state.attempts() > 0).then_some(attempt).into_iter().chain(ending::spending(&usage));
+            (state.attempts() > 0).then_some(attempt).into_iter().chain(render::spending(&usage));
         self.bar.set_prefix(figures.map(|figure| figure + " ·").collect::<Vec<_>>().join(" "));
     }
 }
 
-fn doing(event: &Event) -> Option<String> {
+fn activity(event: &Event) -> Option<String> {
     Some(match event {
         Event::RunStart { .. } => "taking a copy of the repository".into(),
         Event::Baseline { .. } => "reading the repository".into(),
