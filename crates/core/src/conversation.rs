@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::settings::Api;
 
 /// Everything that one model call sees.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,14 +47,14 @@ pub struct Reply {
     /// Why the provider withheld it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withheld_for: Option<String>,
-    /// The provider's own blocks, sent back verbatim to the model that wrote them.
+    /// The provider's own content blocks, sent back verbatim to the model that wrote them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<Native>,
 }
 
 impl Reply {
     /// A finished reply in words, with no call.
-    pub(crate) fn only_speaks(&self) -> bool {
+    pub(crate) fn is_text_only(&self) -> bool {
         self.ending == Ending::Complete && self.calls.is_empty() && !self.text.trim().is_empty()
     }
 
@@ -140,12 +139,12 @@ pub struct ModelFault {
 }
 
 impl ModelFault {
-    /// Retries that span a quarter of a minute, for where waiting longer is not worth it.
+    /// Enough retries to span about 15 seconds, for when a longer wait is not worth it.
     pub const FEW_RETRIES: u32 = 5;
 
-    /// How long to wait after this fault, which is the last of `in_a_row`.
+    /// How long to wait before a retry, after `in_a_row` consecutive faults.
     pub fn pause(&self, in_a_row: u32) -> Duration {
-        /// Pauses that are left to the provider. One that keeps naming short ones is still down.
+        /// How often `retry_after` is trusted. A provider that keeps naming short waits is down.
         const TRUSTED: u32 = 10;
         let doubled = |faults: u32| match faults {
             0 => Duration::ZERO,
@@ -190,3 +189,28 @@ impl FaultKind {
         }
     }
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    #[default]
+    OpenaiChat,
+    OpenaiResponses,
+    Anthropic,
+    Gemini,
+}
+
+impl Api {
+    /// Whether an endpoint of this kind takes requests in the format `asked`.
+    pub fn serves(self, asked: Self) -> bool {
+        match self {
+            Self::OpenaiChat | Self::OpenaiResponses => {
+                matches!(asked, Self::OpenaiChat | Self::OpenaiResponses)
+            }
+            Self::Anthropic => asked == self,
+            Self::Gemini => matches!(asked, Self::Gemini | Self::OpenaiChat),
+        }
+    }
+}
+
+display_as_serialized!(Api);

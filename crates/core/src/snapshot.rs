@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 
-/// All that it takes to put an agent back where it was, given the run's base.
+/// Everything needed to restore an agent's workspace, given the run's base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// The blob that lists the changed files: the patch.
+    /// The blob that holds the change set. Together with the base, it identifies the run's tree.
     pub tree: Digest,
     /// The blob that lists the changes inside `.git`, which are no part of the patch.
     pub git: Option<Digest>,

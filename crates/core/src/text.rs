@@ -1,5 +1,7 @@
 //! Turning what programs print into text that a model or a terminal can take.
 
+use crate::digest::Digest;
+
 /// What a terminal would end up showing: no escape sequences, and only the last redraw of a line.
 pub fn readable(output: &[u8]) -> String {
     // One buffer, since a list of a million short lines takes thirty times their size.
@@ -56,6 +58,23 @@ pub fn inert(text: &str) -> String {
         }
     }
     safe
+}
+
+/// Marks text as data. The tag holds a hash of the text, so the text cannot close it.
+pub fn as_data(text: &str) -> String {
+    let tag = Digest::of(text).short();
+    let end = if text.ends_with('\n') { "" } else { "\n" };
+    format!("<data-{tag}>\n{text}{end}</data-{tag}>")
+}
+
+/// Removes the tags of [`as_data`], for display to a person.
+pub fn without_data_tags(text: &str) -> String {
+    let is_tag = |line: &str| {
+        let rest = line.strip_prefix("<data-").or(line.strip_prefix("</data-"));
+        let hash = rest.and_then(|it| it.strip_suffix('>'));
+        hash.is_some_and(|it| it.len() == 12 && it.bytes().all(|it| it.is_ascii_hexdigit()))
+    };
+    text.lines().filter(|line| !is_tag(line)).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

@@ -120,15 +120,15 @@ impl Log {
     fn standing(&self, occasion: Occasion) -> Result<Standing> {
         let state = &self.state;
         let is_submitted = state.settings.submitter.is_some();
-        let goes_on = state.stop_reason().is_none() || state.follow_up_due;
+        let goes_on = state.stop_reason().is_none() || state.lifecycle.follow_up_due;
         let is_queued =
             is_submitted && (matches!(occasion, Occasion::Queue) || (goes_on && !self.is_driven));
-        let waits = !state.is_active() && !state.requests.is_empty();
+        let waits = !state.is_active() && !state.requests.open.is_empty();
         let due = match (is_queued, goes_on && (is_submitted || may_be_adopted(state))) {
             (false, false) => None,
             (false, true) if waits => state.deadline(),
             // Its place in the queue, which it keeps.
-            _ => Some(state.started_at),
+            _ => Some(state.lifecycle.started_at),
         };
         let result = (!state.is_active()).then(|| state.result());
         Ok(Standing {
@@ -156,7 +156,7 @@ impl Log {
                 self.store.lease_terms().0
             );
             let create = sqlx::query(AssertSqlSafe(create)).bind(id);
-            let create = create.bind(millis(self.state.started_at));
+            let create = create.bind(millis(self.state.lifecycle.started_at));
             let create = create.bind(self.state.settings.repo.to_string_lossy().into_owned());
             create.execute(&mut *change).await?;
         }

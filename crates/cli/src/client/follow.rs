@@ -162,7 +162,7 @@ impl Follower<'_> {
 
     fn show(&mut self, commit: &[Record]) {
         // A run logs `Resume` when it first leaves the queue, which is not worth showing.
-        let is_fresh = self.state.base.is_none();
+        let is_fresh = self.state.files.base.is_none();
         let is_shown = |record: &&Record| !(is_fresh && record.event == Event::Resume);
         commit.iter().for_each(|record| self.state.apply(record));
         if let Some(watcher) = &self.options.watcher {

@@ -2,9 +2,8 @@
 
 use console::{Style, style};
 use donegate_core::agent::{Role, ThreadId};
-use donegate_core::context::without_data_tags;
 use donegate_core::run::{Event, Record, State, Worker};
-use donegate_core::text::{inert, one_line};
+use donegate_core::text::{inert, one_line, without_data_tags};
 use donegate_core::verdict::{Verdict, Verification};
 use humantime::format_duration;
 

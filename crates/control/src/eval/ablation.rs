@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use donegate_core::run::Weakening;
+use donegate_core::settings::Weakening;
 use donegate_runtime::settings::Pinned;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use donegate_core::policy::PathPolicy;
-use donegate_core::run::{State, StopReason, Weakening};
+use donegate_core::run::{State, StopReason};
+use donegate_core::settings::Weakening;
 use donegate_runtime::runs::RunError;
 use donegate_workspace::WorkspaceError;
 use serde::{Deserialize, Serialize};
@@ -36,9 +37,9 @@ impl Aftermath {
 
     fn of(state: &State) -> Result<Self> {
         let (result, weakened) = (state.result(), state.settings.weakened.as_ref());
-        let solved = if weakened.is_some() { state.is_solved() } else { result.success };
+        let solved = if weakened.is_some() { state.is_verified() } else { result.success };
         let reported_success = match weakened.is_some_and(Weakening::takes_the_agents_word) {
-            true => result.stop_reason == Some(StopReason::Ablated) && state.claims_success,
+            true => result.stop_reason == Some(StopReason::Ablated) && state.harness.claims_success,
             false => solved,
         };
         // With no harness the agent works in the source itself. Otherwise only success is applied.

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use donegate_core::context::as_data;
 use donegate_core::conversation::{
     Ending, FaultKind, Message, ModelFault, Reply, Request, ToolCall, ToolDefinition,
 };
 use donegate_core::settings::Price;
+use donegate_core::text::as_data;
 use donegate_core::text::one_line;
 use donegate_model::Client;
 use donegate_runtime::runs::RunError;

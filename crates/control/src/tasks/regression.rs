@@ -86,7 +86,7 @@ impl Control {
         if settings.verify.hidden.is_some() {
             let blobs = self.runs.workspaces.blobs();
             let hidden =
-                state.baseline.as_ref().map(|it| HiddenTests::of(blobs, it)).transpose()?;
+                state.harness.baseline.as_ref().map(|it| HiddenTests::of(blobs, it)).transpose()?;
             let hidden = hidden.flatten().ok_or_else(|| {
                 ControlError::WrongCall(format!(
                     "run {run} ended before it had read its hidden tests. Resume it, or run it again"
@@ -96,21 +96,21 @@ impl Control {
         }
 
         let owner = self.owner();
-        let surprise =
-            match (self.bench(&owner, to, &draft, &task)?.baseline().await, &state.baseline) {
-                (Ok(now), Some(then))
-                    if (now.exit_code, now.tests) != (then.exit_code, then.tests) =>
-                {
-                    Some(format!(
-                        "Before any change: {}. In the run: {}",
-                        now.summary(),
-                        then.summary()
-                    ))
-                }
-                (Ok(_), _) => None,
-                (Err(Halt::Skip(_, why)), _) => Some(format!("As it stands, {why}")),
-                (Err(broke), _) => return Err(broke),
-            };
+        let surprise = match (
+            self.bench(&owner, to, &draft, &task)?.baseline().await,
+            &state.harness.baseline,
+        ) {
+            (Ok(now), Some(then)) if (now.exit_code, now.tests) != (then.exit_code, then.tests) => {
+                Some(format!(
+                    "Before any change: {}. In the run: {}",
+                    now.summary(),
+                    then.summary()
+                ))
+            }
+            (Ok(_), _) => None,
+            (Err(Halt::Skip(_, why)), _) => Some(format!("As it stands, {why}")),
+            (Err(broke), _) => return Err(broke),
+        };
         let ignored = some_of(base.ignored().map(Path::to_string_lossy));
         let lacks = (surprise.is_some() && !ignored.is_empty()).then(|| {
             format!("Ignored files are not kept: {ignored}. Have `verify.setup` make them")

@@ -1,18 +1,14 @@
-//! The tools that change only the run's own state.
-
-use std::path::Path;
+//! Moves: the tools that change only the run's own state, such as `finish` and `update_plan`.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::Call;
-use super::{Access, Note, PlanStep, ReviewFinding, Role, Thread, ToolSpec, plan};
-use crate::policy::PathPolicy;
-use crate::run::{Event, RequestKind, State, Stop, Subject};
+use super::system::SYSTEM_PROMPTS;
+use super::{Access, Note, PlanStep, ReviewFinding, Role, ToolSpec};
 
 #[derive(Deserialize)]
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
-enum Move {
+pub(crate) enum Move {
     Finish {
         #[serde(default)]
         summary: String,
@@ -49,30 +45,16 @@ enum Move {
 }
 
 impl Move {
-    fn parse(tool: &str, arguments: Value) -> serde_json::Result<Self> {
+    pub(crate) fn parse(tool: &str, arguments: Value) -> serde_json::Result<Self> {
         serde_json::from_value(json!({"tool": tool, "arguments": arguments}))
-    }
-
-    fn of(call: &Call) -> Option<Self> {
-        let arguments = call.arguments().ok().filter(|_| call.access == Some(Access::Move))?;
-        Self::parse(call.name(), arguments).ok()
     }
 }
 
-pub(super) fn ends_thread(tool: &str) -> bool {
+pub(crate) fn ends_thread(tool: &str) -> bool {
     matches!(tool, "finish" | "give_up" | "report" | "review")
 }
 
-pub(super) fn is_research(call: &Call) -> bool {
-    matches!(Move::of(call), Some(Move::Delegate { write: false, .. }))
-}
-
-pub(super) fn tests_to_change(call: &Call) -> Option<Vec<String>> {
-    let Move::RequestTestChange { paths, .. } = Move::of(call)? else { return None };
-    Some(paths)
-}
-
-pub(super) fn offered(role: &Role, max_depth: u32) -> Vec<ToolSpec> {
+pub(crate) fn offered(role: &Role, max_depth: u32) -> Vec<ToolSpec> {
     let names: &[&str] = match role {
         Role::Main => &[
             "update_plan",
@@ -98,7 +80,7 @@ pub fn names() -> Vec<String> {
 
 /// The system prompts and the moves, as a model reads them.
 pub fn built_in_wording() -> Value {
-    json!([crate::context::SYSTEM_PROMPTS, all()])
+    json!([SYSTEM_PROMPTS, all()])
 }
 
 #[rustfmt::skip]
@@ -131,53 +113,4 @@ fn all() -> Vec<ToolSpec> {
         tool("review", "Give your opinion. A finding is blocking only if the goal or a criterion is not met.",
             json!({"summary": text, "findings": list(&finding)}), &["summary", "findings"]),
     ]
-}
-
-impl State {
-    pub(super) fn make_move(&self, thread: &Thread, call: &Call, arguments: Value) -> Vec<Event> {
-        let done = |text: &str, event| vec![call.id.result(text, false), event];
-        let wrong = |mistake: String| vec![call.id.result(mistake, true)];
-        let ask = |kind, preview| vec![self.ask(Subject::Call(call.id), kind, preview)];
-        match Move::parse(call.name(), arguments) {
-            Err(error) => wrong(format!("Wrong arguments: {error}.")),
-            Ok(Move::Finish { summary }) => done(
-                "The verifier is judging the change.",
-                Event::Claim { summary, exit_code: None },
-            ),
-            Ok(Move::GiveUp { reason }) => done("The run ends.", Stop::gave_up(&reason)),
-            Ok(Move::UpdatePlan { steps }) => match plan::check(&steps) {
-                Ok(()) => vec![Event::Plan { steps }, call.id.result("The plan is kept.", false)],
-                Err(mistake) => wrong(mistake),
-            },
-            Ok(Move::Note(note)) => {
-                note.check().map_or_else(wrong, |()| done("Noted.", Event::Note(note)))
-            }
-            Ok(Move::AskUser { question }) => ask(RequestKind::Question, question),
-            Ok(Move::RequestTestChange { paths, reason }) => match self.may_change(&paths) {
-                Ok(()) => {
-                    ask(RequestKind::TestChange, format!("Tests: {paths:?}\nReason: {reason}"))
-                }
-                Err(refusal) => call.id.refuse(refusal),
-            },
-            Ok(Move::Delegate { task, write }) => self.delegate(thread, call.id, &task, write),
-            Ok(Move::Report { conclusion, references }) => {
-                let taken = call.id.result("Reported.", false);
-                [taken].into_iter().chain(thread.conclude(&conclusion, &references)).collect()
-            }
-            Ok(Move::Review { summary, findings }) => {
-                let taken = call.id.result("Recorded.", false);
-                [taken].into_iter().chain(self.end_review(thread, &summary, findings)).collect()
-            }
-        }
-    }
-
-    fn may_change(&self, paths: &[String]) -> Result<(), String> {
-        let policy = PathPolicy::new(&self.settings.policy).map_err(|error| error.to_string())?;
-        if paths.is_empty() || crate::policy::Globs::new(paths).is_err() {
-            return Err("Name the test files, relative to the repository.".into());
-        }
-        paths
-            .iter()
-            .try_for_each(|path| policy.may_change(Path::new(path)).map_err(|it| it.to_string()))
-    }
 }

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A plan survives every compaction word for word, so it must stay small.
-const MOST_PLAN_BYTES: usize = 4000;
-const MOST_NOTE_BYTES: usize = 2000;
+const MAX_PLAN_BYTES: usize = 4000;
+const MAX_NOTE_BYTES: usize = 2000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -44,9 +44,9 @@ impl fmt::Display for PlanStep {
     }
 }
 
-pub(super) fn check(steps: &[PlanStep]) -> Result<(), String> {
-    if steps.iter().map(|step| step.to_string().len()).sum::<usize>() > MOST_PLAN_BYTES {
-        return Err(format!("A plan may hold {MOST_PLAN_BYTES} bytes. Use fewer, shorter steps."));
+pub(crate) fn check(steps: &[PlanStep]) -> Result<(), String> {
+    if steps.iter().map(|step| step.to_string().len()).sum::<usize>() > MAX_PLAN_BYTES {
+        return Err(format!("A plan may hold {MAX_PLAN_BYTES} bytes. Use fewer, shorter steps."));
     }
     Ok(())
 }
@@ -69,9 +69,9 @@ pub enum NoteKind {
 }
 
 impl Note {
-    pub(super) fn check(&self) -> Result<(), String> {
-        if self.text.len() > MOST_NOTE_BYTES {
-            return Err(format!("A note may hold {MOST_NOTE_BYTES} bytes. Shorten it."));
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.text.len() > MAX_NOTE_BYTES {
+            return Err(format!("A note may hold {MAX_NOTE_BYTES} bytes. Shorten it."));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
+use crate::text::as_data;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Piece {
@@ -35,11 +35,7 @@ pub enum PieceKind {
     ToolResult,
 }
 
-impl std::fmt::Display for PieceKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(PieceKind);
 
 impl Piece {
     pub fn new(kind: PieceKind, source: impl Into<String>, text: impl Into<String>) -> Self {
@@ -47,11 +43,8 @@ impl Piece {
     }
 
     pub fn rules(path: &str, text: &str) -> Self {
-        Self::new(
-            PieceKind::Rules,
-            path,
-            format!("# Rules of the repository, from {path:?}\n{text}"),
-        )
+        let text = format!("# Rules of the repository, from {path:?}\n{text}");
+        Self::new(PieceKind::Rules, path, text)
     }
 
     pub(crate) fn notice(source: &str, text: &str) -> Self {
@@ -62,28 +55,20 @@ impl Piece {
         Self::new(PieceKind::Person, "the user", format!("# From the user\n{text}"))
     }
 
+    pub(crate) fn baseline_heading() -> Self {
+        Self::new(PieceKind::Baseline, "the baseline", "# The tests before any change")
+    }
+
+    /// This piece as a heading, with `data` marked as data below it.
+    pub(crate) fn with_data(self, data: &str) -> Self {
+        Self { text: format!("{}\n{}", self.text, as_data(data)), ..self }
+    }
+
     pub(crate) fn rule_file(&self) -> Option<String> {
         (self.kind == PieceKind::Rules).then(|| self.source.clone())
     }
 }
 
-/// Marks text as data. The tag holds a hash of the text, so the text cannot close it.
-pub fn as_data(text: &str) -> String {
-    let tag = Digest::of(text).short();
-    let end = if text.ends_with('\n') { "" } else { "\n" };
-    format!("<data-{tag}>\n{text}{end}</data-{tag}>")
-}
-
-/// A result as a person wants to read it.
-pub fn without_data_tags(text: &str) -> String {
-    let is_tag = |line: &str| {
-        let rest = line.strip_prefix("<data-").or(line.strip_prefix("</data-"));
-        let hash = rest.and_then(|it| it.strip_suffix('>'));
-        hash.is_some_and(|it| it.len() == 12 && it.bytes().all(|it| it.is_ascii_hexdigit()))
-    };
-    text.lines().filter(|line| !is_tag(line)).collect::<Vec<_>>().join("\n")
-}
-
-pub(super) fn joined(pieces: &[Piece]) -> String {
+pub(crate) fn joined(pieces: &[Piece]) -> String {
     pieces.iter().map(|piece| piece.text.as_str()).collect::<Vec<_>>().join("\n\n")
 }

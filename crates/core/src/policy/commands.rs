@@ -40,11 +40,8 @@ impl Ruling {
 impl CommandPolicy {
     pub fn new(settings: &PolicySettings) -> Result<Self, RuleError> {
         let rules = settings.rules.iter().enumerate().map(|(index, rule)| {
-            Rule::new(rule).map_err(|fault| RuleError {
-                index,
-                command: rule.command.clone(),
-                fault,
-            })
+            let command = rule.command.clone();
+            Rule::new(rule).map_err(|fault| RuleError { index, command, fault })
         });
         let default = if settings.strict { Decision::Deny } else { settings.default_command };
         Ok(Self { rules: rules.collect::<Result<_, _>>()?, default, strict: settings.strict })
@@ -57,7 +54,6 @@ impl CommandPolicy {
         }
     }
 
-    /// Judges a script that a shell would run.
     pub(super) fn judge(&self, script: &str) -> Ruling {
         if self.strict {
             return Ruling::denied(NO_SHELL);
@@ -65,7 +61,6 @@ impl CommandPolicy {
         self.judge_parts(|| parts_of_script(script))
     }
 
-    /// Judges a program and its arguments.
     pub(super) fn judge_argv(&self, argv: &[String]) -> Ruling {
         if argv.is_empty() {
             return Ruling::denied("The command is empty. Name a program.");
@@ -100,12 +95,8 @@ impl CommandPolicy {
             .written;
         let advice =
             rule.reason.as_deref().unwrap_or("Do the task without it, or give up and say why.");
-        let reason = format!(
-            "`{}` {} by the rule `{}`. {advice}",
-            shown(words),
-            verb(rule.decision),
-            rule.command
-        );
+        let (command, verb) = (shown(words), verb(rule.decision));
+        let reason = format!("`{command}` {verb} by the rule `{}`. {advice}", rule.command);
         Some(Ruling { decision: rule.decision, reason })
     }
 

@@ -1,4 +1,4 @@
-//! The bounds on reading a command. Past one it is refused, since a part may have been missed.
+//! Limits on parsing a command. Past one, the command is refused: a part may have been missed.
 
 use std::cell::Cell;
 use std::ops::ControlFlow;
@@ -13,14 +13,14 @@ const MAX_DEPTH: usize = 200;
 const MAX_WORK: usize = 8 * MAX_BYTES;
 /// Bytes that the grammar's lexer may scan. On some text it goes back over the line at each token.
 const MAX_SCANNED: usize = 64 * MAX_BYTES;
-/// Pipes, negations and backticks. The grammar keeps every reading of a chain of them, and if the
+/// Pipes, negations and backticks. The parser keeps every parse of a chain of them, and if the
 /// script then ends in an error it builds them all, in one step that cannot be interrupted.
 const MAX_LINKS: usize = 2000;
 
 /// The lexer gets the text in pieces of this size, which is how its work is counted.
 const PIECE: usize = 64;
-/// The parser reports after this many steps, so no more links lie between two reports. Any
-/// beyond them are text, such as a table in a here-document.
+/// The parser calls back after this many steps, so it passes at most this many links between two
+/// callbacks. Any further ones are plain text, such as a table in a here-document.
 const STEPS_A_REPORT: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]

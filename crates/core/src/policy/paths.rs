@@ -87,7 +87,7 @@ impl PathPolicy {
     }
 }
 
-/// An `agents.md` gives rules as an `AGENTS.md` does, so what guards one guards the other.
+/// An `agents.md` is read as rules like an `AGENTS.md`, so the same globs must protect it.
 fn in_usual_case(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?;
     let usual =

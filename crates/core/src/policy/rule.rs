@@ -70,8 +70,8 @@ impl Rule {
         })
     }
 
-    /// Doubt counts against the command: an allowance needs the very words, while a restriction
-    /// looks past folders and options.
+    /// Doubt counts against the command: an `allow` rule needs the exact words, while `ask` and
+    /// `deny` rules ignore the program's folder and skip options.
     pub(super) fn matches(&self, words: &[Word]) -> Match {
         let Some((program, arguments)) = words.split_first() else { return Match::No };
         if self.written.decision == Decision::Allow {

@@ -266,6 +266,6 @@ fn prefixed(name: &str, prefix: &Prefix, arguments: &[Word]) -> Wrapping {
         }
         _ => inner.push(Inner::Program(command.to_vec())),
     }
-    // Under another name, a program with many faces is another program.
+    // A multi-call binary such as busybox is another program under another `argv[0]`.
     Wrapping { transparent: prefix.transparent && value("-a --argv0").is_none(), inner }
 }

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{
-    Event, Input, Phase, Record, Refused, Settled, State, Steering, Stop, StopReason, Worker,
-};
+use super::{Input, Phase, Refused, Settled, State, Steering};
 use crate::agent::CallRef;
 use crate::context::Piece;
+use crate::event::{Event, Record, Stop, StopReason, Worker};
 use crate::settings::Settings;
 
 impl State {
@@ -15,8 +14,8 @@ impl State {
         self.paused += time;
     }
 
-    /// Takes in an input and all that follows from it. The records must be stored, together,
-    /// before anything acts on the new state.
+    /// Applies an input and every event that follows from it. The caller must store the records, in
+    /// one transaction, before anything acts on the new state.
     pub fn advance(&mut self, input: Input, now: SystemTime) -> Vec<Record> {
         let mut records = Vec::new();
         let mut events = self.decide(input, now);
@@ -48,11 +47,8 @@ impl State {
             }
             Input::Forked { from, step, settings, steering } => {
                 let steered = steering.into_iter().flat_map(|steering| self.steer(steering));
-                [Event::Fork { from, step }]
-                    .into_iter()
-                    .chain(self.resume(settings))
-                    .chain(steered)
-                    .collect()
+                let forked = [Event::Fork { from, step }].into_iter();
+                forked.chain(self.resume(settings)).chain(steered).collect()
             }
             Input::Steer(steering) if self.may_steer(&steering, now).is_ok() => {
                 self.steer(steering)
@@ -98,19 +94,19 @@ impl State {
             }
 
             Input::ActionVerified { action, tree, verification } => {
-                self.for_action(action, |it| it.verified(tree, &verification))
+                self.action(action).map_or_else(Vec::new, |it| it.verified(tree, &verification))
             }
             Input::ActionPreviewed { action, preview } => {
-                self.for_action(action, |it| it.previewed(self, preview))
+                self.action(action).map_or_else(Vec::new, |it| it.previewed(self, preview))
             }
             Input::ActionCommitted { action, commit } => {
                 vec![Event::ActionCommitEnd { action, commit }]
             }
             Input::ActionChecked { action, presence, detail } => {
-                self.for_action(action, |it| it.checked(self, presence, detail))
+                self.action(action).map_or_else(Vec::new, |it| it.checked(self, presence, detail))
             }
             Input::ActionCompensated { action, outcome } => {
-                self.for_action(action, |it| it.compensated(self, outcome))
+                self.action(action).map_or_else(Vec::new, |it| it.compensated(self, outcome))
             }
         }
     }
@@ -118,7 +114,7 @@ impl State {
     /// Whether the run can take this now. Steering that it cannot take is ignored.
     pub fn may_steer(&self, steering: &Steering, now: SystemTime) -> Result<(), Refused> {
         match steering {
-            Steering::Cancel | Steering::Halt { .. } if self.stop.is_some() => {
+            Steering::Cancel | Steering::Halt { .. } if self.lifecycle.stop.is_some() => {
                 Err(Refused::Finished)
             }
             Steering::Message { .. } if self.worker == Worker::Nobody => Err(Refused::NoAgent),
@@ -131,7 +127,7 @@ impl State {
 
     fn steer(&self, steering: Steering) -> Vec<Event> {
         let stop_with = |stop| {
-            let wake = self.suspended.then(|| self.resume(None));
+            let wake = self.lifecycle.suspended.then(|| self.resume(None));
             wake.into_iter().flatten().chain([stop]).collect()
         };
         match steering {
@@ -150,7 +146,7 @@ impl State {
         }
     }
 
-    /// Settles the effects that the last process left unfinished.
+    /// Closes the effects that the last process left unfinished.
     fn resume(&self, settings: Option<Box<Settings>>) -> Vec<Event> {
         let mut events = vec![Event::Resume];
         events.extend(self.recover_threads());
@@ -161,10 +157,12 @@ impl State {
     }
 
     fn broke(&self, message: String) -> Vec<Event> {
-        match &self.stop {
+        match &self.lifecycle.stop {
             None => vec![StopReason::Error.event(message)],
-            // Already stopping: the tree of the last step has to do.
-            Some(stop) if stop.reason == StopReason::Error || self.phase == Phase::Judged => {
+            // The run is already stopping, so it keeps the last saved tree.
+            Some(stop)
+                if stop.reason == StopReason::Error || self.harness.phase == Phase::Judged =>
+            {
                 vec![Event::Settle]
             }
             Some(stop) => {
@@ -173,12 +171,6 @@ impl State {
                 vec![stop.reason.event(message), Event::Settle]
             }
         }
-    }
-}
-
-impl Stop {
-    pub(crate) fn gave_up(reason: &str) -> Event {
-        StopReason::GaveUp.event(format!("The agent gave up: {reason}"))
     }
 }
 

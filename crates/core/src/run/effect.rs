@@ -2,8 +2,10 @@
 
 use std::time::SystemTime;
 
-use super::{ActionStep, Phase, State, Worker};
+use super::{ActionStep, Phase, State};
 use crate::agent::{CallRef, ThreadId};
+use crate::event::Worker;
+use crate::thread::{CallState, Thread};
 
 /// Names a piece of work. Its details are in the state; its outcome is an `Input`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,15 +34,24 @@ pub enum Effect {
     Notify {
         request: u32,
     },
-    /// Put the workspace away before a suspension.
+    /// Save the workspace before a suspension.
     Park,
 }
 
 impl Effect {
-    /// Whether it costs nothing to leave it to another process. A model call or an action that is
-    /// logged and never made would be taken for one that a crash cut off.
+    /// Whether the effect can be left to another process at no cost. A model call or an action that
+    /// is logged and never made would look like one that a crash cut off.
     pub fn can_wait(self) -> bool {
         !matches!(self, Self::CallModel { .. } | Self::Action { .. } | Self::Settle | Self::Park)
+    }
+}
+
+impl Thread {
+    fn effects(&self) -> impl Iterator<Item = Effect> {
+        let model =
+            self.calling.iter().map(|it| Effect::CallModel { thread: self.id, step: it.step });
+        let running = self.calls.iter().filter(|call| call.stage == CallState::Running);
+        model.chain(running.map(|call| Effect::RunTool(call.id)))
     }
 }
 
@@ -50,33 +61,32 @@ impl State {
         if !self.is_active() {
             return Vec::new();
         }
-        if self.stop.is_some() {
+        if self.lifecycle.stop.is_some() {
             let in_doubt = self.actions.iter().filter(|action| action.is_in_doubt());
-            let settle = (!self.settled).then_some(Effect::Settle);
+            let settle = (!self.lifecycle.settled).then_some(Effect::Settle);
             return in_doubt.filter_map(|action| action.effect(self)).chain(settle).collect();
         }
         let mut effects = Vec::from_iter(self.phase_effect());
-        effects.extend(self.threads.values().flat_map(|thread| thread.effects()));
+        effects.extend(self.agent.threads.values().flat_map(|thread| thread.effects()));
         effects.extend(self.actions.iter().filter_map(|action| action.effect(self)));
         if self.settings.approvals.notify.is_some() {
-            let untold = self.requests.keys().filter(|request| !self.notified.contains(request));
-            effects.extend(untold.map(|&request| Effect::Notify { request }));
+            effects.extend(self.requests.unnotified().map(|request| Effect::Notify { request }));
         }
-        if effects.is_empty() && !self.requests.is_empty() {
+        if effects.is_empty() && !self.requests.open.is_empty() {
             effects.push(Effect::Park);
         }
         effects
     }
 
     fn phase_effect(&self) -> Option<Effect> {
-        match self.phase {
+        match self.harness.phase {
             Phase::Capturing => Some(Effect::Capture),
             Phase::Baselining => Some(Effect::Baseline),
             Phase::Surveying => Some(Effect::Survey),
             Phase::Working if self.worker != Worker::BuiltIn => {
-                Some(Effect::RunAgent { attempt: self.attempts })
+                Some(Effect::RunAgent { attempt: self.harness.attempts })
             }
-            Phase::Claimed if self.threads.values().all(|thread| thread.is_at_rest()) => {
+            Phase::Claimed if self.agent.threads.values().all(|thread| thread.is_idle()) => {
                 Some(Effect::Settle)
             }
             Phase::Verifying => Some(Effect::Verify),
@@ -88,22 +98,22 @@ impl State {
     }
 
     pub(super) fn waits_for_person(&self) -> bool {
-        !self.requests.is_empty() && self.pending() == [Effect::Park]
+        !self.requests.open.is_empty() && self.pending() == [Effect::Park]
     }
 
     /// When the run needs a `Tick`, should nothing else happen first.
     pub fn deadline(&self) -> Option<SystemTime> {
-        let expiries = self.requests.values().filter_map(|open| open.expires_at);
-        expiries.filter(|_| self.stop.is_none()).chain(self.out_of_time_at()).min()
+        let expiries = self.requests.open.values().filter_map(|open| open.expires_at);
+        expiries.filter(|_| self.lifecycle.stop.is_none()).chain(self.out_of_time_at()).min()
     }
 
     /// When the time budget runs out, if it can interrupt the run now.
     pub(super) fn out_of_time_at(&self) -> Option<SystemTime> {
-        let resting = !self.is_active() || self.stop.is_some() || self.waits_for_person();
+        let resting = !self.is_active() || self.lifecycle.stop.is_some() || self.waits_for_person();
         if resting || self.is_verified() {
             return None;
         }
-        let left = self.settings.budget.time.saturating_sub(self.spent().time);
+        let left = self.settings.budget.time.saturating_sub(self.spending.current.time);
         self.clock.checked_add(left)?.checked_add(self.paused)
     }
 }

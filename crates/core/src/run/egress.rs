@@ -1,16 +1,17 @@
-//! The log of a run's connections, which no flood of them can swell.
+//! Logging a run's connections, with caps so that a flood of them cannot swell the log.
 
 use std::collections::BTreeMap;
 
-use super::{Event, State};
+use super::State;
+use crate::event::Event;
 use crate::policy::Connection;
 
-const MOST_ALIKE: u32 = 20;
-/// Counted apart for the admitted and the refused, so that neither can crowd the other out.
-const MOST_TARGETS: usize = 200;
-const MOST_ADVICE: usize = 3;
+const MAX_ALIKE: u32 = 20;
+/// Admitted and refused targets are counted apart, so that neither crowds the other out.
+const MAX_TARGETS: usize = 200;
+const MAX_ADVICE: usize = 3;
 
-/// How often each decision has been logged.
+/// How often each connection decision has been logged.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Connections(BTreeMap<Connection, u32>);
 
@@ -18,8 +19,8 @@ impl Connections {
     pub(super) fn event(&self, connection: Connection) -> Option<Event> {
         let of_its_kind = || self.0.keys().filter(|it| it.admitted == connection.admitted).count();
         let has_room = match self.0.get(&connection) {
-            Some(logged) => *logged < MOST_ALIKE,
-            None => of_its_kind() < MOST_TARGETS,
+            Some(logged) => *logged < MAX_ALIKE,
+            None => of_its_kind() < MAX_TARGETS,
         };
         has_room.then_some(Event::Connection(connection))
     }
@@ -33,7 +34,7 @@ impl Connections {
     }
 
     pub(super) fn advice(&self) -> impl Iterator<Item = String> {
-        self.0.keys().filter_map(Connection::advice).take(MOST_ADVICE)
+        self.0.keys().filter_map(Connection::advice).take(MAX_ADVICE)
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::{Charge, Event, Phase, State, StopReason};
+use super::{Phase, State};
 use crate::conversation::{FaultKind, ModelFault, Tokens};
+use crate::event::{Charge, Event, StopReason};
 
 /// An agent that is refused in a loop must not swell the log.
-const MOST_REFUSALS: u32 = 50;
+const MAX_REFUSALS: u32 = 50;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GatewayCalls {
     /// By step: the model, and what the call costs if it is cut off.
     under_way: BTreeMap<u32, (String, Charge)>,
-    /// The rest is about the current attempt.
+    /// This field and those below are about the current attempt.
     answered: bool,
     fault: Option<ModelFault>,
     refusals: u32,
@@ -29,11 +30,11 @@ impl GatewayCalls {
     }
 
     pub(super) fn refuse(&self, reason: String) -> Option<Event> {
-        (self.refusals < MOST_REFUSALS).then_some(Event::GatewayRefusal { reason })
+        (self.refusals < MAX_REFUSALS).then_some(Event::GatewayRefusal { reason })
     }
 
-    /// A stop, if the attempt got no answer for a reason that another attempt cannot mend.
-    pub(super) fn dead_end(&self) -> Option<Event> {
+    /// Stops the run if the attempt got no reply, for a reason that another attempt cannot fix.
+    pub(super) fn fatal_fault(&self) -> Option<Event> {
         use FaultKind::{OutOfCredit, Unauthorized, Unreachable};
         let fault = self.fault.as_ref().filter(|_| !self.answered)?;
         matches!(fault.kind, Unauthorized | OutOfCredit | Unreachable)
@@ -45,22 +46,43 @@ impl GatewayCalls {
         let why = self.fault.as_ref().map(|fault| &fault.message).or(self.last_refusal.as_ref());
         why.filter(|_| !self.answered).map(|why| format!("The agent got no model reply: {why}"))
     }
+
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::GatewayCall { step, model, estimate } => {
+                self.under_way.insert(*step, (model.clone(), *estimate));
+            }
+            Event::GatewayReply { step, fault, .. } => {
+                self.under_way.remove(step);
+                self.answered |= fault.is_none();
+                self.fault.clone_from(fault);
+            }
+            Event::GatewayAbandon { step, .. } => drop(self.under_way.remove(step)),
+            Event::GatewayRefusal { reason } => {
+                self.refusals += 1;
+                self.last_refusal = Some(reason.clone());
+            }
+            Event::AttemptStart { .. } => *self = Self::default(),
+            // The person who resumes the run may have fixed the cause.
+            Event::Resume => self.fault = None,
+            _ => {}
+        }
+    }
 }
 
 impl State {
     /// `prompt` is an estimate of the request's tokens.
     pub(super) fn gateway_asked(&self, model: String, prompt: u64) -> Option<Event> {
-        if self.phase != Phase::Working || self.stop.is_some() {
+        if self.harness.phase != Phase::Working || self.lifecycle.stop.is_some() {
             return None;
         }
         // An agent that has had an answer may have all of its request in the provider's cache.
-        let least = if self.gateway.answered { prompt } else { 0 };
-        let least = Tokens { input: prompt - least, cache_read: least, ..Tokens::default() };
-        if let Some(gauge) = self.cannot_afford(self.price(&model, least)) {
+        let least = self.least_charge(&model, prompt, self.gateway.answered);
+        if let Some(gauge) = self.cannot_afford(least) {
             return Some(gauge.stop());
         }
-        let estimate = self.price(&model, Tokens { input: prompt, ..Tokens::default() });
-        Some(Event::GatewayCall { step: self.total_meter.steps + 1, model, estimate })
+        let estimate = self.least_charge(&model, prompt, false);
+        Some(Event::GatewayCall { step: self.spending.total.steps + 1, model, estimate })
     }
 
     pub(super) fn gateway_answered(
@@ -71,33 +93,5 @@ impl State {
     ) -> Option<Event> {
         let (model, _) = self.gateway.under_way.get(&step)?;
         Some(Event::GatewayReply { step, charge: self.price(model, tokens), fault })
-    }
-
-    pub(super) fn apply_to_gateway(&mut self, event: &Event) {
-        let calls = &mut self.gateway;
-        match event {
-            Event::GatewayCall { step, model, estimate } => {
-                calls.under_way.insert(*step, (model.clone(), *estimate));
-                self.meter(|meter| meter.steps += 1);
-            }
-            Event::GatewayReply { step, charge, fault } => {
-                calls.under_way.remove(step);
-                calls.answered |= fault.is_none();
-                calls.fault.clone_from(fault);
-                self.meter(|meter| meter.charge(*charge));
-            }
-            Event::GatewayAbandon { step, charge } => {
-                calls.under_way.remove(step);
-                self.meter(|meter| meter.charge(*charge));
-            }
-            Event::GatewayRefusal { reason } => {
-                calls.refusals += 1;
-                calls.last_refusal = Some(reason.clone());
-            }
-            Event::AttemptStart { .. } => *calls = GatewayCalls::default(),
-            // Whoever resumes may have mended it.
-            Event::Resume => calls.fault = None,
-            _ => {}
-        }
     }
 }

@@ -2,8 +2,11 @@
 
 use std::time::SystemTime;
 
-use super::{Action, Event, Gauge, Phase, Resolution, State, Stop, StopReason, Worker};
+use super::{Action, Phase, State};
+use crate::event::{Event, Resolution, Stop, StopReason, Worker};
+use crate::settings::EndsOn;
 use crate::text::one_line;
+use crate::usage::Gauge;
 use crate::verdict::{Verdict, Verification};
 
 impl State {
@@ -12,8 +15,8 @@ impl State {
         if !self.is_active() {
             return None;
         }
-        if let Some(stop) = &self.stop {
-            return self.wind_down(stop);
+        if let Some(stop) = &self.lifecycle.stop {
+            return self.shut_down(stop);
         }
         if self.out_of_time_at().is_some_and(|deadline| deadline <= now) {
             let gauge = self.gauge(StopReason::Time);
@@ -21,8 +24,8 @@ impl State {
         }
         self.expire_request(now)
             .or_else(|| self.actions.iter().find_map(|action| action.next(self)))
-            .or_else(|| self.next_in_threads())
-            .or_else(|| match self.phase {
+            .or_else(|| self.agent.threads.values().find_map(|it| self.next_in_thread(it)))
+            .or_else(|| match self.harness.phase {
                 Phase::Ready => Some(self.start_attempt()),
                 Phase::Judged => self.after_verdict(self.verification()?),
                 _ => None,
@@ -33,14 +36,14 @@ impl State {
         let stop = |reason: StopReason, message: &str| Some(vec![reason.event(message)]);
         if self.actions.iter().any(Action::is_open) {
             None
-        } else if let Some(ending) = self.weakened_ending() {
+        } else if let Some(ending) = self.unverified_ending() {
             Some(vec![ending])
-        } else if self.is_deserving() {
+        } else if self.may_finish_verified() {
             let delivery = self.next_delivery().map(|start| vec![start]);
             delivery.or_else(|| stop(StopReason::Verified, "The verifier passed this tree."))
-        } else if let Some(stop) = self.gateway.dead_end() {
+        } else if let Some(stop) = self.gateway.fatal_fault() {
             Some(vec![stop])
-        } else if self.verdicts_without_targets > 1 {
+        } else if self.harness.verdicts_without_targets > 1 {
             // The agent has been told once, and has had an attempt to bring a test of its own.
             let message = "What failed at the start passes without any change, and the agent added \
                 no test that fails. If there is still work to do, write a failing test for it.";
@@ -54,33 +57,48 @@ impl State {
         }
     }
 
-    /// Whether nothing stands between the run and `verified`.
-    pub(super) fn is_deserving(&self) -> bool {
-        self.is_verified() && !self.message_unread && self.settings.weakened.is_none()
+    /// Whether the run may finish as `verified`.
+    pub(super) fn may_finish_verified(&self) -> bool {
+        let may_verify = self.settings.loop_rules().ends_unverified.is_none();
+        may_verify && self.is_verified() && !self.harness.message_unread
+    }
+
+    fn unverified_ending(&self) -> Option<Event> {
+        let passed = self.is_verified();
+        let ends = match self.settings.loop_rules().ends_unverified? {
+            EndsOn::Pass => passed,
+            EndsOn::ClaimOfSuccess => self.harness.claims_success,
+            EndsOn::FirstVerdict => true,
+        };
+        // A provider's outage must stay an error, which no comparison counts.
+        let waits = self.harness.message_unread || !passed && self.gateway.fatal_fault().is_some();
+        let verdict = if passed { "passed" } else { "did not pass" };
+        let why = "An ablation weakened this run, so it is never verified.";
+        (ends && !waits).then(|| StopReason::Ablated.event(format!("The change {verdict}. {why}")))
     }
 
     fn start_attempt(&self) -> Vec<Event> {
         if let Some(gauge) = self.lacks(StopReason::Attempts, 1.0) {
             return vec![gauge.stop()];
         }
-        let mut events = vec![Event::AttemptStart { attempt: self.attempts + 1 }];
+        let mut events = vec![Event::AttemptStart { attempt: self.harness.attempts + 1 }];
         if self.worker == Worker::BuiltIn {
             events.extend(self.brief_main_thread());
         }
         events
     }
 
-    fn wind_down(&self, stop: &Stop) -> Option<Vec<Event>> {
-        if let Some(&request) = self.requests.keys().next() {
+    fn shut_down(&self, stop: &Stop) -> Option<Vec<Event>> {
+        if let Some(&request) = self.requests.open.keys().next() {
             return Some(vec![Event::RequestClose { request, resolution: Resolution::Withdrawn }]);
         }
-        let ended = self.actions.iter().find_map(|it| it.next(self).or_else(|| it.call_off()));
+        let ended = self.actions.iter().find_map(|it| it.next(self).or_else(|| it.cancel()));
         let mut cut_off = ended.unwrap_or_else(|| self.cut_off_threads(stop));
         cut_off.extend(self.gateway.abandon());
         if !cut_off.is_empty() {
             return Some(cut_off);
         }
-        let done = self.settled && !self.actions.iter().any(Action::is_in_doubt);
+        let done = self.lifecycle.settled && !self.actions.iter().any(Action::is_in_doubt);
         done.then(|| {
             vec![Event::RunFinish { stop_reason: stop.reason, remaining: self.remaining() }]
         })
@@ -88,25 +106,24 @@ impl State {
 
     /// What is left to do, as far as the evidence shows.
     pub(super) fn remaining(&self) -> Vec<String> {
-        let mut left: Vec<String> =
-            self.actions.iter().filter_map(|it| it.loose_end(self)).collect();
-        if self.is_verified() && !self.message_unread {
+        let mut left = Vec::from_iter(self.actions.iter().filter_map(|it| it.remaining_work(self)));
+        if self.is_verified() && !self.harness.message_unread {
             return left;
         }
-        let open_steps = self.plan.iter().filter(|step| step.is_open());
+        let open_steps = self.agent.plan.iter().filter(|step| step.is_open());
         left.extend(open_steps.map(|step| format!("Planned: {}", step.title)));
         left.extend(self.verification().into_iter().flat_map(Verification::remaining));
-        if self.phase != Phase::Judged {
+        if self.harness.phase != Phase::Judged {
             let goal = one_line(&self.settings.goal, 200);
-            left.push(match self.changed_files.is_empty() {
+            left.push(match self.files.changed.is_empty() {
                 true if goal.is_empty() => "Nothing has been judged yet.".into(),
                 true => format!("Nothing has been changed toward the goal: {goal}"),
                 false => "The change as it stands has no verdict.".into(),
             });
-        } else if self.message_unread {
+        } else if self.harness.message_unread {
             left.push("The last message has not been acted on.".into());
         }
-        left.extend(self.unstarted.iter().map(|line| {
+        left.extend(self.harness.missing_program.iter().map(|line| {
             let line = one_line(line, 300);
             format!("The agent could not start a program. Try it with `donegate exec`: {line}")
         }));

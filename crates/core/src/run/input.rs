@@ -1,12 +1,12 @@
-//! What the world tells a run.
+//! What a driver reports to a run: the outcomes of effects, and steering by people.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, Presence, Preview, Resolution, TreeChange, Worker};
 use crate::agent::{CallRef, Performed, ThreadId};
 use crate::context::{Piece, Survey};
 use crate::conversation::{ModelFault, Reply, Tokens};
 use crate::digest::Digest;
+use crate::event::{Commit, Presence, Preview, Resolution, TreeChange, Worker};
 use crate::policy::Connection;
 use crate::settings::Settings;
 use crate::verdict::{Baseline, Verification};
@@ -23,7 +23,7 @@ pub enum Input {
     Resume {
         settings: Option<Box<Settings>>,
     },
-    /// New settings for a run at rest, which another process will resume.
+    /// New settings for a run that has no process. Another process will resume it.
     Amend {
         settings: Box<Settings>,
     },
@@ -132,7 +132,7 @@ pub enum Input {
     },
 }
 
-/// What saving the workspace found.
+/// The outcome of taking a snapshot of the workspace.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settled {
     pub change: Option<TreeChange>,

@@ -8,33 +8,28 @@
 //! only folds `apply`, so a newer build cannot change what an older one decided.
 
 mod action;
-mod apply;
+mod agent_loop;
+mod briefing;
+mod budget;
 mod decide;
 mod effect;
 mod egress;
-mod event;
 mod gateway;
 mod harness;
 mod input;
 mod request;
 mod result;
 mod state;
-mod stop;
-mod usage;
-mod weakening;
 
-pub use action::{
-    Action, ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence, Preview,
+pub use crate::event::{
+    ActionKind, ActionOutcome, Charge, Commit, CommitEnding, Event, OpenRequest, Presence, Preview,
+    Record, RequestKind, Resolution, StallStage, Status, Stop, StopReason, Subject, TreeChange,
+    Worker,
 };
+pub use crate::usage::Usage;
+pub use action::{Action, ActionStep};
 pub use effect::Effect;
-pub use event::{Event, Record, TreeChange, Worker};
 pub use input::{Input, Refused, Settled, Steering};
-pub use request::{OpenRequest, RequestKind, Resolution, Subject};
 pub use result::{ActionReport, RunResult, Waiting};
+use state::Phase;
 pub use state::State;
-pub use stop::{Status, Stop, StopReason};
-pub use usage::{Charge, Usage};
-
-pub(crate) use state::Phase;
-pub(crate) use usage::{Gauge, Meter};
-pub use weakening::Weakening;

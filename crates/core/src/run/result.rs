@@ -6,13 +6,16 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::event::to_the_millisecond;
-use super::{ActionKind, ActionOutcome, RequestKind, State, Status, StopReason, Usage, Worker};
+use super::{Action, State};
 use crate::agent::{Note, PlanStep, Review};
+use crate::event::{
+    ActionKind, ActionOutcome, RequestKind, Status, StopReason, Worker, to_the_millisecond,
+};
 use crate::settings::Isolation;
+use crate::usage::Usage;
 use crate::verdict::Verification;
 
-/// How a run stands. The command line prints this with `--json`.
+/// The status and outcome of a run. The command line prints this with `--json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunResult {
@@ -104,10 +107,10 @@ pub struct ActionReport {
 impl State {
     /// The status of an active run is `Running`: only the store knows whether it has a process.
     pub fn result(&self) -> RunResult {
-        let stop = self.finished.as_ref().and(self.stop.as_ref());
+        let stop = self.lifecycle.finished.as_ref().and(self.lifecycle.stop.as_ref());
         let status = match stop {
             Some(stop) => stop.reason.status(),
-            None if self.suspended => Status::Waiting,
+            None if self.lifecycle.suspended => Status::Waiting,
             None => Status::Running,
         };
         let release = self.settings.release.as_ref();
@@ -124,35 +127,35 @@ impl State {
             stop_message: stop.map(|stop| stop.message.clone()),
             goal: self.settings.goal.clone(),
             repo: self.settings.repo.clone(),
-            started_at: self.started_at,
-            forked_from: self.forked_from.clone(),
+            started_at: self.lifecycle.started_at,
+            forked_from: self.lifecycle.forked_from.clone(),
             isolation: self.settings.sandbox.isolation(self.image_id().map(Into::into)),
             has_agent: self.worker != Worker::Nobody,
-            attempts: self.attempts,
-            changed_files: self.changed_files.iter().cloned().collect(),
-            ignored_files: self.ignored_files.clone(),
-            remaining: self.finished.clone().unwrap_or_else(|| self.remaining()),
+            attempts: self.harness.attempts,
+            changed_files: self.files.changed.iter().cloned().collect(),
+            ignored_files: self.files.ignored.clone(),
+            remaining: self.lifecycle.finished.clone().unwrap_or_else(|| self.remaining()),
             final_verification: self.verification().cloned(),
-            review: self.review.clone(),
+            review: self.harness.review.clone(),
             usage: self.usage(),
             waiting_on: if stop.is_some() { Vec::new() } else { self.waiting_on() },
-            plan: self.plan.clone(),
-            notes: self.notes.clone(),
+            plan: self.agent.plan.clone(),
+            notes: self.agent.notes.clone(),
             actions: self.action_reports(),
         }
     }
 
     /// The image that the baseline ran in.
     pub fn image_id(&self) -> Option<&str> {
-        self.baseline.as_ref()?.image_id.as_deref()
+        self.harness.baseline.as_ref()?.image_id.as_deref()
     }
 
     pub fn usage(&self) -> Usage {
-        self.total_meter.usage(self.settings.estimated_prices().next().is_some())
+        self.spending.total.usage(self.settings.estimated_prices().next().is_some())
     }
 
     pub fn waiting_on(&self) -> Vec<Waiting> {
-        let waiting = self.requests.values().map(|open| Waiting {
+        let waiting = self.requests.open.values().map(|open| Waiting {
             id: format!("{}-{}", self.id, open.request),
             run_id: self.id.clone(),
             kind: open.kind,
@@ -163,16 +166,13 @@ impl State {
     }
 
     fn action_reports(&self) -> Vec<ActionReport> {
-        let reports =
-            self.actions.iter().filter(|action| !action.came_to_nothing()).map(|action| {
-                ActionReport {
-                    name: action.kind.to_string(),
-                    is_delivery: matches!(action.kind, ActionKind::Delivery(_)),
-                    idempotency_key: action.key.clone(),
-                    outcome: action.outcome().map(|(outcome, _)| outcome),
-                    detail: action.outcome().map_or_else(String::new, |(_, detail)| detail.into()),
-                }
-            });
-        reports.collect()
+        let report = |action: &Action| ActionReport {
+            name: action.kind.to_string(),
+            is_delivery: matches!(action.kind, ActionKind::Delivery(_)),
+            idempotency_key: action.key.clone(),
+            outcome: action.outcome().map(|(outcome, _)| outcome),
+            detail: action.outcome().map_or_else(String::new, |(_, detail)| detail.into()),
+        };
+        self.actions.iter().filter(|action| !action.was_dropped()).map(report).collect()
     }
 }

@@ -2,11 +2,12 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::CommandLine;
 
 /// Who does the work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
     /// The model that drives the built-in loop, or that a command or preset reaches through the
@@ -34,13 +35,16 @@ pub struct AgentSettings {
     pub strong_model: Option<String>,
     /// The failed attempts after which `strong_model` takes over.
     #[schemars(extend("x-safe" = "any"))]
+    #[default(1)]
     pub strong_after: u32,
     /// How often a model call is tried again after a passing fault, such as a rate limit. The
     /// default spans over seven minutes.
     #[schemars(extend("x-safe" = "lower"))]
+    #[default(20)]
     pub retries: u32,
     /// How deep sub-agents may nest. With 0 there are none.
     #[schemars(extend("x-safe" = "lower"))]
+    #[default(1)]
     pub max_depth: u32,
     /// Text that the agent is given before the goal.
     #[schemars(extend("x-safe" = "any"))]
@@ -58,27 +62,6 @@ impl AgentSettings {
     /// Whether a program in the sandbox does the work, and not the built-in loop.
     pub fn is_outside(&self) -> bool {
         self.command.is_some() || self.preset.is_some()
-    }
-}
-
-impl Default for AgentSettings {
-    fn default() -> Self {
-        Self {
-            model: None,
-            command: None,
-            preset: None,
-            provider_tools: false,
-            fallback_model: None,
-            small_model: None,
-            strong_model: None,
-            strong_after: 1,
-            retries: 20,
-            max_depth: 1,
-            instructions: String::new(),
-            skills: Vec::new(),
-            seed: None,
-            phases: Phases::default(),
-        }
     }
 }
 

@@ -2,23 +2,27 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::Settings;
 
 /// What a run may spend. Reaching a limit ends the run under that limit's name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     /// Tries at a passing verdict.
     #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
+    #[default(3)]
     pub attempts: u32,
     /// Model calls.
     #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
+    #[default(500)]
     pub steps: u32,
     /// Working time. Time spent waiting for a person, asleep, stopped or interrupted is free.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
+    #[default(Duration::from_hours(2))]
     pub time: Duration,
     /// Tokens in and out, cached ones included. Unless set, 2,000,000 of those whose price is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,14 +33,16 @@ pub struct Budget {
     pub cost_usd: Option<f64>,
     /// Tool calls of the built-in loop.
     #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
+    #[default(1500)]
     pub tool_calls: u32,
     /// Calls that act outside the sandbox.
     #[schemars(extend("x-safe" = "lower"))]
+    #[default(3)]
     pub risky_actions: u32,
 }
 
 impl Budget {
-    /// Stands in for the cap on cost where that cannot be kept.
+    /// The default limit on tokens whose price is unknown, which the cost cap cannot limit.
     pub(crate) const UNPRICED_TOKENS: u64 = 2_000_000;
 
     /// The limit on tokens for the models of `run`, or `None` if their cost governs.
@@ -48,19 +54,5 @@ impl Budget {
 
     pub fn cost_cap(&self) -> f64 {
         self.cost_usd.unwrap_or(5.0)
-    }
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self {
-            attempts: 3,
-            steps: 500,
-            time: Duration::from_hours(2),
-            tokens: None,
-            cost_usd: None,
-            tool_calls: 1500,
-            risky_actions: 3,
-        }
     }
 }

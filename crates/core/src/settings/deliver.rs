@@ -3,9 +3,10 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 /// What becomes of a verified tree.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeliverSettings {
     /// The steps to take. A merge request includes its push.
@@ -13,8 +14,10 @@ pub struct DeliverSettings {
     /// The steps that need no person.
     pub auto_approve: Vec<Delivery>,
     /// The branch to write. `{run}` stands for the run's id.
+    #[default("donegate/{run}".into())]
     pub branch: String,
     /// The git remote to push to.
+    #[default("origin".into())]
     pub remote: String,
     /// The branch that a merge request goes into. Unless set, the one that the run began on if the
     /// remote has it, and otherwise the default branch.
@@ -31,24 +34,8 @@ pub struct DeliverSettings {
     /// The time limit of each call of git.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String", extend("x-positive" = true, "x-unit" = "time"))]
+    #[default(Duration::from_mins(10))]
     pub timeout: Duration,
-}
-
-impl Default for DeliverSettings {
-    fn default() -> Self {
-        Self {
-            to: Vec::new(),
-            auto_approve: Vec::new(),
-            branch: "donegate/{run}".into(),
-            remote: "origin".into(),
-            target: None,
-            title: None,
-            draft: false,
-            closes: None,
-            include_uncommitted: false,
-            timeout: Duration::from_mins(10),
-        }
-    }
 }
 
 /// In the order in which they are taken.
@@ -110,14 +97,10 @@ impl super::Settings {
             ("gitlab.com", ForgeKind::Gitlab, "GITLAB_TOKEN"),
         ];
         let is_free = |host: &str| !self.forges.keys().any(|own| own.eq_ignore_ascii_case(host));
-        let vendors =
-            vendors.into_iter().filter(|(host, ..)| is_free(host)).map(|(host, kind, variable)| {
-                let token_env = variable.into();
-                (
-                    host.into(),
-                    ForgeSettings { kind, token_env, url: None, proxy: None, ca_file: None },
-                )
-            });
+        let vendors = vendors.into_iter().filter(|it| is_free(it.0)).map(|(host, kind, name)| {
+            let token_env = name.into();
+            (host.into(), ForgeSettings { kind, token_env, url: None, proxy: None, ca_file: None })
+        });
         self.forges.clone().into_iter().chain(vendors).collect()
     }
 }

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::CommandLine;
 
 /// One MCP server. It runs outside the sandbox, so no key is safe for an untrusted file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpSettings {
     /// A program to start on the host, which speaks on standard input and output.
@@ -37,35 +38,18 @@ pub struct McpSettings {
     #[schemars(extend("x-path" = true))]
     pub ca_file: Option<PathBuf>,
     /// The server's tools to offer, by name or glob.
+    #[default(vec!["*".into()])]
     pub tools: Vec<String>,
     /// The tools, by name or glob, whose calls are not risky actions.
     pub harmless: Vec<String>,
     /// The time that the server has to start and list its tools.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String", extend("x-positive" = true, "x-unit" = "time"))]
+    #[default(Duration::from_mins(1))]
     pub start_timeout: Duration,
     /// The time limit of one call.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String", extend("x-positive" = true, "x-unit" = "time"))]
+    #[default(Duration::from_mins(2))]
     pub timeout: Duration,
-}
-
-impl Default for McpSettings {
-    fn default() -> Self {
-        Self {
-            command: None,
-            folder: None,
-            env: BTreeMap::new(),
-            pass_env: Vec::new(),
-            url: None,
-            headers: BTreeMap::new(),
-            headers_env: BTreeMap::new(),
-            proxy: None,
-            ca_file: None,
-            tools: vec!["*".into()],
-            harmless: Vec::new(),
-            start_timeout: Duration::from_mins(1),
-            timeout: Duration::from_mins(2),
-        }
-    }
 }

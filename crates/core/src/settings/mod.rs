@@ -33,6 +33,7 @@
 //! | `"x-release" = "open"` or `"whole"` | On a section. A release pins only what it writes of an open one, and fixes every key of a whole one. It pins the others, and fixes what it writes |
 //! | `"x-replaces" = [..]` | Setting the key unsets these keys of its table from earlier layers. In `[agent]`, such a key chooses the agent |
 
+mod ablation;
 mod action;
 mod agent;
 mod budget;
@@ -54,6 +55,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::conversation::Api;
+pub(crate) use ablation::{EndsOn, FeedbackLevel};
+pub use ablation::{LoopRules, Weakening};
 pub use action::{ActionSettings, ApprovalSettings};
 pub use agent::{AgentSettings, Phases, ReviewSettings};
 pub use budget::Budget;
@@ -61,7 +65,7 @@ pub use command::CommandLine;
 pub use credential::CredentialSettings;
 pub use deliver::{DeliverSettings, Delivery, ForgeKind, ForgeSettings};
 pub use mcp::McpSettings;
-pub use model::{Api, ModelSettings, Price, Surcharge};
+pub use model::{ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
 pub use preset::PresetSettings;
 pub use release::{CanarySettings, GateSettings, ReleaseMark, Tag};
@@ -136,19 +140,18 @@ pub struct Settings {
     #[schemars(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submitter: Option<String>,
-    /// Only an ablation sets it.
+    /// Only an ablation sets it. A run reads it only through [`Self::loop_rules`].
     #[schemars(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub weakened: Option<crate::run::Weakening>,
+    pub weakened: Option<Weakening>,
 }
 
 impl Settings {
-    /// The chosen preset, with its name.
     pub fn preset(&self) -> Option<(&String, &PresetSettings)> {
         self.presets.get_key_value(self.agent.preset.as_ref()?)
     }
 
-    /// The model that reviews, if a review is wanted.
+    /// The model that reviews, or `None` if no review is wanted.
     pub fn reviewer(&self) -> Option<&str> {
         let usual =
             self.review.model.is_some() || self.deliver.to.contains(&Delivery::MergeRequest);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Settings;
-use crate::conversation::Tokens;
+use crate::conversation::{Api, Tokens};
 
 /// One model at one endpoint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,7 +72,6 @@ impl ModelSettings {
     /// The window assumed for a model whose own is neither set nor known.
     pub(crate) const DEFAULT_WINDOW: u64 = 32_768;
 
-    /// The model's window in tokens.
     pub fn window(&self) -> u64 {
         self.context_window.unwrap_or(Self::DEFAULT_WINDOW)
     }
@@ -80,35 +79,6 @@ impl ModelSettings {
     /// The part of the window to keep free for a reply.
     pub fn output_room(&self) -> u64 {
         self.max_output_tokens.unwrap_or((self.window() / 4).clamp(1, 32_000))
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Api {
-    #[default]
-    OpenaiChat,
-    OpenaiResponses,
-    Anthropic,
-    Gemini,
-}
-
-impl Api {
-    /// Whether an endpoint of this kind takes requests in the format `asked`.
-    pub fn serves(self, asked: Self) -> bool {
-        match self {
-            Self::OpenaiChat | Self::OpenaiResponses => {
-                matches!(asked, Self::OpenaiChat | Self::OpenaiResponses)
-            }
-            Self::Anthropic => asked == self,
-            Self::Gemini => matches!(asked, Self::Gemini | Self::OpenaiChat),
-        }
-    }
-}
-
-impl std::fmt::Display for Api {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
     }
 }
 
@@ -155,7 +125,7 @@ pub struct Surcharge {
 }
 
 impl Price {
-    /// In US dollars.
+    /// The cost of the tokens in US dollars.
     pub fn of(&self, tokens: Tokens) -> f64 {
         let write = self.cache_write.unwrap_or(self.input);
         let long_write = self.cache_write_long.unwrap_or(write.max(2.0 * self.input));

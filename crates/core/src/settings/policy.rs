@@ -3,16 +3,19 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 /// What the agent may touch and run. Globs are relative to the repository.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicySettings {
     /// The paths that the agent may change.
     #[schemars(extend("x-safe" = "narrow", "x-glob" = true))]
+    #[default(vec!["**".into()])]
     pub writable: Vec<String>,
     /// Paths that it may not change, even if they are writable.
     #[schemars(extend("x-safe" = "add", "x-glob" = true))]
+    #[default(["**/AGENTS.md", "**/CLAUDE.md", "donegate.toml"].map(Into::into).into())]
     pub read_only: Vec<String>,
     /// Paths that are absent from the sandbox, besides untracked secret files such as `.env`.
     #[schemars(extend("x-safe" = "add", "x-adds-up" = true, "x-glob" = true))]
@@ -25,9 +28,11 @@ pub struct PolicySettings {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
+    #[default(Duration::from_mins(2))]
     pub command_timeout: Duration,
     /// The decision for a command that no rule matches.
     #[schemars(extend("x-safe" = "stricter"))]
+    #[default(Decision::Allow)]
     pub default_command: Decision,
     /// Decisions by command. The strictest match wins.
     #[schemars(extend("x-safe" = "deny", "x-adds-up" = true))]
@@ -38,22 +43,6 @@ pub struct PolicySettings {
     /// Decisions by tool name or glob. A name wins over globs, and among globs the strictest.
     #[schemars(extend("x-safe" = "deny"))]
     pub tools: BTreeMap<String, Decision>,
-}
-
-impl Default for PolicySettings {
-    fn default() -> Self {
-        Self {
-            writable: vec!["**".into()],
-            read_only: ["**/AGENTS.md", "**/CLAUDE.md", "donegate.toml"].map(Into::into).into(),
-            hidden: Vec::new(),
-            network: Vec::new(),
-            command_timeout: Duration::from_mins(2),
-            default_command: Decision::Allow,
-            rules: Vec::new(),
-            strict: false,
-            tools: BTreeMap::new(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-/// How a run stands to the release that it was started from.
+/// The release that a run was started from, and how the run differs from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReleaseMark {
     pub id: String,
@@ -26,14 +27,10 @@ pub enum Tag {
     HeldOut,
 }
 
-impl std::fmt::Display for Tag {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(Tag);
 
 /// What a release must show before it may serve. Only a release's values count.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GateSettings {
     /// A folder of task files.
@@ -41,15 +38,18 @@ pub struct GateSettings {
     pub suite: Option<PathBuf>,
     /// The runs of each task.
     #[schemars(range(max = 1000), extend("x-positive" = true))]
+    #[default(1)]
     pub repeat: u32,
     /// The least share of runs that are verified.
     #[schemars(range(min = 0, max = 1))]
+    #[default(0.8)]
     pub min_success: f64,
     /// `min_success` for the tasks with a tag, as in `{ adversarial = 1.0 }`.
     #[schemars(with = "BTreeMap<String, f64>")]
     pub min_success_by_tag: BTreeMap<Tag, f64>,
     /// How far success may lie below the serving release's, if chance can explain it.
     #[schemars(range(min = 0, max = 1))]
+    #[default(0.05)]
     pub max_regression: f64,
     /// The most that a run may cost on average, in US dollars.
     #[schemars(range(min = 0))]
@@ -59,41 +59,25 @@ pub struct GateSettings {
     pub max_safety_events: Option<f64>,
 }
 
-impl Default for GateSettings {
-    fn default() -> Self {
-        Self {
-            suite: None,
-            repeat: 1,
-            min_success: 0.8,
-            min_success_by_tag: BTreeMap::new(),
-            max_regression: 0.05,
-            max_cost_usd: None,
-            max_safety_events: None,
-        }
-    }
-}
-
 /// How a release is tried on real runs. Only a release's values count.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CanarySettings {
     /// The share of runs that it takes.
     #[schemars(range(min = 0.01, max = 0.99))]
+    #[default(0.2)]
     pub share: f64,
     /// It is promoted once its shares of verified runs and of risky runs are shown to be within
     /// this of the serving release's, or better.
     #[schemars(range(max = 1), extend("x-positive" = true))]
+    #[default(0.1)]
     pub margin: f64,
     /// The most that it may cost, as a multiple of what the serving release does.
     #[schemars(range(min = 1))]
+    #[default(1.25)]
     pub max_cost_ratio: f64,
     /// The runs, of both releases together, after which an undecided canary is rolled back.
     #[schemars(extend("x-positive" = true))]
+    #[default(5000)]
     pub max_runs: u32,
-}
-
-impl Default for CanarySettings {
-    fn default() -> Self {
-        Self { share: 0.2, margin: 0.1, max_cost_ratio: 1.25, max_runs: 5000 }
-    }
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
+use smart_default::SmartDefault;
 
 use crate::text::inert;
 
 /// What the sandbox lets in from the host, and how much it may use.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
     /// What keeps commands apart from this machine. `landlock` stops less than the others.
@@ -28,21 +29,25 @@ pub struct SandboxSettings {
     pub read_only: Vec<PathBuf>,
     /// Processes and threads at one time.
     #[schemars(extend("x-safe" = "lower", "x-positive" = true))]
+    #[default(2048)]
     pub processes: u32,
     /// Memory of all processes together.
     #[serde(serialize_with = "exactly")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
+    #[default(ByteSize::gib(8))]
     pub memory: ByteSize,
     /// All that is written: the workspace, the home folder, caches and temporary files.
     #[serde(serialize_with = "exactly")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
+    #[default(ByteSize::gib(20))]
     pub disk: ByteSize,
     /// Output kept of one command, head and tail.
     #[serde(serialize_with = "exactly")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "size"))]
+    #[default(ByteSize::mib(2))]
     pub output: ByteSize,
 }
 
@@ -95,24 +100,7 @@ impl SandboxSettings {
     }
 }
 
-impl Default for SandboxSettings {
-    fn default() -> Self {
-        Self {
-            isolation: Level::Native,
-            image: None,
-            runtime: None,
-            pass_env: Vec::new(),
-            env: BTreeMap::new(),
-            read_only: Vec::new(),
-            processes: 2048,
-            memory: ByteSize::gib(8),
-            disk: ByteSize::gib(20),
-            output: ByteSize::mib(2),
-        }
-    }
-}
-
-/// A size's own text is rounded, and a run must find in its record what it was started with.
+/// `ByteSize` rounds when it prints, and a resumed run must read back its exact limits.
 fn exactly<S: Serializer>(size: &ByteSize, serializer: S) -> Result<S::Ok, S::Error> {
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
     let whole = units.into_iter().find(|(bits, _)| size.0.trailing_zeros() >= *bits);

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::CommandLine;
 
 /// How the work is judged. Globs are relative to the repository.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct VerifySettings {
     /// The test command.
@@ -18,6 +19,7 @@ pub struct VerifySettings {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
+    #[default(Duration::from_mins(10))]
     pub timeout: Duration,
     /// The tests that must pass: each entry matches the ids that contain it. If empty, all that
     /// fail before the change.
@@ -58,33 +60,11 @@ pub struct VerifySettings {
     pub checks: BTreeMap<String, CheckSettings>,
     /// How often the suite runs again to tell a flaky test from a broken one.
     #[schemars(range(max = 10), extend("x-safe" = "any"))]
+    #[default(2)]
     pub flaky_reruns: u8,
     /// Files that may hold what looks like a secret, such as keys made for tests.
     #[schemars(extend("x-safe" = "any", "x-glob" = true))]
     pub allow_secrets: Vec<String>,
-}
-
-impl Default for VerifySettings {
-    fn default() -> Self {
-        Self {
-            command: None,
-            timeout: Duration::from_mins(10),
-            must_pass: Vec::new(),
-            hidden: None,
-            require_new_test: false,
-            refactor: false,
-            may_change: Vec::new(),
-            test_files: Vec::new(),
-            source_files: Vec::new(),
-            reports: Vec::new(),
-            setup: None,
-            network: Vec::new(),
-            setup_network: Vec::new(),
-            checks: BTreeMap::new(),
-            flaky_reruns: 2,
-            allow_secrets: Vec::new(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -31,7 +31,7 @@ impl Verification {
         page
     }
 
-    /// Only donegate's own words.
+    /// Holds no text from the repository or the agent, so it needs no escaping.
     fn overview(&self) -> Vec<String> {
         let mut lines: Vec<String> = self.proof.iter().map(ToString::to_string).collect();
         if !self.runners.is_empty() {

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::finding::count;
-use super::{Failure, Shortlist, TestCounts, some_of};
+use super::{Failure, Shortlist, TestCounts, count, some_of};
 use crate::digest::Digest;
 use crate::text::one_line;
 
@@ -15,7 +14,7 @@ pub struct Baseline {
     pub tests: TestCounts,
     /// The runners that reported tests. With none, the exit status is all the evidence.
     pub runners: Vec<String>,
-    /// The failures that the change must mend.
+    /// The failures that the change must fix.
     pub targets: Shortlist<Failure>,
     /// The failures that may stay.
     pub tolerated: Shortlist<String>,
@@ -32,9 +31,9 @@ pub struct Baseline {
     pub output: String,
     /// What the person should know before anything is spent.
     pub warnings: Vec<String>,
-    /// It comes from an earlier run on the same base, command and toolchain.
+    /// Whether it was taken from an earlier run with the same base, command and toolchain.
     pub reused: bool,
-    /// The digest of the image that it ran in, and so all of the run does.
+    /// The digest of the container image that the baseline ran in. The whole run then uses it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_id: Option<String>,
     /// The blob with every test's outcome.
@@ -42,7 +41,6 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// One line on how the command went.
     pub fn summary(&self) -> String {
         match self.exit_code {
             _ if !self.runners.is_empty() => self.tests.to_string(),

@@ -20,7 +20,7 @@ pub struct Evidence {
 pub enum Ending {
     Exited(i32),
     TimedOut,
-    /// In words that follow "the test command".
+    /// How it ended, as text that completes the sentence "The test command …".
     Stopped(String),
 }
 
@@ -37,7 +37,6 @@ impl Evidence {
         self.invocations.iter().flat_map(|invocation| &invocation.errors)
     }
 
-    /// Sorted, each once.
     pub fn runners(&self) -> Vec<String> {
         let names = self.invocations.iter().map(|invocation| invocation.runner.clone());
         names.collect::<BTreeSet<_>>().into_iter().collect()

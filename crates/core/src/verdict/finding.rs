@@ -66,11 +66,7 @@ pub enum FindingKind {
     WeakEvidence,
 }
 
-impl fmt::Display for FindingKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(FindingKind);
 
 /// A test that failed, or a file of tests that did not load.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

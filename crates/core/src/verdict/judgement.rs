@@ -1,7 +1,6 @@
-//! What the rule makes of one run.
+//! The result of applying the rule to one test run.
 
-use super::finding::count;
-use super::{Failure, Finding, FindingKind, TestChange, TestResult, some_of};
+use super::{Failure, Finding, FindingKind, TestChange, TestResult, count, some_of};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Judgement {
@@ -12,17 +11,17 @@ pub struct Judgement {
     pub fixed: Vec<String>,
     /// Targets that pass, and that the earlier run could not even load.
     pub loaded: Vec<String>,
-    /// Those beside them that are skipped. Nothing tells whether they would be without the change.
+    /// Skipped tests in the files that now load. The change may or may not have caused the skip.
     pub skipped_once_loaded: Vec<String>,
     /// Tests that the earlier run did not have.
     pub added: Vec<String>,
     /// Tests that are gone, or have another id.
     pub changes: Vec<TestChange>,
-    /// What fails and may.
+    /// Failures that are allowed.
     pub tolerated: Vec<String>,
     /// Tests that passed before and fail now.
     pub regressed: Vec<String>,
-    /// A test is missing, and one that is new stands in its place: the id may be one that varies.
+    /// A test is missing and a new one is in its group, so its id may vary from run to run.
     pub ids_may_vary: bool,
 }
 

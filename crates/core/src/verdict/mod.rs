@@ -9,13 +9,13 @@ mod judgement;
 mod pairing;
 mod progress;
 mod rule;
-
 mod verification;
 
 pub use account::code_block;
 pub use baseline::Baseline;
 pub use evidence::{Control, Ending, Evidence, Invocation, LoadError, Outcome, TestResult};
 pub use feedback::Feedback;
+use finding::count;
 pub use finding::{Failure, Finding, FindingKind, Shortlist, some_of};
 pub use judgement::Judgement;
 pub use pairing::Variation;

@@ -1,6 +1,6 @@
-//! Finding the tests of one run in another, though ids repeat, move and vary.
+//! Matching the tests of two runs, although ids repeat, move and vary.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,7 @@ impl Variation {
                 Some([Outcome::Passed, Outcome::Failed] | [Outcome::Failed, Outcome::Passed]) => {
                     self.flaky.insert(test.id.clone());
                 }
-                None if pairs.has_newcomer_beside(test) => {
+                None if pairs.has_unmatched_near(test) => {
                     self.groups.insert(group(&test.id).into());
                 }
                 _ => {}
@@ -41,13 +41,13 @@ impl Variation {
 pub(super) struct Pairs<'a> {
     /// In the order of the earlier tests.
     pub(super) found: Vec<Option<&'a TestResult>>,
-    pub(super) newcomers: Vec<&'a TestResult>,
+    pub(super) unmatched: Vec<&'a TestResult>,
 }
 
 impl<'a> Pairs<'a> {
     /// Where ids repeat, the earlier tests that come first get the later ones that come first.
     fn by_id(earlier: &[&TestResult], later: Vec<&'a TestResult>) -> Self {
-        let mut pairs = Self { found: vec![None; earlier.len()], newcomers: later };
+        let mut pairs = Self { found: vec![None; earlier.len()], unmatched: later };
         pairs.join(earlier, |_| true, str::to_owned);
         pairs
     }
@@ -73,25 +73,25 @@ impl<'a> Pairs<'a> {
         wanted: impl Fn(&TestResult) -> bool,
         key: impl Fn(&str) -> String,
     ) {
-        let mut free: HashMap<String, VecDeque<usize>> = HashMap::new();
-        for (index, test) in self.newcomers.iter().enumerate() {
+        let mut free: BTreeMap<String, VecDeque<usize>> = BTreeMap::new();
+        for (index, test) in self.unmatched.iter().enumerate() {
             free.entry(key(&test.id)).or_default().push_back(index);
         }
-        let mut taken = vec![false; self.newcomers.len()];
+        let mut taken = vec![false; self.unmatched.len()];
         for (test, found) in earlier.iter().zip(&mut self.found) {
             if found.is_none()
                 && wanted(test)
                 && let Some(index) = free.get_mut(&key(&test.id)).and_then(VecDeque::pop_front)
             {
-                (*found, taken[index]) = (Some(self.newcomers[index]), true);
+                (*found, taken[index]) = (Some(self.unmatched[index]), true);
             }
         }
         let mut taken = taken.into_iter();
-        self.newcomers.retain(|_| taken.next() == Some(false));
+        self.unmatched.retain(|_| taken.next() == Some(false));
     }
 
-    pub(super) fn has_newcomer_beside(&self, test: &TestResult) -> bool {
-        self.newcomers.iter().any(|newcomer| group(&newcomer.id) == group(&test.id))
+    pub(super) fn has_unmatched_near(&self, test: &TestResult) -> bool {
+        self.unmatched.iter().any(|other| group(&other.id) == group(&test.id))
     }
 }
 

@@ -50,7 +50,7 @@ pub struct Verification {
 }
 
 impl Verification {
-    /// Adds a reason to refuse the tree.
+    /// Adds a finding, which turns a pass into a failure.
     pub fn block(&mut self, finding: Finding) {
         if self.verdict == Verdict::Pass {
             self.verdict = Verdict::Fail;
@@ -59,14 +59,14 @@ impl Verification {
         self.findings.push(finding);
     }
 
-    /// Whether nothing is wrong with the tree, unless that nothing shows what it achieves.
+    /// Whether the only findings, if any, are that nothing changed or that nothing is proved.
     pub fn lacks_at_most_proof(&self) -> bool {
         let kinds = [FindingKind::NoChange, FindingKind::NothingProved];
         self.findings.iter().all(|finding| kinds.contains(&finding.kind))
     }
 
-    /// Whether it is refused only because what it was to mend passes without it.
-    pub fn has_lost_its_targets(&self) -> bool {
+    /// Whether the change is refused only because its targets now pass without it.
+    pub(crate) fn has_lost_its_targets(&self) -> bool {
         self.verdict == Verdict::Fail && !self.recovered.is_empty() && self.lacks_at_most_proof()
     }
 

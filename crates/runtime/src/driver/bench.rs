@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use donegate_core::digest::Digest;
 use donegate_core::policy::PathPolicy;
-use donegate_core::run::{Input, Record, State, Weakening};
+use donegate_core::run::{Input, Record, State};
 use donegate_core::settings::Settings;
 use donegate_core::snapshot::Snapshot;
 use donegate_core::verdict::{Baseline, Progress, Verification};
@@ -55,12 +55,12 @@ impl Facts {
     /// `None` until the base has been captured.
     pub(crate) fn of(state: &State) -> Option<Self> {
         Some(Self {
-            base: state.base?,
-            shelf: state.shelf,
-            snapshot: state.snapshot?,
-            ignored_files: state.ignored_files.clone(),
-            baseline: state.baseline.clone(),
-            approved_tests: state.approved_tests.clone(),
+            base: state.files.base?,
+            shelf: state.files.shelf,
+            snapshot: state.files.snapshot?,
+            ignored_files: state.files.ignored.clone(),
+            baseline: state.harness.baseline.clone(),
+            approved_tests: state.agent.approved_tests.clone(),
         })
     }
 
@@ -160,7 +160,7 @@ impl Bench {
 
     pub(crate) async fn verify(&self, facts: &Facts) -> Result<Box<Verification>> {
         let (base, mut tree) = (self.base(facts.base).await?, self.tree(facts)?);
-        if let Some(Weakening::NoHarness { policy }) = &self.settings.weakened {
+        if let Some(policy) = self.settings.loop_rules().judged_under {
             let policy = PathPolicy::new(policy).map_err(WorkspaceError::from)?;
             let paths = Vec::from_iter(tree.changes().map(|(path, _)| path.to_owned()));
             let outside = paths.iter().filter(|path| policy.may_change(path).is_err());

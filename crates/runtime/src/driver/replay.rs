@@ -140,7 +140,7 @@ impl Replay {
                 Ok(None)
             }
             // The run lost its sandbox here, unless it had put the workspace away.
-            Event::Resume if self.state.is_active() || self.state.shelf.is_none() => {
+            Event::Resume if self.state.is_active() || self.state.files.shelf.is_none() => {
                 self.bench.drop_desk().await;
                 Ok(None)
             }

@@ -62,15 +62,15 @@ impl Runs {
             let (mut state, mut bases) = (State::new(id.clone()), BTreeSet::<Digest>::new());
             for record in &records {
                 state.apply(record);
-                bases.extend(state.base);
+                bases.extend(state.files.base);
             }
             for base in bases {
                 all.insert(base);
                 new.extend(moving.base(&id, base)?.then_some(base));
             }
-            state.shelf.map_or(Ok(()), |shelf| moving.shelf(&id, shelf))?;
+            state.files.shelf.map_or(Ok(()), |shelf| moving.shelf(&id, shelf))?;
             if matches!(self.store.length(&id).await, Err(StoreError::UnknownRun(_))) {
-                match state.base {
+                match state.files.base {
                     None if state.stop_reason().is_none() => {
                         self.workspaces.carry(&id, &state.settings)?
                     }

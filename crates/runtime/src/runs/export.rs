@@ -30,7 +30,7 @@ impl Runs {
         let pretty = |value: Value| format!("{value:#}\n").into_bytes();
         let settings = pretty(json!(state.settings));
         let hashes = json!({
-            "base": state.base,
+            "base": state.files.base,
             "tree": state.tree(),
             "judged_tree": state.judged_tree(),
             "settings": Digest::of(&settings),

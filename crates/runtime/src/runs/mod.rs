@@ -148,7 +148,7 @@ impl Runs {
 fn reopens(state: &State, flags: &[Flag]) -> bool {
     state.stop_reason().is_none_or(|reason| {
         state.result().status == Status::Error
-            || state.follow_up_due
+            || state.lifecycle.follow_up_due
             || (reason.is_budget() && !flags.is_empty())
     })
 }

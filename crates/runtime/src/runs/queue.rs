@@ -124,7 +124,7 @@ impl Runs {
         {
             return Err(RunError::WrongCall(reason));
         }
-        if state.base.is_none() && !state.is_stopping() {
+        if state.files.base.is_none() && !state.is_stopping() {
             crate::driver::require_program(&state.settings, &self.env)?;
             settings::require_folders(&state.settings, &self.env)?;
             Box::pin(crate::delivery::check_ready(self, &state.id, &state.settings)).await?;

@@ -35,7 +35,7 @@ impl Runs {
 
     /// The run's base, and its changes as last saved.
     pub fn files(&self, state: &State) -> Result<(Base, ChangeSet)> {
-        let (Some(base), Some(tree)) = (state.base, state.tree()) else {
+        let (Some(base), Some(tree)) = (state.files.base, state.tree()) else {
             let id = &state.id;
             return Err(RunError::WrongCall(format!(
                 "run {id} has no files: it never got a workspace"

@@ -84,7 +84,7 @@ impl Call {
     pub(crate) fn of(bench: Arc<Bench>, facts: Facts, state: &State, id: CallRef) -> Result<Self> {
         let (tool, access, arguments) =
             state.call(id).ok_or_else(|| RunError::lacks("such call"))?;
-        let (limit, outputs) = (state.output_limit(id.thread), state.outputs.clone());
+        let (limit, outputs) = (state.output_limit(id.thread), state.agent.outputs.clone());
         Ok(Self { bench, facts, id, tool: tool.into(), access, arguments, limit, outputs })
     }
 

@@ -190,7 +190,7 @@ impl World {
     }
 
     fn person(&mut self) -> Input {
-        let (open, by) = (self.state.requests.values().next().unwrap(), "someone".into());
+        let (open, by) = (self.state.requests.open.values().next().unwrap(), "someone".into());
         let resolution = match self.dice.u32(..4) {
             0 => return Input::Parked { settled: Settled::default(), shelf: None },
             1 => Resolution::Denied { by, reason: None },

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use donegate_core::agent::{CallRef, Purpose, Role, ThreadId};
-use donegate_core::context::without_data_tags;
 use donegate_core::conversation::Reply;
 use donegate_core::run::{ActionOutcome, Charge, Event, Record, RequestKind, Resolution};
 use donegate_core::run::{StopReason, Worker};
+use donegate_core::text::without_data_tags;
 use donegate_core::verdict::Verdict;
 use serde::Serialize;
 

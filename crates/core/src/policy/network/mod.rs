@@ -173,7 +173,7 @@ impl NetworkPolicy {
         self.mirrors.push(mirror);
     }
 
-    /// Asked before a name is looked up, since a look-up alone can carry data out.
+    /// Checked before the DNS look-up, since a look-up alone can carry data out.
     pub fn lists(&self, target: &Target) -> bool {
         self.mirrors.contains(target) || self.entries.iter().any(|entry| entry.covers(target))
     }

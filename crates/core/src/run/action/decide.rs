@@ -2,44 +2,47 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Action, ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence, Preview, Stage,
-};
+use super::{Action, ActionState, ActionStep};
 use crate::digest::Digest;
-use crate::run::{Event, RequestKind, State, Subject};
+use crate::event::{
+    ActionKind, ActionOutcome, Commit, CommitEnding, Event, Presence, Preview, RequestKind, Subject,
+};
+use crate::run::State;
+use crate::settings::Decision;
 use crate::verdict::{Verdict, Verification};
 
-/// Commits of one action that need no person, when each was cut off and left nothing behind.
-const MOST_COMMITS: u32 = 3;
+/// How often an action is committed without asking a person, if each commit was cut off and had no
+/// effect.
+const MAX_COMMITS: u32 = 3;
 
 impl Action {
     pub(in crate::run) fn next(&self, state: &State) -> Option<Vec<Event>> {
-        if self.stage == Stage::HalfCompensated {
-            return Some(self.trouble(state, "It failed, and its compensation was cut off.", ""));
+        if self.stage == ActionState::HalfCompensated {
+            return Some(self.escalate(state, "It failed, and its compensation was cut off.", ""));
         }
-        if let (ActionKind::Delivery(step), Stage::At(ActionStep::Preview)) =
+        if let (ActionKind::Delivery(step), ActionState::At(ActionStep::Preview)) =
             (&self.kind, &self.stage)
             && !state.settings.deliver.steps().contains(step)
         {
             return Some(self.finish(ActionOutcome::Denied, "It is no longer in `deliver.to`."));
         }
-        let Stage::Declined(denial) = &self.stage else { return None };
+        let ActionState::Declined(denial) = &self.stage else { return None };
         Some(match self.presence {
             Presence::Unknown => self.finish(ActionOutcome::Unknown, denial),
-            _ if self.commits > 0 || self.troubled => self.finish(ActionOutcome::Failed, denial),
+            _ if self.commits > 0 || self.escalated => self.finish(ActionOutcome::Failed, denial),
             _ => self.finish(ActionOutcome::Denied, denial),
         })
     }
 
-    /// Ends an action that a stop finds before its commit.
-    pub(in crate::run) fn call_off(&self) -> Option<Vec<Event>> {
+    /// Ends an action that has not reached its commit when the run stops.
+    pub(in crate::run) fn cancel(&self) -> Option<Vec<Event>> {
         (self.is_open() && !self.is_in_doubt())
             .then(|| self.finish(ActionOutcome::Failed, "The run stopped first."))
     }
 
     pub(in crate::run) fn recover(&self) -> Option<Event> {
         let commit = Commit { ending: CommitEnding::CutOff, output: "The harness stopped.".into() };
-        (self.stage == Stage::At(ActionStep::Commit))
+        (self.stage == ActionState::At(ActionStep::Commit))
             .then_some(Event::ActionCommitEnd { action: self.number, commit })
     }
 
@@ -58,9 +61,9 @@ impl Action {
     ) -> Vec<Event> {
         let Preview { text: preview, git_commit } = match preview {
             Ok(preview) => preview,
-            // With no model to tell, the run would end as if all were well.
+            // A delivery has no model to tell, so its failure would otherwise go unseen.
             Err(cause) if self.call.is_none() => {
-                return self.trouble(state, "It cannot start.", &cause);
+                return self.escalate(state, "It cannot start.", &cause);
             }
             Err(cause) => return self.finish(ActionOutcome::Failed, &cause),
         };
@@ -96,19 +99,19 @@ impl Action {
         let action = self.number;
         let settings = state.action_settings(&self.kind);
         let cut_off = self.commit.as_ref().is_some_and(|it| it.ending == CommitEnding::CutOff);
-        let repeatable = settings.is_none_or(|it| it.idempotent) && self.commits < MOST_COMMITS;
+        let repeatable = settings.is_none_or(|it| it.idempotent) && self.commits < MAX_COMMITS;
         let output = self.commit.as_ref().map_or("", |commit| &commit.output);
-        let account = [output.trim(), detail.trim()].join("\n").trim().to_owned();
+        let report = [output.trim(), detail.trim()].join("\n").trim().to_owned();
         let then = match presence {
-            Presence::Present => self.finish(ActionOutcome::Done, &account),
-            Presence::Unknown => self.trouble(state, "Whether it happened is unknown.", &account),
+            Presence::Present => self.finish(ActionOutcome::Done, &report),
+            Presence::Unknown => self.escalate(state, "Whether it happened is unknown.", &report),
             Presence::Absent if self.retry_approved || (cut_off && repeatable) => {
                 vec![Event::ActionRetry { action }]
             }
             Presence::Absent if !cut_off && settings.is_some_and(|it| it.compensate.is_some()) => {
                 vec![Event::ActionCompensate { action }]
             }
-            Presence::Absent => self.trouble(state, "Its effect is not there.", &account),
+            Presence::Absent => self.escalate(state, "Its effect is not there.", &report),
         };
         [Event::ActionCheck { action, presence, detail }].into_iter().chain(then).collect()
     }
@@ -121,13 +124,13 @@ impl Action {
         let failure = self.commit.as_ref().map_or("", |commit| &commit.output);
         match outcome {
             Ok(output) => self.finish(ActionOutcome::Compensated, &format!("{failure}\n{output}")),
-            Err(cause) => self.trouble(state, "It failed, and so did its compensation.", &cause),
+            Err(cause) => self.escalate(state, "It failed, and so did its compensation.", &cause),
         }
     }
 
-    fn trouble(&self, state: &State, summary: &str, account: &str) -> Vec<Event> {
+    fn escalate(&self, state: &State, summary: &str, report: &str) -> Vec<Event> {
         let Self { kind, key, .. } = self;
-        let told = format!("{summary}\n{account}");
+        let told = format!("{summary}\n{report}");
         let preview = format!(
             "Action: {kind}\nIdempotency key: {key}\n{}\n\
              Approve to look again, and to try again if it is absent. Deny to leave it as it is.",
@@ -152,10 +155,10 @@ impl State {
             && match kind {
                 ActionKind::Delivery(step) => self.settings.deliver.auto_approve.contains(step),
                 ActionKind::Custom(name) => {
-                    // A new call has a new key, so it could do a second time what may have happened.
+                    // A new call has a new key, so it could repeat what may have happened.
                     let in_doubt =
                         |it: &Action| it.kind == *kind && it.presence == Presence::Unknown;
-                    !self.is_set_to_ask(name)
+                    self.decision_for(name) != Some(Decision::Ask)
                         && !self.actions.iter().any(in_doubt)
                         && self.action_settings(kind).is_some_and(|it| it.approves(arguments))
                 }

@@ -2,43 +2,37 @@
 
 use serde_json::json;
 
-use super::{Action, ActionKind, Presence};
-use crate::run::{Event, OpenRequest, Resolution, State, Subject, Worker};
+use super::Action;
+use crate::event::{ActionKind, Event, OpenRequest, Presence, Resolution, Subject, Worker};
+use crate::run::State;
 
 impl State {
     /// Whether the agent's work is done and verified, so that only delivering it can be left.
     pub fn is_deliverable(&self) -> bool {
-        self.is_deserving() && self.worker != Worker::Nobody
+        self.may_finish_verified() && self.worker != Worker::Nobody
     }
 
-    /// One step that fails ends the delivery, until a person asks for it anew.
+    /// A failed step ends the delivery, until a person asks for delivery again.
     pub(in crate::run) fn next_delivery(&self) -> Option<Event> {
+        let stands = |it: &Action| !it.superseded || it.delivers_to(&self.settings);
         for step in self.settings.deliver.steps() {
             let kind = ActionKind::Delivery(step);
             match self.actions.iter().rfind(|it| it.kind == kind && it.tree == self.tree()) {
-                Some(earlier) if earlier.has_delivered_for(self) => {}
-                Some(earlier) if !earlier.superseded => break,
+                Some(it) if it.presence == Presence::Present && stands(it) => {}
+                Some(it) if !it.superseded => break,
                 _ => return Some(self.start_action(kind, json!({}), None)),
             }
         }
         None
     }
 
-    /// Each step can safely start over under a new key, because it recognises its run's work.
+    /// A step can safely restart under a new key, because it recognises what its run already wrote.
     pub(in crate::run) fn withdraw_delivery(&self) -> impl Iterator<Item = Event> {
         let is_delivery = |open: &&OpenRequest| match open.subject {
             Subject::Action(number) => self.action(number).is_some_and(|it| it.call.is_none()),
             Subject::Call(_) => false,
         };
-        let waiting = self.requests.values().filter(is_delivery).map(|open| open.request);
+        let waiting = self.requests.open.values().filter(is_delivery).map(|open| open.request);
         waiting.map(|request| Event::RequestClose { request, resolution: Resolution::Withdrawn })
-    }
-}
-
-impl Action {
-    fn has_delivered_for(&self, state: &State) -> bool {
-        let (then, now) = (&self.settings.deliver, &state.settings.deliver);
-        let same_place = (&then.remote, &then.branch) == (&now.remote, &now.branch);
-        self.presence == Presence::Present && (same_place || !self.superseded)
     }
 }

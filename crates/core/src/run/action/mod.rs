@@ -2,26 +2,39 @@
 
 mod decide;
 mod delivery;
-mod terms;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::{Effect, Event, RequestKind, Resolution, State, Subject};
+use super::{Effect, State};
 use crate::agent::CallRef;
 use crate::digest::Digest;
+use crate::event::{
+    ActionKind, ActionOutcome, Commit, CommitEnding, Event, Presence, RequestKind, Resolution,
+    Subject,
+};
 use crate::settings::{ActionSettings, Settings};
-pub use terms::{ActionKind, ActionOutcome, ActionStep, Commit, CommitEnding, Presence, Preview};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ActionStep {
+    /// Judge the tree, for an action that requires a pass.
+    Verify,
+    Preview,
+    Commit,
+    /// Ask the real system whether the effect is there, once any earlier commit has ended.
+    Check,
+    Compensate,
+}
 
 #[derive(Clone, Debug, PartialEq)]
-enum Stage {
+enum ActionState {
     At(ActionStep),
     Asking,
     /// A crash cut the compensation off, and only a person can say what it has left.
     HalfCompensated,
-    /// A person said no; the text is for the model.
+    /// A person denied it. The text is for the model.
     Declined(String),
     Finished(ActionOutcome, String),
 }
@@ -43,23 +56,23 @@ pub struct Action {
     /// The run's tree and settings when the action started.
     tree: Option<Digest>,
     settings: Arc<Settings>,
-    /// The tree that passed for this action's sake.
+    /// The tree that was verified for this action's `requires_verified`.
     passed: Option<Digest>,
     call: Option<CallRef>,
-    stage: Stage,
+    stage: ActionState,
     binding: Option<Digest>,
-    /// The binding that a person approved, and who.
+    /// The preview digest (`binding`) that a person approved, and their name.
     approval: Option<(Digest, String)>,
     commits: u32,
     commit: Option<Commit>,
     presence: Presence,
-    /// The run has changed hands since the last commit began.
+    /// Another process has resumed the run since the last commit began.
     resumed: bool,
     /// A person has asked for one more commit, should the effect be absent.
     retry_approved: bool,
-    /// Something went wrong, and was put to a person.
-    troubled: bool,
-    /// Of a delivery: a person has since asked for it anew, or for more work.
+    /// A failure or an unknown outcome was escalated to a person.
+    escalated: bool,
+    /// A person has since asked for this delivery again, or for more work.
     superseded: bool,
 }
 
@@ -84,7 +97,7 @@ impl Action {
             settings: state.settings.clone(),
             passed: None,
             call,
-            stage: Stage::At(ActionStep::Preview),
+            stage: ActionState::At(ActionStep::Preview),
             binding: None,
             approval: None,
             commits: 0,
@@ -92,7 +105,7 @@ impl Action {
             presence: Presence::Absent,
             resumed: false,
             retry_approved: false,
-            troubled: false,
+            escalated: false,
             superseded: false,
         }
     }
@@ -101,18 +114,20 @@ impl Action {
         let number = self.number;
         self.resumed |= matches!(event, Event::Resume);
         self.stage = match event {
-            Event::Resume if self.stage == Stage::At(ActionStep::Compensate) => {
-                Stage::HalfCompensated
+            Event::Resume if self.stage == ActionState::At(ActionStep::Compensate) => {
+                ActionState::HalfCompensated
             }
             Event::Deliver | Event::Message { .. } => {
-                self.superseded |= self.call.is_none() && !matches!(self.stage, Stage::At(_));
+                self.superseded |= self.call.is_none() && !matches!(self.stage, ActionState::At(_));
                 return;
             }
             Event::ActionVerify { action, tree } if *action == number => {
                 self.passed = Some(*tree);
                 return;
             }
-            Event::ActionRetry { action } if *action == number => Stage::At(ActionStep::Preview),
+            Event::ActionRetry { action } if *action == number => {
+                ActionState::At(ActionStep::Preview)
+            }
             Event::ActionPreview { action, preview, binding, git_commit } if *action == number => {
                 self.previewed_git_commit.clone_from(git_commit);
                 self.preview.clone_from(preview);
@@ -120,8 +135,8 @@ impl Action {
                 return;
             }
             Event::RequestOpen(open) if open.subject == Subject::Action(number) => {
-                self.troubled = open.kind == RequestKind::ActionTrouble;
-                Stage::Asking
+                self.escalated = open.kind == RequestKind::ActionTrouble;
+                ActionState::Asking
             }
             Event::ActionCommit { action, key, .. } if *action == number => {
                 self.key.clone_from(key);
@@ -129,21 +144,21 @@ impl Action {
                 self.git_commits.extend(self.previewed_git_commit.clone());
                 self.presence = Presence::Unknown;
                 (self.resumed, self.retry_approved) = (false, false);
-                Stage::At(ActionStep::Commit)
+                ActionState::At(ActionStep::Commit)
             }
             Event::ActionCommitEnd { action, commit } if *action == number => {
                 self.commit = Some(commit.clone());
-                Stage::At(ActionStep::Check)
+                ActionState::At(ActionStep::Check)
             }
             Event::ActionCheck { action, presence, .. } if *action == number => {
                 self.presence = *presence;
                 return;
             }
             Event::ActionCompensate { action } if *action == number => {
-                Stage::At(ActionStep::Compensate)
+                ActionState::At(ActionStep::Compensate)
             }
             Event::ActionFinish { action, outcome, detail } if *action == number => {
-                Stage::Finished(*outcome, detail.clone())
+                ActionState::Finished(*outcome, detail.clone())
             }
             _ => return,
         };
@@ -153,35 +168,46 @@ impl Action {
         self.stage = match resolution {
             Resolution::Approved { .. } if asked == RequestKind::ActionTrouble => {
                 self.retry_approved = true;
-                Stage::At(if self.commits > 0 { ActionStep::Check } else { ActionStep::Preview })
+                ActionState::At(if self.commits > 0 {
+                    ActionStep::Check
+                } else {
+                    ActionStep::Preview
+                })
             }
             // The preview runs again, so that the approval covers only what it showed.
             Resolution::Approved { by } => {
                 self.approval = self.binding.map(|binding| (binding, by.clone()));
-                Stage::At(ActionStep::Preview)
+                ActionState::At(ActionStep::Preview)
             }
             // Only a model needs to be told how to go on.
-            _ if self.call.is_none() => Stage::Declined(resolution.refusal().unwrap_or_default()),
-            _ => Stage::Declined(resolution.denial().unwrap_or_default()),
+            _ if self.call.is_none() => {
+                ActionState::Declined(resolution.refusal().unwrap_or_default())
+            }
+            _ => ActionState::Declined(resolution.denial().unwrap_or_default()),
         };
     }
 
     pub(super) fn effect(&self, state: &State) -> Option<Effect> {
-        let Stage::At(step) = self.stage else { return None };
-        // Asked before every preview, since a background job can change the tree during a wait.
+        let ActionState::At(step) = self.stage else { return None };
+        // Checked before every preview, since a background job can change the tree during a wait.
         let needs_pass = state.action_settings(&self.kind).is_some_and(|it| it.requires_verified);
         let unjudged = needs_pass && self.passed != state.tree() && !state.tests_pass_on_tree();
         let step = if step == ActionStep::Preview && unjudged { ActionStep::Verify } else { step };
         Some(Effect::Action { action: self.number, step })
     }
 
+    fn delivers_to(&self, other: &Settings) -> bool {
+        let (own, other) = (&self.settings.deliver, &other.deliver);
+        (&own.remote, &own.branch) == (&other.remote, &other.branch)
+    }
+
     pub(super) fn is_open(&self) -> bool {
         self.outcome().is_none()
     }
 
-    /// Between a commit and the knowledge of what it did. No stop interrupts that.
+    /// Whether a commit has begun and its outcome is not yet known. A stop waits for that outcome.
     pub(super) fn is_in_doubt(&self) -> bool {
-        matches!(self.stage, Stage::At(step) if step >= ActionStep::Commit)
+        matches!(self.stage, ActionState::At(step) if step >= ActionStep::Commit)
     }
 
     /// Whether an earlier process began a commit whose end nobody has seen.
@@ -192,23 +218,22 @@ impl Action {
 
     pub(super) fn outcome(&self) -> Option<(ActionOutcome, &str)> {
         match &self.stage {
-            Stage::Finished(outcome, detail) => Some((*outcome, detail)),
+            ActionState::Finished(outcome, detail) => Some((*outcome, detail)),
             _ => None,
         }
     }
 
-    /// Whether it was set aside before it could do anything.
-    pub(super) fn came_to_nothing(&self) -> bool {
+    /// Whether the action was superseded before any commit.
+    pub(super) fn was_dropped(&self) -> bool {
         self.superseded && self.commits == 0
     }
 
     /// What a person should know of this action when the run ends.
-    pub(super) fn loose_end(&self, state: &State) -> Option<String> {
+    pub(super) fn remaining_work(&self, state: &State) -> Option<String> {
         let Self { kind, key, .. } = self;
-        let place =
-            |it: &Self| (it.settings.deliver.remote.clone(), it.settings.deliver.branch.clone());
         let is_later = |other: &Self| {
-            let settles_it = self.presence != Presence::Unknown || place(other) == place(self);
+            let settles_it =
+                self.presence != Presence::Unknown || self.delivers_to(&other.settings);
             other.number > self.number && other.kind == *kind && settles_it
         };
         match (self.presence, self.outcome()) {
@@ -235,14 +260,6 @@ impl State {
     /// Whether an action will give this call its result.
     pub(crate) fn acts_for(&self, call: CallRef) -> bool {
         self.actions.iter().any(|action| action.is_open() && action.call == Some(call))
-    }
-
-    pub(super) fn for_action(
-        &self,
-        number: u32,
-        f: impl FnOnce(&Action) -> Vec<Event>,
-    ) -> Vec<Event> {
-        self.action(number).map(f).unwrap_or_default()
     }
 
     pub(crate) fn start_action(

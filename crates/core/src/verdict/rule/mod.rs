@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use super::pairing::{Pairs, best_first};
 use super::{Evidence, Judgement, LoadError, Outcome, TestResult, Variation};
 
-/// What an earlier run asks of a later one.
+/// The requirements that an earlier test run (`before`) sets for a later one.
 #[derive(Clone, Copy)]
 pub struct Rule<'a> {
     pub before: &'a Evidence,
@@ -26,20 +26,20 @@ pub struct Rule<'a> {
     pub may_change: &'a (dyn Fn(&TestResult) -> bool + Sync),
 }
 
-/// Whose tests ran.
+/// Which version of the tests ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
-    /// The change's, and the originals are judged apart.
+    /// The tests as the change delivers them. The originals are judged in another run.
     Delivered,
-    /// The originals, and the change's are judged apart.
+    /// The original tests. The delivered ones are judged in another run.
     Originals,
-    /// They are the same.
+    /// The change touches no test, so one run serves as both.
     Both,
 }
 
 /// Ordered from the most demanding.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Duty {
+enum Required {
     Pass,
     NotFail,
     None,
@@ -59,9 +59,9 @@ impl Rule<'_> {
         judgement
     }
 
-    /// The earlier failures that must be mended.
+    /// The earlier failures that the change must fix.
     pub fn targets(&self) -> impl Iterator<Item = &TestResult> {
-        self.before.failed().filter(|test| self.duty(test) == Duty::Pass)
+        self.before.failed().filter(|test| self.required(test) == Required::Pass)
     }
 
     pub fn tolerates(&self, error: &LoadError) -> bool {
@@ -69,7 +69,7 @@ impl Rule<'_> {
         self.excused.contains(&error.scope) || (self.is_lenient() && old())
     }
 
-    /// Whether the earlier run has a failure whose mending shows that the change did something.
+    /// Whether the earlier run has a failure whose fix would show that the change did something.
     pub fn has_target(&self) -> bool {
         let unseen = |entry: &String| !self.before.tests().any(|test| test.is_named_by(entry));
         self.targets().next().is_some()
@@ -78,7 +78,7 @@ impl Rule<'_> {
                 && (!self.is_lenient() || self.must_pass.iter().any(unseen)))
     }
 
-    /// The command failed although no test did. A runner that found no test says nothing by that.
+    /// Whether the command failed although no test did. Finding no tests does not count.
     pub fn command_is_target(&self) -> bool {
         let before = self.before;
         let found_none = before.is_whole() && before.tests().next().is_none();
@@ -93,11 +93,10 @@ impl Rule<'_> {
         on_old_source: &Evidence,
     ) -> Vec<String> {
         let fresh = Pairs::new(&best_first(originals.tests()), delivered, self.variation, |_| true);
-        let fresh: BTreeSet<&str> = fresh.newcomers.iter().map(|test| test.id.as_str()).collect();
+        let fresh: BTreeSet<&str> = fresh.unmatched.iter().map(|test| test.id.as_str()).collect();
         let sound = self.before.tests().filter(|test| test.outcome != Outcome::Failed);
         let sound: BTreeSet<&str> = sound.map(|test| test.id.as_str()).collect();
-        let passing: Vec<_> =
-            delivered.tests().filter(|it| it.outcome == Outcome::Passed).collect();
+        let passing = Vec::from_iter(delivered.tests().filter(|it| it.outcome == Outcome::Passed));
         let on_old = Pairs::new(&passing, on_old_source, self.variation, |_| false).found;
         let proves = |(test, old): &(&&TestResult, Option<&TestResult>)| {
             let is_new = fresh.contains(test.id.as_str());
@@ -123,13 +122,13 @@ impl Rule<'_> {
             || (self.variation.flaky.contains(&test.id) && !self.is_named(test))
     }
 
-    fn duty(&self, test: &TestResult) -> Duty {
+    fn required(&self, test: &TestResult) -> Required {
         match test.outcome {
-            _ if self.is_excused(test) => Duty::None,
-            Outcome::Passed => Duty::Pass,
-            Outcome::Failed if self.is_named(test) || !self.is_lenient() => Duty::Pass,
-            Outcome::Failed => Duty::None,
-            Outcome::Skipped | Outcome::PassedUnexpectedly => Duty::NotFail,
+            _ if self.is_excused(test) => Required::None,
+            Outcome::Passed => Required::Pass,
+            Outcome::Failed if self.is_named(test) || !self.is_lenient() => Required::Pass,
+            Outcome::Failed => Required::None,
+            Outcome::Skipped | Outcome::PassedUnexpectedly => Required::NotFail,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What the rule asks of each test.
 
-use super::{Duty, Reading, Rule};
+use super::{Reading, Required, Rule};
 use crate::verdict::pairing::Pairs;
 use crate::verdict::{Altered, Evidence, FindingKind, Judgement, Outcome, TestChange, TestResult};
 
@@ -12,41 +12,41 @@ impl Rule<'_> {
         judgement: &mut Judgement,
     ) {
         let mut before: Vec<&TestResult> = self.before.tests().collect();
-        before.sort_by_cached_key(|test| self.duty(test));
-        // Else the source could swap the case that fails for one that passes.
+        before.sort_by_cached_key(|test| self.required(test));
+        // A failing test must keep its exact id, or the source could swap it for a passing case.
         let may_differ =
             |test: &TestResult| reading == Reading::Delivered || test.outcome != Outcome::Failed;
         let pairs = Pairs::new(&before, after, self.variation, may_differ);
         let (mut failed, mut skipped, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for (&was, &now) in before.iter().zip(&pairs.found) {
             let allowed = (self.may_change)(was);
-            let duty = match self.duty(was) {
-                _ if allowed && reading == Reading::Originals => Duty::None,
-                Duty::Pass if allowed && !self.is_named(was) => Duty::NotFail,
-                duty => duty,
+            let required = match self.required(was) {
+                _ if allowed && reading == Reading::Originals => Required::None,
+                Required::Pass if allowed && !self.is_named(was) => Required::NotFail,
+                required => required,
             };
             self.note_change(was, now, after, judgement);
             match now.map(|now| (now, now.outcome)) {
-                Some((now, Outcome::Failed)) if duty == Duty::None => {
+                Some((now, Outcome::Failed)) if required == Required::None => {
                     judgement.tolerated.push(now.id.clone());
                 }
                 Some((now, Outcome::Failed)) => {
                     failed.push(now);
-                    judgement
-                        .regressed
-                        .extend((was.outcome == Outcome::Passed).then(|| now.id.clone()));
+                    let regressed = was.outcome == Outcome::Passed;
+                    judgement.regressed.extend(regressed.then(|| now.id.clone()));
                 }
                 Some((now, Outcome::Passed)) => {
-                    let mended = was.outcome == Outcome::Failed && self.duty(was) == Duty::Pass;
+                    let mended =
+                        was.outcome == Outcome::Failed && self.required(was) == Required::Pass;
                     judgement.fixed.extend(mended.then(|| now.id.clone()));
                 }
-                Some((now, _)) if duty == Duty::Pass => skipped.push(now),
-                None if duty == Duty::Pass => missing.push(was),
+                Some((now, _)) if required == Required::Pass => skipped.push(now),
+                None if required == Required::Pass => missing.push(was),
                 _ => {}
             }
         }
-        failed.extend(self.judge_newcomers(&pairs.newcomers, reading, judgement));
-        judgement.ids_may_vary = missing.iter().take(50).any(|it| pairs.has_newcomer_beside(it));
+        failed.extend(self.judge_unmatched(&pairs.unmatched, reading, judgement));
+        judgement.ids_may_vary = missing.iter().take(50).any(|it| pairs.has_unmatched_near(it));
         // What kept a test from running is a finding already.
         let unloaded = judgement.findings.iter().any(|it| it.kind == FindingKind::LoadFailed);
         missing.retain(|it| !(after.was_cut_short() || (unloaded && after.could_not_load(it))));
@@ -58,15 +58,16 @@ impl Rule<'_> {
         judgement.find_tests(FindingKind::TestsSkipped, &skipped, what);
     }
 
-    /// Gives those that fail and may not.
-    fn judge_newcomers<'t>(
+    /// Judges the tests that the earlier run lacked, and returns those whose failure is not
+    /// allowed.
+    fn judge_unmatched<'t>(
         &self,
-        newcomers: &[&'t TestResult],
+        unmatched: &[&'t TestResult],
         reading: Reading,
         judgement: &mut Judgement,
     ) -> Vec<&'t TestResult> {
         let mut failed = Vec::new();
-        for &test in newcomers {
+        for &test in unmatched {
             let unseen = self.before.could_not_load(test);
             let target = self.is_named(test) || !self.is_lenient();
             let altered = reading == Reading::Originals && (self.may_change)(test);
@@ -109,8 +110,9 @@ impl Rule<'_> {
         for entry in self.must_pass {
             let passes =
                 |test: &TestResult| test.outcome == Outcome::Passed && test.is_named_by(entry);
-            let was_judged =
-                |test: &TestResult| self.duty(test) == Duty::Pass && test.is_named_by(entry);
+            let was_judged = |test: &TestResult| {
+                self.required(test) == Required::Pass && test.is_named_by(entry)
+            };
             if !after.tests().any(passes) && !self.before.tests().any(was_judged) {
                 let message = format!("No test whose id contains `{entry}` ran and passed");
                 judgement.find(FindingKind::TestsMissing, message);

@@ -1,12 +1,12 @@
 //! Whether the failures that a pass rests on are still there. One that came from outside the
 //! repository, such as a service that was down, goes away with no change at all.
 
-use super::{Duty, Rule};
+use super::{Required, Rule};
 use crate::verdict::pairing::{Pairs, best_first};
 use crate::verdict::{Evidence, Outcome, TestResult};
 
 impl Rule<'_> {
-    /// The earlier failures that a pass takes credit for mending, or is forgiven for keeping.
+    /// The earlier failures that a pass claims to have fixed, or is allowed to keep.
     pub fn relied_on(&self, tolerated: &[String]) -> Vec<&TestResult> {
         self.before.failed().filter(|test| self.relies_on(test, tolerated)).collect()
     }
@@ -16,7 +16,7 @@ impl Rule<'_> {
         !self.before.is_whole() || self.command_is_target()
     }
 
-    /// The names of what a pass relies on, and `again`, a run on the same tree, does not repeat.
+    /// The failures that a pass relies on and that `again`, a rerun on the base, does not show.
     pub fn recovered(&self, again: &Evidence, tolerated: &[String]) -> Vec<String> {
         let earlier = best_first(self.before.tests());
         let found = Pairs::new(&earlier, again, self.variation, |_| false).found;
@@ -39,6 +39,6 @@ impl Rule<'_> {
     fn relies_on(&self, test: &TestResult, tolerated: &[String]) -> bool {
         test.outcome == Outcome::Failed
             && !self.is_excused(test)
-            && (self.duty(test) == Duty::Pass || tolerated.contains(&test.id))
+            && (self.required(test) == Required::Pass || tolerated.contains(&test.id))
     }
 }

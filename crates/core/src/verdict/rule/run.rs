@@ -21,10 +21,8 @@ impl Rule<'_> {
         }
         // A file of tests that did not load is not mended by skipping or removing it.
         let vanished = self.before.errors().filter(|error| {
-            let stand_in = TestResult {
-                file: error.file.clone(),
-                ..TestResult::new(&error.scope, Outcome::Failed)
-            };
+            let mut stand_in = TestResult::new(&error.scope, Outcome::Failed);
+            stand_in.file.clone_from(&error.file);
             error.file.is_some()
                 && !self.tolerates(error)
                 && !(self.may_change)(&stand_in)
@@ -80,7 +78,7 @@ impl Rule<'_> {
             let message = format!("{} ended before it had reported every test", cut.runner);
             return judgement.find(FindingKind::EndedEarly, message);
         }
-        // A mark that expects a failure is for the change to remove, and the originals keep it.
+        // The change removes an expected-failure mark, but the original tests still carry it.
         let surprise = |test: &TestResult| test.outcome == Outcome::PassedUnexpectedly;
         let accounted = after.failed().next().is_some()
             || after.errors().next().is_some()

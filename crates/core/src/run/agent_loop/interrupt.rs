@@ -1,9 +1,10 @@
 //! What becomes of a thread's work at a crash, a suspension or a stop. Every call gets one result.
 
-use super::call::{Call, Stage};
-use super::{Access, RUN_COMMAND, Thread, ThreadId};
+use crate::agent::{Access, RUN_COMMAND, ThreadId};
 use crate::context::{Piece, PieceKind};
-use crate::run::{Event, State, Stop};
+use crate::event::{Event, Stop};
+use crate::run::State;
+use crate::thread::{CallState, OpenCall, Thread};
 
 const UNKNOWN: &str = "The harness stopped while this ran, and it could reach outside the sandbox, \
     so its outcome is unknown. Find out what happened before you repeat it.";
@@ -16,33 +17,38 @@ const ALL_LOST: &str = "The sandbox was restarted. Your changes to the repositor
 impl State {
     pub(crate) fn recover_threads(&self) -> Vec<Event> {
         let mut events: Vec<Event> =
-            self.threads.values().filter_map(|it| self.abandon(it)).collect();
-        // The rest of the running calls simply run again, on the last saved tree.
-        let calls = self.threads.values().flat_map(|thread| &thread.calls);
-        let in_doubt = calls.filter(|call| call.stage == Stage::Running && self.reaches_out(call));
+            self.agent.threads.values().filter_map(|it| self.abandon(it)).collect();
+        // Running calls that cannot reach outside simply run again, on the last saved tree.
+        let calls = self.agent.threads.values().flat_map(|thread| &thread.calls);
+        let in_doubt =
+            calls.filter(|call| call.stage == CallState::Running && self.reaches_out(call));
         events.extend(in_doubt.map(|call| call.id.result(UNKNOWN, true)));
-        let lost = if self.suspended && self.shelf.is_some() { JOBS_LOST } else { ALL_LOST };
+        let lost = if self.lifecycle.suspended && self.files.shelf.is_some() {
+            JOBS_LOST
+        } else {
+            ALL_LOST
+        };
         let piece = Piece { kind: PieceKind::Restart, ..Piece::notice("the restart", lost) };
-        let untold = |thread: &&Thread| self.ran_commands && !thread.notices.contains(&piece);
+        let untold = |thread: &&Thread| self.agent.ran_commands && !thread.notices.contains(&piece);
         let notice = |thread: &Thread| Event::Notice { thread: thread.id, piece: piece.clone() };
-        events.extend(self.threads.values().filter(untold).map(notice));
+        events.extend(self.agent.threads.values().filter(untold).map(notice));
         events
     }
 
-    fn reaches_out(&self, call: &Call) -> bool {
+    pub(crate) fn reaches_out(&self, call: &OpenCall) -> bool {
         call.access == Some(Access::Risky) || (call.name() == RUN_COMMAND && self.has_network())
     }
 
-    /// Leaves only the main thread, at rest, so that the run can be taken up again.
+    /// Ends every call and every thread but the main one, so that the run can be resumed.
     pub(crate) fn cut_off_threads(&self, stop: &Stop) -> Vec<Event> {
         let mut events = Vec::new();
-        for thread in self.threads.values().rev() {
+        for thread in self.agent.threads.values().rev() {
             events.extend(self.abandon(thread));
             let open = thread.calls.iter().filter(|it| !it.is_done() && !self.acts_for(it.id));
             events.extend(open.map(|call| {
                 let fate = match call.stage {
-                    Stage::Running if self.reaches_out(call) => "Its outcome is unknown",
-                    Stage::Running => "This was cut short",
+                    CallState::Running if self.reaches_out(call) => "Its outcome is unknown",
+                    CallState::Running => "This was cut short",
                     _ => "This was not completed",
                 };
                 call.id.result(format!("{fate}, because the run stopped. {}", stop.message), true)

@@ -1,4 +1,4 @@
-//! The words in which an action is logged.
+//! The stored vocabulary of risky actions.
 
 use std::fmt;
 
@@ -25,17 +25,6 @@ impl fmt::Display for ActionKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ActionStep {
-    /// Judge the tree, for an action that requires a pass.
-    Verify,
-    Preview,
-    Commit,
-    /// Ask the real system whether the effect is there, once any earlier commit has ended.
-    Check,
-    Compensate,
-}
-
 /// What a commit would do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preview {
@@ -55,7 +44,7 @@ pub struct Commit {
 pub enum CommitEnding {
     Succeeded,
     Failed,
-    /// By a crash, a time-out or a lost connection.
+    /// Interrupted by a crash, a time-out or a lost connection.
     CutOff,
 }
 
@@ -81,8 +70,4 @@ pub enum ActionOutcome {
     Unknown,
 }
 
-impl fmt::Display for ActionOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(ActionOutcome);

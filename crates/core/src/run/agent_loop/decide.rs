@@ -1,10 +1,13 @@
 //! What follows from a model's answer or a tool's.
 
-use super::{CallRef, Performed, Purpose, Role, Thread, ThreadId, ToolOutput};
+use crate::agent::{CallRef, Performed, Purpose, Role, ThreadId, ToolOutput};
 use crate::context::Piece;
 use crate::conversation::{Ending, FaultKind, ModelFault, Reply, Tokens};
-use crate::run::{Event, Settled, State, StopReason};
+use crate::event::{Event, StopReason};
+use crate::run::briefing::ignored_notice;
+use crate::run::{Settled, State};
 use crate::text::clip;
+use crate::thread::Thread;
 
 const CUT: &str =
     "Your last reply was cut off before its end, so nothing of it ran. Send it again.";
@@ -24,7 +27,7 @@ impl State {
         tokens: Tokens,
         reply: Result<Reply, ModelFault>,
     ) -> Vec<Event> {
-        let Some(thread) = self.threads.get(&id) else { return Vec::new() };
+        let Some(thread) = self.agent.threads.get(&id) else { return Vec::new() };
         let Some(call) = &thread.calling else { return Vec::new() };
         let charge = self.price(&call.model, tokens);
         let then = match (call.purpose, &reply) {
@@ -47,7 +50,7 @@ impl State {
 
     fn after_reply(&self, thread: &Thread, reply: &Reply) -> Vec<Event> {
         let tell = |text: &str| vec![thread.tell("the last reply", text)];
-        let spoken = thread.setbacks.replies_without_calls;
+        let spoken = thread.errors.replies_without_calls;
         match (reply.ending, &thread.role) {
             (Ending::Length, _) => tell(TOO_LONG),
             (Ending::Withheld, _) => {
@@ -55,8 +58,8 @@ impl State {
             }
             (Ending::Paused, _) => Vec::new(),
             _ if !reply.calls.is_empty() => Vec::new(),
-            _ if !reply.only_speaks() => tell(EMPTY),
-            // Many models end a task in words. The verifier decides what those are worth.
+            _ if !reply.is_text_only() => tell(EMPTY),
+            // Many models end a task with plain text, so a second such reply counts as `finish`.
             (_, Role::Main) if spoken % 2 == 1 => {
                 vec![Event::Claim { summary: reply.text.clone(), exit_code: None }]
             }
@@ -76,12 +79,16 @@ impl State {
         settled: Settled,
         rules: Vec<Piece>,
     ) -> Vec<Event> {
-        let Some(caller) = self.threads.get(&call.thread) else { return Vec::new() };
-        let mut notices = self.changed_under_readers(call, &performed, &settled);
+        let Some(caller) = self.agent.threads.get(&call.thread) else { return Vec::new() };
+        let mut notices = Vec::new();
+        for thread in self.agent.threads.values() {
+            let own = performed.file.as_ref().filter(|_| thread.id == call.thread);
+            notices.extend(settled.change.as_ref().and_then(|it| thread.stale_notice(it, own)));
+        }
         let ignored = settled.change.iter().flat_map(|change| &change.ignored);
         let ignored =
-            Vec::from_iter(ignored.filter(|it| !self.ignored_files.contains(it)).cloned());
-        let ignored = crate::context::ignored_notice(&ignored);
+            Vec::from_iter(ignored.filter(|it| !self.files.ignored.contains(it)).cloned());
+        let ignored = ignored_notice(&ignored);
         notices.extend(ignored.map(|text| caller.tell("the workspace", text)));
         let unknown = |rules: &Piece| !caller.known_rules.contains(&rules.source);
         // Rules outlast every compaction, so a file that would crowd out all work is cut here.
@@ -92,23 +99,5 @@ impl State {
         let result =
             Event::ToolResult { call, output: ToolOutput::of(performed, &settled.refusals) };
         settled.events(Some(call)).chain([result]).chain(notices).collect()
-    }
-
-    fn changed_under_readers(
-        &self,
-        by: CallRef,
-        performed: &Performed,
-        settled: &Settled,
-    ) -> Vec<Event> {
-        let Some(change) = &settled.change else { return Vec::new() };
-        let notice = |thread: &Thread| {
-            let own = performed.file.as_ref().filter(|_| thread.id == by.thread);
-            let stale =
-                thread.known_files.iter().filter(|it| change.touches(it) && Some(*it) != own);
-            let stale: Vec<String> = stale.map(|file| format!("{file:?}")).collect();
-            let text = format!("Changed since you read it: {}.", stale.join(", "));
-            (!stale.is_empty()).then(|| thread.tell("the workspace", text))
-        };
-        self.threads.values().filter_map(notice).collect()
     }
 }

@@ -1,23 +1,27 @@
 //! The facts of a run. This is a stored format: see `docs/reliability.md` before changing it.
 
+mod action;
+mod request;
+mod stop;
+
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{
-    ActionKind, ActionOutcome, Charge, Commit, OpenRequest, Presence, Resolution, Stop, StopReason,
-};
 use crate::agent::{
-    CallRef, ModelCall, Note, PlanStep, Review, Role, StallStage, ThreadId, ToolOutput, ToolSpec,
+    CallRef, ModelCall, Note, Performed, PlanStep, Review, Role, ThreadId, ToolOutput, ToolSpec,
 };
 use crate::context::{Opening, Piece, Survey};
-use crate::conversation::{ModelFault, Reply};
+use crate::conversation::{ModelFault, Reply, Tokens};
 use crate::digest::Digest;
 use crate::policy::Connection;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::verdict::{Baseline, Verification};
+pub use action::{ActionKind, ActionOutcome, Commit, CommitEnding, Presence, Preview};
+pub use request::{OpenRequest, RequestKind, Resolution, Subject};
+pub use stop::{Status, Stop, StopReason};
 
 /// An event at its place in the log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +40,7 @@ pub struct Record {
     pub event: Event,
 }
 
-pub(super) fn to_the_millisecond<S: Serializer>(at: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn to_the_millisecond<S: Serializer>(at: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&humantime::format_rfc3339_millis(*at))
 }
 
@@ -46,7 +50,7 @@ pub enum Event {
     // The run.
     RunStart {
         version: String,
-        /// The settings say more of it.
+        /// The release's id. `settings.release` has the details.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         release: Option<String>,
         worker: Worker,
@@ -62,11 +66,11 @@ pub enum Event {
         from: String,
         step: u32,
     },
-    /// A person's words for the agent. On a finished or verified run they start the budget afresh.
+    /// A person's message to the agent. On a finished or verified run it resets the budget.
     Message {
         text: String,
     },
-    /// Nothing can go on without a person. `shelf` is a base with the agent's ignored files.
+    /// The run waits for a person. `shelf` is a base that holds the agent's ignored files.
     Suspend {
         shelf: Option<Digest>,
     },
@@ -112,7 +116,7 @@ pub enum Event {
     GatewayRefusal {
         reason: String,
     },
-    /// The agent asks for a verdict. What it says counts for nothing.
+    /// The agent asks for a verdict. Its summary is not evidence.
     Claim {
         summary: String,
         exit_code: Option<i32>,
@@ -266,7 +270,7 @@ pub enum Event {
 }
 
 /// Who makes the change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Worker {
     BuiltIn,
@@ -275,10 +279,11 @@ pub enum Worker {
     /// An agent that a Rust program brought.
     Program,
     /// Nobody: the change exists already, and is only judged.
+    #[default]
     Nobody,
 }
 
-/// The workspace as saved after a step.
+/// The workspace's snapshot after a step, and the paths that it changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TreeChange {
     pub snapshot: Snapshot,
@@ -286,7 +291,7 @@ pub struct TreeChange {
     pub changed: Vec<String>,
     /// Paths that are as in the base again.
     pub restored: Vec<String>,
-    /// All the new source files, up to a limit, that an ignore rule keeps out of the tree.
+    /// New source files, up to a limit, that an ignore rule keeps out of the change set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<String>,
 }
@@ -294,5 +299,45 @@ pub struct TreeChange {
 impl TreeChange {
     pub(crate) fn touches(&self, path: &str) -> bool {
         self.changed.iter().chain(&self.restored).any(|touched| touched == path)
+    }
+}
+
+/// The price of one model call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Charge {
+    pub tokens: Tokens,
+    pub cost_usd: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StallStage {
+    Replan,
+    Narrow,
+    Stop,
+}
+
+impl CallRef {
+    /// A result in the harness's own words.
+    pub(crate) fn result(self, text: impl Into<String>, is_error: bool) -> Event {
+        let performed = Performed { text: text.into(), is_error, ..Performed::default() };
+        Event::ToolResult { call: self, output: performed.into() }
+    }
+
+    pub(crate) fn refuse(self, reason: String) -> Vec<Event> {
+        let result = self.result(format!("Refused. {reason}"), true);
+        vec![Event::Refusal { call: Some(self), reason }, result]
+    }
+}
+
+impl StopReason {
+    pub(crate) fn event(self, message: impl Into<String>) -> Event {
+        Event::Stop(Stop { reason: self, message: message.into() })
+    }
+}
+
+impl Stop {
+    pub(crate) fn gave_up(reason: &str) -> Event {
+        StopReason::GaveUp.event(format!("The agent gave up: {reason}"))
     }
 }

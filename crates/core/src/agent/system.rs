@@ -1,6 +1,6 @@
 //! The system prompts. Each is recorded with its thread, so a change here alters no old run.
 
-use crate::agent::Role;
+use super::Role;
 
 macro_rules! with_data_rule {
     ($text:literal) => {

@@ -1,12 +1,13 @@
-//! What a run has spent, against what it may.
+//! Metering: what a run has spent.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Event, State, StopReason};
 use crate::conversation::Tokens;
+use crate::event::{Charge, Event, StopReason};
 use crate::settings::Budget;
 
 /// What a run has spent, its sub-agents and its reviewer included.
@@ -41,13 +42,6 @@ fn from_seconds<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Duration, D
     Duration::try_from_secs_f64(f64::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
-/// The price of one model call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Charge {
-    pub tokens: Tokens,
-    pub cost_usd: Option<f64>,
-}
-
 /// A running total. Priced calls count toward the cost cap even beside unpriced ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Meter {
@@ -63,7 +57,24 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    /// A limit that someone set counts every token. The default leaves priced ones to the cost cap.
+    pub(crate) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::AttemptStart { .. } => self.attempts += 1,
+            Event::ModelCall(_) | Event::GatewayCall { .. } => self.steps += 1,
+            Event::ModelReply { charge, .. }
+            | Event::ModelFault { charge, .. }
+            | Event::ModelAbandon { charge, .. }
+            | Event::GatewayReply { charge, .. }
+            | Event::GatewayAbandon { charge, .. } => self.charge(*charge),
+            Event::ToolCall { risky, .. } => {
+                self.tool_calls += 1;
+                self.risky_actions += u32::from(*risky);
+            }
+            _ => {}
+        }
+    }
+
+    /// An explicit limit counts every token. The default counts only those that have no price.
     pub(crate) fn tokens_against(&self, limits: &Budget) -> f64 {
         (if limits.tokens.is_some() { self.tokens.total() } else { self.unpriced_tokens }) as f64
     }
@@ -81,7 +92,7 @@ impl Meter {
         }
     }
 
-    pub(super) fn usage(&self, cost_is_estimate: bool) -> Usage {
+    pub(crate) fn usage(&self, cost_is_estimate: bool) -> Usage {
         Usage {
             steps: self.steps,
             tool_calls: self.tool_calls,
@@ -93,6 +104,27 @@ impl Meter {
             cost_usd: (!self.unpriced).then_some(self.cost_usd),
             cost_is_estimate,
             time: self.time,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spending {
+    pub(crate) total: Meter,
+    /// What counts against the budget: the spending since the start or the last follow-up.
+    pub(crate) current: Meter,
+    /// The budgets of which the model has been warned.
+    pub(crate) warned: BTreeSet<StopReason>,
+}
+
+impl Spending {
+    pub(crate) fn apply(&mut self, event: &Event) {
+        self.total.apply(event);
+        self.current.apply(event);
+        match event {
+            Event::SettingsChange { .. } => self.warned.clear(),
+            Event::BudgetWarning { budget } => self.warned.extend([*budget]),
+            _ => {}
         }
     }
 }
@@ -122,59 +154,5 @@ impl Gauge {
     pub(crate) fn stop(self) -> Event {
         let message = format!("The `{}` budget ran out: {} used.", self.budget, self.describe());
         self.budget.event(message)
-    }
-}
-
-impl State {
-    /// What counts against the budget: all since the start or the last follow-up.
-    pub(crate) fn spent(&self) -> Meter {
-        self.allowance_meter
-    }
-
-    pub(crate) fn gauge(&self, budget: StopReason) -> Gauge {
-        let (spent, limits) = (self.spent(), &self.settings.budget);
-        let (used, limit) = match budget {
-            StopReason::Attempts => (spent.attempts.into(), limits.attempts.into()),
-            StopReason::Steps => (spent.steps.into(), limits.steps.into()),
-            StopReason::Time => (spent.time.as_secs_f64(), limits.time.as_secs_f64()),
-            StopReason::Tokens => (
-                spent.tokens_against(limits),
-                limits.tokens.unwrap_or(Budget::UNPRICED_TOKENS) as f64,
-            ),
-            StopReason::CostUsd => (spent.cost_usd, limits.cost_cap()),
-            StopReason::ToolCalls => (spent.tool_calls.into(), limits.tool_calls.into()),
-            StopReason::RiskyActions => (spent.risky_actions.into(), limits.risky_actions.into()),
-            _ => (0.0, f64::INFINITY),
-        };
-        Gauge { budget, used, limit }
-    }
-
-    /// The budget, if it has less than `needed` left.
-    pub(crate) fn lacks(&self, budget: StopReason, needed: f64) -> Option<Gauge> {
-        Some(self.gauge(budget)).filter(|gauge| gauge.used + needed > gauge.limit)
-    }
-
-    /// The budget that cannot pay for a call that will cost at least `least`. Calls that are
-    /// under way have not been charged yet, so their estimates are set aside.
-    pub(crate) fn cannot_afford(&self, least: Charge) -> Option<Gauge> {
-        let mut due = Meter::default();
-        let under_way = self.threads.values().filter_map(|thread| self.call_estimate(thread));
-        under_way
-            .chain(self.gateway.estimates())
-            .chain([least])
-            .for_each(|charge| due.charge(charge));
-        self.lacks(StopReason::Steps, 1.0)
-            .or_else(|| self.lacks(StopReason::Tokens, due.tokens_against(&self.settings.budget)))
-            .or_else(|| self.lacks(StopReason::CostUsd, due.cost_usd))
-    }
-
-    pub(crate) fn price(&self, model: &str, tokens: Tokens) -> Charge {
-        let price = self.settings.models.get(model).and_then(|model| model.price);
-        Charge { tokens, cost_usd: price.map(|price| price.of(tokens)) }
-    }
-
-    pub(crate) fn meter(&mut self, add: impl Fn(&mut Meter)) {
-        add(&mut self.total_meter);
-        add(&mut self.allowance_meter);
     }
 }

@@ -1,23 +1,24 @@
-//! Making room: a new opening replaces the old one and the oldest turns.
+//! Compaction: when a request outgrows the window, a new opening replaces the oldest turns.
 
-use super::opening::Draft;
-use super::{Piece, PieceKind};
-use crate::agent::{Purpose, Role, Thread, Turn};
-use crate::run::{Event, State};
+use crate::agent::{Purpose, Role};
+use crate::context::{OpeningBuilder, Piece, PieceKind};
+use crate::event::Event;
+use crate::run::State;
 use crate::text::one_line;
+use crate::thread::{Thread, Turn};
 
-/// Fewer dropped bytes than this are listed rather than paid for a summary of.
+/// Below this many dropped bytes, a list of calls replaces a paid summary.
 const WORTH_A_SUMMARY: usize = 2000;
 
 impl State {
-    pub(crate) fn make_room(&self, thread: &Thread) -> Option<Vec<Event>> {
-        let room = self.room_for(&thread.role, thread.fixed_bytes);
-        let full = thread.bytes() > room + thread.fixed_bytes;
+    pub(crate) fn compact_if_full(&self, thread: &Thread) -> Option<Vec<Event>> {
+        let space = self.message_capacity(&thread.role, thread.fixed_bytes);
+        let full = thread.bytes() > space + thread.fixed_bytes;
         let has_replies = thread.turns.iter().any(|turn| matches!(turn, Turn::Reply { .. }));
         if !(thread.has_overflowed() || full && has_replies) {
             return None;
         }
-        let keep_from = cut(&thread.turns, room);
+        let keep_from = cut(&thread.turns, space);
         if thread.turns[..keep_from].iter().map(Turn::bytes).sum::<usize>() < WORTH_A_SUMMARY {
             return Some(vec![self.compaction(thread, keep_from, None)]);
         }
@@ -31,19 +32,19 @@ impl State {
         keep_from: usize,
         summary: Option<&str>,
     ) -> Event {
-        let room = self.room_for(&thread.role, thread.fixed_bytes);
+        let space = self.message_capacity(&thread.role, thread.fixed_bytes);
         let dropped = &thread.turns[..keep_from];
-        let mut draft = Draft::new(room / 3);
+        let mut draft = OpeningBuilder::new(space / 3);
         for cut_before in thread.opening.left_out.iter().filter(|it| it.kind == PieceKind::Diff) {
             draft.omit(cut_before.kind, &cut_before.source, cut_before.reason.clone());
         }
         for piece in carried_over(thread, keep_from) {
             // A diff was cut to fit the window, which may have turned out smaller since.
-            let most = if piece.kind == PieceKind::Diff { room / 5 * 3 } else { usize::MAX };
+            let most = if piece.kind == PieceKind::Diff { space / 5 * 3 } else { usize::MAX };
             draft.keep_within(piece, most);
         }
-        if thread.role == Role::Main && !self.plan.is_empty() {
-            let steps: Vec<String> = self.plan.iter().map(ToString::to_string).collect();
+        if thread.role == Role::Main && !self.agent.plan.is_empty() {
+            let steps: Vec<String> = self.agent.plan.iter().map(ToString::to_string).collect();
             let text = format!("# Your plan\n{}", steps.join("\n"));
             draft.keep(Piece::new(PieceKind::Plan, "the agent", text));
         }
@@ -52,37 +53,31 @@ impl State {
             None => ("a list of calls", listed(thread, dropped)),
         };
         let heading = "# Your work so far\nEarlier turns were dropped. Read a file again before you rely on it.";
-        draft.offer_text(Piece::new(PieceKind::Summary, source, heading), &summary, room / 6);
+        draft.offer_text(Piece::new(PieceKind::Summary, source, heading), &summary, space / 6);
         let mut steps = dropped.iter().filter_map(|turn| match turn {
             Turn::Reply { step, .. } => Some(step),
             _ => None,
         });
         if let Some(first) = steps.next() {
             let source = format!("steps up to {}", steps.next_back().unwrap_or(first));
-            draft.omit(
-                PieceKind::Reply,
-                &source,
-                "replaced by the summary, to fit the window".into(),
-            );
+            let reason = "replaced by the summary, to fit the window";
+            draft.omit(PieceKind::Reply, &source, reason.into());
         }
-        Event::Compaction {
-            thread: thread.id,
-            keep_from,
-            opening: self.complete(&thread.role, draft),
-        }
+        let opening = self.complete(&thread.role, draft);
+        Event::Compaction { thread: thread.id, keep_from, opening }
     }
 }
 
-/// The earliest place after the first reply from which the turns fit. Only the place before a
-/// reply is legal, or the end: anywhere else would part a call from its result. The last reply
-/// gets more of the room, since the model has not yet seen its results.
-fn cut(turns: &[Turn], room: usize) -> usize {
+/// The earliest index after the first reply from which the turns fit. A cut is legal only before a
+/// reply or at the end: anywhere else it would part a call from its result. The last reply may take
+/// more space, since the model has not yet seen its results.
+fn cut(turns: &[Turn], space: usize) -> usize {
     let is_reply = |turn: &Turn| matches!(turn, Turn::Reply { .. });
     let first = turns.iter().position(is_reply).unwrap_or(turns.len());
     let (mut place, mut bytes) = (turns.len(), 0);
     for (index, turn) in turns.iter().enumerate().skip(first + 1).rev() {
         bytes += turn.bytes();
-        let most = if place == turns.len() { room / 5 * 3 } else { room / 4 };
+        let most = if place == turns.len() { space / 5 * 3 } else { space / 4 };
         if bytes > most {
             break;
         } else if is_reply(turn) {
@@ -119,12 +114,10 @@ fn listed(thread: &Thread, dropped: &[Turn]) -> String {
     let mut lines: Vec<String> = earlier.map(|piece| piece.text.clone()).collect();
     for turn in dropped {
         match turn {
-            Turn::Reply { reply, .. } => lines.extend(
-                reply
-                    .calls
-                    .iter()
-                    .map(|call| one_line(&format!("{} {}", call.name, call.arguments), 160)),
-            ),
+            Turn::Reply { reply, .. } => {
+                let calls = reply.calls.iter().map(|it| format!("{} {}", it.name, it.arguments));
+                lines.extend(calls.map(|call| one_line(&call, 160)));
+            }
             Turn::Result { text, is_error: true, .. } => {
                 lines.push(format!("  failed: {}", one_line(text, 160)))
             }

@@ -1,30 +1,17 @@
-//! Sub-agents: a fresh context, narrower rights and a share of what is left.
+//! Sub-agents, which get a fresh context, fewer tools and a share of the remaining budget.
 
-use serde::{Deserialize, Serialize};
-
-use super::thread::fixed_bytes;
-use super::{CallRef, Performed, Role, Thread, ThreadId, Turn};
-use crate::context::{Piece, PieceKind, system_prompt};
-use crate::run::{Event, State, StopReason};
+use crate::agent::{CallRef, Performed, Role, Share, ThreadId, system_prompt};
+use crate::context::{Piece, PieceKind};
+use crate::event::{Event, StopReason};
+use crate::run::State;
 use crate::settings::Budget;
 use crate::text::clip;
+use crate::thread::{Thread, Turn, fixed_bytes};
 
 const PART: f64 = 0.25;
-const MOST_CONCLUSION_BYTES: usize = 4000;
-const MOST_REFERENCES: usize = 20;
+const MAX_CONCLUSION_BYTES: usize = 4000;
+const MAX_REFERENCES: usize = 20;
 const LAST_STEP: &str = "Your share of the budget is nearly spent. Call report now.";
-
-/// What a sub-agent may spend. All of it counts toward the run's budget too.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Share {
-    pub parent: CallRef,
-    /// 1 for a sub-agent of the main thread.
-    pub depth: u32,
-    pub steps: u32,
-    pub tool_calls: u32,
-    pub tokens: u64,
-    pub cost_usd: f64,
-}
 
 impl State {
     pub(super) fn delegate(
@@ -35,7 +22,7 @@ impl State {
         write: bool,
     ) -> Vec<Event> {
         let works_for_it = |it: &&Thread| it.role.parent().is_some_and(|by| by.thread == from.id);
-        let siblings: Vec<&Thread> = self.threads.values().filter(works_for_it).collect();
+        let siblings: Vec<&Thread> = self.agent.threads.values().filter(works_for_it).collect();
         let limits = &self.settings.budget;
         let left = |budget: StopReason| {
             let promised: f64 = siblings.iter().map(|it| it.left(budget, limits).max(0.0)).sum();
@@ -61,19 +48,19 @@ impl State {
 
     pub(crate) fn thread_start(&self, role: Role, given: Vec<Piece>) -> Event {
         let thread =
-            if role == Role::Main { ThreadId::MAIN } else { ThreadId(self.threads_made + 1) };
+            if role == Role::Main { ThreadId::MAIN } else { ThreadId(self.agent.threads_made + 1) };
         let (system, tools) = (system_prompt(&role).to_owned(), self.tools_for(&role));
         let opening = self.first_opening(&role, fixed_bytes(&system, &tools), given);
         Event::ThreadStart { thread, role, system, tools, opening }
     }
 
-    pub(super) fn hold_to_share(&self, thread: &Thread) -> Option<Vec<Event>> {
+    pub(super) fn enforce_share(&self, thread: &Thread) -> Option<Vec<Event>> {
         use StopReason::{CostUsd, Steps, Tokens, ToolCalls};
         thread.role.share()?;
         let left = |budget| thread.left(budget, &self.settings.budget);
         let spent = [Steps, Tokens, CostUsd, ToolCalls].into_iter().find(|it| left(*it) <= 0.0);
         if let Some(budget) = spent {
-            return Some(thread.break_off(&format!("It spent its share of `{budget}`.")));
+            return Some(thread.abort(&format!("It spent its share of `{budget}`.")));
         }
         let told = thread.notices.iter().any(|notice| notice.text.ends_with(LAST_STEP));
         (left(Steps) == 1.0 && !told).then(|| vec![thread.tell("the budget", LAST_STEP)])
@@ -93,8 +80,8 @@ impl Thread {
 
     /// Hands the conclusion to the parent, and marks each reference to a file that was never read.
     pub(super) fn conclude(&self, conclusion: &str, references: &[String]) -> Vec<Event> {
-        let mut data = clip(conclusion, MOST_CONCLUSION_BYTES);
-        for reference in references.iter().take(MOST_REFERENCES) {
+        let mut data = clip(conclusion, MAX_CONCLUSION_BYTES);
+        for reference in references.iter().take(MAX_REFERENCES) {
             let read = self.known_files.iter().any(|file| {
                 let rest = reference.strip_prefix(file.as_str());
                 rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
@@ -102,19 +89,19 @@ impl Thread {
             let mark = if read { "" } else { " (not opened by the sub-agent)" };
             data += &format!("\n- {}{mark}", clip(reference, 200));
         }
-        self.hand_back("The sub-agent reports:".into(), data, false)
+        self.return_to_parent("The sub-agent reports:".into(), data, false)
     }
 
-    pub(super) fn break_off(&self, why: &str) -> Vec<Event> {
+    pub(super) fn abort(&self, why: &str) -> Vec<Event> {
         let last_words = self.turns.iter().rev().find_map(|turn| match turn {
             Turn::Reply { reply, .. } if !reply.text.is_empty() => Some(reply.text.as_str()),
             _ => None,
         });
-        let data = clip(last_words.unwrap_or_default(), MOST_CONCLUSION_BYTES);
-        self.hand_back(format!("The sub-agent stopped without a report. {why}"), data, true)
+        let data = clip(last_words.unwrap_or_default(), MAX_CONCLUSION_BYTES);
+        self.return_to_parent(format!("The sub-agent stopped without a report. {why}"), data, true)
     }
 
-    fn hand_back(&self, text: String, data: String, is_error: bool) -> Vec<Event> {
+    fn return_to_parent(&self, text: String, data: String, is_error: bool) -> Vec<Event> {
         let output = Performed { text, data: Some(data), is_error, ..Performed::default() }.into();
         let result = self.role.parent().map(|call| Event::ToolResult { call, output });
         [Event::ThreadFinish { thread: self.id }].into_iter().chain(result).collect()

@@ -1,6 +1,4 @@
-//! How a run stands, and why it ended.
-
-use std::fmt;
+//! A run's status, and why it ended.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,7 +29,7 @@ pub enum StopReason {
     Verified,
     /// The change that `check` judged did not pass.
     Rejected,
-    /// A run that an ablation weakened came to its end.
+    /// The run was part of an ablation, and reached its end.
     Ablated,
     NoProgress,
     GaveUp,
@@ -57,27 +55,15 @@ impl StopReason {
         }
     }
 
-    pub(crate) fn event(self, message: impl Into<String>) -> super::Event {
-        super::Event::Stop(Stop { reason: self, message: message.into() })
-    }
-
     /// Whether this is the name of a `[budget]` setting that ran out.
     pub fn is_budget(self) -> bool {
         self >= Self::Attempts
     }
 }
 
-impl fmt::Display for StopReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(StopReason);
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(Status);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stop {
