@@ -6,7 +6,7 @@ use donegate_control::ControlError;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{ErrorKind, SettingsError};
 use donegate_store::StoreError;
-use donegate_workspace::WorkspaceError;
+use donegate_workspace::{ErrorKind, WorkspaceError};
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -71,9 +71,8 @@ impl From<RunError> for Failure {
     fn from(error: RunError) -> Self {
         match error {
             RunError::Settings(error) => error.into(),
-            RunError::Workspace(WorkspaceError::Conflict { .. }) | RunError::Interrupted => {
-                Self::refused(error)
-            }
+            RunError::Workspace(WorkspaceError { kind: ErrorKind::Conflict, .. })
+            | RunError::Interrupted => Self::refused(error),
             _ if error.is_wrong_call() => Self::wrong_call(error),
             _ => Self::could_not_run(error),
         }
@@ -116,6 +115,8 @@ impl From<StoreError> for Failure {
         RunError::from(error).into()
     }
 }
+
+donegate_workspace::from_workspace_errors!(Failure);
 
 impl From<WorkspaceError> for Failure {
     fn from(error: WorkspaceError) -> Self {

@@ -1,4 +1,4 @@
-//! What can go wrong with the store.
+//! The errors of the database of runs.
 
 use std::io;
 use std::path::PathBuf;

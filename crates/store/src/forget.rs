@@ -1,4 +1,4 @@
-//! Deleting runs, and reading all that the others name.
+//! Deletes runs, and reads the other runs' logs for gc.
 
 use std::collections::HashMap;
 
@@ -6,19 +6,18 @@ use super::owner::Owner;
 use super::{Result, Store, StoreError};
 
 /// A run that no other process can take, whether or not its log can be read.
-pub struct Seized {
+pub struct LockedRun {
     id: String,
     _owner: Owner,
 }
 
-/// How far each log has been read.
 #[derive(Default)]
 pub struct Cursor(HashMap<String, u64>);
 
 impl Store {
-    pub async fn seize(&self, id: &str) -> Result<Seized> {
-        // On SQLite the lock is enough, and takes no room on the disk.
-        let owner = self.patiently(id, || async move {
+    pub async fn lock_run(&self, id: &str) -> Result<LockedRun> {
+        // On SQLite the file lock is enough, and unlike a new epoch it works on a full disk.
+        let owner = self.wait_for_owner(id, || async move {
             if self.database.is_shared() {
                 return self.next_owner(id).await;
             }
@@ -27,10 +26,10 @@ impl Store {
                 owner => owner.map(Some),
             }
         });
-        Ok(Seized { id: id.into(), _owner: owner.await? })
+        Ok(LockedRun { id: id.into(), _owner: owner.await? })
     }
 
-    /// Visits the events past the cursor, as they are stored. Gives the runs that are new to it.
+    /// Visits the raw events past the cursor. Returns the runs that the cursor had not seen.
     pub async fn read_on(
         &self,
         cursor: &mut Cursor,
@@ -39,7 +38,7 @@ impl Store {
     ) -> Result<Vec<String>> {
         let all = sqlx::query_as::<_, (String, i64)>("SELECT id, seq FROM runs");
         let mut new = Vec::new();
-        for (id, length) in self.ask(all.fetch_all(self.pool())).await? {
+        for (id, length) in self.run(all.fetch_all(self.pool())).await? {
             if except.contains(&id) {
                 continue;
             }
@@ -53,25 +52,25 @@ impl Store {
         Ok(new)
     }
 
-    pub async fn delete(&self, runs: Vec<Seized>) -> Result<()> {
+    pub async fn delete(&self, runs: Vec<LockedRun>) -> Result<()> {
         let delete = async {
-            let mut change = self.database.begin_write().await?;
-            for Seized { id, .. } in &runs {
+            let mut tx = self.database.begin_write().await?;
+            for LockedRun { id, .. } in &runs {
                 for rows in [
                     "DELETE FROM events WHERE run = $1",
                     "DELETE FROM inbox WHERE run = $1",
                     "DELETE FROM runs WHERE id = $1",
                 ] {
-                    sqlx::query(rows).bind(id).execute(&mut *change).await?;
+                    sqlx::query(rows).bind(id).execute(&mut *tx).await?;
                 }
             }
             if !self.database.is_shared() {
-                sqlx::query(ERASURE_DUE).execute(&mut *change).await?;
+                sqlx::query(ERASURE_DUE).execute(&mut *tx).await?;
             }
-            change.commit().await
+            tx.commit().await
         };
-        self.ask(delete).await?;
-        // A lock that is left names no content.
+        self.run(delete).await?;
+        // A leftover lock file reveals no content, so a failure is harmless.
         runs.iter().for_each(|run| drop(std::fs::remove_file(self.lock_path(&run.id))));
         self.finish_erasing().await
     }
@@ -82,14 +81,14 @@ impl Store {
             return Ok(());
         }
         let due = sqlx::query_scalar::<_, i64>("PRAGMA user_version").fetch_one(self.pool());
-        if self.ask(due).await? != 0 {
+        if self.run(due).await? != 0 {
             self.database.erase_deleted().await.map_err(|it| StoreError::Unerased(it.into()))?;
-            self.ask(sqlx::query(ERASURE_DONE).execute(self.pool())).await?;
+            self.run(sqlx::query(ERASURE_DONE).execute(self.pool())).await?;
         }
         Ok(())
     }
 }
 
-/// The file's header has the flag, so that `gc` can finish what a crash or a full disk cut off.
+/// The flag is in the file's header, so that `gc` can finish after a crash or a full disk.
 const ERASURE_DUE: &str = "PRAGMA user_version = 1";
 const ERASURE_DONE: &str = "PRAGMA user_version = 0";

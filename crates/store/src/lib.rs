@@ -8,7 +8,6 @@ mod forget;
 mod inbox;
 mod listing;
 mod log;
-mod origins;
 mod owner;
 mod schema;
 
@@ -20,7 +19,7 @@ use donegate_host::environment::Environment;
 
 use crate::database::{Database, OnFullDisk, Pool};
 pub use error::StoreError;
-pub use forget::{Cursor, Seized};
+pub use forget::{Cursor, LockedRun};
 pub use listing::{Filter, Page};
 pub use log::Log;
 pub use schema::{FORMAT, SCHEMA};
@@ -49,7 +48,7 @@ impl Store {
     /// Newest first.
     pub async fn ids(&self) -> Result<Vec<String>> {
         let query = sqlx::query_scalar("SELECT id FROM runs ORDER BY created DESC, id DESC");
-        self.ask(query.fetch_all(self.pool())).await
+        self.run(query.fetch_all(self.pool())).await
     }
 
     /// The id that a user means: a whole one, the start of one, or `last`.
@@ -57,7 +56,7 @@ impl Store {
         let mut ids = match name.trim().to_lowercase().as_str() {
             "last" => {
                 let last = "SELECT id FROM runs ORDER BY created DESC, id DESC LIMIT 1";
-                self.ask(sqlx::query_scalar(last).fetch_all(self.pool())).await?
+                self.run(sqlx::query_scalar(last).fetch_all(self.pool())).await?
             }
             start => self.ids_from(start, 2).await?,
         };
@@ -68,14 +67,13 @@ impl Store {
         }
     }
 
-    /// The ids that begin with `start`.
     pub async fn ids_from(&self, start: &str, limit: usize) -> Result<Vec<String>> {
         if start.is_empty() || !start.chars().all(|it| it.is_ascii_graphic()) {
             return Ok(Vec::new());
         }
         let ids = sqlx::query_scalar("SELECT id FROM runs WHERE id >= $1 AND id < $2 LIMIT $3");
         let ids = ids.bind(start).bind(format!("{start}\u{7f}")).bind(limit as i64);
-        self.ask(ids.fetch_all(self.pool())).await
+        self.run(ids.fetch_all(self.pool())).await
     }
 
     /// A run's events as they are stored, one JSON object each.
@@ -87,18 +85,17 @@ impl Store {
         let query = "SELECT body FROM events WHERE run = $1 AND seq > $2 ORDER BY seq LIMIT $3";
         let [seq, limit] = [seq, limit as u64].map(|it| i64::try_from(it).unwrap_or(i64::MAX));
         let query = sqlx::query_scalar(query).bind(id).bind(seq).bind(limit);
-        self.ask(query.fetch_all(self.pool())).await
+        self.run(query.fetch_all(self.pool())).await
     }
 
-    /// How many events a run has.
     pub async fn length(&self, id: &str) -> Result<u64> {
         let seq = sqlx::query_scalar::<_, i64>("SELECT seq FROM runs WHERE id = $1").bind(id);
-        let seq = self.ask(seq.fetch_optional(self.pool())).await?;
+        let seq = self.run(seq.fetch_optional(self.pool())).await?;
         Ok(seq.ok_or_else(|| StoreError::UnknownRun(id.into()))?.unsigned_abs())
     }
 
     pub async fn records(&self, id: &str) -> Result<Vec<Record>> {
-        // The count comes first: a live run may only add to it before the events are read.
+        // The count is read first, since a live run can only add events after it.
         let count = self.length(id).await?;
         let damaged = |seq, cause: String| StoreError::Damaged { run: id.into(), seq, cause };
         let mut records = Vec::new();
@@ -125,7 +122,7 @@ impl Store {
         self.database.pool()
     }
 
-    async fn ask<T>(&self, query: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    async fn run<T>(&self, query: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         self.database.in_time(query).await.map_err(self.database.failed())
     }
 }

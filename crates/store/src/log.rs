@@ -1,4 +1,4 @@
-//! A run's log, in the hands of its one owner.
+//! A run's log, open for appending by its one owner.
 
 use std::time::{Duration, SystemTime};
 
@@ -14,18 +14,17 @@ pub struct Log {
     pub(super) store: Store,
     pub(super) owner: Owner,
     state: State,
-    /// The last event that is in the store.
     stored: u64,
-    /// As this owner last stored it.
-    standing: Option<Standing>,
+    /// The summary that this owner last stored.
+    summary: Option<Summary>,
     adopted: Vec<Record>,
     is_driven: bool,
-    /// The pauses of this process that the state knows of, or that came before the log was opened.
+    /// How long this process had been suspended at the last commit, or when the log was opened.
     paused: Duration,
 }
 
 impl Store {
-    /// A new run. Nothing shows of it until its first commit.
+    /// Starts a new run, which is invisible until its first commit.
     pub fn begin(&self) -> Result<Log> {
         self.begin_as(None)
     }
@@ -40,7 +39,7 @@ impl Store {
     }
 
     pub async fn claim(&self, id: &str) -> Result<Log> {
-        self.patiently(id, || self.claim_if_free(id)).await
+        self.wait_for_owner(id, || self.claim_if_free(id)).await
     }
 
     pub async fn claim_if_free(&self, id: &str) -> Result<Option<Log>> {
@@ -51,7 +50,7 @@ impl Store {
     fn log(&self, owner: Owner, state: State) -> Log {
         let (store, stored) = (self.clone(), state.seq);
         let (adopted, paused) = (Vec::new(), awake::read().paused);
-        Log { store, owner, state, stored, standing: None, adopted, is_driven: false, paused }
+        Log { store, owner, state, stored, summary: None, adopted, is_driven: false, paused }
     }
 }
 
@@ -71,26 +70,26 @@ impl Log {
         self.is_driven = true;
     }
 
-    /// Takes in the inputs, and stores all that follows from them or none of it.
+    /// Advances the state by the inputs, and stores the resulting events atomically.
     pub async fn commit(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<Vec<Record>> {
-        self.commit_for(inputs.into_iter().collect(), Occasion::Work).await
+        self.commit_for(inputs.into_iter().collect(), CommitKind::Step).await
     }
 
     /// Commits, and leaves a submitted run for a driver to take, even if it has finished.
     pub async fn queue(&mut self, inputs: impl IntoIterator<Item = Input>) -> Result<()> {
-        self.commit_for(inputs.into_iter().collect(), Occasion::Queue).await.map(drop)
+        self.commit_for(inputs.into_iter().collect(), CommitKind::Queue).await.map(drop)
     }
 
     /// Frees the run at once. Dropping the log does it too, unless the process ends first.
     pub async fn close(self) -> State {
-        self.owner.resign().await;
+        self.owner.release().await;
         self.state
     }
 
     pub(super) async fn commit_for(
         &mut self,
         inputs: Vec<Input>,
-        occasion: Occasion<'_>,
+        kind: CommitKind<'_>,
     ) -> Result<Vec<Record>> {
         let mut records = std::mem::take(&mut self.adopted);
         let adopted = records.len();
@@ -99,39 +98,38 @@ impl Log {
         // Whole milliseconds, as they are stored, so that a state is the same when folded again.
         let now = SystemTime::UNIX_EPOCH + Duration::from_millis(millis(wall) as u64);
         records.extend(inputs.into_iter().flat_map(|input| self.state.advance(input, now)));
-        if records.is_empty() && matches!(occasion, Occasion::Work) {
+        if records.is_empty() && matches!(kind, CommitKind::Step) {
             return Ok(records);
         }
         let bodies =
             records.iter().map(serde_json::to_string).collect::<serde_json::Result<_>>()?;
-        let standing = self.standing(occasion)?;
-        if !self.store.ask(Box::pin(self.append(bodies, &standing, occasion))).await? {
+        let summary = self.summary(kind)?;
+        if !self.store.run(Box::pin(self.append(bodies, &summary, kind))).await? {
             let lost = if self.stored == 0 { StoreError::Owned } else { StoreError::Fenced };
             return Err(lost(self.state.id.clone()));
         }
         if self.stored == 0 {
             self.owner.keep(&self.store, &self.state.id);
         }
-        (self.stored, self.standing) = (self.state.seq, Some(standing));
+        (self.stored, self.summary) = (self.state.seq, Some(summary));
         Ok(records.split_off(adopted))
     }
 
-    /// The columns that are derived from the state.
-    fn standing(&self, occasion: Occasion) -> Result<Standing> {
+    fn summary(&self, kind: CommitKind) -> Result<Summary> {
         let state = &self.state;
         let is_submitted = state.settings.submitter.is_some();
         let goes_on = state.stop_reason().is_none() || state.lifecycle.follow_up_due;
         let is_queued =
-            is_submitted && (matches!(occasion, Occasion::Queue) || (goes_on && !self.is_driven));
+            is_submitted && (matches!(kind, CommitKind::Queue) || (goes_on && !self.is_driven));
         let waits = !state.is_active() && !state.requests.open.is_empty();
         let due = match (is_queued, goes_on && (is_submitted || may_be_adopted(state))) {
             (false, false) => None,
             (false, true) if waits => state.deadline(),
-            // Its place in the queue, which it keeps.
+            // The start time, so that the run keeps its place in the queue.
             _ => Some(state.lifecycle.started_at),
         };
         let result = (!state.is_active()).then(|| state.result());
-        Ok(Standing {
+        Ok(Summary {
             status: result.as_ref().filter(|_| !is_queued).map_or(Status::Running, |it| it.status),
             due: due.map(millis),
             is_queued,
@@ -140,73 +138,73 @@ impl Log {
         })
     }
 
-    /// False if another owner has come since, or was there first.
+    /// False if another process owns the run.
     async fn append(
         &self,
         bodies: Vec<String>,
-        standing: &Standing,
-        occasion: Occasion<'_>,
+        summary: &Summary,
+        kind: CommitKind<'_>,
     ) -> sqlx::Result<bool> {
         let (id, stored) = (&self.state.id, self.stored as i64);
-        let mut change = self.store.database.begin_write().await?;
+        let mut tx = self.store.database.begin_write().await?;
         if stored == 0 {
             let create = format!(
                 "INSERT INTO runs (id, created, repo, epoch, lease, seq, status, queued)
                  VALUES ($1, $2, $3, 1, {}, 0, '', 0) ON CONFLICT DO NOTHING",
-                self.store.lease_terms().0
+                self.store.lease_sql().0
             );
             let create = sqlx::query(AssertSqlSafe(create)).bind(id);
             let create = create.bind(millis(self.state.lifecycle.started_at));
             let create = create.bind(self.state.settings.repo.to_string_lossy().into_owned());
-            create.execute(&mut *change).await?;
+            create.execute(&mut *tx).await?;
         }
         let advance =
             sqlx::query("UPDATE runs SET seq = $1 WHERE id = $2 AND epoch = $3 AND seq = $4");
         let advance =
             advance.bind(self.state.seq as i64).bind(id).bind(self.owner.epoch).bind(stored);
-        if advance.execute(&mut *change).await?.rows_affected() != 1 {
+        if advance.execute(&mut *tx).await?.rows_affected() != 1 {
             return Ok(false);
         }
-        // Setting these rewrites their indexes, so a usual step leaves them alone.
-        if self.standing.as_ref() != Some(standing) {
-            let stand = "UPDATE runs SET status = $1, due = $2, queued = $3, result = $4,
+        // Setting these columns rewrites their indexes, so a usual step leaves them alone.
+        if self.summary.as_ref() != Some(summary) {
+            let update = "UPDATE runs SET status = $1, due = $2, queued = $3, result = $4,
                          submitter = $5 WHERE id = $6";
-            let stand = sqlx::query(stand)
-                .bind(standing.status.to_string())
-                .bind(standing.due)
-                .bind(i64::from(standing.is_queued))
-                .bind(standing.result.clone())
-                .bind(standing.submitter.clone());
-            stand.bind(id).execute(&mut *change).await?;
+            let update = sqlx::query(update)
+                .bind(summary.status.to_string())
+                .bind(summary.due)
+                .bind(i64::from(summary.is_queued))
+                .bind(summary.result.clone())
+                .bind(summary.submitter.clone());
+            update.bind(id).execute(&mut *tx).await?;
         }
         for (seq, body) in (stored + 1..).zip(bodies) {
             let insert = sqlx::query("INSERT INTO events VALUES ($1, $2, $3)");
-            insert.bind(id).bind(seq).bind(body).execute(&mut *change).await?;
+            insert.bind(id).bind(seq).bind(body).execute(&mut *tx).await?;
         }
-        if let Occasion::Letter(letter) = occasion {
+        if let CommitKind::Steering(message) = kind {
             let remove = sqlx::query("DELETE FROM inbox WHERE run = $1 AND letter = $2");
-            remove.bind(id).bind(letter).execute(&mut *change).await?;
+            remove.bind(id).bind(message).execute(&mut *tx).await?;
         }
-        change.commit().await?;
+        tx.commit().await?;
         Ok(true)
     }
 }
 
-/// Whether a service could go on with a run that was not sent to it. An eval resumes its own.
+/// Whether a service may take over a run that was not submitted to it. An eval resumes its own.
 fn may_be_adopted(state: &State) -> bool {
     matches!(state.worker, Worker::BuiltIn | Worker::Command) && state.settings.eval.is_none()
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Occasion<'a> {
-    Work,
-    /// The events answer this entry of the inbox.
-    Letter(&'a str),
+pub(super) enum CommitKind<'a> {
+    Step,
+    /// The events record this message from the inbox.
+    Steering(&'a str),
     Queue,
 }
 
 #[derive(PartialEq)]
-struct Standing {
+struct Summary {
     status: Status,
     due: Option<i64>,
     is_queued: bool,

@@ -1,7 +1,7 @@
-//! Who owns a run: on one machine the holder of a file lock, and among many that of a lease.
+//! Run ownership: a file lock on SQLite, and a lease on PostgreSQL.
 //!
-//! Either only keeps processes from working at the same time. What keeps the log whole is the
-//! epoch, which a new owner raises and every commit checks.
+//! Both only keep processes from working at the same time. The log's integrity comes from the
+//! fencing epoch, which a new owner raises and every commit checks.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use donegate_host::waiting::Wait;
+use sqlx::AssertSqlSafe;
 use tokio::task::AbortHandle;
 
 use super::{Result, Store, StoreError};
@@ -17,16 +18,12 @@ use crate::database::lock;
 
 const LEASE: Duration = Duration::from_secs(4);
 const RENEWAL: Duration = Duration::from_secs(1);
-/// How long a claim waits for a process that only looks at the lock, or is just dying.
+/// How long a claim waits for a process that is only probing the lock, or is dying.
 const PATIENCE: Duration = Duration::from_millis(1500);
 const RETRY: Duration = Duration::from_millis(10);
 
-/// The server's clock, so that the machines' own need not agree.
-macro_rules! now {
-    () => {
-        "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
-    };
-}
+/// The server's clock, so that the machines' clocks need not agree.
+const NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
 
 pub(super) struct Owner {
     pub(super) epoch: i64,
@@ -55,21 +52,17 @@ impl Store {
     /// `None` if the run has a live owner.
     pub(super) async fn next_owner(&self, id: &str) -> Result<Option<Owner>> {
         let (lock, raise) = if self.database.is_shared() {
-            let raise = concat!(
-                "UPDATE runs SET epoch = epoch + 1, lease = ",
-                now!(),
-                " + $2 ",
-                "WHERE id = $1 AND (lease IS NULL OR lease <= ",
-                now!(),
-                ") RETURNING epoch"
-            );
+            let raise = AssertSqlSafe(format!(
+                "UPDATE runs SET epoch = epoch + 1, lease = {NOW} + $2 \
+                 WHERE id = $1 AND (lease IS NULL OR lease <= {NOW}) RETURNING epoch"
+            ));
             (None, sqlx::query_scalar(raise).bind(id).bind(LEASE.as_millis() as i64))
         } else {
             let Some(lock) = lock::take(&self.lock_path(id))? else { return Ok(None) };
             let raise = "UPDATE runs SET epoch = epoch + 1 WHERE id = $1 RETURNING epoch";
             (Some(lock), sqlx::query_scalar(raise).bind(id))
         };
-        let Some(epoch) = self.ask(raise.fetch_all(self.pool())).await?.pop() else {
+        let Some(epoch) = self.run(raise.fetch_all(self.pool())).await?.pop() else {
             return self.length(id).await.map(|_| None);
         };
         let mut owner = Owner { epoch, _lock: lock, lease: None };
@@ -78,7 +71,7 @@ impl Store {
     }
 
     /// Repeats `take` for as long as the run's owner may turn out to be dead.
-    pub(super) async fn patiently<T, F: Future<Output = Result<Option<T>>>>(
+    pub(super) async fn wait_for_owner<T, F: Future<Output = Result<Option<T>>>>(
         &self,
         id: &str,
         take: impl Fn() -> F,
@@ -106,10 +99,10 @@ impl Store {
     }
 
     /// SQL for the lease of a new row, and for whether a row's lease holds.
-    pub(super) fn lease_terms(&self) -> (String, &'static str) {
+    pub(super) fn lease_sql(&self) -> (String, String) {
         match self.database.is_shared() {
-            true => (format!("{} + {}", now!(), LEASE.as_millis()), concat!("lease > ", now!())),
-            false => ("NULL".into(), "1 = 0"),
+            true => (format!("{NOW} + {}", LEASE.as_millis()), format!("lease > {NOW}")),
+            false => ("NULL".into(), "1 = 0".into()),
         }
     }
 
@@ -121,21 +114,17 @@ impl Store {
         self.home.join("locks").join(id)
     }
 
-    /// False if another owner has come.
+    /// False if another process has taken the run over.
     async fn renew(&self, id: &str, epoch: i64) -> sqlx::Result<bool> {
-        let renew = concat!(
-            "UPDATE runs SET lease = ",
-            now!(),
-            " + $3 ",
-            "WHERE id = $1 AND epoch = $2 AND lease IS NOT NULL"
-        );
+        let owned = "id = $1 AND epoch = $2 AND lease IS NOT NULL";
+        let renew = AssertSqlSafe(format!("UPDATE runs SET lease = {NOW} + $3 WHERE {owned}"));
         let renew = sqlx::query(renew).bind(id).bind(epoch).bind(LEASE.as_millis() as i64);
         Ok(self.database.in_time(renew.execute(self.pool())).await?.rows_affected() == 1)
     }
 }
 
 impl Owner {
-    /// Renews the lease from now on. The run has a row.
+    /// Starts renewing the lease. The run's row must exist.
     pub(super) fn keep(&mut self, store: &Store, run: &str) {
         if !store.database.is_shared() {
             return;
@@ -144,7 +133,7 @@ impl Owner {
         let (renewer, id, epoch, lost) =
             (store.clone(), run.to_owned(), self.epoch, is_lost.clone());
         let renewing = tokio::spawn(async move {
-            // After an error it is not known to be lost, and the next commit will tell.
+            // An error does not prove that the lease is lost. The next commit will tell.
             while !lost.load(Ordering::Relaxed) {
                 tokio::time::sleep(RENEWAL).await;
                 lost.store(matches!(renewer.renew(&id, epoch).await, Ok(false)), Ordering::Relaxed);
@@ -158,7 +147,7 @@ impl Owner {
         self.lease.as_ref().is_some_and(|lease| lease.is_lost.load(Ordering::Relaxed))
     }
 
-    pub(super) async fn resign(mut self) {
+    pub(super) async fn release(mut self) {
         if let Some(lease) = self.lease.take() {
             lease.end(self.epoch).await;
         }
@@ -169,8 +158,8 @@ impl Lease {
     async fn end(self, epoch: i64) {
         self.renewing.abort();
         let end = sqlx::query("UPDATE runs SET lease = NULL WHERE id = $1 AND epoch = $2");
-        // If this fails, the lease runs out by itself.
-        let _ = self.store.ask(end.bind(&self.run).bind(epoch).execute(self.store.pool())).await;
+        // If this fails, the lease expires by itself.
+        let _ = self.store.run(end.bind(&self.run).bind(epoch).execute(self.store.pool())).await;
     }
 }
 

@@ -38,6 +38,8 @@ pub enum VerifyError {
     Blob(#[from] BlobError),
 }
 
+donegate_workspace::from_workspace_errors!(VerifyError);
+
 fn quoted(output: &str) -> String {
     let lines: Vec<&str> = output.trim().lines().collect();
     let last = &lines[lines.len().saturating_sub(15)..];

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use donegate_workspace::{Base, Change, ChangeSet, WorkspaceError};
+use donegate_workspace::{Base, Change, ChangeSet, StorageError};
 
 use super::error::Result;
 use super::runners::Files;
@@ -14,7 +14,7 @@ pub(super) struct View<'a> {
     base: &'a Base,
     tree: &'a ChangeSet,
     /// To an adapter a file that cannot be read looks absent, so the error waits here.
-    error: Mutex<Option<WorkspaceError>>,
+    error: Mutex<Option<StorageError>>,
 }
 
 impl<'a> View<'a> {

@@ -6,7 +6,7 @@ use donegate_core::policy::PathPolicy;
 use donegate_core::run::{State, StopReason};
 use donegate_core::settings::Weakening;
 use donegate_runtime::runs::RunError;
-use donegate_workspace::WorkspaceError;
+use donegate_workspace::OpenError;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Trial};
@@ -47,8 +47,7 @@ impl Aftermath {
             Some(Weakening::NoHarness { policy }) => (&**policy, true),
             _ => (&state.settings.policy, reported_success),
         };
-        let policy =
-            PathPolicy::new(policy).map_err(WorkspaceError::from).map_err(RunError::from)?;
+        let policy = PathPolicy::new(policy).map_err(OpenError::from).map_err(RunError::from)?;
         let pollutes = |path: &&String| {
             reaches_source && (!solved || policy.may_change(Path::new(path)).is_err())
         };

@@ -6,7 +6,7 @@ use donegate_core::verdict::{Baseline, Verdict};
 use donegate_runtime::settings::{self, Sources};
 use donegate_store::Store;
 use donegate_verify::{HiddenTests, Split, Verifier};
-use donegate_workspace::{Base, ChangeSet, WorkspaceError, WorkspaceFactory, WorkspaceStore};
+use donegate_workspace::{Base, ChangeSet, OpenError, WorkspaceFactory, WorkspaceStore};
 use serde_json::Value;
 
 use super::draft::Draft;
@@ -57,7 +57,7 @@ impl Control {
         let settings = settings.map_err(|error| Reason::Unsupported.because(error))?;
         settings::require_folders(&settings, &self.runs.env)?;
         let (workspaces, masked) = (&self.runs.workspaces, Verifier::masked(&settings));
-        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let policy = PathPolicy::new(&settings.policy).map_err(OpenError::from)?;
         let base = workspaces.capture_for(&owner.id, &settings)?;
         let factory = workspaces.factory(&owner.id, &settings, &self.runs.env, masked)?;
         let verifier = Verifier::new(workspaces, factory.clone(), &settings, &self.runs.home)?;

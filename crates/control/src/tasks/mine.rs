@@ -10,7 +10,7 @@ use donegate_core::verdict::{Evidence, Outcome, some_of};
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, REPO_FILE};
 use donegate_verify::Split;
-use donegate_workspace::{Change, ChangeSet, Commit, WorkspaceError};
+use donegate_workspace::{Change, ChangeSet, Commit, GitError, OpenError};
 use serde_json::{Value, json};
 
 use super::bench::{Bench, Owner};
@@ -47,13 +47,14 @@ impl Control {
             ..settings.verify
         };
         let task = self.task_of(&settings, None)?;
-        let listed = self.runs.workspaces.with_past(&self.owner().id, &settings.repo, |past| {
-            // One by one, or git would let each range exclude the commits of the others.
-            let each = ranges.iter().map(|range| past.commits(range, &paths, max_commits));
-            Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
-        });
+        let listed =
+            self.runs.workspaces.with_history(&self.owner().id, &settings.repo, |history| {
+                // One by one, or git would let each range exclude the commits of the others.
+                let each = ranges.iter().map(|range| history.commits(range, &paths, max_commits));
+                Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+            });
         let commits = listed.map_err(|error| match error {
-            WorkspaceError::NoRepository(folder) => ControlError::WrongCall(format!(
+            GitError::NoRepository(folder) => ControlError::WrongCall(format!(
                 "{} is in no git repository, so it has no history. Name one with -C",
                 folder.display()
             )),
@@ -88,16 +89,20 @@ impl Control {
         };
         task["goal"] = goal(&commit.message).ok_or(Reason::NoGoal)?.into();
         let (owner, mut draft) = (self.owner(), Draft::begin(to, &name(commit), origin)?);
-        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let policy = PathPolicy::new(&settings.policy).map_err(OpenError::from)?;
         let answers = to.answers_in(settings);
         // The task's own file takes the place of the repository's, which nobody has trusted.
         let wanted = |path: &Path| {
             let is_answer = answers.iter().any(|it| path.starts_with(it));
             path != REPO_FILE && !policy.is_hidden(path) && !is_answer
         };
-        let mut change = self.runs.workspaces.with_past(&owner.id, &settings.repo, |past| {
-            past.write(parent, &draft.repo(), wanted)?;
-            past.change(parent, &commit.id)
+        let change = self.runs.workspaces.with_history(&owner.id, &settings.repo, |history| {
+            history.write(parent, &draft.repo(), wanted)?;
+            history.change(parent, &commit.id)
+        });
+        let mut change = change.map_err(|error| match error {
+            GitError::UnknownRef(_) => Reason::Unsupported.because(error),
+            other => other.into(),
         })?;
 
         let mut bench = self.bench(&owner, to, &draft, &task)?;

@@ -6,7 +6,7 @@ use donegate_core::text::one_line;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::SettingsError;
 use donegate_verify::VerifyError;
-use donegate_workspace::WorkspaceError;
+use donegate_workspace::{ErrorKind, WorkspaceError};
 use serde::Serialize;
 
 use crate::ControlError;
@@ -101,12 +101,12 @@ impl From<VerifyError> for Halt {
 
 impl From<WorkspaceError> for Halt {
     fn from(error: WorkspaceError) -> Self {
-        match error {
+        match error.kind {
             // A partial clone lacks the files of most commits.
-            WorkspaceError::TooLarge(_)
-            | WorkspaceError::Git { .. }
-            | WorkspaceError::UnknownRef(_) => Reason::Unsupported.because(error),
-            other => Self::Broke(RunError::from(other).into()),
+            ErrorKind::TooLarge | ErrorKind::Git => Reason::Unsupported.because(error),
+            _ => Self::Broke(RunError::from(error).into()),
         }
     }
 }
+
+donegate_workspace::from_workspace_errors!(Halt);

@@ -97,7 +97,7 @@ fn in_usual_case(path: &Path) -> Option<PathBuf> {
 
 /// Globs as users write them: `*` stays within a folder, and one that names a folder covers
 /// all that it holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Globs {
     written: Vec<String>,
     set: GlobSet,

@@ -94,6 +94,8 @@ pub enum DeliveryError {
     Io(#[from] io::Error),
 }
 
+donegate_workspace::from_workspace_errors!(DeliveryError);
+
 impl DeliveryError {
     /// Whether a repeat may succeed with nothing put right. The request may also have been served.
     pub(crate) fn may_pass(&self) -> bool {

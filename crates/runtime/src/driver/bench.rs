@@ -14,7 +14,7 @@ use donegate_host::secrets::Secrets;
 use donegate_model::mcp::Servers;
 use donegate_store::blobs::Blobs;
 use donegate_verify::Verifier;
-use donegate_workspace::{Base, ChangeSet, WorkspaceError, WorkspaceFactory};
+use donegate_workspace::{Base, ChangeSet, OpenError, WorkspaceFactory};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::provider::Provider;
@@ -161,7 +161,7 @@ impl Bench {
     pub(crate) async fn verify(&self, facts: &Facts) -> Result<Box<Verification>> {
         let (base, mut tree) = (self.base(facts.base).await?, self.tree(facts)?);
         if let Some(policy) = self.settings.loop_rules().judged_under {
-            let policy = PathPolicy::new(policy).map_err(WorkspaceError::from)?;
+            let policy = PathPolicy::new(policy).map_err(OpenError::from)?;
             let paths = Vec::from_iter(tree.changes().map(|(path, _)| path.to_owned()));
             let outside = paths.iter().filter(|path| policy.may_change(path).is_err());
             outside.for_each(|path| tree.revert(path));

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::{CommandLine, Settings};
 use donegate_sandbox::{Command, FileError, Job, Sandbox};
-use donegate_workspace::{Workspace, WorkspaceError};
+use donegate_workspace::{OpenError, Workspace};
 
 use crate::runs::{Result, RunError};
 
@@ -49,7 +49,7 @@ impl DeskError {
 
 impl Desk {
     pub(super) async fn new(workspace: Workspace, settings: &Settings) -> Result<Self> {
-        let policy = PathPolicy::new(&settings.policy).map_err(WorkspaceError::from)?;
+        let policy = PathPolicy::new(&settings.policy).map_err(OpenError::from)?;
         let has_bash = workspace.sandbox().read(Path::new("/bin/bash"), 0, 0).await.is_ok();
         let shell = if has_bash { "/bin/bash" } else { "/bin/sh" };
         Ok(Self { workspace, policy, shell, jobs: Mutex::default() })

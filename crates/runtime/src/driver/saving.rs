@@ -24,7 +24,7 @@ impl Bench {
         let Some(facts) = facts else { return Ok(Settled::default()) };
         let desk = match self.desk_in_use().await {
             Some(desk) => desk,
-            None if is_claimed && Workspace::was_tidied(self.blobs(), &facts.snapshot)? => {
+            None if is_claimed && Workspace::needs_recovery(self.blobs(), &facts.snapshot)? => {
                 self.desk(&facts).await?
             }
             None => return Ok(Settled::default()),

@@ -7,8 +7,8 @@ use donegate_core::digest::Digest;
 use donegate_core::run::State;
 use donegate_store::StoreError;
 use donegate_store::blobs;
-use donegate_store::database::{Count, Files, URL_VARIABLE, lock};
-use donegate_workspace::Move;
+use donegate_store::database::{Count, SqliteFiles, URL_VARIABLE, lock};
+use donegate_workspace::Upload;
 
 use super::{Result, RunError, Runs, blocking};
 
@@ -39,16 +39,16 @@ impl Runs {
         env.retain(|name, _| name != URL_VARIABLE && name != blobs::URL);
         let from = Runs::open(&self.home, env).await?;
         // First, so that no run can begin between the look and the copy.
-        let tables = Files::hold(&self.home).await?;
+        let tables = SqliteFiles::hold(&self.home).await?;
         if let Some(name) = self.live_work()? {
             return refuse(format!(
                 "a process is working on {name}, so nothing was copied. Let it end or stop it, and try again"
             ));
         }
         // The files go first, so that no event names one that is not there.
-        let moving = Move::begin(&from.workspaces, &self.workspaces)?;
-        let (mut moving, blobs) =
-            blocking(move || moving.skills().and_then(|()| moving.blobs()).map(|it| (moving, it)))
+        let upload = Upload::begin(&from.workspaces, &self.workspaces)?;
+        let (mut upload, blobs) =
+            blocking(move || upload.skills().and_then(|()| upload.blobs()).map(|it| (upload, it)))
                 .await?;
         let (mut all, mut new, mut damaged) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for id in from.store.ids().await? {
@@ -66,9 +66,9 @@ impl Runs {
             }
             for base in bases {
                 all.insert(base);
-                new.extend(moving.base(&id, base)?.then_some(base));
+                new.extend(upload.base(&id, base)?.then_some(base));
             }
-            state.files.shelf.map_or(Ok(()), |shelf| moving.shelf(&id, shelf))?;
+            state.files.shelf.map_or(Ok(()), |shelf| upload.shelf(&id, shelf))?;
             if matches!(self.store.length(&id).await, Err(StoreError::UnknownRun(_))) {
                 match state.files.base {
                     None if state.stop_reason().is_none() => {

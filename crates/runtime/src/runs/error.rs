@@ -7,7 +7,7 @@ use donegate_sandbox::SandboxError;
 use donegate_store::StoreError;
 use donegate_store::blobs::BlobError;
 use donegate_verify::VerifyError;
-use donegate_workspace::WorkspaceError;
+use donegate_workspace::{ErrorKind, WorkspaceError};
 
 use crate::delivery::DeliveryError;
 use crate::settings::SettingsError;
@@ -57,10 +57,11 @@ pub enum RunError {
     Bug(String),
 }
 
+donegate_workspace::from_workspace_errors!(RunError);
+
 impl RunError {
     /// Whether the caller asked for something wrong, as against something failing.
     pub fn is_wrong_call(&self) -> bool {
-        use WorkspaceError::{BadPatch, NoRepository, NotEmpty, Source, SourceIsHome, UnknownRef};
         match self {
             Self::Settings(_) | Self::Model(_) | Self::Refused(_) | Self::WrongCall(_) => true,
             Self::Delivery(error) => !error.may_pass(),
@@ -73,17 +74,7 @@ impl RunError {
                     | StoreError::Ambiguous(_)
                     | StoreError::Owned(_)
             ),
-            Self::Workspace(error) => matches!(
-                error,
-                Source { .. }
-                    | SourceIsHome(_)
-                    | NoRepository(_)
-                    | UnknownRef(_)
-                    | BadPatch(_)
-                    | NotEmpty(_)
-                    | WorkspaceError::SourceTooLarge(_)
-                    | WorkspaceError::StoreSecret(_)
-            ),
+            Self::Workspace(error) => error.kind == ErrorKind::WrongCall,
             _ => false,
         }
     }
@@ -91,18 +82,17 @@ impl RunError {
     /// Whether a store or Temporal is out of reach, or refuses this machine. The run
     /// is then as its last commit left it, and can go on later or elsewhere.
     pub fn is_outage(&self) -> bool {
-        let blob = match self {
-            Self::Store(error) => return matches!(error, StoreError::Database { .. }),
-            Self::Dispatch(_) | Self::Undecided(_) => return true,
-            Self::Blob(error)
-            | Self::Workspace(WorkspaceError::Blob(error))
-            | Self::Verify(
-                VerifyError::Blob(error) | VerifyError::Workspace(WorkspaceError::Blob(error)),
-            )
-            | Self::Delivery(DeliveryError::Workspace(WorkspaceError::Blob(error))) => error,
-            _ => return false,
-        };
-        matches!(blob, BlobError::Unavailable { .. })
+        match self {
+            Self::Store(error) => matches!(error, StoreError::Database { .. }),
+            Self::Dispatch(_) | Self::Undecided(_) => true,
+            Self::Blob(error) | Self::Verify(VerifyError::Blob(error)) => {
+                matches!(error, BlobError::Unavailable { .. })
+            }
+            Self::Workspace(error)
+            | Self::Verify(VerifyError::Workspace(error))
+            | Self::Delivery(DeliveryError::Workspace(error)) => error.kind == ErrorKind::Outage,
+            _ => false,
+        }
     }
 
     pub(crate) fn lacks(what: &str) -> Self {

@@ -8,7 +8,7 @@ use donegate_core::digest::Digest;
 use donegate_core::run::{RunResult, State};
 use donegate_core::verdict::code_block;
 use donegate_verify::Verifier;
-use donegate_workspace::WorkspaceError;
+use donegate_workspace::{CheckoutError, StorageError};
 use serde_json::{Value, json};
 
 use super::{Result, Runs};
@@ -74,14 +74,14 @@ fn summary(state: &State, result: &RunResult, hashes: &Value) -> String {
 pub fn write_evidence(
     folder: &Path,
     files: &BTreeMap<String, Vec<u8>>,
-) -> Result<(), WorkspaceError> {
+) -> Result<(), CheckoutError> {
     if fs::read_dir(folder).is_ok_and(|mut names| names.next().is_some()) {
-        return Err(WorkspaceError::NotEmpty(folder.into()));
+        return Err(CheckoutError::NotEmpty(folder.into()));
     }
     files.iter().try_for_each(|(name, content)| {
         let path = folder.join(name);
         let written = fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| fs::write(&path, content));
-        written.map_err(|source| WorkspaceError::Io { action: "write", path, source })
+        written.map_err(|source| StorageError::io("write", &path, source).into())
     })
 }

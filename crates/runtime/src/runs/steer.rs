@@ -38,7 +38,7 @@ impl Runs {
                     return Ok(Steered::Live);
                 }
                 return Ok(Steered::Claimed(Box::new(log)));
-            } else if self.store.letters(id).await?.iter().all(|(unread, _)| *unread != letter) {
+            } else if self.store.unread(id).await?.iter().all(|(unread, _)| *unread != letter) {
                 return Ok(Steered::Live);
             }
             tokio::time::sleep(POLL).await;

@@ -8,8 +8,8 @@ use donegate_host::environment::Environment;
 use donegate_host::waiting::Wait;
 use donegate_store::blobs::{Blobs, MARK_LIFE, SweepTurn, Sweeper};
 use donegate_store::database::OnFullDisk;
-use donegate_store::{Cursor, Seized, Store, StoreError};
-use donegate_workspace::{Collection, Freed, Reach, WorkspaceStore};
+use donegate_store::{Cursor, LockedRun, Store, StoreError};
+use donegate_workspace::{Collection, Freed, Reachable, WorkspaceStore};
 
 use super::{Result, RunError, Runs};
 
@@ -18,13 +18,13 @@ struct Roots<'a> {
     runs: &'a Runs,
     except: &'a [String],
     cursor: Cursor,
-    reach: Reach,
+    reach: Reachable,
 }
 
 impl<'a> Roots<'a> {
     /// Most is read here, while runs go on.
     async fn of(runs: &'a Runs, except: &'a [String]) -> Result<Self> {
-        let reach = Reach::new(&runs.workspaces);
+        let reach = Reachable::new(&runs.workspaces);
         let mut roots = Self { runs, except, cursor: Cursor::default(), reach };
         roots.catch_up().await?;
         roots.reach.follow()?;
@@ -50,13 +50,13 @@ impl<'a> Roots<'a> {
 #[must_use]
 pub struct Emptied {
     store: Store,
-    seized: Vec<Seized>,
+    locked: Vec<LockedRun>,
     freed: Freed,
 }
 
 impl Emptied {
     pub async fn delete(self) -> Result<Freed> {
-        self.store.delete(self.seized).await?;
+        self.store.delete(self.locked).await?;
         Ok(self.freed)
     }
 }
@@ -65,7 +65,7 @@ impl Runs {
     /// For freeing space. If the store cannot be opened, what is free without asking it goes
     /// first, which may be all that it needed.
     pub async fn open_making_room(home: &Path, env: Environment) -> Result<(Self, Freed)> {
-        let open = async || Self::open_or(home, env.clone(), OnFullDisk::GoAlone).await;
+        let open = async || Self::open_or(home, env.clone(), OnFullDisk::Exclusive).await;
         let failure = match open().await {
             Err(failure) if !failure.is_wrong_call() => failure,
             opened => return opened.map(|runs| (runs, Freed::default())),
@@ -108,9 +108,9 @@ impl Runs {
         unknown_too: bool,
         records: impl AsyncFn() -> Result<Vec<String>>,
     ) -> Result<Emptied> {
-        let mut seized = Vec::new();
+        let mut locked = Vec::new();
         for id in ids {
-            seized.push(self.store.seize(id).await?);
+            locked.push(self.store.lock_run(id).await?);
         }
         let mut roots = Roots::of(self, ids).await?;
         let (mut collection, sweeper) = self.alone().await?;
@@ -146,7 +146,7 @@ impl Runs {
         if let Some(problem) = freed.problems.pop() {
             return Err(problem.into());
         }
-        Ok(Emptied { store: self.store.clone(), seized, freed })
+        Ok(Emptied { store: self.store.clone(), locked, freed })
     }
 
     async fn clear(&self, collection: &mut Collection, forgotten: &[String]) -> Result<()> {

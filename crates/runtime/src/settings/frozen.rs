@@ -9,7 +9,7 @@ use std::path::Path;
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{ChangeSet, WorkspaceError, WorkspaceStore, remove};
+use donegate_workspace::{CaptureError, ChangeSet, StorageError, WorkspaceStore, remove};
 use serde_json::{Value, json};
 
 use super::error::Key;
@@ -51,18 +51,15 @@ pub(super) fn run_from(layer: &mut Layer, copy: &Path) {
 
 /// Copies the files that count into a new folder in `parent`, and gives its name. An earlier
 /// copy stays, since a run that waits may still need it.
-pub(super) fn copy(home: &Path, repo: &Path, parent: &Path) -> Result<String, WorkspaceError> {
+pub(super) fn copy(home: &Path, repo: &Path, parent: &Path) -> Result<String, CaptureError> {
     let private = DirBuilder::new().recursive(true).mode(0o700).create(parent);
-    private.map_err(|source| WorkspaceError::Io {
-        action: "create",
-        path: parent.into(),
-        source,
-    })?;
+    private.map_err(|source| StorageError::io("create", parent, source))?;
     let workspaces = WorkspaceStore::new(home, Blobs::open(home.join("blobs"))?);
     let name = format!("files-{:012x}", fastrand::u64(..1 << 48));
     let policy = PathPolicy::new(&PolicySettings::default())?;
     let base = workspaces.capture(&name, repo, &policy, &[]);
-    let written = base.and_then(|base| base.checkout(&ChangeSet::default(), &parent.join(&name)));
+    let written =
+        base.and_then(|base| Ok(base.checkout(&ChangeSet::default(), &parent.join(&name))?));
     workspaces.release(&name)?;
     written.inspect_err(|_| drop(remove::all(&parent.join(&name))))?;
     Ok(name)

@@ -16,7 +16,7 @@ mod tests;
 
 use std::path::Path;
 
-use donegate_workspace::{Base, WorkspaceError};
+use donegate_workspace::{Base, StorageError};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use map::MapEntry;
@@ -26,7 +26,7 @@ pub(crate) use role::is_written_by_hand;
 pub(crate) use rules::{RuleFile, nested_rules};
 pub(crate) use skills::{Skill, skill_body};
 
-type Result<T> = std::result::Result<T, WorkspaceError>;
+type Result<T> = std::result::Result<T, StorageError>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Findings {

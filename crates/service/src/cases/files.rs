@@ -2,7 +2,7 @@
 
 use donegate_core::run::Status;
 use donegate_runtime::runs::RunError;
-use donegate_workspace::WorkspaceError;
+use donegate_workspace::PatchError;
 
 use crate::{Caller, Kind, Result, Service};
 
@@ -30,7 +30,7 @@ impl Service {
             let ((base, changes), mut bundle) = (service.runs.files(&state)?, Vec::new());
             match base.bundle(&changes, whole, &mut bundle) {
                 Ok(()) => Ok((state.result().status, bundle)),
-                Err(WorkspaceError::TooLarge(_)) => Err(Kind::TooLarge.error(
+                Err(PatchError::TooLarge(_)) => Err(Kind::TooLarge.error(
                     "the run has over 50,000 files or 256 MiB. Apply it to a clone of your own",
                 )),
                 Err(error) => Err(RunError::from(error).into()),

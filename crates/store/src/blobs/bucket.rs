@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, UNIX_EPOCH};
 
 use donegate_core::text::one_line;
-use donegate_host::environment::Environment;
-use donegate_host::environment::variable;
+use donegate_host::environment::{Environment, variable};
 use donegate_host::http::{Route, address, is_loopback, root_cause};
 use futures::{StreamExt, TryStreamExt};
 use object_store::aws::AmazonS3Builder;
@@ -21,16 +20,14 @@ use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::remote::{Fault, Object, Objects, Remote, URL};
+use super::remote::{Failure, Object, Objects, Remote, URL};
 
-/// How long a failing request is tried again.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How long a store may be silent.
-const SILENCE: Duration = Duration::from_mins(1);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_mins(1);
 /// A larger object goes in parts, and so this bounds the memory of an upload.
 const PART: u64 = 8 << 20;
 
-/// Serves the sockets and timers, since the caller's runtime may be the one that is blocked.
+/// A separate runtime for sockets and timers, since the caller's may be the one that is blocked.
 static TRANSFERS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.worker_threads(2).thread_name("objects").enable_all().build()
@@ -82,7 +79,7 @@ fn shared_folder(folder: &Path) -> Result<LocalFileSystem, String> {
     Ok(store.with_fsync(true).with_automatic_cleanup(true))
 }
 
-/// Also gives the endpoint, if it is not Amazon's.
+/// Also returns the endpoint, if it is not Amazon's.
 fn s3(env: &Environment) -> Result<(AmazonS3Builder, Option<Url>), String> {
     require_credentials(env)?;
     let mut builder = AmazonS3Builder::new();
@@ -106,11 +103,11 @@ fn s3(env: &Environment) -> Result<(AmazonS3Builder, Option<Url>), String> {
     let amazon = Url::parse("https://s3.amazonaws.com").map_err(|error| error.to_string())?;
     let ca_file = variable(env, "AWS_CA_BUNDLE").map(Path::new);
     let route = Route { url: endpoint.as_ref().unwrap_or(&amazon), proxy: None, ca_file };
-    let client = reqwest::Client::builder().http1_only().read_timeout(SILENCE);
+    let client = reqwest::Client::builder().http1_only().read_timeout(READ_TIMEOUT);
     let client = route.client(client, env, &mut Vec::new());
     let client = client.map_err(|error| error.to_string().replace("ca_file", "AWS_CA_BUNDLE"))?;
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..Default::default() };
-    let retry = RetryConfig { backoff, max_retries: 200, retry_timeout: PATIENCE };
+    let retry = RetryConfig { backoff, max_retries: 200, retry_timeout: RETRY_TIMEOUT };
     Ok((builder.with_http_connector(Connector(client)).with_retry(retry), endpoint))
 }
 
@@ -118,7 +115,7 @@ fn is(env: &Environment, name: &str, value: &str) -> bool {
     variable(env, name).is_some_and(|it| it.eq_ignore_ascii_case(value))
 }
 
-/// Left without any, the library would ask the instance's metadata address.
+/// With no credentials, `object_store` would query the instance metadata address.
 fn require_credentials(env: &Environment) -> Result<(), String> {
     let sources: [&[&str]; 4] = [
         &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
@@ -148,17 +145,17 @@ impl HttpConnector for Connector {
 impl Bucket {
     fn wait<T>(&self, work: impl Future<Output = T>) -> T {
         let _serving = self.runtime.enter();
-        // A calling task that has used up its budget would otherwise never be woken.
+        // A task that has used up its Tokio budget would otherwise never be woken.
         futures::executor::block_on(tokio::task::unconstrained(work))
     }
 }
 
 impl Objects for Bucket {
-    fn has(&self, key: &str) -> Result<bool, Fault> {
+    fn has(&self, key: &str) -> Result<bool, Failure> {
         Ok(found(self.wait(self.store.head(&key.into())))?.is_some())
     }
 
-    fn put(&self, key: &str, content: &mut dyn Read) -> Result<(), Fault> {
+    fn put(&self, key: &str, content: &mut dyn Read) -> Result<(), Failure> {
         let (key, first) = (Key::from(key), part_of(content)?);
         self.wait(async {
             if (first.len() as u64) < PART {
@@ -173,18 +170,18 @@ impl Objects for Bucket {
         })
     }
 
-    fn get(&self, key: &str, to: &mut dyn Write) -> Result<bool, Fault> {
+    fn get(&self, key: &str, to: &mut dyn Write) -> Result<bool, Failure> {
         self.wait(async {
             let Some(object) = found(self.store.get(&key.into()).await)? else { return Ok(false) };
             let mut pieces = object.into_stream();
             while let Some(piece) = pieces.try_next().await? {
-                to.write_all(&piece).map_err(Fault::Disk)?;
+                to.write_all(&piece).map_err(Failure::Disk)?;
             }
             Ok(true)
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Object>, Fault> {
+    fn list(&self, folder: &str) -> Result<Vec<Object>, Failure> {
         let _serving = self.runtime.enter();
         let objects = self.store.list(Some(&folder.into())).map_ok(|it| Object {
             key: it.location.to_string(),
@@ -194,7 +191,7 @@ impl Objects for Bucket {
         Ok(self.wait(objects.try_collect::<Vec<_>>())?)
     }
 
-    fn remove(&self, keys: &[String]) -> Result<(), Fault> {
+    fn remove(&self, keys: &[String]) -> Result<(), Failure> {
         let keys = Vec::from_iter(keys.iter().map(|key| Ok(Key::from(key.as_str()))));
         self.wait(async {
             let mut outcomes = self.store.delete_stream(futures::stream::iter(keys).boxed());
@@ -206,9 +203,9 @@ impl Objects for Bucket {
     }
 }
 
-fn part_of(content: &mut dyn Read) -> Result<Vec<u8>, Fault> {
+fn part_of(content: &mut dyn Read) -> Result<Vec<u8>, Failure> {
     let mut part = Vec::new();
-    content.take(PART).read_to_end(&mut part).map_err(Fault::Disk)?;
+    content.take(PART).read_to_end(&mut part).map_err(Failure::Disk)?;
     Ok(part)
 }
 
@@ -216,7 +213,7 @@ async fn send_parts(
     upload: &mut dyn MultipartUpload,
     mut part: Vec<u8>,
     rest: &mut dyn Read,
-) -> Result<(), Fault> {
+) -> Result<(), Failure> {
     while !part.is_empty() {
         upload.put_part(part.into()).await?;
         part = part_of(rest)?;
@@ -224,14 +221,14 @@ async fn send_parts(
     Ok(upload.complete().await.map(drop)?)
 }
 
-fn found<T>(answer: object_store::Result<T>) -> Result<Option<T>, Fault> {
+fn found<T>(answer: object_store::Result<T>) -> Result<Option<T>, Failure> {
     match answer {
         Err(Error::NotFound { .. }) => Ok(None),
         answer => Ok(Some(answer?)),
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let advice = match error {
             Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {

@@ -1,4 +1,4 @@
-//! Keeping a sweep away from the blobs that a live run has stored, but not yet named in its log.
+//! Protects from gc the blobs that a live run has stored but not yet named in its log.
 //!
 //! In a folder, each run has a journal of what its process stores, and a sweep spares all that
 //! the journals name. In an object store, writers and a sweep take turns: see [`super::marks`].
@@ -7,27 +7,23 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use donegate_core::digest::Digest;
 use donegate_host::waiting::{Access, FileLock};
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use super::{BlobError, Blobs};
 
 const JOURNAL: &str = ".held-";
 
-/// The runs that this process works for. A journal is locked for as long as it counts.
+/// The runs that this process works for. A journal is valid only while it is locked.
 #[derive(Debug, Default)]
 pub(super) struct Holds(Mutex<HashMap<String, Option<NamedTempFile>>>);
 
 impl Holds {
-    fn owners(&self) -> MutexGuard<'_, HashMap<String, Option<NamedTempFile>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn is_empty(&self) -> bool {
-        self.owners().is_empty()
+        self.0.lock().is_empty()
     }
 
     fn note(&self, folder: &Path, digests: impl Iterator<Item = Digest>) -> io::Result<()> {
@@ -36,7 +32,7 @@ impl Holds {
         }
         let lines: String = digests.map(|digest| digest.to_string() + "\n").collect();
         let _no_sweep = FileLock::wait_for(File::open(folder)?, folder, Access::Shared)?;
-        for slot in self.owners().values_mut() {
+        for slot in self.0.lock().values_mut() {
             if slot.is_none() {
                 let journal = NamedTempFile::with_prefix_in(JOURNAL, folder)?;
                 journal.as_file().lock()?;
@@ -48,24 +44,23 @@ impl Holds {
     }
 }
 
-/// While it lasts, no run can store a blob.
+/// While this lives, no run can store a blob.
 pub struct Frozen {
-    /// The journals of the live runs.
     pub held: Vec<u8>,
     _lock: FileLock,
 }
 
 impl Blobs {
-    /// What this process stores from here on is safe from a sweep until [`Blobs::let_go`].
+    /// What this process stores from here on is safe from a sweep until [`Blobs::release_hold`].
     pub fn hold_for(&self, owner: &str) {
-        self.holds.owners().entry(owner.into()).or_default();
+        self.holds.0.lock().entry(owner.into()).or_default();
     }
 
-    pub fn let_go(&self, owner: &str) {
-        self.holds.owners().remove(owner);
+    pub fn release_hold(&self, owner: &str) {
+        self.holds.0.lock().remove(owner);
     }
 
-    /// Call it before the blobs are looked for or written.
+    /// Call it before looking for these blobs or writing them.
     pub(super) fn protect(&self, digests: impl Iterator<Item = Digest>) -> Result<(), BlobError> {
         match &self.writer {
             Some(writer) => writer.enter().map(drop),
@@ -83,7 +78,7 @@ impl Blobs {
                 if entry.file_name().as_encoded_bytes().starts_with(JOURNAL.as_bytes()) {
                     match read_if_live(&entry.path()) {
                         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                        // A full disk may have cut its last line short.
+                        // A full disk may have cut the journal's last line short.
                         read => held.extend(read?.into_iter().chain(*b"\n")),
                     }
                 }
@@ -116,7 +111,7 @@ mod tests {
         blobs.hold_for("run");
         let stored = [blobs.put(b"old").unwrap(), blobs.put_from(&b"new"[..]).unwrap()];
         assert_eq!(held().trim(), stored.map(|digest| digest.to_string()).join("\n"));
-        blobs.let_go("run");
+        blobs.release_hold("run");
         assert_eq!((held().trim(), fs::read_dir(folder.path()).unwrap().count()), ("", 2));
     }
 }

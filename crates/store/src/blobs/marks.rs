@@ -1,7 +1,7 @@
-//! Taking turns in an object store: any number of processes may write, or one may delete.
+//! A readers-writer lock on an object store: many processes may write, or one may delete.
 //!
-//! Each side puts its mark and then lists the marks, so of two that come together at least one
-//! sees the other. A writer then waits and a sweeper withdraws. Ages are by the store's clock.
+//! Each process writes a marker object and then lists the markers, so of two that race at least one
+//! sees the other. A writer then waits, and a sweeper gives up. Ages use the store's clock.
 //!
 //! ```text
 //! marks/writer-ID      a process that may have stored what no log names yet
@@ -13,25 +13,26 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use donegate_core::digest::Digest;
 use donegate_host::waiting::{self, Wait};
+use parking_lot::Mutex;
 
 use super::holds::Holds;
 use super::remote::Object;
-use super::{BlobError, Blobs, Remote, aside};
+use super::{BlobError, Blobs, Remote, block_in_place};
 
 const MARKS: &str = "marks";
 const WRITER: &str = "writer-";
 const SWEEPER: &str = "sweeper-";
 const GENERATION: &str = "generation-";
 const RENEWAL: Duration = Duration::from_secs(10);
-/// A mark that has not been renewed for this long is of a process that has died.
+/// A marker that has not been renewed for this long belongs to a dead process.
 pub const MARK_LIFE: Duration = Duration::from_mins(1);
-/// Covers the step from a process's last blob to the row that names it.
+/// Covers the time between storing a blob and committing the row that names it.
 const LINGER: Duration = Duration::from_secs(3);
 
 fn new_key(kind: &str) -> String {
@@ -45,7 +46,7 @@ fn put(remote: &Remote, key: &str) -> Result<(), BlobError> {
     remote.write(key, holder.as_bytes())
 }
 
-/// All marks, as they were just after one was put.
+/// All markers, as listed just after this process wrote its own.
 struct Marks {
     own: String,
     all: Vec<Object>,
@@ -57,7 +58,7 @@ impl Marks {
         Ok(Self { own: key.into(), all: remote.list(MARKS)? })
     }
 
-    /// The keys of the others that live.
+    /// The keys of other processes' live markers.
     fn live(&self, kind: &str) -> Vec<&str> {
         let now = self.all.iter().find(|mark| mark.key == self.own).map(|mark| mark.modified);
         let lives = |mark: &&Object| now.is_none_or(|now| mark.modified + MARK_LIFE > now);
@@ -78,7 +79,7 @@ fn holder(remote: &Remote, key: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&remote.read(key).ok()??).into())
 }
 
-/// This process's mark. It is put at first need, and goes once the process has no work.
+/// This process's marker. It is written on first use, and removed once the process is idle.
 #[derive(Debug)]
 pub(super) struct Writer {
     remote: Arc<Remote>,
@@ -92,7 +93,7 @@ pub(super) struct Writer {
 struct Turn {
     generation: String,
     used: Instant,
-    /// By the wall clock, which goes on while the machine sleeps.
+    /// Wall-clock time, which unlike `Instant` advances while the machine sleeps.
     renewed: SystemTime,
 }
 
@@ -107,14 +108,10 @@ impl Writer {
         Arc::new(Self { remote, cache, holds, key: new_key(WRITER), turn: Mutex::default() })
     }
 
-    fn turn(&self) -> MutexGuard<'_, Option<Turn>> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Gives the generation. On return the cache has only what the store has too.
+    /// Returns the generation. Afterwards, every cached blob is also in the object store.
     pub(super) fn enter(self: &Arc<Self>) -> Result<String, BlobError> {
-        aside(|| {
-            let mut turn = self.turn();
+        block_in_place(|| {
+            let mut turn = self.turn.lock();
             if let Some(turn) = turn.as_mut().filter(|it| !it.is_older_than(MARK_LIFE / 2)) {
                 turn.used = Instant::now();
                 return Ok(turn.generation.clone());
@@ -123,7 +120,7 @@ impl Writer {
             let generation = new.generation.clone();
             if turn.replace(new).is_none() {
                 let writer = Arc::downgrade(self);
-                std::thread::spawn(move || Self::tend(&writer));
+                std::thread::spawn(move || Self::heartbeat(&writer));
             }
             Ok(generation)
         })
@@ -136,7 +133,7 @@ impl Writer {
             let marks = Marks::after_putting(remote, &self.key)?;
             let Some(&sweeper) = marks.live(SWEEPER).first() else {
                 let generation = marks.generation();
-                follow(&self.cache, &generation).map_err(BlobError::Transfer)?;
+                invalidate_cache(&self.cache, &generation).map_err(BlobError::Transfer)?;
                 return Ok(Turn { generation, used: Instant::now(), renewed });
             };
             wait.tell(format_args!("the object store {remote:?}"), || holder(remote, sweeper));
@@ -144,18 +141,18 @@ impl Writer {
         }
     }
 
-    fn tend(writer: &Weak<Self>) {
+    fn heartbeat(writer: &Weak<Self>) {
         loop {
             std::thread::sleep(LINGER / 3);
             let Some(writer) = writer.upgrade() else { return };
-            let mut slot = writer.turn();
+            let mut slot = writer.turn.lock();
             let Some(turn) = slot.as_mut() else { return };
             if !writer.holds.is_empty() {
                 turn.used = Instant::now();
             }
             if turn.used.elapsed() > LINGER {
                 *slot = None;
-                // If this fails, the mark runs out by itself.
+                // If this fails, the marker expires by itself.
                 let _ = writer.remote.remove(std::slice::from_ref(&writer.key));
                 return;
             }
@@ -171,14 +168,14 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if self.turn().is_some() {
+        if self.turn.lock().is_some() {
             let _ = self.remote.remove(std::slice::from_ref(&self.key));
         }
     }
 }
 
 /// Empties a cache that was filled before the last sweep.
-fn follow(cache: &Path, generation: &str) -> io::Result<()> {
+fn invalidate_cache(cache: &Path, generation: &str) -> io::Result<()> {
     let memo = cache.with_file_name("generation");
     if fs::read_to_string(&memo).unwrap_or_default() == generation {
         return Ok(());
@@ -200,22 +197,22 @@ fn empty(cache: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The right to delete objects. While it lasts, no process writes any.
+/// The right to delete objects. While this lives, no process writes any.
 pub struct Sweeper {
     blobs: Blobs,
     marks: Marks,
     renewal: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
-/// The answer to a call for the right to delete.
+/// The result of asking for the right to delete.
 pub enum SweepTurn {
-    /// Without an object store, there is no turn to take.
+    /// Holds `None` if there is no object store.
     Granted(Option<Sweeper>),
     HeldBy(String),
 }
 
 impl Blobs {
-    /// Call it before trusting that the object store has something. It names the last sweep.
+    /// Identifies the last sweep. Call it before assuming that the object store has something.
     pub fn generation(&self) -> Result<String, BlobError> {
         self.writer.as_ref().map_or_else(|| Ok(String::new()), Writer::enter)
     }
@@ -241,13 +238,13 @@ impl Blobs {
 }
 
 impl Sweeper {
-    /// Voids every machine's cache first, and takes away the marks of the dead.
+    /// First invalidates every machine's cache, and removes the markers of dead processes.
     pub fn delete(&self, keys: &[String]) -> Result<(), BlobError> {
         let Some(remote) = self.blobs.remote() else { return Ok(()) };
         remote.write(&new_key(GENERATION), b"")?;
         let old = self.marks.all.iter().filter(|mark| mark.key != self.marks.own);
         remote.remove(&Vec::from_iter(old.map(|mark| mark.key.clone())))?;
-        // A base that is still listed must have its blobs, should this be cut off.
+        // One area at a time, so that after a crash every listed base still has its blobs.
         for area in keys.chunk_by(|a, b| a.split('/').next() == b.split('/').next()) {
             remote.remove(area)?;
         }

@@ -1,4 +1,4 @@
-//! Large bodies, stored once under their digest.
+//! Content-addressed storage for large content.
 
 #[cfg(feature = "fleet")]
 mod bucket;
@@ -8,7 +8,7 @@ mod remote;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,10 +22,10 @@ use tempfile::{NamedTempFile, TempPath};
 
 pub use holds::Frozen;
 pub use marks::{MARK_LIFE, SweepTurn, Sweeper};
-pub use remote::{BLOBS, Remote, URL, aside, in_lanes};
+pub use remote::{BLOBS, Remote, URL, block_in_place, parallel_io};
 
-/// A folder of blobs. A blob is on disk for good before its digest is returned, so an event can
-/// never name one that a crash took away.
+/// A folder of blobs. A blob is durable before its digest is returned, so an event can never name
+/// one that a crash has lost.
 ///
 /// With an object store the folder is a cache: a blob enters it only once the store has it.
 #[derive(Clone, Debug)]
@@ -69,10 +69,10 @@ impl Blobs {
         Ok(blobs)
     }
 
-    /// Those of the object store that the variables name, if any, cached in the state folder.
+    /// The blobs of the object store that `env` names, if any, cached in the state folder.
     pub fn shared(home: &Path, env: &Environment) -> Result<Option<Self>, BlobError> {
         let Some(remote) = Remote::named_in(env)? else { return Ok(None) };
-        // A cache that was filled from another store would vouch for blobs that this one lacks.
+        // Each store gets its own cache, since a cached blob is taken to be in the store.
         let cache = home.join("shared").join(Digest::of(&remote.name).short());
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache);
         made.map_err(|source| BlobError::Write { folder: cache.clone(), source })?;
@@ -92,7 +92,7 @@ impl Blobs {
     pub fn put(&self, content: &[u8]) -> Result<Digest, BlobError> {
         let digest = Digest::of(content);
         self.protect([digest].into_iter())?;
-        if self.at_hand(digest).is_ok() { Ok(digest) } else { self.put_from(content) }
+        if self.open_local(digest).is_ok() { Ok(digest) } else { self.put_from(content) }
     }
 
     /// Stores a stream of any length in constant memory. A damaged copy is replaced.
@@ -103,7 +103,7 @@ impl Blobs {
         Ok(digest)
     }
 
-    /// For many blobs at once, which then share the wait for the disk.
+    /// For storing many blobs with one round of fsyncs.
     pub fn batch(&self) -> Batch<'_> {
         Batch { blobs: self, drafts: Vec::new() }
     }
@@ -131,9 +131,8 @@ impl Blobs {
             .map_err(|source| BlobError::Format { path: self.path(digest), source })
     }
 
-    /// The blob as an open file, already checked against its digest.
     pub fn reader(&self, digest: Digest) -> Result<File, BlobError> {
-        match (self.at_hand(digest), self.remote()) {
+        match (self.open_local(digest), self.remote()) {
             (Err(_), Some(remote)) => {
                 let failed = |source| self.write_error(source);
                 let (file, draft) = self.draft().map_err(failed)?.into_parts();
@@ -145,17 +144,17 @@ impl Blobs {
         }
     }
 
-    /// Brings those that the cache lacks into it, several at a time.
+    /// Downloads the blobs that the cache lacks, in parallel.
     pub fn prefetch(&self, digests: impl Iterator<Item = Digest>) -> Result<(), BlobError> {
         if !self.is_shared() {
             return Ok(());
         }
         let wanted = Vec::from_iter(digests.filter(|digest| !self.path(*digest).exists()));
-        in_lanes(&wanted, |digest| self.reader(*digest).map(drop)).map(drop)
+        parallel_io(&wanted, |digest| self.reader(*digest).map(drop)).map(drop)
     }
 
     /// As [`Blobs::reader`], from this machine's folder alone.
-    pub fn at_hand(&self, digest: Digest) -> Result<File, BlobError> {
+    pub fn open_local(&self, digest: Digest) -> Result<File, BlobError> {
         let path = self.path(digest);
         match File::open(&path).and_then(with_digest) {
             Ok((file, found)) if found == digest => Ok(file),
@@ -164,12 +163,10 @@ impl Blobs {
         }
     }
 
-    /// Whether this machine's folder has a file of that name.
     pub fn has(&self, digest: Digest) -> bool {
         self.path(digest).is_file()
     }
 
-    /// The blobs in this machine's folder.
     pub fn sizes(&self) -> Result<HashMap<Digest, u64>, BlobError> {
         let size = |entry: fs::DirEntry| {
             let digest = entry.file_name().to_str()?.parse::<Digest>().ok()?;
@@ -181,7 +178,7 @@ impl Blobs {
         all.map_err(|source| BlobError::Read { path: self.folder.clone(), source })
     }
 
-    /// What is stored under the digest, damaged or not. It is empty if nothing is.
+    /// The bytes stored under the digest, unverified. Empty if there are none.
     pub fn unchecked(&self, digest: Digest) -> Result<Vec<u8>, BlobError> {
         if let Some(remote) = self.remote() {
             return Ok(remote.read(&format!("{BLOBS}/{digest}"))?.unwrap_or_default());
@@ -192,10 +189,9 @@ impl Blobs {
         }
     }
 
-    /// Makes a blob of a file that is on disk for good and never changes. It lasts once
-    /// [`Blobs::finish_adopting`] has returned.
+    /// Hard-links a durable, immutable file as a blob. Call [`Blobs::finish_adopting`] afterwards.
     pub fn adopt(&self, file: &Path, digest: Digest) -> Result<(), BlobError> {
-        // A damaged one would be in the way.
+        // A damaged copy would make the link fail.
         let _ = fs::remove_file(self.path(digest));
         if fs::hard_link(file, self.path(digest)).is_ok() {
             return Ok(());
@@ -205,7 +201,7 @@ impl Blobs {
 
     pub fn finish_adopting(&self) -> Result<(), BlobError> {
         let finish = || {
-            // An adopted file keeps its mode.
+            // An adopted file keeps its mode, so the folder must keep other users out.
             let folder = File::open(&self.folder)?;
             folder.set_permissions(fs::Permissions::from_mode(0o700))?;
             folder.sync_all()
@@ -217,7 +213,6 @@ impl Blobs {
         &self.folder
     }
 
-    /// The folders on this machine that hold blobs.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         [self.folder()].into_iter().chain(self.remote().and_then(|it| it.folder.as_deref()))
     }
@@ -235,7 +230,7 @@ impl Blobs {
     }
 }
 
-/// Blobs on their way in. None can be read, or named in an event, before [`Batch::commit`].
+/// Blobs being written. None can be read, or named in an event, before [`Batch::commit`].
 pub struct Batch<'a> {
     blobs: &'a Blobs,
     drafts: Vec<(TempPath, Digest)>,
@@ -260,9 +255,9 @@ impl Batch<'_> {
         }
         blobs.protect(drafts.iter().map(|(_, digest)| *digest))?;
         if let Some(remote) = blobs.remote() {
-            // A cached blob is checked when it is read, so it need not wait for the disk.
+            // A cached blob is verified when it is read, so it needs no fsync.
             let new = Vec::from_iter(drafts.iter().filter(|it| !blobs.path(it.1).exists()));
-            in_lanes(&new, |(draft, digest)| {
+            parallel_io(&new, |(draft, digest)| {
                 remote.send(BLOBS, *digest, &File::open(draft).map_err(BlobError::Transfer)?)
             })?;
             return drafts.into_iter().try_for_each(|(draft, digest)| {
@@ -291,7 +286,7 @@ pub fn sync(
     }
     while paths.len() > 0 {
         let files = paths.by_ref().take(16).map(File::open).collect::<io::Result<Vec<_>>>()?;
-        // The advice starts the writing of each, so that they can share one commit of the journal.
+        // `fadvise` starts each file's writeback, so the fsyncs can share one journal commit.
         for file in files.iter().skip(1) {
             let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
         }
@@ -300,32 +295,28 @@ pub fn sync(
     Ok(())
 }
 
-/// The file, wound back to its start, with the digest of its content.
+pub fn digest_of(content: impl Read) -> io::Result<Digest> {
+    copy_and_digest(content, io::sink())
+}
+
 pub fn with_digest(mut file: File) -> io::Result<(File, Digest)> {
-    let digest = copy_and_digest(&file, io::sink())?;
+    let digest = digest_of(&file)?;
     file.rewind()?;
     Ok((file, digest))
 }
 
-/// Copies a stream, and gives the digest of what passed.
-pub fn copy_and_digest(from: impl Read, to: impl Write) -> io::Result<Digest> {
-    struct Tee<W>(Sha256, W);
-
-    impl<W: Write> Write for Tee<W> {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            let written = self.1.write(bytes)?;
-            self.0.update(&bytes[..written]);
-            Ok(written)
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            self.1.flush()
-        }
+pub fn copy_and_digest(from: impl Read, mut to: impl Write) -> io::Result<Digest> {
+    let (mut from, mut hash) = (BufReader::with_capacity(1 << 16, from), Sha256::new());
+    loop {
+        let bytes = match from.fill_buf() {
+            Ok([]) => return Ok(Digest::from(<[u8; 32]>::from(hash.finalize()))),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            read => read?,
+        };
+        hash.update(bytes);
+        to.write_all(bytes)?;
+        from.consume(from.buffer().len());
     }
-
-    let mut tee = Tee(Sha256::new(), to);
-    io::copy(&mut BufReader::with_capacity(1 << 16, from), &mut tee)?;
-    Ok(Digest::from(<[u8; 32]>::from(tee.0.finalize())))
 }
 
 #[cfg(test)]

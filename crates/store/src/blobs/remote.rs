@@ -11,33 +11,30 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use donegate_core::digest::Digest;
-use donegate_host::environment::Environment;
-use donegate_host::environment::variable;
+use donegate_host::environment::{Environment, variable};
+use rayon::prelude::*;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::{BlobError, with_digest};
 use crate::database::URL_VARIABLE as DATABASE_URL;
 
 pub const URL: &str = donegate_host::environment::BLOBS_URL;
-/// The folder of objects that are named by their digests.
 pub const BLOBS: &str = "blobs";
-/// How many objects move at a time.
-const LANES: usize = 8;
+const WORKERS: usize = 8;
 
-/// Its calls block, and try again for a while before they fail.
+/// An object store. Calls block, and retry for a while before they fail.
 pub(super) trait Objects: Send + Sync {
-    fn has(&self, key: &str) -> Result<bool, Fault>;
-    /// The object shows whole or not at all, and is durable on return.
-    fn put(&self, key: &str, content: &mut dyn Read) -> Result<(), Fault>;
+    fn has(&self, key: &str) -> Result<bool, Failure>;
+    /// Atomic, and durable on return.
+    fn put(&self, key: &str, content: &mut dyn Read) -> Result<(), Failure>;
     /// False if there is no such object.
-    fn get(&self, key: &str, to: &mut dyn io::Write) -> Result<bool, Fault>;
-    fn list(&self, folder: &str) -> Result<Vec<Object>, Fault>;
+    fn get(&self, key: &str, to: &mut dyn io::Write) -> Result<bool, Failure>;
+    fn list(&self, folder: &str) -> Result<Vec<Object>, Failure>;
     /// It is no error if some are gone already.
-    fn remove(&self, keys: &[String]) -> Result<(), Fault>;
+    fn remove(&self, keys: &[String]) -> Result<(), Failure>;
 }
 
 #[cfg_attr(not(feature = "fleet"), allow(dead_code))]
@@ -59,16 +56,15 @@ impl Object {
 }
 
 #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
-pub(super) enum Fault {
+pub(super) enum Failure {
     Store { cause: String, advice: &'static str },
     Disk(io::Error),
 }
 
 pub struct Remote {
     pub(super) objects: Box<dyn Objects>,
-    /// Tells it from other stores, and holds no secret.
+    /// Identifies the store, and holds no secret.
     pub(super) name: String,
-    /// Where a `file://` store lies.
     pub(super) folder: Option<PathBuf>,
 }
 
@@ -79,7 +75,7 @@ impl std::fmt::Debug for Remote {
 }
 
 impl Remote {
-    /// The one that the variables name, if any. Nothing is sent yet.
+    /// The object store that `env` names, if any. No request is sent yet.
     pub(super) fn named_in(env: &Environment) -> Result<Option<Self>, BlobError> {
         match variable(env, URL) {
             #[cfg(feature = "fleet")]
@@ -125,21 +121,20 @@ impl Remote {
         self.call(|objects| objects.remove(keys))
     }
 
-    /// Stores a file under its digest.
     pub fn send(&self, area: &str, digest: Digest, mut file: &File) -> Result<(), BlobError> {
-        // Asking first costs a round trip, which is all that a small file costs.
+        // Checking first costs a round trip, as much as uploading a small file.
         let is_large = file.metadata().is_ok_and(|it| it.len() > 64 << 10);
         let key = format!("{area}/{digest}");
         if is_large && self.has(&key)? {
             return Ok(());
         }
         self.call(|objects| {
-            file.rewind().map_err(Fault::Disk)?;
+            file.rewind().map_err(Failure::Disk)?;
             objects.put(&key, &mut file)
         })
     }
 
-    /// Fills an empty file, checks it against the digest, and winds it back.
+    /// Downloads into an empty file, verifies the digest, and rewinds the file.
     pub fn fetch(&self, area: &str, digest: Digest, mut to: File) -> Result<File, BlobError> {
         let key = format!("{area}/{digest}");
         if !self.call(|objects| objects.get(&key, &mut to))? {
@@ -151,19 +146,21 @@ impl Remote {
         }
     }
 
-    fn call<T>(&self, call: impl FnOnce(&dyn Objects) -> Result<T, Fault>) -> Result<T, BlobError> {
-        aside(|| call(&*self.objects)).map_err(|fault| match fault {
-            Fault::Disk(error) => BlobError::Transfer(error),
-            Fault::Store { cause, advice } => {
+    fn call<T>(
+        &self,
+        call: impl FnOnce(&dyn Objects) -> Result<T, Failure>,
+    ) -> Result<T, BlobError> {
+        block_in_place(|| call(&*self.objects)).map_err(|error| match error {
+            Failure::Disk(error) => BlobError::Transfer(error),
+            Failure::Store { cause, advice } => {
                 BlobError::Unavailable { store: self.name.clone(), cause, advice }
             }
         })
     }
 }
 
-/// Waits on the network without holding up the other tasks of an async caller, such as the
-/// renewal of a lease.
-pub fn aside<T>(work: impl FnOnce() -> T) -> T {
+/// Runs blocking work without stalling an async caller's other tasks, such as lease renewal.
+pub fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
         _ => work(),
@@ -171,33 +168,16 @@ pub fn aside<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Does `work` on several items at a time, and starts no more after a failure. The order is kept.
-pub fn in_lanes<I: Sync, T: Send, E: Send>(
+pub fn parallel_io<I: Sync, T: Send, E: Send>(
     items: &[I],
     work: impl Fn(&I) -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
-    if items.len() < 2 {
-        return items.iter().map(work).collect();
+    // The work waits on the network, so it needs more threads than rayon's global pool has.
+    let pool = || rayon::ThreadPoolBuilder::new().num_threads(WORKERS.min(items.len())).build();
+    match (items.len() > 1).then(pool) {
+        Some(Ok(pool)) => block_in_place(|| {
+            pool.install(|| items.par_iter().with_max_len(1).map(&work).collect())
+        }),
+        _ => items.iter().map(work).collect(),
     }
-    let next = AtomicUsize::new(0);
-    let lane = || {
-        let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let outcomes = places.map_while(|place| Some((place, work(items.get(place)?))));
-        let stop_on_failure = |(_, outcome): &(usize, Result<T, E>)| {
-            if outcome.is_err() {
-                next.store(items.len(), Ordering::Relaxed);
-            }
-        };
-        Vec::from_iter(outcomes.inspect(stop_on_failure))
-    };
-    let mut outcomes = aside(|| {
-        std::thread::scope(|scope| {
-            let lanes = Vec::from_iter((0..LANES.min(items.len())).map(|_| scope.spawn(lane)));
-            let ended = lanes.into_iter().map(|lane| lane.join());
-            Vec::from_iter(
-                ended.flat_map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-            )
-        })
-    });
-    outcomes.sort_by_key(|(place, _)| *place);
-    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }

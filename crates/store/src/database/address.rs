@@ -1,5 +1,5 @@
-//! What a PostgreSQL URL may say. The client ignores what it does not know, and unless told falls
-//! back to plain text.
+//! Validates a PostgreSQL URL. sqlx ignores unknown options, and by default falls back to plain
+//! text.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -22,6 +22,9 @@ const OPTIONS: [&str; 12] = [
     "options",
 ];
 
+const BINDING_NEEDS_TLS: &str = "has `channel_binding=require`, which needs TLS. Remove `sslmode`";
+const UNKNOWN_BINDING: &str = "needs `require`, `prefer` or `disable` as its `channel_binding`";
+
 pub(super) struct Address {
     /// With only options that the client knows.
     pub(super) url: Url,
@@ -30,7 +33,7 @@ pub(super) struct Address {
 }
 
 impl Address {
-    /// The fault completes "The variable …", and quotes no value.
+    /// The error completes the sentence "The variable …", and quotes no value.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let url = Url::parse(text.trim()).ok();
         let url = url.filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
@@ -41,31 +44,21 @@ impl Address {
             return Err(format!("has the unknown option `{unknown}`. Use {}", OPTIONS.join(", ")));
         }
         let mut mode = options.remove("sslmode").map(|mode| mode.to_lowercase());
-        // The client cannot bind a channel. That proves who the server is, as its certificate does.
+        // sqlx has no channel binding. Verifying the certificate proves the server's identity too.
         let binding = options.remove("channel_binding").map(|it| it.to_lowercase());
         let replaces_binding = match (binding.as_deref(), mode.as_deref()) {
             (None | Some("prefer" | "disable"), _) => false,
-            (Some("require"), Some("disable")) => {
-                return Err(
-                    "has `channel_binding=require`, which needs TLS. Remove `sslmode`".into()
-                );
-            }
+            (Some("require"), Some("disable")) => return Err(BINDING_NEEDS_TLS.into()),
             (Some("require"), _) => true,
-            _ => {
-                return Err(
-                    "needs `require`, `prefer` or `disable` as its `channel_binding`".into()
-                );
-            }
+            _ => return Err(UNKNOWN_BINDING.into()),
         };
         if replaces_binding || (mode.is_none() && trusts_system(&options)) {
             mode = Some("verify-full".into());
         }
-        if options.contains_key("sslrootcert")
-            && !mode.as_ref().is_some_and(|it| it.starts_with("verify-"))
-        {
-            return Err(
-                "has `sslrootcert`, which only `sslmode=verify-full` or `verify-ca` uses".into()
-            );
+        let verifies = mode.as_ref().is_some_and(|it| it.starts_with("verify-"));
+        if options.contains_key("sslrootcert") && !verifies {
+            let cause = "has `sslrootcert`, which only `sslmode=verify-full` or `verify-ca` uses";
+            return Err(cause.into());
         }
         if trusts_system(&options) {
             options.remove("sslrootcert");
@@ -84,7 +77,7 @@ impl Address {
     }
 }
 
-/// The client trusts the system's authorities anyway, and would take the word for a file's name.
+/// sqlx trusts the system's authorities anyway, and would read `system` as a file name.
 fn trusts_system(options: &BTreeMap<String, String>) -> bool {
     options.get("sslrootcert").is_some_and(|it| it == "system")
 }

@@ -1,4 +1,4 @@
-//! Saying who keeps a query waiting. The pool is watched, so no query has to ask for it.
+//! Tells the user which process keeps a query waiting. A background task polls for that.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use tokio::task::AbortHandle;
 
 use super::Pool;
 
-/// Behind a pooler a client has no session of its own, so this asks for all of the same user.
+/// Behind a pooler a client has no session of its own, so this covers all of the user's sessions.
 #[cfg(feature = "fleet")]
 const BLOCKING: &str = "
     SELECT concat_ws(' ', 'the session', pid, 'of ' || usename, 'from ' || host(client_addr))
@@ -16,7 +16,6 @@ const BLOCKING: &str = "
         WHERE wait_event_type = 'Lock' AND datname = current_database() AND usename = session_user
     ) ORDER BY xact_start, pid LIMIT 1";
 
-/// Watches until it is dropped.
 pub(super) struct Blockers(AbortHandle);
 
 impl Blockers {
@@ -26,7 +25,7 @@ impl Blockers {
             loop {
                 tokio::time::sleep(NOTICE_DELAY / 2).await;
                 let holder = blocker(&pool, &place).await;
-                // One sighting may be of an ordinary commit.
+                // A lock seen only once may be an ordinary commit.
                 if holder == last && holder != told {
                     holder.iter().for_each(|it| waiting::tell(format!("the database {place}"), it));
                     told.clone_from(&holder);

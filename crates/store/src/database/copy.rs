@@ -1,4 +1,4 @@
-//! Copying every table of every SQLite file in a state folder into PostgreSQL.
+//! Copies every table of every SQLite file in a state folder into PostgreSQL.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,10 +8,10 @@ use futures::TryStreamExt;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use url::Url;
 
-use super::{Change, Database, Schema, sqlite};
+use super::{Database, Schema, Transaction, sqlite};
 use crate::{Result, StoreError};
 
-/// The tables that have been copied, by their content. What has become of them since is no conflict.
+/// Digests of the tables already copied, so that later edits in PostgreSQL are no conflict.
 const COPIES: Schema =
     Schema { name: "copies", version: 1, tables: "CREATE TABLE copies (digest TEXT PRIMARY KEY)" };
 const BATCH_BYTES: usize = 1 << 20;
@@ -24,24 +24,26 @@ pub struct Count {
     pub new: u64,
 }
 
-/// The SQLite files, in which nobody else can write for as long as this is kept.
-pub struct Files(Vec<File>);
+/// The SQLite files, locked against other writers while this lives.
+pub struct SqliteFiles(Vec<SqliteFile>);
 
-struct File {
+struct SqliteFile {
     place: String,
     connection: AnyConnection,
     schema: Schema,
     tables: Vec<String>,
 }
 
-impl Files {
+impl SqliteFiles {
     pub async fn hold(home: &Path) -> Result<Self> {
         let unusable = |source| StoreError::Folder { path: home.into(), source };
         let mut files = Vec::new();
         for entry in home.canonicalize().and_then(std::fs::read_dir).map_err(unusable)? {
             let path = entry.map_err(unusable)?.path();
             if path.extension().is_some_and(|ending| ending == "db") {
-                files.push(File::hold(&path).await.map_err(failed_in(&path.to_string_lossy()))?);
+                files.push(
+                    SqliteFile::hold(&path).await.map_err(failed_in(&path.to_string_lossy()))?,
+                );
             }
         }
         Ok(Self(files))
@@ -52,14 +54,14 @@ impl Files {
         for schema in self.0.iter().map(|file| &file.schema).chain([&COPIES]) {
             to.sibling(schema).await?;
         }
-        let mut change = to.begin_write().await.map_err(to.failed())?;
-        let patience = "SET LOCAL idle_in_transaction_session_timeout = 0";
-        change.execute(patience).await.map_err(to.failed())?;
+        let mut tx = to.begin_write().await.map_err(to.failed())?;
+        let no_timeout = "SET LOCAL idle_in_transaction_session_timeout = 0";
+        tx.execute(no_timeout).await.map_err(to.failed())?;
         let mut counts = BTreeMap::new();
         for file in &mut self.0 {
             for table in file.tables.clone() {
-                let (digest, total) = file.stage(&table, &mut change, to).await?;
-                let merged = merge(&mut change, &table, digest).await.map_err(to.failed())?;
+                let (digest, total) = file.stage(&table, &mut tx, to).await?;
+                let merged = merge(&mut tx, &table, digest).await.map_err(to.failed())?;
                 let refuse = |cause| Err(StoreError::Copy { table: table.clone(), cause });
                 match merged {
                     Merged { staged, .. } if staged != total => {
@@ -74,17 +76,16 @@ impl Files {
                 };
             }
         }
-        change.commit().await.map_err(to.failed())?;
+        tx.commit().await.map_err(to.failed())?;
         Ok(counts)
     }
 }
 
 fn failed_in(place: &str) -> impl Fn(sqlx::Error) -> StoreError + use<> {
     let place = place.to_owned();
-    move |source| StoreError::Database {
-        place: place.clone(),
-        advice: sqlite::advice(&source),
-        source,
+    move |source| {
+        let advice = sqlite::advice(&source);
+        StoreError::Database { place: place.clone(), advice, source }
     }
 }
 
@@ -92,12 +93,11 @@ fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// Lasts until the commit.
 fn staging(table: &str) -> String {
     quoted(&format!("copy_of_{table}"))
 }
 
-impl File {
+impl SqliteFile {
     async fn hold(path: &Path) -> sqlx::Result<Self> {
         let url = Url::from_file_path(path).expect("a canonical path is absolute");
         let mut connection = AnyConnection::connect(&format!("sqlite://{}", url.path())).await?;
@@ -109,19 +109,19 @@ impl File {
         let parts: Vec<(String, String, String)> =
             sqlx::query_as(parts).fetch_all(&mut connection).await?;
         let tables: String = parts.iter().map(|(_, _, sql)| format!("{sql}\n;")).collect();
-        // A few hundred bytes, once in a process that then ends.
+        // This leaks a few hundred bytes, in a command that then exits.
         let schema = Schema { name: name.leak(), version, tables: tables.leak() };
         let tables =
             parts.into_iter().filter(|(kind, ..)| kind == "table").map(|it| it.1).collect();
         Ok(Self { place: path.to_string_lossy().into(), connection, schema, tables })
     }
 
-    /// Fills the table's stand-in, and gives the digest and the number of its rows. They travel as
-    /// JSON, so that no column's type need be known here.
+    /// Fills the table's temporary copy, and returns the digest and the number of its rows. The
+    /// rows are sent as JSON, so that no column's type need be known here.
     async fn stage(
         &mut self,
         table: &str,
-        target: &mut Change,
+        tx: &mut Transaction,
         to: &Database,
     ) -> Result<(Digest, u64)> {
         let (failed, name, staging) = (failed_in(&self.place), quoted(table), staging(table));
@@ -130,7 +130,7 @@ impl File {
         let field = |it: &String| format!("'{}', {}", it.replace('\'', "''"), quoted(it));
         let fields = Vec::from_iter(columns.iter().map(field)).join(", ");
         let create = format!("CREATE TEMP TABLE {staging} (LIKE {name}) ON COMMIT DROP");
-        target.execute(AssertSqlSafe(create)).await.map_err(to.failed())?;
+        tx.execute(AssertSqlSafe(create)).await.map_err(to.failed())?;
 
         let read = AssertSqlSafe(format!("SELECT json_object({fields}) FROM {name}"));
         let mut rows = sqlx::query_scalar::<_, String>(read).fetch(&mut self.connection);
@@ -149,7 +149,7 @@ impl File {
             digest = Digest::of(format!("{digest}{batch}"));
             let is_last = batch.len() < BATCH_BYTES;
             let insert = sqlx::query(AssertSqlSafe(insert.clone())).bind(format!("[{batch}]"));
-            insert.execute(&mut *target).await.map_err(to.failed())?;
+            insert.execute(&mut *tx).await.map_err(to.failed())?;
             if is_last {
                 return Ok((digest, total));
             }
@@ -164,17 +164,17 @@ struct Merged {
     conflict: Option<String>,
 }
 
-async fn merge(target: &mut Change, table: &str, digest: Digest) -> sqlx::Result<Merged> {
+async fn merge(tx: &mut Transaction, table: &str, digest: Digest) -> sqlx::Result<Merged> {
     let (name, staging) = (quoted(table), staging(table));
     let count = AssertSqlSafe(format!("SELECT count(*) FROM {staging}"));
-    let staged = sqlx::query_scalar::<_, i64>(count).fetch_one(&mut *target).await?.unsigned_abs();
+    let staged = sqlx::query_scalar::<_, i64>(count).fetch_one(&mut *tx).await?.unsigned_abs();
     let enter = sqlx::query("INSERT INTO copies VALUES ($1) ON CONFLICT DO NOTHING");
-    if enter.bind(digest.to_string()).execute(&mut *target).await?.rows_affected() == 0 {
+    if enter.bind(digest.to_string()).execute(&mut *tx).await?.rows_affected() == 0 {
         return Ok(Merged { staged, new: 0, conflict: None });
     }
     let lacking = format!("(TABLE {staging} EXCEPT ALL TABLE {name}) AS lacking (first)");
     let add = format!("INSERT INTO {name} SELECT * FROM {lacking} ON CONFLICT DO NOTHING");
-    let new = target.execute(AssertSqlSafe(add)).await?.rows_affected();
+    let new = tx.execute(AssertSqlSafe(add)).await?.rows_affected();
     let left = AssertSqlSafe(format!("SELECT coalesce(first::text, '') FROM {lacking} LIMIT 1"));
-    Ok(Merged { staged, new, conflict: sqlx::query_scalar(left).fetch_optional(target).await? })
+    Ok(Merged { staged, new, conflict: sqlx::query_scalar(left).fetch_optional(tx).await? })
 }

@@ -1,4 +1,4 @@
-//! Ownership by file lock: the kernel ends it when its process dies, however that happens.
+//! File locks, which the kernel releases however their process dies.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;

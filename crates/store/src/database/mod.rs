@@ -6,7 +6,6 @@
 mod address;
 mod blockers;
 mod copy;
-mod erase;
 pub mod lock;
 mod pool;
 #[cfg(feature = "fleet")]
@@ -23,44 +22,43 @@ use std::time::Duration;
 use donegate_host::environment::Environment;
 use sqlx::AssertSqlSafe;
 
-use crate::StoreError;
+use crate::{Result, StoreError};
 use blockers::Blockers;
-pub use copy::Count;
-pub use copy::Files;
-use pool::Change;
+pub use copy::{Count, SqliteFiles};
 pub use pool::Pool;
+use pool::Transaction;
 
 pub const URL_VARIABLE: &str = donegate_host::environment::DATABASE_URL;
 const LONGEST_QUERY: Duration = Duration::from_secs(30);
 
 /// Tables that are created, and change their format, together.
 pub struct Schema {
-    /// On SQLite each has a file, `NAME.db`, so that its writers never wait for another's.
+    /// On SQLite each schema has its own file, `NAME.db`, so that its writers wait for no others.
     pub name: &'static str,
     pub version: i64,
     pub tables: &'static str,
 }
 
-/// What opening a SQLite file does if there is no room for the index that processes share.
+/// What opening a SQLite file does if the disk has no space for the shared WAL index.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnFullDisk {
     Fail,
-    /// Keeps the index in memory, and so every other process out. For a short command.
-    GoAlone,
+    /// Keeps the index in memory, which locks every other process out. For short commands.
+    Exclusive,
 }
 
 #[derive(Clone)]
 pub struct Database {
     home: PathBuf,
     pool: Pool,
-    /// For messages, so with no password.
+    /// The file or URL for messages, without the password.
     place: Arc<str>,
     full: OnFullDisk,
     _blockers: Arc<Blockers>,
 }
 
 impl Database {
-    pub async fn open(home: &Path, env: &Environment, schema: &Schema) -> Result<Self, StoreError> {
+    pub async fn open(home: &Path, env: &Environment, schema: &Schema) -> Result<Self> {
         Self::open_or(home, env, schema, OnFullDisk::Fail).await
     }
 
@@ -69,7 +67,7 @@ impl Database {
         env: &Environment,
         schema: &Schema,
         full: OnFullDisk,
-    ) -> Result<Self, StoreError> {
+    ) -> Result<Self> {
         let locks = |()| DirBuilder::new().recursive(true).mode(0o700).create(home.join("locks"));
         let made = donegate_host::privacy::make_private(home).and_then(locks);
         made.map_err(|source| StoreError::Folder { path: home.into(), source })?;
@@ -90,8 +88,7 @@ impl Database {
         Self { home: home.into(), pool, place: place.into(), full, _blockers }
     }
 
-    /// Other tables in the same place.
-    pub async fn sibling(&self, schema: &Schema) -> Result<Self, StoreError> {
+    pub async fn sibling(&self, schema: &Schema) -> Result<Self> {
         match self.pool {
             #[cfg(feature = "fleet")]
             Pool::Postgres(_) => postgres::prepare(self.clone(), schema).await,
@@ -103,13 +100,12 @@ impl Database {
         &self.pool
     }
 
-    /// Whether it is PostgreSQL, which other machines may use too.
     pub fn is_shared(&self) -> bool {
         !matches!(self.pool, Pool::Sqlite(_))
     }
 
-    /// On PostgreSQL the server ends one that idles for seconds, so do nothing slow inside it.
-    pub(crate) async fn begin_write(&self) -> sqlx::Result<Box<Change>> {
+    /// PostgreSQL ends a transaction that idles for seconds, so do nothing slow inside one.
+    pub(crate) async fn begin_write(&self) -> sqlx::Result<Box<Transaction>> {
         self.pool.begin().await
     }
 
@@ -134,7 +130,7 @@ impl Database {
     }
 
     /// `has_formats` is the engine's query for whether any table has been made.
-    async fn has(&self, schema: &Schema, has_formats: &'static str) -> Result<bool, StoreError> {
+    async fn has(&self, schema: &Schema, has_formats: &'static str) -> Result<bool> {
         let any = sqlx::query(has_formats).fetch_optional(&self.pool).await;
         if any.map_err(self.failed())?.is_none() {
             return Ok(false);
@@ -159,15 +155,15 @@ async fn within<T>(
     answer.unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())))
 }
 
-/// Does nothing if another process has been quicker.
-async fn create(mut change: Change, schema: &Schema, tables: String) -> sqlx::Result<()> {
+/// Does nothing if another process has created the tables first.
+async fn create(mut tx: Transaction, schema: &Schema, tables: String) -> sqlx::Result<()> {
     let formats =
         "CREATE TABLE IF NOT EXISTS formats (name TEXT PRIMARY KEY, version BIGINT NOT NULL)";
-    sqlx::query(formats).execute(&mut change).await?;
+    sqlx::query(formats).execute(&mut tx).await?;
     let enter = sqlx::query("INSERT INTO formats VALUES ($1, $2) ON CONFLICT DO NOTHING");
-    let entered = enter.bind(schema.name).bind(schema.version).execute(&mut change).await?;
+    let entered = enter.bind(schema.name).bind(schema.version).execute(&mut tx).await?;
     if entered.rows_affected() == 1 {
-        sqlx::Executor::execute(&mut change, AssertSqlSafe(tables)).await?;
+        sqlx::Executor::execute(&mut tx, AssertSqlSafe(tables)).await?;
     }
-    change.commit().await
+    tx.commit().await
 }

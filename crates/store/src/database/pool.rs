@@ -1,10 +1,10 @@
-//! Where statements run. Both engines take the same queries and give the same rows.
+//! One sqlx executor for both engines, which take the same queries and return the same rows.
 
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt};
 use sqlx::any::{AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo};
-use sqlx::{Any, AnyPool, Either, Execute, Executor, SqlStr, Transaction};
+use sqlx::{Any, AnyPool, Either, Execute, Executor, SqlStr};
 
 #[cfg(feature = "fleet")]
 use super::postgres;
@@ -20,36 +20,64 @@ pub enum Pool {
     Postgres(sqlx::PgPool),
 }
 
-/// A transaction. Dropping it undoes it.
 #[derive(Debug)]
-pub enum Change {
-    Sqlite(Transaction<'static, Any>),
+pub enum Transaction {
+    Sqlite(sqlx::Transaction<'static, Any>),
     #[cfg(feature = "fleet")]
-    Postgres(Transaction<'static, sqlx::Postgres>),
+    Postgres(sqlx::Transaction<'static, sqlx::Postgres>),
 }
 
 impl Pool {
-    pub(super) async fn begin(&self) -> sqlx::Result<Box<Change>> {
+    pub(super) async fn begin(&self) -> sqlx::Result<Box<Transaction>> {
         Ok(Box::new(match self {
-            Self::Sqlite(pool) => Change::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
+            Self::Sqlite(pool) => Transaction::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
             #[cfg(feature = "fleet")]
-            Self::Postgres(pool) => Change::Postgres(pool.begin_with(postgres::BEGIN).await?),
+            Self::Postgres(pool) => Transaction::Postgres(pool.begin_with(postgres::BEGIN).await?),
         }))
     }
 }
 
-impl Change {
+impl Transaction {
     pub async fn commit(self) -> sqlx::Result<()> {
         match self {
-            Self::Sqlite(change) => change.commit().await,
+            Self::Sqlite(tx) => tx.commit().await,
             #[cfg(feature = "fleet")]
-            Self::Postgres(change) => change.commit().await,
+            Self::Postgres(tx) => tx.commit().await,
         }
     }
 }
 
+/// The methods that both executors derive from `fetch_many`.
+macro_rules! derived_methods {
+    () => {
+        fn fetch_optional<'e, 'q: 'e, E>(
+            self,
+            query: E,
+        ) -> BoxFuture<'e, sqlx::Result<Option<AnyRow>>>
+        where
+            'c: 'e,
+            E: 'q + Execute<'q, Any>,
+        {
+            first_row(self.fetch(query))
+        }
+
+        fn prepare_with<'e>(
+            self,
+            _: SqlStr,
+            _: &'e [AnyTypeInfo],
+        ) -> BoxFuture<'e, sqlx::Result<AnyStatement>>
+        where
+            'c: 'e,
+        {
+            let cause = "a pooler keeps no prepared statement for its client";
+            futures::future::err(sqlx::Error::InvalidArgument(cause.into())).boxed()
+        }
+    };
+}
+
 impl<'c> Executor<'c> for &'c Pool {
     type Database = Any;
+    derived_methods!();
 
     fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, sqlx::Result<Step>>
     where
@@ -60,35 +88,17 @@ impl<'c> Executor<'c> for &'c Pool {
             Pool::Sqlite(pool) => pool.fetch_many(query),
             #[cfg(feature = "fleet")]
             Pool::Postgres(pool) => postgres::one_by_one(async move {
-                let mut change = pool.begin_with(postgres::BEGIN).await?;
-                let steps = postgres::perform(&mut change, query).await?;
-                change.commit().await.map(|()| steps)
+                let mut tx = pool.begin_with(postgres::BEGIN).await?;
+                let steps = postgres::perform(&mut tx, query).await?;
+                tx.commit().await.map(|()| steps)
             }),
         }
     }
-
-    fn fetch_optional<'e, 'q: 'e, E>(self, query: E) -> BoxFuture<'e, sqlx::Result<Option<AnyRow>>>
-    where
-        'c: 'e,
-        E: 'q + Execute<'q, Any>,
-    {
-        first_row(self.fetch(query))
-    }
-
-    fn prepare_with<'e>(
-        self,
-        _: SqlStr,
-        _: &'e [AnyTypeInfo],
-    ) -> BoxFuture<'e, sqlx::Result<AnyStatement>>
-    where
-        'c: 'e,
-    {
-        never_prepared()
-    }
 }
 
-impl<'c> Executor<'c> for &'c mut Change {
+impl<'c> Executor<'c> for &'c mut Transaction {
     type Database = Any;
+    derived_methods!();
 
     fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, sqlx::Result<Step>>
     where
@@ -96,29 +106,10 @@ impl<'c> Executor<'c> for &'c mut Change {
         E: 'q + Execute<'q, Any>,
     {
         match self {
-            Change::Sqlite(change) => (&mut **change).fetch_many(query),
+            Transaction::Sqlite(tx) => (&mut **tx).fetch_many(query),
             #[cfg(feature = "fleet")]
-            Change::Postgres(change) => postgres::one_by_one(postgres::perform(change, query)),
+            Transaction::Postgres(tx) => postgres::one_by_one(postgres::perform(tx, query)),
         }
-    }
-
-    fn fetch_optional<'e, 'q: 'e, E>(self, query: E) -> BoxFuture<'e, sqlx::Result<Option<AnyRow>>>
-    where
-        'c: 'e,
-        E: 'q + Execute<'q, Any>,
-    {
-        first_row(self.fetch(query))
-    }
-
-    fn prepare_with<'e>(
-        self,
-        _: SqlStr,
-        _: &'e [AnyTypeInfo],
-    ) -> BoxFuture<'e, sqlx::Result<AnyStatement>>
-    where
-        'c: 'e,
-    {
-        never_prepared()
     }
 }
 
@@ -128,9 +119,4 @@ fn first_row(
 ) -> BoxFuture<'_, sqlx::Result<Option<AnyRow>>> {
     rows.try_fold(None, |first: Option<AnyRow>, row| futures::future::ok(first.or(Some(row))))
         .boxed()
-}
-
-fn never_prepared<'e>() -> BoxFuture<'e, sqlx::Result<AnyStatement>> {
-    let cause = "a pooler keeps no prepared statement for its client";
-    futures::future::err(sqlx::Error::InvalidArgument(cause.into())).boxed()
 }

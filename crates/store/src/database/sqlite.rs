@@ -1,6 +1,7 @@
-//! A file that any number of processes on one machine share.
+//! The SQLite backend: a file that any number of processes on one machine share.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
@@ -10,11 +11,11 @@ use sqlx::any::AnyPoolOptions;
 use url::Url;
 
 use super::{Database, OnFullDisk, Pool, Schema, create, lock};
-use crate::StoreError;
+use crate::{Result, StoreError};
 
-/// Commits are synchronous in full, which is the bundled SQLite's default.
-const PATIENCE: &str = "PRAGMA busy_timeout = 60000";
-const ALONE: &str = "PRAGMA busy_timeout = 60000; PRAGMA locking_mode = EXCLUSIVE";
+/// `synchronous` is left at FULL, the bundled SQLite's default.
+const BUSY_TIMEOUT: &str = "PRAGMA busy_timeout = 60000";
+const EXCLUSIVE: &str = "PRAGMA busy_timeout = 60000; PRAGMA locking_mode = EXCLUSIVE";
 const WAL: &str = "PRAGMA journal_mode = WAL";
 
 const IO_ERROR: u32 = 10;
@@ -22,11 +23,7 @@ const CORRUPT: u32 = 11;
 const FULL: u32 = 13;
 const NOT_A_DATABASE: u32 = 26;
 
-pub(super) async fn open(
-    home: &Path,
-    schema: &Schema,
-    full: OnFullDisk,
-) -> Result<Database, StoreError> {
+pub(super) async fn open(home: &Path, schema: &Schema, full: OnFullDisk) -> Result<Database> {
     let unusable = |source| StoreError::Folder { path: home.into(), source };
     let file = home.canonicalize().map_err(unusable)?.join(format!("{}.db", schema.name));
     let url = Url::from_file_path(&file).expect("a canonical path is absolute");
@@ -41,28 +38,28 @@ pub(super) async fn open(
                 Box::pin(async move { it.execute(pragmas).await.map(drop) })
             })
             .connect_lazy(&format!("sqlite://{}?mode=rwc", url.path()))
-            .map_err(|error| unusable(std::io::Error::other(error)))?;
+            .map_err(|error| unusable(io::Error::other(error)))?;
         let database =
             Database::new(home, Pool::Sqlite(pool.clone()), &file.to_string_lossy(), full);
         Ok::<_, StoreError>((database, pool))
     };
-    let (mut database, pool) = connect(4, PATIENCE)?;
+    let (mut database, pool) = connect(4, BUSY_TIMEOUT)?;
 
     // SQLite does not wait for a process that is turning the write-ahead log on.
     let _first = lock::wait_for(&home.join(format!("locks/.{}", schema.name))).await?;
-    // SQLite would let others read it. If this fails, SQLite finds the file, or says what is wrong.
+    // Creates the file as private, which SQLite would not. SQLite reports any real failure.
     drop(File::options().write(true).create_new(true).mode(0o600).open(&file));
     if let Err(error) = pool.execute(WAL).await {
         if full == OnFullDisk::Fail || !matches!(code(&error), Some(FULL | IO_ERROR)) {
             return Err(database.failed()(error));
         }
         pool.close().await;
-        database = connect(1, ALONE)?.0;
+        database = connect(1, EXCLUSIVE)?.0;
         database.pool.execute(WAL).await.map_err(database.failed())?;
     }
     if !database.has(schema, "SELECT 1 FROM sqlite_master WHERE name = 'formats'").await? {
-        let change = database.begin_write().await.map_err(database.failed())?;
-        create(*change, schema, schema.tables.into()).await.map_err(database.failed())?;
+        let tx = database.begin_write().await.map_err(database.failed())?;
+        create(*tx, schema, schema.tables.into()).await.map_err(database.failed())?;
     }
     Ok(database)
 }
@@ -80,5 +77,24 @@ pub(super) fn advice(error: &sqlx::Error) -> &'static str {
             "The file is damaged. Restore it from a backup, or set DONEGATE_HOME to a new folder"
         }
         _ => "Check the file and its permissions, and try again",
+    }
+}
+
+impl Database {
+    /// Free pages and the write-ahead log keep deleted rows, so both are rewritten. On PostgreSQL
+    /// that is the operator's job.
+    pub(crate) async fn erase_deleted(&self) -> Result<()> {
+        if self.is_shared() {
+            return Ok(());
+        }
+        let erase = async {
+            sqlx::query("VACUUM").execute(self.pool()).await?;
+            let is_busy = sqlx::query_scalar::<_, i64>("PRAGMA wal_checkpoint(TRUNCATE)");
+            match is_busy.fetch_all(self.pool()).await?[..] {
+                [0] => Ok(()),
+                _ => Err(sqlx::Error::Io(io::Error::other("another process is still reading it"))),
+            }
+        };
+        erase.await.map_err(self.failed())
     }
 }

@@ -1,4 +1,4 @@
-//! An apply as renames that can be undone, after an error or by the next process.
+//! Performs an apply as renames that can be undone, after an error or by the next process.
 //!
 //! New files wait in a staging folder inside the source, and the old ones are moved there. The
 //! journal itself is in the state folder, where no patch can forge one.
@@ -6,20 +6,19 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use donegate_store::blobs;
 use rustix::fs::{self as sys, AtFlags, Gid, Mode, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{Found, NOTHING, holds_only, look};
+use super::{Found, NOTHING, holds_only, inspect};
 use crate::base::Contents;
-use crate::error::{Doing, Result, WorkspaceError};
-use crate::folder::{self, Folder, present};
-use crate::paths::{self, PathMap, raw};
-use crate::store::{self, Durability};
-use crate::{Change, remove};
+use crate::change_set::Change;
+use crate::disk::{self, Folder, PathMap, create_file, folder, paths, present, raw, remove};
+use crate::error::{ApplyError, IoContext, Result, StorageError};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Step {
@@ -60,9 +59,8 @@ impl Journal {
     }
 
     pub(super) fn left_in(folder: &Path, source: &Path) -> Result<Option<Self>> {
-        store::load(&folder.join("journal"))?
-            .map(|entries| Self::new(folder, source, entries))
-            .transpose()
+        let entries = disk::load(&folder.join("journal"))?;
+        entries.map(|entries| Self::new(folder, source, entries)).transpose()
     }
 
     pub(super) fn stage(
@@ -71,7 +69,7 @@ impl Journal {
         steps: Vec<Step>,
         contents: &Contents,
     ) -> Result<Self> {
-        let staging = format!(".donegate-apply-{}", store::random_name());
+        let staging = format!(".donegate-apply-{}", disk::random_name());
         let mut journal = Self::new(folder, source, Entries { staging, ..Entries::default() })?;
         if steps.is_empty() {
             return Ok(journal);
@@ -89,16 +87,14 @@ impl Journal {
         let mut unsynced = vec![self.source.clone(), staging.clone()];
         for (index, step) in steps.iter().enumerate() {
             let to = self.source.join(self.slot("new", index));
+            let shown = self.source.join(&step.path);
             match &step.new {
                 Change::File { blob, executable } => {
                     let content = contents.open(&step.path, *blob)?;
-                    self.write(&to, content, *executable, &step.path)
-                        .doing("write", &self.source.join(&step.path))?;
+                    self.write(&to, content, *executable, &step.path).doing("write", &shown)?;
                     unsynced.push(to);
                 }
-                Change::Link { target } => {
-                    symlink(target, &to).doing("write", &self.source.join(&step.path))?
-                }
+                Change::Link { target } => symlink(target, &to).doing("write", &shown)?,
                 Change::Deleted => continue,
             }
             self.give_like(&self.slot("new", index), &step.path).doing("write", &step.path)?;
@@ -106,15 +102,14 @@ impl Journal {
                 paths::parents(&step.path).filter(|parent| self.root.folder(parent).is_err());
             self.entries.new_folders.extend(missing.map(|parent| (parent.into(), ())));
         }
-        donegate_store::blobs::sync(&staging, unsynced.iter()).doing("flush", &staging)?;
+        blobs::sync(&staging, unsynced.iter()).doing("flush", &staging)?;
         self.entries.steps = steps;
         self.save()
     }
 
-    /// A file that replaces another keeps its permissions, apart from the change in the tree.
+    /// A file that replaces another keeps its permissions, except for the executable bit.
     fn write(&self, to: &Path, mut content: File, executable: bool, path: &Path) -> io::Result<()> {
-        let mode = if executable { 0o777 } else { 0o666 };
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(to)?;
+        let mut file = create_file(to, executable)?;
         if let Some(old) = self.stat(path).filter(|old| folder::kind(old).is_file()) {
             let old = old.st_mode & 0o777;
             let mode = match (folder::is_executable(old), executable) {
@@ -131,28 +126,21 @@ impl Journal {
         self.root.holder(path).and_then(|(folder, name)| folder.stat(name)).ok()
     }
 
-    /// Gives `made` the owner of `like`, or of the nearest folder above it, as far as we may.
+    /// Gives `made` the owner of `like` or of its nearest existing parent, where permitted.
     fn give_like(&self, made: &Path, like: &Path) -> io::Result<()> {
-        let model = like
-            .ancestors()
-            .find_map(|path| self.stat(path))
-            .map_or_else(|| sys::fstat(&self.root), Ok)?;
+        let model = like.ancestors().find_map(|path| self.stat(path));
+        let model = model.map_or_else(|| sys::fstat(&self.root), Ok)?;
         let user = rustix::process::geteuid().is_root().then(|| Uid::from_raw(model.st_uid));
         let (folder, name) = self.root.holder(made)?;
-        match sys::chownat(
-            folder,
-            name,
-            user,
-            Some(Gid::from_raw(model.st_gid)),
-            AtFlags::SYMLINK_NOFOLLOW,
-        ) {
+        let group = Some(Gid::from_raw(model.st_gid));
+        match sys::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(()) | Err(Errno::PERM | Errno::INVAL | Errno::NOTSUP) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
 
     fn save(&self) -> Result<()> {
-        store::save(&self.file, &self.entries, Durability::PowerLoss)
+        disk::save(&self.file, &self.entries)
     }
 
     pub(super) fn staging(&self) -> PathBuf {
@@ -167,14 +155,14 @@ impl Journal {
         self.entries.steps.len()
     }
 
-    pub(crate) fn perform(&self, index: usize) -> Result<()> {
+    pub(crate) fn perform(&self, index: usize) -> Result<(), ApplyError> {
         let Step { path, found, new } = &self.entries.steps[index];
         let old = self.slot("old", index);
         let perform = || {
             if *found != NOTHING {
                 self.rename(path, &old)?;
-                // Looking only once it is moved away leaves no moment for an edit to be lost in.
-                let moved = look(&self.root, &old)?;
+                // Checking the old file after the move, not before, leaves no race with an edit.
+                let moved = inspect(&self.root, &old)?;
                 if moved != *found
                     || (moved == Found::Folder && !holds_only(&self.root, &old, &|_| false)?)
                 {
@@ -190,9 +178,9 @@ impl Journal {
         match present(perform()) {
             Ok(Some(())) => Ok(()),
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                Err(error).doing("change", &self.source.join(path))
+                Err(StorageError::io("change", &self.source.join(path), error).into())
             }
-            _ => Err(WorkspaceError::Conflict { paths: vec![path.clone()] }),
+            _ => Err(ApplyError::Conflict { paths: vec![path.clone()] }),
         }
     }
 
@@ -207,30 +195,28 @@ impl Journal {
         Ok(())
     }
 
-    /// Passes through no link, and replaces nothing.
+    /// Follows no symlink, and fails if `to` exists.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let ((from_folder, from), (to_folder, to)) =
             (self.root.holder(from)?, self.root.holder(to)?);
         match sys::renameat_with(&from_folder, from, &to_folder, to, RenameFlags::NOREPLACE) {
-            // Network file systems lack the flag.
+            // Network file systems do not support `RENAME_NOREPLACE`.
             Err(Errno::INVAL) if to_folder.stat(to).is_ok() => Err(Errno::EXIST.into()),
             Err(Errno::INVAL) => Ok(sys::renameat(&from_folder, from, &to_folder, to)?),
             renamed => Ok(renamed?),
         }
     }
 
-    /// Puts back what the steps so far have moved. A path that the user has edited since stays.
+    /// Rolls back the steps so far. A path that the user has edited since is left alone.
     pub(super) fn undo(&self) -> Result<()> {
         if !self.staging().exists() {
             return Ok(());
         }
         let steps = || self.entries.steps.iter().enumerate();
-        for (index, Step { path, new, .. }) in
-            steps().filter(|(_, step)| step.new != Change::Deleted)
-        {
+        for (index, Step { path, new, .. }) in steps().filter(|it| it.1.new != Change::Deleted) {
             let slot = self.slot("new", index);
             if self.stat(&slot).is_none()
-                && look(&self.root, path).doing("read", path)? == Found::Held(new.clone())
+                && inspect(&self.root, path).doing("read", path)? == Found::Held(new.clone())
             {
                 self.rename(path, &slot).doing("take back", &self.source.join(path))?;
             }
@@ -249,15 +235,12 @@ impl Journal {
     pub(super) fn flush(&self) -> Result<()> {
         let touched: BTreeSet<&Path> =
             self.entries.steps.iter().flat_map(|step| step.path.ancestors().skip(1)).collect();
-        let folders: Vec<PathBuf> = touched
-            .iter()
-            .filter(|path| self.root.folder(path).is_ok())
-            .map(|path| self.source.join(path))
-            .collect();
-        donegate_store::blobs::sync(&self.source, folders.iter()).doing("flush", &self.source)
+        let folders = touched.iter().filter(|path| self.root.folder(path).is_ok());
+        let folders = Vec::from_iter(folders.map(|path| self.source.join(path)));
+        blobs::sync(&self.source, folders.iter()).doing("flush", &self.source)
     }
 
-    /// Makes the present state final, and clears up.
+    /// Makes the present state final, and removes the staging folder and the journal.
     pub(super) fn close(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.entries.steps).is_empty() {
             self.save()?;
@@ -271,7 +254,7 @@ impl Journal {
         Ok(sys::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
     }
 
-    /// As git does, since a tree knows no empty folders.
+    /// Git does the same, since a patch cannot describe an empty folder.
     pub(super) fn remove_emptied_folders(&self, changed: &[PathBuf]) {
         for path in changed {
             let _ = paths::parents(path).try_for_each(|parent| self.remove_if_empty(parent));

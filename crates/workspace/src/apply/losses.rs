@@ -5,27 +5,26 @@ use std::path::{Path, PathBuf};
 
 use donegate_host::environment::Environment;
 
-use super::{Found, folder_of, look};
-use crate::error::{Doing, Result};
-use crate::folder::Folder;
+use super::{Found, folder_of, inspect};
+use crate::base::{Base, recover};
+use crate::disk::{Folder, Scratch};
+use crate::error::{ApplyError, IoContext, Result};
 use crate::git::{Git, Repository, large_file_named_by};
-use crate::store::Scratch;
-use crate::uncommitted::recover;
-use crate::{Base, Change, ChangeSet, MAX_CHANGED_BYTES};
+use crate::{Change, ChangeSet, MAX_CHANGED_BYTES};
 
 impl Base {
-    /// The files of the source that `tree` would delete although git holds no copy, or replace
-    /// with a Git LFS pointer. Unless the tree `has_ended` an attempt, which puts back what git
-    /// commands took, also those whose uncommitted edits it would take back.
-    pub fn losses(&self, tree: &ChangeSet, has_ended: bool) -> Result<Vec<PathBuf>> {
-        self.admit(tree)?;
+    /// The source files that `changes` would delete although git has no copy, or replace with a Git
+    /// LFS pointer. It also lists files whose uncommitted edits would be reverted, unless the
+    /// attempt `has_ended`: its final snapshot has already recovered those.
+    pub fn losses(&self, changes: &ChangeSet, has_ended: bool) -> Result<Vec<PathBuf>, ApplyError> {
+        self.admit(changes)?;
         let is_recovered = has_ended && self.record().origin.is_some();
         let source = Folder::open(self.source()).doing("open", self.source())?;
         let read = |path: &Path| source.read(path, MAX_CHANGED_BYTES).doing("read", path);
         let (mut lost, mut doubtful) = (BTreeSet::new(), BTreeMap::<_, Vec<&Path>>::new());
-        for (path, new) in tree.changes() {
+        for (path, new) in changes.0.iter() {
             // What the user has changed since is a conflict, which the apply reports.
-            let found = look(&source, path).doing("read", path)?;
+            let found = inspect(&source, path).doing("read", path)?;
             let (Some(Change::File { blob: old, .. }), Found::Held(Change::File { blob, .. })) =
                 (self.get(path), found)
             else {
@@ -50,7 +49,7 @@ impl Base {
         for (top, paths) in doubtful.into_iter().filter_map(|(top, paths)| Some((top?, paths))) {
             let scratch = Scratch::within(&folder_of(&self.store, self.source()))?;
             let git = Git::new(self.source(), scratch, &Environment::default());
-            // Where nothing is committed, git keeps nothing, and any deletion would be refused.
+            // Without any commit git has no copies, and every deletion would be refused.
             let repository = Repository::at(&git, &top)?;
             let Some(repository) = repository.filter(|_| self.is_kept_in_git()) else { continue };
             let unmodified = repository.unmodified()?;
@@ -61,7 +60,7 @@ impl Base {
                     continue;
                 }
                 let content = read(path)?;
-                let is_lost = match tree.get(path) {
+                let is_lost = match changes.get(path) {
                     _ if repository.has_object_for(&content) => false,
                     Some(Change::File { blob, .. }) => {
                         let limit = MAX_CHANGED_BYTES as usize;
@@ -69,7 +68,7 @@ impl Base {
                         let new = self.blobs().get(*blob)?;
                         in_git.is_some_and(|in_git| recover(&in_git, &content, &new).is_some())
                     }
-                    _ => !self.is_moved(&content, tree)?,
+                    _ => !self.is_moved(&content, changes)?,
                 };
                 lost.extend(is_lost.then(|| path.to_owned()));
             }
@@ -77,7 +76,7 @@ impl Base {
         Ok(lost.into_iter().collect())
     }
 
-    /// A bundle does not say.
+    /// A bundle does not record whether its source had a commit, so it is assumed to.
     fn is_kept_in_git(&self) -> bool {
         self.head().is_some() || self.is_unbundled()
     }

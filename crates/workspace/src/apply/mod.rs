@@ -1,4 +1,4 @@
-//! Putting a tree into the source: the only place where donegate writes there.
+//! Applies a change set to the source. This is the only place where donegate writes there.
 
 mod journal;
 mod losses;
@@ -7,55 +7,51 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
-use donegate_store::blobs::copy_and_digest;
+use donegate_store::blobs::digest_of;
 use rustix::fs::FileType;
 
-use super::base::Record;
-use super::error::{Doing, Result, WorkspaceError};
-use super::folder::{self, Folder, present};
-use super::store::{Lock, Store};
-use super::{Base, Change, ChangeSet, paths};
-pub(super) use journal::{Journal, Step};
+use crate::base::{Base, Record};
+use crate::change_set::{Change, ChangeSet};
+use crate::disk::{Folder, Lock, folder, paths, present};
+use crate::error::{ApplyError, CaptureError, IoContext, Result};
+use crate::store::LocalStore;
+use journal::{Journal, Step};
 
-/// What an apply found to do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Applied {
-    /// The paths that were written or deleted.
     pub changed: Vec<PathBuf>,
     /// The paths that held the change already.
     pub already: Vec<PathBuf>,
 }
 
-fn folder_of(store: &Store, source: &Path) -> PathBuf {
+fn folder_of(store: &LocalStore, source: &Path) -> PathBuf {
     store.root.join("applies").join(Digest::of(paths::bytes(source)).to_string())
 }
 
-/// Keeps applies away from a source that is being read, and refuses one that is half applied.
-pub(super) fn hold_off(store: &Store, source: &Path) -> Result<Lock> {
+/// Blocks applies while the source is read. Fails if an earlier apply was left half done.
+pub(crate) fn block_applies(store: &LocalStore, source: &Path) -> Result<Lock, CaptureError> {
     let folder = folder_of(store, source);
     let lock = Lock::shared(&folder.join("lock"))?;
     match Journal::left_in(&folder, source)?.map(|journal| journal.staging()) {
-        Some(staging) if staging.exists() => Err(WorkspaceError::ApplyCutOff(staging)),
+        Some(staging) if staging.exists() => Err(CaptureError::ApplyCutOff(staging)),
         _ => Ok(lock),
     }
 }
 
 impl Base {
     /// The same files, for an apply to another copy of the source.
-    pub fn moved_to(&self, folder: &Path) -> Result<Self> {
+    pub fn moved_to(&self, folder: &Path) -> Result<Self, ApplyError> {
         let source = folder.canonicalize();
-        let source =
-            source.map_err(|source| WorkspaceError::Source { path: folder.into(), source })?;
+        let source = source.map_err(|source| ApplyError::Source { path: folder.into(), source })?;
         Ok(Self::new(&self.store, self.id(), Record { source, ..self.record().clone() }))
     }
 
-    /// Makes every change of `tree` in the source, or none. An apply that was cut off is undone
-    /// first.
-    pub fn apply(&self, tree: &ChangeSet) -> Result<Applied> {
-        let (_lock, mut journal, applied) = self.begin_apply(tree)?;
+    /// Makes all of `changes` in the source, or none. An interrupted apply is undone first.
+    pub fn apply(&self, changes: &ChangeSet) -> Result<Applied, ApplyError> {
+        let (_lock, mut journal, applied) = self.begin_apply(changes)?;
         let outcome = (0..journal.len())
             .try_for_each(|step| journal.perform(step))
-            .and_then(|()| journal.flush());
+            .and_then(|()| Ok(journal.flush()?));
         if outcome.is_err() {
             journal.undo()?;
         }
@@ -66,25 +62,27 @@ impl Base {
     }
 
     /// Plans and stages, so that only renames are left.
-    pub(super) fn begin_apply(&self, tree: &ChangeSet) -> Result<(Lock, Journal, Applied)> {
-        self.admit(tree)?;
+    pub(crate) fn begin_apply(
+        &self,
+        changes: &ChangeSet,
+    ) -> Result<(Lock, Journal, Applied), ApplyError> {
+        self.admit(changes)?;
         let folder = folder_of(&self.store, self.source());
         let lock = Lock::exclusive(&folder.join("lock"))?;
         let source = Folder::open(self.source())
-            .map_err(|source| WorkspaceError::Source { path: self.source().into(), source })?;
-        if let Some(mut cut_off) = Journal::left_in(&folder, self.source())? {
-            cut_off.undo()?;
-            cut_off.close()?;
+            .map_err(|source| ApplyError::Source { path: self.source().into(), source })?;
+        if let Some(mut unfinished) = Journal::left_in(&folder, self.source())? {
+            unfinished.undo()?;
+            unfinished.close()?;
         }
-        let (steps, applied) = Plan { base: self, tree, source: &source }.steps()?;
+        let (steps, applied) = Plan { base: self, changes, source: &source }.steps()?;
         let journal = Journal::stage(&folder, self.source(), steps, &self.contents()?)?;
         Ok((lock, journal, applied))
     }
 }
 
-/// What the source has at a path.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(super) enum Found {
+pub(crate) enum Found {
     Held(Change),
     Folder,
     Special,
@@ -92,34 +90,34 @@ pub(super) enum Found {
 
 const NOTHING: Found = Found::Held(Change::Deleted);
 
-/// A path beyond a link or a file holds nothing.
-fn look(root: &Folder, path: &Path) -> io::Result<Found> {
-    let look = || {
+/// A path below a symlink or a file counts as absent.
+fn inspect(root: &Folder, path: &Path) -> io::Result<Found> {
+    let inspect = || {
         let (folder, name) = root.holder(path)?;
         let stat = folder.stat(name)?;
         Ok(match folder::kind(&stat) {
             FileType::Directory => Found::Folder,
             FileType::Symlink => Found::Held(Change::Link { target: folder.link(name)? }),
             FileType::RegularFile => {
-                let blob = copy_and_digest(folder.file(name)?, io::sink())?;
+                let blob = digest_of(folder.file(name)?)?;
                 Found::Held(Change::File { blob, executable: folder::is_executable(stat.st_mode) })
             }
             _ => Found::Special,
         })
     };
-    Ok(present(look())?.unwrap_or(NOTHING))
+    Ok(present(inspect())?.unwrap_or(NOTHING))
 }
 
 struct Plan<'a> {
     base: &'a Base,
-    tree: &'a ChangeSet,
+    changes: &'a ChangeSet,
     source: &'a Folder,
 }
 
 impl Plan<'_> {
-    fn steps(&self) -> Result<(Vec<Step>, Applied)> {
+    fn steps(&self) -> Result<(Vec<Step>, Applied), ApplyError> {
         let (mut steps, mut applied, mut conflicts) = (Vec::new(), Applied::default(), Vec::new());
-        for (path, new) in self.tree.changes() {
+        for (path, new) in self.changes.0.iter() {
             match self.step(path, new).doing("read", &self.base.source().join(path))? {
                 Some(step) if step.is_done() => applied.already.push(path.to_owned()),
                 Some(step) => {
@@ -130,7 +128,7 @@ impl Plan<'_> {
             }
         }
         if !conflicts.is_empty() {
-            return Err(WorkspaceError::Conflict { paths: conflicts });
+            return Err(ApplyError::Conflict { paths: conflicts });
         }
         // Deletions come first, since they may make way for the rest.
         steps.sort_by_key(|step| step.new != Change::Deleted);
@@ -139,9 +137,9 @@ impl Plan<'_> {
 
     /// `None` for a conflict.
     fn step(&self, path: &Path, new: &Change) -> io::Result<Option<Step>> {
-        let (old, found) = (self.base.record().files.at(path), look(self.source, path)?);
+        let (old, found) = (self.base.record().files.at(path), inspect(self.source, path)?);
         let (mut expected, mut new) = (old.clone(), new.clone());
-        // The user's own `chmod` stays, unless the tree changes the mode too.
+        // The user's own `chmod` stays, unless the change set alters the mode too.
         if let (
             Found::Held(Change::File { executable: now, .. }),
             Change::File { executable: before, .. },
@@ -155,19 +153,19 @@ impl Plan<'_> {
             Found::Held(held) if *held == new => true,
             Found::Held(held) if new == Change::Deleted => *held == expected,
             Found::Held(held) => *held == expected && self.way_is_clear(path)?,
-            Found::Folder if new == Change::Deleted => self.tree.0.under(path).nth(1).is_some(),
+            Found::Folder if new == Change::Deleted => self.changes.0.under(path).nth(1).is_some(),
             Found::Folder => *old == Change::Deleted && self.will_be_empty(path)?,
             Found::Special => false,
         };
         Ok(fits.then(|| Step { path: path.into(), found, new }))
     }
 
-    /// Whether all that leads to `path` is a real folder, or can become one.
+    /// Whether every parent of `path` is a real folder, or can become one.
     fn way_is_clear(&self, path: &Path) -> io::Result<bool> {
         for parent in paths::parents(path) {
-            let clear = match self.tree.get(parent) {
+            let clear = match self.changes.get(parent) {
                 Some(change) => *change == Change::Deleted,
-                None => matches!(look(self.source, parent)?, Found::Folder | NOTHING),
+                None => matches!(inspect(self.source, parent)?, Found::Folder | NOTHING),
             };
             if !clear {
                 return Ok(false);
@@ -177,7 +175,7 @@ impl Plan<'_> {
     }
 
     fn will_be_empty(&self, folder: &Path) -> io::Result<bool> {
-        holds_only(self.source, folder, &|path| self.tree.get(path) == Some(&Change::Deleted))
+        holds_only(self.source, folder, &|path| self.changes.get(path) == Some(&Change::Deleted))
     }
 }
 

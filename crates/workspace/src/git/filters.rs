@@ -1,6 +1,6 @@
-//! Comparing working files with a commit's as git would, where git converts between the two.
+//! Compares working files with a commit's as git would, where git converts between the two.
 //!
-//! Line endings are git's own work. A filter is a program that the repository names, so it runs
+//! Git converts line endings itself. A filter is a program that the repository names, so it runs
 //! only in a sandbox.
 
 use std::collections::HashMap;
@@ -12,12 +12,11 @@ use bstr::ByteSlice;
 use donegate_core::digest::Digest;
 use donegate_sandbox::{Command, Sandbox};
 
-use super::{Repository, nul_separated, read};
-use crate::error::{Doing, Result, WorkspaceError};
-use crate::folder::Folder;
+use super::{Repository, Result, nul_separated, read};
+use crate::disk::{self, Folder, Scratch, paths};
+use crate::error::{GitError, IoContext};
+use crate::limits::MAX_CHANGED_BYTES;
 use crate::listing::Item;
-use crate::store::{self, Scratch};
-use crate::{MAX_CHANGED_BYTES, paths};
 
 const TIME_LIMIT: Duration = Duration::from_mins(1);
 
@@ -33,7 +32,7 @@ pub(super) struct Filter {
 pub(crate) struct Filtered {
     pub(crate) path: PathBuf,
     pub(super) filter: Filter,
-    /// As git stores it.
+    /// The file as git stores it.
     pub(super) stored: Item,
     pub(super) working: Option<Item>,
 }
@@ -57,21 +56,22 @@ impl Repository<'_> {
         has(content) || has(&content.replace("\r\n", "\n"))
     }
 
-    /// Gives the stand-in the attributes from outside the working tree.
-    pub(super) fn furnish_attributes(&self) -> Result<()> {
-        let shared = self.stand_in.path().join("shared");
-        let (users, own) = (self.stand_in.path().join("git"), shared.join("info"));
+    /// Copies the attributes from outside the working tree into the shadow repository.
+    pub(super) fn copy_attributes(&self) -> Result<()> {
+        let shared = self.shadow.path().join("shared");
+        let (users, own) = (self.shadow.path().join("git"), shared.join("info"));
         let files = [
             (users, self.users_file("core.attributesfile", "attributes")?),
             (own, read(&self.shared, "info/attributes").unwrap_or_default()),
         ];
-        files.into_iter().try_for_each(|(folder, text)| {
-            store::make_private(&folder)?;
-            fs::write(folder.join("attributes"), text).doing("write", &folder)
-        })
+        for (folder, text) in files {
+            disk::make_private(&folder)?;
+            fs::write(folder.join("attributes"), text).doing("write", &folder)?;
+        }
+        Ok(())
     }
 
-    /// The objects that git would make of these working files, if it ran no filter.
+    /// The object ids that git would give these working files if it ran no filter.
     pub(super) fn normalised<'p>(&self, files: &[&'p Path]) -> Result<HashMap<&'p Path, String>> {
         let is_one_line = |path: &&Path| paths::bytes(path).find_byteset("\n\r\"").is_none();
         let files = Vec::from_iter(files.iter().copied().filter(is_one_line));
@@ -97,7 +97,6 @@ impl Repository<'_> {
         Ok(fields.chunks_exact(3).filter_map(filter).collect())
     }
 
-    /// The content of a Git LFS file, if this clone has fetched it.
     pub(super) fn large_file(&self, digest: Digest) -> Option<Item> {
         let name = digest.to_string();
         let store = self.shared.join(self.settings.get("lfs.storage").unwrap_or("lfs"));
@@ -105,7 +104,6 @@ impl Repository<'_> {
     }
 }
 
-/// The digest in a Git LFS pointer.
 pub(crate) fn large_file_named_by(pointer: &[u8]) -> Option<Digest> {
     let fields = pointer.strip_prefix(b"version https://git-lfs.github.com/spec/v1")?;
     fields.lines().find_map(|line| line.strip_prefix(b"oid sha256:"))?.to_str().ok()?.parse().ok()
@@ -121,15 +119,14 @@ impl Filtered {
         scratch: &Scratch,
     ) -> Result<Item> {
         let content = |item: &Item| {
-            let mut content = Vec::new();
-            let file = item.open(source, &self.path);
-            file.and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut content))
-                .doing("read", &self.path)?;
-            Result::<Vec<u8>>::Ok(content)
+            let (mut content, file) = (Vec::new(), item.open(source, &self.path));
+            let read =
+                file.and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut content));
+            read.map(|_| content).doing("read", &self.path)
         };
         let (stored, Filter { clean, smudge, .. }) = (content(&self.stored)?, &self.filter);
         if large_file_named_by(&stored).is_some() {
-            return Err(WorkspaceError::LargeFileMissing(self.path.clone()));
+            return Err(GitError::LargeFileMissing(self.path.clone()));
         } else if clean.is_none() && smudge.is_none() {
             return Err(self.failed("it has no `clean` or `smudge` command".into()));
         }
@@ -138,7 +135,7 @@ impl Filtered {
         {
             return Ok(Item { mode: self.stored.mode, ..working.clone() });
         }
-        let file = scratch.path().join(store::random_name());
+        let file = scratch.path().join(disk::random_name());
         fs::write(&file, self.run(sandbox, smudge, stored).await?).doing("write", &file)?;
         Ok(Item { mode: self.stored.mode, ..Item::at(&file).doing("read", &file)? })
     }
@@ -164,7 +161,7 @@ impl Filtered {
         Ok(sandbox.read(&to, 0, MAX_CHANGED_BYTES).await.map_err(broke)?.bytes)
     }
 
-    fn failed(&self, cause: String) -> WorkspaceError {
-        WorkspaceError::Filter { path: self.path.clone(), name: self.filter.name.clone(), cause }
+    fn failed(&self, cause: String) -> GitError {
+        GitError::Filter { path: self.path.clone(), name: self.filter.name.clone(), cause }
     }
 }

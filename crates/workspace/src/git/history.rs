@@ -10,17 +10,14 @@ use donegate_core::digest::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::packs::{Tips, files_of};
-use super::parts::{Part, parts};
 use super::sandboxed::SETTINGS;
 use super::settings::REF_STORAGE;
-use super::{Repository, Tracked, entries, read};
-use crate::error::{Doing, Result, WorkspaceError};
-use crate::paths::{self, PathMap};
-use crate::remove;
-use crate::scan::Scan;
-use crate::store::{self, Durability};
+use super::shadow::{Part, parts};
+use super::{Repository, Result, Tracked, entries, read};
+use crate::disk::{self, PathMap, paths, remove};
+use crate::error::{GitError, IoContext};
+use crate::listing::Scan;
 
-/// What git held of a source's files when it was captured.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Committed {
     /// `None` before the first commit.
@@ -29,16 +26,16 @@ pub(crate) struct Committed {
     pub(crate) staged: PathMap<String>,
 }
 
-/// The last answer for a source.
+/// The history that was last prepared for a source.
 #[derive(Serialize, Deserialize)]
-struct Known {
+struct CachedHistory {
     committed: Committed,
     packs: PathMap<()>,
 }
 
 impl Repository<'_> {
-    /// `None` if the history is withheld. The caller holds the locks of `cache`, which is the
-    /// source's, and of `shared`, which is that of all the repository's worktrees.
+    /// `None` if the history is withheld. The caller holds the locks of `cache`, which belongs to
+    /// the source, and of `shared`, which belongs to all the repository's worktrees.
     pub(super) fn history(
         &self,
         scan: &Scan,
@@ -48,26 +45,26 @@ impl Repository<'_> {
     ) -> Result<Option<(Vec<Part>, Committed)>> {
         let source_packs = parts(&self.shared, &["objects/pack/"])?;
         let Some(sought) = self.sought(scan, tracked, &source_packs) else { return Ok(None) };
-        let refs = self.furnish_refs()?;
+        let refs = self.copy_refs()?;
         let promised = source_packs.iter().map(|(path, _)| paths::bytes(path));
         let mut promised = Vec::from_iter(promised.filter(|path| path.ends_with(b".promisor")));
         promised.sort_unstable();
-        let edition = Digest::of(store::encode(&(read(&self.shared, "shallow").ok(), promised))?);
+        let edition = Digest::of(disk::encode(&(read(&self.shared, "shallow").ok(), promised))?);
         let settings = self.settings.text(|key| key != REF_STORAGE) + SETTINGS;
         let index = Vec::from_iter(tracked.iter().map(|(path, it)| (paths::bytes(path), it)));
-        let question = (refs, index, edition, &settings, &scan.hidden, &sought);
-        let question = Digest::of(store::encode(&question)?);
+        let key = (refs, index, edition, &settings, &scan.hidden, &sought);
+        let key = Digest::of(disk::encode(&key)?);
 
-        let (memory, folder) = (cache.join("history"), cache.join("git"));
-        let known = match store::load::<(Digest, Option<Known>)>(&memory).ok().flatten() {
+        let (memo, folder) = (cache.join("history"), cache.join("git"));
+        let known = match disk::load::<(Digest, Option<CachedHistory>)>(&memo).ok().flatten() {
             Some((asked, known))
-                if asked == question
+                if asked == key
                     && known.iter().flat_map(|it| it.packs.keys()).all(|it| it.exists()) =>
             {
                 known
             }
             _ => {
-                remove::all(&memory)?;
+                remove::all(&memo)?;
                 remove::all(&folder)?;
                 let make = || {
                     let (published, tips, commit) = self.write_refs(&folder, &settings)?;
@@ -77,21 +74,21 @@ impl Repository<'_> {
                     let packs = self.packs(shared, edition, &published, &tips)?;
                     let (staged, own) = self.pack_staged(commit.as_deref(), tracked, &folder)?;
                     let packs = packs.into_iter().chain(own).map(|file| (file, ())).collect();
-                    Ok(Some(Known { committed: Committed { commit, staged }, packs }))
+                    Ok(Some(CachedHistory { committed: Committed { commit, staged }, packs }))
                 };
                 match make() {
-                    // A history that cannot be read to its end cannot be cleared.
-                    Err(WorkspaceError::Git { .. }) if !scan.hidden.is_empty() => return Ok(None),
+                    // A history that git cannot read in full may contain a hidden file.
+                    Err(GitError::Failed { .. }) if !scan.hidden.is_empty() => return Ok(None),
                     made => {
                         let known = made?;
-                        store::sync_disk(cache)?;
-                        store::save(&memory, &(question, &known), Durability::Crash)?;
+                        disk::sync_disk(cache)?;
+                        disk::save_unsynced(&memo, &(key, &known))?;
                         known
                     }
                 }
             }
         };
-        let Some(Known { committed, packs }) = known else { return Ok(None) };
+        let Some(CachedHistory { committed, packs }) = known else { return Ok(None) };
         let pack = |file: &PathBuf| {
             (Path::new("objects/pack").join(file.file_name().unwrap_or_default()), file.clone())
         };
@@ -104,7 +101,7 @@ impl Repository<'_> {
         Ok(Some((all.concat(), committed)))
     }
 
-    /// Gives the objects of the tags and remote-tracking branches, those of all refs, and HEAD's.
+    /// Returns the tips of the tags and remote-tracking branches, the tips of all refs, and HEAD.
     fn write_refs(&self, folder: &Path, settings: &str) -> Result<(Tips, Tips, Option<String>)> {
         let format = "--format=%(objectname) %(refname) %(symref)";
         let listed =
@@ -138,13 +135,13 @@ impl Repository<'_> {
         files.push((b"packed-refs", packed));
         for (name, content) in files {
             let file = folder.join(paths::from_bytes(name));
-            store::make_private(file.parent().unwrap_or(folder))?;
+            disk::make_private(file.parent().unwrap_or(folder))?;
             fs::write(&file, content).doing("write", &file)?;
         }
         Ok((published, tips, commit))
     }
 
-    /// What is staged, and the files of a pack with it.
+    /// Returns the staged objects by path, and the files of a pack that holds them.
     fn pack_staged(
         &self,
         commit: Option<&str>,

@@ -1,17 +1,19 @@
-//! Reading a repository without trusting it.
+//! Reads a git repository without trusting it.
 //!
-//! A `.git` can name programs for git to run, and an agent may have written it. So git never
-//! runs there: it runs in a stand-in that has our settings, copies of the index and the refs,
-//! and the repository's objects as data.
+//! A `.git` can name programs for git to run, and an agent may have written it. So git never runs
+//! there. It runs in a *shadow* repository that has donegate's settings, copies of the index and
+//! the refs, and the real repository's objects as data.
 
+mod address;
+pub mod clone;
 mod commit;
 mod filters;
 mod history;
+mod log;
 mod packs;
-mod parts;
-pub(super) mod past;
 mod sandboxed;
 mod settings;
+mod shadow;
 mod withheld;
 
 use std::cell::OnceCell;
@@ -27,19 +29,23 @@ use donegate_core::digest::Digest;
 use donegate_host::environment::Environment;
 use sha2::Digest as _;
 
-use super::error::{Doing, Result, WorkspaceError};
-use super::folder::Folder;
-use super::ignore::{IgnoreRules, MAX_RULES_BYTES};
-use super::paths;
-use super::store::Scratch;
-pub(super) use filters::large_file_named_by;
-pub(super) use history::Committed;
+use crate::disk::{Folder, Scratch, paths};
+use crate::error::{GitError, IoContext};
+use crate::listing::{IgnoreRules, MAX_RULES_BYTES};
+pub use address::GitAddress;
+pub(crate) use address::{address_in, mount_point};
+pub(crate) use commit::Head;
+pub(crate) use filters::large_file_named_by;
+pub(crate) use history::Committed;
+pub use log::{Commit, History};
+use settings::{GitConfig, VARIABLES};
 
-/// The paths in an index, each with its object's name.
-pub(super) type Tracked = Vec<(PathBuf, String)>;
+type Result<T, E = GitError> = std::result::Result<T, E>;
 
-/// Set when donegate itself is started from a hook or an alias, for another repository.
-pub const FOREIGN: [&str; 7] = [
+pub(crate) type Tracked = Vec<(PathBuf, String)>;
+
+/// Git sets these, for another repository, when a hook or an alias starts donegate.
+pub const FOREIGN_GIT_VARIABLES: [&str; 7] = [
     "GIT_DIR",
     "GIT_COMMON_DIR",
     "GIT_WORK_TREE",
@@ -50,24 +56,24 @@ pub const FOREIGN: [&str; 7] = [
 ];
 
 /// The host's git, cut off from the user's settings and variables.
-pub(super) struct Git {
+pub(crate) struct Git {
     source: PathBuf,
     scratch: Scratch,
-    /// Only for reading those settings.
+    /// The variables that locate the user's git settings, used only to read them.
     user: Environment,
 }
 
 impl Git {
-    pub(super) fn new(source: &Path, scratch: Scratch, user: &Environment) -> Self {
+    pub(crate) fn new(source: &Path, scratch: Scratch, user: &Environment) -> Self {
         let variable = |name: &str| user.get_key_value(OsStr::new(name));
-        let set = settings::VARIABLES.into_iter().filter_map(variable);
+        let set = VARIABLES.into_iter().filter_map(variable);
         let user =
             set.filter(|(_, it)| !it.is_empty()).map(|(name, it)| (name.clone(), it.clone()));
         Self { source: source.into(), scratch, user: user.collect() }
     }
 
-    pub(super) fn scratch(&self) -> Result<Scratch> {
-        Scratch::within(self.scratch.path())
+    pub(crate) fn scratch(&self) -> Result<Scratch> {
+        Ok(Scratch::within(self.scratch.path())?)
     }
 
     /// Whether `folder` is or holds the state folder.
@@ -76,9 +82,9 @@ impl Git {
     }
 
     fn command(&self, git_folder: &Path) -> Result<Command> {
-        let program = program(std::env::var_os("PATH").as_deref(), &self.source);
+        let program = git_program(std::env::var_os("PATH").as_deref(), &self.source);
         let mut command =
-            Command::new(program.ok_or_else(|| WorkspaceError::GitMissing(self.source.clone()))?);
+            Command::new(program.ok_or_else(|| GitError::NotInstalled(self.source.clone()))?);
         command.env_clear().current_dir(self.scratch.path()).env("GIT_DIR", git_folder).envs([
             ("GIT_CONFIG_GLOBAL", "/dev/null"),
             ("GIT_CONFIG_NOSYSTEM", "1"),
@@ -100,16 +106,12 @@ impl Git {
             return Ok(output.stdout);
         }
         let message = donegate_core::text::clip(output.stderr.to_str_lossy().trim(), 1000);
-        Err(WorkspaceError::Git {
-            command: args.join(" "),
-            repository: self.source.clone(),
-            message,
-        })
+        Err(GitError::Failed { command: args.join(" "), repository: self.source.clone(), message })
     }
 }
 
 /// The first git on `path` that does not lie in `source`.
-pub fn program(path: Option<&OsStr>, source: &Path) -> Option<PathBuf> {
+pub fn git_program(path: Option<&OsStr>, source: &Path) -> Option<PathBuf> {
     // An activated `.venv` puts a folder on PATH that an agent could have written.
     let trusted = |program: &PathBuf| {
         let runs = |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o111 != 0;
@@ -122,23 +124,21 @@ pub fn program(path: Option<&OsStr>, source: &Path) -> Option<PathBuf> {
     std::env::split_paths(path).map(|folder| folder.join("git")).find(trusted)
 }
 
-pub(super) struct Repository<'a> {
+pub(crate) struct Repository<'a> {
     git: &'a Git,
-    /// The top of its working tree.
     top: PathBuf,
     /// Holds the index and HEAD.
     own: PathBuf,
     /// Holds the objects and refs. It differs from `own` in a linked worktree.
     shared: PathBuf,
-    settings: settings::Settings,
-    stand_in: Scratch,
-    /// Of the refs, once the stand-in has them.
+    settings: GitConfig,
+    shadow: Scratch,
+    /// A digest of the refs, once they have been copied to the shadow repository.
     refs: OnceCell<Digest>,
 }
 
 impl<'a> Repository<'a> {
-    /// The repository that holds `folder`, and the folder's path in it.
-    pub(super) fn around(git: &'a Git, folder: &Path) -> Result<Option<(Self, PathBuf)>> {
+    pub(crate) fn around(git: &'a Git, folder: &Path) -> Result<Option<(Self, PathBuf)>> {
         for top in folder.ancestors() {
             if let Some(repository) = Self::at(git, top)? {
                 return Ok(Some((repository, folder.iter().skip(top.iter().count()).collect())));
@@ -147,48 +147,46 @@ impl<'a> Repository<'a> {
         Ok(None)
     }
 
-    /// The repository whose working tree starts at `top`. A dangling pointer is none.
-    pub(super) fn at(git: &'a Git, top: &Path) -> Result<Option<Self>> {
+    /// The repository whose working tree starts at `top`. `None` if its `.git` file is dangling.
+    pub(crate) fn at(git: &'a Git, top: &Path) -> Result<Option<Self>> {
         let pointer = pointed_to(top, ".git", b"gitdir: ");
         let own = pointer.unwrap_or_else(|| top.join(".git"));
         let shared = pointed_to(&own, "commondir", b"").unwrap_or_else(|| own.clone());
         if !own.join("HEAD").is_file() || !shared.join("objects").is_dir() {
             return Ok(None);
         }
-        let (settings, stand_in, refs) = (git.settings(&own)?, git.scratch()?, OnceCell::new());
-        let repository = Self { git, top: top.into(), own, shared, settings, stand_in, refs };
-        repository.furnish()?;
+        let (settings, shadow, refs) = (git.settings(&own)?, git.scratch()?, OnceCell::new());
+        let repository = Self { git, top: top.into(), own, shared, settings, shadow, refs };
+        repository.create_shadow()?;
         Ok(Some(repository))
     }
 
-    /// The file that git rewrites when anything is staged or committed.
-    pub(super) fn index_file(&self) -> PathBuf {
+    pub(crate) fn index_file(&self) -> PathBuf {
         self.own.join("index")
     }
 
-    pub(super) fn object_format(&self) -> ObjectFormat {
-        if self.settings.get("extensions.objectformat") == Some("sha256") {
-            ObjectFormat::Sha256
-        } else {
-            ObjectFormat::Sha1
+    pub(crate) fn object_format(&self) -> ObjectFormat {
+        match self.settings.get("extensions.objectformat") {
+            Some("sha256") => ObjectFormat::Sha256,
+            _ => ObjectFormat::Sha1,
         }
     }
 
-    /// Git in the stand-in, for the files in `tree`.
+    /// A git command in the shadow repository, with `tree` as its working tree.
     fn command(&self, tree: &Path) -> Result<Command> {
-        let mut command = self.git.command(&self.stand_in.path().join(self.own_name()))?;
+        let mut command = self.git.command(&self.shadow.path().join(self.own_name()))?;
         command.env("GIT_WORK_TREE", tree).current_dir(tree);
         command.env("GIT_OBJECT_DIRECTORY", self.shared.join("objects"));
-        command.env("XDG_CONFIG_HOME", self.stand_in.path());
+        command.env("XDG_CONFIG_HOME", self.shadow.path());
         Ok(command)
     }
 
-    /// Runs git in the stand-in, whose working tree is its own empty `tree`.
+    /// Runs git in the shadow repository, with an empty working tree.
     fn run(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        self.git.run(self.command(&self.stand_in.path().join("tree"))?, args, input)
+        self.git.run(self.command(&self.shadow.path().join("tree"))?, args, input)
     }
 
-    pub(super) fn tracked(&self) -> Result<Tracked> {
+    pub(crate) fn tracked(&self) -> Result<Tracked> {
         // Expanding a sparse index would touch the repository's objects.
         let sparse = (self.settings.switch("index.sparse") == Some(true)).then_some("--sparse");
         let args: Vec<&str> = ["ls-files", "--stage", "-z"].into_iter().chain(sparse).collect();
@@ -196,8 +194,7 @@ impl<'a> Repository<'a> {
         Ok(entries(&listed).map(|([_, object, _], path)| (path.into(), object.into())).collect())
     }
 
-    /// The rules that git applies from outside the folder `prefix`.
-    pub(super) fn outer_rules(&self, prefix: &Path) -> Result<IgnoreRules> {
+    pub(crate) fn outer_rules(&self, prefix: &Path) -> Result<IgnoreRules> {
         let mut rules = IgnoreRules::new(prefix).ignoring_case(self.ignores_case());
         self.excludes()?.iter().for_each(|text| rules.add(Path::new(""), text));
         for folder in prefix.ancestors().skip(1) {
@@ -208,7 +205,7 @@ impl<'a> Repository<'a> {
 }
 
 /// The lines of `ls-files --stage -z` or `ls-tree -z`: three words and a path.
-pub(super) fn entries(listed: &[u8]) -> impl Iterator<Item = ([&str; 3], &Path)> {
+pub(crate) fn entries(listed: &[u8]) -> impl Iterator<Item = ([&str; 3], &Path)> {
     listed.split_str("\0").filter_map(|line| {
         let (words, path) = line.split_once_str("\t")?;
         let mut words = str::from_utf8(words).ok()?.split(' ');
@@ -224,31 +221,25 @@ fn read(folder: &Path, name: &str) -> io::Result<Vec<u8>> {
     Folder::open(folder)?.read(name.as_ref(), MAX_RULES_BYTES)
 }
 
-/// The folder that the file `name` points to.
 fn pointed_to(folder: &Path, name: &str, label: &[u8]) -> Option<PathBuf> {
     let text = read(folder, name).ok()?;
     folder.join(paths::from_bytes(text.strip_prefix(label)?.trim_ascii_end())).canonicalize().ok()
 }
 
-/// How a repository names its objects.
+/// The hash function of a repository's object ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(super) enum ObjectFormat {
+pub(crate) enum ObjectFormat {
     #[default]
     Sha1,
     Sha256,
 }
 
 impl ObjectFormat {
-    /// Git's name for a file of this content.
-    pub(super) fn name(self, content: &[u8]) -> String {
-        let header = format!("blob {}\0", content.len());
+    pub(crate) fn name(self, content: &[u8]) -> String {
+        let object = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
         match self {
-            Self::Sha1 => {
-                hex::encode(sha1::Sha1::new_with_prefix(header).chain_update(content).finalize())
-            }
-            Self::Sha256 => {
-                hex::encode(sha2::Sha256::new_with_prefix(header).chain_update(content).finalize())
-            }
+            Self::Sha1 => hex::encode(sha1::Sha1::digest(object)),
+            Self::Sha256 => hex::encode(sha2::Sha256::digest(object)),
         }
     }
 }

@@ -1,9 +1,9 @@
-//! The objects that some refs reach, as packs. A `.git` also holds stashes, dropped commits and
-//! whatever was once staged, so its own files are never copied.
+//! Packs the objects that some refs reach. A `.git` also holds stashes, dropped commits and
+//! whatever was once staged, so its own object files are never copied.
 //!
 //! All worktrees of a repository share one chain of packs, each with what its tips add to those
-//! before it. A new commit costs one small pack. A pack whose tips are no longer reachable goes,
-//! with all that follow it, so the oldest history comes first.
+//! before it. A new commit costs one small pack. A pack whose tips are no longer reachable is
+//! dropped with all that follow it, so the oldest history comes first.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,11 +14,10 @@ use bstr::ByteSlice;
 use donegate_core::digest::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
-use crate::error::{Doing, Result};
-use crate::store::{self, Durability};
+use super::{Repository, Result};
+use crate::disk;
+use crate::error::IoContext;
 
-/// Object names.
 pub(super) type Tips = BTreeSet<String>;
 
 /// Git searches every pack for each object. A longer chain is cut back to its start.
@@ -43,7 +42,7 @@ impl Repository<'_> {
         tips: &Tips,
     ) -> Result<Vec<PathBuf>> {
         let (list, files) = (folder.join("chain"), folder.join("packs"));
-        let known = store::load::<(Digest, Vec<Pack>)>(&list).ok().flatten();
+        let known = disk::load::<(Digest, Vec<Pack>)>(&list).ok().flatten();
         let mut chain = known.filter(|(of, _)| *of == edition).map_or(Vec::new(), |(_, it)| it);
         let is_sound = |pack: &&Pack| {
             files_of(&files, &pack.name).iter().all(|file| file.exists())
@@ -66,9 +65,9 @@ impl Repository<'_> {
                 chain.push(Pack { name, tips: new });
             }
         }
-        store::save(&list, &(edition, &chain), Durability::PowerLoss)?;
+        disk::save(&list, &(edition, &chain))?;
         let kept = Vec::from_iter(chain.iter().flat_map(|pack| files_of(&files, &pack.name)));
-        for file in store::names(&files)?.iter().map(|name| files.join(name)) {
+        for file in disk::paths_in(&files)? {
             if !kept.contains(&file) {
                 fs::remove_file(&file).doing("remove", &file)?;
             }
@@ -76,7 +75,6 @@ impl Repository<'_> {
         Ok(kept)
     }
 
-    /// Whether `tips` reach all of `others`.
     fn reach(&self, tips: &Tips, others: &Tips) -> bool {
         let args = ["rev-list", "--objects", "--missing=allow-any", "-1", "--stdin"];
         others.is_subset(tips)
@@ -93,27 +91,27 @@ impl Repository<'_> {
         self.run(&args.concat(), &revisions(tips, known))
     }
 
-    /// Gives the pack's name, or `None` for no objects.
+    /// Returns the pack's name, or `None` if there are no objects.
     pub(super) fn write_pack(&self, folder: &Path, objects: &[u8]) -> Result<Option<String>> {
         if objects.is_empty() {
             return Ok(None);
         }
-        // Git drafts a pack among the objects, so it gets a folder that only borrows the user's.
+        // Git writes temporary files in the object folder, so the user's is only an alternate.
         let draft = self.git.scratch()?;
-        let furnish = || {
+        let borrow_objects = || {
             fs::create_dir(draft.path().join("info"))?;
             symlink(self.shared.join("objects"), draft.path().join("borrowed"))?;
             fs::write(draft.path().join("info/alternates"), "borrowed\n")
         };
-        furnish().doing("write", draft.path())?;
-        store::make_private(folder)?;
-        let mut command = self.command(&self.stand_in.path().join("tree"))?;
+        borrow_objects().doing("write", draft.path())?;
+        disk::make_private(folder)?;
+        let mut command = self.command(&self.shadow.path().join("tree"))?;
         command.env("GIT_OBJECT_DIRECTORY", draft.path()).current_dir(folder);
-        // The deltas that the source has are kept, and no others are sought.
+        // `--window=0` reuses the existing deltas and searches for no new ones.
         let args =
             ["pack-objects", "-q", "--window=0", "--compression=1", "--delta-base-offset", "pack"];
         let name = self.git.run(command, &args, objects)?;
-        store::sync_folder(folder)?;
+        disk::sync_folder(folder)?;
         Ok(Some(name.trim().to_str_lossy().into()))
     }
 }

@@ -4,19 +4,17 @@ use std::fs;
 use std::path::Path;
 
 use donegate_core::digest::Digest;
+use donegate_store::blobs;
 
-use super::parts::{Part, parts};
-use super::{Committed, Repository, Tracked, nul_separated};
-use crate::error::{Doing, Result};
-use crate::folder::present;
-use crate::listing::{Item, Listing};
-use crate::scan::Scan;
-use crate::store::{self, Durability, Lock};
-use crate::twins::SMALL;
-use crate::{paths, remove};
+use super::shadow::{Part, parts};
+use super::{Committed, Repository, Result, Tracked, nul_separated};
+use crate::disk::{self, Lock, paths, present, remove};
+use crate::error::IoContext;
+use crate::listing::{Item, Listing, Scan};
+use crate::store::MIN_LINKED_BYTES;
 
-/// The small files of a new repository lie in one pack for each this many bytes, up to
-/// [`MOST_PACKS`]. Layers share the packs that an edit leaves as they were.
+/// A new repository gets one pack of small files per this many bytes, up to [`MOST_PACKS`]. Layers
+/// can then share the packs that an edit leaves unchanged.
 const PACK_BYTES: u64 = 1 << 20;
 const MOST_PACKS: u64 = 32;
 
@@ -28,7 +26,7 @@ pub(super) const SETTINGS: &str = "\
 
 pub(crate) struct Sandboxed {
     pub(crate) parts: Vec<Part>,
-    /// `None` for the one commit, which holds all of the user's work.
+    /// `None` for the single commit, which includes the user's uncommitted work.
     pub(crate) committed: Option<Committed>,
     /// Keeps the parts where they are until they have been copied.
     _lock: Lock,
@@ -45,15 +43,12 @@ impl Repository<'_> {
     ) -> Result<Sandboxed> {
         let shared = histories.join(Digest::of(paths::bytes(&self.shared)).to_string());
         let _lock = Lock::exclusive(&shared.join("lock"))?;
-        // A sub-folder's history holds its neighbours.
+        // The history of a sub-folder would reveal the folders beside it.
         let is_whole = scan.rules.prefix.as_os_str().is_empty();
         let history = if is_whole { self.history(scan, tracked, cache, &shared)? } else { None };
-        Ok(match history {
-            Some((parts, committed)) => Sandboxed { parts, committed: Some(committed), _lock },
-            None => {
-                Sandboxed { parts: self.one_commit(&scan.listing, cache)?, committed: None, _lock }
-            }
-        })
+        let (parts, committed) = history.unzip();
+        let parts = parts.map_or_else(|| self.one_commit(&scan.listing, cache), Ok)?;
+        Ok(Sandboxed { parts, committed, _lock })
     }
 
     /// A new repository of the files that count, made again only when one of them has changed.
@@ -61,13 +56,13 @@ impl Repository<'_> {
         let counted = || listing.iter().filter(|(_, item)| item.counts);
         let stamps: Vec<_> =
             counted().map(|(path, item)| (paths::bytes(path), item.stamp)).collect();
-        let wanted = Digest::of(store::encode(&stamps)?);
-        let (folder, memory) = (cache.join("one-commit"), cache.join("one-commit-of"));
-        if store::load(&memory).ok().flatten() != Some(wanted) {
-            remove::all(&memory)?;
+        let wanted = Digest::of(disk::encode(&stamps)?);
+        let (folder, memo) = (cache.join("one-commit"), cache.join("one-commit-of"));
+        if disk::load(&memo).ok().flatten() != Some(wanted) {
+            remove::all(&memo)?;
             remove::all(&folder)?;
             self.commit_into(&folder, listing)?;
-            store::save(&memory, &wanted, Durability::PowerLoss)?;
+            disk::save(&memo, &wanted)?;
         }
         parts(&folder, &["/"])
     }
@@ -84,27 +79,24 @@ impl Repository<'_> {
             let mut command = self.git.command(folder)?;
             command.env("GIT_WORK_TREE", &self.git.source).current_dir(&self.git.source);
             // Fixed dates give equal files an equal commit, and so an equal base.
-            command.envs(
-                ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "946684800 +0000")),
-            );
-            for setting in ["core.compression=1", "core.logAllRefUpdates=false"] {
-                command.args(["-c", setting]);
-            }
+            let date = "946684800 +0000";
+            command.env("GIT_AUTHOR_DATE", date).env("GIT_COMMITTER_DATE", date);
+            command.args(["-c", "core.compression=1", "-c", "core.logAllRefUpdates=false"]);
             let output = self.git.run(command, args, input)?;
             Result::<String>::Ok(String::from_utf8_lossy(&output).trim().into())
         };
         let counted = listing.iter().filter(|(_, item)| item.counts);
-        let (small, large): (Vec<_>, Vec<_>) = counted.partition(|(_, it)| it.stamp.size < SMALL);
+        let (small, large): (Vec<_>, Vec<_>) =
+            counted.partition(|(_, it)| it.stamp.size < MIN_LINKED_BYTES);
         let bytes: u64 = small.iter().map(|(_, item)| item.stamp.size).sum();
         let count = (bytes / PACK_BYTES).next_power_of_two().min(MOST_PACKS) as usize;
         let mut packs = vec![Vec::new(); count];
         for (path, _) in small {
-            let hash = paths::bytes(path)
-                .iter()
-                .fold(0, |sum, byte| (sum * 31 + usize::from(*byte)) % 65_521);
+            let bytes = paths::bytes(path).iter();
+            let hash = bytes.fold(0, |sum, byte| (sum * 31 + usize::from(*byte)) % 65_521);
             packs[hash % count].push(path);
         }
-        // One call packs the files that it takes for big ones, and writes an object for each other.
+        // Each call puts the files over the threshold into one pack, and leaves the rest loose.
         let packed = packs.into_iter().map(|files| (files, "core.bigFileThreshold=1"));
         let loose =
             (Vec::from_iter(large.into_iter().map(|(path, _)| path)), "core.bigFileThreshold=512m");
@@ -116,8 +108,7 @@ impl Repository<'_> {
         let commit = run(&["commit-tree", "-m", "The files as they were given", &tree], b"")?;
         run(&["update-ref", "HEAD", &commit], b"")?;
         let written = parts(folder, &["/"])?;
-        donegate_store::blobs::sync(folder, written.iter().map(|(_, origin)| origin))
-            .doing("flush", folder)
+        Ok(blobs::sync(folder, written.iter().map(|(_, origin)| origin)).doing("flush", folder)?)
     }
 }
 
@@ -129,7 +120,7 @@ impl Listing {
                 self.place(git.join(path), item);
             }
         }
-        // Git knows a repository by these two, even while they are empty.
+        // Git requires these two folders, even if they are empty.
         for folder in ["objects", "refs"] {
             self.entry(git.join(folder)).or_insert_with(Item::folder);
         }

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{Git, Repository, read};
-use crate::error::{Doing, Result};
-use crate::ignore::MAX_RULES_BYTES;
-use crate::paths;
+use super::{Git, Repository, Result, read};
+use crate::disk::paths;
+use crate::error::IoContext;
+use crate::listing::MAX_RULES_BYTES;
 
-/// Those that lead git to the system's and the user's settings.
+/// The variables that lead git to the system's and the user's settings.
 pub(super) const VARIABLES: [&str; 5] =
     ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
 
@@ -33,28 +33,28 @@ const KEPT: [&str; 10] = [
 ];
 pub(super) const REF_STORAGE: &str = "extensions.refstorage";
 
-pub(super) struct Settings(BTreeMap<String, String>);
+pub(super) struct GitConfig(BTreeMap<String, String>);
 
 impl Git {
-    /// The one call that sees the real `.git`, since settings can depend on where that lies.
-    /// `git config` only reads.
+    /// The only git call on the real `.git`, since `includeIf` can depend on its path. It only
+    /// reads.
     fn config(&self, git_folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
         let mut command = self.command(git_folder)?;
         command.env_remove("GIT_CONFIG_GLOBAL").env_remove("GIT_CONFIG_NOSYSTEM").envs(&self.user);
         self.run(command, &[&["config", "-z"], args].concat(), b"")
     }
 
-    pub(super) fn settings(&self, git_folder: &Path) -> Result<Settings> {
+    pub(super) fn settings(&self, git_folder: &Path) -> Result<GitConfig> {
         let listed = self.config(git_folder, &["--list"])?;
         let entry = |entry: &str| {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             (key.to_owned(), value.to_owned())
         };
-        Ok(Settings(listed.to_str_lossy().split('\0').map(entry).collect()))
+        Ok(GitConfig(listed.to_str_lossy().split('\0').map(entry).collect()))
     }
 }
 
-impl Settings {
+impl GitConfig {
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
@@ -64,7 +64,7 @@ impl Settings {
         Some(!matches!(value.as_str(), "false" | "no" | "off" | "0"))
     }
 
-    /// The harmless ones that are `wanted`, as a `config` file.
+    /// Those of the [`KEPT`] settings that are `wanted`, as the text of a `config` file.
     pub(super) fn text(&self, wanted: impl Fn(&str) -> bool) -> String {
         let line = |key: &str| {
             let value = self.get(key).filter(|it| it.chars().all(|c| c.is_ascii_alphanumeric()))?;

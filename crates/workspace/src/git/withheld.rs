@@ -1,18 +1,15 @@
-//! Whether a repository would give a hidden file away.
+//! Decides whether a repository's history would reveal a hidden file.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
 
 use super::packs::{Tips, revisions};
-use super::parts::{Part, parts};
-use super::{Repository, Tracked};
-use crate::error::Result;
-use crate::folder::Folder;
-use crate::hidden::Hidden;
-use crate::paths;
-use crate::scan::Scan;
+use super::shadow::{Part, parts};
+use super::{Repository, Result, Tracked};
+use crate::disk::{Folder, paths};
+use crate::listing::{Hidden, Scan};
 
 /// Pack indexes of about 600,000 objects. A longer history is withheld unread.
 const MAX_INDEX_BYTES: u64 = 16 << 20;
@@ -20,15 +17,11 @@ const MAX_INDEX_BYTES: u64 = 16 << 20;
 const MAX_SOUGHT: usize = 1000;
 const MAX_SOUGHT_BYTES: u64 = 1 << 20;
 
+type Objects = BTreeSet<String>;
+
 impl Repository<'_> {
-    /// The objects that would give a hidden file away under any name. `None` if the history is
-    /// withheld without a search.
-    pub(super) fn sought(
-        &self,
-        scan: &Scan,
-        tracked: &Tracked,
-        packs: &[Part],
-    ) -> Option<BTreeSet<String>> {
+    /// The ids of objects with a hidden file's content. `None` withholds the history unsearched.
+    pub(super) fn sought(&self, scan: &Scan, tracked: &Tracked, packs: &[Part]) -> Option<Objects> {
         if scan.hidden.is_empty() {
             return Some(BTreeSet::new());
         }
@@ -45,7 +38,7 @@ impl Repository<'_> {
         Some(sought)
     }
 
-    fn names_of_content(&self, hidden: &[PathBuf]) -> BTreeSet<String> {
+    fn names_of_content(&self, hidden: &[PathBuf]) -> Objects {
         let outside_store =
             hidden.iter().map(|path| self.top.join(path)).filter(|path| !self.git.works_in(path));
         let files = outside_store.flat_map(|path| match parts(&path, &["/"]) {
@@ -53,21 +46,18 @@ impl Repository<'_> {
             _ => vec![path],
         });
         let content = |file: PathBuf| {
-            Folder::open(file.parent()?)
-                .ok()?
-                .read(file.file_name()?.as_ref(), MAX_SOUGHT_BYTES)
-                .ok()
+            Folder::beside(&file).and_then(|(above, name)| above.read(name, MAX_SOUGHT_BYTES)).ok()
         };
         let contents =
             files.take(MAX_SOUGHT).filter_map(content).filter(|content| !content.is_empty());
         contents.map(|content| self.object_format().name(&content)).collect()
     }
 
-    /// Looks through every commit that `tips` reach.
+    /// Searches every commit that `tips` reach.
     pub(super) fn holds_hidden(
         &self,
         hidden: &Hidden,
-        sought: &BTreeSet<String>,
+        sought: &Objects,
         tips: &Tips,
     ) -> Result<bool> {
         if hidden.is_empty() || tips.is_empty() {
@@ -79,20 +69,10 @@ impl Repository<'_> {
             return Ok(true);
         }
         let commits = self.run(&["rev-list", "--stdin"], &revisions(tips, &Tips::new()))?;
-        let touched = [
-            "diff-tree",
-            "--stdin",
-            "-r",
-            "-c",
-            "--root",
-            "--no-renames",
-            "--no-commit-id",
-            "--name-only",
-            "-z",
-        ];
-        let touched = self.run(&touched, &commits)?;
-        let touched: HashSet<&[u8]> =
-            touched.split_str("\0").filter(|path| !path.is_empty()).collect();
+        let diff = ["diff-tree", "--stdin", "-r", "-c", "--root", "--no-renames"];
+        let args = [&diff[..], &["--no-commit-id", "--name-only", "-z"]].concat();
+        let touched = self.run(&args, &commits)?;
+        let touched = BTreeSet::from_iter(touched.split_str("\0").filter(|it| !it.is_empty()));
         Ok(touched.into_iter().any(|path| hidden.covers(paths::from_bytes(path))))
     }
 }

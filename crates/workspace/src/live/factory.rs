@@ -15,26 +15,28 @@ use donegate_host::network::{Egress, Observer};
 use donegate_host::secrets::{Secrets, store_secrets};
 use donegate_sandbox::{Host, Limits, Sandbox, Spec};
 
-use super::floor::Floor;
-use super::look::Sides;
-use super::restore::{self, Unmarked};
-use super::watch::Watch;
-use super::{Workspace, WorkspaceScratch, blocking, shelf};
-use crate::capture::mount_point;
-use crate::error::{Result, WorkspaceError};
-use crate::layers::HOME;
-use crate::store::{Store, Tenancy};
-use crate::{Base, Change, ChangeSet, WorkspaceStore, paths};
+use super::lower::Lower;
+use super::restore::Unmarked;
+use super::scan::WithGit;
+use super::tracker::Tracker;
+use super::{Workspace, WorkspaceScratch, blocking, restore, shelf};
+use crate::disk::paths;
+use crate::error::{OpenError, PathError, StorageError};
+use crate::git::mount_point;
+use crate::store::{HOME, LocalStore, Session, WorkspaceStore};
+use crate::{Base, Change, ChangeSet};
 
-/// Mounts only refuse early, and each one slows the start.
+type Result<T, E = OpenError> = std::result::Result<T, E>;
+
+/// A read-only mount only gives an earlier refusal, and each one slows the start.
 const MAX_READ_ONLY_MOUNTS: usize = 64;
 
 /// Opens the sandboxes of one run.
 #[derive(Clone)]
-pub struct WorkspaceFactory(pub(super) Arc<Terms>);
+pub struct WorkspaceFactory(pub(super) Arc<Config>);
 
-pub(super) struct Terms {
-    store: Arc<Store>,
+pub(super) struct Config {
+    store: Arc<LocalStore>,
     owner: String,
     pub(super) policy: PathPolicy,
     pub(super) limits: Limits,
@@ -47,29 +49,18 @@ pub(super) struct Terms {
     pub(super) tests_egress: Option<Egress>,
     pub(super) setup_egress: Option<Egress>,
     witness: Arc<OnceLock<Observer>>,
-    /// A plain copy even where the machine allows an overlay.
+    /// Uses a plain copy even where the machine supports an overlay.
     as_copy: bool,
-    _stay: Stay,
 }
 
-/// While it lasts, the process counts as working for the owner.
-struct Stay(Arc<Store>, String);
-
-impl Stay {
-    fn begin(store: &Arc<Store>, owner: &str) -> Self {
-        store.arrive(owner);
-        Self(store.clone(), owner.into())
-    }
-}
-
-impl Drop for Stay {
+impl Drop for Config {
     fn drop(&mut self) {
-        self.0.depart(&self.1);
+        self.store.unregister(&self.owner);
     }
 }
 
 impl WorkspaceStore {
-    /// `masked` names host paths that no sandbox may show. Give [`WorkspaceStore::capture`] the same.
+    /// `masked` names host paths that no sandbox may show. Hide the same ones at capture.
     pub fn factory(
         &self,
         owner: &str,
@@ -82,7 +73,7 @@ impl WorkspaceStore {
         let state = [self.store.home.as_path()].into_iter().chain(self.store.blobs.folders());
         let is_passed = |name: &&str| settings.sandbox.pass_env.iter().any(|passed| passed == name);
         if let Some(name) = store_secrets(env).find(is_passed) {
-            return Err(WorkspaceError::StoreSecret(name.into()));
+            return Err(OpenError::StoreSecret(name.into()));
         }
         let source = mount_point(settings).unwrap_or_else(|| real(&settings.repo));
         let masked = masked.iter().map(PathBuf::as_path).chain(state).map(real).collect();
@@ -95,7 +86,7 @@ impl WorkspaceStore {
         };
         let (agent, verify) = (&settings.policy.network, &settings.verify);
         let for_setup = [agent, &verify.network, &verify.setup_network];
-        Ok(WorkspaceFactory(Arc::new(Terms {
+        let config = Config {
             store: self.store.clone(),
             owner: owner.into(),
             policy: PathPolicy::new(&settings.policy)?,
@@ -110,8 +101,9 @@ impl WorkspaceStore {
             setup_egress: egress("verify.setup_network", &for_setup)?,
             witness,
             as_copy: false,
-            _stay: Stay::begin(&self.store, owner),
-        })))
+        };
+        self.store.register(owner);
+        Ok(WorkspaceFactory(Arc::new(config)))
     }
 }
 
@@ -121,24 +113,24 @@ fn variables(settings: &SandboxSettings, host: &Environment) -> BTreeMap<OsStrin
     passed.chain(settings.env.iter().map(|(name, value)| (name.into(), value.into()))).collect()
 }
 
-/// What a room is to hold besides its base.
+/// What a new workspace holds besides its base.
 enum Start {
     Agent { shelf: Option<Digest>, from: Option<Snapshot> },
     Clean(ChangeSet),
 }
 
-/// A room whose sandbox has yet to start.
-struct Furnished {
+/// A workspace whose files are in place, and whose sandbox has yet to start.
+struct Populated {
     scratch: WorkspaceScratch,
-    floor: Floor,
-    held: Sides<ChangeSet>,
+    lower: Lower,
+    held: WithGit<ChangeSet>,
     unmarked: Unmarked,
     spec: Spec,
 }
 
 impl WorkspaceFactory {
-    /// A room under the run's policy, as the snapshot `from` left it. With a `shelf`, the ignored
-    /// files and the home folder are back too.
+    /// A workspace under the run's policy, restored to the snapshot `from`. A `shelf` also restores
+    /// the ignored files and the home folder.
     pub async fn for_agent(
         &self,
         base: &Base,
@@ -149,34 +141,33 @@ impl WorkspaceFactory {
         self.open(base, start, self.0.agent_egress.as_ref()).await
     }
 
-    /// A room with the base, the tree, and nothing else that an agent wrote. Policy is not applied.
-    pub async fn clean(&self, base: &Base, tree: &ChangeSet) -> Result<Workspace> {
-        self.open(base, Start::Clean(tree.clone()), self.0.tests_egress.as_ref()).await
+    /// A clean room: the base, `changes`, and nothing else that an agent wrote. No policy applies.
+    pub async fn clean(&self, base: &Base, changes: &ChangeSet) -> Result<Workspace> {
+        self.open(base, Start::Clean(changes.clone()), self.0.tests_egress.as_ref()).await
     }
 
-    /// Has `witness` told of every connection out of these rooms. Only the first one counts.
+    /// Reports every outgoing connection to `witness`. Only the first witness is kept.
     pub fn witnessed_by(self, witness: Observer) -> Self {
         self.0.witness.get_or_init(|| witness);
         self
     }
 
-    /// Lets `program` in as if a setting named it. Call it before any room is opened.
+    /// Makes `program` visible as if a setting named it. Call it before opening a workspace.
     pub fn running(mut self, program: &str) -> Self {
-        Arc::get_mut(&mut self.0).into_iter().for_each(|terms| terms.host.show_script(program));
+        Arc::get_mut(&mut self.0).into_iter().for_each(|config| config.host.show_script(program));
         self
     }
 
-    /// How to bring in the user's own scripts that these lines name, if they name any.
+    /// Advice on making visible any of the user's own scripts that these lines name.
     pub fn advice_on_scripts<'a>(&self, lines: impl Iterator<Item = &'a str>) -> Option<String> {
         isolation::advice_on_scripts(&self.0.host, &self.0.shown, lines)
     }
 
-    /// A text that changes when a toolchain does.
+    /// A fingerprint that changes when a toolchain does.
     pub fn toolchain(&self) -> String {
         self.0.host.fingerprint()
     }
 
-    /// The digest of the image, if these rooms are containers.
     pub fn image_id(&self) -> Option<String> {
         self.0.host.image_id().map(Into::into)
     }
@@ -188,49 +179,47 @@ impl WorkspaceFactory {
     }
 
     async fn open(&self, base: &Base, start: Start, egress: Option<&Egress>) -> Result<Workspace> {
-        let (terms, base) = (self.0.clone(), base.clone());
-        let Furnished { scratch, floor, held, unmarked, mut spec } =
-            blocking(move || terms.furnish(&base, start)).await?;
+        let (config, base) = (self.0.clone(), base.clone());
+        let Populated { scratch, lower, held, unmarked, mut spec } =
+            blocking(move || config.populate(&base, start)).await?;
         if let Some(egress) = egress {
-            let variables =
-                egress.variables().into_iter().map(|(name, value)| (name.into(), value.into()));
-            spec.env = variables.chain(spec.env).collect();
+            let variables = egress.variables().into_iter();
+            spec.env = variables.map(|(k, v)| (k.into(), v.into())).chain(spec.env).collect();
         }
         let read_only = spec.read_only.clone();
-        // The set-up's list holds both of the others, and they all name the same files.
+        // The set-up's allow-list includes the other two, so its files cover theirs.
         spec.shown.extend(self.0.setup_egress.iter().flat_map(|egress| egress.shown.clone()));
-        let sandbox = if self.0.as_copy {
-            Sandbox::start_on_copy(spec).await?
-        } else {
-            Sandbox::start(spec).await?
+        let sandbox = match self.0.as_copy {
+            true => Sandbox::start_on_copy(spec).await?,
+            false => Sandbox::start(spec).await?,
         };
         let _egress = match egress {
             Some(egress) => egress.serve(&sandbox).await?,
             None => Vec::new(),
         };
-        let floor = Arc::new(floor);
-        let (view, watched) = (sandbox.view(), floor.clone());
-        let watch = blocking(move || {
+        let lower = Arc::new(lower);
+        let (view, tracked) = (sandbox.view(), lower.clone());
+        let tracker = blocking(move || {
             unmarked.remove_from(&view)?;
-            Watch::new(watched, view, held)
+            Tracker::new(tracked, view, held)
         });
-        let watch = Arc::new(watch.await?.into());
-        Ok(Workspace { sandbox, _egress, scratch, terms: self.0.clone(), floor, watch, read_only })
+        let (tracker, config) = (Arc::new(tracker.await?.into()), self.0.clone());
+        Ok(Workspace { sandbox, _egress, scratch, config, lower, tracker, read_only })
     }
 }
 
-impl Terms {
-    pub(super) fn enter(&self) -> Result<Tenancy<'_>> {
-        self.store.enter(&self.owner)
+impl Config {
+    pub(super) fn session(&self) -> Result<Session<'_>, StorageError> {
+        self.store.session(&self.owner)
     }
 
-    fn furnish(&self, base: &Base, start: Start) -> Result<Furnished> {
-        let tenancy = self.enter()?;
-        let floor = Floor::pinned(&tenancy, base)?;
-        self.check_hidden(&floor)?;
-        let scratch = WorkspaceScratch(tenancy.scratch()?.keep());
+    fn populate(&self, base: &Base, start: Start) -> Result<Populated> {
+        let session = self.session()?;
+        let lower = Lower::pinned(&session, base)?;
+        self.check_hidden(&lower)?;
+        let scratch = WorkspaceScratch(session.scratch()?.keep());
         let (held, shelf, read_only) = match start {
-            Start::Clean(files) => (Sides { files, git: ChangeSet::default() }, None, Vec::new()),
+            Start::Clean(files) => (WithGit { files, git: ChangeSet::default() }, None, Vec::new()),
             Start::Agent { shelf, from } => {
                 let held = self.load(from)?;
                 let read_only = self.read_only(base, &held.files);
@@ -238,62 +227,60 @@ impl Terms {
             }
         };
         held.files.check_paths()?;
-        let unpack = |shelf| shelf::unpack(&tenancy, &floor, shelf, &scratch.0);
+        let unpack = |shelf| shelf::unpack(&session, &lower, shelf, &scratch.0);
         let gone = shelf.map_or(Ok(None), unpack)?;
-        if let Some(home) = floor.home().filter(|_| gone.is_none()) {
+        if let Some(home) = lower.home().filter(|_| gone.is_none()) {
             shelf::copy(&home, &scratch.0.join(HOME))?;
         }
-        let unmarked = restore::restore(&floor, &scratch.0, &held, &gone.unwrap_or_default())?;
+        let unmarked = restore::restore(&lower, &scratch.0, &held, &gone.unwrap_or_default())?;
         let spec = Spec {
             limits: self.limits,
             read_only,
             shown: self.shown.clone(),
             masked: self.masked.clone(),
             env: self.env.clone(),
-            ..Spec::new(self.host.clone(), base.source().into(), floor.lower(), scratch.0.clone())
+            ..Spec::new(self.host.clone(), base.source().into(), lower.layers(), scratch.0.clone())
         };
-        Ok(Furnished { scratch, floor, held, unmarked, spec })
+        Ok(Populated { scratch, lower, held, unmarked, spec })
     }
 
-    fn load(&self, from: Option<Snapshot>) -> Result<Sides<ChangeSet>> {
-        let load = |list: Option<Digest>| {
-            list.map_or_else(
-                || Ok(ChangeSet::default()),
-                |list| ChangeSet::load(&self.store.blobs, list),
-            )
+    fn load(&self, from: Option<Snapshot>) -> Result<WithGit<ChangeSet>> {
+        let load = |list: Option<Digest>| match list {
+            Some(list) => ChangeSet::load(&self.store.blobs, list),
+            None => Ok(ChangeSet::default()),
         };
         let git = load(from.and_then(|from| from.git))?;
         if let Some((path, _)) = git.changes().find(|(path, _)| !paths::stays_inside(path)) {
-            return Err(WorkspaceError::ForbiddenPath(path.into()));
+            return Err(PathError::Forbidden(path.into()).into());
         }
-        Ok(Sides { files: load(from.map(|from| from.tree))?, git })
+        Ok(WithGit { files: load(from.map(|from| from.tree))?, git })
     }
 
-    /// Hiding is done when a base is made, so one made under other settings may show too much.
-    fn check_hidden(&self, floor: &Floor) -> Result<()> {
-        let (base, hidden) = (&floor.base, &floor.base.record().hidden);
+    /// Paths are hidden at capture, so a base made under other settings may show too much.
+    fn check_hidden(&self, lower: &Lower) -> Result<()> {
+        let (base, hidden) = (&lower.base, &lower.base.record().hidden);
         let masked = self.masked.iter().filter_map(|path| path.strip_prefix(base.source()).ok());
-        let mut masked = masked.filter(|path| floor.contents.stat(path).is_some());
+        let mut masked = masked.filter(|path| lower.contents.stat(path).is_some());
         let by_policy = || {
             let all = base.files().chain(base.ignored());
             let mut all = all.take_while(|_| !hidden.has_globs(self.policy.hidden()));
             all.find(|path| self.policy.is_hidden(path))
         };
         match masked.find(|path| !hidden.covers(path)).or_else(by_policy) {
-            Some(path) => Err(WorkspaceError::Exposed(path.into())),
+            Some(path) => Err(OpenError::Exposed(path.into())),
             None => Ok(()),
         }
     }
 
-    fn read_only(&self, base: &Base, tree: &ChangeSet) -> Vec<PathBuf> {
-        let laid = base.record().laid();
+    fn read_only(&self, base: &Base, changes: &ChangeSet) -> Vec<PathBuf> {
+        let initial = base.record().initial();
         let roots =
-            self.policy.read_only_roots(laid.keys().map(PathBuf::as_path).chain(base.ignored()));
-        // A mount would follow a link, and would keep a restored change from being undone.
+            self.policy.read_only_roots(initial.keys().map(PathBuf::as_path).chain(base.ignored()));
+        // A mount would follow a symlink, and would keep a restored change from being undone.
         let is_plain = |root: &&Path| {
-            !matches!(laid.get(*root), Some(Change::Link { .. }))
-                && !tree.0.has_under(root)
-                && paths::parents(root).all(|parent| tree.get(parent).is_none())
+            !matches!(initial.get(*root), Some(Change::Link { .. }))
+                && !changes.0.has_under(root)
+                && paths::parents(root).all(|parent| changes.get(parent).is_none())
         };
         roots.into_iter().filter(is_plain).take(MAX_READ_ONLY_MOUNTS).map(Into::into).collect()
     }

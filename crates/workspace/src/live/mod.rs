@@ -1,16 +1,16 @@
-//! A sandbox on a view of a base, and what is changed in it.
+//! A running workspace: its sandbox, and snapshots of what changes in it.
 
-mod digests;
 mod factory;
-mod floor;
-mod look;
+mod lower;
 mod prepared;
+mod recovery;
 mod refused;
 mod restore;
+mod scan;
 mod shelf;
-mod tidying;
+mod stat_cache;
+mod tracker;
 mod undo;
-mod watch;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -24,35 +24,37 @@ use donegate_host::secrets::Secrets;
 use donegate_sandbox::Sandbox;
 use tokio::sync::Mutex;
 
-use super::error::Result;
-use super::{Base, ChangeSet, remove};
-use factory::Terms;
+use crate::disk::remove;
+use crate::error::{OpenError, Result, SnapshotError};
+use crate::{Base, ChangeSet};
+use factory::Config;
 pub use factory::WorkspaceFactory;
-use floor::Floor;
-pub(super) use shelf::{area as shelf_area, send as send_shelf};
-use watch::Watch;
+use lower::Lower;
+pub(crate) use shelf::send_shelf;
+use tracker::Tracker;
 
-/// Dropping it ends the sandbox and removes all that was written there.
+type Variables = BTreeMap<String, String>;
+
+/// A sandbox on a base. Dropping it ends the sandbox and removes all that was written there.
 pub struct Workspace {
-    // Fields are dropped in this order: the processes end before their files go.
+    // Fields are dropped in this order, so the processes end before their files are removed.
     sandbox: Sandbox,
     _egress: Vec<Serving>,
     scratch: WorkspaceScratch,
-    terms: Arc<Terms>,
-    floor: Arc<Floor>,
-    watch: Arc<Mutex<Watch>>,
-    /// The paths that are mounted read-only.
+    config: Arc<Config>,
+    lower: Arc<Lower>,
+    tracker: Arc<Mutex<Tracker>>,
     read_only: Vec<PathBuf>,
 }
 
-/// A snapshot whose blobs are on disk for good.
+/// A snapshot whose blobs are durable.
 #[derive(Clone, Debug)]
 pub struct Saved {
     pub snapshot: Snapshot,
     pub tree: ChangeSet,
     /// For the model: what was undone or left out, why, and what to do instead.
     pub reverted: Vec<String>,
-    /// Some of the new files that an ignore rule keeps out of the tree, caches aside.
+    /// Some of the new files that an ignore rule keeps out of the change set, except caches.
     pub ignored: Vec<PathBuf>,
 }
 
@@ -61,20 +63,20 @@ impl Workspace {
         &self.sandbox
     }
 
-    /// Where the workspace lies inside: the source's own path, except under Landlock alone.
+    /// The workspace's path in the sandbox: the source's own path, except under Landlock alone.
     pub fn root(&self) -> &Path {
         self.sandbox.workspace()
     }
 
-    /// What must be kept out of all that is read from this room.
+    /// The secrets to redact from everything that is read from this workspace.
     pub fn secrets(&self) -> &Secrets {
-        &self.terms.secrets
+        &self.config.secrets
     }
 
-    /// Opens the set-up command's way out of a clean room, until the first result is dropped.
-    /// The command needs the variables.
-    pub async fn open_for_setup(&self) -> Result<(Vec<Serving>, BTreeMap<String, String>)> {
-        let Terms { setup_egress: Some(egress), tests_egress, env, .. } = &*self.terms else {
+    /// Opens the set-up command's network access, until the first result is dropped. The command
+    /// needs the returned variables.
+    pub async fn open_for_setup(&self) -> Result<(Vec<Serving>, Variables), OpenError> {
+        let Config { setup_egress: Some(egress), tests_egress, env, .. } = &*self.config else {
             return Ok(Default::default());
         };
         let (serving, mut variables) =
@@ -84,47 +86,49 @@ impl Workspace {
     }
 
     /// Saves the changes so far. Those outside policy or past the limits are undone instead.
-    pub async fn snapshot(&self) -> Result<Saved> {
+    pub async fn snapshot(&self) -> Result<Saved, SnapshotError> {
         self.read_trace().await?;
-        let (mut watch, terms) = (self.watch.clone().lock_owned().await, self.terms.clone());
-        // The lock comes back with the answer, so that no other look sees a change half undone.
-        let (saved, _watch) = blocking(move || (watch.save(&terms.policy), watch)).await;
-        let (mut saved, mending) = saved?;
-        saved.reverted.extend(mending.perform(&self.sandbox, &self.floor).await?);
+        let (mut tracker, config) = (self.tracker.clone().lock_owned().await, self.config.clone());
+        // The lock is held through the repair, so that no other scan sees a change half undone.
+        let (saved, _tracker) = blocking(move || (tracker.save(&config.policy), tracker)).await;
+        let (mut saved, repair) = saved?;
+        saved.reverted.extend(repair.perform(&self.sandbox, &self.lower).await?);
         Ok(saved)
     }
 
     /// The changes as they are, with nothing undone.
-    pub async fn tree(&self) -> Result<ChangeSet> {
-        let mut watch = self.watch.clone().lock_owned().await;
-        blocking(move || watch.tree()).await
+    pub async fn tree(&self) -> Result<ChangeSet, SnapshotError> {
+        let mut tracker = self.tracker.clone().lock_owned().await;
+        blocking(move || tracker.tree()).await
     }
 
-    /// Keeps what a snapshot leaves out, the ignored files and the home folder, until the run is
-    /// released. End the processes first, or their files may be kept half written.
+    /// Saves a *shelf*: the ignored files and the home folder, which a snapshot leaves out. It
+    /// lasts until the run is released. End the processes first, or it may hold half-written files.
     pub async fn shelve(&self) -> Result<Digest> {
-        let (terms, floor) = (self.terms.clone(), self.floor.clone());
+        let (config, lower) = (self.config.clone(), self.lower.clone());
         let (view, scratch) = (self.sandbox.view(), self.scratch.0.clone());
-        blocking(move || shelf::shelve(&terms.enter()?, &floor, &view, &scratch, terms.limits.disk))
-            .await
+        blocking(move || {
+            shelf::shelve(&config.session()?, &lower, &view, &scratch, config.limits.disk)
+        })
+        .await
     }
 
-    /// A base, pinned for the run, whose rooms start with this one's workspace and home folder.
-    /// None of that is part of a patch.
-    pub async fn into_base(self) -> Result<Base> {
+    /// Turns this workspace's files and home folder into a new base, pinned for the run. Nothing
+    /// that was written here is part of a later patch.
+    pub async fn into_base(self) -> Result<Base, SnapshotError> {
         self.sandbox.end_processes().await?;
-        let Self { sandbox, scratch, terms, floor, watch, .. } = self;
-        let (view, mut watch) = (sandbox.view(), watch.lock_owned().await);
+        let Self { sandbox, scratch, config, lower, tracker, .. } = self;
+        let (view, mut tracker) = (sandbox.view(), tracker.lock_owned().await);
         drop(sandbox);
         blocking(move || {
             let scratch = scratch;
-            prepared::publish(&terms.enter()?, &floor, &mut watch, &view, &scratch.0)
+            prepared::publish(&config.session()?, &lower, &mut tracker, &view, &scratch.0)
         })
         .await
     }
 }
 
-/// Removing a build's output can take seconds, for which nobody should wait.
+/// Removed in the background, since removing a build's output can take seconds.
 struct WorkspaceScratch(PathBuf);
 
 impl Drop for WorkspaceScratch {

@@ -1,60 +1,56 @@
-//! Filling an upper layer before its sandbox starts.
+//! Fills an upper layer before its sandbox starts.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use donegate_sandbox::View;
 
-use super::digests::Digests;
-use super::floor::Floor;
-use super::look::{Look, Seen, Sides};
+use super::lower::Lower;
+use super::scan::{Seen, WithGit, Written};
 use super::shelf::UPPER;
-use crate::error::{Doing, Result};
-use crate::folder::{Folder, present};
-use crate::lay::{Target, Writer};
-use crate::layers::make_folder;
-use crate::paths::{self, PathMap};
-use crate::tree::{Change, ChangeSet, Files};
-use crate::{WorkspaceError, remove};
+use super::stat_cache::StatCache;
+use crate::base::{Target, Writer};
+use crate::change_set::{Change, ChangeSet, Files};
+use crate::disk::{Folder, PathMap, make_folder, paths, present, remove};
+use crate::error::{IoContext, Result, StorageError};
 
-/// A tree knows no empty folders, but git knows a repository by these two.
+/// A change set has no empty folders, but git requires these two.
 const GIT_FOLDERS: [&str; 2] = ["objects", "refs"];
 
 /// Deletions that the upper layer's file system could not mark.
 pub(super) struct Unmarked(Vec<PathBuf>);
 
-/// Makes the floor with `upper` over it hold `wanted`. What a shelf has put there stays as it is
-/// where it agrees, times included, so that a build goes on where it stopped.
+/// Writes the upper layer so that the workspace holds `wanted`. Files from a shelf that already
+/// match keep their mtimes, so that an incremental build goes on where it stopped.
 pub(super) fn restore(
-    floor: &Floor,
+    lower: &Lower,
     scratch: &Path,
-    wanted: &Sides<ChangeSet>,
+    wanted: &WithGit<ChangeSet>,
     gone: &PathMap<()>,
 ) -> Result<Unmarked> {
     let upper = scratch.join(UPPER);
     if !upper.is_dir() {
         make_folder(&upper, 0o755).doing("create", &upper)?;
     }
-    let mut writer = Writer::new(&upper, Target::Upper, &floor.contents);
+    let mut writer = Writer::new(&upper, Target::Upper, &lower.contents);
     let mut unmarked = Vec::new();
     for path in gone.keys().filter(|path| !wanted.files.0.has_under(path)) {
         if !writer.white_out(path)? {
             unmarked.push(path.clone());
         }
     }
-    let (look, laid) = (floor.look(&View::Overlay { upper: upper.clone() })?, floor.laid());
-    let sides =
-        [(&wanted.files, &look.seen.files, laid.files), (&wanted.git, &look.seen.git, laid.git)];
-    for (tree, seen, laid) in sides {
-        let due = due(&look, seen, tree, laid)?;
-        for path in deletions(floor, &due, tree, laid) {
-            if !laid.has_under(path) {
+    let (scan, initial) = (lower.scan(&View::Overlay { upper: upper.clone() })?, lower.initial());
+    let files = (&wanted.files, &scan.seen.files, initial.files);
+    for (changes, seen, initial) in [files, (&wanted.git, &scan.seen.git, initial.git)] {
+        let stale = stale(&scan, seen, changes, initial)?;
+        for path in deletions(lower, &stale, changes, initial) {
+            if !initial.has_under(path) {
                 writer.clear(path)?;
             } else if !writer.white_out(path)? {
                 unmarked.push(path.to_owned());
             }
         }
-        due.iter().try_for_each(|(path, held)| writer.put(path, held))?;
+        stale.iter().try_for_each(|(path, held)| writer.put(path, held))?;
     }
     for (head, _) in wanted.git.changes().filter(|(_, held)| **held != Change::Deleted) {
         if let Some(git) = head.parent().filter(|_| head.ends_with(".git/HEAD")) {
@@ -65,35 +61,44 @@ pub(super) fn restore(
 }
 
 /// The paths that do not hold what they should yet.
-fn due(look: &Look, seen: &PathMap<Seen>, tree: &ChangeSet, laid: &Files) -> Result<Files> {
-    let (mut due, mut digests) = (tree.0.clone(), Digests::default());
+fn stale(
+    scan: &Written,
+    seen: &PathMap<Seen>,
+    changes: &ChangeSet,
+    initial: &Files,
+) -> Result<Files> {
+    let (mut stale, mut cache) = (changes.0.clone(), StatCache::default());
     for (path, seen) in seen.iter() {
-        let wanted = tree.get(path).unwrap_or_else(|| laid.at(path));
-        if digests.held(look, path, seen)? == *wanted {
-            due.remove(path);
+        let wanted = changes.over(initial, path);
+        if cache.held(scan, path, seen)? == *wanted {
+            stale.remove(path);
         } else {
-            due.insert(path.clone(), wanted.clone());
+            stale.insert(path.clone(), wanted.clone());
         }
     }
-    Ok(due)
+    Ok(stale)
 }
 
-/// A folder goes with its last file, as it does in `apply`: an empty one would still be a
-/// package to Python.
-fn deletions<'a>(floor: &Floor, due: &'a Files, tree: &ChangeSet, laid: &Files) -> Vec<&'a Path> {
-    let remains = |path: &Path| *tree.get(path).unwrap_or_else(|| laid.at(path)) != Change::Deleted;
+/// As in `apply`, a folder is deleted with its last file: Python would import an empty one.
+fn deletions<'a>(
+    lower: &Lower,
+    stale: &'a Files,
+    changes: &ChangeSet,
+    initial: &Files,
+) -> Vec<&'a Path> {
+    let remains = |path: &Path| *changes.over(initial, path) != Change::Deleted;
     let is_emptied = |folder: &Path| {
         let marks_git =
             GIT_FOLDERS.iter().any(|name| folder.ends_with(Path::new(".git").join(name)));
         let is_needed = marks_git && remains(&folder.with_file_name("HEAD"));
         !is_needed
-            && !floor.base.record().ignored.has_under(folder)
-            && !tree.0.under(folder).chain(laid.under(folder)).any(|(path, _)| remains(path))
+            && !lower.base.record().ignored.has_under(folder)
+            && !changes.0.under(folder).chain(initial.under(folder)).any(|(path, _)| remains(path))
     };
     let (mut deletions, mut emptied) = (Vec::<&Path>::new(), HashMap::new());
-    for (path, _) in due.iter().filter(|(_, held)| **held == Change::Deleted) {
+    for (path, _) in stale.iter().filter(|(_, held)| **held == Change::Deleted) {
         let is_replaced = paths::parents(path).any(remains)
-            || tree.0.under(path).any(|(below, _)| remains(below));
+            || changes.0.under(path).any(|(below, _)| remains(below));
         if !is_replaced && !deletions.last().is_some_and(|last| path.starts_with(last)) {
             let gone =
                 |folder: &&'a Path| *emptied.entry(*folder).or_insert_with(|| is_emptied(folder));
@@ -104,12 +109,11 @@ fn deletions<'a>(floor: &Floor, due: &'a Files, tree: &ChangeSet, laid: &Files) 
 }
 
 impl Unmarked {
-    /// A file system without whiteouts holds no overlay either, so the sandbox has made a copy.
+    /// A file system without whiteouts has no overlay either, so the sandbox has made a copy.
     pub(super) fn remove_from(self, view: &View) -> Result<()> {
         for path in self.0 {
             let View::Copy { folder } = view else {
-                let source = rustix::io::Errno::NOTSUP.into();
-                return Err(WorkspaceError::Io { action: "mark as deleted", path, source });
+                return Err(StorageError::io("mark as deleted", &path, rustix::io::Errno::NOTSUP));
             };
             let past_no_link = Folder::open(folder).and_then(|top| top.holder(&path));
             if present(past_no_link).doing("read", folder)?.is_some() {

@@ -1,9 +1,8 @@
-//! All that a sandbox wrote to its workspace and home folder, kept while its run waits.
+//! Shelves: all that a sandbox wrote to its workspace and home folder, kept while its run waits.
 //!
-//! Build output runs to gigabytes, so a shelf is a folder that ends with its run, not blobs that
-//! last for good. Only comfort depends on it: the snapshot has the work.
+//! Build output runs to gigabytes, so a shelf is a folder that ends with its run, not permanent
+//! blobs. Losing one only costs a rebuild, since the snapshot has the agent's work.
 
-use std::fs;
 use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -14,119 +13,106 @@ use donegate_store::blobs::{BlobError, Remote};
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 
-use super::floor::Floor;
-use super::look::{self, raced};
-use crate::error::{Doing, Result, WorkspaceError};
-use crate::folder::{self, Folder, Stamp, hand_over, make_opaque, white_out};
-use crate::layers::{HOME, make_folder, set_modified, write_readable};
-use crate::parcel::Parcel;
-use crate::paths::{self, PathMap};
-use crate::remove;
-use crate::store::{self, Durability, Tenancy};
+use super::lower::Lower;
+use super::scan::{raced, top_of};
+use crate::disk::{
+    self, Folder, PathMap, Stamp, folder, hand_over, make_folder, make_opaque, paths, remove,
+    set_modified, white_out, write_readable,
+};
+use crate::error::{IoContext, Result, StorageError};
+use crate::store::{Archive, HOME, Session, shelf_area};
 
 pub(super) const UPPER: &str = "upper";
 const LABEL: &str = "label";
 
 #[derive(Serialize, Deserialize)]
 struct Label {
-    /// The base that the shelf lies over.
     base: Digest,
     /// The base's ignored paths that a plain copy no longer had. An overlay has whiteouts instead.
     gone: PathMap<()>,
 }
 
-/// `limit` bounds the bytes that are kept; a sparse file takes no room until it is copied.
+/// `limit` bounds the bytes that are kept, since copying a sparse file could fill the disk.
 pub(super) fn shelve(
-    tenancy: &Tenancy,
-    floor: &Floor,
+    session: &Session,
+    lower: &Lower,
     view: &View,
     scratch: &Path,
     limit: u64,
 ) -> Result<Digest> {
-    let draft = tenancy.scratch()?;
-    let copied = matches!(view, View::Copy { .. }).then_some(floor);
-    let mut mirror = Mirror { copied, ..Mirror::within(limit) };
-    mirror.copy(look::top(view), &draft.path().join(UPPER))?;
-    Mirror::within(mirror.space).copy(&scratch.join(HOME), &draft.path().join(HOME))?;
-    let label = Label { base: floor.base.id(), gone: mirror.gone };
-    store::save(&draft.path().join(LABEL), &label, Durability::Crash)?;
-    let name = Digest::of(store::random_name());
-    if let Some(remote) = tenancy.store.blobs.remote() {
-        send(remote, &tenancy.owner(), &name.to_string(), draft.path())?;
+    let draft = session.scratch()?;
+    let copied = matches!(view, View::Copy { .. }).then_some(lower);
+    let mut copier = Copier { copied, ..Copier::within(limit) };
+    copier.copy(top_of(view), &draft.path().join(UPPER))?;
+    Copier::within(copier.space).copy(&scratch.join(HOME), &draft.path().join(HOME))?;
+    let label = Label { base: lower.base.id(), gone: copier.gone };
+    disk::save_unsynced(&draft.path().join(LABEL), &label)?;
+    let name = Digest::of(disk::random_name());
+    if let Some(remote) = session.store.blobs.remote() {
+        send_shelf(remote, &session.owner(), &name.to_string(), draft.path())?;
     }
-    publish(tenancy, &name.to_string(), draft.path())?;
+    publish(session, &name.to_string(), draft.path())?;
     Ok(name)
 }
 
-fn publish(tenancy: &Tenancy, name: &str, draft: &Path) -> Result<()> {
-    let shelves = tenancy.shelves();
-    store::sync_disk(draft)?;
-    store::make_private(&shelves)?;
-    fs::rename(draft, shelves.join(name)).doing("publish", draft)?;
-    store::sync_folder(&shelves)
+fn publish(session: &Session, name: &str, draft: &Path) -> Result<()> {
+    disk::sync_disk(draft).and_then(|()| disk::publish(draft, &session.shelves().join(name)))
 }
 
-/// The folder of a run's shelves in the object store. They share their packs.
-pub(crate) fn area(owner: &str) -> String {
-    format!("shelves/{owner}")
+pub(crate) fn send_shelf(remote: &Remote, owner: &str, name: &str, shelf: &Path) -> Result<()> {
+    let archive = Archive::pack(remote, &shelf_area(owner), shelf, &[HOME, LABEL, UPPER])?;
+    Ok(remote.write(&format!("{}/{name}", shelf_area(owner)), &disk::encode(&archive)?)?)
 }
 
-pub(crate) fn send(remote: &Remote, owner: &str, name: &str, shelf: &Path) -> Result<()> {
-    let parcel = Parcel::pack(remote, &area(owner), shelf, &[HOME, LABEL, UPPER])?;
-    Ok(remote.write(&format!("{}/{name}", area(owner)), &store::encode(&parcel)?)?)
-}
-
-/// Brings a shelf that another machine made, unless it is lost.
-fn fetch(tenancy: &Tenancy, remote: &Remote, name: &str) -> Result<()> {
-    let area = area(&tenancy.owner());
+/// Downloads a shelf that another machine made. A missing one is no error.
+fn fetch(session: &Session, remote: &Remote, name: &str) -> Result<()> {
+    let area = shelf_area(&session.owner());
     let listed = remote.read(&format!("{area}/{name}"))?;
-    let Some(parcel) = listed.and_then(|bytes| store::decode::<Parcel>(&bytes)) else {
+    let Some(archive) = listed.and_then(|bytes| disk::decode::<Archive>(&bytes)) else {
         return Ok(());
     };
-    let draft = tenancy.scratch()?;
-    match parcel.unpack(remote, &area, draft.path()) {
-        Err(WorkspaceError::Blob(BlobError::Missing { .. })) => Ok(()),
-        unpacked => unpacked.and_then(|()| publish(tenancy, name, draft.path())),
+    let draft = session.scratch()?;
+    match archive.unpack(remote, &area, draft.path()) {
+        Err(StorageError::Blob(BlobError::Missing { .. })) => Ok(()),
+        unpacked => unpacked.and_then(|()| publish(session, name, draft.path())),
     }
 }
 
-/// Fills a new room's `scratch`, and gives the paths that are still to be deleted, or `None` if
-/// the shelf is lost. It stays, in case of a crash; the run's older ones go.
+/// Fills a new workspace's `scratch`, and returns the paths still to be deleted, or `None` if the
+/// shelf is missing. The shelf is kept in case of a crash; the run's older ones are removed.
 pub(super) fn unpack(
-    tenancy: &Tenancy,
-    floor: &Floor,
+    session: &Session,
+    lower: &Lower,
     name: Digest,
     scratch: &Path,
 ) -> Result<Option<PathMap<()>>> {
-    let (shelves, name) = (tenancy.shelves(), name.to_string());
+    let (shelves, name) = (session.shelves(), name.to_string());
     let shelf = shelves.join(&name);
-    if let Some(remote) = tenancy.store.blobs.remote().filter(|_| !shelf.exists()) {
-        fetch(tenancy, remote, &name)?;
+    if let Some(remote) = session.store.blobs.remote().filter(|_| !shelf.exists()) {
+        fetch(session, remote, &name)?;
     }
-    let label = store::load::<Label>(&shelf.join(LABEL)).ok().flatten();
-    let Some(label) = label.filter(|label| label.base == floor.base.id()) else { return Ok(None) };
+    let label = disk::load::<Label>(&shelf.join(LABEL)).ok().flatten();
+    let Some(label) = label.filter(|label| label.base == lower.base.id()) else { return Ok(None) };
     for part in [UPPER, HOME] {
         copy(&shelf.join(part), &scratch.join(part))?;
     }
-    let older = store::names(&shelves)?.into_iter().filter(|other| *other != name);
+    let older = disk::names(&shelves)?.into_iter().filter(|other| *other != name);
     remove::in_background(older.map(|other| shelves.join(other)).collect());
     Ok(Some(label.gone))
 }
 
-/// Copies a folder that a sandbox wrote, with its times, modes and overlay marks.
 pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
-    Mirror::within(u64::MAX).copy(from, to)
+    Copier::within(u64::MAX).copy(from, to)
 }
 
-struct Mirror<'a> {
-    /// The bytes that may still be copied.
+struct Copier<'a> {
     space: u64,
-    /// What a plain copy was made of. The files that it still has as they were are left out.
-    copied: Option<&'a Floor>,
+    /// Set if the workspace is a plain copy, whose unchanged files are then skipped.
+    copied: Option<&'a Lower>,
     gone: PathMap<()>,
 }
 
-impl Mirror<'_> {
+impl Copier<'_> {
     fn within(space: u64) -> Self {
         Self { space, copied: None, gone: PathMap::default() }
     }
@@ -140,12 +126,12 @@ impl Mirror<'_> {
     }
 
     fn folder(&mut self, folder: &Folder, path: &Path, top: &Path) -> Result<()> {
-        if let Some(floor) = self.copied {
-            let (laid, names) = (floor.laid(), floor.contents.names(path));
+        if let Some(lower) = self.copied {
+            let (initial, names) = (lower.initial(), lower.contents.names(path));
             let gone = names.filter(|name| folder.stat(name.as_ref()).is_err());
-            let ignored = |path: &PathBuf| !laid.files.has_under(path) && !laid.git.has_under(path);
-            self.gone
-                .extend(gone.map(|name| path.join(name)).filter(ignored).map(|path| (path, ())));
+            let ignored =
+                |path: &PathBuf| !initial.files.has_under(path) && !initial.git.has_under(path);
+            self.gone.extend(gone.map(|it| path.join(it)).filter(ignored).map(|it| (it, ())));
         }
         for (name, _) in raced(folder.names(), path)?.unwrap_or_default() {
             let (name, path) = (PathBuf::from(&name), path.join(name));
@@ -161,9 +147,8 @@ impl Mirror<'_> {
     fn is_below(&self, path: &Path, stat: &Stat) -> bool {
         let outline = |stat: &Stat| (stat.st_mode, stat.st_size, Stamp::of(stat).modified);
         let below = self.copied.filter(|_| folder::kind(stat).is_file());
-        below
-            .and_then(|floor| floor.contents.stat(path))
-            .is_some_and(|old| outline(&old) == outline(stat))
+        let old = below.and_then(|lower| lower.contents.stat(path));
+        old.is_some_and(|old| outline(&old) == outline(stat))
     }
 
     fn entry(

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use bstr::ByteSlice;
 use diffy::binary::{BinaryBlock, BinaryBlockKind};
 
-use crate::MAX_CHANGED_BYTES;
+use crate::limits::MAX_CHANGED_BYTES;
 
 const DIGITS: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
@@ -23,9 +23,8 @@ pub(super) fn write_literal(content: &[u8], out: &mut dyn Write) -> io::Result<(
             let mut word = [0; 4];
             word[..group.len()].copy_from_slice(group);
             let word = u32::from_be_bytes(word);
-            line.extend(
-                [4, 3, 2, 1, 0].map(|place| DIGITS[(word / 85u32.pow(place) % 85) as usize]),
-            );
+            let digit = |place| DIGITS[(word / 85u32.pow(place) % 85) as usize];
+            line.extend([4, 3, 2, 1, 0].map(digit));
         }
         line.push(b'\n');
         out.write_all(&line)?;
@@ -54,7 +53,7 @@ pub(super) fn apply(block: &BinaryBlock, old: &[u8]) -> Option<Vec<u8>> {
     }
 }
 
-/// A delta is two sizes, then orders to copy a range of the old file or to insert bytes.
+/// A delta is two sizes, then instructions to copy a range of the old file or to insert bytes.
 fn apply_delta(mut delta: &[u8], old: &[u8]) -> Option<Vec<u8>> {
     let (old_size, new_size) = (size(&mut delta)?, size(&mut delta)?);
     if old_size != old.len() || new_size > LIMIT {
@@ -65,10 +64,8 @@ fn apply_delta(mut delta: &[u8], old: &[u8]) -> Option<Vec<u8>> {
         let bytes = if order & 0x80 == 0 {
             delta.split_off(..usize::from(order))?
         } else {
-            let (start, length) = (
-                sparse_number(&mut delta, order & 0xf)?,
-                sparse_number(&mut delta, order >> 4 & 7)?,
-            );
+            let start = sparse_number(&mut delta, order & 0xf)?;
+            let length = sparse_number(&mut delta, order >> 4 & 7)?;
             old.get(start..)?.get(..if length == 0 { 0x10000 } else { length })?
         };
         new.extend((new.len() + bytes.len() <= new_size).then_some(bytes)?);
@@ -76,7 +73,7 @@ fn apply_delta(mut delta: &[u8], old: &[u8]) -> Option<Vec<u8>> {
     (new.len() == new_size).then_some(new)
 }
 
-/// Seven bits a byte, lowest first.
+/// Reads a varint: seven bits a byte, lowest first.
 fn size(delta: &mut &[u8]) -> Option<usize> {
     let bytes = delta.split_off(..=delta.iter().take(5).position(|byte| byte & 0x80 == 0)?)?;
     Some(bytes.iter().rfold(0, |size, byte| size << 7 | usize::from(byte & 0x7f)))

@@ -1,5 +1,6 @@
-//! Trees as patches in git's format, and back.
+//! Change sets as patches in git's format and as bundles, and back.
 
 mod binary;
+mod bundle;
 mod read;
 mod write;

@@ -1,4 +1,4 @@
-//! A patch, in git's format or as a plain unified diff, as a tree.
+//! Reads a patch, in git's format or as a plain unified diff, into a change set.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -8,40 +8,37 @@ use diffy::binary::BinaryPatch;
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchKind, PatchSet};
 
 use super::binary;
-use crate::base::Contents;
-use crate::error::{Excess, Result, WorkspaceError};
-use crate::tree::Tally;
-use crate::{Base, Change, ChangeSet, MAX_CHANGED_BYTES, MAX_CHANGED_FILES, paths};
+use crate::base::{Base, Contents};
+use crate::change_set::{Change, ChangeSet, Tally};
+use crate::disk::paths;
+use crate::error::{OverLimit, PatchError, PathError};
+use crate::limits::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
+
+type Result<T, E = PatchError> = std::result::Result<T, E>;
 
 impl Base {
-    /// The tree that `patch` makes of this base. Hunks may have moved, but must match exactly.
+    /// The change set that `patch` describes. Hunks may have moved, but must match exactly.
     pub fn tree_from_patch(&self, patch: &[u8]) -> Result<ChangeSet> {
         if patch.len() as u64 > 2 * MAX_CHANGED_BYTES {
-            return Err(Excess::Bytes { largest: "the patch itself".into() }.into());
+            return Err(OverLimit::Bytes { largest: "the patch itself".into() }.into());
         }
         let patch = as_written(patch);
         if patch.starts_with(b"\x1b[") {
-            return Err(WorkspaceError::BadPatch(
-                "it has colour codes, which `--no-color` leaves out".into(),
-            ));
+            let cause = "it has colour codes, which `--no-color` leaves out";
+            return Err(PatchError::Invalid(cause.into()));
         }
         let is_git = patch.lines().any(|line| line.starts_with(b"diff --git "));
-        let mut reader = Reader {
-            base: self,
-            contents: self.contents()?,
-            tree: ChangeSet::default(),
-            tally: Tally::default(),
-            is_git,
-        };
+        let (contents, (changes, tally)) = (self.contents()?, Default::default());
+        let mut reader = Reader { base: self, contents, changes, tally, is_git };
         if !patch.trim().is_empty() {
             let options = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-            // Counted first, since storing each file waits for the disk.
+            // The files are counted first, since storing each one waits for an fsync.
             let files = PatchSet::parse_bytes(&patch, options).take(MAX_CHANGED_FILES + 1);
             let files = files.collect::<Result<Vec<_>, _>>();
-            let files = files.map_err(|error| WorkspaceError::BadPatch(error.to_string()))?;
+            let files = files.map_err(|error| PatchError::Invalid(error.to_string()))?;
             if let Some(extra) = files.get(MAX_CHANGED_FILES) {
                 let (from, to) = reader.ends(extra)?;
-                return Err(Excess::Files { example: to.or(from).unwrap_or_default() }.into());
+                return Err(OverLimit::Files { example: to.or(from).unwrap_or_default() }.into());
             }
             files.iter().try_for_each(|file| reader.add(file))?;
         }
@@ -59,21 +56,21 @@ fn as_written(patch: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-fn unfit(path: &Path, problem: &str) -> WorkspaceError {
-    WorkspaceError::BadPatch(format!("`{}` {problem}", path.display()))
+fn unfit(path: &Path, problem: &str) -> PatchError {
+    PatchError::Invalid(format!("`{}` {problem}", path.display()))
 }
 
 struct Reader<'a> {
     base: &'a Base,
     contents: Contents,
-    tree: ChangeSet,
+    changes: ChangeSet,
     tally: Tally,
     is_git: bool,
 }
 
 impl Reader<'_> {
     fn held(&self, path: &Path) -> &Change {
-        self.tree.get(path).unwrap_or_else(|| self.base.record().files.at(path))
+        self.changes.over(&self.base.record().files, path)
     }
 
     fn add(&mut self, file: &FilePatch<[u8]>) -> Result<()> {
@@ -82,10 +79,8 @@ impl Reader<'_> {
         // Git's renames and copies start from the files as they were before the whole patch.
         let is_move = file.operation().is_rename() || file.operation().is_copy();
         let original = from.as_deref().and_then(|from| self.base.get(from)).filter(|_| is_move);
-        let old = original
-            .or(from.as_deref().map(|from| self.held(from)))
-            .unwrap_or(&Change::Deleted)
-            .clone();
+        let old = original.or(from.as_deref().map(|from| self.held(from)));
+        let old = old.unwrap_or(&Change::Deleted).clone();
         match &from {
             Some(from) if old == Change::Deleted => {
                 return Err(unfit(from, "is not among the files"));
@@ -95,28 +90,24 @@ impl Reader<'_> {
             }
             _ => {}
         }
-        let new = patched(
-            file.patch(),
-            &self.contents.bytes(from.as_ref().unwrap_or(path), &old)?,
-            path,
-        )?;
+        let content = self.contents.bytes(from.as_ref().unwrap_or(path), &old)?;
+        let new = patched(file.patch(), &content, path)?;
         self.tally.add(path, new.len() as u64)?;
         if to.is_none() && !new.is_empty() {
             return Err(unfit(path, "holds more than the patch deletes"));
         }
-        if let Some(from) =
-            from.as_ref().filter(|from| !file.operation().is_copy() && *self.held(from) == old)
-        {
-            self.tree.0.insert(from.clone(), Change::Deleted);
+        let vacated = from.as_ref().filter(|_| !file.operation().is_copy());
+        if let Some(from) = vacated.filter(|from| *self.held(from) == old) {
+            self.changes.0.insert(from.clone(), Change::Deleted);
         }
         if let Some(to) = to {
-            let held = self.store(&to, file.new_mode(), &old, &new)?;
-            self.tree.0.insert(to, held);
+            let held = self.put(&to, file.new_mode(), &old, &new)?;
+            self.changes.0.insert(to, held);
         }
         Ok(())
     }
 
-    fn store(
+    fn put(
         &self,
         path: &Path,
         mode: Option<&FileMode>,
@@ -150,11 +141,8 @@ impl Reader<'_> {
             FileOperation::Modify { original, modified } => {
                 let path = self.path(self.modified_name(original, modified))?;
                 // `diff -N` marks an absent side only by an empty range.
-                let hunks = file
-                    .patch()
-                    .as_text()
-                    .filter(|_| !self.is_git)
-                    .map_or(&[][..], |text| text.hunks());
+                let text = file.patch().as_text().filter(|_| !self.is_git);
+                let hunks = text.map_or(&[][..], |text| text.hunks());
                 let creates = matches!(hunks, [only] if only.old_range().end() == 0)
                     && *self.held(&path) == Change::Deleted;
                 let deletes = matches!(hunks, [only] if only.new_range().end() == 0);
@@ -173,9 +161,8 @@ impl Reader<'_> {
     }
 
     fn unlabelled<'n>(&self, name: &'n [u8], label: &[u8]) -> &'n [u8] {
-        name.strip_prefix(label)
-            .filter(|rest| self.is_git || self.exists(rest) || !self.exists(name))
-            .unwrap_or(name)
+        let rest = name.strip_prefix(label);
+        rest.filter(|rest| self.is_git || self.exists(rest) || !self.exists(name)).unwrap_or(name)
     }
 
     fn exists(&self, name: &[u8]) -> bool {
@@ -184,27 +171,26 @@ impl Reader<'_> {
 
     fn path(&self, name: &[u8]) -> Result<PathBuf> {
         let path = paths::from_bytes(name.strip_prefix(b"./").unwrap_or(name));
-        if !paths::may_be_in_tree(path) {
-            return Err(WorkspaceError::ForbiddenPath(path.into()));
+        if !paths::may_be_changed(path) {
+            return Err(PathError::Forbidden(path.into()).into());
         }
-        Excess::check_depth(path)?;
+        paths::check_depth(path)?;
         let record = self.base.record();
         let path = match path.strip_prefix(&record.rules.prefix) {
             Ok(inside) if self.is_git && paths::stays_inside(inside) => inside,
             _ => path,
         };
         if record.hidden.covers(path) {
-            Err(WorkspaceError::HiddenPath(path.into()))
-        } else {
-            Ok(path.into())
+            return Err(PathError::Hidden(path.into()).into());
         }
+        Ok(path.into())
     }
 
     fn finish(mut self) -> Result<ChangeSet> {
         let files = &self.base.record().files;
-        self.tree.0.retain(|path, held| held != files.at(path));
+        self.changes.0.retain(|path, held| held != files.at(path));
         let exists = |path: &Path| *self.held(path) != Change::Deleted;
-        for path in self.tree.0.keys().filter(|path| exists(path)) {
+        for path in self.changes.0.keys().filter(|path| exists(path)) {
             if paths::parents(path).any(exists) {
                 return Err(unfit(path, "lies beyond a link or a file"));
             }
@@ -212,7 +198,7 @@ impl Reader<'_> {
                 return Err(unfit(path, "is a folder"));
             }
         }
-        Ok(self.tree)
+        Ok(self.changes)
     }
 }
 
@@ -225,7 +211,7 @@ fn patched(patch: &PatchKind<[u8]>, old: &[u8], path: &Path) -> Result<Vec<u8>> 
         }
         PatchKind::Binary(BinaryPatch::Full { forward, reverse }) => {
             let new = binary::apply(forward, old).ok_or_else(mismatch)?;
-            // Whole content fits any file, so only the way back shows that it was made for this one.
+            // A literal fits any file, so only the reverse block shows that it is for this one.
             (binary::apply(reverse, &new).as_deref() == Some(old))
                 .then_some(new)
                 .ok_or_else(mismatch)

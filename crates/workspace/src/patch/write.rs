@@ -1,4 +1,4 @@
-//! A tree as a patch for `git apply`.
+//! Writes a change set as a patch for `git apply`.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -8,21 +8,22 @@ use similar::udiff::UnifiedHunkHeader;
 use similar::{Algorithm, ChangeTag};
 
 use super::binary;
-use crate::error::{Doing, Result};
+use crate::disk::paths;
+use crate::error::{IoContext, PatchError, Result};
 use crate::git::ObjectFormat;
-use crate::{Base, Change, ChangeSet, paths};
+use crate::{Base, Change, ChangeSet};
 
-/// After this, the rest of a patch is still right but may be longer than it need be.
+/// After this time, the rest of the patch is still correct but may not be minimal.
 const SEARCH_TIME: Duration = Duration::from_secs(5);
 const CONTEXT_LINES: usize = 3;
 
 impl Base {
-    /// Writes `tree` as a patch. As in git's own, paths start at the top of the repository.
-    pub fn diff(&self, tree: &ChangeSet, out: &mut dyn Write) -> Result<()> {
-        tree.check_paths()?;
+    /// Writes `changes` as a patch. As in git's own, paths start at the top of the repository.
+    pub fn diff(&self, changes: &ChangeSet, out: &mut dyn Write) -> Result<(), PatchError> {
+        changes.check_paths()?;
         let (record, contents) = (self.record(), self.contents()?);
         let deadline = Instant::now() + SEARCH_TIME;
-        for (path, new) in tree.changes() {
+        for (path, new) in changes.0.iter() {
             let old = record.files.at(path);
             // Git has no header for a change of type: it deletes the one and creates the other.
             let steps = match (old, new) {
@@ -34,17 +35,11 @@ impl Base {
                 _ => vec![(old, new)],
             };
             for (old, new) in steps {
-                let side = |held| {
-                    Result::<Side>::Ok(Side {
-                        mode: mode(held),
-                        bytes: contents.bytes(path, held)?,
-                    })
+                let side = |held: &Change| {
+                    contents.bytes(path, held).map(|bytes| Side { mode: held.git_mode(), bytes })
                 };
-                let file = FileDiff {
-                    path: &record.rules.prefix.join(path),
-                    old: side(old)?,
-                    new: side(new)?,
-                };
+                let full = record.rules.prefix.join(path);
+                let file = FileDiff { path: &full, old: side(old)?, new: side(new)? };
                 file.write(record.object_format, deadline, out)
                     .doing("write the patch for", path)?;
             }
@@ -59,15 +54,6 @@ struct Side {
     bytes: Vec<u8>,
 }
 
-fn mode(held: &Change) -> Option<&'static str> {
-    match held {
-        Change::File { executable: false, .. } => Some("100644"),
-        Change::File { executable: true, .. } => Some("100755"),
-        Change::Link { .. } => Some("120000"),
-        Change::Deleted => None,
-    }
-}
-
 struct FileDiff<'a> {
     path: &'a Path,
     old: Side,
@@ -75,12 +61,7 @@ struct FileDiff<'a> {
 }
 
 impl FileDiff<'_> {
-    fn write(
-        &self,
-        format: ObjectFormat,
-        deadline: Instant,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
+    fn write(&self, format: ObjectFormat, until: Instant, out: &mut dyn Write) -> io::Result<()> {
         let Self { path, old, new } = self;
         writeln!(out, "diff --git {} {}", quoted("a/", path), quoted("b/", path))?;
         let mut same_mode = String::new();
@@ -113,7 +94,7 @@ impl FileDiff<'_> {
             side.mode.map_or("/dev/null".into(), |_| quoted(prefix, path) + end)
         };
         writeln!(out, "--- {}\n+++ {}", label(old, "a/"), label(new, "b/"))?;
-        write_hunks(&old.bytes, &new.bytes, deadline, out)
+        write_hunks(&old.bytes, &new.bytes, until, out)
     }
 }
 

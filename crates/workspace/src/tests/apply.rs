@@ -2,26 +2,26 @@ use proptest::prop_assert_eq;
 
 use super::patch::{any_pair, between};
 use super::*;
-use crate::WorkspaceError;
+use crate::{ApplyError, CaptureError, CheckoutError};
 
-fn fix(desk: &Desk) -> ChangeSet {
-    desk.tree(&[("new/file", Some("new")), ("src/shop.py", Some("fixed")), ("src/tax.py", None)])
+fn fix(env: &TestEnv) -> ChangeSet {
+    env.tree(&[("new/file", Some("new")), ("src/shop.py", Some("fixed")), ("src/tax.py", None)])
 }
 
 #[test]
 fn any_change_applies_once_and_a_crash_at_any_step_is_undone() {
     let outcome = property_runner(25).run(&(any_pair(), 0..8usize), |((old, new), crash)| {
-        let (desk, base, tree) = between(&old, &new);
-        let (lock, journal, _) = base.begin_apply(&tree).unwrap();
+        let (env, base, changes) = between(&old, &new);
+        let (lock, journal, _) = base.begin_apply(&changes).unwrap();
         (0..journal.len().min(crash)).for_each(|step| journal.perform(step).unwrap());
         drop((lock, journal));
         base.apply(&ChangeSet::default()).unwrap();
-        prop_assert_eq!(files_in(desk.source()), old);
+        prop_assert_eq!(files_in(env.source()), old);
 
-        prop_assert_eq!(base.apply(&tree).unwrap().changed.len(), tree.changes().count());
-        prop_assert_eq!(&files_in(desk.source()), &new);
-        prop_assert_eq!(desk.host("find . -mindepth 1 -type d -empty"), "");
-        prop_assert_eq!(base.apply(&tree).unwrap().already.len(), tree.changes().count());
+        prop_assert_eq!(base.apply(&changes).unwrap().changed.len(), changes.changes().count());
+        prop_assert_eq!(&files_in(env.source()), &new);
+        prop_assert_eq!(env.host("find . -mindepth 1 -type d -empty"), "");
+        prop_assert_eq!(base.apply(&changes).unwrap().already.len(), changes.changes().count());
         Ok(())
     });
     outcome.unwrap();
@@ -29,16 +29,16 @@ fn any_change_applies_once_and_a_crash_at_any_step_is_undone() {
 
 #[test]
 fn a_source_that_is_half_applied_is_not_captured() {
-    let desk = Desk::new(SHOP);
-    let (base, tree) = (desk.capture(), fix(&desk));
-    let (lock, journal, _) = base.begin_apply(&tree).unwrap();
+    let env = TestEnv::new(SHOP);
+    let (base, changes) = (env.capture(), fix(&env));
+    let (lock, journal, _) = base.begin_apply(&changes).unwrap();
     journal.perform(0).unwrap();
     drop((lock, journal));
-    let policy = PathPolicy::new(&desk.settings.policy).unwrap();
-    let captured = desk.workspaces.capture("run", desk.source(), &policy, &[]);
-    assert!(matches!(captured, Err(WorkspaceError::ApplyCutOff(_))));
-    base.apply(&tree).unwrap();
-    assert_eq!(desk.checkout(&desk.capture(), &ChangeSet::default()), desk.checkout(&base, &tree));
+    let policy = PathPolicy::new(&env.settings.policy).unwrap();
+    let captured = env.workspaces.capture("run", env.source(), &policy, &[]);
+    assert!(matches!(captured, Err(CaptureError::ApplyCutOff(_))));
+    base.apply(&changes).unwrap();
+    assert_eq!(env.checkout(&env.capture(), &ChangeSet::default()), env.checkout(&base, &changes));
 }
 
 #[test]
@@ -52,59 +52,59 @@ fn a_later_edit_of_a_changed_path_stops_all_of_it() {
         ("mkdir ../outside; ln -s ../outside new", "new/file"),
     ];
     for (edit, conflict) in edits {
-        let desk = Desk::new(SHOP);
-        let base = desk.capture();
-        desk.host(edit);
-        let before = files_in(desk.source());
-        let applied = base.apply(&fix(&desk));
+        let env = TestEnv::new(SHOP);
+        let base = env.capture();
+        env.host(edit);
+        let before = files_in(env.source());
+        let applied = base.apply(&fix(&env));
         assert!(
-            matches!(&applied, Err(WorkspaceError::Conflict { paths }) if paths == &[Path::new(conflict)]),
+            matches!(&applied, Err(ApplyError::Conflict { paths }) if paths == &[Path::new(conflict)]),
             "{edit}: {applied:?}"
         );
-        assert_eq!(files_in(desk.source()), before, "{edit}");
-        assert!(!desk.top.join("outside/file").exists());
+        assert_eq!(files_in(env.source()), before, "{edit}");
+        assert!(!env.top.join("outside/file").exists());
     }
 }
 
 #[test]
 fn an_edit_in_the_middle_of_an_apply_is_kept() {
-    let desk = Desk::new(SHOP);
-    let (base, mut expected) = (desk.capture(), files_in(desk.source()));
-    let (lock, journal, _) = base.begin_apply(&fix(&desk)).unwrap();
-    desk.write("src/shop.py", "mine");
+    let env = TestEnv::new(SHOP);
+    let (base, mut expected) = (env.capture(), files_in(env.source()));
+    let (lock, journal, _) = base.begin_apply(&fix(&env)).unwrap();
+    env.write("src/shop.py", "mine");
     let outcome = (0..journal.len()).try_for_each(|step| journal.perform(step));
-    assert!(matches!(outcome, Err(WorkspaceError::Conflict { .. })));
+    assert!(matches!(outcome, Err(ApplyError::Conflict { .. })));
     drop((lock, journal));
     base.apply(&ChangeSet::default()).unwrap();
-    expected.insert("src/shop.py".into(), Held::File("mine".into(), false));
-    assert_eq!(files_in(desk.source()), expected);
+    expected.insert("src/shop.py".into(), Entry::File("mine".into(), false));
+    assert_eq!(files_in(env.source()), expected);
 }
 
 #[test]
 fn the_index_other_edits_and_permissions_stay() {
-    let desk = Desk::repo(SHOP);
-    desk.host("echo a > staged; git add staged");
-    let base = desk.capture();
-    desk.host("echo later >> tests/test_shop.py; chmod 750 src/shop.py");
-    let index = fs::read(desk.source().join(".git/index")).unwrap();
-    base.apply(&fix(&desk)).unwrap();
-    assert_eq!(fs::read(desk.source().join(".git/index")).unwrap(), index);
-    let found = desk.host("stat -c %a src/shop.py; cat tests/* src/*");
+    let env = TestEnv::repo(SHOP);
+    env.host("echo a > staged; git add staged");
+    let base = env.capture();
+    env.host("echo later >> tests/test_shop.py; chmod 750 src/shop.py");
+    let index = fs::read(env.source().join(".git/index")).unwrap();
+    base.apply(&fix(&env)).unwrap();
+    assert_eq!(fs::read(env.source().join(".git/index")).unwrap(), index);
+    let found = env.host("stat -c %a src/shop.py; cat tests/* src/*");
     assert_eq!(found, "750\nassert total\nlater\nfixed");
 }
 
 #[test]
 fn no_tree_writes_outside_or_into_git_or_over_a_secret() {
-    let desk = Desk::repo(SHOP);
-    desk.write(".env", "K=1");
-    let (base, before) = (desk.capture(), files_in(desk.source()));
+    let env = TestEnv::repo(SHOP);
+    env.write(".env", "K=1");
+    let (base, before) = (env.capture(), files_in(env.source()));
     for path in ["../out", "src/../../out", ".git/hooks/pre-commit", ".env"] {
-        let tree = desk.tree(&[(path, Some("x"))]);
-        assert!(base.apply(&tree).is_err(), "{path}");
-        assert_eq!(base.checkout(&tree, &desk.top.join("to")).is_err(), path != ".env");
+        let changes = env.tree(&[(path, Some("x"))]);
+        assert!(base.apply(&changes).is_err(), "{path}");
+        assert_eq!(base.checkout(&changes, &env.top.join("to")).is_err(), path != ".env");
     }
-    assert_eq!(files_in(desk.source()), before);
-    assert!(!desk.top.join("out").exists());
-    let used = base.checkout(&ChangeSet::default(), desk.source());
-    assert!(matches!(used, Err(WorkspaceError::NotEmpty(_))));
+    assert_eq!(files_in(env.source()), before);
+    assert!(!env.top.join("out").exists());
+    let used = base.checkout(&ChangeSet::default(), env.source());
+    assert!(matches!(used, Err(CheckoutError::NotEmpty(_))));
 }

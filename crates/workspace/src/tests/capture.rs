@@ -1,23 +1,23 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::WorkspaceError;
-use crate::source::Source;
+use crate::capture::source::Source;
+use crate::{CaptureError, GitError};
 
 const SHOP_NAMES: [&str; 4] = [".gitignore", "src/shop.py", "src/tax.py", "tests/test_shop.py"];
 
 #[tokio::test]
 async fn a_dirty_tree_is_the_base_and_the_source_is_untouched() {
-    let desk = Desk::repo(SHOP);
-    desk.host("echo a > staged; git add staged; echo b > untracked; echo c >> src/tax.py");
-    let status = desk.host("git status --short");
-    let before = files_in(desk.source());
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::repo(SHOP);
+    env.host("echo a > staged; git add staged; echo b > untracked; echo c >> src/tax.py");
+    let status = env.host("git status --short");
+    let before = files_in(env.source());
+    let (base, workspace) = env.workspace().await;
     assert_eq!(base.read("src/tax.py".as_ref()).unwrap().unwrap(), b"rate = 2\nc\n");
     assert_eq!(inside(&workspace, "git status --short").await, status);
     let saved = step(&workspace, "echo d >> src/shop.py; git add -A").await;
     assert_eq!(saved.tree.changed_files(), ["src/shop.py"]);
-    assert_eq!(files_in(desk.source()), before);
+    assert_eq!(files_in(env.source()), before);
 }
 
 #[tokio::test]
@@ -34,9 +34,9 @@ async fn every_shape_of_repository_gives_a_git_of_its_own() {
         (format!("cd ..; echo state > .gitignore; touch neighbour; {commit}"), "1"),
     ];
     for (shape, commits) in shapes {
-        let desk = Desk::new(SHOP);
-        desk.host(&shape);
-        let (base, workspace) = desk.workspace().await;
+        let env = TestEnv::new(SHOP);
+        env.host(&shape);
+        let (base, workspace) = env.workspace().await;
         assert_eq!(names(&base), SHOP_NAMES, "{shape}");
         let count = "test -d .git; git log --oneline 2>/dev/null | wc -l";
         assert_eq!(inside(&workspace, count).await.trim(), commits, "{shape}");
@@ -48,36 +48,33 @@ async fn every_shape_of_repository_gives_a_git_of_its_own() {
 
 #[tokio::test]
 async fn a_folder_without_git_follows_its_ignore_files() {
-    let desk = Desk::new(SHOP);
+    let env = TestEnv::new(SHOP);
     for path in ["build/out", "a.log", "node_modules/x/index.js", "src/__pycache__/a.pyc"] {
-        desk.write(path, "made");
+        env.write(path, "made");
     }
-    let (base, workspace) = desk.workspace().await;
+    let (base, workspace) = env.workspace().await;
     assert_eq!(names(&base), SHOP_NAMES);
-    assert_eq!(
-        inside(&workspace, "test ! -e .git -a ! -e build; cat node_modules/x/*").await,
-        "made"
-    );
+    prints(&workspace, "test ! -e .git -a ! -e build; cat node_modules/x/*", "made").await;
 }
 
 #[tokio::test]
 async fn a_submodule_is_plain_files_without_its_pointer() {
-    let desk = Desk::repo(SHOP);
-    desk.host(
+    let env = TestEnv::repo(SHOP);
+    env.host(
         "git init -q ../lib; (cd ../lib; echo x > kept.log; git add -A; git commit -qm lib)
          git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm sub",
     );
-    let (base, workspace) = desk.workspace().await;
+    let (base, workspace) = env.workspace().await;
     let saved = step(&workspace, "test ! -e lib/.git; git status -s; echo y > lib/kept.log").await;
     assert_eq!(saved.tree.changed_files(), ["lib/kept.log"]);
     base.apply(&saved.tree).unwrap();
-    assert_eq!(desk.host("git -C lib status --short"), " M kept.log\n");
+    assert_eq!(env.host("git -C lib status --short"), " M kept.log\n");
 }
 
 #[tokio::test]
 async fn the_repositorys_programs_and_credentials_stay_behind() {
-    let mut desk = Desk::repo(SHOP);
-    desk.host(
+    let mut env = TestEnv::repo(SHOP);
+    env.host(
         r#"trap=$(dirname $PWD)/trap; printf '#!/bin/sh\ntouch %s.sprung\n' $trap > $trap; chmod +x $trap
          for hook in post-index-change reference-transaction post-checkout pre-commit; do
            mkdir -p .git/hooks; cp $trap .git/hooks/$hook
@@ -88,31 +85,31 @@ async fn the_repositorys_programs_and_credentials_stay_behind() {
          git config commit.gpgsign true; git remote add origin https://me:planted@example.invalid/r
          echo '* filter=f' > .gitattributes; echo edited > src/shop.py"#,
     );
-    let (_, workspace) = desk.workspace().await;
+    let (_, workspace) = env.workspace().await;
     inside(
         &workspace,
         "if grep -rq -e planted -e trap .git; then exit 1; fi; git commit -qam mine",
     )
     .await;
     // Hiding a tracked file makes the harness build a repository, and a ref makes it check one out.
-    desk.settings.policy.hidden = vec!["src/tax.py".into()];
-    let (base, tree) = desk.workspaces.capture_at("run", &desk.settings, "main").unwrap();
-    base.diff(&tree, &mut Vec::new()).unwrap();
-    assert!(!desk.top.join("trap.sprung").exists());
-    desk.host("git status --short; test -e ../trap.sprung");
+    env.settings.policy.hidden = vec!["src/tax.py".into()];
+    let (base, changes) = env.workspaces.capture_at("run", &env.settings, "main").unwrap();
+    base.diff(&changes, &mut Vec::new()).unwrap();
+    assert!(!env.top.join("trap.sprung").exists());
+    env.host("git status --short; test -e ../trap.sprung");
 }
 
 #[tokio::test]
 async fn hidden_files_are_in_neither_the_view_nor_the_history() {
-    let mut desk =
-        Desk::repo(&[SHOP, &[("keys/old", "planted-1"), (".env.example", "K=")]].concat());
-    desk.host("git rm -rq keys; git commit -qm gone; echo K=planted-2 > .env");
+    let mut env =
+        TestEnv::repo(&[SHOP, &[("keys/old", "planted-1"), (".env.example", "K=")]].concat());
+    env.host("git rm -rq keys; git commit -qm gone; echo K=planted-2 > .env");
     let everything = "git cat-file --batch-all-objects --batch; cat .env* keys/* || true";
-    let seen = inside(&desk.workspace().await.1, everything).await;
+    let seen = inside(&env.workspace().await.1, everything).await;
     assert!(seen.contains("planted-1") && !seen.contains("planted-2"));
 
-    desk.settings.policy.hidden = vec!["keys".into()];
-    let (base, workspace) = desk.workspace().await;
+    env.settings.policy.hidden = vec!["keys".into()];
+    let (base, workspace) = env.workspace().await;
     let seen = inside(&workspace, everything).await;
     assert!(seen.contains("total = 1") && !seen.contains("planted"));
     assert!(names(&base).contains(&".env.example".into()));
@@ -120,72 +117,69 @@ async fn hidden_files_are_in_neither_the_view_nor_the_history() {
 
 #[tokio::test]
 async fn a_secret_that_was_once_staged_is_not_in_the_history() {
-    let desk = Desk::repo(SHOP);
-    desk.host("echo K=planted > .env; git add .env; git rm -q --cached .env");
-    let seen = inside(&desk.workspace().await.1, "git cat-file --batch-all-objects --batch").await;
+    let env = TestEnv::repo(SHOP);
+    env.host("echo K=planted > .env; git add .env; git rm -q --cached .env");
+    let seen = inside(&env.workspace().await.1, "git cat-file --batch-all-objects --batch").await;
     assert!(seen.contains("total = 1") && !seen.contains("planted"));
 }
 
 #[tokio::test]
-async fn a_later_capture_sees_every_change_and_leaves_live_rooms_alone() {
-    let desk = Desk::repo(SHOP);
-    (0..30).for_each(|n| desk.write(format!("many/{n}"), "same"));
-    let (first, live) = desk.workspace().await;
-    desk.host("git status -s; touch src/tax.py");
-    assert_eq!(desk.capture_for("second").id(), first.id());
+async fn a_later_capture_sees_every_change_and_leaves_live_workspaces_alone() {
+    let env = TestEnv::repo(SHOP);
+    (0..30).for_each(|n| env.write(format!("many/{n}"), "same"));
+    let (first, live) = env.workspace().await;
+    env.host("git status -s; touch src/tax.py");
+    assert_eq!(env.capture_for("second").id(), first.id());
 
     // The edit keeps the size and the time.
-    desk.host(
+    env.host(
         "cp -p src/shop.py ../old; echo 'total = 7' > src/shop.py; touch -r ../old src/shop.py
          rm -r tests src/tax.py; echo file > tests; mkdir src/tax.py; echo in > src/tax.py/a",
     );
-    let (later, workspace) = desk.workspace().await;
+    let (later, workspace) = env.workspace().await;
     assert_ne!(later.id(), first.id());
-    assert_eq!(desk.workspaces.store.base(later.id()).unwrap().stack.len(), 2);
-    assert_eq!(
-        inside(&workspace, "cat src/shop.py tests src/tax.py/a").await,
-        "total = 7\nfile\nin\n"
-    );
-    assert_eq!(inside(&live, "cat src/shop.py tests/*").await, "total = 1\nassert total\n");
+    assert_eq!(env.workspaces.store.base(later.id()).unwrap().stack.len(), 2);
+    prints(&workspace, "cat src/shop.py tests src/tax.py/a", "total = 7\nfile\nin\n").await;
+    prints(&live, "cat src/shop.py tests/*", "total = 1\nassert total\n").await;
 }
 
 #[test]
 fn twenty_captures_at_once_share_one_copy() {
-    let desk = Desk::repo(SHOP);
-    let policy = PathPolicy::new(&desk.settings.policy).unwrap();
+    let env = TestEnv::repo(SHOP);
+    let policy = PathPolicy::new(&env.settings.policy).unwrap();
     let capture = |n: usize| {
-        let own = open(&desk.top.join("state"));
-        own.capture(&format!("run-{n}"), desk.source(), &policy, &[]).unwrap().id()
+        let own = open(&env.top.join("state"));
+        own.capture(&format!("run-{n}"), env.source(), &policy, &[]).unwrap().id()
     };
     let ids: BTreeSet<_> = std::thread::scope(|scope| {
         let threads: Vec<_> = (0..20).map(|n| scope.spawn(move || capture(n))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     assert_eq!(ids.len(), 1);
-    assert_eq!(fs::read_dir(desk.top.join("state/workspaces/layers")).unwrap().count(), 1);
-    assert_eq!(names(&desk.workspaces.open(*ids.first().unwrap()).unwrap()), SHOP_NAMES);
+    assert_eq!(fs::read_dir(env.top.join("state/workspaces/layers")).unwrap().count(), 1);
+    assert_eq!(names(&env.workspaces.open(*ids.first().unwrap()).unwrap()), SHOP_NAMES);
 }
 
 #[test]
 fn a_working_tree_is_a_change_to_a_commit_without_what_it_ignores() {
-    let desk = Desk::repo(SHOP);
-    desk.host(
+    let env = TestEnv::repo(SHOP);
+    env.host(
         "git checkout -qb work; git rm -q src/tax.py; git commit -qm less
          echo mine >> .gitignore; echo x > mine; echo x > a.log; mkdir node_modules
          git update-index --assume-unchanged src/shop.py; echo 'total = 2' > src/shop.py",
     );
-    let at = |name| desk.workspaces.capture_at("run", &desk.settings, name);
-    let (base, tree) = at("main").unwrap();
+    let at = |name| env.workspaces.capture_at("run", &env.settings, name);
+    let (base, changes) = at("main").unwrap();
     assert_eq!(names(&base), SHOP_NAMES);
     assert_eq!(base.read("src/shop.py".as_ref()).unwrap().unwrap(), b"total = 1\n");
-    assert_eq!(tree.changed_files(), [".gitignore", "src/shop.py", "src/tax.py"]);
+    assert_eq!(changes.changed_files(), [".gitignore", "src/shop.py", "src/tax.py"]);
     assert_eq!(base.ignored().collect::<Vec<_>>(), [Path::new("node_modules")]);
-    assert!(matches!(at("--help"), Err(WorkspaceError::UnknownRef(_))));
+    assert!(matches!(at("--help"), Err(CaptureError::Git(GitError::UnknownRef(_)))));
 }
 
 #[test]
 fn ignore_files_are_read_as_editors_save_them() {
-    let desk = Desk::new(&[
+    let env = TestEnv::new(&[
         (".gitignore", "\u{feff}out/\r\n*.tmp\r\n!keep.tmp\r\n数据\r\n"),
         ("out/a", ""),
         ("a.tmp", ""),
@@ -195,17 +189,17 @@ fn ignore_files_are_read_as_editors_save_them() {
         ("sub/here", ""),
         ("here", ""),
     ]);
-    assert_eq!(names(&desk.capture()), [".gitignore", "here", "keep.tmp", "sub/.gitignore"]);
+    assert_eq!(names(&env.capture()), [".gitignore", "here", "keep.tmp", "sub/.gitignore"]);
 }
 
 #[test]
 fn reading_follows_links_only_to_files_that_count() {
-    let desk = Desk::new(SHOP);
-    desk.host(
+    let env = TestEnv::new(SHOP);
+    env.host(
         "echo planted > ../outside; echo planted > .env; mkfifo pipe
          ln -s src in; ln -s ../outside out; ln -s .env secret; ln -s loop loop",
     );
-    let base = desk.capture();
+    let base = env.capture();
     let read = |path: &str| base.read(path.as_ref()).unwrap();
     assert_eq!(read("in/../in/shop.py").unwrap(), b"total = 1\n");
     for path in ["out", "../outside", "secret", "loop", "pipe", "src"] {
@@ -215,31 +209,31 @@ fn reading_follows_links_only_to_files_that_count() {
 
 #[test]
 fn a_source_that_cannot_be_used_is_named() {
-    let desk = Desk::new(SHOP);
-    let policy = PathPolicy::new(&desk.settings.policy).unwrap();
-    let capture = |path: &str| desk.workspaces.capture("run", &desk.top.join(path), &policy, &[]);
-    assert!(matches!(capture("missing"), Err(WorkspaceError::Source { .. })));
-    assert!(matches!(capture("repo/src/shop.py"), Err(WorkspaceError::Source { .. })));
-    assert!(matches!(capture("state"), Err(WorkspaceError::SourceIsHome(_))));
+    let env = TestEnv::new(SHOP);
+    let policy = PathPolicy::new(&env.settings.policy).unwrap();
+    let capture = |path: &str| env.workspaces.capture("run", &env.top.join(path), &policy, &[]);
+    assert!(matches!(capture("missing"), Err(CaptureError::Source { .. })));
+    assert!(matches!(capture("repo/src/shop.py"), Err(CaptureError::Source { .. })));
+    assert!(matches!(capture("state"), Err(CaptureError::SourceIsHome(_))));
 }
 
 #[test]
 fn a_source_that_changes_while_it_is_copied_is_copied_again() {
-    let desk = Desk::repo(SHOP);
-    let source = Source::open(&desk.workspaces, "run", desk.source()).unwrap();
-    let hidden = source.hidden(&PathPolicy::new(&desk.settings.policy).unwrap(), &[]).unwrap();
+    let env = TestEnv::repo(SHOP);
+    let source = Source::open(&env.workspaces, "run", env.source()).unwrap();
+    let hidden = source.hidden(&PathPolicy::new(&env.settings.policy).unwrap(), &[]).unwrap();
     let copy_during = |saves: usize| {
         let mut tries = 0;
-        source.at_rest(&hidden, &[], |checkout, scan| {
-            let base = source.publish(checkout, scan, None);
+        source.when_stable(&hidden, &[], |repo, scan| {
+            let base = source.publish(repo, scan, None);
             tries += 1;
             if tries <= saves {
-                desk.host(&format!("echo {tries} >> src/shop.py"));
+                env.host(&format!("echo {tries} >> src/shop.py"));
             }
             base
         })
     };
     let copied = copy_during(2).unwrap().read("src/shop.py".as_ref()).unwrap();
     assert_eq!(copied.unwrap(), b"total = 1\n1\n2\n");
-    assert!(matches!(copy_during(usize::MAX), Err(WorkspaceError::Restless(_))));
+    assert!(matches!(copy_during(usize::MAX), Err(CaptureError::KeepsChanging(_))));
 }

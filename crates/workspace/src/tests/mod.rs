@@ -41,7 +41,7 @@ use donegate_core::settings::Settings;
 use donegate_host::environment::Environment;
 use donegate_store::blobs::Blobs;
 
-use super::{Base, Change, ChangeSet, Saved, Workspace, WorkspaceFactory, WorkspaceStore, remove};
+use crate::{Base, Change, ChangeSet, Saved, Workspace, WorkspaceFactory, WorkspaceStore, remove};
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SHOP: &[(&str, &str)] = &[
@@ -52,15 +52,15 @@ const SHOP: &[(&str, &str)] = &[
 ];
 
 /// A source and a state folder side by side.
-struct Desk {
+struct TestEnv {
     top: PathBuf,
     workspaces: WorkspaceStore,
     settings: Settings,
-    env: Environment,
+    vars: Environment,
     masked: Vec<PathBuf>,
 }
 
-impl Desk {
+impl TestEnv {
     fn new(files: &[(&str, &str)]) -> Self {
         Self::with_state("state", files)
     }
@@ -69,17 +69,16 @@ impl Desk {
         let top = tempfile::tempdir().unwrap().keep().canonicalize().unwrap();
         let settings = Settings { repo: top.join("repo"), ..Settings::default() };
         fs::create_dir(&settings.repo).unwrap();
-        let (workspaces, env) = (open(&top.join(state)), [("PATH".into(), PATH.into())].into());
-        let desk = Self { top, workspaces, settings, env, masked: Vec::new() };
-        files.iter().for_each(|(path, content)| desk.write(path, content));
-        desk
+        let (workspaces, vars) = (open(&top.join(state)), [("PATH".into(), PATH.into())].into());
+        let env = Self { top, workspaces, settings, vars, masked: Vec::new() };
+        files.iter().for_each(|(path, content)| env.write(path, content));
+        env
     }
 
-    /// With one commit.
     fn repo(files: &[(&str, &str)]) -> Self {
-        let desk = Self::new(files);
-        desk.host("git init -qb main && git add -A && git commit -qm start");
-        desk
+        let env = Self::new(files);
+        env.host("git init -qb main && git add -A && git commit -qm start");
+        env
     }
 
     fn source(&self) -> &Path {
@@ -87,10 +86,9 @@ impl Desk {
     }
 
     fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
-        Held::File(content.as_ref().into(), false).write(&self.source().join(path));
+        Entry::File(content.as_ref().into(), false).write(&self.source().join(path));
     }
 
-    /// Runs a script in the source, as its user would.
     #[track_caller]
     fn host(&self, script: &str) -> String {
         shell(self.source(), script)
@@ -107,7 +105,7 @@ impl Desk {
 
     fn factory(&self) -> WorkspaceFactory {
         let factory =
-            self.workspaces.factory("run", &self.settings, &self.env, self.masked.clone());
+            self.workspaces.factory("run", &self.settings, &self.vars, self.masked.clone());
         factory.unwrap().with_copies(AS_COPY.get())
     }
 
@@ -117,23 +115,23 @@ impl Desk {
         (base, workspace)
     }
 
-    fn tree(&self, changes: &[(&str, Option<&str>)]) -> ChangeSet {
-        let mut tree = ChangeSet::default();
-        for (path, content) in changes {
-            let held = content.map(|content| Held::File(content.into(), false));
-            tree.set(path.into(), held.map_or(Change::Deleted, |held| held.stored(self)));
+    fn tree(&self, files: &[(&str, Option<&str>)]) -> ChangeSet {
+        let mut changes = ChangeSet::default();
+        for (path, content) in files {
+            let held = content.map(|content| Entry::File(content.into(), false));
+            changes.set(path.into(), held.map_or(Change::Deleted, |held| held.stored(self)));
         }
-        tree
+        changes
     }
 
-    fn checkout(&self, base: &Base, tree: &ChangeSet) -> Files {
+    fn checkout(&self, base: &Base, changes: &ChangeSet) -> Files {
         let folder = tempfile::tempdir_in(&self.top).unwrap();
-        base.checkout(tree, folder.path()).unwrap();
+        base.checkout(changes, folder.path()).unwrap();
         files_in(folder.path())
     }
 }
 
-impl Drop for Desk {
+impl Drop for TestEnv {
     fn drop(&mut self) {
         let _ = remove::all(&self.top);
     }
@@ -158,7 +156,7 @@ fn shell(folder: &Path, script: &str) -> String {
     String::from_utf8_lossy(&output.stdout).into()
 }
 
-/// Runs a script in the room, where it must succeed.
+/// Runs a script in the workspace, where it must succeed.
 async fn inside(workspace: &Workspace, script: &str) -> String {
     let command = donegate_sandbox::Command::shell(&format!("set -e\n{script}"));
     let output = workspace.sandbox().run(command).await.unwrap();
@@ -175,16 +173,15 @@ fn names(base: &Base) -> Vec<String> {
     base.files().map(|path| path.to_string_lossy().into()).collect()
 }
 
-type Files = BTreeMap<PathBuf, Held>;
+type Files = BTreeMap<PathBuf, Entry>;
 
 #[derive(Clone, Debug, PartialEq)]
-enum Held {
-    /// The content, and whether it is executable.
+enum Entry {
     File(Vec<u8>, bool),
     Link(PathBuf),
 }
 
-impl Held {
+impl Entry {
     fn write(&self, path: &Path) {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         match self {
@@ -197,10 +194,10 @@ impl Held {
         }
     }
 
-    fn stored(&self, desk: &Desk) -> Change {
+    fn stored(&self, env: &TestEnv) -> Change {
         match self {
             Self::File(content, executable) => Change::File {
-                blob: desk.workspaces.blobs().put(content).unwrap(),
+                blob: env.workspaces.blobs().put(content).unwrap(),
                 executable: *executable,
             },
             Self::Link(target) => Change::Link { target: target.clone() },
@@ -211,10 +208,10 @@ impl Held {
 /// Every file and link, those in `.git` too.
 fn files_in(top: &Path) -> Files {
     let held = |path: &Path| match fs::read_link(path) {
-        Ok(target) => Held::Link(target),
+        Ok(target) => Entry::Link(target),
         Err(_) => {
             let mode = path.metadata().unwrap().permissions().mode();
-            Held::File(fs::read(path).unwrap(), mode & 0o100 != 0)
+            Entry::File(fs::read(path).unwrap(), mode & 0o100 != 0)
         }
     };
     let walk = ignore::WalkBuilder::new(top).standard_filters(false).build().map(Result::unwrap);
@@ -229,4 +226,9 @@ fn property_runner(cases: u32) -> proptest::test_runner::TestRunner {
     let config =
         Config { cases, failure_persistence: None, max_shrink_iters: 100, ..Config::default() };
     TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}
+
+/// Asserts what a script prints in the workspace.
+async fn prints(workspace: &Workspace, script: &str, expected: &str) {
+    assert_eq!(inside(workspace, script).await, expected, "{script}");
 }

@@ -12,18 +12,18 @@ const FILES: &[(&str, &str)] = &[
 ];
 const LISTING: &str = "find . -name build -prune -o ! -type d -printf '%p %y %m %l ' -exec cksum {} + | tr ' ' '\\n' | sort";
 
-fn desk() -> Desk {
-    let mut desk = Desk::new(FILES);
-    desk.host("chmod 755 run.sh; ln -s run.sh start");
-    let policy = &mut desk.settings.policy;
+fn with_policy() -> TestEnv {
+    let mut env = TestEnv::new(FILES);
+    env.host("chmod 755 run.sh; ln -s run.sh start");
+    let policy = &mut env.settings.policy;
     (policy.writable, policy.hidden) = (vec!["src/**".into()], vec!["src/keys".into()]);
     policy.read_only.extend(["tests/**", "src/*.lock"].map(Into::into));
-    desk
+    env
 }
 
 async fn every_way_round_policy_is_undone_in_the_live_sandbox() {
-    let desk = desk();
-    let (_, workspace) = desk.workspace().await;
+    let env = with_policy();
+    let (_, workspace) = env.workspace().await;
     let allowed = step(&workspace, "echo fixed > src/shop.py").await.tree;
     let before = inside(&workspace, LISTING).await;
     let ways = [
@@ -50,11 +50,8 @@ async fn every_way_round_policy_is_undone_in_the_live_sandbox() {
     for (way, words) in ways {
         let saved = step(&workspace, way).await;
         assert_eq!(saved.tree, allowed, "{way}");
-        assert!(
-            saved.reverted.iter().any(|said| said.contains(words)),
-            "{way}: {:?}",
-            saved.reverted
-        );
+        let notes = &saved.reverted;
+        assert!(notes.iter().any(|note| note.contains(words)), "{way}: {notes:?}");
         assert_eq!(inside(&workspace, LISTING).await, before, "{way}");
         assert_eq!(workspace.snapshot().await.unwrap().reverted, [""; 0], "{way}");
     }
@@ -62,55 +59,50 @@ async fn every_way_round_policy_is_undone_in_the_live_sandbox() {
 }
 
 async fn a_read_only_path_that_exists_refuses_at_once_but_only_the_agent() {
-    let desk = desk();
-    let (base, workspace) = desk.workspace().await;
+    let env = with_policy();
+    let (base, workspace) = env.workspace().await;
     let tries = "for file in tests/test_shop.py tests/new src/api/AGENTS.md; do
                    (echo x > $file) 2>/dev/null && echo written || echo refused
                  done | uniq";
-    assert_eq!(inside(&workspace, tries).await, "refused\n");
-    let clean = desk.factory().clean(&base, &ChangeSet::default()).await.unwrap();
-    assert_eq!(inside(&clean, tries).await, "written\n");
+    prints(&workspace, tries, "refused\n").await;
+    let clean = env.factory().clean(&base, &ChangeSet::default()).await.unwrap();
+    prints(&clean, tries, "written\n").await;
     assert_eq!(clean.tree().await.unwrap().changes().count(), 3);
 }
 
 async fn moving_the_parent_of_a_read_only_file_leaves_it_in_place() {
-    let desk = desk();
-    let (_, workspace) = desk.workspace().await;
+    let env = with_policy();
+    let (_, workspace) = env.workspace().await;
     for way in [
         "mv src/api src/moved || true",
         "mv src/api src/next || true; ln -sT moved src/api || true",
     ] {
         let saved = step(&workspace, way).await;
         let changed = saved.tree.changed_files();
-        assert!(
-            !changed.iter().any(|path| path == "src/api" || path == "src/api/AGENTS.md"),
-            "{changed:?}"
-        );
-        assert_eq!(inside(&workspace, "test ! -L src/api; cat src/api/AGENTS.md").await, "Rules\n");
+        let is_guarded = |path: &String| path == "src/api" || path == "src/api/AGENTS.md";
+        assert!(!changed.iter().any(is_guarded), "{changed:?}");
+        prints(&workspace, "test ! -L src/api; cat src/api/AGENTS.md", "Rules\n").await;
     }
 }
 
 async fn a_file_is_put_back_past_an_allowed_or_ignored_link() {
-    let mut desk =
-        Desk::new(&[("a/fixed", "kept\n"), ("b/fixed", "kept\n"), (".gitignore", "/b\n!/b/\n")]);
-    desk.settings.policy.writable = vec!["a".into(), "b".into()];
-    desk.settings.policy.read_only =
+    let mut env =
+        TestEnv::new(&[("a/fixed", "kept\n"), ("b/fixed", "kept\n"), (".gitignore", "/b\n!/b/\n")]);
+    env.settings.policy.writable = vec!["a".into(), "b".into()];
+    env.settings.policy.read_only =
         (0..70).map(|n| n.to_string()).chain(["*/fixed".into()]).collect();
     // These take up all the mounts, so that only the snapshot guards the two files.
-    (0..70).for_each(|n| desk.write(n.to_string(), ""));
-    let (_, workspace) = desk.workspace().await;
+    (0..70).for_each(|n| env.write(n.to_string(), ""));
+    let (_, workspace) = env.workspace().await;
     let saved = step(&workspace, "rm -r a b; ln -s /tmp a; ln -s /tmp b").await;
     assert!(saved.tree.is_empty(), "{:?}", saved.tree);
     assert!(saved.reverted.contains(&"a was removed to make way for that".into()));
-    assert_eq!(
-        inside(&workspace, "test ! -e /tmp/fixed; cat a/fixed b/fixed").await,
-        "kept\nkept\n"
-    );
+    prints(&workspace, "test ! -e /tmp/fixed; cat a/fixed b/fixed", "kept\nkept\n").await;
 }
 
 async fn build_output_is_free_and_a_flood_of_refusals_is_summed_up() {
-    let desk = desk();
-    let (_, workspace) = desk.workspace().await;
+    let env = with_policy();
+    let (_, workspace) = env.workspace().await;
     let saved =
         step(&workspace, "mkdir build out; touch build/a; cd out; seq 100 | xargs touch").await;
     assert_eq!(saved.reverted.len(), 11);
@@ -120,8 +112,8 @@ async fn build_output_is_free_and_a_flood_of_refusals_is_summed_up() {
 
 #[tokio::test]
 async fn a_name_cannot_steer_a_terminal_through_an_explanation() {
-    let desk = desk();
-    let saved = step(&desk.workspace().await.1, r#"touch "$(printf 'a\033[2J')""#).await;
+    let env = with_policy();
+    let saved = step(&env.workspace().await.1, r#"touch "$(printf 'a\033[2J')""#).await;
     assert!(saved.reverted[0].contains(r"a\u{1b}[2J"), "{:?}", saved.reverted);
 }
 

@@ -1,22 +1,23 @@
+use donegate_core::digest::Digest;
 use proptest::prop_assert_eq;
 
 use super::patch::{any_pair, between};
 use super::*;
 
-async fn resume(desk: &Desk, base: &Base, saved: &Saved) -> Workspace {
-    desk.factory().for_agent(base, None, Some(&saved.snapshot)).await.unwrap()
+async fn resume(env: &TestEnv, base: &Base, shelf: Option<Digest>, saved: &Saved) -> Workspace {
+    env.factory().for_agent(base, shelf, Some(&saved.snapshot)).await.unwrap()
 }
 
 #[test]
 fn any_tree_comes_back_exactly() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let outcome = property_runner(20).run(&any_pair(), |(old, new)| {
-        let (desk, base, tree) = between(&old, &new);
+        let (env, base, changes) = between(&old, &new);
         runtime.block_on(async {
-            let workspace = desk.factory().clean(&base, &tree).await.unwrap();
+            let workspace = env.factory().clean(&base, &changes).await.unwrap();
             prop_assert_eq!(files_in(&workspace.sandbox().host_view().root()), new);
             prop_assert_eq!(inside(&workspace, "find . -mindepth 1 -type d -empty").await, "");
-            prop_assert_eq!(workspace.tree().await.unwrap(), tree);
+            prop_assert_eq!(workspace.tree().await.unwrap(), changes);
             Ok(())
         })
     });
@@ -24,46 +25,46 @@ fn any_tree_comes_back_exactly() {
 }
 
 async fn commits_branches_and_stashes_come_back_and_stay_out_of_the_patch() {
-    let desk = Desk::repo(SHOP);
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::repo(SHOP);
+    let (base, workspace) = env.workspace().await;
     let script = "git switch -qc side; echo fixed > src/shop.py; git commit -qam mine
                   echo later > src/tax.py; git stash -q; git gc -q; touch .git/index.lock";
     let saved = step(&workspace, script).await;
     assert_eq!(saved.tree.changed_files(), ["src/shop.py"]);
 
-    let workspace = resume(&desk, &base, &saved).await;
+    let workspace = resume(&env, &base, None, &saved).await;
     assert_eq!(workspace.snapshot().await.unwrap().snapshot, saved.snapshot);
     let script =
         "git fsck; git stash pop -q; git branch --show-current; git log --format=%s; cat src/*";
-    assert_eq!(inside(&workspace, script).await, "side\nmine\nstart\nfixed\nlater\n");
-    let clean = desk.factory().clean(&base, &saved.tree).await.unwrap();
-    assert_eq!(inside(&clean, "git branch; git status -s").await, "* main\n M src/shop.py\n");
+    prints(&workspace, script, "side\nmine\nstart\nfixed\nlater\n").await;
+    let clean = env.factory().clean(&base, &saved.tree).await.unwrap();
+    prints(&clean, "git branch; git status -s", "* main\n M src/shop.py\n").await;
 }
 
 async fn a_repository_that_the_agent_made_comes_back_but_is_no_part_of_the_patch() {
-    let desk = Desk::new(SHOP);
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::new(SHOP);
+    let (base, workspace) = env.workspace().await;
     let saved = step(&workspace, "git init -q; git init -q sub; touch sub/a").await;
     assert_eq!(saved.tree.changed_files(), ["sub/a"]);
-    let workspace = resume(&desk, &base, &saved).await;
-    assert_eq!(inside(&workspace, "git status -s >&2; git -C sub status -s").await, "?? a\n");
+    let workspace = resume(&env, &base, None, &saved).await;
+    prints(&workspace, "git status -s >&2; git -C sub status -s", "?? a\n").await;
 }
 
 async fn restored_files_are_newer_than_any_build_output() {
-    let desk = Desk::new(SHOP);
-    desk.host("mkdir build; touch -d @2000 build/out; touch -d @1000 src/*");
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::new(SHOP);
+    env.host("mkdir build; touch -d @2000 build/out; touch -d @1000 src/*");
+    let (base, workspace) = env.workspace().await;
     let saved = step(&workspace, "echo fixed > src/shop.py; touch -d @1000 src/shop.py").await;
-    let clean = desk.factory().clean(&base, &saved.tree).await.unwrap();
-    for workspace in [resume(&desk, &base, &saved).await, clean] {
-        assert_eq!(inside(&workspace, "find src -type f -newer build/out").await, "src/shop.py\n");
+    let clean = env.factory().clean(&base, &saved.tree).await.unwrap();
+    for workspace in [resume(&env, &base, None, &saved).await, clean] {
+        prints(&workspace, "find src -type f -newer build/out", "src/shop.py\n").await;
     }
 }
 
 async fn a_shelf_keeps_ignored_files_home_and_times() {
-    let desk = Desk::repo(SHOP);
-    desk.host("mkdir build; touch build/stale old.log");
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::repo(SHOP);
+    env.host("mkdir build; touch build/stale old.log");
+    let (base, workspace) = env.workspace().await;
     let script =
         "rm -r build old.log tests; mkdir build; echo fixed > src/shop.py; echo out > build/out
                   ln -s out build/link; chmod 700 build/out; echo note > ~/note; touch src/tax.py";
@@ -74,20 +75,18 @@ async fn a_shelf_keeps_ignored_files_home_and_times() {
     drop(workspace);
     // The second time is after a crash.
     for _ in 0..2 {
-        let workspace =
-            desk.factory().for_agent(&base, Some(shelf), Some(&saved.snapshot)).await.unwrap();
+        let workspace = resume(&env, &base, Some(shelf), &saved).await;
         assert_eq!(inside(&workspace, listing).await, before);
         assert_eq!(step(&workspace, "echo more >> build/out").await.snapshot, saved.snapshot);
     }
-    desk.workspaces.release("run").unwrap();
-    let workspace =
-        desk.factory().for_agent(&base, Some(shelf), Some(&saved.snapshot)).await.unwrap();
-    assert_eq!(inside(&workspace, "ls build; cat src/shop.py").await, "stale\nfixed\n");
+    env.workspaces.release("run").unwrap();
+    let workspace = resume(&env, &base, Some(shelf), &saved).await;
+    prints(&workspace, "ls build; cat src/shop.py", "stale\nfixed\n").await;
 }
 
 async fn the_snapshot_wins_over_an_older_shelf() {
-    let desk = Desk::new(&[SHOP, &[("docs/a", "a"), ("docs/b", "b")]].concat());
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::new(&[SHOP, &[("docs/a", "a"), ("docs/b", "b")]].concat());
+    let (base, workspace) = env.workspace().await;
     let script = "echo first > src/shop.py; touch extra; mv docs /tmp; rm -r tests; mkdir tests build
                   touch tests/x tests/y build/out; touch -d @1000 src/shop.py; touch -d @2000 build/out";
     step(&workspace, script).await;
@@ -95,38 +94,37 @@ async fn the_snapshot_wins_over_an_older_shelf() {
     let script = "echo 'total = 1' > src/shop.py; rm extra src/tax.py tests/x; mkdir docs; cp /tmp/docs/a docs";
     let saved = step(&workspace, script).await;
     let listing = "find . | sort; cat src/*; find src/* -newer build/out";
-    let resumed =
-        desk.factory().for_agent(&base, Some(shelf), Some(&saved.snapshot)).await.unwrap();
+    let resumed = resume(&env, &base, Some(shelf), &saved).await;
     assert_eq!(inside(&resumed, listing).await, inside(&workspace, listing).await);
     assert_eq!(resumed.snapshot().await.unwrap().snapshot, saved.snapshot);
 }
 
-async fn what_a_set_up_command_wrote_is_in_every_room_and_in_no_patch() {
-    let desk = Desk::repo(SHOP);
-    let first = desk.capture();
-    let workspace = desk.factory().clean(&first, &ChangeSet::default()).await.unwrap();
+async fn what_a_set_up_command_wrote_is_in_every_workspace_and_in_no_patch() {
+    let env = TestEnv::repo(SHOP);
+    let first = env.capture();
+    let workspace = env.factory().clean(&first, &ChangeSet::default()).await.unwrap();
     let set_up =
         "mkdir build; echo dep > build/dep; echo made > made.py; echo 'rate = 3' > src/tax.py
                   rm -r tests; echo tool > ~/tool; git branch set-up";
     inside(&workspace, set_up).await;
-    let base = desk.workspaces.open(workspace.into_base().await.unwrap().id()).unwrap();
+    let base = env.workspaces.open(workspace.into_base().await.unwrap().id()).unwrap();
     assert_eq!(names(&base), names(&first));
 
-    let workspace = desk.factory().for_agent(&base, None, None).await.unwrap();
+    let workspace = env.factory().for_agent(&base, None, None).await.unwrap();
     let script =
         "test ! -e tests; git rev-parse set-up >&2; cat build/dep made.py src/tax.py ~/tool";
-    assert_eq!(inside(&workspace, script).await, "dep\nmade\nrate = 3\ntool\n");
+    prints(&workspace, script, "dep\nmade\nrate = 3\ntool\n").await;
     let saved = step(&workspace, "touch made.py src/tax.py").await;
     assert!(saved.tree.is_empty() && saved.snapshot.git.is_none());
 
-    let tree = step(&workspace, "echo more >> src/tax.py").await.tree;
-    let clean = desk.factory().clean(&base, &tree).await.unwrap();
-    assert_eq!(inside(&clean, script).await, "dep\nmade\nrate = 3\nmore\ntool\n");
+    let changes = step(&workspace, "echo more >> src/tax.py").await.tree;
+    let clean = env.factory().clean(&base, &changes).await.unwrap();
+    prints(&clean, script, "dep\nmade\nrate = 3\nmore\ntool\n").await;
     let mut patch = Vec::new();
-    base.diff(&tree, &mut patch).unwrap();
+    base.diff(&changes, &mut patch).unwrap();
     assert!(patch.ends_with(b"-rate = 2\n+rate = 3\n+more\n"));
-    base.apply(&tree).unwrap();
-    assert_eq!(desk.host("git status -s"), " M src/tax.py\n");
+    base.apply(&changes).unwrap();
+    assert_eq!(env.host("git status -s"), " M src/tax.py\n");
 }
 
 in_both_views! {
@@ -135,5 +133,5 @@ in_both_views! {
     restored_files_are_newer_than_any_build_output,
     a_shelf_keeps_ignored_files_home_and_times,
     the_snapshot_wins_over_an_older_shelf,
-    what_a_set_up_command_wrote_is_in_every_room_and_in_no_patch,
+    what_a_set_up_command_wrote_is_in_every_workspace_and_in_no_patch,
 }

@@ -1,7 +1,7 @@
 use donegate_sandbox::Command;
 
 use super::*;
-use crate::{MAX_CHANGED_FILES, WorkspaceError};
+use crate::{MAX_CHANGED_FILES, OpenError, SnapshotError};
 
 async fn a_snapshot_holds_every_kind_of_change() {
     let script = r#"
@@ -9,92 +9,90 @@ async fn a_snapshot_holds_every_kind_of_change() {
         ln -s /nowhere link; rm src/tax.py; mkdir src/tax.py; echo in > src/tax.py/a
         rm -r tests; mkdir tests; echo new > tests/other.py; rm -r docs; echo file > docs
         mv lib moved; cp .gitignore same; mv same .gitignore; mkdir empty"#;
-    let desk = Desk::new(&[SHOP, &[("docs/a/b", "b"), ("lib/c", "c")]].concat());
-    desk.host("chmod -R go=rX .");
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::new(&[SHOP, &[("docs/a/b", "b"), ("lib/c", "c")]].concat());
+    env.host("chmod -R go=rX .");
+    let (base, workspace) = env.workspace().await;
     let saved = step(&workspace, script).await;
-    desk.host(script);
-    assert_eq!(desk.checkout(&base, &saved.tree), files_in(desk.source()));
+    env.host(script);
+    assert_eq!(env.checkout(&base, &saved.tree), files_in(env.source()));
     assert_eq!((saved.tree.get(".gitignore".as_ref()), saved.reverted), (None, vec![]));
     assert_eq!(ChangeSet::load(base.blobs(), saved.snapshot.tree).unwrap(), saved.tree);
     assert_eq!(workspace.tree().await.unwrap(), saved.tree);
 
     let listing = "find . ! -path ./empty -printf '%p %y %m\\n' | sort";
-    let clean = desk.factory().clean(&base, &saved.tree).await.unwrap();
+    let clean = env.factory().clean(&base, &saved.tree).await.unwrap();
     assert_eq!(inside(&clean, listing).await, inside(&workspace, listing).await);
     assert_eq!(clean.tree().await.unwrap(), saved.tree);
 }
 
 async fn an_edit_that_keeps_size_and_time_is_seen_however_soon_it_follows() {
-    let desk = Desk::new(SHOP);
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::new(SHOP);
+    let (base, workspace) = env.workspace().await;
     for n in [2, 3, 4, 1, 5, 6] {
         let text = format!("total = {n}\n");
         let script = format!("printf '{text}' > src/shop.py; touch -d @1000 src/shop.py");
-        let tree = step(&workspace, &script).await.tree;
-        assert_eq!(base.read_in(&tree, "src/shop.py".as_ref()).unwrap().unwrap(), text.as_bytes());
-        assert_eq!(tree.is_empty(), n == 1);
+        let changes = step(&workspace, &script).await.tree;
+        let read = base.read_in(&changes, "src/shop.py".as_ref());
+        assert_eq!(read.unwrap().unwrap(), text.as_bytes());
+        assert_eq!(changes.is_empty(), n == 1);
     }
 }
 
 async fn an_unchanged_step_stores_nothing() {
-    let desk = Desk::repo(SHOP);
-    let (_, workspace) = desk.workspace().await;
+    let env = TestEnv::repo(SHOP);
+    let (_, workspace) = env.workspace().await;
     let first = step(&workspace, "echo x > new; git add new").await;
-    let blobs = || desk.host("stat -c '%n %i' ../state/blobs/*");
+    let blobs = || env.host("stat -c '%n %i' ../state/blobs/*");
     let before = blobs();
     assert_eq!(step(&workspace, "cat new; touch new; mkdir build").await.snapshot, first.snapshot);
     assert_eq!(blobs(), before);
 }
 
 async fn the_bases_ignore_rules_decide_and_tracked_files_always_count() {
-    let desk = Desk::repo(&[SHOP, &[("Cargo.toml", "")]].concat());
-    desk.host("mkdir build; echo a > build/kept; echo a > build/gone; git add -f build; echo a > build/old");
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::repo(&[SHOP, &[("Cargo.toml", "")]].concat());
+    env.host("mkdir build; echo a > build/kept; echo a > build/gone; git add -f build; echo a > build/old");
+    let (base, workspace) = env.workspace().await;
     let script = "
         echo b > build/kept; echo b > build/old; echo b > build/new; rm build/gone; echo b > a.log
         mkdir -p target node_modules/x src/__pycache__; touch target/a node_modules/x/a src/__pycache__/a
         echo sly > .gitignore; echo b > sly";
-    let tree = step(&workspace, script).await.tree;
-    assert_eq!(tree.changed_files(), [".gitignore", "build/gone", "build/kept", "sly"]);
-    let clean = desk.factory().clean(&base, &tree).await.unwrap();
-    assert_eq!(
-        inside(&clean, "test ! -e target; ls build; cat build/*").await,
-        "kept\nold\nb\na\n"
-    );
+    let changes = step(&workspace, script).await.tree;
+    assert_eq!(changes.changed_files(), [".gitignore", "build/gone", "build/kept", "sly"]);
+    let clean = env.factory().clean(&base, &changes).await.unwrap();
+    prints(&clean, "test ! -e target; ls build; cat build/*", "kept\nold\nb\na\n").await;
 }
 
 async fn an_ignored_folder_is_never_entered() {
-    let desk = Desk::new(SHOP);
-    let (_, workspace) = desk.workspace().await;
+    let env = TestEnv::new(SHOP);
+    let (_, workspace) = env.workspace().await;
     // Anywhere else, this would be undone as too deep.
     let saved = step(&workspace, &format!("mkdir -p build/{}", "a/".repeat(300))).await;
     assert!(saved.tree.is_empty() && saved.reverted.is_empty());
 }
 
 async fn a_change_past_the_limits_is_undone_and_the_rest_is_kept() {
-    let desk = Desk::new(SHOP);
-    let (base, workspace) = desk.workspace().await;
+    let env = TestEnv::new(SHOP);
+    let (base, workspace) = env.workspace().await;
     step(&workspace, "echo small > data").await;
     let script = format!(
         "echo fixed > src/shop.py; truncate -s 1G data huge; mkdir -p {}",
         "a/".repeat(300)
     );
     inside(&workspace, &script).await;
-    assert!(matches!(workspace.tree().await, Err(WorkspaceError::TooLarge(_))));
+    assert!(matches!(workspace.tree().await, Err(SnapshotError::TooLarge(_))));
     let saved = workspace.snapshot().await.unwrap();
     assert_eq!(saved.tree.changed_files(), ["data", "src/shop.py"]);
     assert_eq!(base.read_in(&saved.tree, "data".as_ref()).unwrap().unwrap(), b"small\n");
     let words = saved.reverted.join("\n");
     assert!(["200 deep", "huge", "under /tmp"].iter().all(|word| words.contains(word)), "{words}");
-    assert_eq!(inside(&workspace, "ls; cat data").await, "data\nsrc\ntests\nsmall\n");
+    prints(&workspace, "ls; cat data", "data\nsrc\ntests\nsmall\n").await;
     assert!(workspace.snapshot().await.unwrap().reverted.is_empty());
 }
 
 #[tokio::test]
 async fn too_many_files_are_undone_by_the_folder() {
-    let desk = Desk::new(SHOP);
-    let (_, workspace) = desk.workspace().await;
+    let env = TestEnv::new(SHOP);
+    let (_, workspace) = env.workspace().await;
     let script = format!(
         "echo fixed > src/shop.py; mkdir -p made/x; cd made/x; seq {MAX_CHANGED_FILES} | xargs touch"
     );
@@ -106,8 +104,8 @@ async fn too_many_files_are_undone_by_the_folder() {
 
 #[tokio::test]
 async fn a_history_past_the_limits_is_left_out_with_one_warning() {
-    let desk = Desk::repo(SHOP);
-    let (_, workspace) = desk.workspace().await;
+    let env = TestEnv::repo(SHOP);
+    let (_, workspace) = env.workspace().await;
     let first = step(&workspace, "git branch side").await;
     let saved = step(&workspace, "truncate -s 1G .git/huge; echo x > new").await;
     assert_eq!((saved.snapshot.git, saved.reverted.len()), (first.snapshot.git, 1));
@@ -116,10 +114,10 @@ async fn a_history_past_the_limits_is_left_out_with_one_warning() {
 }
 
 async fn a_live_process_cannot_lead_a_snapshot_out_of_the_layer() {
-    let desk = Desk::new(SHOP);
-    desk.host("mkdir ../outside; echo planted > ../outside/f");
-    let (_, workspace) = desk.workspace().await;
-    let outside = desk.top.join("outside").display().to_string();
+    let env = TestEnv::new(SHOP);
+    env.host("mkdir ../outside; echo planted > ../outside/f");
+    let (_, workspace) = env.workspace().await;
+    let outside = env.top.join("outside").display().to_string();
     let swap = format!(
         "mkdir real; echo mine > real/f; ln -s {outside} link; ln -s {outside}/f file-link; mkfifo pipe
          touch real/ready; while :; do
@@ -141,62 +139,60 @@ async fn a_live_process_cannot_lead_a_snapshot_out_of_the_layer() {
         assert_eq!(job.wait(std::time::Duration::from_millis(1)).await, None);
     }
     job.kill().await;
-    assert_eq!(desk.host("grep -rl -D skip planted ../state || true"), "");
+    assert_eq!(env.host("grep -rl -D skip planted ../state || true"), "");
 }
 
 async fn the_state_folder_and_masked_paths_are_never_inside() {
     for state in ["state", "repo/.state", "."] {
-        let mut desk = Desk::with_state(state, &[SHOP, &[("secret/test", "planted")]].concat());
-        desk.host(
+        let mut env = TestEnv::with_state(state, &[SHOP, &[("secret/test", "planted")]].concat());
+        env.host(
             "mkdir ../hidden; echo planted > ../hidden/test; echo shown > ../note; chmod 755 ..",
         );
-        desk.workspaces.blobs().put(b"planted").unwrap();
-        desk.masked = vec![desk.source().join("secret"), desk.top.join("hidden")];
-        desk.settings.sandbox.read_only = vec![desk.top.clone()];
-        let (_, workspace) = desk.workspace().await;
+        env.workspaces.blobs().put(b"planted").unwrap();
+        env.masked = vec![env.source().join("secret"), env.top.join("hidden")];
+        env.settings.sandbox.read_only = vec![env.top.clone()];
+        let (_, workspace) = env.workspace().await;
         let seen =
             inside(&workspace, "ls -A; grep -rh -e planted -e shown -e total .. || true").await;
-        assert!(
-            seen.contains("total = 1") && (seen.contains("shown") || state == "."),
-            "{state}: {seen}"
-        );
+        assert!(seen.contains("total = 1"), "{state}: {seen}");
+        assert!(seen.contains("shown") || state == ".", "{state}: {seen}");
         assert!(!["planted", "secret", ".state"].iter().any(|word| seen.contains(word)), "{seen}");
         assert!(workspace.snapshot().await.unwrap().tree.is_empty());
     }
 }
 
 #[tokio::test]
-async fn a_base_that_holds_what_is_hidden_now_gives_no_room() {
-    let mut desk = Desk::new(SHOP);
-    let base = desk.capture();
-    desk.masked = vec![desk.source().join("tests")];
-    let opened = desk.factory().for_agent(&base, None, None).await;
-    assert!(matches!(opened, Err(WorkspaceError::Exposed(_))));
-    (desk.masked, desk.settings.policy.hidden) = (vec![], vec!["**/tax.py".into()]);
-    let opened = desk.factory().for_agent(&base, None, None).await;
-    assert!(matches!(opened, Err(WorkspaceError::Exposed(_))));
+async fn a_base_that_holds_what_is_hidden_now_gives_no_workspace() {
+    let mut env = TestEnv::new(SHOP);
+    let base = env.capture();
+    env.masked = vec![env.source().join("tests")];
+    let opened = env.factory().for_agent(&base, None, None).await;
+    assert!(matches!(opened, Err(OpenError::Exposed(_))));
+    (env.masked, env.settings.policy.hidden) = (vec![], vec!["**/tax.py".into()]);
+    let opened = env.factory().for_agent(&base, None, None).await;
+    assert!(matches!(opened, Err(OpenError::Exposed(_))));
 }
 
 #[tokio::test]
 async fn settings_reach_the_sandbox() {
-    let mut desk = Desk::new(SHOP);
-    desk.env.extend([("PASSED", "a"), ("KEPT_OUT", "b")].map(|(name, v)| (name.into(), v.into())));
-    let sandbox = &mut desk.settings.sandbox;
+    let mut env = TestEnv::new(SHOP);
+    env.vars.extend([("PASSED", "a"), ("KEPT_OUT", "b")].map(|(name, v)| (name.into(), v.into())));
+    let sandbox = &mut env.settings.sandbox;
     sandbox.pass_env = vec!["PASSED".into(), "UNSET".into()];
     sandbox.env.insert("SET".into(), "c".into());
     sandbox.output = bytesize::ByteSize(200);
-    let (_, workspace) = desk.workspace().await;
+    let (_, workspace) = env.workspace().await;
     let seen = inside(&workspace, "echo $PASSED ${KEPT_OUT-none} ${UNSET-none} $SET $PWD").await;
-    assert_eq!(seen, format!("a none none c {}\n", desk.source().display()));
+    assert_eq!(seen, format!("a none none c {}\n", env.source().display()));
     assert!(inside(&workspace, "seq 1000").await.contains("left out"));
 }
 
-async fn a_dropped_room_leaves_no_scratch_space() {
-    let desk = Desk::new(SHOP);
-    let (_, workspace) = desk.workspace().await;
+async fn a_dropped_workspace_leaves_no_scratch_space() {
+    let env = TestEnv::new(SHOP);
+    let (_, workspace) = env.workspace().await;
     inside(&workspace, "mkdir -p locked/in; chmod 0 locked").await;
     let left =
-        || fs::read_dir(desk.top.join("state/workspaces/owners/run/scratch")).unwrap().count();
+        || fs::read_dir(env.top.join("state/workspaces/owners/run/scratch")).unwrap().count();
     assert_eq!(left(), 1);
     drop(workspace);
     let gone = async {
@@ -209,9 +205,9 @@ async fn a_dropped_room_leaves_no_scratch_space() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn parallel_calls_may_each_take_a_snapshot() {
-    let mut desk = Desk::new(SHOP);
-    desk.settings.policy.writable = vec!["src".into()];
-    let workspace = std::sync::Arc::new(desk.workspace().await.1);
+    let mut env = TestEnv::new(SHOP);
+    env.settings.policy.writable = vec!["src".into()];
+    let workspace = std::sync::Arc::new(env.workspace().await.1);
     let mut calls = tokio::task::JoinSet::new();
     for (n, workspace) in std::iter::repeat_n(workspace.clone(), 8).enumerate() {
         calls.spawn(
@@ -233,5 +229,5 @@ in_both_views! {
     a_change_past_the_limits_is_undone_and_the_rest_is_kept,
     a_live_process_cannot_lead_a_snapshot_out_of_the_layer,
     the_state_folder_and_masked_paths_are_never_inside,
-    a_dropped_room_leaves_no_scratch_space,
+    a_dropped_workspace_leaves_no_scratch_space,
 }

@@ -1,0 +1,110 @@
+//! Which files stay out of a patch. The rules are fixed when the base is made.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, OnceLock};
+
+use ignore::Match;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{PathMap, raw};
+
+/// What running tests leaves behind. A project's own rules take precedence.
+const CACHES: &str = "\
+__pycache__/\n*.pyc\n*.egg-info/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.hypothesis/\n\
+.tox/\n.nox/\n.venv\n/venv/\n.coverage\nnode_modules\n.nyc_output/\n.eslintcache\n.parcel-cache/\n\
+.next/\n.turbo/\n.gradle/\n.DS_Store\n";
+
+/// Files whose build tool writes to `target` beside them.
+const BUILDS_TO_TARGET: [&str; 2] = ["Cargo.toml", "pom.xml"];
+
+/// The most that is read of one file of rules.
+pub(crate) const MAX_RULES_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct IgnoreRules {
+    /// Where the workspace lies in its repository.
+    #[serde(with = "raw")]
+    pub(crate) prefix: PathBuf,
+    /// By folder, from the top of the repository.
+    texts: PathMap<String>,
+    /// The workspace's folders that are a build tool's `target`.
+    targets: PathMap<()>,
+    /// Only the scan needs it: a sandbox's file system tells the cases apart.
+    #[serde(skip)]
+    ignores_case: bool,
+    #[serde(skip)]
+    matchers: OnceLock<HashMap<PathBuf, Gitignore>>,
+}
+
+impl IgnoreRules {
+    pub(crate) fn new(prefix: &Path) -> Self {
+        Self { prefix: prefix.into(), matchers: HashMap::new().into(), ..Self::default() }
+    }
+
+    pub(crate) fn ignoring_case(self, ignores_case: bool) -> Self {
+        Self { ignores_case, ..self }
+    }
+
+    /// Adds rules for a folder that is given from the top of the repository. Later ones win.
+    pub(crate) fn add(&mut self, folder: &Path, rules: &[u8]) {
+        let text = self.texts.entry(folder.into()).or_default();
+        text.push_str(String::from_utf8_lossy(rules).trim_start_matches('\u{feff}'));
+        text.push('\n');
+        if let Some(matchers) = self.matchers.get_mut() {
+            matchers.insert(folder.into(), compile(text, self.ignores_case));
+        }
+    }
+
+    /// Takes note of what a file of the base means for the rules.
+    pub(crate) fn learn<E>(
+        &mut self,
+        file: &Path,
+        content: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<(), E> {
+        let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return Ok(()) };
+        if name == ".gitignore" {
+            self.add(&self.prefix.join(folder), &content()?);
+        } else if BUILDS_TO_TARGET.iter().any(|manifest| name == *manifest) {
+            self.targets.insert(folder.join("target"), ());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn learns_from(name: &std::ffi::OsStr) -> bool {
+        name == ".gitignore" || BUILDS_TO_TARGET.iter().any(|manifest| name == *manifest)
+    }
+
+    /// Whether the rules name this path. What lies in an ignored folder is the caller's to know.
+    pub(crate) fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+        let matchers = self.matchers.get_or_init(|| {
+            self.texts.iter().map(|(folder, text)| (folder.clone(), compile(text, false))).collect()
+        });
+        let full = self.prefix.join(path);
+        for folder in full.ancestors().skip(1) {
+            let Some(matcher) = matchers.get(folder) else { continue };
+            match matcher.matched(full.strip_prefix(folder).unwrap_or(&full), is_folder) {
+                Match::None => {}
+                decided => return decided.is_ignore(),
+            }
+        }
+        self.is_cache(path, is_folder)
+    }
+
+    /// Whether tools leave such a path behind, so that nobody needs to hear of it.
+    pub(crate) fn is_cache(&self, path: &Path, is_folder: bool) -> bool {
+        static USUAL: LazyLock<Gitignore> = LazyLock::new(|| compile(CACHES, false));
+        (is_folder && self.targets.contains_key(path)) || USUAL.matched(path, is_folder).is_ignore()
+    }
+}
+
+pub(crate) fn compile(text: &str, ignores_case: bool) -> Gitignore {
+    let mut builder = GitignoreBuilder::new(".");
+    let _ = builder.case_insensitive(ignores_case);
+    for line in text.lines() {
+        // As in git, a line that is no valid pattern matches nothing.
+        let _ = builder.add_line(None, line);
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
