@@ -162,6 +162,8 @@ fn what_the_clone_excludes_is_no_part_of_the_change_and_source_among_it_is_named
     machine.write("repo/.git/info/exclude", "scratch/\n");
     machine.write("repo/scratch/notes.txt", "");
     machine.write("repo/scratch/tax.py", "");
+    machine.git(&["update-index", "--skip-worktree", "AGENTS.md"]);
+    machine.write("repo/AGENTS.md", "private\n");
     fix(&machine);
     let result = machine.json(&["check", "-C", "repo", "--base", "main"]);
     assert_eq!(result["changed_files"], json!(["checkout.sh"]));

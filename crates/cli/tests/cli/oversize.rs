@@ -92,11 +92,11 @@ fn a_huge_or_deep_repository_is_refused_uncopied_until_that_part_is_hidden() {
         let result = run(&machine, json!({"agent": agent})).exits(4).json();
         result["stop_message"].as_str().unwrap().to_owned()
     };
-    sparse_file(&machine, "repo/build/dump", 1 << 40);
-    assert_has(&refusal(), "256.0 GiB, ignored ones included, at build/dump");
-    run(&machine, json!({"agent": agent, "policy": {"hidden": ["build/**"]}})).exits(0);
+    sparse_file(&machine, "repo/node_modules/dump", 1 << 40);
+    assert_has(&refusal(), "256.0 GiB, ignored ones included, at node_modules/dump");
+    run(&machine, json!({"agent": agent, "policy": {"hidden": ["node_modules/**"]}})).exits(0);
 
-    fs::remove_file(machine.path("repo/build/dump")).unwrap();
+    fs::remove_file(machine.path("repo/node_modules/dump")).unwrap();
     machine.write(format!("repo/{}a", "a/".repeat(201)), "");
     assert_has(&refusal(), "more than 200 deep");
 }

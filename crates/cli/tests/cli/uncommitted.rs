@@ -29,6 +29,10 @@ fn what_git_commands_take_away_is_put_back_before_the_verdict() {
         "git reset -q --hard; git clean -fdq",
         "git checkout -q .",
         "git restore plan.md",
+        "git diff | git apply -R",
+        "git show HEAD:plan.md > plan.md",
+        "git config user.name a; git config user.email a@b; git commit -qam a; git revert -n HEAD",
+        "git stash -uq; echo mine > draft.md",
     ] {
         let machine = at_work();
         assert_eq!(run(&machine, tidy)["changed_files"], json!(["checkout.sh"]), "{tidy}");
@@ -52,7 +56,8 @@ fn the_users_edit_and_the_agents_fix_to_one_file_are_both_kept() {
 #[test]
 fn an_agent_may_edit_or_rename_uncommitted_work() {
     let machine = at_work();
-    run(&machine, "echo old > plan.md; mv draft.md final.md");
+    let git = "git checkout -qb fix; git clean -nd; git stash -q; git stash pop; git checkout test.sh";
+    run(&machine, &format!("{git}; echo old > plan.md; mv draft.md final.md"));
     machine.donegate(&["apply", "last"]).exits(0);
     assert_eq!(
         machine.read("repo/plan.md") + &machine.read("repo/final.md"),

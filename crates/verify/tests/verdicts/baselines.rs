@@ -79,13 +79,13 @@ fn a_baseline_is_reused_while_the_base_and_command_are_the_same() {
 #[test]
 fn the_person_learns_what_fails_and_how_to_leave_it_out() {
     let project =
-        project(COMMAND).with("tests/test_old.py", &case("old", "assert 0")).with("out/built", "");
+        project(COMMAND).with("tests/test_old.py", &case("old", "assert 0")).with("node_modules/a", "");
     let advice = project.bench().baseline.advice().join("\n");
     for part in [
         "2 failures",
         "  tests/test_old.py::More::test_old\n",
         "verify.must_pass",
-        "as they are now: out",
+        "as they are now: node_modules",
     ] {
         assert!(advice.contains(part), "{advice}");
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use donegate_host::environment::Environment;
 
 use super::{Found, folder_of, inspect};
-use crate::base::{Base, recover};
+use crate::base::{Base, Recovery, recover};
 use crate::disk::{Folder, Scratch};
 use crate::error::{ApplyError, IoContext, Result};
 use crate::git::{Git, Repository, large_file_named_by};
@@ -19,7 +19,8 @@ impl Base {
     pub fn losses(&self, changes: &ChangeSet, has_ended: bool) -> Result<Vec<PathBuf>, ApplyError> {
         self.admit(changes)?;
         let is_recovered = has_ended && self.record().origin.is_some();
-        let source = Folder::open(self.source()).doing("open", self.source())?;
+        let source = Folder::open(self.source())
+            .map_err(|source| ApplyError::Source { path: self.source().into(), source })?;
         let read = |path: &Path| source.read(path, MAX_CHANGED_BYTES).doing("read", path);
         let (mut lost, mut doubtful) = (BTreeSet::new(), BTreeMap::<_, Vec<&Path>>::new());
         for (path, new) in changes.0.iter() {
@@ -66,7 +67,8 @@ impl Base {
                         let limit = MAX_CHANGED_BYTES as usize;
                         let in_git = repository.file_at("HEAD", inside, limit).ok().flatten();
                         let new = self.blobs().get(*blob)?;
-                        in_git.is_some_and(|in_git| recover(&in_git, &content, &new).is_some())
+                        let recovery = in_git.and_then(|in_git| recover(&in_git, &content, &new));
+                        recovery.is_some_and(|it| it != Recovery::Unclear)
                     }
                     _ => !self.is_moved(&content, changes)?,
                 };

@@ -31,10 +31,8 @@ impl Base {
         };
         let all = self.left_out_paths().map(|path| path.to_string_lossy().into_owned());
         let (mentioned, others): (Vec<_>, Vec<_>) = all.partition(is_mentioned);
-        // A guess must never suggest a setting that would show a secret to the model.
-        let guess = others.iter().find(|path| !self.record().hidden.covers(path.as_ref()));
-        let wanted = mentioned.iter().take(3).chain(guess.filter(|_| mentioned.is_empty()));
-        let globs = Vec::from_iter(wanted.map(|path| globset::escape(path)));
+        // A guess could suggest a setting that shows a secret to the model.
+        let globs = Vec::from_iter(mentioned.iter().take(3).map(|path| globset::escape(path)));
         let names = some_of(mentioned.iter().chain(&others));
         if names.is_empty() {
             return Vec::new();

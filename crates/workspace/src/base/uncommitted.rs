@@ -18,6 +18,8 @@ pub(crate) enum Recovery {
     Merged(Vec<u8>),
     /// The user's edits and the later ones touch the same lines.
     Conflict,
+    /// The user's lines were replaced, which may have been done to either version.
+    Unclear,
 }
 
 /// `None` unless `now` was made from the version that git holds, and so lacks the user's edits.
@@ -34,7 +36,8 @@ pub(crate) fn recover(in_git: &[u8], users: &[u8], now: &[u8]) -> Option<Recover
     let is_small = [in_git, users, now].iter().all(|it| it.len() <= MOST_MERGED_BYTES);
     match is_small.then(|| diffy::merge_bytes(in_git, users, now).ok()).flatten() {
         Some(merged) => (merged != now).then_some(Recovery::Merged(merged)),
-        None => (from_git < from_users).then_some(Recovery::Conflict),
+        None if from_git < from_users => Some(Recovery::Conflict),
+        None => Some(Recovery::Unclear),
     }
 }
 
@@ -74,7 +77,7 @@ mod tests {
             ("a b c ", "a b c mine ", "a b c ", merged("a b c mine ")),
             ("a b c ", "a b c mine ", "fix b c ", merged("fix b c mine ")),
             ("a b c ", "a b c mine ", "fix b c mine ", None),
-            ("a b c ", "a mine c ", "a fix c ", None),
+            ("a b c ", "a mine c ", "a fix c ", Some(Recovery::Unclear)),
             ("a b c ", "a b c mine ", "a b fix ", Some(Recovery::Conflict)),
             ("a b c ", "a b c ", "fix ", None),
         ];

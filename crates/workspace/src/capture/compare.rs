@@ -39,7 +39,7 @@ impl WorkspaceStore {
             let mut files: Listing = commit.items.iter().filter_map(placed).collect();
             commit.filtered.retain_mut(|it| inside(&it.path).map(|path| it.path = path).is_some());
             let working = scan.listing.iter().filter(|(_, item)| item.counts);
-            let working = working.map(|(path, item)| (path.clone(), item.clone())).collect();
+            let mut working: Listing = working.map(|(path, item)| (path.clone(), item.clone())).collect();
 
             if !commit.filtered.is_empty() {
                 // Filters run on the commit, so a change cannot alter what it is compared with.
@@ -54,6 +54,10 @@ impl WorkspaceStore {
                     }
                     Result::<()>::Ok(())
                 })?;
+            }
+            let skipped = commit.skipped.iter().filter_map(|path| inside(path));
+            for (item, path) in skipped.filter_map(|path| Some((files.get(&path)?.clone(), path))) {
+                working.insert(path, item);
             }
             let base = source.publish(repo, scan, Some(&files))?;
             let changes = source.changes(&base, &files, &working)?;

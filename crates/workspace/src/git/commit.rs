@@ -1,6 +1,7 @@
 //! Lists the files of a commit, reusing the working tree's copies where they are unchanged.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use donegate_store::blobs::digest_of;
@@ -18,6 +19,8 @@ pub(crate) struct CommitFiles {
     pub(crate) items: Listing,
     /// Those of `items` that still need a git filter run on them.
     pub(crate) filtered: Vec<Filtered>,
+    /// Those of `items` whose working files git overlooks, by their skip-worktree bit.
+    pub(crate) skipped: Vec<PathBuf>,
     /// Holds the files that had to be written out.
     pub(crate) written: Scratch,
 }
@@ -25,7 +28,7 @@ pub(crate) struct CommitFiles {
 impl Repository<'_> {
     pub(crate) fn files_at(&self, name: &str, prefix: &Path) -> Result<CommitFiles> {
         let written = self.git.scratch()?;
-        let mut files = CommitFiles { items: Listing::default(), filtered: Vec::new(), written };
+        let mut files = CommitFiles { items: Listing::default(), filtered: Vec::new(), skipped: Vec::new(), written };
         self.add_files(name, Path::new(""), prefix, &mut files)?;
         Ok(files)
     }
@@ -100,11 +103,15 @@ impl Repository<'_> {
         let top = Folder::open(&self.top).doing("read", &self.top)?;
         let listed = self.run(&["ls-tree", "-r", "-z", "--full-tree", &commit], b"")?;
         let mut missing = Vec::new();
+        let index = self.index(&["-t"])?;
+        let flagged = index.split_str("\0").filter_map(|entry| entry.strip_prefix(b"S "));
+        let skipped: HashSet<_> = flagged.flat_map(entries).map(|([_, it, _], at)| (at, it)).collect();
         for ([mode, _, object], path) in entries(&listed) {
             let placed = place.join(path);
             if !paths::may_be_changed(path) || !placed.starts_with(prefix) {
                 continue;
             }
+            files.skipped.extend(skipped.contains(&(path, object)).then(|| placed.clone()));
             if mode == "160000" {
                 if top.folder(path).is_ok()
                     && let Some(nested) = Repository::at(self.git, &self.top.join(path))?

@@ -186,11 +186,14 @@ impl<'a> Repository<'a> {
         self.git.run(self.command(&self.shadow.path().join("tree"))?, args, input)
     }
 
-    pub(crate) fn tracked(&self) -> Result<Tracked> {
+    fn index(&self, flags: &[&str]) -> Result<Vec<u8>> {
         // Expanding a sparse index would touch the repository's objects.
         let sparse = (self.settings.switch("index.sparse") == Some(true)).then_some("--sparse");
-        let args: Vec<&str> = ["ls-files", "--stage", "-z"].into_iter().chain(sparse).collect();
-        let listed = self.run(&args, b"")?;
+        self.run(&[&["ls-files", "--stage", "-z"], flags, sparse.as_slice()].concat(), b"")
+    }
+
+    pub(crate) fn tracked(&self) -> Result<Tracked> {
+        let listed = self.index(&[])?;
         Ok(entries(&listed).map(|([_, object, _], path)| (path.into(), object.into())).collect())
     }
 

@@ -81,7 +81,8 @@ impl IgnoreRules {
         let matchers = self.matchers.get_or_init(|| {
             self.texts.iter().map(|(folder, text)| (folder.clone(), compile(text, false))).collect()
         });
-        let full = self.prefix.join(path);
+        // The rules were decoded in the same way.
+        let full = PathBuf::from(&*self.prefix.join(path).to_string_lossy());
         for folder in full.ancestors().skip(1) {
             let Some(matcher) = matchers.get(folder) else { continue };
             match matcher.matched(full.strip_prefix(folder).unwrap_or(&full), is_folder) {
@@ -103,8 +104,9 @@ pub(crate) fn compile(text: &str, ignores_case: bool) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
     let _ = builder.case_insensitive(ignores_case);
     for line in text.lines() {
-        // As in git, a line that is no valid pattern matches nothing.
-        let _ = builder.add_line(None, line);
+        // As in git, braces are plain characters, and an invalid pattern matches nothing.
+        let plain = |line: String, it| line.replace(&format!("\\{it}"), it).replace(it, &format!("\\{it}"));
+        let _ = builder.add_line(None, &["{", "}"].into_iter().fold(line.into(), plain));
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }

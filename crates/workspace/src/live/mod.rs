@@ -1,6 +1,7 @@
 //! A running workspace: its sandbox, and snapshots of what changes in it.
 
 mod factory;
+mod git_trace;
 mod lower;
 mod prepared;
 mod recovery;

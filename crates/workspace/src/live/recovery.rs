@@ -11,6 +11,7 @@ use donegate_core::snapshot::Snapshot;
 use donegate_sandbox::{Command, FileError};
 use donegate_store::blobs::Blobs;
 
+use super::git_trace::Overwritten;
 use super::undo::Repair;
 use super::{Saved, Workspace};
 use crate::base::{Recovery, distance, recover};
@@ -25,32 +26,20 @@ type Result<T, E = SnapshotError> = std::result::Result<T, E>;
 const TRACE: &str = ".donegate-git-trace";
 const ANSWER: &str = ".donegate-git-answer";
 const DISPLACED: &str = "displaced";
-const MOST_TRACE_BYTES: u64 = 4 << 20;
+const MOST_TRACE_BYTES: u64 = 32 << 20;
 
-/// Marks that git discarded edits. Snapshots include `.git`, so the mark survives a crash.
+/// Holds the attempt's [`Overwritten`]. Snapshots include `.git`, so it survives a crash.
 const DISCARDED: &str = ".git/donegate-tidied";
 const STASH: &str = ".git/refs/stash";
 /// A copy of [`STASH`], made once the user's work has been recovered from that stash.
 const STASH_SEEN: &str = ".git/donegate-stash-seen";
 
-/// Trace lines of commands that discard edits. An existing stash is detected by its ref.
-const DISCARDING: [&str; 8] = [
-    "cmd_name checkout (checkout)",
-    "cmd_name checkout-index (checkout-index)",
-    "cmd_name clean (clean)",
-    "cmd_name read-tree (read-tree)",
-    "cmd_name restore (restore)",
-    "cmd_name switch (switch)",
-    "cmd_name reset (reset)\ncmd_mode hard",
-    "cmd_name reset (reset)\ncmd_mode merge",
-];
-const LOST_STASH: [&str; 2] = [" stash drop", " stash clear"];
-
 impl Workspace {
     /// Makes every git process that `command` starts write to the trace.
     pub fn traced(&self, command: Command) -> Command {
         let trace = self.sandbox.temporary().join(TRACE);
-        command.env("GIT_TRACE2", trace.to_string_lossy()).env("GIT_TRACE2_BRIEF", "1")
+        let command = command.env("GIT_TRACE2_EVENT", trace.to_string_lossy());
+        command.env("GIT_TRACE2_EVENT_BRIEF", "1").env("GIT_TRACE2_EVENT_NESTING", "1")
     }
 
     /// Whether [`Workspace::final_snapshot`] may have something to recover after `snapshot`.
@@ -67,15 +56,23 @@ impl Workspace {
         let Some(trace) = found(self.sandbox.read(&path, 0, MOST_TRACE_BYTES).await)? else {
             return Ok(());
         };
-        let text = String::from_utf8_lossy(&trace.bytes);
-        let commands = Vec::from_iter(text.lines().filter(|it| it.starts_with("cmd_"))).join("\n");
-        let has_discarded = trace.size > MOST_TRACE_BYTES
-            || DISCARDING.iter().any(|lines| commands.contains(lines))
-            || LOST_STASH.iter().any(|notes| text.contains(notes));
-        if has_discarded && self.lower.base.committed().is_some() {
-            found(self.sandbox.write(DISCARDED.as_ref(), b"").await)?;
+        let mut overwritten = self.overwritten().await?;
+        overwritten.everything |= trace.size > MOST_TRACE_BYTES;
+        overwritten.read(&trace.bytes, self.root());
+        if overwritten != Overwritten::default() && self.lower.base.committed().is_some() {
+            let record = serde_json::json!(overwritten).to_string();
+            found(self.sandbox.write(DISCARDED.as_ref(), record.as_bytes()).await)?;
         }
         found(self.sandbox.remove(&path).await).map(drop)
+    }
+
+    async fn small_file(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        Ok(found(self.sandbox.read(path.as_ref(), 0, 1 << 20).await)?.map(|read| read.bytes))
+    }
+
+    async fn overwritten(&self) -> Result<Overwritten> {
+        let record = self.small_file(DISCARDED).await?.unwrap_or_default();
+        Ok(serde_json::from_slice(&record).unwrap_or_default())
     }
 
     /// The snapshot that ends an attempt. End the processes first.
@@ -86,12 +83,14 @@ impl Workspace {
         if !Self::needs_recovery(base.blobs(), &saved.snapshot)? {
             return Ok(saved);
         }
-        let (back, mut notes) = self.plan_recovery(committed, &saved.tree).await?;
+        let (mut overwritten, stash) = (self.overwritten().await?, self.small_file(STASH).await?);
+        overwritten.everything |= stash.is_some() && stash != self.small_file(STASH_SEEN).await?;
+        let (back, mut notes) = self.plan_recovery(committed, &overwritten, &saved.tree).await?;
         notes.extend(Repair::of(back).perform(&self.sandbox, &self.lower).await?);
         found(self.sandbox.remove(DISCARDED.as_ref()).await)?;
         // From here on an edit is deliberate, so this stash must not trigger recovery again.
-        if let Some(stash) = found(self.sandbox.read(STASH.as_ref(), 0, 1024).await)? {
-            found(self.sandbox.write(STASH_SEEN.as_ref(), &stash.bytes).await)?;
+        if let Some(stash) = stash {
+            found(self.sandbox.write(STASH_SEEN.as_ref(), &stash).await)?;
         }
         let again = self.snapshot().await?;
         Ok(Saved { reverted: [saved.reverted, notes, again.reverted].concat(), ..again })
@@ -101,6 +100,7 @@ impl Workspace {
     async fn plan_recovery(
         &self,
         git: &Committed,
+        overwritten: &Overwritten,
         changes: &ChangeSet,
     ) -> Result<(Files, Vec<String>)> {
         let listed = match &git.commit {
@@ -108,12 +108,28 @@ impl Workspace {
             None => None,
         };
         let listed = listed.unwrap_or_default();
-        let in_commit: HashMap<&Path, &str> =
-            entries(&listed).map(|([_, _, object], path)| (path, object)).collect();
+        let in_commit: HashMap<&Path, [&str; 3]> =
+            entries(&listed).map(|(fields, path)| (path, fields)).collect();
         let (mut back, mut notes) = (Files::default(), Vec::new());
         for (path, now) in changes.changes() {
-            let objects = [in_commit.get(path).copied(), git.staged.get(path).map(String::as_str)];
-            if let Some(held) = self.recovered(path, now, objects, changes, &mut notes).await? {
+            let [mode, _, object] = in_commit.get(path).map_or([None; 3], |it| it.map(Some));
+            let objects = [object, git.staged.get(path).map(String::as_str)];
+            let is_written = overwritten.has_written(path);
+            if !(is_written || overwritten.has_printed(path)) {
+                continue;
+            }
+            let held = self.lower.initial().files.at(path);
+            if let (Change::File { blob: users, .. }, Change::File { blob, executable }) = (held, now)
+                && users == blob
+            {
+                // Only the mode differs. The user had changed it if git's is the new one.
+                if is_written && mode.is_some_and(|mode| (mode == "100755") == *executable) {
+                    back.insert(path.into(), held.clone());
+                }
+                continue;
+            }
+            let recovered = self.recovered((path, now), objects, is_written, changes, &mut notes);
+            if let Some(held) = recovered.await? {
                 back.insert(path.into(), held);
             }
         }
@@ -131,9 +147,9 @@ impl Workspace {
     /// `objects` are the path's ids in the commit and, if it differs, in the index.
     async fn recovered(
         &self,
-        path: &Path,
-        now: &Change,
+        (path, now): (&Path, &Change),
         objects: [Option<&str>; 2],
+        is_written: bool,
         changes: &ChangeSet,
         notes: &mut Vec<String>,
     ) -> Result<Option<Change>> {
@@ -159,9 +175,12 @@ impl Workspace {
             versions.extend(self.git(&["cat-file", "--filters", &place, object]).await?);
         }
         versions.retain(|version| *version != users);
+        // Git removes an untracked file, so a later one of that name began empty.
+        versions.extend(objects[0].is_none().then(Vec::new));
         let nearest = versions.iter().min_by_key(|version| distance(version, &latest));
         Ok(match (nearest.and_then(|it| recover(it, &users, &latest)), held) {
             (None, _) => None,
+            (Some(Recovery::Unclear), _) if !is_written => None,
             (Some(Recovery::Merged(merged)), &Change::File { executable, .. }) => {
                 Some(Change::File { blob: base.blobs().put(&merged)?, executable })
             }

@@ -51,23 +51,23 @@ async fn a_repository_that_the_agent_made_comes_back_but_is_no_part_of_the_patch
 }
 
 async fn restored_files_are_newer_than_any_build_output() {
-    let env = TestEnv::new(SHOP);
-    env.host("mkdir build; touch -d @2000 build/out; touch -d @1000 src/*");
+    let env = TestEnv::new(&[SHOP, &[(".gitignore", ".eggs\n")]].concat());
+    env.host("mkdir .eggs; touch -d @2000 .eggs/out; touch -d @1000 src/*");
     let (base, workspace) = env.workspace().await;
     let saved = step(&workspace, "echo fixed > src/shop.py; touch -d @1000 src/shop.py").await;
     let clean = env.factory().clean(&base, &saved.tree).await.unwrap();
     for workspace in [resume(&env, &base, None, &saved).await, clean] {
-        prints(&workspace, "find src -type f -newer build/out", "src/shop.py\n").await;
+        prints(&workspace, "find src -type f -newer .eggs/out", "src/shop.py\n").await;
     }
 }
 
 async fn a_shelf_keeps_ignored_files_home_and_times() {
-    let env = TestEnv::repo(SHOP);
-    env.host("mkdir build; touch build/stale old.log");
+    let env = TestEnv::repo(&[SHOP, &[(".gitignore", ".eggs\n*.so\n")]].concat());
+    env.host("mkdir .eggs; touch .eggs/stale old.so");
     let (base, workspace) = env.workspace().await;
     let script =
-        "rm -r build old.log tests; mkdir build; echo fixed > src/shop.py; echo out > build/out
-                  ln -s out build/link; chmod 700 build/out; echo note > ~/note; touch src/tax.py";
+        "rm -r .eggs old.so tests; mkdir .eggs; echo fixed > src/shop.py; echo out > .eggs/out
+                  ln -s out .eggs/link; chmod 700 .eggs/out; echo note > ~/note; touch src/tax.py";
     let saved = step(&workspace, script).await;
     let listing =
         "find . ~/note -name .git -prune -o ! -type d -printf '%p %m %T@ %l\\n' | sort; ls";
@@ -77,11 +77,11 @@ async fn a_shelf_keeps_ignored_files_home_and_times() {
     for _ in 0..2 {
         let workspace = resume(&env, &base, Some(shelf), &saved).await;
         assert_eq!(inside(&workspace, listing).await, before);
-        assert_eq!(step(&workspace, "echo more >> build/out").await.snapshot, saved.snapshot);
+        assert_eq!(step(&workspace, "echo more >> .eggs/out").await.snapshot, saved.snapshot);
     }
     env.workspaces.release("run").unwrap();
     let workspace = resume(&env, &base, Some(shelf), &saved).await;
-    prints(&workspace, "ls build; cat src/shop.py", "stale\nfixed\n").await;
+    prints(&workspace, "ls .eggs; cat src/shop.py", "stale\nfixed\n").await;
 }
 
 async fn the_snapshot_wins_over_an_older_shelf() {

@@ -59,7 +59,7 @@ async fn the_bases_ignore_rules_decide_and_tracked_files_always_count() {
     let changes = step(&workspace, script).await.tree;
     assert_eq!(changes.changed_files(), [".gitignore", "build/gone", "build/kept", "sly"]);
     let clean = env.factory().clean(&base, &changes).await.unwrap();
-    prints(&clean, "test ! -e target; ls build; cat build/*", "kept\nold\nb\na\n").await;
+    prints(&clean, "test ! -e target; ls build; cat build/*", "kept\nb\n").await;
 }
 
 async fn an_ignored_folder_is_never_entered() {
