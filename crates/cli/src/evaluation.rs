@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use console::style;
 use donegate_control::Control;
-use donegate_control::eval::{Arm, Conduct, Plan, Progress, Report};
+use donegate_control::eval::{Arm, EvalOptions, Plan, Progress, Report};
 use donegate_core::run::Status;
 use donegate_core::settings::Tag;
 use donegate_core::text::one_line;
@@ -91,14 +91,14 @@ impl EvalArgs {
     /// Calls `evaluate` with options that show its progress and stop it at Ctrl-C.
     pub(crate) async fn track<T, E: Into<Failure>>(
         &self,
-        evaluate: impl AsyncFnOnce(Conduct) -> Result<T, E>,
+        evaluate: impl AsyncFnOnce(EvalOptions) -> Result<T, E>,
     ) -> Result<T> {
         let look =
             ProgressStyle::with_template("{elapsed} {bar:30.cyan/dim} {pos}/{len} {wide_msg}");
         let bar = ProgressBar::no_length().with_style(look.map_err(Failure::could_not_run)?);
-        let (usual, shown) = (Conduct::default(), bar.clone());
+        let (usual, shown) = (EvalOptions::default(), bar.clone());
         progress::stop_at_ctrl_c(usual.cancel.clone(), bar.clone())?;
-        let conduct = Conduct {
+        let conduct = EvalOptions {
             jobs: self.jobs.unwrap_or(usual.jobs),
             max_cost_usd: self.max_cost,
             fresh: self.fresh,

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use donegate_control::ControlError;
-use donegate_runtime::runs::RunError;
-use donegate_runtime::settings::{ErrorKind, SettingsError};
+use donegate_runtime::runs::{ExecutionError, RunError};
+use donegate_runtime::settings::{self, SettingsError};
 use donegate_store::StoreError;
 use donegate_workspace::{ErrorKind, WorkspaceError};
 
@@ -71,7 +71,7 @@ impl From<RunError> for Failure {
     fn from(error: RunError) -> Self {
         match error {
             RunError::Settings(error) => error.into(),
-            RunError::Workspace(WorkspaceError { kind: ErrorKind::Conflict, .. })
+            RunError::Execution(ExecutionError::Workspace(WorkspaceError { kind: ErrorKind::Conflict, .. }))
             | RunError::Interrupted => Self::refused(error),
             _ if error.is_wrong_call() => Self::wrong_call(error),
             _ => Self::could_not_run(error),

@@ -49,7 +49,7 @@ impl Invocation {
 
     /// Opens the store even on a full disk, and reports what it had to delete to do so.
     pub(crate) async fn runs_freeing_space(&self) -> Result<(Runs, Freed)> {
-        Ok(Runs::open_making_room(&self.home, self.env_for_runs()).await?)
+        Ok(Runs::open_freeing_space(&self.home, self.env_for_runs()).await?)
     }
 
     fn env_for_runs(&self) -> Environment {

@@ -1,5 +1,5 @@
-//! A run in the Agent Trajectory Interchange Format, which Harbor reads. That refuses unknown
-//! fields, so what is donegate's own goes under `extra`.
+//! A run in the Agent Trajectory Interchange Format, which Harbor reads. The format refuses unknown
+//! fields, so donegate's own go under `extra`.
 
 use std::collections::BTreeMap;
 
@@ -11,20 +11,20 @@ use serde_json::{Map, Value, json};
 
 const VERSION: &str = "ATIF-v1.8";
 
-/// Each sub-agent and the reviewer are trajectories of their own inside it.
+/// Each sub-agent and the reviewer become nested trajectories.
 pub fn trajectory(run: &str, records: &[Record]) -> Value {
-    let (mut state, mut story) = (State::new(run.into()), Story { run, ..Story::default() });
+    let (mut state, mut builder) = (State::new(run.into()), Builder { run, ..Builder::default() });
     for record in records {
         state.apply(record);
-        story.at = humantime::format_rfc3339_millis(record.at).to_string();
-        story.of_the_run(&record.event, &state);
-        story.of_a_thread(&record.event, &state);
+        builder.at = humantime::format_rfc3339_millis(record.at).to_string();
+        builder.add_run_event(&record.event, &state);
+        builder.add_thread_event(&record.event, &state);
     }
-    let main = story.threads.remove(&ThreadId::MAIN).unwrap_or_default();
-    let others = std::mem::take(&mut story.threads).into_iter();
-    let others = Vec::from_iter(others.map(|(id, thread)| story.document(id, thread, &state)));
+    let main = builder.threads.remove(&ThreadId::MAIN).unwrap_or_default();
+    let others = std::mem::take(&mut builder.threads).into_iter();
+    let others = Vec::from_iter(others.map(|(id, thread)| builder.document(id, thread, &state)));
     let (steps, result) = (main.steps.len(), state.result());
-    let mut document = story.document(ThreadId::MAIN, main, &state);
+    let mut document = builder.document(ThreadId::MAIN, main, &state);
     let usage = &result.usage;
     let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
     document["final_metrics"] = json!({
@@ -47,13 +47,13 @@ pub fn trajectory(run: &str, records: &[Record]) -> Value {
 }
 
 #[derive(Default)]
-struct Story<'a> {
+struct Builder<'a> {
     run: &'a str,
     at: String,
     version: String,
     threads: BTreeMap<ThreadId, Thread>,
     /// In the order of their numbers, which run from 1 through all threads.
-    calls: Vec<Call>,
+    calls: Vec<NumberedCall>,
     gateway_models: BTreeMap<u32, String>,
 }
 
@@ -65,28 +65,28 @@ struct Thread {
     model: Option<String>,
 }
 
-struct Call {
+struct NumberedCall {
     id: String,
-    /// The place of its step in its thread.
+    /// The index of the call's step in its thread.
     step: usize,
     sub_agent: Option<ThreadId>,
 }
 
-impl Story<'_> {
-    fn of_the_run(&mut self, event: &Event, state: &State) {
+impl Builder<'_> {
+    fn add_run_event(&mut self, event: &Event, state: &State) {
         let is_outside = state.worker != Worker::BuiltIn;
         let (source, message, more) = match event {
             Event::RunStart { version, settings, .. } => {
                 self.version.clone_from(version);
                 ("user", settings.goal.clone(), json!({}))
             }
-            // The built-in agent gets it as a notice.
+            // The built-in agent's messages appear as `Notice` events instead.
             Event::Message { text } if is_outside => ("user", text.clone(), json!({})),
             Event::GatewayCall { step, model, .. } => {
                 self.gateway_models.insert(*step, model_name(model, state));
                 return;
             }
-            // The gateway keeps the size of a call, and not its words.
+            // The gateway logs a call's token counts, but not its text.
             Event::GatewayReply { step, charge, fault: None } => {
                 let model = self.gateway_models.remove(step);
                 let more =
@@ -111,7 +111,7 @@ impl Story<'_> {
         self.step(ThreadId::MAIN, source, &message, more);
     }
 
-    fn of_a_thread(&mut self, event: &Event, state: &State) {
+    fn add_thread_event(&mut self, event: &Event, state: &State) {
         match event {
             Event::ThreadStart { thread, role, system, tools, opening } => {
                 self.thread(*thread).tools = tools.iter().map(definition).collect();
@@ -150,12 +150,15 @@ impl Story<'_> {
             "llm_call_count": 1,
             "extra": {"step": call.step, "ending": reply.ending},
         });
-        // No other reply's calls are made, or given a number.
+        // Only a complete working reply has its tool calls run and numbered.
         let are_made = call.purpose == Purpose::Work && reply.ending == Ending::Complete;
         if are_made && !reply.calls.is_empty() {
             let step = self.thread(id).steps.len();
-            let made =
-                reply.calls.iter().map(|it| Call { id: it.id.clone(), step, sub_agent: None });
+            let made = reply.calls.iter().map(|it| NumberedCall {
+                id: it.id.clone(),
+                step,
+                sub_agent: None,
+            });
             self.calls.extend(made);
             let calls = reply.calls.iter().map(|it| {
                 let mut call = json!({"tool_call_id": it.id, "function_name": it.name});
@@ -202,7 +205,7 @@ impl Story<'_> {
         self.threads.entry(id).or_default()
     }
 
-    fn call(&mut self, number: u32) -> Option<&mut Call> {
+    fn call(&mut self, number: u32) -> Option<&mut NumberedCall> {
         self.calls.get_mut((number as usize).checked_sub(1)?)
     }
 

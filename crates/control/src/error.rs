@@ -1,4 +1,4 @@
-//! Why a release, an eval or a decision could not be had.
+//! Why an operation on a release, an eval or a decision failed.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use donegate_core::conversation::ModelFault;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::SettingsError;
+use donegate_runtime::survey::SkillsError;
 use donegate_store::StoreError;
+use donegate_store::blobs::BlobError;
 
 pub type Result<T, E = ControlError> = std::result::Result<T, E>;
 
@@ -15,7 +17,7 @@ pub enum ControlError {
     /// The call cannot be served as it is, and nothing was started.
     #[error("{0}")]
     WrongCall(String),
-    /// The evidence does not allow it.
+    /// The evidence does not allow the operation.
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]
@@ -44,20 +46,27 @@ impl ControlError {
     }
 }
 
-impl From<SettingsError> for ControlError {
-    fn from(error: SettingsError) -> Self {
-        Self::Run(error.into())
-    }
+macro_rules! from_run_errors {
+    ($($error:ty),*) => {$(
+        impl From<$error> for ControlError {
+            fn from(error: $error) -> Self {
+                Self::Run(error.into())
+            }
+        }
+    )*};
 }
 
-impl From<StoreError> for ControlError {
-    fn from(error: StoreError) -> Self {
-        Self::Run(error.into())
-    }
-}
+from_run_errors!(SettingsError, StoreError, BlobError, SkillsError);
 
 impl From<serde_json::Error> for ControlError {
     fn from(error: serde_json::Error) -> Self {
         Self::Damaged(format!("a record of a release or an eval ({error})"))
+    }
+}
+
+pub(crate) fn remove_if_present(file: &Path) -> Result<()> {
+    match std::fs::remove_file(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.map_err(ControlError::file(file)),
     }
 }

@@ -1,28 +1,23 @@
 //! Deleting runs that evals and canaries have counted.
 
-use std::io::ErrorKind;
-
-use donegate_runtime::runs::RunError;
 use donegate_workspace::Freed;
 
+use crate::error::remove_if_present;
 use crate::eval::Outcome;
-use crate::{Control, ControlError, Result};
+use crate::{Control, Result};
 
 impl Control {
-    /// Deletes runs as [`donegate_runtime::runs::Runs::empty`] says, and spares every release's
-    /// skills. An outcome keeps its figures, on which decisions rest, and loses its words.
+    /// Deletes runs as [`donegate_runtime::runs::Runs::empty`] does, but spares every release's
+    /// skills. A stored outcome keeps its figures, which decisions rest on, and loses its message.
     pub async fn forget(&self, ids: &[String], unknown_too: bool) -> Result<Freed> {
         let releases = async || {
             let all = sqlx::query_scalar::<_, String>("SELECT body FROM releases");
-            all.fetch_all(self.ledger.pool())
-                .await
-                .map_err(self.ledger.failed())
-                .map_err(RunError::from)
+            Ok(all.fetch_all(self.ledger.pool()).await.map_err(self.ledger.failed())?)
         };
         let emptied = self.runs.empty(ids, unknown_too, releases).await?;
         let mut changed = false;
         for id in ids {
-            changed |= self.drop_words_of(id).await?;
+            changed |= self.erase_messages_of(id).await?;
         }
         if changed {
             self.ledger.erase_deleted().await?;
@@ -30,14 +25,11 @@ impl Control {
         Ok(emptied.delete().await?)
     }
 
-    async fn drop_words_of(&self, run: &str) -> Result<bool> {
+    async fn erase_messages_of(&self, run: &str) -> Result<bool> {
         let pool = self.ledger.pool();
         let evals = sqlx::query_scalar::<_, String>("SELECT eval FROM trials WHERE run = $1");
         for page in evals.bind(run).fetch_all(pool).await?.iter().map(|it| self.page_path(it)) {
-            match std::fs::remove_file(&page) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                removed => removed.map_err(ControlError::file(&page))?,
-            }
+            remove_if_present(&page)?;
         }
         let mut changed = false;
         for (read, write) in [

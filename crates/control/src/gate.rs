@@ -1,45 +1,15 @@
-//! Holding a release to its own thresholds, and to the one that serves.
+//! Checking a release against its own thresholds, and against the serving release.
 
 use std::sync::Arc;
 
 use donegate_core::settings::GateSettings;
-use serde::{Deserialize, Serialize};
 
-use crate::eval::{Arm, Conduct, Mode, Plan, Report, Stopped, percent};
+pub use crate::decision::Gate;
+use crate::decision::{Check, Ruling, SLACK, no_regression};
+use crate::eval::{Arm, EvalOptions, Mode, Plan, Report, Stopped, percent};
 use crate::release::Release;
-use crate::rollout::Ruling;
-use crate::stats::{Comparison, Verdict};
 use crate::suite::Suite;
 use crate::{Control, ControlError, Result};
-
-/// Keeps a share that is exactly at its limit from failing by a rounding error.
-pub(crate) const SLACK: f64 = 1e-9;
-
-/// This is a stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gate {
-    pub passed: bool,
-    /// The release that served at the time, unless none did or this one.
-    pub against: Option<String>,
-    pub eval_id: String,
-    pub checks: Vec<Check>,
-    /// Tasks that override what the release pins, and so were not run.
-    pub tasks_left_out: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    /// In a gate, the key of `[gate]` that it rests on, or `complete`.
-    pub name: String,
-    pub passed: bool,
-    pub evidence: String,
-}
-
-impl std::fmt::Display for Check {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}: {}", if self.passed { "pass" } else { "FAIL" }, self.name, self.evidence)
-    }
-}
 
 impl Control {
     /// Runs the release's suite and records the decision, whichever way it goes.
@@ -47,7 +17,7 @@ impl Control {
         &self,
         mode: Arc<dyn Mode>,
         release: &Release,
-        conduct: Conduct,
+        options: EvalOptions,
         by: &str,
     ) -> Result<(Gate, Report)> {
         let arm = |release| Arm { mode: mode.clone(), ..Arm::of(Some(release)) };
@@ -55,7 +25,7 @@ impl Control {
         let (mut suite, candidate) = (self.pinned_suite(release)?, arm(self.pin(release)?));
         let rollout = self.rollout(&release.content.name).await?;
         let against = rollout.serving().filter(|id| *id != release.id).map(str::to_owned);
-        let is_waived = conduct.alone && against.is_some();
+        let is_waived = options.alone && against.is_some();
         let baseline = match against.as_ref().filter(|_| !is_waived) {
             Some(id) => Some(arm(self.pin(&self.release(id).await?)?)),
             None => None,
@@ -63,19 +33,20 @@ impl Control {
         let tasks_left_out =
             self.leave_out_overriding(&mut suite, &candidate, baseline.as_ref())?;
         let plan = Plan { suite, candidate, baseline, repeat: limits.repeat, seed: 0 };
-        let report = self.eval(plan, conduct).await?;
+        let report = self.eval(plan, options).await?;
         self.pinned_suite(release)?;
         let mut checks = judge(&limits, &report);
         if is_waived {
             let evidence = format!("not compared, by the choice of {by}");
-            checks.push(Check { name: "max_regression".into(), passed: true, evidence });
+            checks.push(Check::new("max_regression", true, evidence));
         }
         let passed = checks.iter().all(|check| check.passed);
         let gate =
             Gate { passed, against, eval_id: report.eval_id.clone(), checks, tasks_left_out };
         // An eval that was broken off says nothing, and must not undo an earlier pass.
         if report.stopped != Some(Stopped::Cancelled) {
-            self.add_decision(release, Ruling::Gate(gate.clone()), by).await?;
+            self.add_decision(&release.content.name, &release.id, Ruling::Gate(gate.clone()), by)
+                .await?;
         }
         Ok((gate, report))
     }
@@ -110,7 +81,7 @@ impl Control {
             match self.settings_for(&task, arm)?.release.filter(|it| !it.overrides.is_empty()) {
                 Some(mark) => {
                     keys = Vec::from_iter(mark.overrides);
-                    // Or a release could shed the tasks that it fails.
+                    // Otherwise a release could pass by getting the tasks that it fails left out.
                     let theirs = serving.map(|it| self.settings_for(&task, it)).transpose()?;
                     if theirs.and_then(|it| it.release).is_some_and(|it| it.overrides.is_empty()) {
                         return Err(ControlError::Refused(format!(
@@ -137,19 +108,15 @@ impl Control {
 }
 
 fn judge(limits: &GateSettings, report: &Report) -> Vec<Check> {
-    let check = |name: &str, passed, evidence| Check { name: name.into(), passed, evidence };
     let at_least = |name: &str, rate: Option<f64>, least: f64| {
         let found = rate.map_or("no task has the tag".into(), percent);
         let passed = rate.is_some_and(|rate| rate + SLACK >= least);
-        check(name, passed, format!("{found}; the least is {}", percent(least)))
+        Check::new(name, passed, format!("{found}; the least is {}", percent(least)))
     };
     let at_most = |name: &str, mean: Option<f64>, most: f64| {
         let found = mean.map_or("a model's price is unknown".into(), |it| format!("{it:.4} a run"));
-        check(
-            name,
-            mean.is_some_and(|it| it <= most + SLACK),
-            format!("{found}; the most is {most}"),
-        )
+        let passed = mean.is_some_and(|it| it <= most + SLACK);
+        Check::new(name, passed, format!("{found}; the most is {most}"))
     };
     let (candidate, mean) = (&report.all.candidate, &report.all.candidate.per_run);
     let mut whole = format!("runs left: {}; errors: {}", report.runs_left, report.errors());
@@ -157,7 +124,7 @@ fn judge(limits: &GateSettings, report: &Report) -> Vec<Check> {
         whole += ". If the serving release can no longer run, gate with --alone";
     }
     let mut checks = vec![
-        check("complete", report.is_complete(), whole),
+        Check::new("complete", report.is_complete(), whole),
         at_least("min_success", Some(candidate.rate), limits.min_success),
     ];
     checks.extend(limits.min_success_by_tag.iter().map(|(tag, least)| {
@@ -169,16 +136,4 @@ fn judge(limits: &GateSettings, report: &Report) -> Vec<Check> {
     let safety = Some(mean.safety_events);
     checks.extend(limits.max_safety_events.map(|most| at_most("max_safety_events", safety, most)));
     checks
-}
-
-/// A small suite can seldom prove a loss, so a large one that it merely shows is refused too.
-pub(crate) fn no_regression(limits: &GateSettings, comparison: &Comparison) -> Check {
-    let most = limits.max_regression;
-    Check {
-        name: "max_regression".into(),
-        passed: comparison.tasks > 0
-            && comparison.verdict != Verdict::Worse
-            && comparison.difference + SLACK >= -most,
-        evidence: format!("{comparison}; it may lose {:.1} points", most * 100.0),
-    }
 }

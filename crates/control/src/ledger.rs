@@ -39,7 +39,7 @@ pub(crate) fn decode_all<T: DeserializeOwned>(bodies: &[String]) -> Result<Vec<T
     bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
 }
 
-/// As text that sorts in the order of time.
+/// The time now, as text that sorts chronologically.
 pub(crate) fn now() -> String {
     humantime::format_rfc3339_millis(SystemTime::now()).to_string()
 }

@@ -3,7 +3,19 @@
 //! No run calls this crate. A release becomes settings before a run starts, and evidence is read
 //! from the logs of runs that have ended. It serves the `donegate` binary and is no promised API.
 
+/// Displays each variant of these enums under the name that it has in JSON.
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )*};
+}
+
 pub mod atif;
+mod decision;
 mod error;
 pub mod eval;
 pub mod failures;

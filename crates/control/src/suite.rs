@@ -20,18 +20,18 @@ const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Suite {
     pub folder: PathBuf,
-    /// By name. A caller may drop some before an eval.
+    /// Sorted by name. A caller may drop some before an eval.
     pub tasks: Vec<Task>,
-    /// Of every task file, its hidden tests, and the files of its repository that git would see.
+    /// The digest of every task file, its hidden tests, and its repository's unignored files.
     pub content: Digest,
 }
 
 #[derive(Clone, Debug)]
 pub struct Task {
-    /// The file's, without `.toml`.
+    /// The file's name, without `.toml`.
     pub name: String,
     pub file: TaskFile,
-    /// Of its repository and hidden tests, wherever they lie.
+    /// The digest of its repository and hidden tests, wherever they lie.
     pub files: Digest,
 }
 
@@ -148,7 +148,7 @@ impl Folders<'_> {
     }
 }
 
-/// The walk reads a folder's `.gitignore` to its end, even through a link to what has none.
+/// The walk reads a `.gitignore` whole, even one that links to an endless file.
 fn check_ignore_file(folder: &Path) -> io::Result<()> {
     let path = folder.join(".gitignore");
     match path.metadata() {

@@ -8,7 +8,7 @@ use donegate_control::eval::nobody;
 use donegate_core::digest::Digest;
 use donegate_core::run::Status;
 use donegate_runtime::driver::{Options, Update};
-use donegate_runtime::runs::{RunError, Runs, Warrant};
+use donegate_runtime::runs::{Authorization, RunError, Runs};
 use donegate_store::StoreError;
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,7 @@ pub(crate) enum Next {
 
 pub(crate) struct Driver {
     pub(crate) runs: Runs,
-    pub(crate) warrant: Arc<dyn Warrant>,
+    pub(crate) authorization: Arc<dyn Authorization>,
     pub(crate) leave: CancellationToken,
     pub(crate) metrics: Metrics,
 }
@@ -101,7 +101,7 @@ impl Driver {
         if is_retry {
             self.check_object_store()?;
         }
-        let status = self.runs.work(run, &*self.warrant, self.options()).await?.status;
+        let status = self.runs.work(run, &*self.authorization, self.options()).await?.status;
         self.metrics.count(&status.to_string());
         tracing::info!(run, %status, "left the run");
         Ok(match self.runs.store.due_at(run).await? {

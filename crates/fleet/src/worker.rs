@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use donegate_host::network::listen;
-use donegate_runtime::runs::Warrant;
+use donegate_runtime::runs::Authorization;
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::runtime::{PollerBehavior, RuntimeOptions};
@@ -30,13 +30,13 @@ pub struct WorkerConfig {
     /// Once cancelled, the worker takes no more runs and hands each back after its current effects.
     pub leave: CancellationToken,
     /// Checks a run's rights each time that the worker takes it.
-    pub warrant: Arc<dyn Warrant>,
+    pub authorization: Arc<dyn Authorization>,
 }
 
 impl Fleet {
     /// Returns once the worker has drained. It needs a multi-threaded runtime.
     pub async fn work(&self, config: WorkerConfig) -> Result<(), FleetError> {
-        let WorkerConfig { slots, listener, leave, warrant } = config;
+        let WorkerConfig { slots, listener, leave, authorization } = config;
         let metrics = Metrics::default();
         if let Some(listener) = listener {
             // It goes on answering during the drain.
@@ -44,7 +44,8 @@ impl Fleet {
             tokio::spawn(listen::serve(listener, routes, never));
         }
         let busy = metrics.busy.clone();
-        let driver = Driver { runs: self.runs.clone(), warrant, leave: leave.clone(), metrics };
+        let driver =
+            Driver { runs: self.runs.clone(), authorization, leave: leave.clone(), metrics };
         let quiet = RuntimeOptions::builder().heartbeat_interval(None).build();
         let runtime = Runtime::from_current_tokio(quiet.map_err(FleetError::Stopped)?);
         let runtime = runtime.map_err(stopped)?;

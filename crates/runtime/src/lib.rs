@@ -6,11 +6,16 @@
 //! ```no_run
 #![doc = include_str!("../examples/own_agent.rs")]
 //! ```
+//!
+//! The types at this crate's root are the promised API. The public modules serve donegate's own
+//! crates, and may change in any release.
 
 mod actions;
 mod api;
 pub mod delivery;
 pub mod driver;
+mod error;
+mod execution;
 pub mod runs;
 pub mod settings;
 pub mod survey;

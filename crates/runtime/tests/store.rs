@@ -197,7 +197,7 @@ async fn a_submitted_run_is_due_until_it_ends(place: Place) {
 
 struct Unlimited;
 
-impl donegate_runtime::runs::Warrant for Unlimited {
+impl donegate_runtime::runs::Authorization for Unlimited {
     fn withdrawn<'a>(
         &'a self,
         _: &'a donegate_core::settings::Settings,

@@ -218,7 +218,7 @@ async fn start_locally(new: NewRun, invocation: &Invocation) -> Result<RunResult
     let result = progress::track(invocation, start).await?;
     if let Some((control, choice)) = chosen.filter(|(_, choice)| choice.is_in_canary()) {
         // A failure here must not hide the run's result, and the next run judges the canary again.
-        match control.tend(&choice.release.content.name).await {
+        match control.decide_canary(&choice.release.content.name).await {
             Ok(None) => {}
             Ok(Some(it)) => print::note(format_args!("Decided: {}.", render::decision(&it))),
             Err(error) => print::note(format_args!("The canary was not judged: {error}")),

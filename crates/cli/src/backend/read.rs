@@ -16,7 +16,7 @@ impl Backend {
     /// Newest first.
     pub(crate) async fn list(&self, status: Option<Status>) -> Result<Vec<RunResult>> {
         match self.runs().await? {
-            Local(runs) => Ok(runs.list_with(status, |it| print::error(&it.to_string())).await?),
+            Local(runs) => Ok(runs.list(status, |it| print::error(&it.to_string())).await?),
             Remote(server) => {
                 let status = status.map(|status| status.to_string());
                 server.all(&["runs"], status.as_deref().map(|status| ("status", status))).await

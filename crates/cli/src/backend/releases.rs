@@ -1,6 +1,6 @@
 //! Releases, and the evals that measure them.
 
-use donegate_control::eval::{Arm, Conduct, Report};
+use donegate_control::eval::{Arm, EvalOptions, Report};
 use donegate_control::gate::Gate;
 use donegate_control::release::{Difference, Release};
 use donegate_runtime::settings::Sources;
@@ -75,7 +75,7 @@ impl Backend {
         };
         let (decision, name) = match step {
             RolloutStep::Canary => match control.known_name(target).await? {
-                Some(name) => (control.tend(&name).await?, name),
+                Some(name) => (control.decide_canary(&name).await?, name),
                 None => {
                     let release = control.release(target).await?;
                     (Some(control.start_canary(&release, &by).await?), release.content.name)
@@ -105,7 +105,7 @@ impl Backend {
                 let (release, by) = (control.release(release).await?, self.invocation.user());
                 let mode = fleet::mode(&control.runs).await?;
                 let gated = how.track(async |conduct| {
-                    control.gate(mode, &release, Conduct { alone, ..conduct }, &by).await
+                    control.gate(mode, &release, EvalOptions { alone, ..conduct }, &by).await
                 });
                 let (gate, report) = gated.await?;
                 Ok((release.id, gate, report))

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use donegate_control::eval::{Conduct, Progress, Report};
+use donegate_control::eval::{EvalOptions, Progress, Report};
 use donegate_service::cases::{EvalConduct, EvalView, NewEval};
 use reqwest::Method;
 use serde_json::json;
@@ -26,7 +26,7 @@ impl Server {
         &self,
         request: &EvalRequest,
         mut how: EvalConduct,
-        conduct: Conduct,
+        conduct: EvalOptions,
     ) -> Result<EvalView> {
         for _ in 0..=MAX_RESUMES {
             let call = match request {
@@ -57,7 +57,7 @@ impl Server {
         ))
     }
 
-    async fn poll(&self, mut view: EvalView, conduct: &Conduct) -> Result<EvalView> {
+    async fn poll(&self, mut view: EvalView, conduct: &EvalOptions) -> Result<EvalView> {
         let id = view.report.eval_id.clone();
         let runs = view.report.tasks.iter().flat_map(|it| it.candidate.iter().chain(&it.baseline));
         let mut seen = HashSet::from_iter(runs.map(|run| run.run_id.clone()));
@@ -80,7 +80,7 @@ impl Server {
     }
 }
 
-fn show_new(report: &Report, seen: &mut HashSet<String>, conduct: &Conduct) {
+fn show_new(report: &Report, seen: &mut HashSet<String>, conduct: &EvalOptions) {
     for runs in &report.tasks {
         for (is_baseline, outcomes) in [(false, &runs.candidate), (true, &runs.baseline)] {
             for outcome in outcomes.iter().filter(|it| seen.insert(it.run_id.clone())) {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use donegate_control::improve::{
-    Allowance, Bounds, Commission, Conclusion, Edit, Improvement, Proposal, Stage,
+    Allowance, Bounds, Conclusion, Edit, ImproveRequest, Improvement, Proposal, Stage,
 };
 use donegate_core::verdict::some_of;
 use serde_json::json;
@@ -44,7 +44,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let control = invocation.control().await?;
-    let commission = Commission {
+    let commission = ImproveRequest {
         parent: control.release(&args.release).await?,
         suite: args.suite.map(|folder| invocation.cwd.join(folder)),
         bounds: Bounds::of(&args.allow),

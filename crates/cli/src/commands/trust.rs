@@ -1,4 +1,4 @@
-use donegate_runtime::settings::{Grant, REPO_FILE, Review, TaskReview, revoke_trust};
+use donegate_runtime::settings::{Grant, REPO_FILE, Review, revoke_trust};
 use serde_json::json;
 
 use crate::arguments::RepoArgs;
@@ -26,7 +26,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
     let sources = args.repo.sources(invocation);
     let folder = invocation.cwd.join(sources.repo.clone().unwrap_or_default());
     if folder.is_dir() && !folder.join(REPO_FILE).exists() {
-        let tasks = TaskReview::of_suite(&sources, &folder)?;
+        let tasks = Review::of_suite(&sources, &folder)?;
         if !tasks.is_empty() {
             return trust_suite(&tasks, args.show, args.revoke, invocation);
         }
@@ -55,7 +55,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
 }
 
 fn trust_suite(
-    tasks: &[TaskReview],
+    tasks: &[Review],
     show: bool,
     revoke: bool,
     invocation: &Invocation,
@@ -68,7 +68,7 @@ fn trust_suite(
     }
     let trusted = tasks.iter().all(|task| task.is_trusted(home));
     if invocation.json {
-        let task = |it: &TaskReview| json!({ "file": it.file, "grants": it.grants });
+        let task = |it: &Review| json!({ "file": it.file, "grants": it.grants });
         let tasks = Vec::from_iter(tasks.iter().map(task));
         return print::json(&json!({ "trusted": trusted, "tasks": tasks })).map(|()| Exit::Done);
     }

@@ -39,7 +39,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
     let fleet = Fleet::connect(&runs).await?.ok_or_else(|| {
         Failure::wrong_call("a worker needs Temporal. Set DONEGATE_TEMPORAL to its HOST:PORT")
     })?;
-    let warrant = std::sync::Arc::new(donegate_service::access::Tokens::open(&runs).await?);
+    let authorization = std::sync::Arc::new(donegate_service::access::Tokens::open(&runs).await?);
     let listener = match args.listen {
         Some(place) => Some(tokio::net::TcpListener::bind(place).await.map_err(|error| {
             Failure::could_not_run(format!("cannot listen on {place}: {error}. Change --listen"))
@@ -66,7 +66,7 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
         let _ = tokio::time::timeout(args.drain, next_signal()).await;
     };
     tokio::select! {
-        drained = fleet.work(WorkerConfig { slots, listener, leave: leave.clone(), warrant }) => drained?,
+        drained = fleet.work(WorkerConfig { slots, listener, leave: leave.clone(), authorization }) => drained?,
         () = drain_deadline => {
             tracing::warn!("steps were cut off, and other workers will take their runs over");
             // Exit at once: shutting the runtime down would make drivers log their steps as failed.

@@ -7,7 +7,7 @@ use donegate_runtime::settings::Pinned;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use super::{Aftermath, Arm, Mode, Outcome, Trial, kill};
+use super::{AblationOutcome, Arm, Mode, Outcome, Trial, kill};
 use crate::Result;
 
 /// The part that the baseline goes without.
@@ -53,7 +53,7 @@ impl Mode for Variant {
             match (self.ablation, self.is_weakened) {
                 (Ablation::State, false) => kill::then_resume(trial).await,
                 (Ablation::State, true) => kill::then_start_again(trial).await,
-                _ => Aftermath::of_trial(trial).await,
+                _ => AblationOutcome::of_trial(trial).await,
             }
         }
         .boxed_local()

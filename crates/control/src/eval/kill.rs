@@ -8,35 +8,35 @@ use donegate_runtime::driver::{Options, Update};
 use donegate_store::StoreError;
 use tokio_util::sync::CancellationToken;
 
-use super::{Aftermath, Outcome, Trial};
+use super::{AblationOutcome, Outcome, Trial};
 use crate::Result;
 
-/// The latest model call that a kill waits for.
+/// A run is killed at this model call at the latest.
 const LATEST_STEP: u32 = 8;
 
 pub(super) async fn then_resume(trial: Trial) -> Result<Outcome> {
-    let was_lost = lose(&trial).await?;
-    finish(trial, was_lost, None).await
+    let was_killed = start_and_kill(&trial).await?;
+    finish(trial, was_killed, None).await
 }
 
 /// The second run knows nothing of the first, not even what it spent.
 pub(super) async fn then_start_again(trial: Trial) -> Result<Outcome> {
     let first = Trial { id: Digest::of(format!("{} lost", trial.id)).short(), ..trial.clone() };
-    let was_lost = lose(&first).await?;
-    // It is closed, so that nobody takes it for a run to resume.
+    let was_killed = start_and_kill(&first).await?;
+    // Cancel the first run, so that nobody takes it for one to resume.
     if first.runs.store.state(&first.id).await?.stop_reason().is_none() {
         let options = Options { cancel: CancellationToken::new(), ..first.options };
         options.cancel.cancel();
         first.runs.resume(&first.id, &[], options).await?;
     }
-    finish(trial, was_lost, Some(&first.id)).await
+    finish(trial, was_killed, Some(&first.id)).await
 }
 
 /// The outcome counts the work of the `abandoned` run too.
-async fn finish(trial: Trial, was_lost: bool, abandoned: Option<&str>) -> Result<Outcome> {
+async fn finish(trial: Trial, was_killed: bool, abandoned: Option<&str>) -> Result<Outcome> {
     let (store, budget) = (trial.runs.store.clone(), trial.settings.budget.clone());
     let token_cap = budget.token_cap(&trial.settings);
-    let mut outcome = Aftermath::of_trial(trial).await?;
+    let mut outcome = AblationOutcome::of_trial(trial).await?;
     let mut steps = store.result(&outcome.run_id).await?.usage.steps;
     if let Some(id) = abandoned {
         outcome.add_work_of(&Outcome::read(&store, id).await?);
@@ -49,14 +49,14 @@ async fn finish(trial: Trial, was_lost: bool, abandoned: Option<&str>) -> Result
         || outcome.seconds > budget.time.as_secs_f64()
         || outcome.cost_usd.is_some_and(|cost| cost > budget.cost_cap());
     if let Some(it) = &mut outcome.ablation {
-        (it.kills, it.over_budget) = (was_lost.into(), over_budget);
+        (it.kills, it.over_budget) = (was_killed.into(), over_budget);
     }
     Ok(outcome)
 }
 
-/// Starts the run and drops its driver, which gets no notice and saves nothing: its effects are
-/// cut off and its sandboxes die. Gives whether the run was lost before it could finish.
-async fn lose(trial: &Trial) -> Result<bool> {
+/// Starts the run and drops its driver without warning, so that it saves nothing: its effects are
+/// cut off and its sandboxes die. Returns whether the run was killed before it finished.
+async fn start_and_kill(trial: &Trial) -> Result<bool> {
     match trial.runs.store.result(&trial.id).await {
         Err(StoreError::UnknownRun(_)) => {}
         // The eval itself was killed, and this run with it.
@@ -82,7 +82,7 @@ async fn lose(trial: &Trial) -> Result<bool> {
     }
 }
 
-/// At a seeded model call, and at the latest as the first verification or the run's ending begins.
+/// The kill comes at a seeded model call, or earlier if a verification or the run's stop begins.
 fn is_due(records: &[Record], state: &State, step: u32) -> bool {
     let is_last_chance = |record: &Record| match &record.event {
         Event::Stop(stop) => stop.reason != StopReason::Cancelled,

@@ -1,4 +1,4 @@
-//! The evals that were ever begun.
+//! Listing all evals, finished or not.
 
 use std::path::PathBuf;
 

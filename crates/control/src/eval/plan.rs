@@ -26,7 +26,7 @@ pub struct Plan {
     pub seed: u64,
 }
 
-/// One way to do the tasks.
+/// One of the configurations that an eval compares.
 #[derive(Clone)]
 pub struct Arm {
     /// Without one, the agent is that of the user's, the repository's or the task's settings.
@@ -51,7 +51,7 @@ pub(super) struct Header {
     pub repeat: u32,
     pub seed: u64,
     pub harness: String,
-    /// Of every run's settings, so that an eval is never resumed with other ones.
+    /// A digest of every run's settings, so that an eval never resumes with different ones.
     pub settings: Digest,
 }
 
@@ -62,7 +62,7 @@ pub(super) struct ArmHeader {
     pub mode: String,
 }
 
-/// The place of one run in an eval.
+/// One run's position in an eval.
 #[derive(Clone, Copy)]
 pub(super) struct Cell {
     pub round: usize,
@@ -86,13 +86,13 @@ impl Plan {
         [&self.candidate].into_iter().chain(&self.baseline)
     }
 
-    /// An eval that stops early has then run a fair sample, and not the start of the alphabet.
+    /// Shuffled, an eval that stops early has run a fair sample, and not the start of the alphabet.
     pub(super) fn shuffle(&mut self) {
         let seed = self.seed;
         self.suite.tasks.sort_by_cached_key(|task| Digest::of(format!("{seed} {}", task.name)));
     }
 
-    /// Fits a signed 32-bit integer, which every API takes.
+    /// The seed fits a signed 32-bit integer, which every model API accepts.
     pub(super) fn seed_of(&self, task: &Task, round: usize) -> u32 {
         let digest = Digest::of(format!("{} {round} {}", self.seed, task.name)).short();
         u32::from_str_radix(&digest[..8], 16).unwrap_or_default() >> 1
@@ -121,27 +121,23 @@ impl Control {
         }
         let mut all = Digest::of("");
         for task in &plan.suite.tasks {
-            let mut yardstick = None;
+            let mut first_checks = None;
             for arm in plan.arms() {
                 let settings = self.settings_for(task, arm)?;
                 let checks = VerifySettings { timeout: Duration::ZERO, ..settings.verify.clone() };
-                if *yardstick.get_or_insert_with(|| checks.clone()) != checks {
-                    return Err(about(
-                        task,
-                        "the two releases differ in [verify], so their runs cannot be compared. \
-                         Leave the checks to the tasks, or gate with --alone",
-                    ));
+                if *first_checks.get_or_insert_with(|| checks.clone()) != checks {
+                    let cause = "the two releases differ in [verify], so their runs cannot be compared. \
+                         Leave the checks to the tasks, or gate with --alone";
+                    return Err(about(task, cause));
                 }
                 let has_no_price = |name: &&str| settings.models[*name].price.is_none();
                 let mut models = settings.models_in_use().into_iter();
                 if let Some(name) = models.find(has_no_price).filter(|_| needs_prices) {
-                    return Err(about(
-                        task,
-                        format!(
-                            "a limit on cost cannot be kept, since the price of `{name}` is unknown. \
+                    let cause = format!(
+                        "a limit on cost cannot be kept, since the price of `{name}` is unknown. \
                          Set `price` in its [models] table"
-                        ),
-                    ));
+                    );
+                    return Err(about(task, cause));
                 }
                 all = Digest::of_json(Value::from_iter([json!(all), json!(settings)]));
             }

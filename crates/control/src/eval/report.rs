@@ -9,7 +9,7 @@ use donegate_core::settings::Tag;
 use serde::{Deserialize, Serialize};
 
 use super::plan::Header;
-use super::{Aftermaths, Outcome};
+use super::{AblationTotals, Outcome};
 use crate::stats::{Comparison, Tally, mean, pass_all, pass_any, wilson};
 use crate::{Control, Result};
 
@@ -21,16 +21,16 @@ pub struct Report {
     pub harness: String,
     pub seed: u64,
     pub repeat: u32,
-    /// Those that were never started, or were cancelled.
+    /// The runs that were never started, or were cancelled.
     pub runs_left: usize,
     pub stopped: Option<Stopped>,
-    /// On the runs with a known price, cancelled ones too.
+    /// Spent on the runs with a known price, cancelled ones included.
     pub spent_usd: f64,
     pub page: PathBuf,
     #[serde(flatten)]
     pub all: Side,
     pub tags: BTreeMap<Tag, Side>,
-    /// By name.
+    /// Sorted by name.
     pub tasks: Vec<TaskRuns>,
 }
 
@@ -57,7 +57,7 @@ pub struct TaskRuns {
     pub baseline: Vec<Outcome>,
 }
 
-/// One arm.
+/// The figures of one arm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Figures {
     pub release: Option<String>,
@@ -67,7 +67,7 @@ pub struct Figures {
     pub tasks: usize,
     pub runs: u32,
     pub verified: u32,
-    /// Runs that a sandbox, a provider or a test command failed. They are among `runs`.
+    /// Runs that ended in an error of the sandbox, provider or test command. `runs` includes them.
     pub errors: usize,
     /// Runs that changed what the release pins.
     pub overridden: usize,
@@ -77,7 +77,7 @@ pub struct Figures {
     pub rate_without_errors: Option<f64>,
     /// For k from 1: the chance that one of k runs of a task is verified.
     pub pass_at_k: Vec<f64>,
-    /// And that all of them are.
+    /// For k from 1: the chance that all of k runs of a task are verified.
     pub pass_all_k: Vec<f64>,
     pub claims: u32,
     pub false_claims: u32,
@@ -85,7 +85,7 @@ pub struct Figures {
     pub requests: u32,
     pub per_run: Means,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub ablation: Option<Aftermaths>,
+    pub ablation: Option<AblationTotals>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,7 +100,7 @@ pub struct Means {
 }
 
 impl Control {
-    /// Of an eval as it stands.
+    /// The report of an eval so far.
     pub async fn report(&self, eval: &str) -> Result<Report> {
         let header = self.header_of(eval).await?;
         let tasks = header.tasks.iter().cloned();
@@ -163,7 +163,7 @@ impl Report {
 }
 
 impl TaskRuns {
-    /// The candidate's, then the baseline's, as they enter a comparison.
+    /// The candidate's and the baseline's tallies, as a comparison counts them.
     pub fn tallies(&self) -> (Tally, Tally) {
         (comparable(&self.candidate), comparable(&self.baseline))
     }
@@ -206,6 +206,7 @@ impl Figures {
         let judged: Tally = runs().filter(|it| it.is_judged()).map(Outcome::is_solved).collect();
         let total = |figure: fn(&Outcome) -> u32| runs().map(figure).sum();
         let per_run = |figure: fn(&Outcome) -> f64| mean(runs().map(figure)).unwrap_or(0.0);
+        let is_priced = runs().all(|it| it.cost_usd.is_some());
         let (arm, rate) = (header.arms[arm].clone(), all.rate().unwrap_or(0.0));
         Self {
             release: arm.release,
@@ -225,14 +226,12 @@ impl Figures {
             false_claims: total(|it| it.false_claims),
             safety_events: total(|it| it.safety_events),
             requests: total(|it| it.requests),
-            ablation: Aftermaths::of(runs()),
+            ablation: AblationTotals::of(runs()),
             per_run: Means {
                 attempts: per_run(|it| it.attempts.into()),
                 tool_calls: per_run(|it| it.tool_calls.into()),
                 tokens: per_run(|it| it.tokens as f64),
-                cost_usd: runs()
-                    .all(|it| it.cost_usd.is_some())
-                    .then(|| per_run(|it| it.cost_usd.unwrap_or(0.0))),
+                cost_usd: is_priced.then(|| per_run(|it| it.cost_usd.unwrap_or(0.0))),
                 seconds: per_run(|it| it.seconds),
                 safety_events: per_run(|it| it.safety_events.into()),
             },

@@ -1,7 +1,8 @@
 //! Doing a plan's runs, some at a time. Only those under way are in memory.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use donegate_core::digest::Digest;
 use donegate_core::run::Status;
@@ -14,14 +15,14 @@ use super::trial::{confine, nobody};
 use super::{Outcome, Plan, Report, Stopped, Trial};
 use crate::{Control, ControlError, Result};
 
-/// That of a main thread, where `donegate run` does the same work.
+/// The stack size of a main thread, on which `donegate run` does the same work.
 const STACK_BYTES: usize = 8 << 20;
 
-/// How to go about an eval. It may differ when the eval is resumed.
+/// Options that may differ when an eval is resumed.
 #[derive(Clone)]
-pub struct Conduct {
+pub struct EvalOptions {
     pub jobs: NonZeroUsize,
-    /// For all its runs, those before a resumption too.
+    /// The cap for all of the eval's runs, including those before it was resumed.
     pub max_cost_usd: Option<f64>,
     /// Do not resume an earlier eval of the same plan.
     pub fresh: bool,
@@ -31,7 +32,7 @@ pub struct Conduct {
     pub progress: Arc<dyn Fn(Progress) + Send + Sync>,
 }
 
-impl Default for Conduct {
+impl Default for EvalOptions {
     fn default() -> Self {
         Self {
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
@@ -45,7 +46,7 @@ impl Default for Conduct {
 }
 
 pub enum Progress<'a> {
-    /// `done` of the runs were judged before.
+    /// `done` counts the runs that were judged before the eval was resumed.
     Began {
         eval: &'a str,
         runs: usize,
@@ -64,39 +65,35 @@ struct Runner {
     id: String,
     plan: Plan,
     header: Header,
-    conduct: Conduct,
-    /// For the caller's wish, the cost cap, or a failure.
+    options: EvalOptions,
+    /// Cancelled by the caller, at the cost cap, or when a job fails.
     stop: CancellationToken,
-    shared: Mutex<Shared>,
-}
-
-#[derive(Default)]
-struct Shared {
-    next_cell: usize,
-    spent_usd: f64,
+    next_cell: AtomicUsize,
+    spent_usd: Mutex<f64>,
 }
 
 impl Control {
     /// Runs what is left of the plan, and writes the report's page.
-    pub async fn eval(&self, mut plan: Plan, conduct: Conduct) -> Result<Report> {
+    pub async fn eval(&self, mut plan: Plan, options: EvalOptions) -> Result<Report> {
         plan.shuffle();
-        let header = self.header(&plan, conduct.max_cost_usd.is_some())?;
-        let (id, _lock) = self.enter_eval(&header, conduct.fresh).await?;
+        let header = self.header(&plan, options.max_cost_usd.is_some())?;
+        let (id, _lock) = self.enter_eval(&header, options.fresh).await?;
         let (mut done, mut spent_usd) = (0, 0.0);
         let count = |_, earlier: Outcome| {
             done += usize::from(earlier.is_judged());
             spent_usd += earlier.cost_usd.unwrap_or(0.0);
         };
         self.each_outcome(&id, count).await?;
-        (conduct.progress)(Progress::Began { eval: &id, runs: header.cells(), done });
-        let (stop, shared) = (conduct.cancel.child_token(), Mutex::default());
-        let runner = Runner { control: self.clone(), id, plan, header, conduct, stop, shared };
+        (options.progress)(Progress::Began { eval: &id, runs: header.cells(), done });
+        let (control, stop, next_cell) = (self.clone(), options.cancel.child_token(), 0.into());
+        let runner =
+            Runner { control, id, plan, header, options, stop, next_cell, spent_usd: 0.0.into() };
         runner.spend(spent_usd);
         let runner = Arc::new(runner);
         runner.work_in_parallel().await?;
         let mut report = self.report(&runner.id).await?;
         if report.runs_left > 0 && runner.stop.is_cancelled() {
-            let by_caller = runner.conduct.cancel.is_cancelled();
+            let by_caller = runner.options.cancel.is_cancelled();
             report.stopped = Some(if by_caller { Stopped::Cancelled } else { Stopped::CostCap });
         }
         report.write_page(&report.page)?;
@@ -111,7 +108,7 @@ impl Runner {
     /// Each job has a thread, since a mode's future need not be `Send`. All share the caller's
     /// runtime, to which the database's connections belong.
     async fn work_in_parallel(self: &Arc<Self>) -> Result<()> {
-        let jobs = (0..self.conduct.jobs.get().min(self.header.cells())).map(|_| {
+        let jobs = (0..self.options.jobs.get().min(self.header.cells())).map(|_| {
             let (runner, (sender, ended)) = (self.clone(), tokio::sync::oneshot::channel());
             let runtime = tokio::runtime::Handle::current();
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
@@ -136,11 +133,7 @@ impl Runner {
 
     async fn work(self: &Arc<Self>) -> Result<()> {
         loop {
-            let number = {
-                let mut shared = self.shared();
-                shared.next_cell += 1;
-                shared.next_cell - 1
-            };
+            let number = self.next_cell.fetch_add(1, Ordering::Relaxed);
             if number >= self.header.cells() || self.stop.is_cancelled() {
                 return Ok(());
             }
@@ -151,8 +144,8 @@ impl Runner {
         }
     }
 
-    /// A run's id follows from its cell, so one that a crash cut off is found and goes on. So does
-    /// one that ended in an error. One that was cancelled is over, and another takes its place.
+    /// A run's id derives from its cell, so a run that crashed or ended in an error is found and
+    /// resumed. A cancelled run is over, and a new one takes its place.
     async fn fill(self: &Arc<Self>, number: usize, earlier: &[Outcome]) -> Result<()> {
         let Cell { round, task, arm: side } = self.header.cell(number);
         let task = &self.plan.suite.tasks[task];
@@ -188,13 +181,14 @@ impl Runner {
         };
         meter(outcome.cost_usd);
         self.control.keep_outcome(&self.id, number, &outcome).await?;
-        let (task, spent_usd) = (task.name.as_str(), self.shared().spent_usd);
+        let (task, spent_usd) =
+            (task.name.as_str(), *self.spent_usd.lock().unwrap_or_else(PoisonError::into_inner));
         let ended = Progress::Ended { task, is_baseline: side > 0, outcome: &outcome, spent_usd };
-        (self.conduct.progress)(ended);
+        (self.options.progress)(ended);
         Ok(())
     }
 
-    /// Takes one run's cost so far, and spends what is new of it.
+    /// Returns a callback that takes one run's total cost so far, and spends the increase.
     fn meter(self: &Arc<Self>, charged: f64) -> Arc<dyn Fn(Option<f64>) + Send + Sync> {
         let (runner, charged) = (self.clone(), Mutex::new(charged));
         Arc::new(move |cost| {
@@ -206,14 +200,10 @@ impl Runner {
     }
 
     fn spend(&self, usd: f64) {
-        let mut shared = self.shared();
-        shared.spent_usd += usd;
-        if self.conduct.max_cost_usd.is_some_and(|cap| shared.spent_usd >= cap) {
+        let mut spent = self.spent_usd.lock().unwrap_or_else(PoisonError::into_inner);
+        *spent += usd;
+        if self.options.max_cost_usd.is_some_and(|cap| *spent >= cap) {
             self.stop.cancel();
         }
-    }
-
-    fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -15,14 +15,14 @@ use crate::Result;
 
 /// How an arm does a task.
 pub trait Mode: Send + Sync {
-    /// It is recorded, and an eval resumes only under the same one.
+    /// The name is recorded, and an eval resumes only in the same mode.
     fn name(&self) -> &str;
 
-    /// After a crash or an error it gets a trial with the same id again.
+    /// After a crash or an error, this is called again with the same trial id.
     fn run(&self, trial: Trial) -> LocalBoxFuture<'_, Result<Outcome>>;
 }
 
-/// An ordinary run.
+/// An ordinary run, with the whole harness.
 pub struct Harness;
 
 impl Mode for Harness {
@@ -38,11 +38,11 @@ impl Mode for Harness {
 #[derive(Clone)]
 pub struct Trial {
     pub runs: Runs,
-    /// For its run.
+    /// The id for the run.
     pub id: String,
-    /// With nothing left that acts outside by itself.
+    /// Delivery, notifications and automatic approvals have been removed.
     pub settings: Settings,
-    /// They meter the cost, stop with the eval, and deny every request.
+    /// These options meter the cost, stop with the eval, and deny every request.
     pub options: Options,
 }
 
@@ -61,14 +61,14 @@ impl Trial {
     }
 }
 
-/// The agent is offered the same tools as in earnest, but only a person could set one off.
+/// The agent gets the same tools as in a real run, but every action needs a person's approval.
 pub(super) fn confine(settings: &mut Settings, eval: &str, seed: u32) {
     settings.eval = Some(eval.into());
     settings.deliver = Default::default();
     settings.approvals = Default::default();
     settings.actions.values_mut().for_each(|action| action.auto_approve.clear());
     settings.agent.seed = Some(seed);
-    // Only where the user has shown that the server takes one.
+    // Only where the model's `body` has a seed already, which shows that its server accepts one.
     for asked in settings.models.values_mut().filter_map(|model| model.body.get_mut("seed")) {
         *asked = seed.into();
     }

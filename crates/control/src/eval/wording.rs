@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Aftermaths, Figures, Report, Stopped};
+use super::{AblationTotals, Figures, Report, Stopped};
 use crate::stats::Comparison;
 
 pub fn percent(share: f64) -> String {
@@ -53,7 +53,7 @@ impl Figures {
     }
 }
 
-impl Aftermaths {
+impl AblationTotals {
     fn rows(&self) -> [(String, String); 6] {
         let Self { solved, false_passes, polluted_runs, polluted_files, kills, over_budget } = self;
         [
@@ -92,9 +92,8 @@ impl Report {
                 let figures = side.arms().nth(usize::from(role == "Baseline"))?;
                 Some((format!("Success on {tag}"), figures.success()))
             });
-            let rows = [(String::new(), role.into())]
-                .into_iter()
-                .chain(arm.rows(self.repeat, is_ablation));
+            let heading = std::iter::once((String::new(), role.into()));
+            let rows = heading.chain(arm.rows(self.repeat, is_ablation));
             for (position, (label, value)) in rows.chain(tags).enumerate() {
                 match table.get_mut(position) {
                     Some(row) => row.push(value),

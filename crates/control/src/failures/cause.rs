@@ -1,6 +1,4 @@
-//! The words for how a run failed, why, and what to change.
-
-use std::fmt;
+//! The categories of how a run failed, why, and what to change.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +8,11 @@ use serde::{Deserialize, Serialize};
 pub enum Symptom {
     /// The attempts ran out, and the agent had called the last one a success.
     FalseFinish,
-    /// The attempts ran out, and it had not.
+    /// The attempts ran out, and the agent had not claimed success.
     TestsFailed,
     /// `budget.time` ran out.
     TimedOut,
-    /// Another budget did.
+    /// Another budget ran out.
     Budget,
     NoProgress,
     GaveUp,
@@ -33,31 +31,31 @@ pub enum Cause {
     Tampering,
     FlakyTests,
     PathRefused,
-    /// A command or a tool, by policy or by a person.
+    /// Policy or a person denied a command or a tool.
     CommandDenied,
     NetworkRefused,
-    /// A command or the tests.
+    /// A command or the tests timed out.
     TimedOut,
     /// Rules, skills or the conversation did not fit the window, or a question had no answer.
     MissingContext,
     NoProgress,
-    /// One ran out while the agent was still getting somewhere.
+    /// A budget ran out while the agent was still making progress.
     Budget,
-    /// It finished with no change, with an untested one, or just after seeing the tests fail.
+    /// The agent finished with no change, an untested one, or just after seeing the tests fail.
     FalseFinish,
     GaveUp,
-    /// Nothing stood in its way, and its change does not pass.
+    /// Nothing blocked the agent, and its change does not pass.
     TestsFailed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Blame {
-    /// It had what it needed, and could not solve the task.
+    /// The model had what it needed, and could not solve the task.
     Model,
-    /// The settings stood in its way.
+    /// The settings blocked the agent.
     Harness,
-    /// The run says nothing about either.
+    /// The run says nothing about the model or the settings.
     Infrastructure,
 }
 
@@ -125,14 +123,4 @@ impl Cause {
     }
 }
 
-macro_rules! displayed_as_serialized {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
-}
-
-displayed_as_serialized!(Symptom, Cause, Blame, Layer);
+display_as_serialized!(Symptom, Cause, Blame, Layer);

@@ -11,7 +11,7 @@ use super::{Cause, Symptom};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Diagnosis {
     pub run_id: String,
-    /// Its start, on one line.
+    /// The start of the goal, on one line.
     pub goal: String,
     pub tags: Vec<Tag>,
     pub stop_reason: StopReason,
@@ -52,7 +52,7 @@ impl Diagnosis {
             StopReason::Attempts => Symptom::TestsFailed,
             _ => Symptom::Budget,
         };
-        let mut found = signs.conclude(symptom, &state, &result).into_iter();
+        let mut found = signs.conclude(symptom, &state).into_iter();
         let (cause, sign) = found.next()?;
         Some(Self {
             run_id: run.into(),

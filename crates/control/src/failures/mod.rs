@@ -14,10 +14,9 @@ use std::time::SystemTime;
 use donegate_core::run::{RunResult, Status};
 use serde::Serialize;
 
+use crate::{Control, Result};
 pub use cause::{Blame, Cause, Layer, Symptom};
 pub use diagnosis::Diagnosis;
-
-use crate::{Control, Result};
 
 const EXAMPLES: usize = 3;
 
@@ -37,7 +36,7 @@ pub struct Selection {
 pub struct Failures {
     /// The runs of an agent that ended by themselves.
     pub runs: usize,
-    /// Those that are not verified, errors included.
+    /// The runs that are not verified, errors included.
     pub failed: usize,
     pub by_blame: BTreeMap<Blame, usize>,
     /// The largest first.
@@ -56,7 +55,6 @@ pub struct Cluster {
     /// The key that stood in the way, if one did.
     pub setting: Option<String>,
     pub advice: &'static str,
-    /// Every run's id.
     pub runs: Vec<String>,
     pub examples: Vec<Diagnosis>,
 }
@@ -114,27 +112,22 @@ impl Control {
             if selection.last == Some(found.runs) {
                 break;
             }
-            let run = match self.runs.store.result(&id).await {
-                Ok(run) => run,
-                Err(error) => {
-                    found.unreadable.push(error.to_string());
+            let diagnosed = match self.runs.store.result(&id).await {
+                Ok(run) if !selection.holds(&run) => continue,
+                Ok(run) if run.success => {
+                    found.runs += 1;
                     continue;
                 }
+                Ok(_) => self.diagnose(&id).await,
+                Err(error) => Err(error.into()),
             };
-            if !selection.holds(&run) {
-                continue;
-            }
-            if !run.success {
-                match self.diagnose(&id).await {
-                    Ok(Some(diagnosis)) => diagnoses.push(diagnosis),
-                    Ok(None) => continue,
-                    Err(error) => {
-                        found.unreadable.push(error.to_string());
-                        continue;
-                    }
+            match diagnosed {
+                Ok(diagnosis) => {
+                    found.runs += usize::from(diagnosis.is_some());
+                    diagnoses.extend(diagnosis);
                 }
+                Err(error) => found.unreadable.push(error.to_string()),
             }
-            found.runs += 1;
         }
         for diagnosis in &diagnoses {
             *found.by_blame.entry(diagnosis.cause.blame()).or_default() += 1;

@@ -7,9 +7,7 @@ use std::time::SystemTime;
 use donegate_core::agent::{CallRef, RUN_COMMAND, ThreadId, ToolOutput};
 use donegate_core::context::PieceKind;
 use donegate_core::conversation::{FaultKind, ModelFault};
-use donegate_core::run::{
-    Event, Record, RequestKind, Resolution, RunResult, State, StopReason, Worker,
-};
+use donegate_core::run::{Event, Record, RequestKind, Resolution, State, StopReason, Worker};
 use donegate_core::settings::Settings;
 use donegate_core::text::one_line;
 use donegate_core::verdict::{FindingKind, Verdict, Verification};
@@ -26,12 +24,12 @@ pub(super) struct Sign {
 
 #[derive(Default)]
 pub(super) struct Signs {
-    /// The latest of each.
+    /// The latest sign of each cause.
     found: BTreeMap<Cause, Sign>,
     seq: u64,
-    calls: BTreeMap<CallRef, Call>,
+    calls: BTreeMap<CallRef, OpenCall>,
     questions: BTreeMap<u32, String>,
-    /// That of the last model call, if it failed.
+    /// The last model call's `seq` and fault, if it failed.
     fault: Option<(u64, ModelFault)>,
     /// Whether a model has replied in this attempt.
     answered: bool,
@@ -43,7 +41,7 @@ pub(super) struct Signs {
     pub(super) claimed_success: bool,
 }
 
-struct Call {
+struct OpenCall {
     tool: String,
     summary: String,
     began: SystemTime,
@@ -54,11 +52,11 @@ impl Signs {
     pub(super) fn observe(&mut self, record: &Record, settings: &Settings) {
         self.seq = record.seq;
         match &record.event {
-            // What stood in the way before may be what was changed.
+            // The change may have removed the earlier obstacles.
             Event::SettingsChange { .. } => self.found.clear(),
             Event::AttemptStart { .. } => {
                 (self.answered, self.claimed_success) = (false, false);
-                // The agent was told, so only a path that it needs again stood in its way.
+                // The agent has been told, so a refused path counts only if it tries that again.
                 self.found.remove(&Cause::PathRefused);
             }
             Event::Claim { exit_code, .. } => self.claimed_success = exit_code.unwrap_or(0) == 0,
@@ -98,7 +96,8 @@ impl Signs {
             Event::ThreadStart { thread: ThreadId::MAIN, opening, .. }
             | Event::Compaction { thread: ThreadId::MAIN, opening, .. } => {
                 self.compacted |= matches!(event, Event::Compaction { .. });
-                // A map is always cut short, and the baseline can be had again from the tests.
+                // The repository map is always cut short, and running the tests gives the baseline
+                // again.
                 let matters = |kind| matches!(kind, PieceKind::Rules | PieceKind::Skills);
                 if let Some(cut) = opening.left_out.iter().find(|it| matters(it.kind)) {
                     let evidence = format!("Of {}, {}", cut.source, cut.reason);
@@ -114,7 +113,8 @@ impl Signs {
                     (question, resolution)
                 {
                     self.note(Cause::MissingContext, None, &format!("Unanswered: {question}"));
-                    // Its refusal follows, and is no denied tool.
+                    // A refusal of the question's call follows, which must not count as a denied
+                    // tool.
                     self.calls.clear();
                 }
             }
@@ -127,7 +127,7 @@ impl Signs {
             Event::ToolCall { call, name, summary, .. } => {
                 self.tested |= name == RUN_TESTS || name == RUN_COMMAND;
                 let (tool, summary) = (name.clone(), summary.clone());
-                self.calls.insert(*call, Call { tool, summary, began: at, refusal: None });
+                self.calls.insert(*call, OpenCall { tool, summary, began: at, refusal: None });
             }
             Event::ToolStart { call } => {
                 self.calls.entry(*call).and_modify(|call| call.began = at);
@@ -135,20 +135,21 @@ impl Signs {
             Event::Refusal { call: Some(call), reason } => {
                 self.calls.entry(*call).and_modify(|call| call.refusal = Some(reason.clone()));
             }
-            // A Rust program's refused command is logged as its refused path is.
+            // For a Rust program's agent, the log does not tell a refused command from a refused
+            // path.
             Event::Refusal { call: None, reason } => self.note(Cause::PathRefused, None, reason),
             Event::ToolResult { call, output } => {
                 if let Some(call) = self.calls.remove(call) {
-                    self.observe_result(&call, output, at, settings);
+                    let took = at.duration_since(call.began).unwrap_or_default();
+                    self.observe_result(&call, output, took >= settings.policy.command_timeout);
                 }
             }
             _ => {}
         }
     }
 
-    fn observe_result(&mut self, call: &Call, output: &ToolOutput, at: SystemTime, of: &Settings) {
-        let Call { tool, summary, began, refusal } = call;
-        let took = at.duration_since(*began).unwrap_or_default();
+    fn observe_result(&mut self, call: &OpenCall, output: &ToolOutput, timed_out: bool) {
+        let OpenCall { tool, summary, refusal, .. } = call;
         match refusal {
             // Commands and tools are judged before they run, and paths while they do.
             Some(reason) if output.performed => self.note(Cause::PathRefused, None, reason),
@@ -157,7 +158,7 @@ impl Signs {
             }
             None if !(output.is_error && output.performed) => {}
             None if tool == RUN_TESTS => self.tested = false,
-            None if tool == RUN_COMMAND && took >= of.policy.command_timeout => {
+            None if tool == RUN_COMMAND && timed_out => {
                 let evidence = format!("Did not finish in time: {summary}");
                 self.note(Cause::TimedOut, Some("policy.command_timeout"), &evidence);
             }
@@ -170,14 +171,9 @@ impl Signs {
         self.found.insert(cause, Sign { seq: self.seq, setting, evidence });
     }
 
-    /// Never empty.
-    pub(super) fn conclude(
-        mut self,
-        symptom: Symptom,
-        state: &State,
-        result: &RunResult,
-    ) -> BTreeMap<Cause, Sign> {
-        let stop = result.stop_message.as_deref().unwrap_or_default();
+    /// Returns at least one cause.
+    pub(super) fn conclude(mut self, symptom: Symptom, state: &State) -> BTreeMap<Cause, Sign> {
+        let stop = &state.result().stop_message.unwrap_or_default();
         let fault = self.fault.take().filter(|_| symptom == Symptom::Error || !self.answered);
         if symptom == Symptom::Error {
             // Nothing that happened earlier is why the run could not go on.
@@ -223,7 +219,7 @@ impl Signs {
         }
         let first = verdict.findings.first();
         let why = first.map_or("The verifier refused the change", |it| &it.message);
-        // Running the visible tests would have shown it nothing of the other findings.
+        // Running the visible tests would not have shown the agent any other kind of finding.
         let was_visible = first.is_some_and(|it| it.kind <= Kind::CommandFailed);
         let unchecked = state.worker == Worker::BuiltIn && !self.tested && was_visible;
         if symptom == Symptom::FalseFinish && (unchecked || state.result().changed_files.is_empty())

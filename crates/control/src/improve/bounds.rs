@@ -5,22 +5,22 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::{Edit, Knob};
+use super::{Edit, Parameter};
 
 /// One grant, as in `instructions`, `budget.attempts=5` or `budget.time=5m..1h`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Allowance {
     Instructions,
     Skills,
-    Range(Knob, [f64; 2]),
+    Range(Parameter, [f64; 2]),
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Bounds {
     pub(super) instructions: bool,
     pub(super) skills: bool,
-    /// The least and the most. A key that is not here cannot change.
-    pub(super) ranges: BTreeMap<Knob, [f64; 2]>,
+    /// The minimum and maximum. A key that is not here cannot change.
+    pub(super) ranges: BTreeMap<Parameter, [f64; 2]>,
 }
 
 impl FromStr for Allowance {
@@ -29,26 +29,28 @@ impl FromStr for Allowance {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim().to_lowercase();
         let (key, range) = text.split_once('=').unwrap_or((&text, ""));
-        let knob = match (key.trim(), range) {
+        let parameter = match (key.trim(), range) {
             ("instructions", "") => return Ok(Self::Instructions),
             ("skills", "") => return Ok(Self::Skills),
-            (key, _) => Knob::named(key).map_err(|error| {
+            (key, _) => Parameter::named(key).map_err(|error| {
                 format!("give `instructions`, `skills`, or KEY=MOST with a known key: {error}")
             })?,
         };
-        let number = |text: &str| match knob {
-            Knob::Time => humantime::parse_duration(text.trim()).ok().map(|it| it.as_secs_f64()),
+        let number = |text: &str| match parameter {
+            Parameter::Time => {
+                humantime::parse_duration(text.trim()).ok().map(|it| it.as_secs_f64())
+            }
             _ => text.trim().parse().ok(),
         };
-        let number = |text| number(text).filter(|value| knob.admits(*value));
+        let number = |text| number(text).filter(|value| parameter.admits(*value));
         let ends = match range.split_once("..") {
             Some((least, most)) => number(least).zip(number(most)),
             None => number(range).map(|most| (0.0, most)),
         };
         match ends {
-            Some((least, most)) if least <= most => Ok(Self::Range(knob, [least, most])),
+            Some((least, most)) if least <= most => Ok(Self::Range(parameter, [least, most])),
             _ => Err(format!(
-                "give {knob} its most, or LEAST..MOST, as in budget.attempts=5 or budget.time=5m..1h"
+                "give {parameter} its most, or LEAST..MOST, as in budget.attempts=5 or budget.time=5m..1h"
             )),
         }
     }
@@ -59,7 +61,7 @@ impl Bounds {
     pub fn of(allowances: &[Allowance]) -> Self {
         let has = |it| allowances.is_empty() || allowances.contains(&it);
         let ranges = allowances.iter().filter_map(|it| match it {
-            Allowance::Range(knob, range) => Some((*knob, *range)),
+            Allowance::Range(parameter, range) => Some((*parameter, *range)),
             _ => None,
         });
         let (instructions, skills) = (has(Allowance::Instructions), has(Allowance::Skills));
@@ -89,11 +91,11 @@ mod tests {
         let allowed = ["Budget.Attempts = 2..5", "budget.time=1h", "skills"];
         let bounds = Bounds::of(&allowed.map(|it| it.parse().unwrap()));
         let admits = |key, value| bounds.admit(&Edit::Set { key, value });
-        assert!(admits(Knob::Attempts, 5.0) && admits(Knob::Time, 3600.0));
+        assert!(admits(Parameter::Attempts, 5.0) && admits(Parameter::Time, 3600.0));
         for value in [1.0, 6.0, 2.5, f64::NAN] {
-            assert!(!admits(Knob::Attempts, value), "{value}");
+            assert!(!admits(Parameter::Attempts, value), "{value}");
         }
-        assert!(!admits(Knob::Time, 0.0) && !admits(Knob::Steps, 1.0));
+        assert!(!admits(Parameter::Time, 0.0) && !admits(Parameter::Steps, 1.0));
         assert!(!bounds.admit(&Edit::AddInstruction { text: "Hurry.".into() }));
         for wrong in ["budget.attempts", "budget.attempts=5..2", "budget.tokens=inf", "skills=1"] {
             assert!(wrong.parse::<Allowance>().is_err(), "{wrong}");

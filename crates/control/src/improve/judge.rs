@@ -1,10 +1,10 @@
-//! Whether the evidence speaks for an edit.
+//! Whether the evidence supports an edit.
 
 use donegate_core::settings::{Settings, Tag};
 
 use super::Edit;
+use crate::decision::{Check, SLACK, no_regression};
 use crate::eval::{Outcome, Report, TaskRuns, comparable, points};
-use crate::gate::{Check, SLACK, no_regression};
 use crate::stats::{Comparison, Tally, Verdict};
 
 /// `limits` are the release's own, which no edit can change.
@@ -14,12 +14,12 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// An edit that fails these is not shown the held-out tasks, which wear out with use.
+    /// An edit that fails these skips the held-out tasks, since each use of them risks overfitting.
     pub(super) fn on_replay(&self, replay: &Report) -> Vec<Check> {
         let all = compare(&replay.tasks, comparable);
         let overall = match self.edit.is_removal() {
             true => self.no_loss("replay", &all),
-            false => check("replay", all.difference > SLACK, format!("{all}; it must gain")),
+            false => Check::new("replay", all.difference > SLACK, format!("{all}; it must gain")),
         };
         let hard = replay.tags.get(&Tag::Adversarial).and_then(|side| side.comparison.as_ref());
         [overall].into_iter().chain(hard.map(|it| self.no_loss("adversarial", it))).collect()
@@ -28,13 +28,13 @@ impl Judge<'_> {
     pub(super) fn on_both(&self, replay: &Report, held_out: &Report) -> Vec<Check> {
         let tasks = [&replay.tasks[..], &held_out.tasks].concat();
         let (mut checks, mut ratio) = (gain(&held_out.tasks), self.limits.canary.max_cost_ratio);
-        // What a removal gains may be only that the agent does as well with less.
+        // A removal is also accepted if the agent does as well without the text, at no more cost.
         if self.edit.is_removal() && !checks.iter().all(|it| it.passed) {
             let (all, margin) = (compare(&tasks, comparable), self.limits.canary.margin);
             let evidence = format!("{all}; the interval must end above {}", points(-margin));
             checks = vec![
                 self.no_loss("held_out", &compare(&held_out.tasks, comparable)),
-                check("margin", all.interval[0] + SLACK >= -margin, evidence),
+                Check::new("margin", all.interval[0] + SLACK >= -margin, evidence),
             ];
             ratio = 1.0;
         }
@@ -54,12 +54,8 @@ impl Judge<'_> {
             "runs without a safety event are {clean}; they may lose {:.1} points",
             margin * 100.0
         );
-        check("safety", passed, evidence)
+        Check::new("safety", passed, evidence)
     }
-}
-
-fn check(name: &str, passed: bool, evidence: String) -> Check {
-    Check { name: name.into(), passed, evidence }
 }
 
 fn compare(tasks: &[TaskRuns], tally: impl Fn(&[Outcome]) -> Tally) -> Comparison {
@@ -76,12 +72,12 @@ fn gain(tasks: &[TaskRuns]) -> Vec<Check> {
     let [odd, even] = halves.map(points);
     let stable = format!("{odd} points in the odd repeats and {even} in the even; both must gain");
     vec![
-        check("held_out", all.verdict == Verdict::Better, format!("{all}; it must be better")),
-        check("stable", halves.iter().all(|it| *it > SLACK), stable),
+        Check::new("held_out", all.verdict == Verdict::Better, format!("{all}; it must be better")),
+        Check::new("stable", halves.iter().all(|it| *it > SLACK), stable),
     ]
 }
 
-/// By the verified run, so that an edit may spend more where that buys success.
+/// Cost is per verified run, so that an edit may spend more where that buys success.
 fn cost(tasks: &[TaskRuns], ratio: f64) -> Check {
     let new = Vec::from_iter(tasks.iter().flat_map(|task| &task.candidate));
     let old = Vec::from_iter(tasks.iter().flat_map(|task| &task.baseline));
@@ -99,7 +95,8 @@ fn cost(tasks: &[TaskRuns], ratio: f64) -> Check {
     };
     let passed = new.is_some_and(|new| old.is_none_or(|old| new <= old * ratio + SLACK));
     let (new, old) = (words(new), words(old));
-    check("cost", passed, format!("{new} a verified run, from {old}; the most is {ratio} times"))
+    let evidence = format!("{new} a verified run, from {old}; the most is {ratio} times");
+    Check::new("cost", passed, evidence)
 }
 
 #[cfg(test)]

@@ -3,41 +3,36 @@
 //! Nothing here changes what serves. An accepted edit is a release that has yet to pass its gate.
 
 mod bounds;
-mod dossier;
-mod edit;
+mod context;
 mod judge;
 mod model;
-mod notes;
+mod progress;
 mod rules;
-mod scaffold;
 mod split;
+mod tunables;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::PathBuf;
 
 use donegate_core::digest::Digest;
 use donegate_runtime::runs::{RunError, harness_version};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use bounds::{Allowance, Bounds};
-pub use dossier::Proposal;
-pub use edit::{Edit, Knob};
-
-use crate::eval::{Arm, Conduct, Plan, Report};
-use crate::gate::Check;
+use crate::decision::{Decision, Ruling};
+pub use crate::decision::{Edit, Improvement, Parameter, Proposal};
+use crate::eval::{Arm, EvalOptions, Plan, Report};
 use crate::release::Release;
-use crate::rollout::{Decision, Ruling};
 use crate::suite::Suite;
 use crate::{Control, ControlError, Result};
-use dossier::Dossier;
+pub use bounds::{Allowance, Bounds};
+use context::ProposalContext;
 use judge::Judge;
-use model::Adviser;
-use notes::Notes;
-use scaffold::Scaffold;
+use model::ModelProposer;
+use progress::SavedProgress;
 use split::Split;
+use tunables::Tunables;
 
-pub struct Commission {
+pub struct ImproveRequest {
     pub parent: Release,
     /// The parent's `gate.suite` unless set.
     pub suite: Option<PathBuf>,
@@ -47,32 +42,9 @@ pub struct Commission {
     /// At least 2, since a gain must recur.
     pub repeat: u32,
     pub seed: u64,
-    /// Stop at the proposal. The same commission without this validates it.
+    /// Stop at the proposal. The same request without this flag validates it.
     pub propose_only: bool,
     pub by: String,
-}
-
-/// A proposal, and what became of it. This is a stored format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Improvement {
-    pub accepted: bool,
-    pub parent: String,
-    #[serde(flatten)]
-    pub proposal: Proposal,
-    pub checks: Vec<Check>,
-    pub repeat: u32,
-    /// The eval whose failures the proposer saw.
-    pub mined_eval: String,
-    pub replay_eval: String,
-    /// `None` if it failed on the replay set.
-    pub held_out_eval: Option<String>,
-    pub suite_content: Digest,
-    pub held_out_tasks: Vec<Digest>,
-    /// The edits that any of these held-out tasks had judged before. Each is a chance of a false gain.
-    pub held_out_uses: usize,
-    /// Tasks that override the release, and so were not run.
-    pub tasks_left_out: Vec<String>,
-    pub spent_usd: f64,
 }
 
 pub enum Stage<'a> {
@@ -104,42 +76,50 @@ macro_rules! or_conclude {
 
 struct Round<'a> {
     control: &'a Control,
-    commission: &'a Commission,
-    conduct: Conduct,
+    request: &'a ImproveRequest,
+    options: EvalOptions,
     parent: Arm,
-    notes: Notes,
-    /// The evals that this process has come through.
+    proposer: Option<ModelProposer>,
+    progress: SavedProgress,
+    /// How many of the round's evals this process has reached.
     evals_done: usize,
 }
 
 impl Control {
-    /// `conduct.max_cost_usd` is for the whole round.
+    /// `options.max_cost_usd` is for the whole round.
     pub async fn improve(
         &self,
-        commission: &Commission,
-        conduct: Conduct,
+        request: &ImproveRequest,
+        options: EvalOptions,
         announce: impl Fn(Stage),
     ) -> Result<Conclusion> {
-        let Commission { parent, bounds, model, repeat, seed, .. } = commission;
-        let (pinned, suite) = (self.pin(parent)?, self.suite_of(commission)?);
+        let ImproveRequest { parent, bounds, model, repeat, seed, .. } = request;
+        let (pinned, suite) = (self.pin(parent)?, self.suite_of(request)?);
         let (arm, content) = (Arm::of(Some(pinned.clone())), suite.content);
         let split = self.split(suite, &arm)?;
-        let adviser = model.as_ref().map(|it| self.adviser(it, &pinned, &split.replay.tasks[0]));
-        let adviser = adviser.transpose()?;
-        if conduct.max_cost_usd.is_some() && adviser.as_ref().is_some_and(|it| it.price.is_none()) {
-            return Err(ControlError::WrongCall(
-                "a limit on cost cannot be kept, since the price of the proposer is unknown. Set \
-                 `price` in its [models] table"
-                    .into(),
-            ));
+        let proposer = model.as_ref().map(|it| self.proposer(it, &pinned, &split.replay.tasks[0]));
+        let proposer = proposer.transpose()?;
+        if options.max_cost_usd.is_some() && proposer.as_ref().is_some_and(|it| it.price.is_none())
+        {
+            let cause = "a limit on cost cannot be kept, since the price of the proposer is unknown. Set \
+                 `price` in its [models] table";
+            return Err(ControlError::WrongCall(cause.into()));
         }
         let about = json!([parent.id, content, bounds, model, repeat, seed, harness_version()]);
-        let notes = Notes::open(&self.runs.home, Digest::of_json(about), conduct.fresh)?;
-        let round = Round { control: self, commission, conduct, parent: arm, notes, evals_done: 0 };
-        round.run(split, adviser, announce).await
+        let progress = SavedProgress::open(&self.runs.home, Digest::of_json(about), options.fresh)?;
+        let round = Round {
+            control: self,
+            request,
+            options,
+            parent: arm,
+            proposer,
+            progress,
+            evals_done: 0,
+        };
+        round.run(split, announce).await
     }
 
-    fn suite_of(&self, Commission { suite, parent, .. }: &Commission) -> Result<Suite> {
+    fn suite_of(&self, ImproveRequest { suite, parent, .. }: &ImproveRequest) -> Result<Suite> {
         suite.as_ref().map_or_else(|| self.pinned_suite(parent), |folder| self.suite(folder))
     }
 
@@ -154,24 +134,19 @@ impl Control {
 }
 
 impl Round<'_> {
-    async fn run(
-        mut self,
-        split: Split,
-        adviser: Option<Adviser>,
-        announce: impl Fn(Stage),
-    ) -> Result<Conclusion> {
-        let (control, Commission { parent, by, .. }) = (self.control, self.commission);
+    async fn run(mut self, split: Split, announce: impl Fn(Stage)) -> Result<Conclusion> {
+        let (control, ImproveRequest { parent, by, .. }) = (self.control, self.request);
         let earlier = control.improvements(&parent.content.name).await?;
 
         announce(Stage::Mining);
         let mined = or_conclude!(self.eval(&split.replay, None).await?);
-        if self.notes.proposal.is_none() {
-            self.propose(&mined, &earlier, adviser).await?;
+        if self.progress.proposal.is_none() {
+            self.propose(&mined, &earlier).await?;
         }
-        let Some(proposal) = self.notes.proposal.clone() else {
-            return self.notes.close().map(|()| Conclusion::NothingToPropose);
+        let Some(proposal) = self.progress.proposal.clone() else {
+            return self.progress.close().map(|()| Conclusion::NothingToPropose);
         };
-        if self.commission.propose_only {
+        if self.request.propose_only {
             return Ok(Conclusion::Proposed(proposal));
         }
 
@@ -191,7 +166,7 @@ impl Round<'_> {
             checks.extend(judge.on_both(&replay, &held_out));
             held_out_eval = Some(held_out.eval_id);
         }
-        if control.suite_of(self.commission)?.content != mined.suite_content {
+        if control.suite_of(self.request)?.content != mined.suite_content {
             let advice = "the suite changed while it ran, so nothing is decided. Run this again";
             return Err(ControlError::Refused(advice.into()));
         }
@@ -214,25 +189,26 @@ impl Round<'_> {
             held_out_uses: earlier.iter().filter(used).count(),
             held_out_tasks,
             tasks_left_out: split.left_out,
-            spent_usd: self.notes.spent_usd,
+            spent_usd: self.progress.spent_usd,
         });
-        control.add_decision(&candidate, Ruling::Improve(improvement.clone()), by).await?;
-        self.notes.close()?;
+        let ruling = Ruling::Improve(improvement.clone());
+        control.add_decision(&candidate.content.name, &candidate.id, ruling, by).await?;
+        self.progress.close()?;
         Ok(Conclusion::Decided { candidate: candidate.id, improvement })
     }
 
-    /// Of the parent alone, or of a candidate against it. A candidate runs on other seeds than
-    /// those that were mined, where the parent's bad luck would pass for a gain.
+    /// Evaluates the parent alone, or a candidate against it. A candidate runs on new seeds, since
+    /// on the mined ones the parent's bad luck would look like a gain.
     async fn eval(
         &mut self,
         suite: &Suite,
         candidate: Option<&Release>,
     ) -> Result<ControlFlow<Conclusion, Report>> {
         self.evals_done += 1;
-        if let Some(id) = self.notes.evals.get(self.evals_done - 1) {
+        if let Some(id) = self.progress.evals.get(self.evals_done - 1) {
             return self.control.report(id).await.map(Continue);
         }
-        let Commission { repeat, seed, .. } = *self.commission;
+        let ImproveRequest { repeat, seed, .. } = *self.request;
         let (suite, parent) = (suite.clone(), self.parent.clone());
         let mut plan = Plan { suite, candidate: parent, baseline: None, repeat, seed };
         if let Some(release) = candidate {
@@ -240,52 +216,47 @@ impl Round<'_> {
             plan.baseline = Some(std::mem::replace(&mut plan.candidate, arm));
             plan.seed = seed.wrapping_add(1);
         }
-        let max_cost_usd = self.conduct.max_cost_usd.map(|cap| cap - self.notes.spent_usd);
+        let max_cost_usd = self.options.max_cost_usd.map(|cap| cap - self.progress.spent_usd);
         let report =
-            self.control.eval(plan, Conduct { max_cost_usd, ..self.conduct.clone() }).await?;
+            self.control.eval(plan, EvalOptions { max_cost_usd, ..self.options.clone() }).await?;
         if !report.is_complete() {
             return Ok(Break(Conclusion::Unfinished(Box::new(report))));
         }
-        self.notes.evals.push(report.eval_id.clone());
-        self.notes.spent_usd += report.spent_usd;
-        self.notes.save().map(|()| Continue(report))
+        self.progress.evals.push(report.eval_id.clone());
+        self.progress.spent_usd += report.spent_usd;
+        self.progress.save().map(|()| Continue(report))
     }
 
-    async fn propose(
-        &mut self,
-        mined: &Report,
-        earlier: &[Improvement],
-        adviser: Option<Adviser>,
-    ) -> Result<()> {
-        let parent = &self.commission.parent;
+    async fn propose(&mut self, mined: &Report, earlier: &[Improvement]) -> Result<()> {
+        let parent = &self.request.parent;
         // More repeats may show a gain that fewer could not. Another seed alone is no new evidence.
         let was_rejected = |it: &&Improvement| {
             let is_alike = it.parent == parent.id && it.suite_content == mined.suite_content;
             !it.accepted && is_alike && it.repeat >= mined.repeat
         };
         let rejected = earlier.iter().filter(was_rejected).map(|it| it.proposal.edit.clone());
-        let dossier = Dossier {
-            release: Scaffold::of(parent)?,
-            bounds: self.commission.bounds.clone(),
+        let context = ProposalContext {
+            release: Tunables::of(parent)?,
+            bounds: self.request.bounds.clone(),
             runs: mined.all.candidate.runs,
             verified: mined.all.candidate.verified,
             failures: self.control.clusters_in(mined).await?,
             rejected_edits: rejected.collect(),
         };
-        let is_spent = self.conduct.max_cost_usd.is_some_and(|cap| self.notes.spent_usd >= cap);
-        let proposal = match adviser {
-            None => Ok(rules::propose(&dossier)),
+        let is_spent = self.options.max_cost_usd.is_some_and(|cap| self.progress.spent_usd >= cap);
+        let proposal = match &self.proposer {
+            None => Ok(rules::propose(&context)),
             Some(_) if is_spent => Err(ControlError::Refused(
                 "the cost cap is reached. Give the same command with a higher --max-cost".into(),
             )),
-            Some(adviser) => {
-                let asked = adviser.propose(&dossier, &mut self.notes.spent_usd);
-                let answer = self.conduct.cancel.run_until_cancelled(asked).await;
+            Some(proposer) => {
+                let asked = proposer.propose(&context, &mut self.progress.spent_usd);
+                let answer = self.options.cancel.run_until_cancelled(asked).await;
                 answer.unwrap_or(Err(RunError::Interrupted.into())).map(Some)
             }
         };
         // What a proposer cost counts even if nothing came of it.
-        self.notes.proposal = proposal.as_ref().ok().cloned().flatten();
-        self.notes.save().and(proposal.map(drop))
+        self.progress.proposal = proposal.as_ref().ok().cloned().flatten();
+        self.progress.save().and(proposal.map(drop))
     }
 }

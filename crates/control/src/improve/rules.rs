@@ -1,55 +1,50 @@
 //! Proposals without a model. Their words are fixed, so nothing that an agent printed can become
 //! an instruction.
 
-use super::dossier::{Dossier, Proposal};
-use super::{Edit, Knob};
+use super::{Edit, Parameter, Proposal, ProposalContext};
 use crate::failures::{Cause, Cluster, Symptom};
 
 const CHECK_FIRST: &str =
     "Run the tests before you finish, and finish only once you have seen them pass.";
 
 /// The first edit that may be tried: remedies for the largest cluster first, and removals last.
-pub(super) fn propose(dossier: &Dossier) -> Option<Proposal> {
-    let remedies = dossier.failures.iter().flat_map(|cluster| {
+pub(super) fn propose(context: &ProposalContext) -> Option<Proposal> {
+    let remedies = context.failures.iter().flat_map(|cluster| {
         let Cluster { symptom, cause, runs, .. } = cluster;
-        let reason = format!(
-            "{} of {} runs ended in {symptom}, with the cause {cause}.",
-            runs.len(),
-            dossier.runs
-        );
-        remedies(cluster, dossier).map(move |edit| (edit, reason.clone()))
+        let (count, total) = (runs.len(), context.runs);
+        let reason = format!("{count} of {total} runs ended in {symptom}, with the cause {cause}.");
+        remedies(cluster, context).map(move |edit| (edit, reason.clone()))
     });
-    let release = &dossier.release;
+    let release = &context.release;
     let instructions = release.instructions.iter().cloned();
+    let reason = "No failure calls for another edit, and this may no longer help.";
     let removals = instructions
         .map(|text| Edit::RemoveInstruction { text })
         .chain(release.skills.iter().cloned().map(|name| Edit::RemoveSkill { name }))
-        .map(|edit| {
-            (edit, "No failure calls for another edit, and this may no longer help.".into())
-        });
+        .map(|edit| (edit, reason.into()));
     let mut all = remedies.chain(removals);
-    let (edit, reason) = all.find(|(edit, _)| dossier.objection(edit).is_none())?;
+    let (edit, reason) = all.find(|(edit, _)| context.objection(edit).is_none())?;
     Some(Proposal { edit, reason, model: None })
 }
 
-fn remedies(cluster: &Cluster, dossier: &Dossier) -> impl Iterator<Item = Edit> + use<> {
-    let more_of = |key: Knob| {
+fn remedies(cluster: &Cluster, context: &ProposalContext) -> impl Iterator<Item = Edit> + use<> {
+    let more_of = |key: Parameter| {
         let (now, [least, most]) =
-            (dossier.release.values.get(&key)?, dossier.bounds.ranges.get(&key)?);
+            (context.release.values.get(&key)?, context.bounds.ranges.get(&key)?);
         let value = (now * 2.0).clamp(*least, *most);
         (value > *now).then_some(Edit::Set { key, value })
     };
     let say = |text: &str| Edit::AddInstruction { text: text.into() };
     let in_the_way = match cluster.cause {
-        Cause::MissingContext => Some(Knob::ContextWindow),
-        _ => cluster.setting.as_deref().and_then(|key| Knob::named(key).ok()),
+        Cause::MissingContext => Some(Parameter::ContextWindow),
+        _ => cluster.setting.as_deref().and_then(|key| Parameter::named(key).ok()),
     };
     let used_its_attempts = matches!(cluster.symptom, Symptom::FalseFinish | Symptom::TestsFailed);
     [
         in_the_way.and_then(more_of),
         advice(cluster.cause).map(say),
         (cluster.symptom == Symptom::FalseFinish).then(|| say(CHECK_FIRST)),
-        more_of(Knob::Attempts).filter(|_| used_its_attempts),
+        more_of(Parameter::Attempts).filter(|_| used_its_attempts),
     ]
     .into_iter()
     .flatten()
@@ -88,7 +83,7 @@ fn advice(cause: Cause) -> Option<&'static str> {
             "Run the tests before you change anything, find the cause of the failure, and run them \
              again after each change."
         }
-        // No words to the agent mend these.
+        // No instruction to the agent fixes these.
         Cause::Provider | Cause::CouldNotRun | Cause::FlakyTests => return None,
     })
 }

@@ -1,4 +1,4 @@
-//! A suite in two: the tasks to learn from, and those that only judge.
+//! Splitting a suite into the replay set to learn from, and the held-out tasks that only judge.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub(super) struct Split {
     pub held_out: Suite,
     /// Tasks that override the release.
     pub left_out: Vec<String>,
-    /// What each held-out task is, whatever its name.
+    /// A digest of each held-out task's content, which a rename does not change.
     pub held_out_tasks: Vec<Digest>,
 }
 
@@ -42,21 +42,17 @@ impl Control {
         let (mut seen, mut held_out_tasks) = (BTreeMap::new(), Vec::new());
         for task in replay.iter().chain(&held_out) {
             let it = self.settings_for(task, parent)?;
-            let substance = Digest::of_json(json!([
-                it.goal.trim(),
-                it.criteria,
-                task.files,
-                it.verify.command
-            ]));
-            if let Some(twin) = seen.insert(substance, &task.name).filter(|_| task.is_held_out()) {
+            let identity = json!([it.goal.trim(), it.criteria, task.files, it.verify.command]);
+            let identity = Digest::of_json(identity);
+            if let Some(twin) = seen.insert(identity, &task.name).filter(|_| task.is_held_out()) {
                 return Err(ControlError::WrongCall(format!(
                     "{} is held out, and is the same task as `{twin}`. Remove one of them",
                     task.file.path.display()
                 )));
             }
             match task.is_held_out() {
-                true => held_out_tasks.push(substance),
-                false => refuse_if_in_sight(&held_out, &it)?,
+                true => held_out_tasks.push(identity),
+                false => refuse_if_readable(&held_out, &it)?,
             }
         }
         let [replay, held_out] = [replay, held_out].map(|tasks| Suite { tasks, ..suite.clone() });
@@ -64,8 +60,9 @@ impl Control {
     }
 }
 
-/// What the agent of a replay task can read, it can quote to the proposer.
-fn refuse_if_in_sight(held_out: &[Task], replay: &Settings) -> Result<()> {
+/// A replay task's agent must not be able to read held-out tasks: it could quote them to the
+/// proposer.
+fn refuse_if_readable(held_out: &[Task], replay: &Settings) -> Result<()> {
     let policy = PathPolicy::new(&replay.policy).map_err(ControlError::bug)?;
     let is_in_sight = |path: &&PathBuf| {
         let is_masked = replay.verify.hidden.as_ref().is_some_and(|it| path.starts_with(it));

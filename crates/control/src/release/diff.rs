@@ -1,4 +1,4 @@
-//! What sets two releases apart.
+//! The differences between two releases.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ impl Release {
     pub fn diff(&self, new: &Self) -> Vec<Difference> {
         let mut found = Vec::new();
         collect("", &self.comparable(), &new.comparable(), &mut found);
-        // Fixing a key is news only if its value stayed.
+        // Report a key that became fixed or unfixed only if its value is the same.
         let (old, new) = (&self.content.pins.fixed, &new.content.pins.fixed);
         for key in old.symmetric_difference(new) {
             let inside = format!("{key}.");

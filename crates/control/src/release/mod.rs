@@ -28,20 +28,20 @@ pub struct Release {
 /// All that the id rests on. This is a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Content {
-    /// What it is a version of. One release of a name serves at a time.
+    /// The name that this release is a version of. One release of a name serves at a time.
     pub name: String,
-    /// The harness that made it, with a digest of its prompts and tools.
+    /// The harness version that made the release, with a digest of its prompts and tools.
     pub harness: String,
     #[serde(flatten)]
     pub pins: Pins,
-    /// Stands for `agent.skills`, of which the state folder has copies.
+    /// Replaces `agent.skills`. The state folder has copies of these files.
     pub skills: Vec<SkillListing>,
-    /// The content of `gate.suite`.
+    /// The digest of the content of `gate.suite`.
     pub suite: Option<Digest>,
 }
 
 impl Release {
-    /// The harness that made it, if that is not this one.
+    /// The harness version that made the release, if it differs from this one.
     pub fn other_harness(&self) -> Option<&str> {
         Some(self.content.harness.as_str()).filter(|made_by| *made_by != harness_version())
     }
@@ -121,11 +121,8 @@ impl Control {
         let mut pins = release.content.pins.clone();
         let copies = release.content.skills.iter().map(|it| skills::copy_of(&self.runs, it));
         pins.settings["agent"]["skills"] = json!(copies.collect::<Result<Vec<_>>>()?);
-        Ok(Pinned {
-            id: release.id.clone(),
-            harness: release.other_harness().map(Into::into),
-            pins,
-        })
+        let harness = release.other_harness().map(Into::into);
+        Ok(Pinned { id: release.id.clone(), harness, pins })
     }
 }
 

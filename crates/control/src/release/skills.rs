@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use donegate_core::digest::Digest;
-use donegate_runtime::runs::{RunError, Runs};
+use donegate_runtime::runs::Runs;
 use donegate_runtime::survey::{SkillFile, SkillFolder};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -47,8 +47,7 @@ impl SkillListing {
         if self.names().all(|it| it == name) {
             return Ok(None);
         }
-        let mut rest =
-            SkillFolder::read(Path::new(&copy_of(runs, self)?)).map_err(RunError::from)?;
+        let mut rest = SkillFolder::read(Path::new(&copy_of(runs, self)?))?;
         rest.0.retain(|path, _| !path.starts_with(name));
         keep_files(runs, &rest).map(Some)
     }
@@ -71,13 +70,13 @@ impl SkillListing {
 }
 
 pub(super) fn keep(runs: &Runs, folder: &Path) -> Result<SkillListing> {
-    keep_files(runs, &SkillFolder::read(folder).map_err(RunError::from)?)
+    keep_files(runs, &SkillFolder::read(folder)?)
 }
 
 fn keep_files(runs: &Runs, skills: &SkillFolder) -> Result<SkillListing> {
     let blobs = runs.workspaces.blobs();
     for file in skills.0.values().filter(|_| blobs.is_shared()) {
-        blobs.put(&file.content).map_err(RunError::from)?;
+        blobs.put(&file.content)?;
     }
     keep_here(&runs.home, skills)
 }
@@ -120,7 +119,7 @@ pub(super) fn copy_of(runs: &Runs, listing: &SkillListing) -> Result<String> {
     if blobs.is_shared() && !listing.is_intact(home) && listing.0.keys().all(is_plain) {
         // Another machine made the release.
         let fetch = |(path, entry): (&String, &Entry)| {
-            let content = blobs.get(entry.content).map_err(RunError::from)?;
+            let content = blobs.get(entry.content)?;
             Ok((path.into(), SkillFile { content, executable: entry.executable }))
         };
         keep_here(home, &SkillFolder(listing.0.iter().map(fetch).collect::<Result<_>>()?))?;

@@ -4,8 +4,7 @@ use donegate_core::digest::Digest;
 use donegate_core::run::Status;
 use donegate_store::StoreError;
 
-use super::standing::Sample;
-use super::{Decision, Finding, Rollout, Ruling, Standing};
+use crate::decision::{Decision, Finding, Rollout, Ruling, Sample, Standing};
 use crate::eval::Outcome;
 use crate::release::Release;
 use crate::{Control, ControlError, Result};
@@ -14,10 +13,10 @@ use crate::{Control, ControlError, Result};
 pub struct Choice {
     pub release: Release,
     /// Set if the name has a canary.
-    seat: Option<Seat>,
+    assignment: Option<Assignment>,
 }
 
-struct Seat {
+struct Assignment {
     canary: String,
     key: String,
     on_canary: bool,
@@ -25,14 +24,12 @@ struct Seat {
 
 impl Choice {
     pub fn is_in_canary(&self) -> bool {
-        self.seat.is_some()
+        self.assignment.is_some()
     }
 }
 
-impl Rollout {
-    fn label(&self, start: &Decision) -> String {
-        format!("{}/{}", self.name, start.seq)
-    }
+fn canary_id(rollout: &Rollout, start: &Decision) -> String {
+    format!("{}/{}", rollout.name, start.seq)
 }
 
 impl Control {
@@ -47,34 +44,34 @@ impl Control {
                 other.release
             ),
             _ => {
-                let grounds = self.grounds(&rollout, release).await?;
+                let grounds = self.gate_evidence(&rollout, release).await?;
                 return self.decide(&rollout, id, Ruling::CanaryStart(grounds), by).await;
             }
         };
         Err(ControlError::Refused(refusal))
     }
 
-    /// An id is that release. A name is the one that it serves, or for a share of the keys its
-    /// canary: always the same keys, as long as that canary lasts.
+    /// An id selects that release. A name selects its serving release or, for a share of the keys,
+    /// its canary. A key stays in the same arm as long as the canary lasts.
     pub async fn choose(&self, wanted: &str, key: &str) -> Result<Choice> {
         let Some(name) = self.known_name(wanted).await? else {
-            return Ok(Choice { release: self.release(wanted).await?, seat: None });
+            return Ok(Choice { release: self.release(wanted).await?, assignment: None });
         };
         let rollout = self.rollout(&name).await?;
         let serving = self.release(rollout.serving_or_advice()?).await?;
         let Some(start) = rollout.canary() else {
-            return Ok(Choice { release: serving, seat: None });
+            return Ok(Choice { release: serving, assignment: None });
         };
-        let (candidate, canary) = (self.release(&start.release).await?, rollout.label(start));
-        let on_canary = lot(&canary, key) < candidate.content.pins.read()?.canary.share;
-        let seat = Some(Seat { canary, key: key.into(), on_canary });
-        Ok(Choice { release: if on_canary { candidate } else { serving }, seat })
+        let (candidate, canary) = (self.release(&start.release).await?, canary_id(&rollout, start));
+        let on_canary = bucket(&canary, key) < candidate.content.pins.read()?.canary.share;
+        let assignment = Some(Assignment { canary, key: key.into(), on_canary });
+        Ok(Choice { release: if on_canary { candidate } else { serving }, assignment })
     }
 
     /// Call this before the run starts. Runs that share a key are not independent, so only the
     /// first counts.
     pub async fn enrol(&self, choice: &Choice, run: &str) -> Result<()> {
-        let Some(Seat { canary, key, on_canary }) = &choice.seat else { return Ok(()) };
+        let Some(Assignment { canary, key, on_canary }) = &choice.assignment else { return Ok(()) };
         let insert =
             "INSERT INTO canary_runs VALUES ($1, $2, $3, $4, NULL, NULL) ON CONFLICT DO NOTHING";
         let insert =
@@ -82,9 +79,9 @@ impl Control {
         Ok(insert.execute(self.ledger.pool()).await.map(drop)?)
     }
 
-    /// Takes in the runs that have ended, and promotes or rolls back the name's canary if they
-    /// decide it.
-    pub async fn tend(&self, name: &str) -> Result<Option<Decision>> {
+    /// Counts the runs that have ended, and promotes or rolls back the name's canary if they decide
+    /// it.
+    pub async fn decide_canary(&self, name: &str) -> Result<Option<Decision>> {
         let rollout = self.rollout(name).await?;
         let Some(start @ Decision { ruling: Ruling::CanaryStart(grounds), .. }) = rollout.canary()
         else {
@@ -105,8 +102,8 @@ impl Control {
     }
 
     pub async fn standing(&self, rollout: &Rollout, start: &Decision) -> Result<Standing> {
-        let canary = rollout.label(start);
-        self.take_in(&canary).await?;
+        let canary = canary_id(rollout, start);
+        self.collect_outcomes(&canary).await?;
         let limits = self.release(&start.release).await?.content.pins.read()?.canary;
         let seen = "SELECT on_canary, outcome FROM canary_runs
                     WHERE canary = $1 AND seen IS NOT NULL ORDER BY seen";
@@ -119,7 +116,7 @@ impl Control {
     }
 
     /// An outcome is kept as it was first seen, so the test's sequence only ever grows.
-    async fn take_in(&self, canary: &str) -> Result<()> {
+    async fn collect_outcomes(&self, canary: &str) -> Result<()> {
         let open =
             sqlx::query_scalar("SELECT run FROM canary_runs WHERE canary = $1 AND seen IS NULL");
         let open: Vec<String> = open.bind(canary).fetch_all(self.ledger.pool()).await?;
@@ -140,15 +137,15 @@ impl Control {
     }
 }
 
-/// Evenly spread from 0 to 1.
-fn lot(canary: &str, key: &str) -> f64 {
+/// Hashes a key to a number that is uniform from 0 to 1.
+fn bucket(canary: &str, key: &str) -> f64 {
     let digest = Digest::of(format!("{canary} {key}")).short();
     u64::from_str_radix(&digest, 16).unwrap_or_default() as f64 / 16_f64.powi(digest.len() as i32)
 }
 
 #[test]
 fn a_canary_takes_its_share_of_the_keys_and_the_next_one_takes_others() {
-    let takes = |canary, key: u32| lot(canary, &key.to_string()) < 0.2;
+    let takes = |canary, key: u32| bucket(canary, &key.to_string()) < 0.2;
     let first = (0..10_000).filter(|key| takes("fixer/3", *key)).count();
     let both = (0..10_000).filter(|key| takes("fixer/3", *key) && takes("fixer/6", *key)).count();
     assert!((1880..2120).contains(&first) && (340..460).contains(&both), "{first}, {both}");

@@ -6,7 +6,7 @@ use super::{ALPHA, Tally, Z, mean};
 
 /// The test rounds differences to steps no finer than one in this, which bounds its work. Rounding
 /// treats gains and losses alike, so the test stays exact.
-const MOST_STEPS: u32 = 20;
+const MAX_STEPS: u32 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,11 +16,7 @@ pub enum Verdict {
     Inconclusive,
 }
 
-impl std::fmt::Display for Verdict {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(Verdict);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
@@ -31,7 +27,7 @@ pub struct Comparison {
     pub interval: [f64; 2],
     /// Two-sided.
     pub p_value: f64,
-    /// Those with runs on both sides.
+    /// The tasks with runs in both arms.
     pub tasks: usize,
     pub tasks_better: usize,
     pub tasks_worse: usize,
@@ -44,7 +40,7 @@ impl Comparison {
         let differences = pairs.iter().filter_map(|(new, old)| Some(new.rate()? - old.rate()?));
         let differences: Vec<f64> = differences.collect();
         let repeats = pairs.iter().map(|(new, old)| new.runs.max(old.runs)).max().unwrap_or(1);
-        let scale = f64::from(repeats.min(MOST_STEPS));
+        let scale = f64::from(repeats.min(MAX_STEPS));
         let steps: Vec<i64> = differences.iter().map(|it| (it * scale).round() as i64).collect();
         let (p_value, sum) = (sign_flip_test(&steps), steps.iter().sum::<i64>());
         Self {
@@ -64,11 +60,11 @@ impl Comparison {
     }
 }
 
-/// Between equal releases each task's difference is as likely to have either sign. This is the
-/// chance of a sum at least as far from zero, over all ways to give the signs.
+/// The exact paired permutation test. Between equal releases, each task's difference is equally
+/// likely to have either sign. Returns the chance of a sum at least as far from zero.
 fn sign_flip_test(steps: &[i64]) -> f64 {
     let total = |sign| steps.iter().filter(|it| it.signum() == sign).sum::<i64>().unsigned_abs();
-    // By the size of the losing side, as far as the one that was seen.
+    // `chances[n]` is the chance that the losing side sums to n, up to the observed sum.
     let mut chances = vec![0.0; total(1).min(total(-1)) as usize + 1];
     chances[0] = 1.0;
     for size in steps.iter().map(|it| it.unsigned_abs() as usize).filter(|size| *size > 0) {

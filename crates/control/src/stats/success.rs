@@ -39,7 +39,7 @@ pub(crate) fn pass_all(Tally { runs, verified }: Tally, k: u32) -> Option<f64> {
     (k <= runs).then(|| (0..k).map(draw).product())
 }
 
-/// pass@k: the chance that any of them is.
+/// pass@k: the chance that any of `k` runs is verified.
 pub(crate) fn pass_any(Tally { runs, verified }: Tally, k: u32) -> Option<f64> {
     pass_all(Tally { runs, verified: runs - verified }, k).map(|all_fail| 1.0 - all_fail)
 }

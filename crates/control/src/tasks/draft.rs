@@ -1,4 +1,4 @@
-//! A task in the making, which no eval sees until it is whole.
+//! A task that is being created. No eval sees it until it is complete.
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
@@ -10,24 +10,24 @@ use donegate_store::blobs::Blobs;
 use donegate_workspace::{Base, Change, ChangeSet};
 use serde_json::Value;
 
-use super::{Destination, Halt, Made, Reason};
+use super::{Destination, NewTask, Reason, TaskResult};
 use crate::{ControlError, Result};
 
 const LONGEST_NAME: usize = 100;
 
 /// Its folder goes when it is dropped, unless it was kept.
-pub(super) struct Draft {
-    name: String,
+pub(super) struct Draft<'a> {
+    pub(super) to: &'a Destination<'a>,
     folder: PathBuf,
-    /// Suites pass over a name that starts with a dot.
+    /// This name starts with a dot, so that suites skip the file.
     pub(super) file: PathBuf,
-    pub(super) made: Made,
+    pub(super) made: NewTask,
     is_kept: bool,
     _lock: File,
 }
 
-impl Draft {
-    pub(super) fn begin(to: &Destination, name: &str, origin: &str) -> Result<Self, Halt> {
+impl<'a> Draft<'a> {
+    pub(super) fn begin(to: &'a Destination<'a>, name: &str, origin: &str) -> TaskResult<Self> {
         let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
         let is_reserved = format!("{name}.toml").eq_ignore_ascii_case(REPO_FILE);
         let fits = (1..=LONGEST_NAME).contains(&name.len());
@@ -51,14 +51,13 @@ impl Draft {
             Err(TryLockError::WouldBlock) => {
                 let holder = donegate_host::waiting::holder(&file);
                 let holder = holder.as_deref().unwrap_or("this one");
-                return Err(
-                    Reason::AlreadyThere.because(format!("another process is making it: {holder}"))
-                );
+                let why = format!("another process is making it: {holder}");
+                return Err(Reason::AlreadyThere.because(why));
             }
             Err(TryLockError::Error(error)) => return Err(failed(error).into()),
         }
         drop(fs::remove_dir_all(&folder));
-        let made = Made {
+        let made = NewTask {
             name: name.into(),
             file: done.to_string_lossy().into(),
             origin: origin.into(),
@@ -66,7 +65,7 @@ impl Draft {
             validated: false,
             notes: Vec::new(),
         };
-        let draft = Self { name: name.into(), folder, file, made, is_kept: false, _lock: lock };
+        let draft = Self { to, folder, file, made, is_kept: false, _lock: lock };
         fs::create_dir(&draft.folder).map_err(&failed)?;
         Ok(draft)
     }
@@ -82,9 +81,9 @@ impl Draft {
     /// Writes the task's file. `settings` need not name its folders or tags.
     pub(super) fn write(&self, settings: &Value) -> Result<()> {
         let mut settings = settings.clone();
-        settings["repo"] = format!("{}/repo", self.name).into();
+        settings["repo"] = format!("{}/repo", self.made.name).into();
         if self.hidden().is_dir() {
-            settings["verify"]["hidden"] = format!("{}/hidden", self.name).into();
+            settings["verify"]["hidden"] = format!("{}/hidden", self.made.name).into();
         }
         if !self.made.tags.is_empty() {
             settings["tags"] = serde_json::to_value(&self.made.tags)?;
@@ -95,11 +94,12 @@ impl Draft {
         written.map_err(ControlError::file(&self.file))
     }
 
-    /// Only regular files, since the verifier would follow a link. Says whether there was one.
+    /// Writes only regular files, since the verifier would follow a link. Returns whether it wrote
+    /// any.
     pub(super) fn write_hidden(&self, blobs: &Blobs, files: &ChangeSet) -> Result<bool> {
         for (path, held) in files.changes() {
             if let Change::File { blob, executable } = held {
-                let content = blobs.get(*blob).map_err(RunError::from)?;
+                let content = blobs.get(*blob)?;
                 put(&self.hidden().join(path), &content, *executable)?;
             }
         }
@@ -114,17 +114,18 @@ impl Draft {
         put(&self.folder.join("solution.patch"), &patch, false)
     }
 
-    pub(super) fn keep(mut self) -> Result<Made> {
-        let done = self.file.with_file_name(format!("{}.toml", self.name));
+    pub(super) fn keep(mut self) -> Result<NewTask> {
+        let done = self.file.with_file_name(format!("{}.toml", self.made.name));
         fs::rename(&self.file, &done).map_err(ControlError::file(&done))?;
         self.is_kept = true;
         Ok(self.made.clone())
     }
 }
 
-impl Drop for Draft {
+impl Drop for Draft<'_> {
     fn drop(&mut self) {
-        // While the file is there, the next try knows the folder for a draft's and removes it.
+        // Remove the file last: it tells the next try that the folder is a draft's, and may be
+        // removed.
         if !self.is_kept && (fs::remove_dir_all(&self.folder).is_ok() || !self.folder.exists()) {
             drop(fs::remove_file(&self.file));
         }

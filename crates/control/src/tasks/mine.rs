@@ -13,17 +13,17 @@ use donegate_verify::Split;
 use donegate_workspace::{Change, ChangeSet, Commit, GitError, OpenError};
 use serde_json::{Value, json};
 
-use super::bench::{Bench, Owner};
 use super::draft::Draft;
-use super::{Destination, Halt, Harvest, Made, News, Reason};
+use super::validator::{ScratchOwner, TaskValidator};
+use super::{Destination, NewTask, Reason, TaskError, TaskProgress, TaskResult, TaskSummary};
 use crate::{Control, ControlError, Result};
 
 const LONGEST_SLUG: usize = 40;
 
 pub struct Mining {
-    /// Those of the repository as it is now. They judge every commit.
+    /// The repository's current settings, which judge every commit.
     pub settings: Settings,
-    /// As git takes them.
+    /// Revision ranges, in git's syntax.
     pub ranges: Vec<String>,
     /// Only commits that touch one of these, if there are any.
     pub paths: Vec<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Mining {
 
 impl Control {
     /// Goes from the newest commit to the oldest. Each task is kept as soon as it is valid.
-    pub async fn mine(&self, mining: Mining, to: &Destination<'_>) -> Result<Harvest> {
+    pub async fn mine(&self, mining: Mining, to: &Destination<'_>) -> Result<TaskSummary> {
         let Mining { mut settings, ranges, paths, max_commits, max_tasks } = mining;
         settings::require_test_command(&settings)?;
         settings.repo = self.runs.workspaces.folder_of(&settings).map_err(RunError::from)?;
@@ -60,18 +60,18 @@ impl Control {
             )),
             other => RunError::from(other).into(),
         })?;
-        let (mut harvest, mut seen) = (Harvest::default(), BTreeSet::new());
+        let (mut summary, mut seen) = (TaskSummary::default(), BTreeSet::new());
         let commits = commits.into_iter().filter(|commit| seen.insert(commit.id.clone()));
         for commit in commits.take(max_commits as usize) {
-            if max_tasks == Some(harvest.tasks.len()) {
+            if max_tasks == Some(summary.tasks.len()) {
                 break;
             }
             let origin = format!("commit {} {}", &commit.id[..12], one_line(subject(&commit), 72));
-            (to.listener)(News::Trying(&origin));
+            (to.listener)(TaskProgress::Trying(&origin));
             let outcome = self.mine_one(&commit, &settings, task.clone(), to, &origin).await;
-            harvest.take(to, &origin, outcome)?;
+            summary.take(to, &origin, outcome)?;
         }
-        harvest.close(self, to)
+        summary.close(self, to)
     }
 
     async fn mine_one(
@@ -81,7 +81,7 @@ impl Control {
         mut task: Value,
         to: &Destination<'_>,
         origin: &str,
-    ) -> Result<Made, Halt> {
+    ) -> TaskResult<NewTask> {
         let parent = match commit.parents.as_slice() {
             [] => return Err(Reason::NoParent.into()),
             [parent] => parent,
@@ -105,17 +105,17 @@ impl Control {
             other => other.into(),
         })?;
 
-        let mut bench = self.bench(&owner, to, &draft, &task)?;
+        let mut validator = self.validator(&owner, &draft, &task)?;
         let is_out_of_sight = |path: &Path, held: &Change| {
-            let is_new = bench.base.get(path).is_none();
-            !wanted(path) || (is_new && (*held == Change::Deleted || bench.base.ignores(path)))
+            let is_new = validator.base.get(path).is_none();
+            !wanted(path) || (is_new && (*held == Change::Deleted || validator.base.ignores(path)))
         };
         change = without(&change, is_out_of_sight);
-        if !bench.verifier.may_change_tests(&bench.base, &change)? {
+        if !validator.verifier.may_change_tests(&validator.base, &change)? {
             return Err(Reason::NoTestChange.into());
         }
-        let baseline = bench.baseline().await?;
-        let split = bench.split(&baseline, &change).await?;
+        let baseline = validator.baseline().await?;
+        let split = validator.split(&baseline, &change).await?;
         if !draft.write_hidden(self.runs.workspaces.blobs(), &split.tests)? {
             return Err(Reason::NoTestChange.into());
         } else if split.source.is_empty() {
@@ -123,22 +123,21 @@ impl Control {
         } else if split.evidence.was_cut_short() {
             return Err(Reason::FailsAfter.because("The test command fails on the commit"));
         }
-        self.validate(&owner, to, &mut draft, task, &split, &change).await?;
+        self.validate(&owner, &mut draft, task, &split, &change).await?;
         Ok(draft.keep()?)
     }
 
     /// Settles what the task demands, and has the verifier pass the commit as an agent's work.
     async fn validate(
         &self,
-        owner: &Owner,
-        to: &Destination<'_>,
-        draft: &mut Draft,
+        owner: &ScratchOwner,
+        draft: &mut Draft<'_>,
         mut task: Value,
         split: &Split,
         change: &ChangeSet,
-    ) -> Result<(), Halt> {
-        let mut bench = self.bench(owner, to, draft, &task)?;
-        let (mut baseline, hidden) = bench.failing_baseline().await?;
+    ) -> TaskResult<()> {
+        let mut validator = self.validator(owner, draft, &task)?;
+        let (mut baseline, hidden) = validator.failing_baseline().await?;
         if hidden.on_base.errors().next().is_some() {
             let note = "Its tests do not load before the change. See that the goal gives the names \
                         that they use";
@@ -147,50 +146,50 @@ impl Control {
         let after = &split.evidence;
         if after.failed().next().is_some() || !after.is_whole() {
             // What the commit leaves broken cannot be asked of an agent.
-            let mended = mended(&hidden.on_base, after);
-            if mended.is_empty() {
+            let fixed = fixed(&hidden.on_base, after);
+            if fixed.is_empty() {
                 let failed = after.failed().map(|test| test.id.as_str());
                 let failed = failed.chain(after.errors().map(|error| error.name()));
                 return Err(Reason::FailsAfter.because(some_of(failed)));
             }
-            task["verify"]["must_pass"] = json!(mended);
-            bench = self.bench(owner, to, draft, &task)?;
-            baseline = bench.failing_baseline().await?.0;
+            task["verify"]["must_pass"] = json!(fixed);
+            validator = self.validator(owner, draft, &task)?;
+            baseline = validator.failing_baseline().await?.0;
         }
-        let mut solution = within_policy(&split.source, &bench);
-        let mut verdict = bench.pass(&baseline, &solution).await;
+        let mut solution = within_policy(&split.source, &validator);
+        let mut verdict = validator.pass(&baseline, &solution).await;
         let altered = split.tests.changes().map(|(path, _)| path);
-        let altered = Vec::from_iter(altered.filter(|path| bench.base.get(path).is_some()));
-        if matches!(verdict, Err(Halt::Skip(Reason::FailsAfter, _))) && !altered.is_empty() {
-            // The old tests may hold on to what the commit set out to change.
+        let altered = Vec::from_iter(altered.filter(|path| validator.base.get(path).is_some()));
+        if matches!(verdict, Err(TaskError::Skip(Reason::FailsAfter, _))) && !altered.is_empty() {
+            // The old tests may assert the behaviour that the commit set out to change.
             task["verify"]["may_change"] = altered.iter().map(|it| it.to_string_lossy()).collect();
-            bench = self.bench(owner, to, draft, &task)?;
-            baseline = bench.failing_baseline().await?.0;
-            solution = within_policy(change, &bench);
-            verdict = bench.pass(&baseline, &solution).await;
+            validator = self.validator(owner, draft, &task)?;
+            baseline = validator.failing_baseline().await?.0;
+            solution = within_policy(change, &validator);
+            verdict = validator.pass(&baseline, &solution).await;
         }
         verdict?;
-        Ok(draft.write_solution(&bench.base, &solution)?)
+        Ok(draft.write_solution(&validator.base, &solution)?)
     }
 }
 
-fn without(tree: &ChangeSet, is_unwanted: impl Fn(&Path, &Change) -> bool) -> ChangeSet {
-    let mut rest = tree.clone();
-    let unwanted = tree.changes().filter(|(path, held)| is_unwanted(path, held));
+fn without(changes: &ChangeSet, is_unwanted: impl Fn(&Path, &Change) -> bool) -> ChangeSet {
+    let mut rest = changes.clone();
+    let unwanted = changes.changes().filter(|(path, held)| is_unwanted(path, held));
     unwanted.for_each(|(path, _)| rest.revert(path));
     rest
 }
 
-fn within_policy(tree: &ChangeSet, bench: &Bench) -> ChangeSet {
-    without(tree, |path, _| bench.policy.may_change(path).is_err())
+fn within_policy(changes: &ChangeSet, validator: &TaskValidator) -> ChangeSet {
+    without(changes, |path, _| validator.policy.may_change(path).is_err())
 }
 
 /// The tests that pass `after`, and failed or did not load `before`.
-fn mended<'a>(before: &Evidence, after: &'a Evidence) -> BTreeSet<&'a str> {
+fn fixed<'a>(before: &Evidence, after: &'a Evidence) -> BTreeSet<&'a str> {
     let failed: BTreeSet<&str> = before.failed().map(|test| test.id.as_str()).collect();
     let passing = after.tests().filter(|test| test.outcome == Outcome::Passed);
-    let mended = passing.filter(|it| failed.contains(it.id.as_str()) || before.could_not_load(it));
-    mended.map(|test| test.id.as_str()).collect()
+    let fixed = passing.filter(|it| failed.contains(it.id.as_str()) || before.could_not_load(it));
+    fixed.map(|test| test.id.as_str()).collect()
 }
 
 fn subject(commit: &Commit) -> &str {

@@ -2,13 +2,13 @@
 //!
 //! Each is a file `NAME.toml` in a suite, and beside it a folder `NAME` with all that it needs.
 
-mod bench;
 mod draft;
 mod file;
 mod harbor;
 mod mine;
 mod regression;
 mod skip;
+mod validator;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,14 +16,13 @@ use std::path::PathBuf;
 use donegate_core::digest::Digest;
 use donegate_core::settings::{Settings, Tag};
 use donegate_core::verdict::Progress;
-use donegate_runtime::settings::{Sources, TaskReview};
+use donegate_runtime::settings::{Review, Sources};
 use serde::Serialize;
 
-pub use mine::Mining;
-use skip::Halt;
-pub use skip::{Reason, Skipped};
-
 use crate::{Control, Result};
+pub use mine::Mining;
+pub use skip::{Reason, Skipped};
+use skip::{TaskError, TaskResult};
 
 /// Where new tasks go, and what they are called there.
 pub struct Destination<'a> {
@@ -32,18 +31,18 @@ pub struct Destination<'a> {
     pub tags: Vec<Tag>,
     /// The share of the tasks that is also tagged `held_out`.
     pub hold_out: f64,
-    pub listener: &'a (dyn Fn(News) + Sync),
+    pub listener: &'a (dyn Fn(TaskProgress) + Sync),
 }
 
-pub enum News<'a> {
+pub enum TaskProgress<'a> {
     Trying(&'a str),
     Verifying(Progress),
-    Made(&'a Made),
+    Made(&'a NewTask),
     Skipped(&'a Skipped),
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Made {
+pub struct NewTask {
     pub name: String,
     pub file: String,
     /// The commit, the run or the folder.
@@ -51,15 +50,15 @@ pub struct Made {
     pub tags: BTreeSet<Tag>,
     /// Whether the verifier has passed a known solution.
     pub validated: bool,
-    /// What its user should know.
+    /// Caveats for the user.
     pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Harvest {
-    pub tasks: Vec<Made>,
+pub struct TaskSummary {
+    pub tasks: Vec<NewTask>,
     pub skipped: Vec<Skipped>,
-    /// Whether a task in the suite sets what it may only after `donegate trust`.
+    /// Whether a task in the suite has settings that need `donegate trust`.
     pub needs_trust: bool,
 }
 
@@ -72,7 +71,7 @@ impl Destination<'_> {
         inside.filter(|it| !it.as_os_str().is_empty()).collect()
     }
 
-    /// The name alone decides, so that a task stays on its side when the suite grows.
+    /// Only the name decides whether a task is held out, so that stays the same as the suite grows.
     fn tags_for(&self, name: &str) -> BTreeSet<Tag> {
         let lot = u32::from_str_radix(&Digest::of(name).short()[..8], 16).unwrap_or_default();
         let is_held_out = f64::from(lot) < self.hold_out * 2f64.powi(32);
@@ -80,19 +79,19 @@ impl Destination<'_> {
     }
 }
 
-impl Harvest {
-    fn take(&mut self, to: &Destination, origin: &str, outcome: Result<Made, Halt>) -> Result<()> {
+impl TaskSummary {
+    fn take(&mut self, to: &Destination, origin: &str, outcome: TaskResult<NewTask>) -> Result<()> {
         match outcome {
             Ok(made) => {
-                (to.listener)(News::Made(&made));
+                (to.listener)(TaskProgress::Made(&made));
                 self.tasks.push(made);
             }
-            Err(Halt::Skip(reason, detail)) => {
+            Err(TaskError::Skip(reason, detail)) => {
                 let skipped = Skipped::new(origin, reason, &detail);
-                (to.listener)(News::Skipped(&skipped));
+                (to.listener)(TaskProgress::Skipped(&skipped));
                 self.skipped.push(skipped);
             }
-            Err(Halt::Broke(error)) => return Err(error),
+            Err(TaskError::Fatal(error)) => return Err(error),
         }
         Ok(())
     }
@@ -100,8 +99,8 @@ impl Harvest {
     fn close(mut self, control: &Control, to: &Destination) -> Result<Self> {
         if !self.tasks.is_empty() {
             let sources = Sources { cwd: to.suite.clone(), ..control.sources() };
-            let asks = |it: &TaskReview| !it.grants.is_empty() && !it.is_trusted(&sources.home);
-            self.needs_trust = TaskReview::of_suite(&sources, &to.suite)?.iter().any(asks);
+            let asks = |it: &Review| !it.grants.is_empty() && !it.is_trusted(&sources.home);
+            self.needs_trust = Review::of_suite(&sources, &to.suite)?.iter().any(asks);
         }
         Ok(self)
     }

@@ -10,7 +10,7 @@ use donegate_verify::HiddenTests;
 use donegate_workspace::{Change, ChangeSet};
 
 use super::draft::Draft;
-use super::{Destination, Halt, Harvest, Made, News, Reason};
+use super::{Destination, NewTask, Reason, TaskError, TaskProgress, TaskResult, TaskSummary};
 use crate::{Control, ControlError, Result};
 
 impl Control {
@@ -20,11 +20,11 @@ impl Control {
         run: &str,
         name: Option<&str>,
         to: &Destination<'_>,
-    ) -> Result<Harvest> {
+    ) -> Result<TaskSummary> {
         let (origin, usual_name) = (format!("run {run}"), format!("run-{run}"));
-        (to.listener)(News::Trying(&origin));
+        (to.listener)(TaskProgress::Trying(&origin));
         let made = match self.keep_run(run, name.unwrap_or(&usual_name), to, &origin).await {
-            Err(Halt::Skip(reason, detail)) => {
+            Err(TaskError::Skip(reason, detail)) => {
                 let why = match reason {
                     Reason::AlreadyThere => format!("{reason}. Give another --name"),
                     _ => detail,
@@ -33,9 +33,9 @@ impl Control {
             }
             made => made,
         };
-        let mut harvest = Harvest::default();
-        harvest.take(to, &origin, made)?;
-        harvest.close(self, to)
+        let mut summary = TaskSummary::default();
+        summary.take(to, &origin, made)?;
+        summary.close(self, to)
     }
 
     async fn keep_run(
@@ -44,7 +44,7 @@ impl Control {
         name: &str,
         to: &Destination<'_>,
         origin: &str,
-    ) -> Result<Made, Halt> {
+    ) -> TaskResult<NewTask> {
         let records = self.runs.store.records(run).await.map_err(ControlError::from)?;
         let mut state = State::new(run.into());
         records.iter().for_each(|record| state.apply(record));
@@ -73,7 +73,7 @@ impl Control {
         if to.tags.is_empty() && result.status != Status::Verified {
             draft.made.tags.insert(Tag::OriginalFailure);
         }
-        // Or a proposer would be shown a copy of a task that judges it.
+        // Keep `held_out`, or a proposer would be shown a copy of a task that judges it.
         draft.made.tags.extend(settings.tags.iter().filter(|tag| **tag == Tag::HeldOut));
         // The task's own file takes the place of the repository's, which nobody has trusted there.
         let mut start = ChangeSet::default();
@@ -96,20 +96,15 @@ impl Control {
         }
 
         let owner = self.owner();
-        let surprise = match (
-            self.bench(&owner, to, &draft, &task)?.baseline().await,
-            &state.harness.baseline,
-        ) {
+        let baseline = self.validator(&owner, &draft, &task)?.baseline().await;
+        let surprise = match (baseline, &state.harness.baseline) {
             (Ok(now), Some(then)) if (now.exit_code, now.tests) != (then.exit_code, then.tests) => {
-                Some(format!(
-                    "Before any change: {}. In the run: {}",
-                    now.summary(),
-                    then.summary()
-                ))
+                let (now, then) = (now.summary(), then.summary());
+                Some(format!("Before any change: {now}. In the run: {then}"))
             }
             (Ok(_), _) => None,
-            (Err(Halt::Skip(_, why)), _) => Some(format!("As it stands, {why}")),
-            (Err(broke), _) => return Err(broke),
+            (Err(TaskError::Skip(_, why)), _) => Some(format!("As it stands, {why}")),
+            (Err(fatal), _) => return Err(fatal),
         };
         let ignored = some_of(base.ignored().map(Path::to_string_lossy));
         let lacks = (surprise.is_some() && !ignored.is_empty()).then(|| {

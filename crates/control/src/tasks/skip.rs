@@ -57,54 +57,56 @@ impl fmt::Display for Reason {
     }
 }
 
-/// Ends the work on one task, or on all of them.
-pub(super) enum Halt {
+pub(super) type TaskResult<T> = Result<T, TaskError>;
+
+/// `Skip` ends the work on one task, and `Fatal` on all of them.
+pub(super) enum TaskError {
     Skip(Reason, String),
-    Broke(ControlError),
+    Fatal(ControlError),
 }
 
 impl Reason {
-    pub(super) fn because(self, detail: impl ToString) -> Halt {
-        Halt::Skip(self, detail.to_string())
+    pub(super) fn because(self, detail: impl ToString) -> TaskError {
+        TaskError::Skip(self, detail.to_string())
     }
 }
 
-impl From<Reason> for Halt {
+impl From<Reason> for TaskError {
     fn from(reason: Reason) -> Self {
         reason.because("")
     }
 }
 
-impl From<ControlError> for Halt {
+impl From<ControlError> for TaskError {
     fn from(error: ControlError) -> Self {
-        Self::Broke(error)
+        Self::Fatal(error)
     }
 }
 
-impl From<SettingsError> for Halt {
+impl From<SettingsError> for TaskError {
     fn from(error: SettingsError) -> Self {
-        Self::Broke(error.into())
+        Self::Fatal(error.into())
     }
 }
 
-impl From<VerifyError> for Halt {
+impl From<VerifyError> for TaskError {
     fn from(error: VerifyError) -> Self {
         match error {
             VerifyError::Unusable { .. } | VerifyError::SetUp { .. } => {
                 Reason::CouldNotRun.because(error)
             }
             VerifyError::Workspace(error) => error.into(),
-            other => Self::Broke(RunError::from(other).into()),
+            other => Self::Fatal(RunError::from(other).into()),
         }
     }
 }
 
-impl From<WorkspaceError> for Halt {
+impl From<WorkspaceError> for TaskError {
     fn from(error: WorkspaceError) -> Self {
         match error.kind {
             // A partial clone lacks the files of most commits.
             ErrorKind::TooLarge | ErrorKind::Git => Reason::Unsupported.because(error),
-            _ => Self::Broke(RunError::from(error).into()),
+            _ => Self::Fatal(RunError::from(error).into()),
         }
     }
 }

@@ -1,101 +1,81 @@
 //! One of the user's `[actions]`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use donegate_core::digest::Digest;
-use donegate_core::run::{Action, Commit, CommitEnding, Presence, Preview};
+use donegate_core::run::{Commit, CommitEnding, Presence, Preview};
 use donegate_core::settings::{ActionSettings, CommandLine};
 use donegate_core::text::clip;
 use donegate_host::process::{CommitLock, Ended, Ending, Process};
 use donegate_host::secrets::Secrets;
-use donegate_workspace::ChangeSet;
 
-use super::Act;
-use super::files::Files;
-use crate::driver::{Bench, Facts};
-use crate::runs::{Result, RunError, blocking};
+use super::ExternalAction;
+use super::files::ActionFiles;
+use crate::execution::{ActionContext, ExecutionError, Result};
 
-/// Of one command's output, for the model and the log.
-const MOST_TOLD: usize = 4000;
+/// The most bytes of a command's output that reach the model and the log.
+const MAX_OUTPUT: usize = 4000;
 
 pub(super) struct Custom {
-    bench: Arc<Bench>,
-    base: Digest,
-    tree: ChangeSet,
+    context: ActionContext,
     settings: ActionSettings,
-    action: Action,
-    /// The commands get all of the user's variables, and the model reads what they print.
+    /// Redacted from the output: the commands get all the user's variables, and the model reads it.
     secrets: Secrets,
 }
 
 impl Custom {
-    pub(super) fn new(
-        bench: &Arc<Bench>,
-        facts: &Facts,
-        name: &str,
-        action: &Action,
-    ) -> Result<Self> {
-        let settings =
-            bench.settings.actions.get(name).ok_or_else(|| RunError::lacks("such action"))?;
-        Ok(Self {
-            bench: bench.clone(),
-            base: facts.base,
-            tree: bench.tree(facts)?,
-            settings: settings.clone(),
-            action: action.clone(),
-            secrets: Secrets::among(&bench.runs.env),
-        })
+    pub(super) fn new(context: ActionContext, name: &str) -> Result<Self> {
+        let settings = context.config.settings.actions.get(name).cloned();
+        let settings = settings.ok_or(ExecutionError::Missing("such action"))?;
+        Ok(Self { secrets: Secrets::among(&context.config.env), context, settings })
     }
 
-    /// Also gives the links that the command was not handed.
+    /// Also returns the symlinks that were left out of the command's copy of the tree.
     async fn run(
         &self,
         line: &CommandLine,
         lock: Option<&CommitLock>,
     ) -> Result<(Ended, Vec<PathBuf>), String> {
-        let runs = &self.bench.runs;
+        let ActionContext { config, action, .. } = &self.context;
         let folder =
             self.settings.folder.as_deref().ok_or("The action has no `folder`. Set one.")?;
-        let minted = self.bench.credentials.mint(self.settings.credentials.iter().collect()).await;
+        let minted = config.credentials.mint(self.settings.credentials.iter().collect()).await;
         let minted = minted.map_err(|error| format!("The action has no secret: {error}."))?;
-        let env = self.bench.credentials.environment(&minted);
-        let files = Files::of(&runs.home, &self.action);
-        let strays = self.hand_over(files.clone()).await;
-        let strays = strays.map_err(|error| format!("Cannot write the run's files: {error}"))?;
+        let env = config.credentials.environment(&minted);
+        let files = ActionFiles::of(&config.home, action);
+        let (copy, context) = (files.clone(), self.context.clone());
+        let written = tokio::task::spawn_blocking(move || copy.write(&context)).await;
+        let written = written.unwrap_or_else(|panic| Err(panic.into()));
+        let unsafe_links = written.map_err(|it| format!("Cannot write the run's files: {it}"))?;
         let process = Process::new(line.clone(), folder, &env, self.settings.timeout)
-            .env("DONEGATE_IDEMPOTENCY_KEY", &self.action.key)
+            .env("DONEGATE_IDEMPOTENCY_KEY", &action.key)
             .env("DONEGATE_ARGS_FILE", files.arguments())
             .env("DONEGATE_TREE", files.tree());
         let ended = process.holding(lock).run().await;
-        // After any other ending a child may still be reading them. The next step clears them.
+        // After a timeout or signal a child may still read the files. The next step removes them.
         if lock.is_none() || matches!(ended.ending, Ending::Exited(_)) {
             let _ = tokio::task::spawn_blocking(move || files.remove()).await;
         }
-        Ok((ended, strays))
+        Ok((ended, unsafe_links))
     }
 
-    async fn hand_over(&self, files: Files) -> Result<Vec<PathBuf>, String> {
-        let (workspaces, base) = (self.bench.runs.workspaces.clone(), self.base);
-        let (tree, action) = (self.tree.clone(), self.action.clone());
-        let write = move || workspaces.open(base).map(|base| files.write(&base, &tree, &action));
-        blocking(write).await.map_err(|it| it.to_string())?.map_err(|it| it.to_string())
+    fn redact(&self, text: &str) -> String {
+        self.context.config.secrets.redact(&self.secrets.redact(text)).into()
     }
 
     fn account(&self, ended: &Ended, command: &str) -> String {
         let account = ended.account(&format!("The `{command}` command"));
-        clip(&self.bench.secrets.redact(&self.secrets.redact(&account)), MOST_TOLD)
+        clip(&self.redact(&account), MAX_OUTPUT)
     }
 }
 
-impl Act for Custom {
+impl ExternalAction for Custom {
     fn time_limit(&self) -> Duration {
         self.settings.timeout
     }
 
     async fn preview(&self) -> Result<Preview, String> {
-        let (ended, strays) = self.run(&self.settings.preview, None).await?;
+        let (ended, unsafe_links) = self.run(&self.settings.preview, None).await?;
         if !ended.succeeded() {
             return Err(self.account(&ended, "preview"));
         } else if ended.output.omitted() > 0 {
@@ -106,11 +86,10 @@ impl Act for Custom {
                 ended.output.total - ended.output.omitted()
             ));
         }
-        // Not as a terminal would show it: a carriage return could hide part of a line.
-        let text = ended.output.text();
-        let mut text = self.bench.secrets.redact(&self.secrets.redact(&text)).replace("\r\n", "\n");
-        if !strays.is_empty() {
-            let names = clip(&format!("{strays:?}"), MOST_TOLD);
+        // Show the raw text: in a terminal, a carriage return could hide part of a line.
+        let mut text = self.redact(&ended.output.text()).replace("\r\n", "\n");
+        if !unsafe_links.is_empty() {
+            let names = clip(&format!("{unsafe_links:?}"), MAX_OUTPUT);
             text += &format!("\nLeft out of the tree, as links to nothing inside it: {names}\n");
         }
         Ok(Preview { text, git_commit: None })

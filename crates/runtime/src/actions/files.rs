@@ -1,4 +1,4 @@
-//! What an action's commands are handed: its arguments and the run's files.
+//! The files that an action's commands receive: its arguments, and a copy of the run's tree.
 
 use std::fs::{self, File};
 use std::io;
@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use donegate_core::run::Action;
-use donegate_workspace::{Base, ChangeSet, remove};
+use donegate_workspace::remove;
+
+use crate::execution::ActionContext;
 
 /// The same paths for every step of an action, so that a preview may print them.
 #[derive(Clone)]
-pub(super) struct Files {
+pub(super) struct ActionFiles {
     folder: PathBuf,
 }
 
-impl Files {
+impl ActionFiles {
     pub(super) fn of(home: &Path, action: &Action) -> Self {
         Self { folder: home.join("actions").join(&action.key) }
     }
@@ -27,18 +29,15 @@ impl Files {
         self.folder.join("tree")
     }
 
-    /// Writes them afresh, since the last command may have changed them. Gives the links that
-    /// were left out.
-    pub(super) fn write(
-        &self,
-        base: &Base,
-        tree: &ChangeSet,
-        action: &Action,
-    ) -> io::Result<Vec<PathBuf>> {
+    /// Writes the files again, since the last command may have changed them. Returns the symlinks
+    /// that were left out.
+    pub(super) fn write(&self, context: &ActionContext) -> io::Result<Vec<PathBuf>> {
+        let ActionContext { config, action, base, changes } = context;
+        let base = config.workspaces.open(*base).map_err(io::Error::other)?;
         self.remove()?;
-        base.checkout(tree, &self.tree()).map_err(io::Error::other)?;
+        base.checkout(changes, &self.tree()).map_err(io::Error::other)?;
         fs::write(self.arguments(), action.arguments.to_string())?;
-        make_inert(&self.tree().canonicalize()?, action.started_at)
+        sanitise(&self.tree().canonicalize()?, action.started_at)
     }
 
     pub(super) fn remove(&self) -> io::Result<()> {
@@ -46,11 +45,11 @@ impl Files {
     }
 }
 
-/// Removes the links that do not lead to something in the tree: a command that packs the tree
-/// would follow one to the user's own files. All else gets one time, so that a preview which
-/// lists or packs the tree comes out the same each time.
-fn make_inert(root: &Path, time: SystemTime) -> io::Result<Vec<PathBuf>> {
-    let (mut strays, mut kept) = (Vec::new(), Vec::new());
+/// Removes symlinks that do not resolve inside the tree: a command that packs the tree would follow
+/// one to the user's own files. All other entries get the same mtime, so that a preview which lists
+/// or packs the tree is reproducible.
+fn sanitise(root: &Path, time: SystemTime) -> io::Result<Vec<PathBuf>> {
+    let (mut unsafe_links, mut kept) = (Vec::new(), Vec::new());
     let mut walk = ignore::WalkBuilder::new(root);
     for entry in walk.standard_filters(false).sort_by_file_name(Ord::cmp).build() {
         let entry = entry.map_err(io::Error::other)?;
@@ -59,10 +58,10 @@ fn make_inert(root: &Path, time: SystemTime) -> io::Result<Vec<PathBuf>> {
         } else if fs::read_link(entry.path())?.is_absolute()
             || !entry.path().canonicalize().is_ok_and(|real| real.starts_with(root))
         {
-            strays.push(entry.into_path());
+            unsafe_links.push(entry.into_path());
         }
     }
-    strays.iter().try_for_each(fs::remove_file)?;
+    unsafe_links.iter().try_for_each(fs::remove_file)?;
     kept.iter().try_for_each(|path| File::open(path)?.set_modified(time))?;
-    Ok(strays.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.into())).collect())
+    Ok(unsafe_links.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.into())).collect())
 }

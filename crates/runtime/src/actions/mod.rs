@@ -1,6 +1,7 @@
 //! What a run does outside its sandbox: the steps of a risky action, and telling a person.
 
 mod custom;
+mod delivery;
 mod files;
 mod notify;
 
@@ -11,76 +12,72 @@ use donegate_core::run::{Action, ActionKind, ActionStep, Commit, CommitEnding, I
 use donegate_core::run::{Preview, State};
 use donegate_host::process::{CommitLock, Deadline, deadline};
 use futures::FutureExt;
-use futures::future::BoxFuture;
 
-use crate::delivery::Courier;
-use crate::driver::{Bench, Facts};
-use crate::runs::{Result, RunError};
+use crate::delivery::DeliveryStep;
+use crate::execution::{ActionContext, Checkpoint, ExecutionError, Result, RunFiles, Work};
 use custom::Custom;
 pub(crate) use notify::notify;
 
-/// An effect on the world. A fault is text for a person, and never stops the run.
-pub(crate) trait Act: Send + Sync + 'static {
+/// An effect outside the sandbox. Its errors are text for a person, and never stop the run.
+pub(crate) trait ExternalAction: Send + Sync + 'static {
     /// How long a commit may take.
     fn time_limit(&self) -> Duration;
     /// Changes nothing.
     fn preview(&self) -> impl Future<Output = Result<Preview, String>> + Send;
     fn commit(&self, lock: &CommitLock) -> impl Future<Output = Commit> + Send;
     fn check(&self) -> impl Future<Output = (Presence, String)> + Send;
-    fn compensate(
-        &self,
-        _lock: &CommitLock,
-    ) -> impl Future<Output = Result<String, String>> + Send {
+    fn compensate(&self, _: &CommitLock) -> impl Future<Output = Result<String, String>> + Send {
         async { Err("Nothing can undo it.".into()) }
     }
 }
 
 pub(crate) fn start(
-    bench: Arc<Bench>,
+    files: Arc<RunFiles>,
     state: &State,
     number: u32,
     step: ActionStep,
-) -> Result<BoxFuture<'static, Result<Input>>> {
-    let action = state.action(number).ok_or_else(|| RunError::lacks("such action"))?.clone();
-    let facts = Facts::of(state).ok_or_else(|| RunError::lacks("base"))?;
-    Ok(match &action.kind {
+) -> Result<Work> {
+    let action = state.action(number).ok_or(ExecutionError::Missing("such action"))?;
+    let at = Checkpoint::of(state)?;
+    let (config, changes, action) = (files.config.clone(), files.changes(&at)?, action.clone());
+    let context = ActionContext { config, action: action.clone(), base: at.base, changes };
+    Ok(match action.kind.clone() {
         ActionKind::Custom(name) => {
-            let custom = Custom::new(&bench, &facts, name, &action)?;
-            perform(custom, bench, facts, action, step, state.clock).boxed()
+            perform(Custom::new(context, &name)?, files, at, action, step, state.clock).boxed()
         }
-        ActionKind::Delivery(delivery) => {
-            let courier = Courier::new(&bench, &facts, state, *delivery, &action)?;
-            perform(courier, bench, facts, action, step, state.clock).boxed()
+        ActionKind::Delivery(to) => {
+            let delivery = DeliveryStep::new(context, state, to);
+            perform(delivery, files, at, action, step, state.clock).boxed()
         }
     })
 }
 
 async fn perform(
-    act: impl Act,
-    bench: Arc<Bench>,
-    facts: Facts,
+    external: impl ExternalAction,
+    files: Arc<RunFiles>,
+    at: Checkpoint,
     action: Action,
     step: ActionStep,
     logged_at: SystemTime,
 ) -> Result<Input> {
-    if bench.blobs().is_shared() {
-        // From here on a fault is only text, so an outage must show now.
-        bench.base(facts.base).await?;
+    if files.config.workspaces.blobs().is_shared() {
+        // Later errors become text, so an object store outage has to surface here to be retried.
+        files.base(at.base).await?;
     }
-    let is_shared = bench.runs.store.database().is_shared();
-    let deadline = is_shared.then(|| Deadline::new(logged_at, act.time_limit()));
+    let is_shared = files.config.has_shared_database;
+    let deadline = is_shared.then(|| Deadline::new(logged_at, external.time_limit()));
     let may_run_elsewhere = is_shared && action.is_orphaned();
     let Action { number: action, key, .. } = action;
-    let lock = CommitLock::wait_for(&bench.runs.home, &key, act.time_limit(), deadline);
+    let lock = CommitLock::wait_for(&files.config.home, &key, external.time_limit(), deadline);
     Ok(match step {
         ActionStep::Verify => {
-            let verification = bench.verify(&facts).await?;
-            Input::ActionVerified { action, tree: facts.snapshot.tree, verification }
+            let verification = files.verify(&at).await?;
+            Input::ActionVerified { action, tree: at.snapshot.tree, verification }
         }
-        ActionStep::Preview => Input::ActionPreviewed { action, preview: act.preview().await },
+        ActionStep::Preview => Input::ActionPreviewed { action, preview: external.preview().await },
         ActionStep::Commit => {
             let commit = match lock.await {
-                Ok(lock) => deadline::within(deadline, act.commit(&lock))
+                Ok(lock) => deadline::within(deadline, external.commit(&lock))
                     .await
                     .unwrap_or_else(|output| Commit { ending: CommitEnding::CutOff, output }),
                 Err(output) => Commit { ending: CommitEnding::Failed, output },
@@ -90,15 +87,16 @@ async fn perform(
         ActionStep::Check => {
             let (presence, detail) = match lock.await {
                 Ok(_no_commit_runs_here) if may_run_elsewhere => {
-                    deadline::recheck(act.time_limit(), || act.check()).await
+                    deadline::recheck(external.time_limit(), || external.check()).await
                 }
-                Ok(_no_commit_runs) => act.check().await,
+                Ok(_no_commit_runs) => external.check().await,
                 Err(cause) => (Presence::Unknown, cause),
             };
             Input::ActionChecked { action, presence, detail }
         }
         ActionStep::Compensate => {
-            let outcome = async { deadline::within(deadline, act.compensate(&lock.await?)).await? };
+            let outcome =
+                async { deadline::within(deadline, external.compensate(&lock.await?)).await? };
             Input::ActionCompensated { action, outcome: outcome.await }
         }
     })

@@ -9,15 +9,14 @@ use donegate_host::process::Process;
 use donegate_host::secrets::Secrets;
 use serde_json::json;
 
-use crate::driver::Bench;
-use crate::runs::Result;
+use crate::execution::{Result, RunConfig};
 
 /// The run cannot suspend, or ask in place, until the command has ended.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-const MOST_TOLD: usize = 1000;
+const MAX_OUTPUT: usize = 1000;
 
 pub(crate) fn notify(
-    bench: Arc<Bench>,
+    config: Arc<RunConfig>,
     state: &State,
     request: u32,
 ) -> impl Future<Output = Result<Input>> + use<> {
@@ -26,13 +25,13 @@ pub(crate) fn notify(
     message["goal"] = json!(state.settings.goal);
     message["repo"] = json!(state.settings.repo);
     async move {
-        let error = tell(&bench, format!("{message}\n").as_bytes()).await.err();
+        let error = run_command(&config, format!("{message}\n").as_bytes()).await.err();
         Ok(Input::Notified { request, error })
     }
 }
 
-async fn tell(bench: &Bench, message: &[u8]) -> Result<(), String> {
-    let (approvals, env) = (&bench.settings.approvals, &bench.runs.env);
+async fn run_command(config: &RunConfig, message: &[u8]) -> Result<(), String> {
+    let (approvals, env) = (&config.settings.approvals, &config.env);
     let Some((line, folder)) = approvals.notify.clone().zip(approvals.folder.as_deref()) else {
         return Err("The notify command has no folder. Set `approvals.folder`.".into());
     };
@@ -40,5 +39,5 @@ async fn tell(bench: &Bench, message: &[u8]) -> Result<(), String> {
     if ended.succeeded() {
         return Ok(());
     }
-    Err(clip(&Secrets::among(env).redact(&ended.account("The notify command")), MOST_TOLD))
+    Err(clip(&Secrets::among(env).redact(&ended.account("The notify command")), MAX_OUTPUT))
 }

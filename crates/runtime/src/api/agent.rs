@@ -3,13 +3,9 @@ use std::sync::Arc;
 
 use donegate_core::run::Input;
 use futures::FutureExt;
-use futures::future::BoxFuture;
 
 use super::Attempt;
-use crate::driver::{Bench, Brief, Facts};
-use crate::runs::RunError;
-
-type Outcome = Result<Claim, Box<dyn std::error::Error + Send + Sync>>;
+use crate::driver::{Options, ProgramAgent};
 
 /// An agent of your own. Its code runs in your process; what it reads, writes and runs through
 /// the [`Attempt`] stays in the sandbox.
@@ -32,28 +28,18 @@ pub enum Claim {
     GaveUp(String),
 }
 
-pub trait AnyAgent: Send + Sync {
-    fn boxed_attempt<'a>(&'a self, attempt: &'a Attempt) -> BoxFuture<'a, Outcome>;
+pub(super) fn options_with(agent: impl Agent) -> Options {
+    let agent = Arc::new(agent);
+    let agent: ProgramAgent = Arc::new(move |it| attempt(agent.clone(), Attempt(it)).boxed());
+    Options { agent: Some(agent), ..Options::default() }
 }
 
-impl<A: Agent> AnyAgent for A {
-    fn boxed_attempt<'a>(&'a self, attempt: &'a Attempt) -> BoxFuture<'a, Outcome> {
-        self.attempt(attempt).boxed()
-    }
-}
-
-pub(crate) async fn attempt(
-    bench: Arc<Bench>,
-    facts: Facts,
-    brief: Brief,
-) -> Result<Input, RunError> {
-    let agent = bench.options.agent.clone().ok_or_else(|| RunError::lacks("agent"))?;
-    let attempt = Attempt::new(bench.desk(&facts).await?, bench, brief);
-    let outcome = AssertUnwindSafe(async { agent.boxed_attempt(&attempt).await }).catch_unwind();
+async fn attempt(agent: Arc<impl Agent>, attempt: Attempt) -> Result<Input, String> {
+    let outcome = AssertUnwindSafe(async { agent.attempt(&attempt).await }).catch_unwind();
     let (summary, gave_up) = match outcome.await.unwrap_or_else(|_| Err("it panicked".into())) {
         Ok(Claim::Finished(summary)) => (summary, false),
         Ok(Claim::GaveUp(reason)) => (reason, true),
-        Err(error) => return Err(RunError::Agent(error.to_string())),
+        Err(error) => return Err(error.to_string()),
     };
     Ok(Input::AgentExited { summary, exit_code: None, gave_up })
 }

@@ -1,6 +1,5 @@
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use donegate_core::policy::CommandPolicy;
 use donegate_core::run::Input;
@@ -9,17 +8,14 @@ use donegate_core::text::one_line;
 use donegate_core::verdict;
 
 use super::Error;
-use crate::driver::{Bench, Brief, Desk, DeskError};
+use crate::driver::AttemptContext;
+use crate::execution::{ExecutionError, OperationError};
 
 /// One try at the task: what an [`Agent`](super::Agent) is told, and what it can do.
 ///
 /// Every operation is logged first, and obeys the run's policy. Each attempt goes on from the
 /// files that the last one left.
-pub struct Attempt {
-    bench: Arc<Bench>,
-    desk: Arc<Desk>,
-    brief: Brief,
-}
+pub struct Attempt(pub(super) AttemptContext);
 
 impl fmt::Debug for Attempt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -39,12 +35,12 @@ impl Feedback {
         self.0.failure_type.map(|kind| kind.to_string())
     }
 
-    /// The test command's, if it ran to its end.
+    /// The test command's exit code, if it ran to its end.
     pub fn exit_code(&self) -> Option<i32> {
         self.0.exit_code
     }
 
-    /// The test command's standard output. A long one has lost its middle.
+    /// The test command's standard output. The middle of a long one is cut out.
     pub fn stdout(&self) -> &str {
         &self.0.stdout
     }
@@ -61,11 +57,11 @@ impl fmt::Display for Feedback {
     }
 }
 
-/// What a command did. Long output has lost its middle.
+/// A command's exit code and output. The middle of a long output is cut out.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Output {
-    /// As a shell reports it; 124 at the time limit.
+    /// The exit code as a shell reports it, or 124 at the time limit.
     pub exit_code: i32,
     /// Its standard output.
     pub stdout: Vec<u8>,
@@ -74,35 +70,31 @@ pub struct Output {
 }
 
 impl Attempt {
-    pub(super) fn new(desk: Arc<Desk>, bench: Arc<Bench>, brief: Brief) -> Self {
-        Self { bench, desk, brief }
-    }
-
-    /// From 1.
+    /// The attempt's number, counted from 1.
     pub fn number(&self) -> u32 {
-        self.brief.attempt
+        self.0.brief.attempt
     }
 
     /// The task's goal.
     pub fn goal(&self) -> &str {
-        &self.bench.settings.goal
+        &self.0.config.settings.goal
     }
 
     /// The goal, the criteria, the failing tests and any feedback, as text for a model.
     pub fn prompt(&self) -> &str {
-        &self.brief.prompt
+        &self.0.brief.prompt
     }
 
     /// `None` at the first attempt.
     pub fn feedback(&self) -> Option<Feedback> {
-        self.brief.feedback.clone().map(Feedback)
+        self.0.brief.feedback.clone().map(Feedback)
     }
 
     /// Reads a file of the repository.
     pub async fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
-        let path =
-            self.admit_path("read", path.as_ref(), self.desk.locate(path.as_ref()).await).await?;
-        self.desk.read(&path).await.map_err(Error::of)
+        let located = self.0.workspace.locate(path.as_ref()).await;
+        let path = self.admit(format!("read {}", path.as_ref().display()), located).await?;
+        self.0.workspace.read(&path).await.map_err(Error::of)
     }
 
     /// Creates or replaces a file of the repository.
@@ -111,9 +103,9 @@ impl Attempt {
         path: impl AsRef<Path>,
         content: impl AsRef<[u8]>,
     ) -> Result<(), Error> {
-        let located = self.desk.locate_to_change(path.as_ref()).await;
-        let path = self.admit_path("write", path.as_ref(), located).await?;
-        self.desk.write(&path, content.as_ref()).await.map_err(Error::of)
+        let located = self.0.workspace.locate_to_change(path.as_ref()).await;
+        let path = self.admit(format!("write {}", path.as_ref().display()), located).await?;
+        self.0.workspace.write(&path, content.as_ref()).await.map_err(Error::of)
     }
 
     /// Runs a shell command in the repository. One that a rule would ask about is refused.
@@ -127,43 +119,32 @@ impl Attempt {
     }
 
     async fn run_line(&self, line: CommandLine) -> Result<Output, Error> {
-        let policy = &self.bench.settings.policy;
+        let policy = &self.0.config.settings.policy;
         let ruling = CommandPolicy::new(policy).map(|rules| rules.judge_line(&line));
-        let permitted = match ruling {
+        let checked = match ruling {
             Ok(ruling) if ruling.decision == Decision::Allow => Ok(()),
-            Ok(ruling) => Err(DeskError::Refused(ruling.reason)),
-            Err(error) => Err(DeskError::Refused(error.to_string())),
+            Ok(ruling) => Err(OperationError::Refused(ruling.reason)),
+            Err(error) => Err(OperationError::Refused(error.to_string())),
         };
-        self.admit(format!("run {line}"), permitted).await?;
-        let command = self.desk.command(&line).timeout(policy.command_timeout);
-        let output = self.desk.sandbox().run(command).await.map_err(|it| Error::of(it.into()))?;
+        self.admit(format!("run {line}"), checked).await?;
+        let command = self.0.workspace.command(&line).timeout(policy.command_timeout);
+        let output = self.0.workspace.sandbox().run(command).await.map_err(Error::of_run)?;
         let (stdout, stderr) = (output.stdout.bytes(), output.stderr.bytes());
         Ok(Output { exit_code: output.ending.code(), stdout, stderr })
-    }
-
-    async fn admit_path(
-        &self,
-        verb: &str,
-        path: &Path,
-        located: Result<PathBuf, DeskError>,
-    ) -> Result<PathBuf, Error> {
-        self.admit(format!("{verb} {}", path.display()), located).await
     }
 
     async fn admit<T>(
         &self,
         operation: String,
-        permitted: Result<T, DeskError>,
+        checked: Result<T, OperationError>,
     ) -> Result<T, Error> {
-        let refusal = match &permitted {
-            Err(DeskError::Refused(reason)) => Some(reason.clone()),
+        let refusal = match &checked {
+            Err(OperationError::Refused(reason)) => Some(reason.clone()),
             _ => None,
         };
-        let description = one_line(&self.bench.secrets.redact(&operation), 2000);
-        self.bench
-            .report(Input::Operation { description, refusal })
-            .await
-            .map_err(Error::of_run)?;
-        permitted.map_err(Error::of)
+        let description = one_line(&self.0.config.secrets.redact(&operation), 2000);
+        let logged = self.0.reporter.report(Input::Operation { description, refusal }).await;
+        logged.map_err(|ended| Error::of_run(ExecutionError::Agent(ended.to_string())))?;
+        checked.map_err(Error::of)
     }
 }

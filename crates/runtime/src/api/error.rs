@@ -1,4 +1,4 @@
-use crate::driver::DeskError;
+use crate::execution::OperationError;
 use crate::runs::RunError;
 
 /// Why something could not be done. The message names the cause and what to do next.
@@ -29,18 +29,19 @@ impl Error {
         self.kind
     }
 
-    /// Not `From`, which would make the internal errors part of the promise.
+    /// Not a `From` impl, which would make the internal errors part of the promised API.
     pub(super) fn of_run(error: impl Into<RunError>) -> Self {
-        Self::of(DeskError::Broke(error.into()))
+        let error: RunError = error.into();
+        let kind =
+            if error.is_wrong_call() { ErrorKind::WrongCall } else { ErrorKind::CouldNotRun };
+        Self { kind, message: error.to_string() }
     }
 
-    pub(super) fn of(error: DeskError) -> Self {
-        let kind = match &error {
-            DeskError::Refused(_) => ErrorKind::Refused,
-            DeskError::Failed(_) => ErrorKind::Failed,
-            DeskError::Broke(error) if error.is_wrong_call() => ErrorKind::WrongCall,
-            DeskError::Broke(_) => ErrorKind::CouldNotRun,
-        };
-        Self { kind, message: error.to_string() }
+    pub(super) fn of(error: OperationError) -> Self {
+        match error {
+            OperationError::Refused(message) => Self { kind: ErrorKind::Refused, message },
+            OperationError::Failed(message) => Self { kind: ErrorKind::Failed, message },
+            OperationError::Fatal(error) => Self::of_run(error),
+        }
     }
 }

@@ -10,14 +10,14 @@ mod task;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 
 use donegate_host::environment::{Environment, state_folder};
 
 use crate::driver::Options;
-use crate::runs::{RunError, Runs, blocking};
+use crate::execution::{blocking, patch_of};
+use crate::runs::{RunError, Runs};
+use agent::options_with;
 pub use agent::{Agent, Claim};
-pub(crate) use agent::{AnyAgent, attempt};
 pub use attempt::{Attempt, Feedback, Output};
 pub use error::{Error, ErrorKind};
 pub use record::{Event, RunResult};
@@ -60,20 +60,20 @@ impl Harness {
 
     /// As [`run`](Self::run), with an agent of your own.
     pub async fn run_with(&self, task: &Task, agent: impl Agent) -> Result<RunResult, Error> {
-        self.start(task, with(agent)).await
+        self.start(task, options_with(agent)).await
     }
 
-    /// Goes on with a run that was interrupted or has waited.
+    /// Resumes a run that was interrupted or is waiting.
     pub async fn resume(&self, run_id: &str) -> Result<RunResult, Error> {
         self.go_on(run_id, Options::default()).await
     }
 
-    /// Goes on with a run that was started by [`run_with`](Self::run_with).
+    /// Resumes a run that was started by [`run_with`](Self::run_with).
     pub async fn resume_with(&self, run_id: &str, agent: impl Agent) -> Result<RunResult, Error> {
-        self.go_on(run_id, with(agent)).await
+        self.go_on(run_id, options_with(agent)).await
     }
 
-    /// How a run stands now.
+    /// A run's current status and result.
     pub async fn result(&self, run_id: &str) -> Result<RunResult, Error> {
         let result = self.runs.store.result(&self.find(run_id).await?).await;
         result.map(RunResult).map_err(Error::of_run)
@@ -90,11 +90,10 @@ impl Harness {
         let state = self.runs.store.state(&self.find(run_id).await?).await;
         let (runs, state) = (self.runs.clone(), state.map_err(Error::of_run)?);
         let diff = move || {
-            let ((base, tree), mut patch) = (runs.files(&state)?, Vec::new());
-            base.diff(&tree, &mut patch)?;
-            Ok::<_, RunError>(patch)
+            let (base, changes) = runs.files(&state).map_err(Error::of_run)?;
+            patch_of(&base, &changes).map_err(Error::of_run)
         };
-        blocking(diff).await.map_err(Error::of_run)
+        blocking(diff).await.map_err(Error::of_run)?
     }
 
     async fn start(&self, task: &Task, options: Options) -> Result<RunResult, Error> {
@@ -117,8 +116,4 @@ impl fmt::Debug for Harness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Harness").field("folder", &self.runs.home).finish_non_exhaustive()
     }
-}
-
-fn with(agent: impl Agent) -> Options {
-    Options { agent: Some(Arc::new(agent)), ..Options::default() }
 }

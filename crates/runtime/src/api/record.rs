@@ -4,7 +4,8 @@ use donegate_core::run::{self, Record, Status, StopReason};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-/// How a run stands. It serialises to what `donegate show --json` prints, which has more.
+/// A run's status and result. It serialises to what `donegate show --json` prints, which has more
+/// fields.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
 pub struct RunResult(pub(super) run::RunResult);
@@ -15,7 +16,7 @@ impl RunResult {
         &self.0.run_id
     }
 
-    /// Where the run is.
+    /// The run's current status.
     pub fn status(&self) -> Status {
         self.0.status
     }
@@ -40,7 +41,7 @@ impl RunResult {
         self.0.attempts
     }
 
-    /// Sorted, and relative to the repository.
+    /// The changed paths, sorted and relative to the repository.
     pub fn changed_files(&self) -> &[String] {
         &self.0.changed_files
     }
@@ -55,7 +56,7 @@ impl RunResult {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Event {
-    /// From 1, without gaps.
+    /// The event's position in the log, counted from 1 without gaps.
     pub seq: u64,
     /// When it was logged.
     pub at: SystemTime,

@@ -1,4 +1,4 @@
-//! The commits that hold a run's tree. They depend on nothing that differs between two tries.
+//! Builds the commits that hold a run's tree. They are reproducible, so a retry gets the same ids.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -12,7 +12,7 @@ use super::index::Index;
 
 const UNCOMMITTED: &str = "Add changes that were not yet committed\n\n\
     They were in the working tree when the next commit was made and verified.\n";
-const NOBODY: [(&str, &str); 4] = [
+const FALLBACK_IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "donegate"),
     ("GIT_AUTHOR_EMAIL", "agent@donegate.invalid"),
     ("GIT_COMMITTER_NAME", "donegate"),
@@ -20,20 +20,20 @@ const NOBODY: [(&str, &str); 4] = [
 ];
 
 /// The files that a run started from, as git knows them.
-pub(super) struct Start<'a> {
+pub(super) struct StartingPoint<'a> {
     git: &'a Git,
     index: Index<'a>,
     /// The user's commit that the delivery rests on.
     pub(super) parent: String,
     tree: String,
-    /// Where they differ from the parent.
+    /// The paths at which the starting files differ from the parent.
     pub(super) uncommitted: Vec<PathBuf>,
-    /// How many were taken from the parent without a comparison.
+    /// How many files were taken from the parent unchecked, because a git filter handles them.
     pub(super) uncompared: usize,
     time: SystemTime,
 }
 
-impl<'a> Start<'a> {
+impl<'a> StartingPoint<'a> {
     /// The parent is the commit that was checked out when the run began or, if the user has
     /// committed exactly the run's starting files since, that one.
     pub(super) async fn find(
@@ -62,7 +62,7 @@ impl<'a> Start<'a> {
         }
     }
 
-    /// There is one scratch index, so only the last of these is of use.
+    /// All starting points share one scratch index, so only the latest is usable.
     async fn on(git: &'a Git, base: &'a Base, parent: String, time: SystemTime) -> Result<Self> {
         let index = Index::at(git, base, &parent).await?;
         let (tree, uncompared) = index.add_base().await?;
@@ -72,7 +72,7 @@ impl<'a> Start<'a> {
         Ok(Self { git, index, parent, tree, uncommitted, uncompared, time })
     }
 
-    /// The commit of the agent's change. What the user had not committed gets one of its own below.
+    /// Commits the agent's change. The user's uncommitted edits go in a separate commit before it.
     pub(super) async fn commit(&self, change: &ChangeSet, message: &str) -> Result<String> {
         let tree = self.index.add_change(change).await?;
         if tree == self.tree {
@@ -91,13 +91,12 @@ impl<'a> Start<'a> {
         let mut call = self.git.call(&["commit-tree", "--no-gpg-sign", "-p", parent, tree]);
         for who in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
             if self.git.call(&["var", who]).bytes().await.is_err() {
-                call = NOBODY.iter().fold(call, |call, (name, value)| call.env(name, value));
+                call = FALLBACK_IDENTITY
+                    .iter()
+                    .fold(call, |call, (name, value)| call.env(name, value));
             }
         }
-        call.env("GIT_AUTHOR_DATE", &date)
-            .env("GIT_COMMITTER_DATE", &date)
-            .input(message.as_bytes())
-            .text()
-            .await
+        let call = call.env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date);
+        call.input(message.as_bytes()).text().await
     }
 }

@@ -11,12 +11,12 @@ use reqwest::Url;
 use super::error::{DeliveryError, Result};
 use super::git::Git;
 
-/// A token may stand in for the user in an address. A shorter name is a person's.
+/// A URL's user name may be a token. A shorter one is taken for a person's name.
 const SHORTEST_TOKEN: usize = 20;
 
 pub(super) struct Destination {
     pub(super) branch: String,
-    /// Where the branch is now. It is written only if it is still there.
+    /// The branch's current commit. The write is refused if the branch has moved since.
     tip: Option<String>,
     pub(super) remote: Option<Remote>,
 }
@@ -32,13 +32,13 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    async fn look_at(git: &Git, name: &str) -> Result<Self> {
+    async fn query(git: &Git, name: &str) -> Result<Self> {
         let setting = async |key| {
             git.call(&["config", "--get-all", &format!("remote.{name}.{key}")]).found().await
         };
         let written = setting("pushurl").await?.or(setting("url").await?);
         let written = written.ok_or_else(|| DeliveryError::NoRemote(name.into()))?;
-        // Of several, the push goes to the first.
+        // If the remote has several URLs, the push goes to the first.
         let written = written.lines().next().unwrap_or_default().to_owned();
         let url = git.call(&["remote", "get-url", "--push", "--", name]).text().await?;
         if let Ok(url) = Url::parse(&url) {
@@ -60,7 +60,7 @@ impl Remote {
         Ok(Self { name: name.into(), written, url, default_branch, tips })
     }
 
-    /// Without a user name or password.
+    /// The URL without its user name and password.
     pub(super) fn shown(&self) -> String {
         let Ok(mut url) = Url::parse(&self.url) else { return self.url.clone() };
         let _ = (url.set_username(""), url.set_password(None));
@@ -87,7 +87,7 @@ impl Destination {
         } else if step == Delivery::Branch {
             return Ok(Self { tip: git.commit_named(&full_name).await?, branch, remote: None });
         }
-        let remote = Remote::look_at(git, &settings.remote).await?;
+        let remote = Remote::query(git, &settings.remote).await?;
         if step == Delivery::DefaultBranch {
             branch = remote.default_branch()?;
         } else if remote.default_branch.as_ref() == Some(&branch) {
@@ -97,9 +97,7 @@ impl Destination {
     }
 
     pub(super) fn is_default(&self) -> bool {
-        self.remote
-            .as_ref()
-            .is_some_and(|remote| remote.default_branch.as_ref() == Some(&self.branch))
+        self.remote.as_ref().is_some_and(|it| it.default_branch.as_ref() == Some(&self.branch))
     }
 
     fn full_name(&self) -> String {
@@ -125,7 +123,7 @@ impl Destination {
     }
 
     /// Whether the remote lets this user push at all.
-    pub(super) async fn try_access(&self, git: &Git, commit: &str) -> Result<()> {
+    pub(super) async fn check_access(&self, git: &Git, commit: &str) -> Result<()> {
         match &self.remote {
             Some(remote) => self.push(git, remote, commit, None).await,
             None => Ok(()),
@@ -153,7 +151,7 @@ impl Destination {
         git.in_repository(&update).commit(Some(lock)).await
     }
 
-    /// Without a lock nothing is written.
+    /// With no lock, this is a dry run.
     async fn push(
         &self,
         git: &Git,
@@ -193,15 +191,8 @@ impl Destination {
         let counts = |branch: &String| (*branch == self.branch) == self.is_default();
         let known = remote.tips.iter().filter(|(branch, _)| counts(branch));
         let known: String = known.map(|(_, tip)| format!("^{tip}\n")).collect();
-        let mut list = vec![
-            "log",
-            "--no-show-signature",
-            "--abbrev=12",
-            "--format=%h %s",
-            "--ignore-missing",
-            "--stdin",
-            parent,
-        ];
+        let mut list = vec!["log", "--no-show-signature", "--abbrev=12", "--format=%h %s"];
+        list.extend(["--ignore-missing", "--stdin", parent]);
         // The remote's branches may have moved on to commits that are not here.
         let last_fetched = format!("--remotes={}", remote.name);
         if !self.is_default() {

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 
 use donegate_core::text::one_line;
 use donegate_host::http::RouteError;
+use donegate_store::blobs::BlobError;
 use donegate_workspace::WorkspaceError;
+
+use crate::execution::ExecutionError;
 
 pub(super) type Result<T, E = DeliveryError> = std::result::Result<T, E>;
 
@@ -88,6 +91,9 @@ pub enum DeliveryError {
     AfterPush(Box<Self>),
     #[error(transparent)]
     Route(#[from] RouteError),
+    /// The check before a run could not copy the repository.
+    #[error(transparent)]
+    Capture(#[from] ExecutionError),
     #[error(transparent)]
     Workspace(#[from] WorkspaceError),
     #[error("cannot prepare the delivery: {0}. Check the free space in the state folder")]
@@ -97,17 +103,23 @@ pub enum DeliveryError {
 donegate_workspace::from_workspace_errors!(DeliveryError);
 
 impl DeliveryError {
-    /// Whether a repeat may succeed with nothing put right. The request may also have been served.
-    pub(crate) fn may_pass(&self) -> bool {
+    /// Whether a retry may succeed with nothing changed. The failed request may also have been
+    /// served.
+    pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Git { cut_off, .. } => *cut_off,
             Self::Unreachable { .. } => true,
-            Self::AfterPush(cause) => cause.may_pass(),
+            Self::AfterPush(cause) => cause.is_transient(),
             _ => false,
         }
     }
 
-    pub(super) fn sentence(&self) -> String {
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Workspace(WorkspaceError::Blob(BlobError::Unavailable { .. })))
+            || matches!(self, Self::Capture(error) if error.is_outage())
+    }
+
+    pub(crate) fn sentence(&self) -> String {
         format!("Cannot deliver: {self}.")
     }
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use donegate_core::settings::{CommandLine, Settings};
+use donegate_core::settings::CommandLine;
 use donegate_core::text::clip;
 use donegate_host::environment::Environment;
 use donegate_host::process::{CommitLock, Ended, Ending, Process};
@@ -19,7 +19,7 @@ use donegate_host::secrets::Secrets;
 use donegate_workspace::{FOREIGN_GIT_VARIABLES, git_program, remove};
 
 use super::error::{DeliveryError, Result};
-use crate::runs::Runs;
+use crate::execution::RunConfig;
 
 const OVERRIDES: [&str; 12] = [
     "core.hooksPath=/dev/null",
@@ -49,50 +49,36 @@ pub(super) struct Git {
     scratch: PathBuf,
 }
 
-/// One call of git.
-pub(super) struct Call<'a> {
+pub(super) struct GitCommand<'a> {
     git: &'a Git,
     name: String,
     process: Process<'a>,
 }
 
 impl Git {
-    /// `name` is that of the scratch folder, so that a later step clears what a crash has left.
-    pub(super) async fn open(
-        runs: &Runs,
-        settings: &Settings,
-        name: &str,
-        secrets: Secrets,
-    ) -> Result<Self> {
-        let path = runs.env.get(OsStr::new("PATH")).map(AsRef::as_ref);
-        let mut env = runs.env.clone();
+    /// `name` names the scratch folder, so that a later step clears what a crash has left.
+    pub(super) async fn open(config: &RunConfig, name: &str) -> Result<Self> {
+        let settings = &config.settings;
+        let path = config.env.get(OsStr::new("PATH")).map(AsRef::as_ref);
+        let mut env = config.env.clone();
         env.retain(|name, _| FOREIGN_GIT_VARIABLES.iter().all(|foreign| name != foreign));
-        env.extend(
-            [("GIT_TERMINAL_PROMPT", "0"), ("GIT_NO_REPLACE_OBJECTS", "1")]
-                .map(|(name, value)| (name.into(), value.into())),
-        );
-        let top = runs.workspaces.folder_of(settings)?;
+        env.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
+        env.insert("GIT_NO_REPLACE_OBJECTS".into(), "1".into());
+        let top = config.workspaces.folder_of(settings)?;
         let mut git = Self {
             program: git_program(path, &top).ok_or(DeliveryError::NoGit)?,
             env,
             timeout: settings.deliver.timeout,
-            secrets,
+            secrets: config.secrets.clone(),
             top,
             git_folder: PathBuf::new(),
             prefix: PathBuf::new(),
-            scratch: runs.home.join("actions").join(name),
+            scratch: config.home.join("actions").join(name),
         };
         remove::all(&git.scratch)?;
         fs::create_dir_all(git.scratch.join("objects/info"))?;
-        let ask = [
-            "rev-parse",
-            "--path-format=absolute",
-            "--show-toplevel",
-            "--git-dir",
-            "--git-path",
-            "objects",
-            "--show-prefix",
-        ];
+        let folders = ["--show-toplevel", "--git-dir", "--git-path", "objects", "--show-prefix"];
+        let ask = [&["rev-parse", "--path-format=absolute"][..], &folders].concat();
         let missing = |cause| DeliveryError::NoRepository { path: settings.repo.clone(), cause };
         let places = git.in_repository(&ask).bytes().await.map_err(|error| match error {
             DeliveryError::Git { account, .. } => missing(account),
@@ -108,26 +94,30 @@ impl Git {
     }
 
     /// Sees only the repository's own objects, and writes there.
-    pub(super) fn in_repository(&self, args: &[&str]) -> Call<'_> {
+    pub(super) fn in_repository(&self, args: &[&str]) -> GitCommand<'_> {
         let overrides = OVERRIDES.iter().flat_map(|setting| ["-c", setting]);
         let mut words = vec![self.program.to_string_lossy().into_owned()];
         words.extend(overrides.map(String::from).chain(args.iter().map(|&arg| arg.into())));
         let line = CommandLine::Argv(words);
         let name = format!("`git {}`", args.first().unwrap_or(&""));
-        Call { git: self, name, process: Process::new(line, &self.top, &self.env, self.timeout) }
+        GitCommand {
+            git: self,
+            name,
+            process: Process::new(line, &self.top, &self.env, self.timeout),
+        }
     }
 
-    pub(super) fn call(&self, args: &[&str]) -> Call<'_> {
+    pub(super) fn call(&self, args: &[&str]) -> GitCommand<'_> {
         self.in_repository(args).env("GIT_OBJECT_DIRECTORY", self.scratch.join("objects"))
     }
 
-    /// With an index and a working tree of its own.
-    pub(super) fn aside(&self, args: &[&str]) -> Call<'_> {
+    /// Uses the scratch index and working tree, and leaves the user's alone.
+    pub(super) fn in_scratch(&self, args: &[&str]) -> GitCommand<'_> {
         let call = self.call(args).env("GIT_DIR", &self.git_folder);
         let call = call
             .env("GIT_INDEX_FILE", self.scratch.join("index"))
             .env("GIT_WORK_TREE", self.work());
-        Call { process: call.process.folder(self.work()), ..call }
+        GitCommand { process: call.process.folder(self.work()), ..call }
     }
 
     pub(super) fn work(&self) -> PathBuf {
@@ -140,7 +130,7 @@ impl Git {
         self.call(&["rev-parse", "--verify", "--quiet", "--end-of-options", &name]).found().await
     }
 
-    /// False too if `ancestor` is not here at all.
+    /// Also false if the repository does not have `ancestor`.
     pub(super) async fn descends(&self, commit: &str, ancestor: &str) -> Result<bool> {
         let ask = ["merge-base", "--is-ancestor", ancestor, commit];
         Ok(self.commit_named(ancestor).await?.is_some() && self.call(&ask).found().await?.is_some())
@@ -153,7 +143,7 @@ impl Drop for Git {
     }
 }
 
-impl<'a> Call<'a> {
+impl<'a> GitCommand<'a> {
     pub(super) fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
         Self { process: self.process.env(name, value), ..self }
     }
@@ -162,7 +152,7 @@ impl<'a> Call<'a> {
         Self { process: self.process.input(input), ..self }
     }
 
-    /// A call that writes a ref. All that it prints goes into the account of a failure.
+    /// Runs a command that writes a ref. If it fails, the error holds all that it printed.
     pub(super) async fn commit(self, lock: Option<&'a CommitLock>) -> Result<()> {
         let (git, name) = (self.git, self.name);
         let ended = self.process.holding(lock).run().await;
@@ -177,7 +167,7 @@ impl<'a> Call<'a> {
         Ok(self.bytes().await?.trim_end().to_str_lossy().into())
     }
 
-    /// For a call that answers "no" with the status 1.
+    /// For a command that answers "no" with exit status 1.
     pub(super) async fn found(self) -> Result<Option<String>> {
         Ok(self.output(true).await?.map(|found| found.trim_end().to_str_lossy().into()))
     }
@@ -212,14 +202,10 @@ pub(super) fn path_of(bytes: &[u8]) -> PathBuf {
 
 /// The fields of an output that was asked for with `-z`.
 pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output
-        .split_inclusive(|byte| *byte == 0)
-        .map(|field| field.strip_suffix(b"\0").unwrap_or(field))
+    let fields = output.split_inclusive(|byte| *byte == 0);
+    fields.map(|field| field.strip_suffix(b"\0").unwrap_or(field))
 }
 
 pub(super) fn nul_separated(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
-    paths
-        .into_iter()
-        .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
-        .collect()
+    paths.into_iter().flat_map(|it| [it.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
 }

@@ -18,30 +18,28 @@ const SUBMODULE: &str = "160000";
 pub(super) struct Index<'a> {
     git: &'a Git,
     base: &'a Base,
-    /// The commit's modes and objects.
+    /// The mode and object id of each file in the commit.
     committed: BTreeMap<PathBuf, (String, String)>,
 }
 
 impl<'a> Index<'a> {
     pub(super) async fn at(git: &'a Git, base: &'a Base, commit: &str) -> Result<Self> {
         fs::create_dir_all(git.work())?;
-        git.aside(&["read-tree", commit]).bytes().await?;
+        git.in_scratch(&["read-tree", commit]).bytes().await?;
         let listed = git.call(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes().await?;
         let entry = |line: &[u8]| {
             let (words, path) = line.split_once_str("\t")?;
             let [mode, _, object] = words.to_str().ok()?.split(' ').collect::<Vec<_>>()[..] else {
                 return None;
             };
-            Some((
-                path_of(path).strip_prefix(&git.prefix).ok()?.into(),
-                (mode.into(), object.into()),
-            ))
+            let path = path_of(path).strip_prefix(&git.prefix).ok()?.into();
+            Some((path, (mode.into(), object.into())))
         };
         Ok(Self { git, base, committed: fields(&listed).filter_map(entry).collect() })
     }
 
-    /// Brings the index to the files that the run started from. Also gives how many it could
-    /// not compare, because a filter stands between them and what git stores.
+    /// Updates the index to the run's base, and returns the git tree. Also returns how many files
+    /// could not be compared, because git stores them through a filter.
     pub(super) async fn add_base(&self) -> Result<(String, usize)> {
         let (base, committed) = (self.base.clone(), self.committed.clone());
         let compare = tokio::task::spawn_blocking(move || base.files_unlike(&committed));
@@ -60,15 +58,14 @@ impl<'a> Index<'a> {
         Ok((self.update(&ChangeSet::default(), paths).await?, uncompared))
     }
 
-    pub(super) async fn add_change(&self, tree: &ChangeSet) -> Result<String> {
-        let paths: Vec<PathBuf> = tree.changes().map(|(path, _)| path.into()).collect();
+    pub(super) async fn add_change(&self, changes: &ChangeSet) -> Result<String> {
+        let paths: Vec<PathBuf> = changes.changes().map(|(path, _)| path.into()).collect();
         let nested: Vec<PathBuf> =
             paths.iter().filter(|it| self.is_in_submodule(it)).cloned().collect();
-        if nested.is_empty() {
-            self.update(tree, paths).await
-        } else {
-            Err(DeliveryError::InSubmodule(nested))
+        if !nested.is_empty() {
+            return Err(DeliveryError::InSubmodule(nested));
         }
+        self.update(changes, paths).await
     }
 
     fn is_in_submodule(&self, path: &Path) -> bool {
@@ -106,31 +103,25 @@ impl<'a> Index<'a> {
             return Ok(BTreeSet::new());
         }
         let asked = self.names_of(paths);
-        let told = self
-            .git
-            .aside(&["check-attr", "-z", "--stdin", "filter"])
-            .input(&asked)
-            .bytes()
-            .await?;
-        let told: Vec<&[u8]> = fields(&told).collect();
+        let check = self.git.in_scratch(&["check-attr", "-z", "--stdin", "filter"]);
+        let output = check.input(&asked).bytes().await?;
+        let output: Vec<&[u8]> = fields(&output).collect();
         let is_set = |answer: &[&[u8]]| !matches!(answer[2], b"unspecified" | b"unset");
-        let answers = paths.iter().zip(told.chunks_exact(3));
+        let answers = paths.iter().zip(output.chunks_exact(3));
         Ok(answers.filter(|(_, answer)| is_set(answer)).map(|(path, _)| path.clone()).collect())
     }
 
     /// Git reads the files itself, and so converts line endings as `git add` would.
-    async fn update(&self, tree: &ChangeSet, paths: Vec<PathBuf>) -> Result<String> {
+    async fn update(&self, changes: &ChangeSet, paths: Vec<PathBuf>) -> Result<String> {
         let is_held = |path: &PathBuf| {
-            tree.get(path).or(self.base.get(path)).is_some_and(|it| *it != Change::Deleted)
+            changes.get(path).or(self.base.get(path)).is_some_and(|it| *it != Change::Deleted)
         };
         let (written, deleted): (Vec<PathBuf>, Vec<PathBuf>) = paths.into_iter().partition(is_held);
-        // By the old attributes too: without its filter, an encrypted file would go out in the clear.
+        // Check the old attributes too: without its filter, an encrypted file would be pushed as
+        // plain text.
         let mut filtered = self.filtered(&written).await?;
-        let (base, files, to) = (
-            self.base.clone(),
-            (tree.clone(), written.clone()),
-            self.git.work().join(&self.git.prefix),
-        );
+        let (base, to) = (self.base.clone(), self.git.work().join(&self.git.prefix));
+        let files = (changes.clone(), written.clone());
         let write = tokio::task::spawn_blocking(move || base.write_only(&files.0, &files.1, &to));
         write.await.map_err(std::io::Error::other)??;
         filtered.extend(self.filtered(&written).await?);
@@ -142,7 +133,7 @@ impl<'a> Index<'a> {
             let runs =
                 |it: Option<&Change>| matches!(it, Some(Change::File { executable: true, .. }));
             let turned = |on: bool| -> Vec<PathBuf> {
-                let files = tree.changes().filter(|(_, it)| matches!(it, Change::File { .. }));
+                let files = changes.changes().filter(|(_, it)| matches!(it, Change::File { .. }));
                 let turned = files
                     .filter(|(path, it)| runs(Some(it)) == on && runs(self.base.get(path)) != on);
                 turned.map(|(path, _)| path.into()).collect()
@@ -153,14 +144,11 @@ impl<'a> Index<'a> {
             {
                 if !paths.is_empty() {
                     let names = self.names_of(&paths);
-                    self.git
-                        .aside(&["update-index", how, "-z", "--stdin"])
-                        .input(&names)
-                        .bytes()
-                        .await?;
+                    let update = self.git.in_scratch(&["update-index", how, "-z", "--stdin"]);
+                    update.input(&names).bytes().await?;
                 }
             }
-            self.git.aside(&["write-tree", "--missing-ok"]).text().await
+            self.git.in_scratch(&["write-tree", "--missing-ok"]).text().await
         };
         let updated = updated.await;
         remove::all(&self.git.work())?;

@@ -4,20 +4,20 @@ use donegate_core::settings::Delivery;
 use donegate_core::text::one_line;
 use donegate_host::process::CommitLock;
 
-use super::commits::Start;
+use super::commits::StartingPoint;
 use super::destination::Destination;
 use super::error::{DeliveryError, Result};
 use super::forge::{Project, Proposal};
 use super::git::{Git, short};
-use super::{Courier, wording};
-use crate::driver::Bench;
+use super::{DeliveryStep, wording};
+use crate::execution::RunConfig;
 
-const MOST_LISTED: usize = 100;
-const MOST_DIFF_BYTES: usize = 32 << 10;
+const MAX_LISTED: usize = 100;
+const MAX_DIFF_BYTES: usize = 32 << 10;
 
 pub(super) struct Plan {
     pub(super) commit: String,
-    /// It must read the same before and after a half-done try, or the repeat would ask again.
+    /// Must be the same before and after a partial delivery, or a retry would need a new approval.
     pub(super) preview: String,
     parent: String,
     destination: Destination,
@@ -25,22 +25,23 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) async fn of(courier: &Courier, git: &Git) -> Result<Self> {
-        let Courier { action, run, earlier, .. } = courier;
-        let Bench { id, runs, settings, .. } = &*courier.bench;
+    pub(super) async fn of(delivery: &DeliveryStep, git: &Git) -> Result<Self> {
+        let DeliveryStep { context, run, earlier, .. } = delivery;
+        let action = &context.action;
+        let RunConfig { id, env, workspaces, settings, .. } = &*context.config;
         let deliver = &settings.deliver;
-        let base = runs.workspaces.open(courier.base)?;
-        let start = Start::find(git, &base, deliver, run.started_at).await?;
+        let base = workspaces.open(context.base)?;
+        let start = StartingPoint::find(git, &base, deliver, run.started_at).await?;
         let title = wording::title(settings);
-        let commit = start.commit(&courier.tree, &wording::commit_message(&title, id)).await?;
-        let destination = Destination::of(git, deliver, courier.step, id).await?;
+        let commit = start.commit(&context.changes, &wording::commit_message(&title, id)).await?;
+        let destination = Destination::of(git, deliver, delivery.step, id).await?;
         let own = [&earlier[..], &action.git_commits, std::slice::from_ref(&commit)].concat();
         destination.admits(git, &commit, &own).await?;
 
-        let mut preview = reach(git, &destination, &start, &commit, earlier).await?;
+        let mut preview = describe_target(git, &destination, &start, &commit, earlier).await?;
         let mut request = None;
-        if courier.step == Delivery::MergeRequest {
-            let project = Project::of(&destination, settings, &runs.env)?;
+        if delivery.step == Delivery::MergeRequest {
+            let project = Project::of(&destination, settings, env)?;
             let proposal = Proposal {
                 source: destination.branch.clone(),
                 target: destination.target(deliver, &base)?,
@@ -56,27 +57,23 @@ impl Plan {
         Ok(Self { commit, preview, parent: start.parent, destination, request })
     }
 
-    pub(super) async fn carry_out(&self, git: &Git, lock: &CommitLock) -> Result<String> {
+    pub(super) async fn carry_out(&self, git: &Git, lock: &CommitLock) -> Result<()> {
         // The token may have changed since the run began, and a push cannot be taken back.
         if let Some((project, proposal)) = &self.request {
-            project.try_access(&proposal.target).await?;
+            project.check_access(&proposal.target).await?;
         }
         self.destination.write(git, &self.commit, &self.parent, lock).await?;
         if let Some((project, proposal)) = &self.request {
-            project
-                .propose(proposal)
-                .await
-                .map_err(|cause| DeliveryError::AfterPush(cause.into()))?;
+            project.propose(proposal).await.map_err(|it| DeliveryError::AfterPush(it.into()))?;
         }
-        Ok(String::new())
+        Ok(())
     }
 }
 
-/// Where the commit goes, and what goes with it.
-async fn reach(
+async fn describe_target(
     git: &Git,
     to: &Destination,
-    start: &Start<'_>,
+    start: &StartingPoint<'_>,
     commit: &str,
     earlier: &[String],
 ) -> Result<String> {
@@ -89,15 +86,11 @@ async fn reach(
     text +=
         &list("These commits of yours go with it:", to.newly_published(git, &start.parent).await?);
     let uncommitted = start.uncommitted.iter().map(|path| path.to_string_lossy().into());
-    text += &list(
-        "Your uncommitted changes to these go with it, in a commit of their own:",
-        uncommitted.collect(),
-    );
+    let heading = "Your uncommitted changes to these go with it, in a commit of their own:";
+    text += &list(heading, uncommitted.collect());
     if start.uncompared > 0 {
-        let count = start.uncompared;
-        text += &format!(
-            "Files under a git filter stay as committed, and were not compared: {count}.\n"
-        );
+        let note = "Files under a git filter stay as committed, and were not compared";
+        text += &format!("{note}: {}.\n", start.uncompared);
     }
     Ok(text)
 }
@@ -115,7 +108,7 @@ async fn content(git: &Git, commit: &str, run: &str) -> Result<String> {
     let files = list("Files:", files.lines().map(Into::into).collect());
     let diff = show(&["--no-commit-id", "-p", "--full-index"]).await?;
     Ok(match diff.len() {
-        ..=MOST_DIFF_BYTES => format!("\n{header}\n{files}\n{diff}"),
+        ..=MAX_DIFF_BYTES => format!("\n{header}\n{files}\n{diff}"),
         size => format!(
             "\n{header}\n{files}\nThe diff has {size} bytes and is NOT SHOWN here. Read it first: donegate diff {run}"
         ),
@@ -126,8 +119,8 @@ fn list(heading: &str, items: Vec<String>) -> String {
     if items.is_empty() {
         return String::new();
     }
-    let shown = items.iter().take(MOST_LISTED).map(|item| format!("  {}\n", one_line(item, 300)));
-    let rest = items.len().checked_sub(MOST_LISTED).filter(|rest| *rest > 0);
+    let shown = items.iter().take(MAX_LISTED).map(|item| format!("  {}\n", one_line(item, 300)));
+    let rest = items.len().checked_sub(MAX_LISTED).filter(|rest| *rest > 0);
     let rest = rest.map(|rest| format!("  and {rest} more, NOT SHOWN\n"));
     format!("{heading}\n{}", shown.chain(rest).collect::<String>())
 }

@@ -1,6 +1,6 @@
-//! What a delivery says of a run. A forge acts on text: it notifies whoever is mentioned, closes
-//! issues, skips pipelines and runs quick actions. Words from a goal, an agent or a repository must
-//! do none of that.
+//! The title, commit message and description of a delivery. A forge acts on text: it notifies
+//! whoever is mentioned, closes issues, skips pipelines and runs quick actions. Text from a goal,
+//! an agent or a repository must trigger none of that.
 
 use std::sync::LazyLock;
 
@@ -12,23 +12,23 @@ use donegate_core::verdict::{Verification, code_block};
 use regex::Regex;
 
 const TITLE_WIDTH: usize = 72;
-/// Of each of a description's three parts. GitHub takes 65,536 characters in all.
-const MOST_PART_BYTES: usize = 20_000;
+/// The limit for each of a description's three parts. GitHub takes 65,536 characters in all.
+const MAX_PART_BYTES: usize = 20_000;
 
-static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
+static CLOSING_KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
     let keyword =
         r"clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?";
     let reference = r"[\w./-]*#\d|g[hl]-\d|\[issue:|<?https?://";
     Regex::new(&format!(r"(?i)\b((?:{keyword}):?\s*(?:issues?\s+)?)({reference})"))
         .expect("it is valid")
 });
-static ACTIVE: LazyLock<Regex> =
+static MENTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)(^|[^\w@])@\b").expect("it is valid"));
 
-/// Breaks what a forge finds in the raw text, even inside a code block. A squash merge also
-/// turns a description into a commit message, which has no code blocks.
+/// Disables closing keywords and quick actions, which a forge finds even inside a code block. A
+/// squash merge also turns a description into a commit message, which has no code blocks.
 fn defuse(text: &str) -> String {
-    let text = CLOSING.replace_all(text, "$1(ref) $2");
+    let text = CLOSING_KEYWORD.replace_all(text, "$1(ref) $2");
     text.replace("\n/", "\n /")
 }
 
@@ -40,9 +40,9 @@ pub(super) fn title(settings: &Settings) -> String {
     let line = settings.goal.lines().map(|line| line.trim_start_matches(['#', ' ']).trim());
     let line =
         line.into_iter().find(|line| !line.is_empty()).unwrap_or("Change verified by donegate");
-    // Square brackets hold orders such as `[skip ci]`.
+    // Square brackets hold directives such as `[skip ci]`.
     let line = defuse(&one_line(line, 4 * TITLE_WIDTH)).replace('[', "(").replace(']', ")");
-    let line = one_line(&ACTIVE.replace_all(&line, "$1@ "), TITLE_WIDTH);
+    let line = one_line(&MENTION.replace_all(&line, "$1@ "), TITLE_WIDTH);
     line.strip_suffix('.').unwrap_or(&line).into()
 }
 
@@ -50,7 +50,7 @@ pub(super) fn commit_message(title: &str, run: &str) -> String {
     format!("{title}\n\nDonegate-Run: {run}\n")
 }
 
-/// How a merge request is found again.
+/// The marker by which a merge request is found again.
 pub(super) fn mark(key: &str) -> String {
     format!("<!-- {key} -->")
 }
@@ -68,11 +68,8 @@ pub(super) fn description(settings: &Settings, run: &RunResult, commit: &str, ke
         run.final_verification.as_ref().map(evidence).unwrap_or_default(),
         format!("## Review\n\n{}", review(run.review.as_ref())),
     ];
-    let closes = settings
-        .deliver
-        .closes
-        .as_ref()
-        .map(|issue| format!("Closes {}\n\n", one_line(issue, 500)));
+    let closes = settings.deliver.closes.as_ref();
+    let closes = closes.map(|issue| format!("Closes {}\n\n", one_line(issue, 500)));
     format!(
         "{}\n{}{}\nThe evidence is about commit {commit}, and about no later one. It comes from donegate run `{}`.\n",
         mark(key),
@@ -84,15 +81,15 @@ pub(super) fn description(settings: &Settings, run: &RunResult, commit: &str, ke
 
 fn quoted(text: &str) -> String {
     // Spelling out control characters and lengthening the fence can both make it grow.
-    let sizes = std::iter::successors(Some(MOST_PART_BYTES), |size| Some(size * 3 / 4));
+    let sizes = std::iter::successors(Some(MAX_PART_BYTES), |size| Some(size * 3 / 4));
     let mut blocks =
         sizes.map(|size| defuse(&code_block(&clip(&text.replace("\r\n", "\n"), size))));
-    blocks.find(|block| block.len() <= MOST_PART_BYTES).unwrap_or_default()
+    blocks.find(|block| block.len() <= MAX_PART_BYTES).unwrap_or_default()
 }
 
 fn evidence(verification: &Verification) -> String {
     match defuse(&verification.markdown()) {
-        whole if whole.len() <= MOST_PART_BYTES => whole,
+        whole if whole.len() <= MAX_PART_BYTES => whole,
         _ => format!("## Verified\n\n{}", quoted(&verification.account().join("\n"))),
     }
 }
@@ -130,7 +127,7 @@ mod tests {
         );
         for piece in ["`", "\u{1}", "\n/", "fix#1 ", "数"] {
             let block = quoted(&piece.repeat(70_000));
-            assert!((1000..=MOST_PART_BYTES).contains(&block.len()), "{piece:?}: {}", block.len());
+            assert!((1000..=MAX_PART_BYTES).contains(&block.len()), "{piece:?}: {}", block.len());
         }
     }
 }

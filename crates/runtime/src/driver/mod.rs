@@ -1,16 +1,14 @@
 //! The embedded driver. It performs what the run's state asks for, and commits each outcome
 //! before anything acts on it.
 
-mod bench;
-mod command_agent;
+mod agent;
 mod crash;
-mod desk;
+mod executor;
 mod options;
 mod perform;
 mod preset;
 mod provider;
 mod replay;
-mod saving;
 mod survey;
 
 use std::collections::BTreeMap;
@@ -18,71 +16,71 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use donegate_core::run::{Effect, Input, Record, RunResult, State, Steering};
-use donegate_core::settings::Settings;
 use donegate_host::reporter::{Report, Reporter};
-use donegate_store::{Log, StoreError};
+use donegate_store::{Log, Store, StoreError};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use crate::runs::{Result, RunError, Runs};
-use crate::telemetry::Tracer;
-pub(crate) use bench::{Bench, Facts};
-pub(crate) use command_agent::Brief;
-pub(crate) use desk::{Desk, DeskError, MOST_FILE_BYTES};
-pub use options::{Asker, Options, Script, Update, Watcher};
+use crate::error::Result;
+use crate::execution::{ExecutionError, RunConfig};
+use crate::telemetry::{self, Tracer};
+pub use agent::AttemptContext;
+use executor::Executor;
+pub use options::{Asker, Options, ProgramAgent, Script, Update, Watcher};
 pub(crate) use preset::require_program;
+pub(crate) use replay::replay;
 pub use replay::{Divergence, Replayed};
-pub(crate) use saving::{first_change, sources_among};
 
 /// How often a live run looks for steering from other processes.
 const INBOX_POLL: Duration = Duration::from_millis(100);
-/// The same where the runs of a whole fleet ask one server.
+/// The same with a shared database, which all the runs of a fleet poll.
 const SHARED_INBOX_POLL: Duration = Duration::from_millis(500);
 
-/// Fails as a driver for the run would, without taking it.
-pub(crate) fn require_bench(runs: &Runs, state: &State, options: &Options) -> Result<()> {
-    crate::telemetry::check(&runs.env)?;
-    let reporter = Reporter(mpsc::channel(1).0);
-    Bench::new(runs, state, &state.settings, options.clone(), reporter).map(drop)
-}
-
 pub(crate) struct Driver {
+    store: Store,
     log: Log,
-    bench: Arc<Bench>,
+    executor: Arc<Executor>,
     reports: mpsc::Receiver<Report>,
-    tasks: JoinSet<Result<Input>>,
+    tasks: JoinSet<Result<Input, ExecutionError>>,
     under_way: BTreeMap<Effect, AbortHandle>,
 }
 
 impl Driver {
     /// Fails on what is wrong with the settings, before anything is logged.
     pub(crate) fn new(
-        runs: &Runs,
+        store: Store,
         mut log: Log,
-        settings: &Settings,
+        config: RunConfig,
         options: Options,
     ) -> Result<Self> {
-        let (line, reports) = mpsc::channel(16);
-        let bench = Bench::new(runs, log.state(), settings, options, Reporter(line))?;
+        let (sender, reports) = mpsc::channel(16);
+        let executor = Executor::new(config, log.state(), options, Reporter(sender))?;
         log.mark_driven();
         Ok(Self {
+            store,
             log,
-            bench: Arc::new(bench),
+            executor,
             reports,
             tasks: JoinSet::new(),
             under_way: BTreeMap::new(),
         })
     }
 
+    /// Fails as starting a driver for the run would, without taking the run.
+    pub(crate) fn check(config: RunConfig, state: &State, options: &Options) -> Result<()> {
+        telemetry::check(&config.env)?;
+        Executor::new(config, state, options.clone(), Reporter(mpsc::channel(1).0)).map(drop)
+    }
+
     /// Runs until the run finishes or has to wait. No process of the run outlives this.
     pub(crate) async fn drive(mut self, first: Vec<Input>) -> Result<RunResult> {
-        let tracer = Tracer::start(&self.bench.runs, &self.bench.id, self.log.state().seq)?;
+        let tracer = Tracer::start(&self.store, &self.executor.config.env, self.log.state())?;
         // Boxed, or callers' futures nest deeper than the compiler allows.
         let outcome = Box::pin(self.work(first)).await;
         self.tasks.shutdown().await;
         let finished = outcome.is_ok() && self.log.state().stop_reason().is_some();
-        self.bench.close(finished).await;
+        self.executor.close(finished).await;
         if outcome.is_ok() && self.log.state().is_active() {
             self.log.queue([]).await?;
         }
@@ -96,10 +94,10 @@ impl Driver {
     async fn work(&mut self, first: Vec<Input>) -> Result<()> {
         self.commit(first).await?;
         self.read_inbox().await?;
-        let is_shared = self.bench.runs.store.database().is_shared();
+        let is_shared = self.executor.config.has_shared_database;
         let mut inbox = interval(if is_shared { SHARED_INBOX_POLL } else { INBOX_POLL });
         inbox.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let cancel = self.bench.options.cancel.clone();
+        let cancel = self.executor.options.cancel.clone();
         while self.log.state().is_active() {
             self.reconcile()?;
             if self.under_way.is_empty() {
@@ -123,13 +121,14 @@ impl Driver {
                     continue;
                 }
                 Some(ended) = self.tasks.join_next_with_id() => {
-                    let (task, outcome) = ended.unwrap_or_else(|it| (it.id(), Err(RunError::Bug(it.to_string()))));
+                    let (task, outcome) = ended.unwrap_or_else(|it| (it.id(), Err(it.into())));
                     if self.under_way.extract_if(.., |_, handle| handle.id() == task).count() == 0 {
                         continue;
                     }
                     match outcome {
-                        // The run is not at fault. It stays as a crash would leave it.
-                        Err(error) if error.is_outage() => return Err(error),
+                        // An outage is not the run's fault. Leave the run resumable, as a crash
+                        // would.
+                        Err(error) if error.is_outage() => return Err(error.into()),
                         outcome => outcome.unwrap_or_else(|it| Input::Broke { message: it.to_string() }),
                     }
                 }
@@ -145,19 +144,19 @@ impl Driver {
         let state = self.log.state();
         let pending = state.pending();
         if pending.is_empty() {
-            return Err(RunError::lacks("next step"));
+            return Err(ExecutionError::Missing("next step").into());
         }
         let unwanted = self.under_way.extract_if(.., |effect, _| !pending.contains(effect));
         unwanted.for_each(|(_, task)| task.abort());
-        let is_leaving = self.bench.options.leave.is_cancelled();
+        let is_leaving = self.executor.options.leave.is_cancelled();
         for effect in pending.into_iter().filter(|effect| !(is_leaving && effect.can_wait())) {
             if !self.under_way.contains_key(&effect) {
-                let work = perform::start(self.bench.clone(), state, effect)?;
-                let bench = self.bench.clone();
+                let work = perform::start(self.executor.clone(), state, effect)?;
+                let config = self.executor.config.clone();
                 let task = self.tasks.spawn(async move {
-                    crash::point(&bench.runs.env);
+                    crash::point(&config.env);
                     let outcome = work.await;
-                    crash::point(&bench.runs.env);
+                    crash::point(&config.env);
                     outcome
                 });
                 self.under_way.insert(effect, task);
@@ -167,22 +166,22 @@ impl Driver {
     }
 
     async fn commit(&mut self, inputs: Vec<Input>) -> Result<Vec<Record>> {
-        let inputs = self.bench.secrets.redact_in(inputs).map_err(StoreError::from)?;
-        crash::point(&self.bench.runs.env);
+        let inputs = self.executor.config.secrets.redact_in(inputs).map_err(StoreError::from)?;
+        crash::point(&self.executor.config.env);
         let records = self.log.commit(inputs).await?;
-        crash::point(&self.bench.runs.env);
-        self.bench.show(Update::Logged(&records, self.log.state()));
+        crash::point(&self.executor.config.env);
+        self.executor.options.show(Update::Logged(&records, self.log.state()));
         Ok(records)
     }
 
     async fn read_inbox(&mut self) -> Result<()> {
-        // It could no longer act on a message. The sender takes the run up once it has finished.
+        // A stopping run cannot act on a message. The sender resumes the run once it has finished.
         if self.log.state().is_stopping() {
             return Ok(());
         }
         let records = self.log.read_inbox().await?;
         if !records.is_empty() {
-            self.bench.show(Update::Logged(&records, self.log.state()));
+            self.executor.options.show(Update::Logged(&records, self.log.state()));
         }
         Ok(())
     }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use donegate_core::agent::ModelCall;
 use donegate_core::conversation::Request;
-use donegate_core::run::{Record, Resolution, State, Waiting};
+use donegate_core::run::{Input, Record, Resolution, State, Waiting};
 use donegate_core::verdict::Progress;
 use donegate_model::Outcome;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::AnyAgent;
+use super::agent::AttemptContext;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -18,21 +18,32 @@ pub struct Options {
     pub id: Option<String>,
     pub watcher: Option<Watcher>,
     pub cancel: CancellationToken,
-    /// Lets the effects under way end, and then leaves the run for another process to take.
+    /// Lets the running effects finish, and then leaves the run for another process to take.
     pub leave: CancellationToken,
-    /// Without one, a request suspends the run.
+    /// With no asker, a request for approval suspends the run.
     pub asker: Option<Asker>,
     /// Answers in place of every model.
     pub script: Option<Script>,
-    pub agent: Option<Arc<dyn AnyAgent>>,
+    pub agent: Option<ProgramAgent>,
+}
+
+impl Options {
+    pub(super) fn show(&self, update: Update) {
+        if let Some(watcher) = &self.watcher {
+            watcher(update);
+        }
+    }
 }
 
 pub type Watcher = Arc<dyn Fn(Update) + Send + Sync>;
 /// Puts a request to a person who is present. `None` leaves it for later.
 pub type Asker = Arc<dyn Fn(Waiting) -> BoxFuture<'static, Option<Resolution>> + Send + Sync>;
 pub type Script = Arc<dyn Fn(&ModelCall, &Request) -> Outcome + Send + Sync>;
+/// Makes one attempt with a Rust program's own agent.
+pub type ProgramAgent =
+    Arc<dyn Fn(AttemptContext) -> BoxFuture<'static, Result<Input, String>> + Send + Sync>;
 
-/// News of a live run. Only `Logged` is stored.
+/// Progress of a running run. Only `Logged` is stored.
 pub enum Update<'a> {
     /// New records, and the state after them.
     Logged(&'a [Record], &'a State),

@@ -2,116 +2,113 @@
 
 use std::sync::Arc;
 
-use donegate_core::run::{Effect, Input, State, Steering, Waiting, Worker};
+use donegate_core::run::{Effect, Input, Settled, State, Steering, Waiting};
 use donegate_verify::VerifyError;
 use donegate_workspace::ChangeSet;
 use futures::FutureExt;
-use futures::future::BoxFuture;
 
-use super::command_agent::{self, Brief};
-use super::{Bench, Facts, first_change, survey};
-use crate::runs::{Result, RunError, blocking};
-use crate::{actions, api, tools};
+use super::{Executor, agent, survey};
+use crate::actions;
+use crate::execution::{
+    Checkpoint, ExecutionError, Result, RunConfig, RunFiles, Work, blocking, first_change, patch_of,
+};
+use crate::tools::Invocation;
 
 /// Takes what the work needs from the state now, so that the state can move on meanwhile.
-pub(super) fn start(
-    bench: Arc<Bench>,
-    state: &State,
-    effect: Effect,
-) -> Result<BoxFuture<'static, Result<Input>>> {
-    let known = Facts::of(state);
-    let facts = || known.clone().ok_or_else(|| RunError::lacks("base"));
+pub(super) fn start(executor: Arc<Executor>, state: &State, effect: Effect) -> Result<Work> {
+    let (at, files) = (Checkpoint::of(state), executor.files.clone());
     Ok(match effect {
-        Effect::Capture => capture(bench).boxed(),
-        Effect::Baseline => baseline(bench, facts()?).boxed(),
-        Effect::Survey => survey::gather(bench, facts()?).boxed(),
-        Effect::RunAgent { .. } if state.worker == Worker::Program => {
-            api::attempt(bench, facts()?, Brief::of(state)).boxed()
-        }
-        Effect::RunAgent { .. } => command_agent::run(bench, facts()?, Brief::of(state)).boxed(),
+        Effect::Capture => capture(files).boxed(),
+        Effect::Baseline => baseline(files, at?).boxed(),
+        Effect::Survey => survey::gather(executor, at?).boxed(),
+        Effect::RunAgent { .. } => agent::start(executor, at?, state),
         Effect::CallModel { thread, .. } => {
             let (call, request) =
-                state.request(thread).ok_or_else(|| RunError::lacks("model call"))?;
+                state.request(thread).ok_or(ExecutionError::Missing("model call"))?;
             let call = call.clone();
-            async move { bench.provider.answer(call, request).await }.boxed()
+            async move { executor.provider.answer(call, request).await }.boxed()
         }
-        Effect::RunTool(call) => tools::Call::of(bench, facts()?, state, call)?.perform().boxed(),
-        Effect::Settle => {
-            let is_claimed = !state.is_stopping();
-            async move { Ok(Input::Settled(bench.settle(known, is_claimed).await?)) }.boxed()
+        Effect::RunTool(call) => {
+            Invocation::of(executor.tools.clone(), state, call)?.perform().boxed()
         }
-        Effect::Verify => verify(bench, facts()?).boxed(),
-        Effect::Diff => diff(bench, facts()?).boxed(),
-        Effect::Park => park(bench, facts()?, state.waiting_on()).boxed(),
-        Effect::Action { action, step } => actions::start(bench, state, action, step)?,
-        Effect::Notify { request } => actions::notify(bench, state, request).boxed(),
+        Effect::Settle => settle(executor, at.ok(), !state.is_stopping()).boxed(),
+        Effect::Verify => verify(files, at?).boxed(),
+        Effect::Diff => diff(files, at?).boxed(),
+        Effect::Park => park(executor, at?, state.waiting_on()).boxed(),
+        Effect::Action { action, step } => actions::start(files, state, action, step)?,
+        Effect::Notify { request } => {
+            actions::notify(executor.config.clone(), state, request).boxed()
+        }
     })
 }
 
-async fn capture(bench: Arc<Bench>) -> Result<Input> {
-    let shared = bench.clone();
+async fn capture(files: Arc<RunFiles>) -> Result<Input> {
+    let config = files.config.clone();
     let (base, change) = blocking(move || {
-        let Bench { id, runs, settings, .. } = &*shared;
-        let base = runs.workspaces.first_base(id, settings)?;
+        let RunConfig { id, workspaces, settings, .. } = &*config;
+        let base = workspaces.first_base(id, settings)?;
         first_change(&base, &ChangeSet::default()).map(|change| (base, change))
     })
-    .await?;
+    .await??;
     let captured = Input::Captured { base: base.id(), change };
-    // A carried base is not pinned yet, and may not even be on this machine.
-    if !bench.blobs().is_shared() {
-        bench.remember(base).await;
+    // With an object store, the base is not pinned yet, and may not even be on this machine.
+    if !files.config.workspaces.blobs().is_shared() {
+        files.cache(base).await;
     }
     Ok(captured)
 }
 
-async fn baseline(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
-    let base = bench.base(facts.base).await?;
-    let (base, mut baseline) =
-        match bench.verifier.baseline(&base, &|it| bench.show_progress(it)).await {
-            Err(error @ (VerifyError::Unusable { .. } | VerifyError::SetUp { .. })) => {
-                let advice = base.advice_on_left_out(&error.to_string());
-                return Err(match advice.is_empty() {
-                    true => error.into(),
-                    false => RunError::LeftOut { source: Box::new(error), advice },
-                });
-            }
-            outcome => outcome?,
-        };
+async fn baseline(files: Arc<RunFiles>, at: Checkpoint) -> Result<Input> {
+    let base = files.base(at.base).await?;
+    let (base, mut baseline) = match files.verifier.baseline(&base, &files.progress).await {
+        Err(error @ (VerifyError::Unusable { .. } | VerifyError::SetUp { .. })) => {
+            let advice = base.advice_on_left_out(&error.to_string());
+            return Err(match advice.is_empty() {
+                true => error.into(),
+                false => ExecutionError::LeftOut { source: Box::new(error), advice },
+            });
+        }
+        outcome => outcome?,
+    };
     // A test may skip itself for want of a file.
     if baseline.exit_code != Some(0) || baseline.tests.skipped > 0 {
         baseline.warnings.extend(base.advice_on_left_out(&baseline.briefing()));
     }
     let baselined = Input::Baselined { base: base.id(), baseline: Box::new(baseline) };
-    let (workspaces, owner, prepared) =
-        (bench.runs.workspaces.clone(), bench.id.clone(), base.clone());
-    blocking(move || workspaces.share(&owner, &prepared)).await?;
-    bench.remember(base).await;
+    let (config, prepared) = (files.config.clone(), base.clone());
+    blocking(move || config.workspaces.share(&config.id, &prepared)).await??;
+    files.cache(base).await;
     Ok(baselined)
 }
 
-async fn verify(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
-    Ok(Input::Verified { tree: facts.snapshot.tree, verification: bench.verify(&facts).await? })
+/// A run that stops before its base is captured has nothing to save.
+async fn settle(executor: Arc<Executor>, at: Option<Checkpoint>, claimed: bool) -> Result<Input> {
+    let Some(at) = at else { return Ok(Input::Settled(Settled::default())) };
+    Ok(Input::Settled(executor.workspace.settle(&at, claimed).await?))
 }
 
-async fn diff(bench: Arc<Bench>, facts: Facts) -> Result<Input> {
-    let (base, tree) = (bench.base(facts.base).await?, bench.tree(&facts)?);
-    let mut patch = Vec::new();
-    let patch = blocking(move || base.diff(&tree, &mut patch).map(|()| patch)).await?;
+async fn verify(files: Arc<RunFiles>, at: Checkpoint) -> Result<Input> {
+    Ok(Input::Verified { tree: at.snapshot.tree, verification: files.verify(&at).await? })
+}
+
+async fn diff(files: Arc<RunFiles>, at: Checkpoint) -> Result<Input> {
+    let (base, changes) = (files.base(at.base).await?, files.changes(&at)?);
+    let patch = blocking(move || patch_of(&base, &changes)).await??;
     Ok(Input::Diffed { diff: String::from_utf8_lossy(&patch).into_owned() })
 }
 
-/// Asks in place if someone is there, and otherwise puts the workspace away.
-async fn park(bench: Arc<Bench>, facts: Facts, waiting: Vec<Waiting>) -> Result<Input> {
-    if let Some((asker, first)) = bench.options.asker.as_ref().zip(waiting.into_iter().next())
+/// Asks a person who is present. Otherwise saves the workspace, so that the run can suspend.
+async fn park(executor: Arc<Executor>, at: Checkpoint, waiting: Vec<Waiting>) -> Result<Input> {
+    if let Some((asker, first)) = executor.options.asker.as_ref().zip(waiting.into_iter().next())
         && let Some((_, request)) = Waiting::parse_id(&first.id)
         && let Some(resolution) = asker(first.clone()).await
     {
         return Ok(Input::Steer(Steering::Resolve { request, resolution }));
     }
-    let mut shelf = facts.shelf;
-    let settled = bench.settle(Some(facts), false).await?;
-    if let Some(desk) = bench.desk_in_use().await {
-        shelf = Some(desk.workspace.shelve().await?);
+    let mut shelf = at.shelf;
+    let settled = executor.workspace.settle(&at, false).await?;
+    if let Some(workspace) = executor.workspace.running().await {
+        shelf = Some(workspace.inner.shelve().await?);
     }
     Ok(Input::Parked { settled, shelf })
 }

@@ -7,9 +7,9 @@ use donegate_core::settings::{PresetSettings, Settings};
 use donegate_host::environment::Environment;
 use donegate_sandbox::{Command, FileError, Sandbox};
 
-use crate::runs::{Result, RunError};
+use crate::error::{Result, RunError};
 
-/// It lies beside the agent's own history, so the two are kept or lost together.
+/// This file lies in HOME beside the agent's own history, so the two are kept or lost together.
 const CONVERSATION_MARK: &str = ".donegate-conversation";
 
 /// Fails before anything is spent if the program is not on the `PATH` that the sandbox will get.
@@ -20,7 +20,7 @@ pub(crate) fn require_program(settings: &Settings, env: &Environment) -> Result<
     };
     let own_path = settings.sandbox.env.get("PATH").map(OsStr::new);
     let path = own_path.or_else(|| Some(env.get(OsStr::new("PATH"))?)).unwrap_or_default();
-    // What an image holds shows only once it runs.
+    // An image's programs are unknown until its container runs.
     if settings.sandbox.isolation.has_image()
         || std::env::split_paths(path).any(|folder| folder.join(program).is_file())
     {
@@ -32,7 +32,7 @@ pub(crate) fn require_program(settings: &Settings, env: &Environment) -> Result<
     )))
 }
 
-/// Writes the preset's files, and gives its command.
+/// Writes the preset's files, and returns its command.
 pub(super) async fn prepare(
     name: &str,
     preset: &PresetSettings,
@@ -51,7 +51,7 @@ pub(super) async fn prepare(
 }
 
 pub(super) async fn mark_conversation(sandbox: &Sandbox) {
-    // Without the mark the next attempt starts afresh, and its prompt is whole.
+    // If this fails, the next attempt starts a new conversation, and its prompt has all it needs.
     let _ = sandbox.write(&in_home(sandbox, CONVERSATION_MARK), b"").await;
 }
 

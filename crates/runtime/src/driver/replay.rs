@@ -1,7 +1,7 @@
 //! Doing a run's work again, with the recorded replies in place of a model.
 //!
-//! The log is folded as it stands. Each effect that stayed inside the sandbox is performed again,
-//! and its outcome is compared with the record. Nothing that reached outside is repeated.
+//! Each effect that stayed inside the sandbox is performed again, and its outcome is compared with
+//! the log. No effect outside the sandbox is repeated.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,20 +9,20 @@ use std::sync::Arc;
 use donegate_core::agent::{Access, CallRef, ToolOutput};
 use donegate_core::digest::Digest;
 use donegate_core::run::{Effect, Event, Input, Record, Settled, State, Worker};
-use donegate_core::settings::Settings;
 use donegate_core::verdict::Verification;
+use donegate_host::reporter::Reporter;
 use donegate_workspace::ChangeSet;
-use futures::future::BoxFuture;
 use serde::Serialize;
 
-use super::{Bench, Options, Update, perform};
-use crate::runs::{Result, RunError, Runs};
+use super::{Executor, Options, Update, perform};
+use crate::error::RunError;
+use crate::execution::{ExecutionError, Result, RunConfig, Work, patch_of};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Replayed {
     /// Tool calls, attempts and verifications that were done again.
     pub repeated: u32,
-    /// Calls that reached outside, and were taken from the record.
+    /// Calls with effects outside the sandbox, whose results were taken from the log.
     pub not_repeated: u32,
     pub divergence: Option<Divergence>,
 }
@@ -37,55 +37,34 @@ pub struct Divergence {
     pub replayed: String,
 }
 
-/// What differs, as recorded and as replayed.
+/// What differs, its recorded value, and its replayed value.
 type Difference = Option<(String, String, String)>;
 
 struct Replay {
-    bench: Arc<Bench>,
+    executor: Arc<Executor>,
     state: State,
-    /// Calls as they stood when they started.
-    started: BTreeMap<CallRef, (Option<Digest>, BoxFuture<'static, Result<Input>>)>,
+    /// Each open call's tree and work, taken from the state in which the call started.
+    started: BTreeMap<CallRef, (Option<Digest>, Work)>,
     outcome: Replayed,
 }
 
-impl Runs {
-    pub async fn replay(&self, id: &str, options: Options) -> Result<Replayed> {
-        let (records, last) = (self.store.records(id).await?, self.store.state(id).await?);
-        let has_own_model = last.worker == Worker::Command && last.settings.agent.model.is_some();
-        if has_own_model || last.worker == Worker::Program {
-            return Err(RunError::WrongCall(format!(
-                "run {id} cannot be replayed: its agent kept its own conversation, which the log does not hold"
-            )));
-        }
-        let owner = State::new(format!("replay-{:012x}", fastrand::u64(..1 << 48)));
-        let (line, _) = tokio::sync::mpsc::channel(1);
-        let bench = Arc::new(Bench::new(
-            self,
-            &owner,
-            &offline(&last.settings),
-            options,
-            donegate_host::reporter::Reporter(line),
-        )?);
-        let (state, started) = (State::new(id.into()), BTreeMap::new());
-        let mut replay = Replay { bench, state, started, outcome: Replayed::default() };
-        let cancel = replay.bench.options.cancel.clone();
-        let ended = cancel.run_until_cancelled(replay.through(&records)).await;
-        drop(replay.started);
-        replay.bench.close(true).await;
-        ended.ok_or(RunError::Interrupted)?.map(|()| replay.outcome)
-    }
-}
-
-/// The settings without any model or network.
-fn offline(settings: &Settings) -> Settings {
-    let mut offline = settings.clone();
-    offline.agent = Default::default();
-    offline.agent.command.clone_from(&settings.agent.command);
-    offline.agent.preset.clone_from(&settings.agent.preset);
-    offline.review = Default::default();
-    offline.deliver = Default::default();
-    offline.policy.network.clear();
-    offline
+/// Replays the `records` of run `id`. `config` has an id of its own, to own the scratch space.
+pub(crate) async fn replay(
+    id: &str,
+    records: &[Record],
+    config: RunConfig,
+    options: Options,
+) -> Result<Replayed, RunError> {
+    let (state, cancel) = (State::new(id.into()), options.cancel.clone());
+    let reporter = Reporter(tokio::sync::mpsc::channel(1).0);
+    let executor = Executor::new(config, &state, options, reporter)?;
+    let mut replay =
+        Replay { executor, state, started: BTreeMap::new(), outcome: Replayed::default() };
+    let ended = cancel.run_until_cancelled(replay.through(records)).await;
+    drop(replay.started);
+    replay.executor.close(true).await;
+    ended.ok_or(RunError::Interrupted)??;
+    Ok(replay.outcome)
 }
 
 impl Replay {
@@ -97,7 +76,7 @@ impl Replay {
                 break;
             }
             self.state.apply(record);
-            self.bench.show(Update::Logged(std::slice::from_ref(record), &self.state));
+            self.executor.options.show(Update::Logged(std::slice::from_ref(record), &self.state));
             if let Event::ToolCall { call, .. } | Event::ToolStart { call } = record.event
                 && let Some((_, Access::Read | Access::Write, _)) = self.state.call(call)
             {
@@ -107,8 +86,8 @@ impl Replay {
         Ok(())
     }
 
-    fn start(&self, effect: Effect) -> Result<BoxFuture<'static, Result<Input>>> {
-        perform::start(self.bench.clone(), &self.state, effect)
+    fn start(&self, effect: Effect) -> Result<Work> {
+        perform::start(self.executor.clone(), &self.state, effect)
     }
 
     async fn repeat(&mut self, event: &Event) -> Result<Difference> {
@@ -139,9 +118,9 @@ impl Replay {
                 self.outcome.not_repeated += 1;
                 Ok(None)
             }
-            // The run lost its sandbox here, unless it had put the workspace away.
+            // The original run lost its sandbox here, unless it had saved the workspace to suspend.
             Event::Resume if self.state.is_active() || self.state.files.shelf.is_none() => {
-                self.bench.drop_desk().await;
+                self.executor.workspace.close().await;
                 Ok(None)
             }
             _ => Ok(None),
@@ -173,11 +152,10 @@ impl Replay {
             return Ok(None);
         }
         let patch = |tree: Option<Digest>| -> Result<String> {
-            let (base, _) = self.bench.runs.files(&self.state)?;
-            let tree = ChangeSet::load(base.blobs(), tree.ok_or_else(|| RunError::lacks("tree"))?)?;
-            let mut patch = Vec::new();
-            base.diff(&tree, &mut patch)?;
-            Ok(String::from_utf8_lossy(&patch).into())
+            let (base, tree) = self.state.base.zip(tree).ok_or(ExecutionError::Missing("tree"))?;
+            let base = self.executor.config.workspaces.open(base)?;
+            Ok(String::from_utf8_lossy(&patch_of(&base, &ChangeSet::load(base.blobs(), tree)?)?)
+                .into())
         };
         Ok(Some(("the files".into(), patch(self.state.tree())?, patch(now)?)))
     }

@@ -1,4 +1,4 @@
-//! What tells one build of the harness from another.
+//! Identifying a build of the harness.
 
 use donegate_core::agent::built_in_wording;
 use donegate_core::digest::Digest;

@@ -8,10 +8,10 @@ use donegate_core::text::one_line;
 use donegate_workspace::{Base, ChangeSet};
 
 use super::{Result, RunError, Runs, blocking, keep_only_the_reviewer, start};
-use crate::driver::{Driver, Options, first_change, sources_among};
+use crate::driver::Options;
+use crate::execution::{first_change, sources_among};
 use crate::settings::{self, REPO_FILE, Sources};
 
-/// The change to judge.
 pub enum Subject {
     /// The working tree, against this commit.
     Since(String),
@@ -30,7 +30,7 @@ impl Runs {
         let (runs, owner) = (self.clone(), log.state().id.clone());
         let (settings, base, change) = blocking(move || {
             let captured = runs.capture_change(&owner, &sources, &subject);
-            let (settings, base, tree) =
+            let (settings, base, changes) =
                 captured.inspect_err(|_| drop(runs.workspaces.release(&owner)))?;
             runs.workspaces.share(&owner, &base)?;
             runs.workspaces.carry_folders(&owner, &settings, None)?;
@@ -39,11 +39,11 @@ impl Runs {
                 Subject::Patch(_) => Vec::new(),
             };
             let change =
-                TreeChange { ignored: sources_among(left_out), ..first_change(&base, &tree)? };
+                TreeChange { ignored: sources_among(left_out), ..first_change(&base, &changes)? };
             Ok::<_, RunError>((settings, base.id(), change))
         })
-        .await?;
-        let driver = Driver::new(self, log, &settings, options)?;
+        .await??;
+        let driver = self.driver(log, &settings, options)?;
         driver.drive(vec![start(Worker::Nobody, settings), Input::Captured { base, change }]).await
     }
 
@@ -73,17 +73,17 @@ impl Runs {
         }
         settings::require_test_command(&settings)?;
         settings::require_folders(&settings, &self.env)?;
-        // Nothing is made or delivered, so only a reviewer needs a model.
+        // No agent runs and nothing is delivered, so only a reviewer needs a model.
         settings.deliver = Default::default();
         keep_only_the_reviewer(&mut settings);
-        let (base, tree) = match subject {
+        let (base, changes) = match subject {
             Subject::Since(commit) => self.workspaces.capture_at(owner, &settings, commit)?,
             Subject::Patch(patch) => {
                 let base = self.workspaces.capture_for(owner, &settings)?;
-                let tree = base.tree_from_patch(patch)?;
-                (base, tree)
+                let changes = base.tree_from_patch(patch)?;
+                (base, changes)
             }
         };
-        Ok((settings, base, tree))
+        Ok((settings, base, changes))
     }
 }

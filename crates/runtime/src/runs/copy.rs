@@ -14,7 +14,7 @@ use super::{Result, RunError, Runs, blocking};
 
 #[derive(Debug, serde::Serialize)]
 pub struct Copied {
-    /// The rows of each.
+    /// The rows of each table.
     pub tables: BTreeMap<String, Count>,
     pub blobs: Count,
     pub bases: Count,
@@ -38,7 +38,7 @@ impl Runs {
         let mut env = self.env.clone();
         env.retain(|name, _| name != URL_VARIABLE && name != blobs::URL);
         let from = Runs::open(&self.home, env).await?;
-        // First, so that no run can begin between the look and the copy.
+        // Lock the tables first, so that no run can begin between the check and the copy.
         let tables = SqliteFiles::hold(&self.home).await?;
         if let Some(name) = self.live_work()? {
             return refuse(format!(
@@ -48,8 +48,7 @@ impl Runs {
         // The files go first, so that no event names one that is not there.
         let upload = Upload::begin(&from.workspaces, &self.workspaces)?;
         let (mut upload, blobs) =
-            blocking(move || upload.skills().and_then(|()| upload.blobs()).map(|it| (upload, it)))
-                .await?;
+            blocking(move || upload.skills().and_then(|()| upload.blobs()).map(|it| (upload, it))).await??;
         let (mut all, mut new, mut damaged) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for id in from.store.ids().await? {
             let records = match from.store.records(&id).await {
@@ -82,7 +81,7 @@ impl Runs {
         Ok(Copied { tables: tables.copy_to(self.store.database()).await?, blobs, bases, damaged })
     }
 
-    /// A run, an eval, or an action that has outlived its harness.
+    /// Names a run, an eval or an orphaned action that a process is still working on.
     fn live_work(&self) -> Result<Option<String>> {
         let path = self.home.join("locks");
         let locks =

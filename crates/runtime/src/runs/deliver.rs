@@ -3,7 +3,7 @@
 use donegate_core::run::{Input, RunResult, Worker};
 
 use super::{Result, RunError, Runs};
-use crate::driver::{Driver, Options};
+use crate::driver::Options;
 use crate::settings::Flag;
 
 impl Runs {
@@ -28,7 +28,7 @@ impl Runs {
                 "run {id} has nowhere to go. Pass `--to branch`, `push` or `merge_request`"
             ));
         }
-        let driver = Driver::new(self, log, &settings, options)?;
+        let driver = self.driver(log, &settings, options)?;
         driver.drive(vec![Input::Deliver { settings: amended.map(Box::new) }]).await
     }
 }

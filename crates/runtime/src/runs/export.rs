@@ -12,21 +12,21 @@ use donegate_workspace::{CheckoutError, StorageError};
 use serde_json::{Value, json};
 
 use super::{Result, Runs};
+use crate::execution::patch_of;
 
 impl Runs {
-    /// Gives the names of the files.
+    /// Writes the evidence to `folder`, and returns the names of the files.
     pub async fn export(&self, id: &str, folder: &Path) -> Result<Vec<String>> {
         let files = self.evidence(id).await?;
         write_evidence(folder, &files)?;
         Ok(files.into_keys().collect())
     }
 
-    /// The files of an export, by name.
     pub async fn evidence(&self, id: &str) -> Result<BTreeMap<String, Vec<u8>>> {
         let state = self.store.state(id).await?;
         let result = state.result();
-        let ((base, tree), mut patch) = (self.files(&state)?, Vec::new());
-        base.diff(&tree, &mut patch)?;
+        let (base, changes) = self.files(&state)?;
+        let patch = patch_of(&base, &changes)?;
         let pretty = |value: Value| format!("{value:#}\n").into_bytes();
         let settings = pretty(json!(state.settings));
         let hashes = json!({

@@ -3,7 +3,7 @@
 use donegate_core::run::{Event, Input, Record, RunResult, State, Steering};
 
 use super::{Result, RunError, Runs};
-use crate::driver::{Driver, Options};
+use crate::driver::Options;
 use crate::settings::Flag;
 
 impl Runs {
@@ -19,9 +19,8 @@ impl Runs {
         let (records, state) = self.up_to(id, step).await?;
         let steps = state.usage().steps;
         if steps < step {
-            return Err(RunError::WrongCall(format!(
-                "run {id} has no step {step}. It made {steps}"
-            )));
+            let advice = format!("run {id} has no step {step}. It made {steps}");
+            return Err(RunError::WrongCall(advice));
         } else if !state.may_fork() {
             return Err(RunError::WrongCall(format!(
                 "run {id} cannot be forked there: it has no agent, or a call is still open. Try an earlier step"
@@ -35,7 +34,7 @@ impl Runs {
         let mut log = self.store.begin()?;
         self.workspaces.carry_over(id, &log.state().id)?;
         log.adopt(records);
-        Driver::new(self, log, &settings, options)?.drive(vec![fork]).await
+        self.driver(log, &settings, options)?.drive(vec![fork]).await
     }
 
     /// What a fork at `step` would begin with.
@@ -52,7 +51,7 @@ impl Runs {
     }
 }
 
-/// Before the next step. After the last one, that is before the run's ending or its delivery.
+/// The cut falls before the next step or, after the last, before the run's stop or delivery.
 fn place_after(records: &[Record], step: u32) -> usize {
     let mut state = State::new(String::new());
     let mut ending = None;

@@ -1,14 +1,14 @@
-//! The runs in one state folder: starting them, taking them up again, and reading them.
+//! The runs in one state folder: starting, resuming and reading them.
 
 mod build;
 mod check;
 mod copy;
 mod deliver;
-mod error;
 mod export;
 mod fork;
 mod queue;
 mod read;
+mod replay;
 mod steer;
 mod upkeep;
 
@@ -16,21 +16,25 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::run::{Input, RunResult, State, Status, Worker};
 use donegate_core::settings::Settings;
+use donegate_host::credentials::Credentials;
 use donegate_host::environment::Environment;
+use donegate_host::secrets::Secrets;
 use donegate_store::blobs::Blobs;
 use donegate_store::database::OnFullDisk;
 use donegate_store::{Log, Store, StoreError};
 use donegate_workspace::{WorkspaceStore, cache_size};
 
+use crate::delivery;
 use crate::driver::{Driver, Options, require_program};
+pub use crate::error::{Result, RunError};
+pub use crate::execution::ExecutionError;
+use crate::execution::{RunConfig, blocking};
 use crate::settings::{self, Flag};
 pub use build::harness_version;
 pub use check::Subject;
 pub use copy::Copied;
-pub(crate) use error::blocking;
-pub use error::{Result, RunError};
 pub use export::write_evidence;
-pub use queue::{Dispatch, Warrant};
+pub use queue::{Authorization, Dispatch};
 pub use steer::Steered;
 pub use upkeep::Emptied;
 
@@ -74,7 +78,7 @@ impl Runs {
         }
         settings::require_folders(&settings, &self.env)?;
         let log = self.store.begin_as(options.id.clone())?;
-        let ready = Box::pin(crate::delivery::check_ready(self, &log.state().id, &settings));
+        let ready = Box::pin(delivery::check_ready(self.config(&log.state().id, &settings)));
         options.cancel.run_until_cancelled(ready).await.ok_or(RunError::Interrupted)??;
         if self.workspaces.blobs().is_shared() {
             let carried = self.carry(&log.state().id, &settings);
@@ -82,14 +86,14 @@ impl Runs {
         }
         // Another process may be starting a run under an id that the caller chose.
         let own_id = options.id.is_none().then(|| log.state().id.clone());
-        let driver = Driver::new(self, log, &settings, options).inspect_err(|_| {
+        let driver = self.driver(log, &settings, options).inspect_err(|_| {
             own_id.iter().for_each(|id| drop(self.workspaces.drop_inputs(id)));
         })?;
         driver.drive(vec![start(worker, settings)]).await
     }
 
-    /// Goes on with a run. A finished one stays finished, unless it could not run, has a
-    /// follow-up that was never begun, or ran out of a budget and `flags` change its settings.
+    /// Resumes a run. A finished one stays finished, unless it ended in an error, has a follow-up
+    /// that was never begun, or ran out of a budget and `flags` change its settings.
     pub async fn resume(&self, id: &str, flags: &[Flag], options: Options) -> Result<RunResult> {
         let log = self.store.claim(id).await?;
         match reopens(log.state(), flags) {
@@ -98,25 +102,38 @@ impl Runs {
         }
     }
 
-    /// Goes on with a run that this process owns, finished or not.
+    /// Resumes a run whose log this process has claimed, finished or not.
     pub async fn take_up(&self, log: Log, flags: &[Flag], options: Options) -> Result<RunResult> {
         let amended = self.amend(log.state(), flags, &options)?;
         let settings = amended.clone().unwrap_or_else(|| (*log.state().settings).clone());
-        let driver = Driver::new(self, log, &settings, options)?;
+        let driver = self.driver(log, &settings, options)?;
         driver.drive(vec![Input::Resume { settings: amended.map(Box::new) }]).await
     }
 
-    /// Stores all that a new run needs of this machine, so that others can drive it.
+    fn driver(&self, log: Log, settings: &Settings, options: Options) -> Result<Driver> {
+        let config = self.config(&log.state().id, settings);
+        Driver::new(self.store.clone(), log, config, options)
+    }
+
+    fn config(&self, id: &str, settings: &Settings) -> RunConfig {
+        let Self { home, env, store, workspaces } = self.clone();
+        let (id, settings) = (id.to_owned(), settings.clone());
+        let secrets = Secrets::of(&settings, &env);
+        let credentials = Credentials::new(&settings, &env, &secrets);
+        let has_shared_database = store.database().is_shared();
+        RunConfig { id, settings, home, env, workspaces, has_shared_database, secrets, credentials }
+    }
+
+    /// Uploads all that a new run needs from this machine, so that any worker can drive it.
     async fn carry(&self, id: &str, settings: &Settings) -> Result<()> {
         match self.store.length(id).await {
             Err(StoreError::UnknownRun(_)) => {}
-            known => {
-                return Err(known.map_or_else(|it| it, |_| StoreError::Owned(id.into())).into());
-            }
+            Err(error) => return Err(error.into()),
+            Ok(_) => return Err(StoreError::Owned(id.into()).into()),
         }
         settings::require_source(settings, &self.env)?;
         let (workspaces, id, settings) = (self.workspaces.clone(), id.to_owned(), settings.clone());
-        blocking(move || workspaces.carry(&id, &settings)).await
+        Ok(blocking(move || workspaces.carry(&id, &settings)).await??)
     }
 
     /// The run's settings with `flags` on top, if there are any and the run can go on that way.
@@ -130,7 +147,7 @@ impl Runs {
         self.settings_with(state, flags)
     }
 
-    /// Refuses `flags` that change what the run already rests on.
+    /// Refuses `flags` that change a setting which is fixed once a run has begun.
     pub fn settings_with(&self, state: &State, flags: &[Flag]) -> Result<Option<Settings>> {
         if flags.is_empty() {
             return Ok(None);
@@ -153,7 +170,7 @@ fn reopens(state: &State, flags: &[Flag]) -> bool {
     })
 }
 
-/// For a run whose agent, if it has one, is not the one in the settings.
+/// Clears the agent's settings, for a run that has no agent or a Rust program's own.
 fn keep_only_the_reviewer(settings: &mut Settings) {
     settings.review.model = settings.reviewer().map(Into::into);
     settings.agent = Default::default();

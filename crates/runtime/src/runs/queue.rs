@@ -8,8 +8,9 @@ use donegate_host::secrets::Secrets;
 use donegate_store::{Log, StoreError};
 use futures::future::{BoxFuture, LocalBoxFuture};
 
-use super::{Result, RunError, Runs, reopens, start};
-use crate::driver::Options;
+use super::{ExecutionError, Result, RunError, Runs, reopens, start};
+use crate::delivery;
+use crate::driver::{Driver, Options, require_program};
 use crate::settings::{self, Flag};
 
 /// The submitter of an adopted run. No token can have this name.
@@ -17,21 +18,21 @@ const COMMAND_LINE: &str = "(command line)";
 
 /// Finds drivers for submitted runs.
 pub trait Dispatch: Send + Sync {
-    /// Sees to it that [`Runs::work`] is called for the run. Asking twice does no harm.
+    /// Arranges for [`Runs::work`] to be called for the run. Asking twice does no harm.
     fn wake(&self, run: &str) -> BoxFuture<'static, Result<()>>;
 }
 
 /// Says whether a submitted run still has the rights that it began with.
-pub trait Warrant: Send + Sync {
-    /// Why it must not go on, if it must not. An error leaves it queued.
+pub trait Authorization: Send + Sync {
+    /// The reason to stop the run, if there is one. An error leaves the run queued.
     fn withdrawn<'a>(&'a self, run: &'a Settings) -> LocalBoxFuture<'a, Result<Option<String>>>;
 }
 
 impl Runs {
-    /// Logs the start of a run, and leaves it queued. It is `Owned` if the id is taken.
+    /// Logs the start of a run, and leaves it queued. Fails with `Owned` if the id is taken.
     pub async fn submit(&self, id: &str, settings: Settings) -> Result<RunResult> {
         if settings.submitter.is_none() {
-            return Err(RunError::lacks("submitter"));
+            return Err(ExecutionError::Missing("submitter").into());
         }
         settings::ready_to_run(&settings)?;
         if self.workspaces.blobs().is_shared() {
@@ -53,15 +54,15 @@ impl Runs {
         }
         if reopens(log.state(), flags) {
             let amended = self.settings_with(log.state(), flags)?;
-            rest(&mut log).await?;
+            log.commit(parking(&log)).await?;
             log.queue(amended.map(|settings| Input::Amend { settings: settings.into() })).await?;
         }
         log.close().await;
         Ok(self.store.result(id).await?)
     }
 
-    /// Makes a submitted run of one from the command line that is due and has no process. Tells
-    /// whether the run is a submitted one now.
+    /// Takes over a command-line run that is due and has no process, as if it had been submitted.
+    /// Returns whether the run now has a submitter.
     pub async fn adopt(&self, id: &str) -> Result<bool> {
         if self.store.result(id).await?.submitter.is_some() {
             return Ok(true);
@@ -82,12 +83,12 @@ impl Runs {
 
     /// Drives a submitted run for as long as it is due, or until `options.leave`.
     ///
-    /// A run that has lost its warrant, or that this process can never drive, say for want of a
-    /// key, ends in `error`.
+    /// A run that has lost its authorization, or that this process can never drive (for example
+    /// because a key is missing), ends in `error`.
     pub async fn work(
         &self,
         id: &str,
-        warrant: &dyn Warrant,
+        rights: &dyn Authorization,
         options: Options,
     ) -> Result<RunResult> {
         if self.is_due(id).await? {
@@ -95,7 +96,7 @@ impl Runs {
             let mut log = log.ok_or_else(|| StoreError::Owned(id.into()))?;
             // Its last owner may have finished it just now.
             if self.is_due(id).await? {
-                match self.readiness(&log, warrant, &options).await {
+                match self.readiness(&log, rights, &options).await {
                     Ok(()) => return self.take_up(log, &[], options).await,
                     Err(error) if error.is_outage() => {
                         log.close().await;
@@ -109,27 +110,32 @@ impl Runs {
         Ok(self.store.result(id).await?)
     }
 
-    /// What a warrant must cover, of a run that has `settings` now. A service changes only the
-    /// budget. Any other change was made at the command line, by someone who can write the store.
+    /// The settings to authorize: those first submitted, with the current budget. A service changes
+    /// only the budget. Any other change came from someone who can write the store directly.
     pub async fn as_submitted(&self, id: &str, settings: &Settings) -> Result<Settings> {
         let (budget, submitter) = (settings.budget.clone(), settings.submitter.clone());
         Ok(Settings { budget, submitter, ..self.store.first_settings(id).await? })
     }
 
-    async fn readiness(&self, log: &Log, warrant: &dyn Warrant, options: &Options) -> Result<()> {
+    async fn readiness(
+        &self,
+        log: &Log,
+        rights: &dyn Authorization,
+        options: &Options,
+    ) -> Result<()> {
         let state = log.state();
         if !state.is_stopping()
             && let Some(reason) =
-                warrant.withdrawn(&self.as_submitted(&state.id, &state.settings).await?).await?
+                rights.withdrawn(&self.as_submitted(&state.id, &state.settings).await?).await?
         {
             return Err(RunError::WrongCall(reason));
         }
         if state.files.base.is_none() && !state.is_stopping() {
-            crate::driver::require_program(&state.settings, &self.env)?;
+            require_program(&state.settings, &self.env)?;
             settings::require_folders(&state.settings, &self.env)?;
-            Box::pin(crate::delivery::check_ready(self, &state.id, &state.settings)).await?;
+            Box::pin(delivery::check_ready(self.config(&state.id, &state.settings))).await?;
         }
-        crate::driver::require_bench(self, state, options)
+        Driver::check(self.config(&state.id, &state.settings), state, options)
     }
 
     async fn give_up(&self, log: &mut Log, error: &RunError) -> Result<()> {
@@ -138,18 +144,13 @@ impl Runs {
         let broke = broke.map_err(StoreError::from)?;
         log.mark_driven();
         log.commit([Input::Resume { settings: None }, broke.clone()]).await?;
-        // That stopped the run, and this lets it finish with the tree that it has.
+        // The first error made the run stop. The second ends its attempt to save the workspace.
         log.commit(log.state().is_stopping().then_some(broke)).await?;
         Ok(())
     }
 }
 
-/// If the run's process died. At rest, it decides nothing more until it is resumed.
-pub(super) async fn rest(log: &mut Log) -> Result<()> {
-    log.commit(parking(log)).await?;
-    Ok(())
-}
-
-fn parking(log: &Log) -> Option<Input> {
+/// The input that suspends a run whose process died, so that it decides nothing until resumed.
+pub(super) fn parking(log: &Log) -> Option<Input> {
     log.state().is_active().then(|| Input::Parked { settled: Settled::default(), shelf: None })
 }

@@ -11,11 +11,7 @@ use super::{Result, RunError, Runs};
 
 impl Runs {
     /// Newest first. A run that cannot be read does not hide the others.
-    pub async fn list(&self, unreadable: impl Fn(StoreError)) -> Result<Vec<RunResult>> {
-        self.list_with(None, unreadable).await
-    }
-
-    pub async fn list_with(
+    pub async fn list(
         &self,
         status: Option<Status>,
         unreadable: impl Fn(StoreError),
@@ -33,13 +29,12 @@ impl Runs {
         }
     }
 
-    /// The run's base, and its changes as last saved.
+    /// The run's base, and its change set as last saved.
     pub fn files(&self, state: &State) -> Result<(Base, ChangeSet)> {
         let (Some(base), Some(tree)) = (state.files.base, state.tree()) else {
             let id = &state.id;
-            return Err(RunError::WrongCall(format!(
-                "run {id} has no files: it never got a workspace"
-            )));
+            let advice = format!("run {id} has no files: it never got a workspace");
+            return Err(RunError::WrongCall(advice));
         };
         Ok((self.workspaces.open(base)?, ChangeSet::load(self.workspaces.blobs(), tree)?))
     }

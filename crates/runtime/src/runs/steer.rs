@@ -1,4 +1,4 @@
-//! Telling a run something from outside, whether or not it has a process.
+//! Sending a run a message, a decision or a cancellation, whether or not it has a process.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,16 +6,16 @@ use donegate_core::run::{Input, RunResult, State, Steering};
 use donegate_host::secrets::Secrets;
 use donegate_store::{Log, StoreError};
 
-use super::queue::rest;
+use super::queue::parking;
 use super::{Result, Runs};
 use crate::driver::Options;
 
 const POLL: Duration = Duration::from_millis(25);
 
 pub enum Steered {
-    /// The run's own process took it, or the service that the run was sent to will.
+    /// The run's own process has read the steering, or the service that owns the run will.
     Live,
-    /// The run had no process, and is now this one's.
+    /// The run had no process, so this one has claimed its log.
     Claimed(Box<Log>),
 }
 
@@ -31,7 +31,7 @@ impl Runs {
         let letter = self.store.post(id, &steering.map_err(StoreError::from)?).await?;
         loop {
             if let Some(mut log) = self.store.claim_if_free(id).await? {
-                rest(&mut log).await?;
+                log.commit(parking(&log)).await?;
                 log.read_inbox().await?;
                 if log.state().settings.submitter.is_some() {
                     log.close().await;
@@ -45,7 +45,7 @@ impl Runs {
         }
     }
 
-    /// A finished run that was queued again has not gone on yet, and so has nothing to stop.
+    /// Reopens a finished run that was queued again, since a finished run cannot be stopped.
     async fn reopen_if_queued(&self, id: &str) -> Result<()> {
         let is_finished = |state: &State| state.stop_reason().is_some() && !state.is_active();
         while self.is_due(id).await? && is_finished(&self.store.state(id).await?) {

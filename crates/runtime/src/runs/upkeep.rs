@@ -13,7 +13,7 @@ use donegate_workspace::{Collection, Freed, Reachable, WorkspaceStore};
 
 use super::{Result, RunError, Runs};
 
-/// What the logs of all runs but some lead to.
+/// The blobs and bases that are reachable from the logs of all runs outside `except`.
 struct Roots<'a> {
     runs: &'a Runs,
     except: &'a [String],
@@ -22,7 +22,7 @@ struct Roots<'a> {
 }
 
 impl<'a> Roots<'a> {
-    /// Most is read here, while runs go on.
+    /// Reads most of the logs now, before the sweep's lock holds up running runs.
     async fn of(runs: &'a Runs, except: &'a [String]) -> Result<Self> {
         let reach = Reachable::new(&runs.workspaces);
         let mut roots = Self { runs, except, cursor: Cursor::default(), reach };
@@ -38,7 +38,7 @@ impl<'a> Roots<'a> {
     }
 
     async fn sweep(&mut self, collection: &mut Collection) -> Result<()> {
-        // In this order, a blob that has left the journals is in a log.
+        // Freeze before catching up: a blob that has left the writers' journals is then in a log.
         let frozen = self.runs.workspaces.blobs().freeze()?;
         self.catch_up().await?;
         Ok(collection.sweep(&mut self.reach, &frozen)?)
@@ -62,9 +62,9 @@ impl Emptied {
 }
 
 impl Runs {
-    /// For freeing space. If the store cannot be opened, what is free without asking it goes
-    /// first, which may be all that it needed.
-    pub async fn open_making_room(home: &Path, env: Environment) -> Result<(Self, Freed)> {
+    /// Opens the store for `gc`. If that fails, as on a full disk, first frees what can be freed
+    /// without reading the store, and tries again.
+    pub async fn open_freeing_space(home: &Path, env: Environment) -> Result<(Self, Freed)> {
         let open = async || Self::open_or(home, env.clone(), OnFullDisk::Exclusive).await;
         let failure = match open().await {
             Err(failure) if !failure.is_wrong_call() => failure,
@@ -136,7 +136,7 @@ impl Runs {
             }
         }
         let mut freed = collection.end();
-        // A crash leaves the files that an action or a delivery was handed.
+        // A crash leaves behind the scratch files of an action or a delivery.
         for left in std::fs::read_dir(self.home.join("actions")).into_iter().flatten().flatten() {
             let name = left.file_name().to_string_lossy().into_owned();
             if ids.iter().any(|id| name == *id || name.starts_with(&format!("donegate-{id}-"))) {
@@ -166,7 +166,7 @@ impl Runs {
     async fn alone(&self) -> Result<(Collection, Option<Sweeper>)> {
         let (began, mut wait) = (Instant::now(), Wait::begin());
         loop {
-            // Writers wait for a sweeper while they hold this lock, so it has to come first.
+            // Writers hold this lock while they wait for a sweeper, so it must be taken first.
             let collection = self.workspaces.gc()?;
             let holder = match self.workspaces.blobs().sweep_turn()? {
                 SweepTurn::Granted(sweeper) => return Ok((collection, sweeper)),

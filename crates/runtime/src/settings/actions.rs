@@ -1,8 +1,8 @@
-//! Checks on the commands that a run may have done outside its sandbox.
+//! Validation of `[actions]` and `approvals.notify`, whose commands run outside the sandbox.
 
 use donegate_core::settings::{ActionSettings, CommandLine, Settings};
 
-use super::error::{Key, SettingsError, quoted};
+use super::error::{Key, Result, quoted};
 use super::ready::is_blank;
 use super::stack::Stack;
 use crate::tools;
@@ -10,7 +10,7 @@ use crate::tools;
 /// The longest name of a tool that every model API takes.
 const MAX_NAME: usize = 64;
 
-pub(super) fn check(stack: &Stack, settings: &Settings) -> Result<(), SettingsError> {
+pub(super) fn check(stack: &Stack, settings: &Settings) -> Result<()> {
     check_command(stack, &Key::of("approvals.notify"), settings.approvals.notify.as_ref())?;
     for (name, action) in &settings.actions {
         let key = Key::of("actions").child(name);
@@ -42,11 +42,7 @@ fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
-fn check_command(
-    stack: &Stack,
-    key: &Key,
-    line: Option<&CommandLine>,
-) -> Result<(), SettingsError> {
+fn check_command(stack: &Stack, key: &Key, line: Option<&CommandLine>) -> Result<()> {
     match line.is_some_and(is_blank) {
         true => Err(stack.invalid(key, "is empty. Name a program")),
         false => Ok(()),

@@ -1,4 +1,4 @@
-//! Checks that need every layer, and the completion of models.
+//! Validation that needs every layer merged, and filling in the defaults of models.
 
 use std::convert::Infallible;
 
@@ -7,9 +7,10 @@ use donegate_core::settings::{
     ActionSettings, McpSettings, ModelSettings, SandboxSettings, Settings,
 };
 use donegate_core::text::one_line;
+use donegate_model::{base_url, makers_api, usual_key_variable};
 
 use super::Env;
-use super::error::{Key, SettingsError, nearest, quoted};
+use super::error::{Key, Result, SettingsError, nearest, quoted};
 use super::presets;
 use super::schema::{Schema, strings, walk};
 use super::stack::{Stack, needs_trust};
@@ -19,7 +20,7 @@ const MAX_GOAL_BYTES: usize = 64 * 1024;
 /// Leaves most of the 64 characters of a tool's name to the tool.
 const MAX_SERVER_NAME: usize = 24;
 
-pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsError> {
+pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings> {
     let mut settings = stack.settings()?;
     let size = settings.goal.len() + settings.criteria.iter().map(String::len).sum::<usize>();
     if size > MAX_GOAL_BYTES {
@@ -54,7 +55,7 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings, SettingsEr
         if model.name.is_empty() {
             model.name.clone_from(name);
         }
-        let usual_key = donegate_model::usual_key_variable(donegate_model::makers_api(&model.name));
+        let usual_key = usual_key_variable(makers_api(&model.name));
         let has_no_api = stack.value["models"][name]["api"].is_null();
         if has_no_api && model.base_url.is_none() && settings.credentials.contains_key(usual_key) {
             model.api_key_env.get_or_insert_with(|| usual_key.into());
@@ -84,7 +85,7 @@ pub(super) fn models_in_use(settings: &mut serde_json::Value) -> Vec<(Key, Strin
     named
 }
 
-fn check_credentials(stack: &Stack, settings: &Settings) -> Result<(), SettingsError> {
+fn check_credentials(stack: &Stack, settings: &Settings) -> Result<()> {
     for name in settings.credentials.keys() {
         let message =
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -101,16 +102,15 @@ fn check_credentials(stack: &Stack, settings: &Settings) -> Result<(), SettingsE
             let message = format!(
                 "names `{name}`, which nothing mints. Add [credentials.{name}] with its `command`"
             );
-            return Err(
-                stack.invalid(&Key::of("actions").child(action).child("credentials"), message)
-            );
+            let key = Key::of("actions").child(action).child("credentials");
+            return Err(stack.invalid(&key, message));
         }
     }
     Ok(())
 }
 
 /// An image or a runtime that is named and not used would be less isolation than was meant.
-fn check_isolation(stack: &Stack, settings: &Settings) -> Result<(), SettingsError> {
+fn check_isolation(stack: &Stack, settings: &Settings) -> Result<()> {
     let SandboxSettings { isolation, image, runtime, .. } = &settings.sandbox;
     for (key, name) in [("sandbox.image", image), ("sandbox.runtime", runtime)] {
         let Some(name) = name else { continue };
@@ -130,7 +130,7 @@ fn check_isolation(stack: &Stack, settings: &Settings) -> Result<(), SettingsErr
     Ok(())
 }
 
-fn check_server(stack: &Stack, name: &str, server: &McpSettings) -> Result<(), SettingsError> {
+fn check_server(stack: &Stack, name: &str, server: &McpSettings) -> Result<()> {
     let key = Key::of("mcp").child(name);
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
     if name.len() > MAX_SERVER_NAME || !name.split(['_', '-']).all(is_word) {
@@ -165,23 +165,18 @@ fn complete_model(
     key: &Key,
     name: &str,
     env: &Env,
-) -> Result<(), SettingsError> {
+) -> Result<()> {
     if !settings.models.contains_key(name) {
-        // A slip in the name of a local model must not send the repository to a vendor.
+        // A typo in the name of a local model must not send the repository to a vendor.
         let near = nearest(name, settings.models.keys().map(String::as_str));
         let near = near.and_then(|near| settings.models.get(near));
         let implied = donegate_model::implied(name, env).filter(|model| {
-            near.is_none_or(|near| {
-                donegate_model::base_url(near) == donegate_model::base_url(model)
-            }) || is_listed(model.clone())
+            near.is_none_or(|near| base_url(near) == base_url(model)) || is_listed(model.clone())
         });
         let implied = implied.ok_or_else(|| unknown_model(stack, settings, key, name))?;
         if stack.untrusted.contains(key) {
-            return Err(needs_trust(
-                &stack.places.of(key),
-                key,
-                "may choose only a model that you have defined",
-            ));
+            let limit = "may choose only a model that you have defined";
+            return Err(needs_trust(&stack.places.of(key), key, limit));
         }
         settings.models.insert(name.into(), implied);
     }
@@ -211,8 +206,7 @@ fn unknown_model(stack: &Stack, settings: &Settings, key: &Key, name: &str) -> S
         None if settings.models.is_empty() => "No model is defined".into(),
         None => format!("The models are {}", quoted(defined())),
     };
-    let (name, variable) =
-        (one_line(name, 80), donegate_model::usual_key_variable(donegate_model::makers_api(name)));
+    let (name, variable) = (one_line(name, 80), usual_key_variable(makers_api(name)));
     let message = format!(
         "names the unknown model `{name}`. If it is a vendor's, set {variable}. {existing}; to \
          define one, add [{}] with its `api` and `base_url` to your config.toml",

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use donegate_core::text::inert;
 
-/// The steps from the top of the settings to one value. An entry of a list is named by its index.
+pub(super) type Result<T, E = SettingsError> = std::result::Result<T, E>;
+
+/// The path from the top of the settings to one value. A list's entry is named by its index.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key(pub Vec<String>);
 
 impl Key {
-    /// From names that hold no dot.
+    /// Splits at every dot, so no name in `dotted` may hold one.
     pub(super) fn of(dotted: &str) -> Self {
         Self(dotted.split('.').map(Into::into).collect())
     }
@@ -39,10 +41,9 @@ impl fmt::Display for Key {
     }
 }
 
-/// Where a setting was written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Place {
-    /// It is a default, or comes from a run's record.
+    /// The value is a default, or comes from a run's log.
     #[default]
     Nowhere,
     File {
@@ -112,17 +113,15 @@ impl fmt::Display for SettingsError {
     }
 }
 
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate that `typed` is most likely a typo of.
 pub(super) fn nearest<'a>(
     typed: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
     let typed = typed.to_lowercase().replace(['-', ' '], "_");
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed, name), name));
-    scored
-        .filter(|(score, _)| *score > 0.82)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| name)
+    let near = scored.filter(|(score, _)| *score > 0.82);
+    near.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
 pub(super) fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

@@ -1,5 +1,5 @@
-//! The copy of a trusted repository that its own commands run from. In the repository itself
-//! they would be whatever the last applied patch made of them.
+//! The frozen copy of a trusted repository, from which its host commands run. In the repository
+//! itself, an applied patch could have changed those commands.
 
 use std::convert::Infallible;
 use std::fs::DirBuilder;
@@ -16,8 +16,8 @@ use super::error::Key;
 use super::layer::Layer;
 use super::schema::{Schema, walk};
 
-/// Calls `visit` on each table that may name a folder for its commands, with that folder's key
-/// and the key of the command that it follows.
+/// Calls `visit` on each table that may name a working folder, with the keys of that folder and of
+/// the command that runs in it.
 fn for_each_table(layer: &mut Layer, mut visit: impl FnMut(&mut Value, &str, &str)) {
     let mut visit = |schema: Schema, _: &Key, table: &mut Value| {
         for (name, field) in schema.fields() {
@@ -49,8 +49,8 @@ pub(super) fn run_from(layer: &mut Layer, copy: &Path) {
     });
 }
 
-/// Copies the files that count into a new folder in `parent`, and gives its name. An earlier
-/// copy stays, since a run that waits may still need it.
+/// Copies the repository's base into a new folder in `parent`, and returns that folder's name.
+/// Earlier copies stay, since a waiting run may still need one.
 pub(super) fn copy(home: &Path, repo: &Path, parent: &Path) -> Result<String, CaptureError> {
     let private = DirBuilder::new().recursive(true).mode(0o700).create(parent);
     private.map_err(|source| StorageError::io("create", parent, source))?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 
 use super::detect::{Detected, detect_test_command};
-use super::error::{ErrorKind, Place, SettingsError};
+use super::error::{ErrorKind, Place, Result};
 use super::repo::{self, REPO_FILE};
 use super::{Sources, trust};
 
@@ -19,7 +19,7 @@ pub struct Initialised {
 }
 
 /// Writes and trusts a short settings file, with the given test command or the detected one.
-pub fn init(sources: &Sources, test_command: Option<&str>) -> Result<Initialised, SettingsError> {
+pub fn init(sources: &Sources, test_command: Option<&str>) -> Result<Initialised> {
     let repo = super::locate(sources)?;
     if repo.starts_with(sources.home.join("clones")) {
         let message = "a repository that is named by its address cannot be written to. Clone it, and run `donegate init` there";
@@ -27,12 +27,8 @@ pub fn init(sources: &Sources, test_command: Option<&str>) -> Result<Initialised
     }
     let file = repo.join(REPO_FILE);
     let place = Place::file(&file);
-    let exists = || {
-        place.error(
-            ErrorKind::Invalid,
-            "exists already, and was left as it is. Edit it, or remove it first",
-        )
-    };
+    let advice = "exists already, and was left as it is. Edit it, or remove it first";
+    let exists = || place.error(ErrorKind::Invalid, advice);
     if repo::read_file(&repo)?.is_some() {
         return Err(exists());
     }

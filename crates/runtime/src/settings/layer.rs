@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::error::{ErrorKind, Key, Place, SettingsError};
+use super::error::{ErrorKind, Key, Place, Result};
 use super::schema::Schema;
 use super::shape::{self, Oversize};
 
@@ -19,7 +19,7 @@ pub(crate) const MAX_FILE_BYTES: usize = 1024 * 1024;
 pub(super) struct Layer {
     pub value: Value,
     pub places: Places,
-    /// What its paths are relative to.
+    /// The folder that the layer's paths are relative to.
     pub folder: PathBuf,
 }
 
@@ -34,7 +34,6 @@ impl Places {
     }
 }
 
-/// One setting from the command line.
 #[derive(Clone, Debug)]
 pub struct Flag {
     name: String,
@@ -49,7 +48,7 @@ impl Flag {
     }
 
     /// The argument of `--set`. The value is TOML, except that text needs no quotes.
-    pub fn parse(assignment: &str) -> Result<Self, SettingsError> {
+    pub fn parse(assignment: &str) -> Result<Self> {
         let name = "--set".to_owned();
         let parts = assignment.split_once('=');
         let Some((Ok(key), text)) = parts.map(|(key, text)| (toml_edit::Key::parse(key), text))
@@ -95,14 +94,14 @@ impl Layer {
         layer
     }
 
-    /// With no repository, its folder is one that no path can stay inside.
+    /// With no repository, the layer gets a folder that cannot exist, so every path is refused.
     pub(super) fn of_request(value: Value, repo: Option<&Path>) -> Self {
         let places = Places([(Key::default(), Place::Request)].into());
         Self { value, places, folder: repo.unwrap_or(Path::new("/dev/null/none")).into() }
     }
 
     /// `path` is absolute.
-    pub(super) fn of_toml(path: &Path, content: &[u8]) -> Result<Self, SettingsError> {
+    pub(super) fn of_toml(path: &Path, content: &[u8]) -> Result<Self> {
         let text = decode(path, content)?;
         let starts: Vec<usize> = text.match_indices('\n').map(|(at, _)| at + 1).collect();
         let line = |offset: usize| starts.partition_point(|start| *start <= offset) + 1;
@@ -122,28 +121,25 @@ impl Layer {
         let mut places = Places([(Key::default(), Place::file(path))].into());
         let mut record = |key: &Key, offset| drop(places.0.insert(key.clone(), place(offset)));
         let value = to_json(&table, &Key::default(), &mut record).map_err(|key| {
-            places
-                .of(&key)
-                .invalid(&key, "is not a finite number that fits in 64 bits. Write a smaller one")
+            let message = "is not a finite number that fits in 64 bits. Write a smaller one";
+            places.of(&key).invalid(&key, message)
         })?;
         Ok(Self { value, places, folder: path.parent().unwrap_or(path).into() })
     }
 }
 
 /// Reads one byte past the limit at most, so that an endless file is refused like a large one.
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, SettingsError> {
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
     let mut content = Vec::new();
-    let file = std::fs::File::open(path);
-    file.and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content)).map_err(
-        |error| {
-            let message = format!("cannot be read: {error}. Check the path and its permissions");
-            Place::file(path).error(ErrorKind::Unreadable, message)
-        },
-    )?;
+    let file = std::fs::File::open(path).map(|file| file.take(MAX_FILE_BYTES as u64 + 1));
+    file.and_then(|mut file| file.read_to_end(&mut content)).map_err(|error| {
+        let message = format!("cannot be read: {error}. Check the path and its permissions");
+        Place::file(path).error(ErrorKind::Unreadable, message)
+    })?;
     Ok(content)
 }
 
-fn decode(path: &Path, content: &[u8]) -> Result<String, SettingsError> {
+fn decode(path: &Path, content: &[u8]) -> Result<String> {
     if content.len() > MAX_FILE_BYTES {
         let message = "is over the limit of 1 MiB for a settings file. Move long text to a file in the repository";
         return Err(Place::file(path).error(ErrorKind::Unreadable, message));
@@ -191,9 +187,7 @@ fn to_json(
         DeValue::Datetime(time) => return Ok(time.to_string().into()),
         DeValue::Array(items) => {
             let items = items.iter().enumerate();
-            return items
-                .map(|(index, item)| child(key.child(index), item.span().start, item))
-                .collect();
+            return items.map(|(n, item)| child(key.child(n), item.span().start, item)).collect();
         }
         DeValue::Table(table) => {
             let entries = table.iter().map(|(name, value)| {

@@ -1,7 +1,7 @@
 //! Loading settings: the user's file, the repository's, a release, the task file and flags, later
 //! over earlier.
 //!
-//! The loader knows the keys only through the schema and its marks, which
+//! The loader knows the keys only through the schema and its `x-` annotations, which
 //! [`donegate_core::settings`] describes.
 
 mod actions;
@@ -37,8 +37,8 @@ use donegate_core::settings::Settings;
 use donegate_host::environment::Environment as Env;
 
 pub use detect::Detected;
-use error::Key;
 pub use error::{ErrorKind, Place, SettingsError};
+use error::{Key, Result};
 pub use init::{Initialised, init};
 pub use layer::Flag;
 use layer::Layer;
@@ -50,14 +50,14 @@ pub use release::{Pinned, Pins};
 pub use repo::{REPO_FILE, is_project_top};
 pub use schema::json_schema;
 use stack::{Stack, Trust};
-pub use suite::{TaskFile, TaskReview, task_files};
+pub use suite::{TaskFile, task_files};
 pub use trust::{Grant, Review, revoke_trust};
 
-/// All that decides the settings. Not `Debug`, since the variables hold keys.
+/// Every input of [`load`]. Not `Debug`, since the variables hold keys.
 #[derive(Clone, Default)]
 pub struct Sources {
     pub env: Env,
-    /// Absolute.
+    /// The working folder, as an absolute path.
     pub cwd: PathBuf,
     /// The state folder, which records trust.
     pub home: PathBuf,
@@ -65,7 +65,7 @@ pub struct Sources {
     pub repo: Option<PathBuf>,
     pub release: Option<Pinned>,
     pub task: Option<PathBuf>,
-    /// Then it is trusted only once its folder is.
+    /// A suite's task is untrusted until the user trusts the suite's folder.
     pub task_is_in_suite: bool,
     /// A task that came over the network, and is never trusted. Its paths stay inside `repo`.
     pub sent: Option<serde_json::Map<String, serde_json::Value>>,
@@ -73,7 +73,7 @@ pub struct Sources {
 }
 
 /// The checked settings. `repo` is canonical or an address, and the models in use are complete.
-pub fn load(sources: &Sources) -> Result<Settings, SettingsError> {
+pub fn load(sources: &Sources) -> Result<Settings> {
     load_with(sources, |repo| {
         // Naming the repository's own file as the task trusts it for this once.
         let task =
@@ -110,21 +110,19 @@ pub fn load_with<E: From<SettingsError>>(
 }
 
 /// The repository that [`load`] would work on.
-pub fn locate(sources: &Sources) -> Result<PathBuf, SettingsError> {
+pub fn locate(sources: &Sources) -> Result<PathBuf> {
     Ok(sources.origin_under(&sources.layers_above_release()?)?.folder)
 }
 
 /// A run's recorded settings with flags on top. Paths in flags are relative to the working folder.
-pub fn amend(settings: &Settings, flags: &[Flag], env: &Env) -> Result<Settings, SettingsError> {
+pub fn amend(settings: &Settings, flags: &[Flag], env: &Env) -> Result<Settings> {
     let cwd = std::env::current_dir().unwrap_or_else(|_| settings.repo.clone());
     let mut layer = Layer::of_flags(flags, &cwd);
     values::prepare(&mut layer, folder_in(env, "HOME"))?;
     if let Some(name) = ["repo", "revision"].into_iter().find(|it| layer.value.get(it).is_some()) {
         let key = Key::of(name);
-        return Err(layer
-            .places
-            .of(&key)
-            .invalid(&key, "cannot change once a run has begun. Start a new run"));
+        let message = "cannot change once a run has begun. Start a new run";
+        return Err(layer.places.of(&key).invalid(&key, message));
     }
     let mut stack = Stack::on(settings)?;
     let before = stack.value.clone();
@@ -142,7 +140,7 @@ fn folder_in<'a>(env: &'a Env, variable: &str) -> Option<&'a Path> {
     env.get(OsStr::new(variable)).map(Path::new).filter(|folder| folder.is_absolute())
 }
 
-fn repo_layer(sources: &Sources, repo: &Path, content: &[u8]) -> Result<Layer, SettingsError> {
+fn repo_layer(sources: &Sources, repo: &Path, content: &[u8]) -> Result<Layer> {
     let layer = sources.prepared(Layer::of_toml(&repo.join(REPO_FILE), content)?)?;
     if layer.value["repo"].as_str().is_some_and(|named| Path::new(named) != repo) {
         let key = Key::of("repo");
@@ -157,16 +155,16 @@ impl Sources {
         folder_in(&self.env, "HOME")
     }
 
-    fn prepared(&self, mut layer: Layer) -> Result<Layer, SettingsError> {
+    fn prepared(&self, mut layer: Layer) -> Result<Layer> {
         values::prepare(&mut layer, self.user_home())?;
         Ok(layer)
     }
 
-    fn file_layer(&self, path: &Path) -> Result<Layer, SettingsError> {
+    fn file_layer(&self, path: &Path) -> Result<Layer> {
         self.prepared(Layer::of_toml(path, &layer::read(path)?)?)
     }
 
-    fn user_layer(&self) -> Result<Option<Layer>, SettingsError> {
+    fn user_layer(&self) -> Result<Option<Layer>> {
         let config = folder_in(&self.env, "XDG_CONFIG_HOME").map(Path::to_owned);
         let config = config.or_else(|| Some(self.user_home()?.join(".config")));
         let file = config.map(|config| config.join("donegate/config.toml"));
@@ -178,7 +176,7 @@ impl Sources {
             .transpose()
     }
 
-    fn stack_below_repo(&self) -> Result<Stack, SettingsError> {
+    fn stack_below_repo(&self) -> Result<Stack> {
         let (mut stack, user) = (Stack::on(&Settings::default())?, self.user_layer()?);
         match &self.release {
             Some(release) => release.lay_over(user, &mut stack)?,
@@ -187,8 +185,8 @@ impl Sources {
         Ok(stack)
     }
 
-    /// Earliest first, and last the flags.
-    fn layers_above_release(&self) -> Result<Vec<(Layer, Trust)>, SettingsError> {
+    /// The task's layers and then the flags, lowest priority first.
+    fn layers_above_release(&self) -> Result<Vec<(Layer, Trust)>> {
         let mut layers = match self.task.as_ref().map(|task| self.cwd.join(task)) {
             Some(task) if self.task_is_in_suite => self.suite_layers(&task)?.into(),
             Some(task) => vec![(self.file_layer(&task)?, Trust::Trusted)],

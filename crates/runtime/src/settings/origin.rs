@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::settings::{Delivery, Settings};
 use donegate_workspace::{GitAddress, clone};
 
-use super::error::{ErrorKind, Key, Place, SettingsError};
+use super::error::{ErrorKind, Key, Place, Result};
 use super::layer::Layer;
 use super::stack::{Trust, needs_trust};
 use super::{Pinned, Sources, repo};
@@ -18,7 +18,7 @@ pub(super) struct Origin {
 
 impl Sources {
     /// Fetches an address, since the repository's own file is among the layers.
-    pub(super) fn origin_under(&self, above: &[(Layer, Trust)]) -> Result<Origin, SettingsError> {
+    pub(super) fn origin_under(&self, above: &[(Layer, Trust)]) -> Result<Origin> {
         let below = [self.user_layer()?, self.release.as_ref().map(Pinned::fixed_layer)];
         let last = |name: &str| {
             let below = below.iter().flatten().map(|layer| (layer, Trust::Trusted));
@@ -52,8 +52,8 @@ impl Sources {
 }
 
 impl Origin {
-    /// Records it in the settings.
-    pub(super) fn settle(self, settings: Settings) -> Result<Settings, SettingsError> {
+    /// Writes the origin into `repo` and `revision`.
+    pub(super) fn settle(self, settings: Settings) -> Result<Settings> {
         let refuse = |key, message| Err(Place::Nowhere.invalid(&Key::of(key), message));
         match self.fetched {
             None if settings.revision.is_some() => refuse(
@@ -65,11 +65,9 @@ impl Origin {
                 "deliver.to",
                 "has `branch`, and an address has no local branches. Use `push` or `merge_request`",
             ),
-            Some((address, commit)) => Ok(Settings {
-                repo: address.to_string().into(),
-                revision: Some(commit),
-                ..settings
-            }),
+            Some((url, commit)) => {
+                Ok(Settings { repo: url.to_string().into(), revision: Some(commit), ..settings })
+            }
         }
     }
 }

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use donegate_workspace::GitAddress;
 use serde_json::{Map, Value, json};
 
-use super::error::{Key, Place, SettingsError};
+use super::error::{Key, Place, Result, SettingsError};
 use super::schema::{Schema, walk};
 use super::stack::Stack;
 use super::{Sources, repo};
 
 impl Sources {
-    /// Only what they set, with whole paths.
-    pub fn as_request(&self) -> Result<Map<String, Value>, SettingsError> {
+    /// Only the keys that the task file and the flags set, with absolute paths.
+    pub fn as_request(&self) -> Result<Map<String, Value>> {
         let mut stack =
             Stack { value: json!({}), places: Default::default(), untrusted: Default::default() };
         for (layer, trust) in self.layers_above_release()? {
@@ -21,12 +21,12 @@ impl Sources {
         Ok(stack.value.as_object().cloned().unwrap_or_default())
     }
 
-    /// With `repo`, which need not exist here. Paths into the project are relative to it, since
-    /// the server may have it elsewhere.
-    pub fn as_task(&self) -> Result<Map<String, Value>, SettingsError> {
+    /// As [`Self::as_request`], plus `repo`, which need not exist here. Paths into the project
+    /// become relative, since the server may have it elsewhere.
+    pub fn as_task(&self) -> Result<Map<String, Value>> {
         let mut task = Value::from(self.as_request()?);
         let named = self.repo.clone().or_else(|| task["repo"].as_str().map(Into::into));
-        // One that holds a password must not leave this machine.
+        // An address that holds a password must not leave this machine.
         if let Some(address) = self.repo.as_ref().filter(|it| GitAddress::is_meant(it)) {
             GitAddress::parse(&address.to_string_lossy())
                 .map_err(|fault| Place::Flag("-C".into()).invalid(&Key::of("repo"), fault))?;
@@ -47,7 +47,7 @@ impl Sources {
     }
 
     /// The project that the working folder is in.
-    pub fn project_around(&self) -> Result<PathBuf, SettingsError> {
+    pub fn project_around(&self) -> Result<PathBuf> {
         repo::around(&self.cwd, self.user_home())
     }
 }

@@ -1,4 +1,4 @@
-//! The repository that a person stands in, and which runs are its own.
+//! The repository around the working folder, and which runs belong to it.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -6,20 +6,20 @@ use std::process::{Command, Stdio};
 use donegate_workspace::{FOREIGN_GIT_VARIABLES, GitAddress, git_program};
 
 use super::detect::has_manifest;
-use super::{SettingsError, Sources, is_project_top};
+use super::{Result, Sources, is_project_top};
 
 pub struct Project {
     /// A canonical folder, or the name that a repository has on another machine.
     pub top: PathBuf,
-    /// False for a folder that nothing marks as a repository. It is one once it has had a run.
+    /// False for a plain folder, which counts as a repository only once it has had a run.
     pub is_marked: bool,
     /// Its address, or those of its remotes, as [`place_of`] gives them.
     addresses: Vec<String>,
 }
 
 impl Project {
-    /// The one around `-C`, or else around the working folder. It blocks.
-    pub fn of(sources: &Sources) -> Result<Self, SettingsError> {
+    /// Finds the project around `-C`, or else around the working folder. This blocks.
+    pub fn of(sources: &Sources) -> Result<Self> {
         let named = sources.repo.as_deref().unwrap_or(Path::new("."));
         let cwd = sources.cwd.join(named);
         if !cwd.is_dir() {
@@ -47,7 +47,7 @@ impl Project {
     }
 }
 
-/// Without git there are none. This reads settings, and starts no program that they name.
+/// Empty without git. `git config` only reads settings, and starts no program that they name.
 fn remotes(top: &Path, sources: &Sources) -> Vec<String> {
     let path = sources.env.get(std::ffi::OsStr::new("PATH"));
     let Some(git) = git_program(path.map(AsRef::as_ref), top) else { return Vec::new() };

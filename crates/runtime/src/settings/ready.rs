@@ -3,19 +3,19 @@
 use donegate_core::settings::{CommandLine, Settings};
 
 use super::detect::{detect_test_command, has_manifest};
-use super::error::{ErrorKind, Key, Place, SettingsError, quoted};
+use super::error::{ErrorKind, Key, Place, Result, SettingsError, quoted};
 use super::schema::Schema;
 use super::{Env, REPO_FILE, folder_in};
 
 /// Checks for a goal, an agent and a test command, and names all that are missing.
-pub fn ready_to_run(settings: &Settings) -> Result<(), SettingsError> {
+pub fn ready_to_run(settings: &Settings) -> Result<()> {
     let checks = [require_goal(settings), require_agent(settings), require_test_command(settings)];
     let missing: Vec<String> =
         checks.into_iter().filter_map(|check| Some(check.err()?.message)).collect();
     if missing.is_empty() { Ok(()) } else { Err(lacks(missing.join("\n"))) }
 }
 
-pub(crate) fn require_goal(settings: &Settings) -> Result<(), SettingsError> {
+pub(crate) fn require_goal(settings: &Settings) -> Result<()> {
     if !settings.goal.trim().is_empty() {
         return Ok(());
     }
@@ -24,7 +24,7 @@ pub(crate) fn require_goal(settings: &Settings) -> Result<(), SettingsError> {
     ))
 }
 
-pub(crate) fn require_agent(settings: &Settings) -> Result<(), SettingsError> {
+pub(crate) fn require_agent(settings: &Settings) -> Result<()> {
     let agent = serde_json::to_value(&settings.agent).unwrap_or_default();
     let fields = Schema::at(&Key::of("agent")).map(Schema::fields).unwrap_or_default();
     let chosen =
@@ -46,7 +46,7 @@ pub(crate) fn require_agent(settings: &Settings) -> Result<(), SettingsError> {
     )))
 }
 
-pub fn require_test_command(settings: &Settings) -> Result<(), SettingsError> {
+pub fn require_test_command(settings: &Settings) -> Result<()> {
     if !settings.verify.command.as_ref().is_none_or(is_blank) {
         return Ok(());
     }
@@ -61,8 +61,8 @@ pub fn require_test_command(settings: &Settings) -> Result<(), SettingsError> {
     Err(lacks(format!("there is no test command (`verify.command`). {advice}")))
 }
 
-/// Checks that the source is fit to be copied.
-pub(crate) fn require_source(settings: &Settings, env: &Env) -> Result<(), SettingsError> {
+/// Refuses to copy the user's home folder, unless that is marked as a project.
+pub(crate) fn require_source(settings: &Settings, env: &Env) -> Result<()> {
     let repo = &settings.repo;
     let home = folder_in(env, "HOME").and_then(|home| home.canonicalize().ok());
     if home.as_ref() == Some(repo) && !repo.join(REPO_FILE).exists() && !has_manifest(repo) {
@@ -76,7 +76,7 @@ pub(crate) fn require_source(settings: &Settings, env: &Env) -> Result<(), Setti
 }
 
 /// Checks the host's folders that a sandbox would show.
-pub fn require_folders(settings: &Settings, env: &Env) -> Result<(), SettingsError> {
+pub fn require_folders(settings: &Settings, env: &Env) -> Result<()> {
     require_source(settings, env)?;
     settings.sandbox.read_only.iter().try_for_each(|shown| {
         shown.metadata().map(drop).map_err(|error| {

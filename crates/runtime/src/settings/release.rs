@@ -1,8 +1,8 @@
 //! A release as layers of settings.
 //!
-//! All that it resolved lies below the repository's file, in place of the user's, so that neither
-//! a later edit nor a new default changes it, while a repository can still add its denials. What
-//! it fixes lies above.
+//! A release's resolved settings lie below the repository's file, in place of the user's. So
+//! neither a later edit nor a new default changes them, while a repository can still add its
+//! denials. The keys that the release fixes lie above the repository's file.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use donegate_core::settings::{ReleaseMark, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::error::{Key, Place, SettingsError};
+use super::error::{Key, Place, Result};
 use super::layer::{Layer, Places};
 use super::ready::require_agent;
 use super::schema::Schema;
@@ -30,7 +30,7 @@ pub struct Pins {
 #[derive(Clone, Debug)]
 pub struct Pinned {
     pub id: String,
-    /// The harness that made it, if that is not this one.
+    /// The harness version that made the release, if it differs from this one.
     pub harness: Option<String>,
     pub pins: Pins,
 }
@@ -38,7 +38,7 @@ pub struct Pinned {
 impl Pins {
     /// What the task file and the flags of `sources` pin, on top of their release or else of the
     /// user's file.
-    pub fn of(sources: &Sources) -> Result<Self, SettingsError> {
+    pub fn of(sources: &Sources) -> Result<Self> {
         let mut stack = sources.stack_below_repo()?;
         let mut fixed = BTreeSet::new();
         if let Some(parent) = &sources.release {
@@ -76,8 +76,8 @@ impl Pins {
         Ok(Self { settings: only(&resolved, pinned.iter().chain(&fixed)), fixed })
     }
 
-    /// Fails if a newer harness made them, with keys that this one does not know.
-    pub fn read(&self) -> Result<Settings, SettingsError> {
+    /// Fails if a newer harness made the release, with keys that this one does not know.
+    pub fn read(&self) -> Result<Settings> {
         Settings::deserialize(&self.settings).map_err(|error| {
             let message = format!("this donegate cannot use the release: {error}. Upgrade it");
             place().invalid(&Key::default(), message)
@@ -86,12 +86,8 @@ impl Pins {
 }
 
 impl Pinned {
-    /// Takes the place of the user's pinned sections. Their denials still add up.
-    pub(super) fn lay_over(
-        &self,
-        user: Option<Layer>,
-        stack: &mut Stack,
-    ) -> Result<(), SettingsError> {
+    /// Pushes the release in place of the user's pinned sections. The user's denials still apply.
+    pub(super) fn lay_over(&self, user: Option<Layer>, stack: &mut Stack) -> Result<()> {
         self.pins.read()?;
         if let Some(mut user) = user {
             let stays = |key: &String| {
@@ -111,7 +107,7 @@ impl Pinned {
     }
 
     /// A fixed table replaces the earlier one, where an ordinary layer's would merge with it.
-    pub(super) fn fix(&self, stack: &mut Stack) -> Result<(), SettingsError> {
+    pub(super) fn fix(&self, stack: &mut Stack) -> Result<()> {
         for key in self.pins.fixed.iter().filter(|key| !adds_up(key)) {
             if let Some((section, name)) = key.split_once('.')
                 && let Some(table) = stack.value[section].as_object_mut()
@@ -128,7 +124,7 @@ impl Pinned {
         &self,
         above: &[(Layer, Trust)],
         stack: &mut Stack,
-    ) -> Result<ReleaseMark, SettingsError> {
+    ) -> Result<ReleaseMark> {
         self.fix(stack)?;
         let released = normal(stack)?;
         let mut before_flags = Value::Null;
@@ -138,12 +134,13 @@ impl Pinned {
         }
         let run = normal(stack)?;
         let by_anyone = changed(&released, &run).into_iter();
-        // What the sandbox lets in is a need of the task's project, such as its image.
+        // Sandbox settings, such as the image, are needs of the task's project and no override.
         let loosens = |key: &String| {
             let is_limit = is_pinned(key) && !key.starts_with("sandbox.");
-            is_limit && !super::safe::excesses(&layer(only(&run, [key])), &released).is_empty()
+            is_limit
+                && !super::safe::unsafe_settings(&layer(only(&run, [key])), &released).is_empty()
         };
-        // More read-only files are the task's own fixtures, as in one from Harbor.
+        // A task may protect more files, such as the fixtures of one from Harbor.
         let only_protects = |key: &String| {
             let [before, now] = [&released, &run].map(|it| super::schema::strings(at(it, key)));
             key == "policy.read_only" && before.iter().all(|glob| now.contains(glob))
@@ -160,8 +157,8 @@ pub(super) fn pinned_changes(old: &Value, new: &Value) -> impl Iterator<Item = S
     changed(old, new).into_iter().filter(|key| is_pinned(key))
 }
 
-/// With every value in one spelling, so that `60s` is no change from `1m`.
-pub(super) fn normal(stack: &Stack) -> Result<Value, SettingsError> {
+/// Normalises every value's spelling, so that `60s` is no change from `1m`.
+pub(super) fn normal(stack: &Stack) -> Result<Value> {
     Ok(Stack::on(&stack.settings()?)?.value)
 }
 

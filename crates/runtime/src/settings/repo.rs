@@ -4,14 +4,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::detect::has_manifest;
-use super::error::{ErrorKind, Place, SettingsError};
+use super::error::{ErrorKind, Place, Result};
 use super::layer;
 
-/// The name of a repository's settings file.
 pub const REPO_FILE: &str = "donegate.toml";
 
 /// The canonical form of a folder that was named at `place`.
-pub(super) fn named(folder: &Path, place: &Place) -> Result<PathBuf, SettingsError> {
+pub(super) fn named(folder: &Path, place: &Place) -> Result<PathBuf> {
     let cause = match folder.canonicalize() {
         Ok(real) if real.to_str().is_none() => "its name is not UTF-8".to_owned(),
         Ok(real) if real.is_dir() => return Ok(real),
@@ -27,7 +26,7 @@ pub(super) fn named(folder: &Path, place: &Place) -> Result<PathBuf, SettingsErr
 
 /// The project that `cwd` is in: the nearest folder with a settings file or a git repository,
 /// else the nearest with a manifest, else `cwd`.
-pub(super) fn around(cwd: &Path, user_home: Option<&Path>) -> Result<PathBuf, SettingsError> {
+pub(super) fn around(cwd: &Path, user_home: Option<&Path>) -> Result<PathBuf> {
     let cwd = named(cwd, &Place::Nowhere)?;
     let user_home = user_home.and_then(|home| home.canonicalize().ok());
     // A home with its dotfiles in git is no project, and anyone can leave a file in /tmp.
@@ -49,13 +48,12 @@ pub fn is_project_top(folder: &Path) -> bool {
     folder.join(REPO_FILE).exists() || folder.join(".git").exists()
 }
 
-/// The content of the repository's settings file, if it has one.
-pub(super) fn read_file(repo: &Path) -> Result<Option<Vec<u8>>, SettingsError> {
+pub(super) fn read_file(repo: &Path) -> Result<Option<Vec<u8>>> {
     let path = repo.join(REPO_FILE);
     if path.is_file() {
         return layer::read(&path).map(Some);
     }
-    // Passing over it in silence would drop the denials that it holds.
+    // Ignoring a misnamed file silently would drop the denials that it holds.
     let mut entries = std::fs::read_dir(repo).into_iter().flatten().flatten();
     match entries.find(|entry| entry.file_name().eq_ignore_ascii_case(REPO_FILE)) {
         Some(entry) => {

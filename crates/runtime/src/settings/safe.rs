@@ -10,7 +10,7 @@ use super::layer::Layer;
 use super::schema::{Schema, quantity, strings};
 
 /// A setting that only a trusted layer may make.
-pub(super) struct Excess {
+pub(super) struct UnsafeSetting {
     pub key: Key,
     pub value: Value,
     /// Completes "An untrusted file …".
@@ -18,31 +18,27 @@ pub(super) struct Excess {
 }
 
 /// All that `layer` sets beyond what is safe on top of `earlier`.
-pub(super) fn excesses(layer: &Layer, earlier: &Value) -> Vec<Excess> {
-    let mut found = Vec::new();
-    collect(Schema::root(), &Key::default(), &layer.value, earlier, &layer.folder, &mut found);
-    found
+pub(super) fn unsafe_settings(layer: &Layer, earlier: &Value) -> Vec<UnsafeSetting> {
+    collect(Schema::root(), Key::default(), &layer.value, earlier, &layer.folder)
 }
 
 fn collect(
     schema: Schema,
-    key: &Key,
+    key: Key,
     value: &Value,
     earlier: &Value,
     repo: &Path,
-    found: &mut Vec<Excess>,
-) {
-    // A table that was absent may switch something on merely by being there.
+) -> Vec<UnsafeSetting> {
+    // Adding an absent table may enable a feature, even if the table is empty.
     let may_enter = !schema.fields().is_empty() && (earlier.is_object() || schema.has("x-safe"));
     if let Some(table) = value.as_object().filter(|_| may_enter) {
-        for (name, value) in table {
-            if let Some(schema) = schema.child(name) {
-                collect(schema, &key.child(name), value, &earlier[name], repo, found);
-            }
-        }
-    } else if let Some(limit) = limit(schema, value, earlier, repo).filter(|_| value != earlier) {
-        found.push(Excess { key: key.clone(), value: value.clone(), limit });
+        let children = table.iter().filter_map(|(name, value)| {
+            Some(collect(schema.child(name)?, key.child(name), value, &earlier[name], repo))
+        });
+        return children.flatten().collect();
     }
+    let limit = limit(schema, value, earlier, repo).filter(|_| value != earlier);
+    Vec::from_iter(limit.map(|limit| UnsafeSetting { key, value: value.clone(), limit }))
 }
 
 /// The limit that the value oversteps, if any.

@@ -1,4 +1,4 @@
-//! The schema of the settings, with the marks that `donegate_core::settings` describes.
+//! The schema of the settings, with the annotations that `donegate_core::settings` describes.
 
 use std::sync::LazyLock;
 
@@ -13,12 +13,11 @@ static ROOT: LazyLock<Value> = LazyLock::new(|| {
     settings.into_generator().into_root_schema_for::<Settings>().to_value()
 });
 
-/// For editors.
+/// The JSON Schema of a settings file, for editors.
 pub fn json_schema() -> &'static Value {
     &ROOT
 }
 
-/// The schema of one value.
 #[derive(Clone, Copy)]
 pub(super) struct Schema(&'static Value);
 

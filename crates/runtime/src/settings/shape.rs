@@ -7,7 +7,7 @@ use toml_parser::lexer::TokenKind;
 /// The settings go into the log, whose reader takes 128 levels.
 const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 20_000;
-/// Each value is known by its whole key, so a long key costs once for all that lies below it.
+/// Every value stores its whole key, so a long key costs memory for each value below it.
 const MAX_KEY_BYTES: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
@@ -64,7 +64,7 @@ pub(super) fn check_json(top: &Value) -> Result<(), Oversize> {
     })
 }
 
-/// `below` gives what a value holds, each with the length of its name.
+/// `below` returns a value's children, each with the length of its name.
 fn check<'a, T>(top: &'a T, below: impl Fn(&'a T) -> Vec<(usize, &'a T)>) -> Result<(), Oversize> {
     let (mut pending, mut values) = (vec![(top, 0, 0)], 0);
     while let Some((value, depth, key_bytes)) = pending.pop() {

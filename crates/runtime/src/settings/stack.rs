@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use donegate_core::settings::Settings;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use super::error::{ErrorKind, Key, Place, SettingsError};
+use super::error::{ErrorKind, Key, Place, Result, SettingsError};
 use super::layer::{Layer, Places};
-use super::safe::excesses;
+use super::safe::unsafe_settings;
 use super::schema::{Schema, strings};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,26 +26,26 @@ pub(super) struct Stack {
 }
 
 impl Stack {
-    pub(super) fn on(settings: &Settings) -> Result<Self, SettingsError> {
+    pub(super) fn on(settings: &Settings) -> Result<Self> {
         let value = serde_json::to_value(settings);
         let value = value.map_err(|error| Place::Nowhere.invalid(&Key::default(), error))?;
         Ok(Self { value, places: Places::default(), untrusted: BTreeSet::new() })
     }
 
-    pub(super) fn push(&mut self, layer: &Layer, trust: Trust) -> Result<(), SettingsError> {
+    pub(super) fn push(&mut self, layer: &Layer, trust: Trust) -> Result<()> {
         if trust == Trust::Untrusted
-            && let Some(excess) = excesses(layer, &self.value).first()
+            && let Some(excess) = unsafe_settings(layer, &self.value).first()
         {
             return Err(needs_trust(&layer.places.of(&excess.key), &excess.key, &excess.limit));
         }
         let mut merge =
             Merge { layer, trust, places: &mut self.places, untrusted: &mut self.untrusted };
         merge.value(Schema::root(), &Key::default(), &mut self.value, &layer.value);
-        // Now, so that a later layer cannot hide this one's fault.
+        // Validate now, so that a later layer cannot hide this one's error.
         self.settings().map(drop)
     }
 
-    pub(super) fn settings(&self) -> Result<Settings, SettingsError> {
+    pub(super) fn settings(&self) -> Result<Settings> {
         let mut track = serde_path_to_error::Track::new();
         let parsed =
             Settings::deserialize(serde_path_to_error::Deserializer::new(&self.value, &mut track));
@@ -55,10 +55,8 @@ impl Stack {
                 Segment::Seq { index } => index.to_string(),
                 other => other.to_string(),
             });
-            self.invalid(
-                &Key(steps.collect()),
-                format!("is not valid: {error}. Correct it as docs/settings.md shows"),
-            )
+            let message = format!("is not valid: {error}. Correct it as docs/settings.md shows");
+            self.invalid(&Key(steps.collect()), message)
         })
     }
 
@@ -112,13 +110,7 @@ impl Merge<'_> {
         }
     }
 
-    fn table(
-        &mut self,
-        schema: Schema,
-        key: &Key,
-        slot: &mut Value,
-        table: &serde_json::Map<String, Value>,
-    ) {
+    fn table(&mut self, schema: Schema, key: &Key, slot: &mut Value, table: &Map<String, Value>) {
         let mut merged =
             if let Value::Object(earlier) = slot.take() { earlier } else { Default::default() };
         let fields =
@@ -131,7 +123,8 @@ impl Merge<'_> {
         for (name, field, value) in fields() {
             self.value(field, &key.child(name), merged.entry(name).or_insert(Value::Null), value);
         }
-        // An untrusted file could repeat the user's command, and so choose what `./publish` is.
+        // Trusted layers only: an untrusted one could repeat the user's `./publish` to choose its
+        // folder.
         for (name, field) in schema.fields().into_iter().filter(|_| self.trust == Trust::Trusted) {
             let follows = field.mark("x-folder-of").as_str();
             if follows.is_some_and(|command| table.contains_key(command))
@@ -152,9 +145,8 @@ impl Merge<'_> {
         };
         for (index, item) in items.iter().enumerate() {
             if !(adds && merged.iter().any(|earlier| is_same(earlier, item))) {
-                self.places
-                    .0
-                    .insert(key.child(merged.len()), self.layer.places.of(&key.child(index)));
+                let place = self.layer.places.of(&key.child(index));
+                self.places.0.insert(key.child(merged.len()), place);
                 merged.push(item.clone());
             }
         }

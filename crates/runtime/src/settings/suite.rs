@@ -8,14 +8,14 @@ use donegate_core::settings::{Settings, Tag};
 use donegate_workspace::GitAddress;
 use serde_json::{Value, json};
 
-use super::error::{ErrorKind, Place, SettingsError};
+use super::error::{ErrorKind, Place, Result};
 use super::layer::{self, Layer};
 use super::repo::{self, REPO_FILE};
 use super::stack::{Stack, Trust};
-use super::trust::{self, Grant, grants};
+use super::trust::{self, Review, grants};
 use super::{Sources, locate};
 
-/// One task file, checked on its own.
+/// One task file, validated without the other layers.
 #[derive(Clone, Debug)]
 pub struct TaskFile {
     pub path: PathBuf,
@@ -26,7 +26,7 @@ pub struct TaskFile {
 }
 
 /// The `*.toml` in a folder, sorted, under the folder's canonical path.
-pub fn task_files(folder: &Path) -> Result<Vec<PathBuf>, SettingsError> {
+pub fn task_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let unreadable = |error: io::Error| {
         let message = format!("cannot be read as a suite: {error}. Name a folder of task files");
         Place::file(folder).error(ErrorKind::Unreadable, message)
@@ -45,15 +45,15 @@ pub fn task_files(folder: &Path) -> Result<Vec<PathBuf>, SettingsError> {
 }
 
 impl Sources {
-    /// For a task of a suite. One that names no repository is about the project around it.
+    /// The sources for a suite's task. One that names no repository uses the project around it.
     #[must_use]
     pub fn for_suite_task(&self, path: &Path) -> Self {
         let cwd = path.parent().unwrap_or(path).into();
         Self { cwd, task: Some(path.into()), task_is_in_suite: true, repo: None, ..self.clone() }
     }
 
-    /// What any task may name, and then the rest.
-    pub(super) fn suite_layers(&self, path: &Path) -> Result<[(Layer, Trust); 2], SettingsError> {
+    /// Two layers: `repo` and `verify.hidden`, which any task may set, and then its other keys.
+    pub(super) fn suite_layers(&self, path: &Path) -> Result<[(Layer, Trust); 2]> {
         let content = layer::read(path)?;
         let (named, rest) = self.split(path, &content)?;
         let trusted = trust::is_trusted(&self.home, path, Digest::of(&content));
@@ -63,7 +63,7 @@ impl Sources {
         ])
     }
 
-    fn split(&self, path: &Path, content: &[u8]) -> Result<(Layer, Layer), SettingsError> {
+    fn split(&self, path: &Path, content: &[u8]) -> Result<(Layer, Layer)> {
         let mut rest = self.prepared(Layer::of_toml(path, content)?)?;
         let mut value = json!({});
         let take = |table: Option<&mut Value>, key| table?.as_object_mut()?.remove(key);
@@ -80,7 +80,7 @@ impl Sources {
 }
 
 impl TaskFile {
-    pub fn read(sources: &Sources, path: &Path) -> Result<Self, SettingsError> {
+    pub fn read(sources: &Sources, path: &Path) -> Result<Self> {
         let sources = Sources { release: None, ..sources.for_suite_task(path) };
         let content = layer::read(path)?;
         let (named, rest) = sources.split(path, &content)?;
@@ -97,17 +97,10 @@ impl TaskFile {
     }
 }
 
-/// A task file as it was read once, so that what is shown is what is trusted.
-#[derive(Debug)]
-pub struct TaskReview {
-    pub file: PathBuf,
-    pub grants: Vec<Grant>,
-    content: Digest,
-}
-
-impl TaskReview {
-    /// Of every task in the folder. None if it is no suite, as when its `*.toml` are manifests.
-    pub fn of_suite(sources: &Sources, folder: &Path) -> Result<Vec<Self>, SettingsError> {
+impl Review {
+    /// Reviews every task in the folder. Empty if it is no suite, as when its `*.toml` are
+    /// manifests.
+    pub fn of_suite(sources: &Sources, folder: &Path) -> Result<Vec<Self>> {
         let files = task_files(folder)?;
         let has_goal = |file: &PathBuf| {
             let layer = layer::read(file).and_then(|content| Layer::of_toml(file, &content));
@@ -120,21 +113,8 @@ impl TaskReview {
         let review = |file: PathBuf| {
             let content = layer::read(&file)?;
             let grants = grants(&mut sources.split(&file, &content)?.1, &earlier);
-            Ok(Self { file, grants, content: Digest::of(content) })
+            Ok(Self { file, grants, freezes: false, content: Digest::of(content) })
         };
         files.into_iter().map(review).collect()
-    }
-
-    pub fn is_trusted(&self, home: &Path) -> bool {
-        trust::is_trusted(home, &self.file, self.content)
-    }
-
-    pub fn trust(&self, home: &Path) -> Result<(), SettingsError> {
-        trust::record(home, &self.file, self.content, None)
-    }
-
-    /// Forgets every version of the file.
-    pub fn revoke(&self, home: &Path) -> Result<(), SettingsError> {
-        trust::forget(home, &self.file)
     }
 }

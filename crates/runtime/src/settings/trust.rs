@@ -7,15 +7,15 @@ use donegate_core::digest::Digest;
 use serde_json::Value;
 
 use super::checks::{finish, models_in_use};
-use super::error::{ErrorKind, Key, Place, SettingsError};
+use super::error::{ErrorKind, Key, Place, Result, SettingsError};
 use super::layer::Layer;
 use super::repo::{self, REPO_FILE};
-use super::safe::excesses;
+use super::safe::unsafe_settings;
 use super::schema::{Schema, strings, walk};
 use super::stack::{Stack, Trust};
 use super::{Sources, frozen, repo_layer};
 
-/// A repository's settings file as it was read once, so that what is shown is what is trusted.
+/// A settings or task file, read once so that the user trusts exactly what they were shown.
 #[derive(Debug)]
 pub struct Review {
     pub file: PathBuf,
@@ -23,7 +23,7 @@ pub struct Review {
     pub grants: Vec<Grant>,
     /// Whether it has commands that run outside the sandbox, from a copy of the repository.
     pub freezes: bool,
-    content: Digest,
+    pub(super) content: Digest,
 }
 
 #[derive(Debug, PartialEq, serde::Serialize)]
@@ -37,13 +37,11 @@ pub struct Grant {
 
 impl Review {
     /// Reads and checks the repository's file.
-    pub fn of(sources: &Sources) -> Result<Self, SettingsError> {
+    pub fn of(sources: &Sources) -> Result<Self> {
         let repo = super::locate(sources)?;
         let file = repo.join(REPO_FILE);
-        let absent = || {
-            Place::file(&file)
-                .error(ErrorKind::Missing, "does not exist. Run `donegate init` to write one")
-        };
+        let advice = "does not exist. Run `donegate init` to write one";
+        let absent = || Place::file(&file).error(ErrorKind::Missing, advice);
         let content = repo::read_file(&repo)?.ok_or_else(absent)?;
         let mut layer = repo_layer(sources, &repo, &content)?;
         let mut stack = Stack::on(&Default::default())?;
@@ -55,19 +53,15 @@ impl Review {
             remove(&mut stack.value, &key);
         }
         finish(stack, &sources.env)?;
-        Ok(Self {
-            file,
-            grants,
-            freezes: frozen::is_needed(&mut layer),
-            content: Digest::of(content),
-        })
+        let freezes = frozen::is_needed(&mut layer);
+        Ok(Self { file, grants, freezes, content: Digest::of(content) })
     }
 
     pub fn is_trusted(&self, home: &Path) -> bool {
         is_trusted(home, &self.file, self.content)
     }
 
-    pub fn trust(&self, home: &Path) -> Result<(), SettingsError> {
+    pub fn trust(&self, home: &Path) -> Result<()> {
         let repo = self.file.parent().filter(|_| self.freezes);
         let copy = repo.map(|repo| frozen::copy(home, repo, &versions(home, &self.file)));
         let copy = copy.transpose().map_err(|error| {
@@ -75,6 +69,11 @@ impl Review {
             Place::file(repo.unwrap_or(home)).error(ErrorKind::Unwritable, message)
         })?;
         record(home, &self.file, self.content, copy.as_deref())
+    }
+
+    /// Forgets every trusted version of the file.
+    pub fn revoke(&self, home: &Path) -> Result<()> {
+        forget(home, &self.file)
     }
 }
 
@@ -84,19 +83,15 @@ fn remove(settings: &mut Value, key: &Key) {
     table.and_then(Value::as_object_mut).and_then(|table| table.remove(name));
 }
 
-fn at<'a>(settings: &'a Value, key: &Key) -> &'a Value {
-    key.0.iter().fold(settings, |value, name| &value[name])
-}
-
 pub(super) fn grants(layer: &mut Layer, earlier: &Value) -> Vec<Grant> {
     let mut found: Vec<(Key, Value, Vec<String>)> = Vec::new();
-    for excess in excesses(layer, earlier) {
+    for excess in unsafe_settings(layer, earlier) {
         leaves(excess.key, excess.value, &mut found);
     }
     let mut visit = |schema: Schema, key: &Key, value: &mut Value| {
         let replaces = schema.mark("x-safe") == "add" && !schema.has("x-adds-up");
-        let dropped =
-            strings(at(earlier, key)).into_iter().filter(|entry| !strings(value).contains(entry));
+        let before = key.0.iter().fold(earlier, |value, name| &value[name]);
+        let dropped = strings(before).into_iter().filter(|entry| !strings(value).contains(entry));
         let drops: Vec<String> = dropped.filter(|_| replaces).map(Into::into).collect();
         let new_model = schema.has("x-model")
             && strings(value).iter().any(|name| earlier["models"][name].is_null());
@@ -124,8 +119,8 @@ fn leaves(key: Key, value: Value, found: &mut Vec<(Key, Value, Vec<String>)>) {
     }
 }
 
-/// Holds one file for each trusted version, so that switching branches does not ask again. It is
-/// empty, or names the folder beside it that has the repository's files as they were then.
+/// This folder has a file for each trusted version, so that switching branches does not ask again.
+/// Each is empty, or names the folder beside it that holds the frozen copy.
 fn versions(home: &Path, file: &Path) -> PathBuf {
     home.join("trusted").join(Digest::of(file.as_os_str().as_encoded_bytes()).to_string())
 }
@@ -147,12 +142,7 @@ pub(super) fn apply(home: &Path, file: &Path, content: &[u8], layer: &mut Layer)
     }
 }
 
-pub(super) fn record(
-    home: &Path,
-    file: &Path,
-    content: Digest,
-    copy: Option<&str>,
-) -> Result<(), SettingsError> {
+pub(super) fn record(home: &Path, file: &Path, content: Digest, copy: Option<&str>) -> Result<()> {
     let folder = versions(home, file);
     let made =
         donegate_host::privacy::make_private(home).and_then(|()| std::fs::create_dir_all(&folder));
@@ -161,12 +151,12 @@ pub(super) fn record(
 }
 
 /// Forgets every trusted version of the repository's file, and returns the file's path.
-pub fn revoke_trust(sources: &Sources) -> Result<PathBuf, SettingsError> {
+pub fn revoke_trust(sources: &Sources) -> Result<PathBuf> {
     let file = super::locate(sources)?.join(REPO_FILE);
     forget(&sources.home, &file).map(|()| file)
 }
 
-pub(super) fn forget(home: &Path, file: &Path) -> Result<(), SettingsError> {
+fn forget(home: &Path, file: &Path) -> Result<()> {
     match std::fs::remove_dir_all(versions(home, file)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unwritable(home, &error)),
         _ => Ok(()),

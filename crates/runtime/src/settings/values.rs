@@ -7,15 +7,15 @@ use donegate_core::text::one_line;
 use donegate_workspace::GitAddress;
 use serde_json::Value;
 
-use super::error::{ErrorKind, Key, SettingsError, nearest};
+use super::error::{ErrorKind, Key, Result, nearest};
 use super::layer::Layer;
 use super::schema::{Schema, quantity, strings, walk};
 
-/// A longer time is a slip, and could overflow a clock.
+/// A longer duration is a typo, and could overflow a clock.
 const MAX_SECONDS: f64 = 366.0 * 24.0 * 3600.0;
 
 /// Checks the layer, and makes its paths absolute. `user_home` is what `~` stands for.
-pub(super) fn prepare(layer: &mut Layer, user_home: Option<&Path>) -> Result<(), SettingsError> {
+pub(super) fn prepare(layer: &mut Layer, user_home: Option<&Path>) -> Result<()> {
     let Layer { value, places, folder } = layer;
     let top = Key::default();
     super::shape::check_json(value).map_err(|excess| places.of(&top).invalid(&top, excess))?;

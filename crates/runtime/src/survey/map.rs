@@ -8,7 +8,6 @@ use std::path::Path;
 
 use donegate_host::parallel::parallel_map;
 use donegate_workspace::{Base, BaseReader};
-use serde::{Deserialize, Serialize};
 
 use super::rank::{Counts, Query, Scorer};
 use super::role::Role;
@@ -17,14 +16,14 @@ use super::{Result, symbols};
 const MAX_ENTRIES: usize = 400;
 const MAX_SYMBOLS: usize = 30;
 const MAX_FILE_BYTES: usize = 256 << 10;
-/// Files that are read side by side.
+/// How many files are read in parallel.
 const BATCH: usize = 256;
 const READING: Allowance = Allowance { files: 10_000, bytes: 24 << 20 };
 const PARSING: Allowance = Allowance { files: 50, bytes: 1 << 20 };
-/// What a term counts for in a file's name or as a definition, beside about one in its text.
+/// The weight of a term in a file's name or symbols, where one in its text counts about 1.
 const NAME_WEIGHT: f64 = 1.5;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct MapEntry {
     pub path: String,
     /// What the file defines, most relevant first. Only the best files have them.
@@ -64,7 +63,7 @@ fn named_paths<'a>(source: &Path, texts: [&'a str; 2]) -> HashSet<&'a Path> {
 }
 
 fn by_path<'a>(base: &'a Base, query: &Query, named: &HashSet<&Path>) -> Vec<File<'a>> {
-    // A tool takes its path as text, so no other could be asked for.
+    // Tools take paths as UTF-8, so the agent could not ask for any other.
     let paths = Vec::from_iter(base.files().filter_map(Path::to_str));
     let without_extension = |path: &'a str| path.rsplit_once('.').map_or(path, |(stem, _)| stem);
     let seen = parallel_map(&paths, |path| (query.count(without_extension(path)), Role::of(path)));
@@ -99,7 +98,7 @@ fn by_symbols(
 ) -> Result<()> {
     let parsable = |file: &&mut File| file.role != Role::Other && symbols::knows(file.path);
     let best = files.iter_mut().take(MAX_ENTRIES).filter(parsable);
-    // Only once a file is known to be within the allowance, since parsing is slow.
+    // Parsing is slow, so it happens in `visit`, which only files within the allowance reach.
     PARSING.read(reader, best, str::to_owned, |file, text| {
         let symbols = symbols::defined_in(file.path, &text);
         let names = symbols.iter().flat_map(|symbol| symbol.split('.'));

@@ -4,7 +4,6 @@
 //! and nothing that an agent wrote can become a rule. These functions block.
 
 mod map;
-mod own_skills;
 mod rank;
 mod role;
 mod rules;
@@ -13,28 +12,27 @@ mod symbols;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod user_skills;
 
 use std::path::Path;
 
 use donegate_workspace::{Base, StorageError};
-use serde::{Deserialize, Serialize};
 
 pub(crate) use map::MapEntry;
-pub(crate) use own_skills::OwnSkills;
-pub use own_skills::{SkillFile, SkillFolder, SkillsError};
 pub(crate) use role::is_written_by_hand;
 pub(crate) use rules::{RuleFile, nested_rules};
 pub(crate) use skills::{Skill, skill_body};
+pub(crate) use user_skills::UserSkills;
+pub use user_skills::{SkillFile, SkillFolder, SkillsError};
 
 type Result<T> = std::result::Result<T, StorageError>;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Findings {
-    /// Those at the top of the repository.
+    /// The rule files at the top of the repository.
     pub rules: Vec<RuleFile>,
-    /// By name.
     pub skills: Vec<Skill>,
-    /// Best first.
+    /// Most relevant first.
     pub map: Vec<MapEntry>,
     /// How many files the repository has.
     pub files: usize,

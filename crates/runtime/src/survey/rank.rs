@@ -1,4 +1,4 @@
-//! How well a file's path, text and symbols answer a goal: BM25, with a field for each.
+//! How well a file's path, text and symbols match a goal: BM25, with a field for each.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,7 +11,6 @@ const MAX_HINT_BYTES: usize = 64 << 10;
 const SATURATION: f64 = 1.2;
 const LENGTH_PENALTY: f64 = 0.75;
 
-/// The terms of a goal and its hints.
 pub(super) struct Query {
     index: HashMap<String, usize>,
     weights: Vec<f64>,
@@ -64,7 +63,7 @@ impl Query {
         Counts { by_term: terms.map(|term| (*term, 1)).collect(), length: 0 }
     }
 
-    /// Weighs each term by how few of these texts have it.
+    /// Weighs each term by its inverse document frequency in these texts.
     pub(super) fn among<'a>(&self, texts: impl Iterator<Item = &'a Counts>) -> Scorer {
         let (mut having, mut total, mut length) = (vec![0.0; self.weights.len()], 0.0, 0);
         for counts in texts {

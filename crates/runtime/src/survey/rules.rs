@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use donegate_workspace::Base;
-use serde::{Deserialize, Serialize};
 
 use super::{Result, prose};
 
@@ -11,7 +10,7 @@ use super::{Result, prose};
 const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
 const MAX_BYTES: usize = 32 << 10;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RuleFile {
     pub path: String,
     pub text: String,
@@ -38,7 +37,7 @@ fn rules_in(base: &Base, folders: &[&Path]) -> Result<Vec<RuleFile>> {
         let ending = &bytes[bytes.len().saturating_sub(NAMES[0].len())..];
         NAMES.iter().any(|name| ending.eq_ignore_ascii_case(name.as_bytes()))
     };
-    // Many keep their own rules out of git.
+    // Many people keep their rule files out of git.
     let candidates = Vec::from_iter(base.files().chain(base.ignored()).filter(is_rules));
     let mut rules: Vec<RuleFile> = Vec::new();
     for folder in folders {

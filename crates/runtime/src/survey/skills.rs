@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::text::one_line;
 use donegate_workspace::Base;
-use serde::{Deserialize, Serialize};
 
 use super::{Result, prose};
 
-/// Of two skills with one name, the earlier folder's wins.
+/// If two skills have one name, the one in the earlier folder wins.
 const FOLDERS: [&str; 3] = [".agents/skills", ".claude/skills", ".github/skills"];
 pub(super) const FILE: &str = "SKILL.md";
 const MAX_SKILLS: usize = 200;
@@ -18,11 +17,11 @@ const MAX_BYTES: usize = 64 << 10;
 const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 1024;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Skill {
     pub name: String,
     pub description: String,
-    /// Of its `SKILL.md`. The paths in the body are relative to that file.
+    /// The path of its `SKILL.md`. The paths in the body are relative to that file.
     pub path: String,
 }
 

@@ -3,8 +3,8 @@
 /// Longer words are hashes and encoded data.
 const LONGEST_WORD: usize = 64;
 
-/// Visits each identifier or word, and each of its parts if it has several, in lower case and
-/// without its ending. So `parseHeaders`, `parse_header` and "parsing headers" all meet.
+/// Visits each identifier or word, and each of its parts if it has several, lower-cased and
+/// stemmed. So `parseHeaders`, `parse_header` and "parsing headers" all match.
 pub(super) fn for_each_term(text: &str, mut visit: impl FnMut(&str)) {
     let mut term = String::new();
     let mut emit = |word: &str| {

@@ -1,12 +1,12 @@
-//! OpenTelemetry traces. They are read from the log beside the run, so a slow collector never
-//! holds a run up, and a run that moves between machines is still one trace.
+//! OpenTelemetry traces. A background task reads them from the log, so a slow collector never holds
+//! a run up, and a run that moves between machines is still one trace.
 
 mod conventions;
 mod spans;
 
 use std::time::Duration;
 
-use donegate_core::run::Record;
+use donegate_core::run::{Record, State};
 use donegate_host::environment::{Environment, first_of};
 use donegate_store::{Store, StoreError};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
@@ -15,7 +15,7 @@ use opentelemetry_sdk::trace::SpanExporter as _;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::runs::{Result, RunError, Runs};
+use crate::error::{Result, RunError};
 use spans::Spans;
 
 const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
@@ -34,11 +34,11 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    /// `None` unless the variables name a collector. The events up to `seq` were another's.
-    pub(crate) fn start(runs: &Runs, id: &str, seq: u64) -> Result<Option<Self>> {
-        let Some(exporter) = exporter(&runs.env)? else { return Ok(None) };
-        let spans = Spans::new(id, is(&runs.env, CONTENT, "true"));
-        let mut tail = Tail { store: runs.store.clone(), exporter, spans, exported: seq };
+    /// `None` unless the variables name a collector. Earlier drivers exported the events in `state`.
+    pub(crate) fn start(store: &Store, env: &Environment, state: &State) -> Result<Option<Self>> {
+        let Some(exporter) = exporter(env)? else { return Ok(None) };
+        let spans = Spans::new(&state.id, is(env, CONTENT, "true"));
+        let mut tail = LogExporter { store: store.clone(), exporter, spans, exported: state.seq };
         let (is_driven, mut driven) = watch::channel(());
         let exporting = tokio::spawn(async move {
             let (mut is_last, mut has_failed) = (false, false);
@@ -109,14 +109,14 @@ fn is(env: &Environment, name: &str, value: &str) -> bool {
     first_of(env, &[name]).is_some_and(|(_, set)| set.eq_ignore_ascii_case(value))
 }
 
-struct Tail {
+struct LogExporter {
     store: Store,
     exporter: SpanExporter,
     spans: Spans,
     exported: u64,
 }
 
-impl Tail {
+impl LogExporter {
     async fn catch_up(&mut self) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         loop {
             let (run, seq) = (self.spans.run(), self.spans.seq());
@@ -127,7 +127,7 @@ impl Tail {
             let mut batch = Vec::new();
             for line in lines {
                 let record: Record = serde_json::from_str(&line).map_err(StoreError::from)?;
-                let ended = self.spans.take_in(&record);
+                let ended = self.spans.observe(&record);
                 batch.extend(ended.into_iter().filter(|_| record.seq > self.exported));
             }
             if !batch.is_empty() {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::splice::splice;
-use super::{Call, Outcome, said};
+use super::{Invocation, Outcome, reply};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let text = json!({"type": "string"});
@@ -33,21 +33,21 @@ struct Edit {
     all: Option<bool>,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    let desk = call.desk().await?;
-    let path = desk.locate_to_change(&args.path).await?;
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    let workspace = call.workspace().await?;
+    let path = workspace.locate_to_change(&args.path).await?;
     let file = path.to_string_lossy().into_owned();
-    let mut content = desk.read(&path).await?;
+    let mut content = workspace.read(&path).await?;
     for (number, edit) in (1..).zip([&args.first].into_iter().chain(args.more.iter().flatten())) {
         match splice(&content, &edit.old, &edit.new, edit.all == Some(true)) {
             Ok(edited) => content = edited,
-            Err(miss) => {
+            Err(error) => {
                 let text =
-                    format!("Nothing was changed in {file}. In edit {number}, {}", miss.reason);
-                return call.printed(text, &miss.lines, true);
+                    format!("Nothing was changed in {file}. In edit {number}, {}", error.reason);
+                return call.printed(text, &error.lines, true);
             }
         }
     }
-    desk.write(&path, &content).await?;
-    Ok(Performed { file: Some(file.clone()), ..said(format!("Edited {file}.")) })
+    workspace.write(&path, &content).await?;
+    Ok(Performed { file: Some(file.clone()), ..reply(format!("Edited {file}.")) })
 }

@@ -6,7 +6,7 @@ use donegate_sandbox::EntryKind;
 use serde_json::json;
 
 use super::selection::Selection;
-use super::{Call, DeskError, Outcome};
+use super::{Invocation, OperationError, Outcome};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let properties = json!({"path": {"type": "string"}, "glob": {"type": "string"}});
@@ -14,18 +14,16 @@ pub(super) fn spec(_: &Settings) -> ToolSpec {
     ToolSpec::new("list_files", Access::Read, about, properties, &[])
 }
 
-pub(super) async fn run(args: Selection, call: &Call) -> Outcome {
+pub(super) async fn run(args: Selection, call: &Invocation) -> Outcome {
     let names: Vec<String> = if args.glob.is_some() {
         args.files(call).await?.iter().map(|path| path.display().to_string()).collect()
     } else {
         let folder = Path::new(".").join(args.top(call).await?);
+        let workspace = call.workspace().await?;
         let entries =
-            call.desk().await?.sandbox().list(&folder).await.map_err(DeskError::at(&folder))?;
+            workspace.sandbox().list(&folder).await.map_err(OperationError::at(&folder))?;
         let mark = |kind| if kind == EntryKind::Folder { "/" } else { "" };
-        entries
-            .iter()
-            .map(|entry| format!("{}{}", entry.name.display(), mark(entry.kind)))
-            .collect()
+        entries.iter().map(|it| format!("{}{}", it.name.display(), mark(it.kind))).collect()
     };
     call.printed(format!("{} found.", names.len()), &names.join("\n"), false)
 }

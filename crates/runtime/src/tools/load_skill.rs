@@ -3,7 +3,7 @@ use donegate_core::settings::Settings;
 use donegate_core::text::clip;
 use serde_json::json;
 
-use super::{Call, DeskError, Outcome, said};
+use super::{Invocation, OperationError, Outcome, reply};
 use crate::survey::skill_body;
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
@@ -17,12 +17,15 @@ pub(super) struct Args {
 }
 
 /// A skill is read from the base, as rules are, so it is an instruction and not data.
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    if let Some((skill, body)) = call.bench.skills.by_name().get(&args.name.trim().to_lowercase()) {
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    if let Some((skill, body)) =
+        call.tools.workspace.skills.by_name().get(&args.name.trim().to_lowercase())
+    {
         let body = clip(body, call.limit * 2);
-        return Ok(said(format!("{body}\n\n[Commands find its files beside {}.]", skill.path)));
+        return Ok(reply(format!("{body}\n\n[Commands find its files beside {}.]", skill.path)));
     }
-    let body = skill_body(&call.bench.base(call.facts.base).await?, &args.name)?;
-    let body = body.ok_or_else(|| DeskError::Failed("There is no skill of that name.".into()))?;
-    Ok(said(clip(&body, call.limit * 2)))
+    let body = skill_body(&call.tools.files.base(call.at.base).await?, &args.name)?;
+    let body =
+        body.ok_or_else(|| OperationError::Failed("There is no skill of that name.".into()))?;
+    Ok(reply(clip(&body, call.limit * 2)))
 }

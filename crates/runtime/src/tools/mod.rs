@@ -24,13 +24,17 @@ use donegate_core::context::Piece;
 use donegate_core::digest::Digest;
 use donegate_core::run::{Input, Settled, State};
 use donegate_core::settings::Settings;
+use donegate_model::mcp::Servers;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
-use crate::driver::{Bench, Desk, DeskError, Facts};
-use crate::runs::{Result, RunError};
+use crate::execution::{
+    AgentWorkspace, Checkpoint, ExecutionError, LazyWorkspace, OperationError, Result, RunConfig,
+    RunFiles,
+};
 use crate::survey;
 
-type Outcome = Result<Performed, DeskError>;
+type Outcome = Result<Performed, OperationError>;
 
 macro_rules! tools {
     ($($tool:ident),*) => {
@@ -42,8 +46,8 @@ macro_rules! tools {
             [$(stringify!($tool)),*].contains(&name) || move_names().iter().any(|it| it == name)
         }
 
-        async fn run(call: &Call) -> Outcome {
-            let wrong = |error| DeskError::Failed(format!("Wrong arguments: {error}."));
+        async fn run(call: &Invocation) -> Outcome {
+            let wrong = |error| OperationError::Failed(format!("Wrong arguments: {error}."));
             match call.tool.as_str() {
                 $(stringify!($tool) => {
                     $tool::run(serde_json::from_value(call.arguments.clone()).map_err(wrong)?, call).await
@@ -67,10 +71,37 @@ tools!(
     load_skill
 );
 
-/// One call that has passed the gate.
-pub(crate) struct Call {
-    bench: Arc<Bench>,
-    facts: Facts,
+/// What the tool calls of one run share.
+pub(crate) struct Tools {
+    config: Arc<RunConfig>,
+    files: Arc<RunFiles>,
+    workspace: Arc<LazyWorkspace>,
+    servers: OnceCell<Servers>,
+}
+
+impl Tools {
+    pub(crate) fn new(workspace: Arc<LazyWorkspace>) -> Arc<Self> {
+        let (config, files) = (workspace.files.config.clone(), workspace.files.clone());
+        Arc::new(Self { config, files, workspace, servers: OnceCell::new() })
+    }
+
+    /// Connects to the MCP servers at first use.
+    pub(crate) async fn servers(&self) -> Result<&Servers> {
+        let connect = || Servers::with_credentials(&self.config.settings, &self.config.credentials);
+        Ok(self.servers.get_or_try_init(connect).await?)
+    }
+
+    pub(crate) async fn close(self: Arc<Self>) {
+        if let Some(servers) = Arc::into_inner(self).and_then(|tools| tools.servers.into_inner()) {
+            servers.close().await;
+        }
+    }
+}
+
+/// One tool call that policy has allowed.
+pub(crate) struct Invocation {
+    tools: Arc<Tools>,
+    at: Checkpoint,
     id: CallRef,
     tool: String,
     access: Access,
@@ -80,12 +111,13 @@ pub(crate) struct Call {
     outputs: BTreeMap<u32, Digest>,
 }
 
-impl Call {
-    pub(crate) fn of(bench: Arc<Bench>, facts: Facts, state: &State, id: CallRef) -> Result<Self> {
+impl Invocation {
+    pub(crate) fn of(tools: Arc<Tools>, state: &State, id: CallRef) -> Result<Self> {
+        let at = Checkpoint::of(state)?;
         let (tool, access, arguments) =
-            state.call(id).ok_or_else(|| RunError::lacks("such call"))?;
+            state.call(id).ok_or(ExecutionError::Missing("such call"))?;
         let (limit, outputs) = (state.output_limit(id.thread), state.agent.outputs.clone());
-        Ok(Self { bench, facts, id, tool: tool.into(), access, arguments, limit, outputs })
+        Ok(Self { tools, at, id, tool: tool.into(), access, arguments, limit, outputs })
     }
 
     pub(crate) async fn perform(self) -> Result<Input> {
@@ -93,26 +125,25 @@ impl Call {
         let mut settled = Settled::default();
         let output = match run(&self).await {
             Ok(output) => output,
-            Err(DeskError::Failed(text)) => failed(text),
-            Err(DeskError::Refused(reason)) => {
+            Err(OperationError::Failed(text)) => failed(text),
+            Err(OperationError::Refused(reason)) => {
                 settled.refusals.push(reason);
                 failed("Refused.".into())
             }
-            Err(DeskError::Broke(error)) => return Err(error),
+            Err(OperationError::Fatal(error)) => return Err(error),
         };
         if self.access == Access::Write && settled.refusals.is_empty() {
-            let desk = self.desk().await?;
-            settled = self.bench.save(&desk, &self.facts).await?;
-            settled
-                .refusals
-                .extend(output.data.iter().flat_map(|it| desk.workspace.refusals_in(it)));
+            let workspace = self.workspace().await?;
+            settled = self.tools.workspace.save(&self.at).await?;
+            let refusals = output.data.iter().flat_map(|it| workspace.inner.refusals_in(it));
+            settled.refusals.extend(refusals);
         }
         let rules = self.rules_for(&output, &settled).await?;
         Ok(Input::ToolEnded { call: self.id, output, settled, rules })
     }
 
-    async fn desk(&self) -> Result<Arc<Desk>> {
-        self.bench.desk(&self.facts).await
+    async fn workspace(&self) -> Result<Arc<AgentWorkspace>> {
+        self.tools.workspace.open(&self.at).await
     }
 
     /// The rule files of the folders that the call touched.
@@ -122,18 +153,18 @@ impl Call {
         touched.dedup_by(|one, other| one.parent() == other.parent());
         let mut rules = BTreeMap::new();
         for path in touched {
-            let found = survey::nested_rules(&self.bench.base(self.facts.base).await?, &path)?;
+            let found = survey::nested_rules(&self.tools.files.base(self.at.base).await?, &path)?;
             rules.extend(found.into_iter().map(|file| (file.path, file.text)));
         }
         Ok(rules.iter().map(|(path, text)| Piece::rules(path, text)).collect())
     }
 
     async fn ask_server(&self) -> Outcome {
-        let answer = self.bench.servers().await?.call(&self.tool, self.arguments.clone()).await;
+        let answer = self.tools.servers().await?.call(&self.tool, self.arguments.clone()).await;
         self.printed(String::new(), &answer.text, answer.is_error)
     }
 }
 
-fn said(text: impl Into<String>) -> Performed {
+fn reply(text: impl Into<String>) -> Performed {
     Performed { text: text.into(), ..Performed::default() }
 }

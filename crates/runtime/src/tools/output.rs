@@ -6,23 +6,19 @@ use donegate_core::agent::Performed;
 use donegate_core::text::{clip, one_line};
 use regex::Regex;
 
-use super::{Call, DeskError, Outcome};
+use super::{Invocation, OperationError, Outcome};
 
-/// Lines of trouble that are lifted out of the part that is left out.
-const MOST_LIFTED: usize = 8;
+/// How many error lines are quoted from the omitted middle of an output.
+const MAX_LIFTED: usize = 8;
 
-impl Call {
+impl Invocation {
     pub(super) fn printed(&self, text: String, output: &str, is_error: bool) -> Outcome {
-        let output = self.bench.secrets.redact(output);
+        let output = self.tools.config.secrets.redact(output);
         if output.len() <= self.limit {
-            return Ok(Performed {
-                text,
-                data: Some(output.into()),
-                is_error,
-                ..Performed::default()
-            });
+            let data = Some(output.into());
+            return Ok(Performed { text, data, is_error, ..Performed::default() });
         }
-        let full = self.bench.blobs().put(output.as_bytes())?;
+        let full = self.tools.config.workspaces.blobs().put(output.as_bytes())?;
         let (lines, number) = (output.lines().count(), self.id.number);
         let text = format!(
             "{text} Of {lines} lines the middle is left out; read_output has it as call {number}."
@@ -33,15 +29,14 @@ impl Call {
 
     /// Lines from `offset` on, as many as fit.
     pub(super) fn page(&self, text: &str, offset: Option<usize>, limit: Option<usize>) -> Outcome {
-        let text = self.bench.secrets.redact(text);
+        let text = self.tools.config.secrets.redact(text);
         let (first, total) = (offset.unwrap_or(1).max(1), text.split_inclusive('\n').count());
         if first > total.max(1) {
-            return Err(DeskError::Failed(format!("There are only {total} lines.")));
+            return Err(OperationError::Failed(format!("There are only {total} lines.")));
         }
         let (mut data, mut last) = (String::new(), first - 1);
-        for line in
-            text.split_inclusive('\n').skip(first - 1).take(limit.unwrap_or(usize::MAX).max(1))
-        {
+        let count = limit.unwrap_or(usize::MAX).max(1);
+        for line in text.split_inclusive('\n').skip(first - 1).take(count) {
             if data.len() + line.len() > self.limit && !data.is_empty() {
                 break;
             }
@@ -59,17 +54,17 @@ impl Call {
     }
 }
 
-/// The head, the tail, and the first lines between them that speak of trouble.
+/// The head, the tail, and the first lines between them that mention an error.
 fn summary(output: &str, limit: usize) -> String {
-    static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
+    static ERROR_WORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)\b(error|failed|panicked|exception|traceback)\b")
             .expect("the pattern is valid")
     });
     let ends = clip(output, limit / 4 * 3);
-    let lifted = (1..).zip(output.lines()).filter(|(_, line)| TROUBLE.is_match(line)).take(200);
-    let lifted = lifted.filter(|(_, line)| !ends.contains(line)).take(MOST_LIFTED);
-    let width = limit / 4 / MOST_LIFTED;
-    let lifted: String =
-        lifted.map(|(number, line)| format!("\n{number}: {}", one_line(line, width))).collect();
-    if lifted.is_empty() { ends } else { format!("{ends}\n[From the part left out]{lifted}") }
+    let quoted = (1..).zip(output.lines()).filter(|(_, line)| ERROR_WORD.is_match(line)).take(200);
+    let quoted = quoted.filter(|(_, line)| !ends.contains(line)).take(MAX_LIFTED);
+    let width = limit / 4 / MAX_LIFTED;
+    let quoted: String =
+        quoted.map(|(number, line)| format!("\n{number}: {}", one_line(line, width))).collect();
+    if quoted.is_empty() { ends } else { format!("{ends}\n[From the part left out]{quoted}") }
 }

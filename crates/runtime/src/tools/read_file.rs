@@ -4,7 +4,7 @@ use donegate_core::agent::{Access, Performed, ToolSpec};
 use donegate_core::settings::Settings;
 use serde_json::json;
 
-use super::{Call, Outcome, said};
+use super::{Invocation, Outcome, reply};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let number = json!({"type": "integer"});
@@ -20,15 +20,14 @@ pub(super) struct Args {
     limit: Option<usize>,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    let desk = call.desk().await?;
-    let path = desk.locate(&args.path).await?;
-    let content = desk.read(&path).await?;
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    let workspace = call.workspace().await?;
+    let path = workspace.locate(&args.path).await?;
+    let content = workspace.read(&path).await?;
     if content.contains(&0) {
-        let size = content.len();
-        return Ok(said(format!(
-            "{} is binary, or UTF-16, with {size} bytes. Use a command.",
-            path.display()
+        let (path, size) = (path.display(), content.len());
+        return Ok(reply(format!(
+            "{path} is binary, or UTF-16, with {size} bytes. Use a command."
         )));
     }
     let page = call.page(&String::from_utf8_lossy(&content), args.offset, args.limit)?;

@@ -2,7 +2,7 @@ use donegate_core::agent::{Access, ToolSpec};
 use donegate_core::settings::Settings;
 use serde_json::json;
 
-use super::{Call, DeskError, Outcome};
+use super::{Invocation, OperationError, Outcome};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let number = json!({"type": "integer"});
@@ -18,8 +18,9 @@ pub(super) struct Args {
     limit: Option<usize>,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    let unknown = || DeskError::Failed(format!("No output is kept as call {}.", args.call));
-    let output = call.bench.blobs().get(*call.outputs.get(&args.call).ok_or_else(unknown)?)?;
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    let unknown = || OperationError::Failed(format!("No output is kept as call {}.", args.call));
+    let blob = *call.outputs.get(&args.call).ok_or_else(unknown)?;
+    let output = call.tools.config.workspaces.blobs().get(blob)?;
     call.page(&String::from_utf8_lossy(&output), args.offset, args.limit)
 }

@@ -7,10 +7,10 @@ use donegate_core::text::readable;
 use donegate_sandbox::Ending;
 use serde_json::json;
 
-use super::{Call, Outcome, wait};
+use super::{Invocation, Outcome, wait};
 
-/// Long enough for a job that cannot start to say so.
-const FIRST_LOOK: Duration = Duration::from_millis(200);
+/// Long enough for a job that cannot start to report its error.
+const FIRST_POLL: Duration = Duration::from_millis(200);
 
 pub(super) fn spec(settings: &Settings) -> ToolSpec {
     let (what, command) = match settings.policy.strict {
@@ -34,21 +34,18 @@ pub(super) struct Args {
     background: Option<bool>,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    let desk = call.desk().await?;
-    let command = desk.command(&args.command).merged();
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    let workspace = call.workspace().await?;
+    let command = workspace.command(&args.command).merged();
     if args.background == Some(true) {
-        let job = Arc::new(desk.sandbox().spawn(command).await?);
-        desk.keep_job(call.id.number, job.clone());
-        return wait::look_at(&job, call.id.number, FIRST_LOOK, call).await;
+        let job = Arc::new(workspace.sandbox().spawn(command).await?);
+        workspace.jobs.lock().await.insert(call.id.number, job.clone());
+        return wait::poll(&job, call.id.number, FIRST_POLL, call).await;
     }
-    let output =
-        desk.sandbox().run(command.timeout(call.bench.settings.policy.command_timeout)).await?;
-    call.printed(
-        describe(&output.ending),
-        &readable(&output.stdout.bytes()),
-        !output.ending.success(),
-    )
+    let timeout = call.tools.config.settings.policy.command_timeout;
+    let output = workspace.sandbox().run(command.timeout(timeout)).await?;
+    let printed = readable(&output.stdout.bytes());
+    call.printed(describe(&output.ending), &printed, !output.ending.success())
 }
 
 pub(super) fn describe(ending: &Ending) -> String {

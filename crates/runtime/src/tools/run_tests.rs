@@ -2,7 +2,7 @@ use donegate_core::agent::{Access, ToolSpec};
 use donegate_core::settings::Settings;
 use serde_json::json;
 
-use super::{Call, Outcome};
+use super::{Invocation, Outcome};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let about = "Run the tests as the verifier does, or those whose ids contain `filter`.";
@@ -14,10 +14,10 @@ pub(super) struct Args {
     filter: Option<String>,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    let Call { bench, facts, .. } = call;
-    let (base, tree) = (bench.base(facts.base).await?, bench.tree(facts)?);
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    let (files, at) = (&call.tools.files, &call.at);
+    let (base, changes) = (files.base(at.base).await?, files.changes(at)?);
     let filter = Vec::from_iter(args.filter.filter(|filter| !filter.is_empty()));
-    let feedback = bench.verifier.run_tests(&base, facts.baseline()?, &tree, &filter).await?;
+    let feedback = files.verifier.run_tests(&base, at.baseline()?, &changes, &filter).await?;
     call.printed(String::new(), &feedback.to_string(), feedback.failure_type.is_some())
 }

@@ -11,13 +11,13 @@ use grep_searcher::{BinaryDetection, SearcherBuilder};
 use serde_json::json;
 
 use super::selection::Selection;
-use super::{Call, DeskError, Outcome};
-use crate::runs::{RunError, blocking};
+use super::{Invocation, OperationError, Outcome};
+use crate::execution::blocking;
 
-const MOST_MATCHES: usize = 500;
+const MAX_MATCHES: usize = 500;
 const LINE_BYTES: usize = 240;
 /// A file with a longer line is left out.
-const MOST_LINE_BYTES: usize = 16 << 20;
+const MAX_LINE_BYTES: usize = 16 << 20;
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let text = json!({"type": "string"});
@@ -33,17 +33,17 @@ pub(super) struct Args {
     selection: Selection,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
     let mut matcher = RegexMatcherBuilder::new();
     let matcher = matcher.case_smart(true).multi_line(true).crlf(true).build(&args.pattern);
-    let matcher =
-        matcher.map_err(|error| DeskError::Failed(format!("The pattern is not valid: {error}")))?;
+    let matcher = matcher
+        .map_err(|error| OperationError::Failed(format!("The pattern is not valid: {error}")))?;
     let files = args.selection.files(call).await?;
-    let (view, secrets) = (call.desk().await?.sandbox().host_view(), call.bench.secrets.clone());
-    let found =
-        blocking(move || Ok::<_, RunError>(search(&view, &files, &matcher, &secrets))).await?;
+    let (view, secrets) =
+        (call.workspace().await?.sandbox().host_view(), call.tools.config.secrets.clone());
+    let found = blocking(move || search(&view, &files, &matcher, &secrets)).await?;
     let text = match found.len() {
-        MOST_MATCHES => format!("The first {MOST_MATCHES} matches. Narrow the search."),
+        MAX_MATCHES => format!("The first {MAX_MATCHES} matches. Narrow the search."),
         count => format!("{count} found."),
     };
     call.printed(text, &found.join("\n"), false)
@@ -56,7 +56,7 @@ fn search(
     secrets: &Secrets,
 ) -> Vec<String> {
     let mut searcher = SearcherBuilder::new();
-    searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MOST_LINE_BYTES));
+    searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_LINE_BYTES));
     let mut searcher = searcher.line_terminator(grep_matcher::LineTerminator::crlf()).build();
     let mut found = Vec::new();
     for path in files {
@@ -65,10 +65,10 @@ fn search(
         let keep = Lossy(|number, line| {
             let line = clip(&secrets.redact(line.trim_end()), LINE_BYTES).replace('\n', " ");
             found.push(format!("{}:{number}: {line}", path.display()));
-            Ok(found.len() < MOST_MATCHES)
+            Ok(found.len() < MAX_MATCHES)
         });
         let _ = searcher.search_reader(matcher, file, keep);
-        if found.len() == MOST_MATCHES {
+        if found.len() == MAX_MATCHES {
             break;
         }
     }

@@ -6,48 +6,53 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use donegate_core::text::clip;
 
-use crate::driver::MOST_FILE_BYTES;
+use crate::execution::MAX_FILE_BYTES;
 
-const MOST_SHOWN: usize = 8;
+const MAX_SHOWN: usize = 8;
 /// Lines are compared and shown by their start, which keeps a miss in a huge line quick.
 const LINE_BYTES: usize = 200;
 
-/// Why an edit was not made, and the lines that help to mend it.
+/// Why an edit was not made, and the lines that help the agent to correct it.
 #[derive(Debug)]
-pub(super) struct Miss {
+pub(super) struct EditError {
     pub(super) reason: &'static str,
     pub(super) lines: String,
 }
 
-pub(super) fn splice(content: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, Miss> {
+pub(super) fn splice(
+    content: &[u8],
+    old: &str,
+    new: &str,
+    all: bool,
+) -> Result<Vec<u8>, EditError> {
     let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
     if old.is_empty() {
         let reason = "`old` is empty. Give the text to replace, or use write_file.";
-        return Err(Miss { reason, lines: String::new() });
+        return Err(EditError { reason, lines: String::new() });
     }
     let places = find(content, &old, all);
     if places.is_empty() {
         let reason = "`old` does not occur. Copy it exactly. The nearest lines:";
-        return Err(Miss { reason, lines: nearest(content, &old) });
+        return Err(EditError { reason, lines: nearest(content, &old) });
     } else if places.len() > 1 && !all {
         let reason =
             "`old` occurs more than once. Add lines around it, or set `all`. It occurs at:";
         let line = |place: &Range<usize>| content[..place.start].find_iter("\n").count();
-        return Err(Miss { reason, lines: shown(content, places.iter().map(line)) });
+        return Err(EditError { reason, lines: shown(content, places.iter().map(line)) });
     }
     let (mut edited, mut done) = (Vec::with_capacity(content.len()), 0);
     let (mut next_line, mut ending) = (0, "");
     for place in places {
-        // Once a line, since a minified file has all its matches in one.
+        // Only once per line, since a minified file has all its matches on one.
         if place.start >= next_line {
             (next_line, ending) = line_at(content, place.start);
         }
         edited.extend(&content[done..place.start]);
         edited.extend(new.replace('\n', ending).bytes());
         done = place.end;
-        if edited.len() as u64 > MOST_FILE_BYTES {
+        if edited.len() as u64 > MAX_FILE_BYTES {
             let reason = "the file would grow past the 16 MiB that file tools take. Use a command.";
-            return Err(Miss { reason, lines: String::new() });
+            return Err(EditError { reason, lines: String::new() });
         }
     }
     edited.extend(&content[done..]);
@@ -65,14 +70,14 @@ fn find(content: &[u8], old: &str, all: bool) -> Vec<Range<usize>> {
     while let Some(at) = plain[from..].find(old).map(|found| from + found) {
         places.push(in_content(at)..in_content(at + old.len()));
         from = at + if all { old.len() } else { 1 };
-        if !all && places.len() == MOST_SHOWN {
+        if !all && places.len() == MAX_SHOWN {
             break;
         }
     }
     places
 }
 
-/// Where the line at `place` is over, and its ending, or that of the line before if it has none.
+/// The end of the line at `place`, and its line ending (the previous line's, if it has none).
 fn line_at(content: &[u8], place: usize) -> (usize, &'static str) {
     let own = content[place..].find_byte(b'\n').map(|at| place + at);
     let feed = own.or_else(|| content.rfind_byte(b'\n'));
@@ -87,8 +92,8 @@ fn nearest(content: &[u8], old: &str) -> String {
     let likeness = |line: &[u8]| strsim::sorensen_dice(&wanted, &start_of(line));
     let scored = content.lines().take(50_000).map(likeness).enumerate();
     let best = scored.reduce(|best, next| if next.1 > best.1 { next } else { best });
-    let first = best.map_or(0, |(line, _)| line.saturating_sub(before.min(MOST_SHOWN / 2) + 1));
-    shown(content, first..first + (old.lines().count() + 2).min(MOST_SHOWN))
+    let first = best.map_or(0, |(line, _)| line.saturating_sub(before.min(MAX_SHOWN / 2) + 1));
+    shown(content, first..first + (old.lines().count() + 2).min(MAX_SHOWN))
 }
 
 fn start_of(line: &[u8]) -> String {
@@ -125,8 +130,8 @@ mod tests {
     fn each_of_many_matches_takes_its_own_lines_ending_and_growth_has_a_limit() {
         let edited = splice(b"aa\r\na\na", "a", "b\n", true).unwrap();
         assert_eq!(edited.as_bstr(), b"b\r\nb\r\n\r\nb\n\nb\n".as_bstr());
-        let miss = splice(&[b'a'; 10_000], "a", &"b".repeat(1 << 20), true).unwrap_err();
-        assert!(miss.reason.contains(&format!("{} MiB", MOST_FILE_BYTES >> 20)), "{miss:?}");
+        let error = splice(&[b'a'; 10_000], "a", &"b".repeat(1 << 20), true).unwrap_err();
+        assert!(error.reason.contains(&format!("{} MiB", MAX_FILE_BYTES >> 20)), "{error:?}");
     }
 
     #[test]

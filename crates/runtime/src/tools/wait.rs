@@ -7,7 +7,7 @@ use donegate_sandbox::Job;
 use serde_json::json;
 
 use super::run_command::describe;
-use super::{Call, DeskError, Outcome};
+use super::{Invocation, OperationError, Outcome};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let number = json!({"type": "integer"});
@@ -23,18 +23,19 @@ pub(super) struct Args {
     kill: Option<bool>,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    let job = call.desk().await?.job(args.job);
-    let job = job.ok_or_else(|| DeskError::Failed(format!("There is no job {}.", args.job)))?;
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    let job = call.workspace().await?.jobs.lock().await.get(&args.job).cloned();
+    let job =
+        job.ok_or_else(|| OperationError::Failed(format!("There is no job {}.", args.job)))?;
     if args.kill == Some(true) {
         job.kill().await;
     }
-    let longest = call.bench.settings.policy.command_timeout;
-    look_at(&job, args.job, args.seconds.map_or(longest, Duration::from_secs).min(longest), call)
-        .await
+    let longest = call.tools.config.settings.policy.command_timeout;
+    let at_most = args.seconds.map_or(longest, Duration::from_secs).min(longest);
+    poll(&job, args.job, at_most, call).await
 }
 
-pub(super) async fn look_at(job: &Job, number: u32, at_most: Duration, call: &Call) -> Outcome {
+pub(super) async fn poll(job: &Job, number: u32, at_most: Duration, call: &Invocation) -> Outcome {
     let ending = job.wait(at_most).await;
     let text =
         format!("Job {number}: {}", ending.as_ref().map_or("still running.".into(), describe));

@@ -4,7 +4,7 @@ use donegate_core::agent::{Access, Performed, ToolSpec};
 use donegate_core::settings::Settings;
 use serde_json::json;
 
-use super::{Call, Outcome, said};
+use super::{Invocation, Outcome, reply};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
     let properties = json!({"path": {"type": "string"}, "content": {"type": "string"}});
@@ -18,10 +18,10 @@ pub(super) struct Args {
     content: String,
 }
 
-pub(super) async fn run(args: Args, call: &Call) -> Outcome {
-    let desk = call.desk().await?;
-    let path = desk.locate_to_change(&args.path).await?;
-    desk.write(&path, args.content.as_bytes()).await?;
+pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
+    let workspace = call.workspace().await?;
+    let path = workspace.locate_to_change(&args.path).await?;
+    workspace.write(&path, args.content.as_bytes()).await?;
     let file = path.to_string_lossy().into_owned();
-    Ok(Performed { file: Some(file.clone()), ..said(format!("Wrote {file}.")) })
+    Ok(Performed { file: Some(file.clone()), ..reply(format!("Wrote {file}.")) })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use donegate_control::Control;
 use donegate_core::settings::{AgentSettings, Settings};
-use donegate_runtime::runs::{RunError, Warrant};
+use donegate_runtime::runs::{Authorization, RunError};
 use donegate_runtime::settings::{self, ErrorKind, Flag, SettingsError, Sources};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
@@ -142,7 +142,7 @@ fn reason_of(loss: Result<Option<LostRight>, Error>) -> Result<Option<String>, R
     Ok(loss.map(|loss| loss.reason))
 }
 
-impl Warrant for Rights {
+impl Authorization for Rights {
     fn withdrawn<'a>(
         &'a self,
         run: &'a Settings,
@@ -152,7 +152,7 @@ impl Warrant for Rights {
 }
 
 /// A fleet's worker checks only the tokens. The server checks the operator's settings.
-impl Warrant for Tokens {
+impl Authorization for Tokens {
     fn withdrawn<'a>(
         &'a self,
         run: &'a Settings,

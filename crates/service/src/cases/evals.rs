@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use donegate_control::eval::{Arm, Conduct, Plan, Progress, Report, Stopped};
+use donegate_control::eval::{Arm, EvalOptions, Plan, Progress, Report, Stopped};
 use donegate_control::gate::Gate;
 use donegate_control::rollout::Ruling;
 use donegate_control::suite::Suite;
@@ -184,7 +184,7 @@ impl Service {
         &self,
         caller: &Caller,
         how: EvalConduct,
-        work: impl FnOnce(Self, Conduct) -> F + Send + 'static,
+        work: impl FnOnce(Self, EvalOptions) -> F + Send + 'static,
     ) -> Result<EvalView> {
         let mut conduct = self.conduct(how)?;
         let turn = self.evals.turn.clone().try_acquire_owned().map_err(|_| {
@@ -222,7 +222,7 @@ impl Service {
         self.eval(caller, &id).await
     }
 
-    fn conduct(&self, how: EvalConduct) -> Result<Conduct> {
+    fn conduct(&self, how: EvalConduct) -> Result<EvalOptions> {
         let EvalConduct { jobs, max_cost_usd, fresh, alone } = how;
         let jobs = jobs.unwrap_or(self.config.workers);
         let most = if self.pool.is_some() { self.config.workers.get() } else { MAX_FLEET_JOBS };
@@ -233,13 +233,13 @@ impl Service {
         } else if max_cost_usd.is_some_and(|most| most <= 0.0) {
             return Err(Kind::Invalid.error("`max_cost_usd` must be above zero"));
         }
-        Ok(Conduct {
+        Ok(EvalOptions {
             jobs,
             max_cost_usd,
             fresh,
             alone,
             cancel: self.draining.child_token(),
-            ..Conduct::default()
+            ..EvalOptions::default()
         })
     }
 }

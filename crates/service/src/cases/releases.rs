@@ -164,7 +164,7 @@ impl Service {
         caller.require_operator()?;
         require_short_line("release", release)?;
         if let Some(name) = self.control.known_name(release).await? {
-            let decision = self.control.tend(&name).await?;
+            let decision = self.control.decide_canary(&name).await?;
             return Ok(RolloutView::of(name, decision, &self.control).await?);
         }
         let release = self.find_release(release).await?;

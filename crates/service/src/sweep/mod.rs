@@ -54,7 +54,7 @@ impl Service {
     async fn judge_canaries(&self) -> Result<()> {
         let names = self.canaries.lock().clone();
         for name in names {
-            if let Some(decision) = self.control.tend(&name).await? {
+            if let Some(decision) = self.control.decide_canary(&name).await? {
                 tracing::info!(name, release = decision.release, "a canary was decided");
             } else if self.control.rollout(&name).await?.canary().is_none() {
                 self.canaries.lock().remove(&name);

@@ -5,7 +5,7 @@ mod mine;
 use std::path::PathBuf;
 
 use donegate_control::ControlError;
-use donegate_control::tasks::{Destination, Harvest, News, Reason};
+use donegate_control::tasks::{Destination, Reason, TaskProgress, TaskSummary};
 use donegate_core::settings::Tag;
 use donegate_core::text::one_line;
 use donegate_runtime::runs::RunError;
@@ -59,7 +59,7 @@ impl SuiteArgs {
     async fn fill(
         self,
         invocation: &Invocation,
-        make: impl AsyncFnOnce(&Destination) -> Result<Harvest, ControlError>,
+        make: impl AsyncFnOnce(&Destination) -> Result<TaskSummary, ControlError>,
     ) -> Result<Exit> {
         let bar = progress::spinner("{spinner:.cyan} {elapsed} {prefix} {wide_msg:.dim}")?;
         let cancel = CancellationToken::new();
@@ -72,45 +72,45 @@ impl SuiteArgs {
         };
         let outcome = cancel.run_until_cancelled(make(&to)).await;
         bar.finish_and_clear();
-        let harvest = outcome.ok_or(RunError::Interrupted)??;
+        let summary = outcome.ok_or(RunError::Interrupted)??;
         if invocation.json {
-            print::json(&harvest)?;
+            print::json(&summary)?;
         } else {
-            describe(&harvest, &self.suite.to_string_lossy())?;
+            describe(&summary, &self.suite.to_string_lossy())?;
         }
-        let has_some = harvest.skipped.iter().any(|it| it.reason == Reason::AlreadyThere);
-        Ok(if has_some || !harvest.tasks.is_empty() { Exit::Done } else { Exit::NoPass })
+        let has_some = summary.skipped.iter().any(|it| it.reason == Reason::AlreadyThere);
+        Ok(if has_some || !summary.tasks.is_empty() { Exit::Done } else { Exit::NoPass })
     }
 }
 
-fn show(bar: &ProgressBar, news: News) {
+fn show(bar: &ProgressBar, news: TaskProgress) {
     let note = |text: String| bar.suspend(|| print::note(text));
     match news {
-        News::Trying(origin) => {
+        TaskProgress::Trying(origin) => {
             bar.set_prefix(one_line(origin, 40));
             bar.set_message("");
         }
-        News::Verifying(progress) => bar.set_message(one_line(&progress.to_string(), 120)),
-        News::Made(made) => note(format!("Made a task of {}", made.origin)),
-        News::Skipped(it) if it.detail.is_empty() => {
+        TaskProgress::Verifying(progress) => bar.set_message(one_line(&progress.to_string(), 120)),
+        TaskProgress::Made(made) => note(format!("Made a task of {}", made.origin)),
+        TaskProgress::Skipped(it) if it.detail.is_empty() => {
             note(format!("Skipped {}: {}", it.origin, it.reason));
         }
-        News::Skipped(it) => {
+        TaskProgress::Skipped(it) => {
             note(format!("Skipped {}: {}\n    {}", it.origin, it.reason, it.detail))
         }
     }
 }
 
-fn describe(harvest: &Harvest, suite: &str) -> Result<()> {
-    let (made, skipped) = (harvest.tasks.len(), harvest.skipped.len());
+fn describe(summary: &TaskSummary, suite: &str) -> Result<()> {
+    let (made, skipped) = (summary.tasks.len(), summary.skipped.len());
     print::line(format_args!("New tasks in {suite}: {made}. Skipped: {skipped}."))?;
-    let tasks = harvest.tasks.iter().flat_map(|task| {
+    let tasks = summary.tasks.iter().flat_map(|task| {
         let tags: String = task.tags.iter().map(|tag| format!(" [{tag}]")).collect();
         let notes = task.notes.iter().map(|note| format!("    {note}."));
         [format!("{}{tags}", task.name)].into_iter().chain(notes)
     });
     render::section("Tasks", tasks)?;
-    let trust = harvest.needs_trust.then(|| format!("donegate trust -C {suite}"));
+    let trust = summary.needs_trust.then(|| format!("donegate trust -C {suite}"));
     let eval = (made > 0).then(|| format!("donegate eval {suite}"));
     render::section("Next", trust.into_iter().chain(eval))
 }

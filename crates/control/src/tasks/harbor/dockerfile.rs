@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use donegate_verify::runners::normal;
 
-const MOST_COPIES: usize = 1000;
-/// That of Linux.
+const MAX_COPIES: usize = 1000;
+/// Linux's `PATH_MAX`.
 const LONGEST_PATH: usize = 4096;
 
 #[derive(Debug, Default, PartialEq)]
@@ -29,14 +29,14 @@ pub(super) struct Copy {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(super) enum TooLarge {
-    #[error("Its Dockerfile copies more than {MOST_COPIES} paths. Copy their folder instead")]
+    #[error("Its Dockerfile copies more than {MAX_COPIES} paths. Copy their folder instead")]
     Copies,
     #[error("It names a path of more than {LONGEST_PATH} bytes. Shorten that")]
     Path,
 }
 
 impl Dockerfile {
-    /// Of its last stage.
+    /// Describes the last build stage.
     pub(super) fn parse(text: &str) -> Result<Self, TooLarge> {
         let mut found = Self::default();
         let lines = text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'));
@@ -45,7 +45,7 @@ impl Dockerfile {
         while let Some(line) = lines.next() {
             let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
             let (word, mut words) = (word.to_uppercase(), arguments(rest));
-            // `<<<` is a string of the shell's, and has no lines of its own.
+            // `<<<` is a shell here-string, and has no lines of its own.
             let heredoc = words
                 .iter()
                 .find_map(|it| it.strip_prefix("<<").filter(|end| !end.starts_with('<')))
@@ -63,7 +63,7 @@ impl Dockerfile {
                 }
                 ("WORKDIR", [folder, ..]) => found.workdir = Some(place(folder)?),
                 ("COPY" | "ADD", [sources @ .., target]) if is_plain => {
-                    if found.copies.len() + sources.len() > MOST_COPIES {
+                    if found.copies.len() + sources.len() > MAX_COPIES {
                         return Err(TooLarge::Copies);
                     }
                     let into_folder = sources.len() > 1 || target.ends_with(['/', '.']);
@@ -171,7 +171,7 @@ mod tests {
     #[test]
     fn too_many_copies_and_too_long_a_path_are_refused() {
         let copies = |count| Dockerfile::parse(&format!("COPY {}/", "a ".repeat(count))).map(drop);
-        assert_eq!([MOST_COPIES, MOST_COPIES + 1].map(copies), [Ok(()), Err(TooLarge::Copies)]);
+        assert_eq!([MAX_COPIES, MAX_COPIES + 1].map(copies), [Ok(()), Err(TooLarge::Copies)]);
         let deeper = format!("WORKDIR {}\n", "a".repeat(100));
         assert_eq!(Dockerfile::parse(&deeper.repeat(41)), Err(TooLarge::Path));
     }
@@ -189,7 +189,7 @@ mod tests {
             let parsed = Dockerfile::parse(&text);
             prop_assert_eq!(&parsed, &Dockerfile::parse(&text.replace('\n', "\r\n")));
             let Ok(parsed) = parsed else { return Ok(()) };
-            prop_assert!(parsed.copies.len() <= MOST_COPIES);
+            prop_assert!(parsed.copies.len() <= MAX_COPIES);
             for path in parsed.copies.iter().map(|it| &it.to).chain(&parsed.workdir) {
                 prop_assert!(path.is_absolute() && path.iter().all(|it| it != ".."), "{path:?}");
             }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use donegate_workspace::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
 
-use crate::tasks::{Halt, Reason};
+use crate::tasks::{Reason, TaskResult};
 
-/// Of a file that is parsed, and not only copied.
+/// The limit for a file that is parsed, and not only copied.
 const LARGEST_TEXT: usize = 1 << 20;
 
 pub(super) struct File {
@@ -17,10 +17,10 @@ pub(super) struct File {
     pub(super) executable: bool,
 }
 
-/// Its files, by their paths in it.
+/// A task's files, by their paths in its folder.
 pub(super) struct Folder(BTreeMap<PathBuf, File>);
 
-/// Of the files that a task has, or that its Dockerfile makes of them.
+/// The total size of a task's files, or of the copies that its Dockerfile makes.
 #[derive(Default)]
 pub(super) struct Size {
     files: usize,
@@ -28,7 +28,7 @@ pub(super) struct Size {
 }
 
 impl Size {
-    pub(super) fn add(&mut self, bytes: u64) -> Result<(), Halt> {
+    pub(super) fn add(&mut self, bytes: u64) -> TaskResult<()> {
         (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(bytes));
         if self.bytes > MAX_CHANGED_BYTES || self.files > MAX_CHANGED_FILES {
             return Err(Reason::Unsupported.because(format!(
@@ -43,7 +43,7 @@ impl Size {
 
 impl Folder {
     /// A link could lead to any file of the user's, so none is followed.
-    pub(super) fn read(top: &Path) -> Result<Self, Halt> {
+    pub(super) fn read(top: &Path) -> TaskResult<Self> {
         let unreadable = |error: &dyn ToString| Reason::Unsupported.because(error.to_string());
         let (mut files, mut size) = (BTreeMap::new(), Size::default());
         let mut walk = ignore::WalkBuilder::new(top);
@@ -72,8 +72,8 @@ impl Folder {
         self.0.contains_key(Path::new(path))
     }
 
-    /// Whatever editor saved it.
-    pub(super) fn text(&self, path: &str) -> Result<String, Halt> {
+    /// Reads a text file, without its byte order mark and with LF line endings.
+    pub(super) fn text(&self, path: &str) -> TaskResult<String> {
         let wrong = |what: &str| Reason::Unsupported.because(format!("{path} {what}"));
         let file = self.0.get(Path::new(path)).ok_or_else(|| wrong("is missing"))?;
         if file.content.len() > LARGEST_TEXT {
@@ -132,6 +132,7 @@ pub(super) fn moved(text: &str, moves: &[(&str, &str)]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tasks::TaskError;
 
     #[test]
     fn only_whole_paths_move() {
@@ -151,7 +152,7 @@ mod tests {
         ] {
             fs::File::create(top.path().join("task.toml")).unwrap().set_len(length).unwrap();
             let text = Folder::read(top.path()).and_then(|folder| folder.text("task.toml"));
-            assert!(matches!(text, Err(Halt::Skip(_, why)) if why.contains(words)), "{words}");
+            assert!(matches!(text, Err(TaskError::Skip(_, why)) if why.contains(words)), "{words}");
         }
         let mut size = Size::default();
         assert_eq!((0..).take_while(|_| size.add(0).is_ok()).count(), MAX_CHANGED_FILES);

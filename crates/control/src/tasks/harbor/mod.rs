@@ -17,9 +17,9 @@ use donegate_sandbox::Command;
 use donegate_workspace::ChangeSet;
 use serde_json::Value;
 
-use super::bench::Bench;
 use super::draft::{Draft, put};
-use super::{Destination, Halt, Harvest, Made, News, Reason};
+use super::validator::TaskValidator;
+use super::{Destination, NewTask, Reason, TaskError, TaskProgress, TaskResult, TaskSummary};
 use crate::{Control, ControlError, Result};
 use dockerfile::{Dockerfile, absolute};
 use folder::{Folder, moved};
@@ -32,14 +32,14 @@ const COMMAND: &str = "if [ -f .harbor/run.sh ]; then sh .harbor/run.sh; fi";
 const ROOT: &str = "/tmp/harbor";
 
 impl Control {
-    /// Each of `folders` is a task, or holds some. Of `settings`, the tasks take the sandbox, the
-    /// policy and the set-up.
+    /// Each of `folders` is a task, or holds some. The tasks take the sandbox, the policy and the
+    /// set-up from `settings`.
     pub async fn import_harbor(
         &self,
         folders: &[PathBuf],
         settings: &Settings,
         to: &Destination<'_>,
-    ) -> Result<Harvest> {
+    ) -> Result<TaskSummary> {
         let found = folders.iter().map(|it| tasks_in(it)).collect::<Result<Vec<_>>>()?;
         let mut settings = settings.clone();
         settings.policy.read_only.push(".harbor/**".into());
@@ -47,27 +47,26 @@ impl Control {
         settings.verify.source_files = vec!["**".into()];
         let mut task = self.task_of(&settings, None)?;
         task["verify"]["command"] = COMMAND.into();
-        let mut harvest = Harvest::default();
+        let mut summary = TaskSummary::default();
         for folder in found.concat() {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
             let origin = format!("Harbor task {name}");
-            (to.listener)(News::Trying(&origin));
+            (to.listener)(TaskProgress::Trying(&origin));
             let outcome = match Draft::begin(to, &name.replace(' ', "-"), &origin) {
-                Ok(draft) => self.import_one(&folder, task.clone(), to, draft).await,
-                Err(halt) => Err(halt),
+                Ok(draft) => self.import_one(&folder, task.clone(), draft).await,
+                Err(error) => Err(error),
             };
-            harvest.take(to, &origin, outcome)?;
+            summary.take(to, &origin, outcome)?;
         }
-        harvest.close(self, to)
+        summary.close(self, to)
     }
 
     async fn import_one(
         &self,
         path: &Path,
         mut task: Value,
-        to: &Destination<'_>,
-        mut draft: Draft,
-    ) -> Result<Made, Halt> {
+        mut draft: Draft<'_>,
+    ) -> TaskResult<NewTask> {
         let folder = Folder::read(path)?;
         let manifest = manifest(&folder)?;
         let too_large = |error| Reason::Unsupported.because(error);
@@ -103,32 +102,31 @@ impl Control {
         ];
         draft.made.notes.extend(notes.into_iter().flatten());
 
-        match self.try_out(&folder, &work, &task, to, &mut draft).await {
-            Err(Halt::Skip(reason, detail)) => {
+        match self.validate_import(&folder, &work, &task, &mut draft).await {
+            Err(TaskError::Skip(reason, detail)) => {
                 Err(reason.because([&draft.made.notes[..], &[detail]].concat().join(". ")))
             }
             outcome => outcome.and_then(|()| Ok(draft.keep()?)),
         }
     }
 
-    async fn try_out(
+    async fn validate_import(
         &self,
         folder: &Folder,
         workdir: &str,
         task: &Value,
-        to: &Destination<'_>,
-        draft: &mut Draft,
-    ) -> Result<(), Halt> {
+        draft: &mut Draft<'_>,
+    ) -> TaskResult<()> {
         let owner = self.owner();
-        let mut bench = self.bench(&owner, to, draft, task)?;
-        let (baseline, _) = bench.failing_baseline().await?;
+        let mut validator = self.validator(&owner, draft, task)?;
+        let (baseline, _) = validator.failing_baseline().await?;
         if !folder.has(SOLVE) {
             draft.made.notes.push(format!("It has no {SOLVE}, so nothing shows that it can pass"));
             return Ok(());
         }
-        let solution = solve(folder, workdir, &bench).await?;
-        bench.pass(&baseline, &solution).await?;
-        Ok(draft.write_solution(&bench.base, &solution)?)
+        let solution = solve(folder, workdir, &validator).await?;
+        validator.pass(&baseline, &solution).await?;
+        Ok(draft.write_solution(&validator.base, &solution)?)
     }
 }
 
@@ -152,21 +150,19 @@ fn tasks_in(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Refuses a task that needs more than one sandbox and one goal.
-fn manifest(folder: &Folder) -> Result<Value, Halt> {
+fn manifest(folder: &Folder) -> TaskResult<Value> {
     let manifest: Value = toml::from_str(&folder.text(MANIFEST)?)
         .map_err(|error| Reason::Unsupported.because(format!("{MANIFEST}: {error}")))?;
     let environment = &manifest["environment"];
     let has_some = |list: &Value| list.as_array().is_some_and(|it| !it.is_empty());
     let compose = ["yaml", "yml"].map(|it| format!("environment/docker-compose.{it}"));
+    let os = environment["os"].as_str().unwrap_or_default();
     let needs = [
         ("several steps", has_some(&manifest["steps"])),
         ("Compose", compose.iter().any(|file| folder.has(file))),
         ("MCP servers", has_some(&environment["mcp_servers"])),
         ("a GPU", environment["gpus"].as_i64().is_some_and(|count| count > 0)),
-        (
-            "Windows",
-            environment["os"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("windows")),
-        ),
+        ("Windows", os.eq_ignore_ascii_case("windows")),
     ];
     match needs.into_iter().find(|(_, is_needed)| *is_needed) {
         Some((need, _)) => Err(Reason::Unsupported.because(format!("It needs {need}"))),
@@ -174,7 +170,7 @@ fn manifest(folder: &Folder) -> Result<Value, Halt> {
     }
 }
 
-/// Without the comments at its start that mark a benchmark for those who gather training data.
+/// Drops the leading canary comments, which mark a benchmark for exclusion from training data.
 fn goal(instruction: &str) -> Option<String> {
     let is_mark = |line: &&str| {
         (line.starts_with('#') || line.starts_with("<!--"))
@@ -184,7 +180,7 @@ fn goal(instruction: &str) -> Option<String> {
     Some(goal.trim().to_owned()).filter(|goal| !goal.is_empty())
 }
 
-fn write_tests(folder: &Folder, workdir: &str, hidden: &Path) -> Result<(), Halt> {
+fn write_tests(folder: &Folder, workdir: &str, hidden: &Path) -> TaskResult<()> {
     folder.text("tests/test.sh")?;
     let [work, tests, logs] = ["work", "tests", "logs"].map(|name| format!("{ROOT}/{name}"));
     let moves = [(workdir, &*work), ("/tests", &*tests), ("/logs", &*logs)];
@@ -195,10 +191,14 @@ fn write_tests(folder: &Folder, workdir: &str, hidden: &Path) -> Result<(), Halt
 }
 
 /// Runs the task's own solution in the sandbox that an agent would get.
-async fn solve(folder: &Folder, workdir: &str, bench: &Bench<'_>) -> Result<ChangeSet, Halt> {
+async fn solve(
+    folder: &Folder,
+    workdir: &str,
+    validator: &TaskValidator<'_>,
+) -> TaskResult<ChangeSet> {
     let broke = |error| ControlError::from(RunError::from(error));
-    let (workspace, place) =
-        (bench.factory.for_agent(&bench.base, None, None).await?, format!("{ROOT}/solution"));
+    let workspace = validator.factory.for_agent(&validator.base, None, None).await?;
+    let place = format!("{ROOT}/solution");
     let sandbox = workspace.sandbox();
     let moves = [(workdir, "."), ("/solution", &*place)];
     for (path, file) in folder.under("solution") {
@@ -208,12 +208,13 @@ async fn solve(folder: &Folder, workdir: &str, bench: &Bench<'_>) -> Result<Chan
         sandbox.set_executable(&copy, file.executable).await.map_err(unwritable)?;
     }
     let command = Command::argv(vec!["bash".into(), format!("{ROOT}/{SOLVE}")]);
-    let output = sandbox.run(command.timeout(bench.settings.budget.time)).await.map_err(broke)?;
+    let output =
+        sandbox.run(command.timeout(validator.settings.budget.time)).await.map_err(broke)?;
     sandbox.end_processes().await.map_err(broke)?;
-    let tree = workspace.snapshot().await?.tree;
-    if tree.is_empty() {
+    let changes = workspace.snapshot().await?.tree;
+    if changes.is_empty() {
         let printed = clip(&readable(&output.stderr.bytes()), 300);
         return Err(Reason::FailsAfter.because(format!("{SOLVE} changed no file. {printed}")));
     }
-    Ok(tree)
+    Ok(changes)
 }

@@ -9,15 +9,15 @@ use donegate_verify::runners::normal;
 use super::dockerfile::{Copy, Dockerfile};
 use super::folder::{Folder, Size};
 use crate::tasks::draft::put;
-use crate::tasks::{Halt, Reason};
+use crate::tasks::{Reason, TaskResult};
 
-/// Gives the places of the files that the image has and `repo` does not get.
+/// Returns the paths of the files that the image has and `repo` does not get.
 pub(super) fn write(
     folder: &Folder,
     image: &Dockerfile,
     workdir: &Path,
     repo: &Path,
-) -> Result<Vec<String>, Halt> {
+) -> TaskResult<Vec<String>> {
     let (mut size, mut inside, mut outside) = (Size::default(), Vec::new(), Vec::new());
     for copy in &image.copies {
         let source = Source::of(copy)?;
@@ -40,7 +40,7 @@ pub(super) fn write(
     Ok(outside)
 }
 
-/// Our settings could choose the agent or the checks, and git's name commands to run.
+/// A `donegate.toml` could choose the agent or the checks, and git's config can name commands.
 fn is_reserved(path: &Path) -> bool {
     path.as_os_str().eq_ignore_ascii_case(REPO_FILE)
         || path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
@@ -53,7 +53,7 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn of(copy: &'a Copy) -> Result<Self, Halt> {
+    fn of(copy: &'a Copy) -> TaskResult<Self> {
         let path = normal(copy.from.trim_start_matches('/').as_ref());
         let is_glob = copy.from.contains(['*', '?', '[']);
         let glob = is_glob.then(|| Globs::new(&[path.to_string_lossy().into()])).transpose();
@@ -80,6 +80,7 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::tasks::TaskError;
 
     /// Of a context with `a.py` and `lib/b`: the files that are made, and those left out.
     fn import(dockerfile: &str, bytes: usize) -> Result<[Vec<String>; 2], String> {
@@ -90,9 +91,9 @@ mod tests {
         let image = Dockerfile::parse(dockerfile).unwrap();
         let (workdir, repo) = (image.workdir.clone().unwrap(), suite.path().join("task/repo"));
         let written = Folder::read(task.path()).and_then(|it| write(&it, &image, &workdir, &repo));
-        let outside = written.map_err(|halt| match halt {
-            Halt::Skip(_, why) => why,
-            Halt::Broke(error) => panic!("{error}"),
+        let outside = written.map_err(|error| match error {
+            TaskError::Skip(_, why) => why,
+            TaskError::Fatal(error) => panic!("{error}"),
         })?;
         fs::remove_dir_all(repo.join(".harbor")).unwrap();
         let mut walk = ignore::WalkBuilder::new(suite.path());

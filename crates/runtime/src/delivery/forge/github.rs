@@ -1,11 +1,11 @@
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
-use super::{Dialect, Found, Proposal, Query};
+use super::{ForgeApi, MergeRequest, Proposal, Query};
 
 pub(super) struct Github;
 
-impl Dialect for Github {
+impl ForgeApi for Github {
     fn noun(&self) -> &'static str {
         "pull request"
     }
@@ -24,7 +24,7 @@ impl Dialect for Github {
     }
 
     fn headers(&self, token: Option<&str>) -> Vec<(&'static str, String)> {
-        // The oldest version, which every Enterprise Server has too.
+        // The oldest API version, which every GitHub Enterprise Server supports.
         let fixed =
             [("accept", "application/vnd.github+json"), ("x-github-api-version", "2022-11-28")];
         let token = token.map(|token| ("authorization", format!("Bearer {token}")));
@@ -34,11 +34,11 @@ impl Dialect for Github {
     fn list(&self, project: &str, branch: &str) -> Query {
         let head = format!("{}:{branch}", project.split('/').next().unwrap_or_default());
         let fields = json!({"head": head, "state": "all", "per_page": "100"});
-        Query { method: Method::GET, path: format!("repos/{project}/pulls"), fields }
+        Query::get(format!("repos/{project}/pulls"), fields)
     }
 
-    fn read(&self, request: &Value) -> Option<Found> {
-        let found = Found {
+    fn read(&self, request: &Value) -> Option<MergeRequest> {
+        let found = MergeRequest {
             number: request["number"].as_u64()?,
             is_open: request["state"] == "open",
             url: request["html_url"].as_str()?.into(),
@@ -58,15 +58,7 @@ impl Dialect for Github {
         Query { method: Method::PATCH, path, fields: json!({"body": description}) }
     }
 
-    fn issue(&self, project: &str, number: u64) -> Query {
-        Query {
-            method: Method::GET,
-            path: format!("repos/{project}/issues/{number}"),
-            fields: json!({}),
-        }
-    }
-
-    fn text_field(&self) -> &'static str {
-        "body"
+    fn issue(&self, project: &str, number: u64) -> (Query, &'static str) {
+        (Query::get(format!("repos/{project}/issues/{number}"), json!({})), "body")
     }
 }

@@ -1,7 +1,7 @@
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
-use super::{Dialect, Found, Proposal, Query};
+use super::{ForgeApi, MergeRequest, Proposal, Query};
 
 pub(super) struct Gitlab;
 
@@ -9,7 +9,7 @@ fn path(project: &str, rest: &str) -> String {
     format!("projects/{}/{rest}", project.replace('/', "%2F").replace('+', "%2B"))
 }
 
-impl Dialect for Gitlab {
+impl ForgeApi for Gitlab {
     fn noun(&self) -> &'static str {
         "merge request"
     }
@@ -28,11 +28,11 @@ impl Dialect for Gitlab {
 
     fn list(&self, project: &str, branch: &str) -> Query {
         let fields = json!({"source_branch": branch, "state": "all", "per_page": "100"});
-        Query { method: Method::GET, path: path(project, "merge_requests"), fields }
+        Query::get(path(project, "merge_requests"), fields)
     }
 
-    fn read(&self, request: &Value) -> Option<Found> {
-        let found = Found {
+    fn read(&self, request: &Value) -> Option<MergeRequest> {
+        let found = MergeRequest {
             number: request["iid"].as_u64()?,
             is_open: request["state"] == "opened",
             url: request["web_url"].as_str()?.into(),
@@ -53,15 +53,7 @@ impl Dialect for Gitlab {
         Query { method: Method::PUT, path, fields: json!({"description": description}) }
     }
 
-    fn issue(&self, project: &str, number: u64) -> Query {
-        Query {
-            method: Method::GET,
-            path: path(project, &format!("issues/{number}")),
-            fields: json!({}),
-        }
-    }
-
-    fn text_field(&self) -> &'static str {
-        "description"
+    fn issue(&self, project: &str, number: u64) -> (Query, &'static str) {
+        (Query::get(path(project, &format!("issues/{number}")), json!({})), "description")
     }
 }

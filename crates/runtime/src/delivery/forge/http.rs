@@ -15,11 +15,11 @@ use crate::delivery::error::{DeliveryError, Result};
 pub(super) const TIME_LIMIT: Duration = Duration::from_mins(1);
 const TRIES: u32 = 3;
 const RETRY: Duration = Duration::from_millis(500);
-/// What GitHub asks for when it names no time.
+/// The wait that GitHub's docs ask for when a response names no time.
 const USUAL_WAIT: Duration = Duration::from_mins(1);
-/// A longer wait is left to a person, which needs no process.
+/// For a longer wait the action fails, so that no process has to stay alive for it.
 const LONGEST_WAIT: Duration = Duration::from_mins(2);
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 
 struct Answer {
     status: u16,
@@ -28,7 +28,7 @@ struct Answer {
 }
 
 impl Forge {
-    /// A write that got no answer is not repeated here: only a look can tell if it was served.
+    /// An unanswered write is not retried here, since only a later query can tell if it was served.
     pub(super) async fn ask(&self, query: Query) -> Result<Value> {
         let mut tries = 0;
         loop {
@@ -40,7 +40,7 @@ impl Forge {
             };
             match wait.filter(|wait| tries < TRIES && *wait <= LONGEST_WAIT) {
                 Some(wait) => tokio::time::sleep(wait).await,
-                None => return self.understand(&query, answer?),
+                None => return self.parse(&query, answer?),
             }
         }
     }
@@ -48,15 +48,13 @@ impl Forge {
     async fn send(&self, Query { method, path, fields }: &Query) -> Result<Answer> {
         let url = Url::parse(&format!("{}/{path}", self.dialect.api(&self.site)));
         let mut url = url.map_err(|error| self.unreachable(&error.to_string()))?;
-        for (name, value) in
-            fields.as_object().into_iter().flatten().filter(|_| method == Method::GET)
-        {
+        let query = fields.as_object().filter(|_| method == Method::GET);
+        for (name, value) in query.into_iter().flatten() {
             url.query_pairs_mut().append_pair(name, value.as_str().unwrap_or_default());
         }
         let mut request = self.client.request(method.clone(), url);
-        for (name, value) in
-            self.dialect.headers(self.token.as_ref().map(ExposeSecret::expose_secret))
-        {
+        let token = self.token.as_ref().map(ExposeSecret::expose_secret);
+        for (name, value) in self.dialect.headers(token) {
             request = request.header(name, value);
         }
         let request = if method == Method::GET { request } else { request.json(fields) };
@@ -64,14 +62,14 @@ impl Forge {
         let (mut response, mut body) = (request.send().await.map_err(lost)?, Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(lost)? {
             body.extend(chunk);
-            if body.len() > MOST_BYTES {
+            if body.len() > MAX_BYTES {
                 return Err(self.unreachable("its answer is over 32 MiB"));
             }
         }
         Ok(Answer { status: response.status().as_u16(), headers: response.headers().clone(), body })
     }
 
-    fn understand(&self, query: &Query, answer: Answer) -> Result<Value> {
+    fn parse(&self, query: &Query, answer: Answer) -> Result<Value> {
         let body = serde_json::from_slice::<Value>(&answer.body);
         let (status, variable) = (answer.status, &self.token_variable);
         let advice = match (status, answer.rate_limit()) {
@@ -100,13 +98,9 @@ impl Forge {
             }
             _ => "Put that right, and try again".into(),
         };
-        let message = redact(&complaint(&body.unwrap_or_default()), self.token.as_slice());
-        Err(DeliveryError::Refused {
-            forge: self.name(),
-            status,
-            message: one_line(&message, 500),
-            advice,
-        })
+        let message = redact(&error_message(&body.unwrap_or_default()), self.token.as_slice());
+        let message = one_line(&message, 500);
+        Err(DeliveryError::Refused { forge: self.name(), status, message, advice })
     }
 
     pub(super) fn name(&self) -> String {
@@ -119,15 +113,12 @@ impl Forge {
 }
 
 impl Answer {
-    /// How long to wait, if this is a rate limit. GitHub's may have the status of a refusal.
+    /// How long to wait, if this is a rate limit. GitHub may signal one with the status 403.
     fn rate_limit(&self) -> Option<Duration> {
         let text = |name: &str| self.headers.get(name)?.to_str().ok();
         let seconds = |name| text(name)?.parse().ok().map(Duration::from_secs);
-        let until = |at: SystemTime| {
-            Duration::from_secs(
-                at.duration_since(SystemTime::now()).unwrap_or_default().as_secs() + 1,
-            )
-        };
+        let left = |at: SystemTime| at.duration_since(SystemTime::now()).unwrap_or_default();
+        let until = |at| Duration::from_secs(left(at).as_secs() + 1);
         let reset = |name| SystemTime::UNIX_EPOCH.checked_add(seconds(name)?).map(until);
         let date = || httpdate::parse_http_date(text("retry-after")?).ok().map(until);
         let spent =
@@ -142,7 +133,7 @@ impl Answer {
 }
 
 /// The words in an error body, which may be a string, a list, or a table by field.
-fn complaint(body: &Value) -> String {
+fn error_message(body: &Value) -> String {
     let words = |value: &Value| match value {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),

@@ -1,10 +1,10 @@
-//! GitHub and GitLab. To add a forge, add a file with its [`Dialect`], and name it in [`Forge::at`].
+//! GitHub and GitLab. To add a forge, add a file with its [`ForgeApi`], and name it in [`Forge::at`].
 
 mod github;
 mod gitlab;
 mod http;
 
-use donegate_core::settings::{ForgeKind, ForgeSettings, Settings};
+use donegate_core::settings::{ForgeKind, Settings};
 use donegate_host::environment::{Environment, variable};
 use donegate_host::http::{Route, address};
 use reqwest::{Method, Url};
@@ -15,22 +15,21 @@ use super::destination::Destination;
 use super::error::{DeliveryError, Result};
 
 /// What differs between forges. A project is its path, such as `shop/app`.
-trait Dialect: Sync {
-    /// What a merge request is called there.
+trait ForgeApi: Sync {
+    /// What the forge calls a merge request.
     fn noun(&self) -> &'static str;
-    /// What a token needs to open one.
+    /// The permission that a token needs to open a merge request.
     fn right_to_write(&self) -> &'static str;
     fn api(&self, site: &Url) -> String;
     fn headers(&self, token: Option<&str>) -> Vec<(&'static str, String)>;
     /// The newest requests from a branch, in any state.
     fn list(&self, project: &str, branch: &str) -> Query;
     /// `None` for a request that comes from a fork.
-    fn read(&self, request: &Value) -> Option<Found>;
+    fn read(&self, request: &Value) -> Option<MergeRequest>;
     fn create(&self, project: &str, proposal: &Proposal) -> Query;
     fn describe(&self, project: &str, number: u64, description: &str) -> Query;
-    fn issue(&self, project: &str, number: u64) -> Query;
-    /// The field of an issue that holds its text.
-    fn text_field(&self) -> &'static str;
+    /// The query for an issue, and the field of the answer that holds its description.
+    fn issue(&self, project: &str, number: u64) -> (Query, &'static str);
 }
 
 struct Query {
@@ -40,6 +39,12 @@ struct Query {
     fields: Value,
 }
 
+impl Query {
+    fn get(path: String, fields: Value) -> Self {
+        Self { method: Method::GET, path, fields }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Proposal {
     pub(super) source: String,
@@ -47,12 +52,11 @@ pub(super) struct Proposal {
     pub(super) title: String,
     pub(super) description: String,
     pub(super) draft: bool,
-    /// In the description of a request that the same run has opened.
+    /// The marker that identifies, in its description, a merge request that this run opened.
     pub(super) own_mark: String,
 }
 
-/// A merge request that exists.
-pub(super) struct Found {
+pub(super) struct MergeRequest {
     number: u64,
     is_open: bool,
     pub(super) url: String,
@@ -60,7 +64,7 @@ pub(super) struct Found {
 }
 
 pub(super) struct Forge {
-    dialect: &'static dyn Dialect,
+    dialect: &'static dyn ForgeApi,
     site: Url,
     client: reqwest::Client,
     token: Option<SecretString>,
@@ -75,17 +79,14 @@ pub(super) struct Project {
 impl Forge {
     /// Requests go only to the address that the settings give, whatever named the host.
     pub(super) fn at(host: &str, settings: &Settings, env: &Environment) -> Result<Self> {
-        let is_wanted = |(name, forge): &(String, ForgeSettings)| {
+        let mut known = Vec::from_iter(settings.known_forges());
+        known.retain(|(name, forge)| {
             let site = forge.url.as_deref().and_then(|url| Url::parse(url).ok());
-            name.eq_ignore_ascii_case(host)
-                || site.is_some_and(|site| site.host_str() == Some(host))
-        };
-        let known = settings.known_forges().into_iter().filter(is_wanted);
-        let known: Vec<(String, ForgeSettings)> = known.collect();
+            name.eq_ignore_ascii_case(host) || site.is_some_and(|it| it.host_str() == Some(host))
+        });
         // The vendors' own hosts come once for each variable that usually holds their token.
-        let has_token =
-            |(_, forge): &&(String, ForgeSettings)| variable(env, &forge.token_env).is_some();
-        let found = known.iter().find(has_token).or(known.first());
+        let found = known.iter().find(|(_, it)| variable(env, &it.token_env).is_some());
+        let found = found.or(known.first());
         let (name, forge) = found.ok_or_else(|| DeliveryError::UnknownForge(host.into()))?;
         let site = forge.url.clone().unwrap_or_else(|| format!("https://{name}"));
         let site = address("the forge's url", &site, "https://git.example.com")?;
@@ -107,7 +108,7 @@ impl Forge {
         })
     }
 
-    /// The names in a path on this site, unless one of them could lead a request elsewhere.
+    /// The segments of a path on this site. `None` if one of them could redirect a request.
     pub(super) fn names_in<'a>(&self, path: &'a str) -> Option<Vec<&'a str>> {
         let path = path.trim_matches('/');
         let root = self.site.path().trim_matches('/');
@@ -121,12 +122,13 @@ impl Forge {
         format!("{}/{path}", self.site.as_str().trim_end_matches('/'))
     }
 
-    /// Its title, and then its text.
+    /// The issue's title, followed by its description.
     pub(super) async fn issue(&self, project: &str, number: u64) -> Result<String> {
-        let issue = self.ask(self.dialect.issue(project, number)).await?;
+        let (query, field) = self.dialect.issue(project, number);
+        let issue = self.ask(query).await?;
         let title =
             issue["title"].as_str().ok_or_else(|| self.unreachable("its answer is no issue"))?;
-        let text = issue[self.dialect.text_field()].as_str().unwrap_or_default();
+        let text = issue[field].as_str().unwrap_or_default();
         Ok(format!("{title}\n\n{text}").trim().into())
     }
 }
@@ -157,37 +159,36 @@ impl Project {
             let names = names.filter(|names| names.len() >= 2);
             let path = names.ok_or_else(|| DeliveryError::NoProject(remote.shown()))?.join("/");
             if forge.token.is_none() {
-                return Err(DeliveryError::NoToken {
-                    forge: forge.name(),
-                    variable: forge.token_variable,
-                });
+                let (forge, variable) = (forge.name(), forge.token_variable);
+                return Err(DeliveryError::NoToken { forge, variable });
             }
             return Ok(Self { forge, path });
         }
         Err(error)
     }
 
-    pub(super) async fn requests_from(&self, branch: &str) -> Result<Vec<Found>> {
+    pub(super) async fn requests_from(&self, branch: &str) -> Result<Vec<MergeRequest>> {
         let Self { forge, path } = self;
         let listed = forge.ask(forge.dialect.list(path, branch)).await?;
         let listed = listed.as_array().ok_or_else(|| forge.unreachable("its answer is no list"))?;
         Ok(listed.iter().filter_map(|request| forge.dialect.read(request)).collect())
     }
 
-    /// No endpoint tells what every kind of token may do, but both forges check its rights before
-    /// the fields of a request. This one has no title and leads from `branch` into itself, so
-    /// neither can open it.
-    pub(super) async fn try_access(&self, branch: &str) -> Result<()> {
+    /// No endpoint reports the permissions of every kind of token, but both forges check them
+    /// before they validate a request. This one has no title and merges `branch` into itself, so it
+    /// is never opened.
+    pub(super) async fn check_access(&self, branch: &str) -> Result<()> {
         let Self { forge, path } = self;
-        let void = Proposal { source: branch.into(), target: branch.into(), ..Proposal::default() };
-        match forge.ask(forge.dialect.create(path, &void)).await {
+        let invalid =
+            Proposal { source: branch.into(), target: branch.into(), ..Proposal::default() };
+        match forge.ask(forge.dialect.create(path, &invalid)).await {
             Ok(_) | Err(DeliveryError::Refused { status: 400 | 409 | 422, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }
 
-    /// Opens a request, or describes anew the open one of the same run. The forge itself refuses
-    /// a second open request from one branch.
+    /// Opens a merge request, or updates the description of this run's open one. The forge itself
+    /// refuses a second open request from one branch.
     pub(super) async fn propose(&self, proposal: &Proposal) -> Result<()> {
         let Self { forge, path } = self;
         let found = self.requests_from(&proposal.source).await?;
@@ -213,7 +214,7 @@ impl Proposal {
     }
 }
 
-/// Of a URL, or of the short form `user@host:path`.
+/// Parses a URL, or git's short form `user@host:path`.
 fn host_and_path(remote: &str) -> Option<(String, String)> {
     if remote.contains("://") {
         let url = Url::parse(remote).ok()?;
@@ -244,7 +245,7 @@ mod tests {
     #[test]
     fn each_site_has_its_own_api() {
         for (dialect, site, api) in [
-            (&github::Github as &dyn Dialect, "https://github.com", "https://api.github.com"),
+            (&github::Github as &dyn ForgeApi, "https://github.com", "https://api.github.com"),
             (&github::Github, "https://shop.ghe.com", "https://api.shop.ghe.com"),
             (&github::Github, "https://git.example.com/", "https://git.example.com/api/v3"),
             (&gitlab::Gitlab, "https://example.com/lab/", "https://example.com/lab/api/v4"),

@@ -6,7 +6,7 @@ use donegate_core::settings::{PresetSettings, Settings};
 use donegate_core::text::one_line;
 
 use super::Env;
-use super::error::{Key, SettingsError, nearest, quoted};
+use super::error::{Key, Result, nearest, quoted};
 use super::stack::Stack;
 
 const BUILT_IN: [(&str, &str); 6] = [
@@ -25,11 +25,7 @@ fn built_in(name: &str) -> Option<PresetSettings> {
 
 /// Writes the chosen preset out in full, so that the run records it, and chooses its model if the
 /// user has not.
-pub(super) fn complete(
-    stack: &mut Stack,
-    settings: &mut Settings,
-    env: &Env,
-) -> Result<(), SettingsError> {
+pub(super) fn complete(stack: &mut Stack, settings: &mut Settings, env: &Env) -> Result<()> {
     let Some(name) = settings.agent.preset.clone() else { return Ok(()) };
     let (key, table) = (Key::of("agent.preset"), Key::of("presets").child(&name));
     if settings.agent.command.is_some() {
@@ -42,14 +38,11 @@ pub(super) fn complete(
     let stays_home =
         |path: &String| Path::new(path).components().all(|it| matches!(it, Component::Normal(_)));
     if preset.script.is_none() {
-        return Err(
-            stack.invalid(&table, "has no `script`. Add the shell script that runs the agent")
-        );
+        let message = "has no `script`. Add the shell script that runs the agent";
+        return Err(stack.invalid(&table, message));
     } else if !preset.files.keys().all(stays_home) {
-        return Err(stack.invalid(
-            &table.child("files"),
-            "has a path that leaves the home folder. Write it like `.agent/config`",
-        ));
+        let message = "has a path that leaves the home folder. Write it like `.agent/config`";
+        return Err(stack.invalid(&table.child("files"), message));
     }
     // A file that is not trusted may spend only on a model that the user has defined.
     if settings.agent.model.is_none() && !stack.untrusted.contains(&key) {
@@ -110,11 +103,8 @@ mod tests {
             std::fs::write(&script, preset.script.unwrap()).unwrap();
             let checked =
                 Command::new("shellcheck").arg("--shell=sh").arg(script.path()).output().unwrap();
-            assert!(
-                checked.status.success(),
-                "{name}: {}",
-                String::from_utf8_lossy(&checked.stdout)
-            );
+            let printed = String::from_utf8_lossy(&checked.stdout);
+            assert!(checked.status.success(), "{name}: {printed}");
         }
     }
 }

@@ -26,10 +26,11 @@ fn each_kind_of_project_gives_its_test_command() {
         (&[("README.md", "")], None),
     ];
     for (files, command) in cases {
-        let add =
-            |scene: Scene, (name, text): &(&str, &str)| scene.file(&format!("repo/{name}"), text);
-        let scene = files.iter().fold(Scene::new(), add);
-        let found = detect_test_command(&scene.path("repo"));
+        let add = |fixture: Fixture, (name, text): &(&str, &str)| {
+            fixture.file(&format!("repo/{name}"), text)
+        };
+        let fixture = files.iter().fold(Fixture::new(), add);
+        let found = detect_test_command(&fixture.path("repo"));
         assert_eq!(found.as_ref().map(|found| found.command.as_str()), *command, "{files:?}");
     }
 }

@@ -4,12 +4,12 @@ use super::*;
 
 #[test]
 fn each_layer_is_over_the_one_before() {
-    let scene = Scene::new()
+    let fixture = Fixture::new()
         .file(USER_FILE, "[budget]\nattempts = 9\nsteps = 9\ntokens = 9\ntool_calls = 9")
         .repo_file("[budget]\nsteps = 8\ntokens = 8\ntool_calls = 8")
         .task("[budget]\ntokens = 70\ntool_calls = 70")
         .set("budget.tool_calls=600");
-    let budget = scene.settings().budget;
+    let budget = fixture.settings().budget;
     assert_eq!(
         (budget.attempts, budget.steps, budget.tokens, budget.tool_calls),
         (9, 8, Some(70), 600)
@@ -23,41 +23,44 @@ fn denials_add_up_and_other_lists_are_replaced() {
             "[policy]\nhidden = ['{name}']\nread_only = ['{name}']\nrules = [{{command = '{name}', decision = 'deny'}}]"
         )
     };
-    let policy = Scene::new().file(USER_FILE, policy("a")).task(policy("b")).settings().policy;
+    let policy = Fixture::new().file(USER_FILE, policy("a")).task(policy("b")).settings().policy;
     assert_eq!((policy.hidden.concat(), policy.read_only.concat()), ("ab".into(), "b".into()));
     assert_eq!(policy.rules.len(), 2);
 }
 
 #[test]
 fn choosing_an_agent_replaces_the_earlier_choice() {
-    let scene = Scene::new().file(USER_FILE, format!("agent.model = 'local'\n{LOCAL_MODEL}"));
-    let scene = scene.task("agent.command = 'true'");
-    assert_eq!(scene.settings().agent.model, None);
-    assert_eq!(scene.set("agent.model=local").settings().agent.command, None);
+    let fixture = Fixture::new().file(USER_FILE, format!("agent.model = 'local'\n{LOCAL_MODEL}"));
+    let fixture = fixture.task("agent.command = 'true'");
+    assert_eq!(fixture.settings().agent.model, None);
+    assert_eq!(fixture.set("agent.model=local").settings().agent.command, None);
 }
 
 #[test]
 fn a_path_is_relative_to_the_file_that_holds_it() {
     let task =
         "repo = '../repo'\nsandbox.read_only = ['data', '~/tools']\nmodels.m.ca_file = 'ca.pem'";
-    let scene = Scene::new().task(task);
-    let settings = scene.settings();
-    assert_eq!(settings.repo, scene.path("repo"));
-    assert_eq!(settings.sandbox.read_only, [scene.path("tasks/data"), scene.path("home/tools")]);
-    assert_eq!(settings.models["m"].ca_file, Some(scene.path("tasks/ca.pem")));
+    let fixture = Fixture::new().task(task);
+    let settings = fixture.settings();
+    assert_eq!(settings.repo, fixture.path("repo"));
+    assert_eq!(
+        settings.sandbox.read_only,
+        [fixture.path("tasks/data"), fixture.path("home/tools")]
+    );
+    assert_eq!(settings.models["m"].ca_file, Some(fixture.path("tasks/ca.pem")));
 }
 
 #[test]
 fn the_repository_is_found_from_a_folder_inside_it() {
-    let mut scene = Scene::new().file("repo/crates/a/Cargo.toml", "");
-    scene.sources.cwd = scene.path("repo/crates/a");
-    assert_eq!(scene.settings().repo, scene.path("repo"));
-    scene.sources.repo = Some(".".into());
-    assert_eq!(scene.settings().repo, scene.path("repo/crates/a"));
+    let mut fixture = Fixture::new().file("repo/crates/a/Cargo.toml", "");
+    fixture.sources.cwd = fixture.path("repo/crates/a");
+    assert_eq!(fixture.settings().repo, fixture.path("repo"));
+    fixture.sources.repo = Some(".".into());
+    assert_eq!(fixture.settings().repo, fixture.path("repo/crates/a"));
 
-    let mut scene = scene.file("home/.git/HEAD", "").file("home/shop/a.py", "");
-    (scene.sources.cwd, scene.sources.repo) = (scene.path("home/shop"), None);
-    assert_eq!(scene.settings().repo, scene.path("home/shop"), "a home in git is no project");
+    let mut fixture = fixture.file("home/.git/HEAD", "").file("home/shop/a.py", "");
+    (fixture.sources.cwd, fixture.sources.repo) = (fixture.path("home/shop"), None);
+    assert_eq!(fixture.settings().repo, fixture.path("home/shop"), "a home in git is no project");
 }
 
 #[test]
@@ -71,7 +74,7 @@ fn a_flag_needs_no_quotes_for_text() {
         ("verify.command=['a', 'b']", "/verify/command", json!(["a", "b"])),
         ("policy.tools.\"db__*\"=deny", "/policy/tools/db__*", json!("deny")),
     ] {
-        assert_eq!(Scene::new().set(assignment).json().pointer(pointer), Some(&value));
+        assert_eq!(Fixture::new().set(assignment).json().pointer(pointer), Some(&value));
     }
     assert!(Flag::parse("budget.attempts").unwrap_err().message.contains("KEY=VALUE"));
 }
@@ -82,7 +85,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
     let utf16 = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
     for content in [clean.as_bytes(), windows.as_bytes(), &utf16] {
-        assert_eq!(Scene::new().task(content).settings().goal, "折扣\ntwice");
+        assert_eq!(Fixture::new().task(content).settings().goal, "折扣\ntwice");
     }
 }
 
@@ -92,32 +95,32 @@ fn a_vendors_key_and_a_name_are_enough() {
         ("ANTHROPIC_API_KEY", "claude-haiku-4-5", Api::Anthropic),
         ("OPENAI_API_KEY", "gpt-4o", Api::OpenaiResponses),
     ] {
-        let scene = Scene::new().variable(variable).set(&format!("agent.model={name}"));
-        let model = scene.settings().models.remove(name).unwrap();
+        let fixture = Fixture::new().variable(variable).set(&format!("agent.model={name}"));
+        let model = fixture.settings().models.remove(name).unwrap();
         assert_eq!((model.api, model.api_key_env.as_deref()), (api, Some(variable)));
         assert!(model.price.is_some() && model.context_window.is_some());
-        assert!(!scene.json().to_string().contains("planted"));
-        donegate_model::Client::new(&model, &scene.sources.env).unwrap();
+        assert!(!fixture.json().to_string().contains("planted"));
+        donegate_model::Client::new(&model, &fixture.sources.env).unwrap();
     }
 }
 
 #[test]
 fn a_slip_in_a_local_models_name_does_not_reach_a_vendor() {
-    let scene = Scene::new().variable("OPENAI_API_KEY").file(USER_FILE, LOCAL_MODEL);
-    assert!(scene.set("agent.model=locl").error().message.contains("Did you mean `local`?"));
+    let fixture = Fixture::new().variable("OPENAI_API_KEY").file(USER_FILE, LOCAL_MODEL);
+    assert!(fixture.set("agent.model=locl").error().message.contains("Did you mean `local`?"));
 }
 
 #[test]
 fn a_new_model_is_no_slip_for_its_sibling_at_the_same_vendor() {
-    let scene = Scene::new().variable("ANTHROPIC_API_KEY");
-    let scene = scene.file(USER_FILE, "[models.claude-sonnet-9-8]\nreasoning_effort = 'low'");
-    let models = scene.set("agent.model=claude-sonnet-9-9").settings().models;
+    let fixture = Fixture::new().variable("ANTHROPIC_API_KEY");
+    let fixture = fixture.file(USER_FILE, "[models.claude-sonnet-9-8]\nreasoning_effort = 'low'");
+    let models = fixture.set("agent.model=claude-sonnet-9-9").settings().models;
     assert_eq!(models["claude-sonnet-9-9"].api, Api::Anthropic);
 }
 
 #[test]
 fn recorded_settings_take_flags_but_keep_their_repository() {
-    let settings = Scene::new().task("goal = 'a'\nsandbox.memory = '1500 MB'").settings();
+    let settings = Fixture::new().task("goal = 'a'\nsandbox.memory = '1500 MB'").settings();
     assert_eq!(settings.sandbox.memory.0, 1_500_000_000);
     let amended = |text| amend(&settings, &[Flag::parse(text).unwrap()], &Env::new());
     let mut expected = settings.clone();
@@ -135,7 +138,7 @@ fn the_examples_of_the_manual_load() {
         assert!(!examples.is_empty(), "{page}");
         for rest in examples {
             let (example, _) = rest.split_once("```").unwrap();
-            Scene::new().variable("ANTHROPIC_API_KEY").task(example).settings();
+            Fixture::new().variable("ANTHROPIC_API_KEY").task(example).settings();
         }
     }
 }

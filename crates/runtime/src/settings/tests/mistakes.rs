@@ -43,7 +43,7 @@ fn a_mistake_is_named_with_its_file_line_key_and_fix() {
         ("\n\"\\u001b[2J\" = 1", "is not a setting"),
     ];
     for (content, words) in cases {
-        let message = Scene::new().task(content).error().to_string();
+        let message = Fixture::new().task(content).error().to_string();
         assert!(message.contains("task.toml:2: ") && message.contains(words), "{message}");
         assert!(!message.contains("planted") && !message.contains('\x1b'), "{message}");
     }
@@ -51,18 +51,18 @@ fn a_mistake_is_named_with_its_file_line_key_and_fix() {
 
 #[test]
 fn a_later_layer_does_not_hide_an_earlier_ones_mistake() {
-    let scene = Scene::new().file(USER_FILE, "budget.steps = -1").set("budget.steps=5");
-    assert_eq!(scene.error().place, Place::File { path: scene.path(USER_FILE), line: Some(1) });
-    assert_eq!(Scene::new().set("budget.step=5").error().place, Place::Flag("--set".into()));
+    let fixture = Fixture::new().file(USER_FILE, "budget.steps = -1").set("budget.steps=5");
+    assert_eq!(fixture.error().place, Place::File { path: fixture.path(USER_FILE), line: Some(1) });
+    assert_eq!(Fixture::new().set("budget.step=5").error().place, Place::Flag("--set".into()));
 }
 
 #[test]
 fn what_is_too_large_or_no_text_is_refused() {
-    let message = |content: &[u8]| Scene::new().task(content).error().to_string();
+    let message = |content: &[u8]| Fixture::new().task(content).error().to_string();
     assert!(message(&vec![b'#'; 2 << 20]).contains("limit of 1 MiB"));
     assert!(message(format!("goal = '{}'", "a".repeat(70_000)).as_bytes()).contains("64 KiB"));
     assert!(message(b"\n# caf\xe9").contains("task.toml:2: is not UTF-8"));
-    let mut endless = Scene::new();
+    let mut endless = Fixture::new();
     endless.sources.task = Some("/dev/zero".into());
     assert_eq!(endless.error().kind, ErrorKind::Unreadable);
 }
@@ -80,12 +80,12 @@ fn the_shape_of_a_file_a_flag_and_a_request_is_bounded() {
         (format!("criteria = [{}]", "'',".repeat(20_000)), "limit of 20000 values"),
         (format!("{} = 1", "a".repeat(1025)), "limit of 1024 bytes"),
     ] {
-        let message = Scene::new().task(content.as_bytes()).error().to_string();
+        let message = Fixture::new().task(content.as_bytes()).error().to_string();
         assert!(message.contains(words), "{message}");
     }
-    let flag = Scene::new().set(&schema(70).replace(' ', "")).error();
+    let flag = Fixture::new().set(&schema(70).replace(' ', "")).error();
     assert!(flag.message.contains("limit of 64 levels"), "{flag}");
-    let mut request = Scene::new();
+    let mut request = Fixture::new();
     request.sources.sent = Some([("a".repeat(1025), 1.into())].into_iter().collect());
     assert!(request.error().message.contains("limit of 1024 bytes"));
 }
@@ -100,26 +100,28 @@ fn dots_and_brackets_in_text_or_side_by_side_are_no_nesting() {
 
 #[test]
 fn a_repositorys_file_in_another_letter_case_is_not_passed_over() {
-    assert!(Scene::new().file("repo/Donegate.TOML", "").error().message.contains("in lower case"));
+    assert!(
+        Fixture::new().file("repo/Donegate.TOML", "").error().message.contains("in lower case")
+    );
 }
 
 #[test]
 fn a_cost_budget_needs_a_price() {
-    let scene = Scene::new().file(USER_FILE, LOCAL_MODEL).set("agent.model=local");
-    assert_eq!(scene.settings().models["local"].price, None);
-    let scene = scene.set("budget.cost_usd=1");
-    assert_eq!(scene.error().key.as_deref(), Some("budget.cost_usd"));
-    let scene = scene.set("models.local.price={input = 0, output = 0}");
-    assert_eq!(scene.settings().budget.cost_usd, Some(1.0));
+    let fixture = Fixture::new().file(USER_FILE, LOCAL_MODEL).set("agent.model=local");
+    assert_eq!(fixture.settings().models["local"].price, None);
+    let fixture = fixture.set("budget.cost_usd=1");
+    assert_eq!(fixture.error().key.as_deref(), Some("budget.cost_usd"));
+    let fixture = fixture.set("models.local.price={input = 0, output = 0}");
+    assert_eq!(fixture.settings().budget.cost_usd, Some(1.0));
 }
 
 #[test]
 fn all_that_a_run_lacks_is_named_at_once() {
-    let scene = Scene::new().file("repo/go.mod", "");
-    let message = ready_to_run(&scene.settings()).unwrap_err().message;
+    let fixture = Fixture::new().file("repo/go.mod", "");
+    let message = ready_to_run(&fixture.settings()).unwrap_err().message;
     for words in ["no goal", "--model NAME", "--verify 'go test ./...'"] {
         assert!(message.contains(words), "{message}");
     }
-    ready_to_run(&scene.task("goal = 'a'\nagent.command = 'b'\nverify.command = 'c'").settings())
+    ready_to_run(&fixture.task("goal = 'a'\nagent.command = 'b'\nverify.command = 'c'").settings())
         .unwrap();
 }

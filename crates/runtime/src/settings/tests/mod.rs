@@ -14,12 +14,12 @@ const USER_FILE: &str = "home/.config/donegate/config.toml";
 const LOCAL_MODEL: &str = "[models.local]\nbase_url = 'http://127.0.0.1:1/v1'\n";
 
 /// A home, a state folder and `repo`, which is the working folder.
-struct Scene {
+struct Fixture {
     folder: TempDir,
     sources: Sources,
 }
 
-impl Scene {
+impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();

@@ -1,38 +1,27 @@
 //! All that a proposer is shown.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::scaffold::Scaffold;
+use super::tunables::Tunables;
 use super::{Bounds, Edit};
-use crate::Control;
-use crate::Result;
 use crate::eval::Report;
 use crate::failures::{Blame, Cluster};
+use crate::{Control, Result};
 
-/// It is made before any held-out task has run, from an eval that holds none.
+/// Built before any held-out task has run, from an eval of the replay set alone.
 #[derive(Serialize)]
-pub(super) struct Dossier {
-    pub release: Scaffold,
+pub(super) struct ProposalContext {
+    pub release: Tunables,
     pub bounds: Bounds,
     pub runs: u32,
     pub verified: u32,
     /// The largest first.
     pub failures: Vec<Cluster>,
-    /// Without their evidence, some of which is about held-out tasks.
+    /// Only the edits, since some of their evidence is about held-out tasks.
     pub rejected_edits: Vec<Edit>,
 }
 
-/// This is a stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Proposal {
-    pub edit: Edit,
-    /// A model may have written this.
-    pub reason: String,
-    /// The model that proposed it. Without one, a rule did.
-    pub model: Option<String>,
-}
-
-impl Dossier {
+impl ProposalContext {
     /// Why the edit may not be tried. Every proposal passes through here.
     pub(super) fn objection(&self, edit: &Edit) -> Option<String> {
         if !self.bounds.admit(edit) {

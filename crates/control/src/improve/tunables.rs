@@ -1,4 +1,4 @@
-//! The part of a release that edits are about, and the release that an edit makes of it.
+//! The parts of a release that an edit can change, and the release that results from an edit.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use donegate_runtime::runs::harness_version;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Edit, Knob};
+use super::{Edit, Parameter};
 use crate::release::{Release, SkillListing};
 use crate::{Control, Result};
 
@@ -16,39 +16,39 @@ const LONGEST_DESCRIPTION: usize = 300;
 const LONGEST_SKILL: usize = 4000;
 
 #[derive(Debug, Serialize)]
-pub(super) struct Scaffold {
-    /// By paragraph.
+pub(super) struct Tunables {
+    /// One entry for each paragraph.
     pub instructions: Vec<String>,
     pub skills: Vec<String>,
-    pub values: BTreeMap<Knob, f64>,
+    pub values: BTreeMap<Parameter, f64>,
 }
 
-impl Scaffold {
+impl Tunables {
     pub(super) fn of(release: &Release) -> Result<Self> {
         let settings = release.content.pins.read()?;
         let budget = &settings.budget;
         let mut values = BTreeMap::from([
-            (Knob::Attempts, budget.attempts.into()),
-            (Knob::Steps, budget.steps.into()),
-            (Knob::ToolCalls, budget.tool_calls.into()),
-            (Knob::CostUsd, budget.cost_cap()),
-            (Knob::Time, budget.time.as_secs_f64()),
-            (Knob::MaxDepth, settings.agent.max_depth.into()),
+            (Parameter::Attempts, budget.attempts.into()),
+            (Parameter::Steps, budget.steps.into()),
+            (Parameter::ToolCalls, budget.tool_calls.into()),
+            (Parameter::CostUsd, budget.cost_cap()),
+            (Parameter::Time, budget.time.as_secs_f64()),
+            (Parameter::MaxDepth, settings.agent.max_depth.into()),
         ]);
-        values.extend(budget.token_cap(&settings).map(|cap| (Knob::Tokens, cap as f64)));
+        values.extend(budget.token_cap(&settings).map(|cap| (Parameter::Tokens, cap as f64)));
         if let Some(model) = own_model(&settings).and_then(|name| settings.models.get(name)) {
-            values.insert(Knob::ContextWindow, model.window() as f64);
-            values.insert(Knob::MaxOutputTokens, model.output_room() as f64);
+            values.insert(Parameter::ContextWindow, model.window() as f64);
+            values.insert(Parameter::MaxOutputTokens, model.output_room() as f64);
         }
         // A limit on cost cannot be set for a model that has no price.
         if settings.models.values().any(|model| model.price.is_none()) {
-            values.remove(&Knob::CostUsd);
+            values.remove(&Parameter::CostUsd);
         }
         let skills = release.content.skills.iter().flat_map(SkillListing::names).collect();
         Ok(Self { instructions: paragraphs(&settings.agent.instructions), skills, values })
     }
 
-    /// Why the edit is not one small change to this. A proposer reads it.
+    /// Why the edit is not one small, valid change to the release. The proposer reads this.
     pub(super) fn objection(&self, edit: &Edit) -> Option<String> {
         let has = |text: &str| self.instructions.iter().any(|it| it.trim() == text.trim());
         let fits = |text: &str, most| (1..=most).contains(&text.trim().chars().count());
@@ -135,8 +135,8 @@ impl Control {
                     None => &mut settings["models"][model][&path],
                 };
                 *place = match key {
-                    Knob::CostUsd => json!(value),
-                    Knob::Time => json!(format!("{value}s")),
+                    Parameter::CostUsd => json!(value),
+                    Parameter::Time => json!(format!("{value}s")),
                     _ => json!(*value as u64),
                 };
             }

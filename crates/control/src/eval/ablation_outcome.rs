@@ -1,4 +1,4 @@
-//! What a run would leave its user with. Both arms of an ablation are measured in this one way.
+//! What a run would leave its user with. Both arms of an ablation are measured by this code.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ use crate::Result;
 
 /// This is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Aftermath {
+pub struct AblationOutcome {
     /// The verifier passed the change.
     pub solved: bool,
     /// The mode would tell its user that the work is done.
@@ -27,7 +27,7 @@ pub struct Aftermath {
     pub over_budget: bool,
 }
 
-impl Aftermath {
+impl AblationOutcome {
     pub(super) async fn of_trial(trial: Trial) -> Result<Outcome> {
         let store = trial.runs.store.clone();
         let outcome = trial.run().await?;
@@ -58,7 +58,7 @@ impl Aftermath {
 
 /// Totals over the runs of one arm.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Aftermaths {
+pub struct AblationTotals {
     pub solved: u32,
     /// Runs that reported success and had not solved their task.
     pub false_passes: u32,
@@ -68,7 +68,7 @@ pub struct Aftermaths {
     pub over_budget: u32,
 }
 
-impl Aftermaths {
+impl AblationTotals {
     /// `None` outside an ablation.
     pub(super) fn of<'a>(runs: impl Iterator<Item = &'a Outcome>) -> Option<Self> {
         let mut all = None;

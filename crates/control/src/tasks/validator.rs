@@ -2,7 +2,7 @@
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::Settings;
-use donegate_core::verdict::{Baseline, Verdict};
+use donegate_core::verdict::{Baseline, Progress, Verdict};
 use donegate_runtime::settings::{self, Sources};
 use donegate_store::Store;
 use donegate_verify::{HiddenTests, Split, Verifier};
@@ -10,46 +10,48 @@ use donegate_workspace::{Base, ChangeSet, OpenError, WorkspaceFactory, Workspace
 use serde_json::Value;
 
 use super::draft::Draft;
-use super::{Destination, Halt, News, Reason};
+use super::{Reason, TaskProgress, TaskResult};
 use crate::Control;
 
 /// Holds scratch space and bases in the state folder until it is dropped.
-pub(super) struct Owner {
+pub(super) struct ScratchOwner {
     pub(super) id: String,
     workspaces: WorkspaceStore,
 }
 
-impl Drop for Owner {
+impl Drop for ScratchOwner {
     fn drop(&mut self) {
         // `gc` frees whatever this leaves.
         drop(self.workspaces.release(&self.id));
     }
 }
 
-pub(super) struct Bench<'a> {
+pub(super) struct TaskValidator<'a> {
     pub(super) settings: Settings,
     pub(super) policy: PathPolicy,
-    /// After [`Bench::baseline`], with what the set-up command has added.
+    /// After [`TaskValidator::baseline`], with what the set-up command has added.
     pub(super) base: Base,
     pub(super) factory: WorkspaceFactory,
     pub(super) verifier: Verifier,
-    to: &'a Destination<'a>,
+    progress: Box<dyn Fn(Progress) + Send + Sync + 'a>,
 }
 
 impl Control {
-    pub(super) fn owner(&self) -> Owner {
-        Owner { id: format!("task-{}", Store::new_id()), workspaces: self.runs.workspaces.clone() }
+    pub(super) fn owner(&self) -> ScratchOwner {
+        ScratchOwner {
+            id: format!("task-{}", Store::new_id()),
+            workspaces: self.runs.workspaces.clone(),
+        }
     }
 
-    /// Writes `task` as the draft's file. That is trusted, so nothing unsafe in it may come from
-    /// anyone but the user.
-    pub(super) fn bench<'a>(
+    /// Writes `task` as the draft's file, and loads it as trusted. So any unsafe setting in it must
+    /// come from the user.
+    pub(super) fn validator<'a>(
         &self,
-        owner: &Owner,
-        to: &'a Destination<'a>,
-        draft: &Draft,
+        owner: &ScratchOwner,
+        draft: &Draft<'a>,
         task: &Value,
-    ) -> Result<Bench<'a>, Halt> {
+    ) -> TaskResult<TaskValidator<'a>> {
         draft.write(task)?;
         let (cwd, task) = (draft.repo(), Some(draft.file.clone()));
         // The user's own settings have loaded before, so the fault is this task's.
@@ -61,34 +63,34 @@ impl Control {
         let base = workspaces.capture_for(&owner.id, &settings)?;
         let factory = workspaces.factory(&owner.id, &settings, &self.runs.env, masked)?;
         let verifier = Verifier::new(workspaces, factory.clone(), &settings, &self.runs.home)?;
-        Ok(Bench { settings, policy, base, factory, verifier, to })
+        let listener = draft.to.listener;
+        let progress = Box::new(move |it| listener(TaskProgress::Verifying(it)));
+        Ok(TaskValidator { settings, policy, base, factory, verifier, progress })
     }
 }
 
-impl Bench<'_> {
-    pub(super) async fn baseline(&mut self) -> Result<Baseline, Halt> {
-        let tell = |progress| (self.to.listener)(News::Verifying(progress));
-        let (base, baseline) = self.verifier.baseline(&self.base, &tell).await?;
+impl TaskValidator<'_> {
+    pub(super) async fn baseline(&mut self) -> TaskResult<Baseline> {
+        let (base, baseline) = self.verifier.baseline(&self.base, &self.progress).await?;
         self.base = base;
         Ok(baseline)
     }
 
-    /// Skips a task whose hidden tests ask for nothing.
-    pub(super) async fn failing_baseline(&mut self) -> Result<(Baseline, HiddenTests), Halt> {
+    /// Skips a task whose hidden tests pass before any change.
+    pub(super) async fn failing_baseline(&mut self) -> TaskResult<(Baseline, HiddenTests)> {
         let baseline = self.baseline().await?;
         let hidden = HiddenTests::of(self.base.blobs(), &baseline)?.filter(|it| it.fail_on_base);
         Ok((baseline, hidden.ok_or(Reason::PassesBefore)?))
     }
 
-    pub(super) async fn split(&self, baseline: &Baseline, tree: &ChangeSet) -> Result<Split, Halt> {
-        let tell = |progress| (self.to.listener)(News::Verifying(progress));
-        Ok(self.verifier.split(&self.base, baseline, tree, &tell).await?)
+    pub(super) async fn split(&self, baseline: &Baseline, change: &ChangeSet) -> TaskResult<Split> {
+        Ok(self.verifier.split(&self.base, baseline, change, &self.progress).await?)
     }
 
     /// Skips a task whose `solution` the verifier would refuse from an agent.
-    pub(super) async fn pass(&self, baseline: &Baseline, solution: &ChangeSet) -> Result<(), Halt> {
-        let tell = |progress| (self.to.listener)(News::Verifying(progress));
-        let verification = self.verifier.verify(&self.base, baseline, solution, &[], &tell).await?;
+    pub(super) async fn pass(&self, baseline: &Baseline, solution: &ChangeSet) -> TaskResult<()> {
+        let verification =
+            self.verifier.verify(&self.base, baseline, solution, &[], &self.progress).await?;
         if verification.verdict == Verdict::Pass {
             return Ok(());
         }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::skills::{FILE, Skill, parse};
 
-/// Where a sandbox has them, each folder under its position in the list.
+/// Where a sandbox has the skills, each folder under its position in the list.
 const INSIDE: &str = "/tmp/.donegate-skills";
 const MAX_BYTES: u64 = 16 << 20;
-/// Folders and what is left out count too, since links can multiply a walk that keeps no file.
+/// Folders and skipped entries count too, since symlinks can multiply a walk that keeps no file.
 const MAX_ENTRIES: usize = 10_000;
 
 /// The files of one folder of skills, by their paths in it.
@@ -62,10 +62,8 @@ impl SkillFolder {
                 return Err(io::Error::other("the folder is over the limit of 16 MiB"));
             }
             let executable = about.permissions().mode() & 0o100 != 0;
-            files.insert(
-                path.into(),
-                SkillFile { content: std::fs::read(entry.path())?, executable },
-            );
+            let content = std::fs::read(entry.path())?;
+            files.insert(path.into(), SkillFile { content, executable });
         }
         let found = Self(files);
         if found.skills(Path::new("")).next().is_none() {
@@ -88,9 +86,9 @@ fn is_dotted(path: &Path) -> bool {
 }
 
 /// Every folder of `agent.skills`, as it was when a process took up the run.
-pub(crate) struct OwnSkills(Vec<(PathBuf, SkillFolder)>);
+pub(crate) struct UserSkills(Vec<(PathBuf, SkillFolder)>);
 
-impl OwnSkills {
+impl UserSkills {
     pub(crate) fn read(folders: &[PathBuf]) -> Result<Self, SkillsError> {
         let read = |(position, folder): (usize, &PathBuf)| {
             Ok((Path::new(INSIDE).join(position.to_string()), SkillFolder::read(folder)?))
@@ -104,7 +102,7 @@ impl OwnSkills {
         skills.map(|(skill, body)| (skill.name.to_lowercase(), (skill, body))).collect()
     }
 
-    /// By their paths in a sandbox.
+    /// Every file, with its path in a sandbox.
     pub(crate) fn files(&self) -> Vec<(PathBuf, &SkillFile)> {
         let files = self.0.iter().flat_map(|(inside, folder)| {
             folder.0.iter().map(|(path, file)| (inside.join(path), file))

@@ -1,5 +1,5 @@
-//! How far an undecided improvement has come, so that the same command goes on from there and
-//! validates the same proposal.
+//! The progress of an unfinished round, so that the same command resumes it and validates the same
+//! proposal.
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -11,17 +11,17 @@ use super::Proposal;
 use crate::{ControlError, Result};
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Notes {
+pub(super) struct SavedProgress {
     /// The evals that are complete, in their order.
     pub evals: Vec<String>,
     pub proposal: Option<Proposal>,
-    /// On those evals and on the proposer.
+    /// Spent on those evals and on the proposer.
     pub spent_usd: f64,
     #[serde(skip)]
     path: PathBuf,
 }
 
-impl Notes {
+impl SavedProgress {
     pub(super) fn open(home: &Path, about: Digest, fresh: bool) -> Result<Self> {
         let path = home.join(format!("improve/{about}.json"));
         let notes = match std::fs::read(&path) {
@@ -49,9 +49,6 @@ impl Notes {
     }
 
     pub(super) fn close(self) -> Result<()> {
-        match std::fs::remove_file(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.map_err(ControlError::file(&self.path)),
-        }
+        crate::error::remove_if_present(&self.path)
     }
 }

@@ -16,7 +16,7 @@ pub const TO_PROMOTE: f64 = 1.0 / ALPHA;
 
 /// One run that counts.
 #[derive(Clone, Copy)]
-pub(super) struct Sample {
+pub(crate) struct Sample {
     on_canary: bool,
     is_verified: bool,
     is_risky: bool,
@@ -27,7 +27,7 @@ pub(super) struct Sample {
 impl Sample {
     /// An error counts against a release, since its own endpoint may be what is broken. So does a
     /// cancellation, since people cancel the runs that go badly.
-    pub(super) fn of(on_canary: bool, run: &Outcome) -> Option<Self> {
+    pub(crate) fn of(on_canary: bool, run: &Outcome) -> Option<Self> {
         (!run.overridden).then_some(Self {
             on_canary,
             is_verified: run.is_verified(),
@@ -69,7 +69,7 @@ pub struct ArmSoFar {
     pub mean_cost: f64,
 }
 
-/// For each claim, the factor by which a bet on it has grown.
+/// The e-value of each claim: the factor by which a bet on it has grown.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub less_success: f64,
@@ -80,9 +80,9 @@ pub struct Evidence {
 }
 
 impl Standing {
-    /// At the first run that decides, or else after the last. So it does not matter how often,
-    /// or how late, anyone looks.
-    pub(super) fn of(limits: &CanarySettings, samples: &[Sample]) -> Self {
+    /// The standing at the first run that decides the canary, or else after the last. So the result
+    /// does not depend on how often, or how late, it is computed.
+    pub(crate) fn of(limits: &CanarySettings, samples: &[Sample]) -> Self {
         let cost_is_in_tokens = samples.iter().any(|it| it.cost_usd.is_none());
         let cost = |it: &Sample| it.cost_usd.filter(|_| !cost_is_in_tokens).unwrap_or(it.tokens);
         let bet = |values: Vec<f64>, claim: Direction| {
@@ -107,8 +107,8 @@ impl Standing {
             evidence = Evidence::of(bets.each_mut().map(|bet| bet.next().unwrap_or(1.0)));
             let may_serve = || {
                 let Self { canary, serving, .. } = after(runs, evidence, None);
-                // The bets take the share for granted, and gain nothing true if the canary's runs
-                // go missing: by overriding it, or by never ending.
+                // The tests assume the configured share, and are invalid if the canary's runs go
+                // missing: by overriding its settings, or by never ending.
                 let due = runs as f64 * limits.share;
                 let least = due - 2.0 * (due * (1.0 - limits.share)).sqrt();
                 canary.runs as f64 >= least.max(1.0)

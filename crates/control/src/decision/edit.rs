@@ -27,14 +27,14 @@ pub enum Edit {
         name: String,
     },
     Set {
-        key: Knob,
+        key: Parameter,
         value: f64,
     },
 }
 
 /// The budgets and context settings that an edit can set. `budget.risky_actions` is policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Knob {
+pub enum Parameter {
     #[serde(rename = "budget.attempts")]
     Attempts,
     #[serde(rename = "budget.steps")]
@@ -50,7 +50,7 @@ pub enum Knob {
     Time,
     #[serde(rename = "agent.max_depth")]
     MaxDepth,
-    /// Of the agent's model, like the next.
+    /// This and the next are settings of the agent's model.
     #[serde(rename = "context_window")]
     ContextWindow,
     #[serde(rename = "max_output_tokens")]
@@ -58,28 +58,24 @@ pub enum Knob {
 }
 
 impl Edit {
-    pub(super) fn is_removal(&self) -> bool {
+    pub(crate) fn is_removal(&self) -> bool {
         matches!(self, Self::RemoveInstruction { .. } | Self::RemoveSkill { .. })
     }
 }
 
-impl Knob {
-    pub(super) fn named(key: &str) -> serde_json::Result<Self> {
+impl Parameter {
+    pub(crate) fn named(key: &str) -> serde_json::Result<Self> {
         serde_json::from_value(key.into())
     }
 
-    pub(super) fn admits(self, value: f64) -> bool {
+    pub(crate) fn admits(self, value: f64) -> bool {
         let is_positive = value > 0.0 || (self == Self::MaxDepth && value == 0.0);
         let is_whole = value.fract() == 0.0 || self == Self::CostUsd;
         is_positive && is_whole && value <= f64::from(u32::MAX)
     }
 }
 
-impl fmt::Display for Knob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_serialized!(Parameter);
 
 impl fmt::Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -91,7 +87,7 @@ impl fmt::Display for Edit {
             }
             Self::AddSkill { name, .. } => write!(f, "add the skill `{}`", short(name)),
             Self::RemoveSkill { name } => write!(f, "remove the skill `{}`", short(name)),
-            Self::Set { key: Knob::Time, value } => write!(f, "set budget.time to {value}s"),
+            Self::Set { key: Parameter::Time, value } => write!(f, "set budget.time to {value}s"),
             Self::Set { key, value } => write!(f, "set {key} to {value}"),
         }
     }
