@@ -71,7 +71,10 @@ impl From<RunError> for Failure {
     fn from(error: RunError) -> Self {
         match error {
             RunError::Settings(error) => error.into(),
-            RunError::Execution(ExecutionError::Workspace(WorkspaceError { kind: ErrorKind::Conflict, .. }))
+            RunError::Execution(ExecutionError::Workspace(WorkspaceError {
+                kind: ErrorKind::Conflict,
+                ..
+            }))
             | RunError::Interrupted => Self::refused(error),
             _ if error.is_wrong_call() => Self::wrong_call(error),
             _ => Self::could_not_run(error),
@@ -104,7 +107,7 @@ impl From<donegate_service::Error> for Failure {
 impl From<SettingsError> for Failure {
     fn from(error: SettingsError) -> Self {
         match error.kind {
-            ErrorKind::Unwritable => Self::could_not_run(error),
+            settings::ErrorKind::Unwritable => Self::could_not_run(error),
             _ => Self::wrong_call(error),
         }
     }

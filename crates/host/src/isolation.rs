@@ -8,6 +8,7 @@ use donegate_core::text::one_line;
 use donegate_sandbox::{Engine, Host, SandboxError};
 
 use crate::environment::Environment;
+use crate::toolchains;
 
 /// The [`Host`] for the project at `source`. It never falls back to another isolation level.
 pub fn host(
@@ -18,10 +19,10 @@ pub fn host(
     let (image, runtime) = (settings.image.as_deref(), settings.runtime.as_deref());
     let in_container = |engine| Host::of_image(env, engine, image.unwrap_or_default(), runtime);
     match settings.isolation {
-        Level::Native => Ok(Host::discover(env, source)),
+        Level::Native => Ok(Host::discover(env, source, &toolchains::all())),
         Level::Podman => in_container(Engine::Podman),
         Level::Docker => in_container(Engine::Docker),
-        Level::Landlock => Ok(Host::under_landlock(env, source)),
+        Level::Landlock => Ok(Host::under_landlock(env, source, &toolchains::all())),
     }
 }
 

@@ -11,4 +11,5 @@ pub mod privacy;
 pub mod process;
 pub mod reporter;
 pub mod secrets;
+pub mod toolchains;
 pub mod waiting;

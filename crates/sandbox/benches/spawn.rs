@@ -19,7 +19,7 @@ async fn main() -> Outcome<()> {
     let folder = tempfile::tempdir()?;
     let workspace = folder.path().join("workspace");
     let began = Instant::now();
-    let host = Host::discover(&std::env::vars_os().collect(), &workspace);
+    let host = Host::discover(&std::env::vars_os().collect(), &workspace, &Default::default());
     println!("find toolchains    {:.1?}", began.elapsed());
     let spec = |name: String| {
         Spec::new(host.clone(), workspace.clone(), Vec::new(), folder.path().join(name))

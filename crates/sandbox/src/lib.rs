@@ -13,7 +13,7 @@
 //! That is the native [`Isolation`]. In a container the supervisor runs the engine, and reaches
 //! PID 1 through a tunnel. Under Landlock alone the same server runs with no namespace around it.
 //!
-//! The crate knows nothing of agents, and holds all of donegate's `unsafe` code.
+//! The crate knows nothing of agents or languages, and holds all of donegate's `unsafe` code.
 
 pub mod awake;
 mod captured;
@@ -35,6 +35,7 @@ pub use captured::Captured;
 pub use command::{Command, Ending, NotStarted, Output};
 pub use error::{FileError, SandboxError};
 pub use host::Host;
+pub use host::search as discovery;
 pub use isolation::{Container, Engine, Isolation, owner};
 pub use limits::Limits;
 pub use protocol::{Entry, EntryKind};

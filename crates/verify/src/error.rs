@@ -29,7 +29,7 @@ pub enum VerifyError {
     #[error("this run's baseline is missing, or comes from a newer donegate. Start a new run")]
     NoRecord,
     #[error("cannot prepare the tests in the sandbox: {0}. Run `donegate doctor`")]
-    Instruments(#[from] FileError),
+    Probes(#[from] FileError),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
     #[error(transparent)]

@@ -1,38 +1,16 @@
 //! The verifier: runs the tests in clean rooms, and gathers the evidence for a verdict.
 //!
-//! `baseline` learns how the tests stand, and `judge` reads top to bottom as one verification.
-//! A `trial` is one run of the test command; what it means is for `core::verdict::Rule` to say.
+//! `run` runs the test command once, `baseline` learns how the tests do before the change, and
+//! `judge` reads top to bottom as one verification. `core::verdict::Rule` says what a run means.
 
 mod baseline;
-mod case;
-mod checks;
-mod confirm;
-mod controls;
+mod cache;
 mod error;
-mod flaky;
-mod hidden;
-mod instruments;
 mod judge;
-mod makefile;
-mod manifest;
-mod memory;
-mod named;
-mod names;
-mod patch;
-mod proof;
-mod reach;
-mod readings;
-mod reports;
-pub mod runners;
-mod secrets;
-mod setup;
+mod run;
 mod sides;
 mod split;
-#[cfg(test)]
-mod tests;
-mod trial;
-mod usable;
-mod view;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -40,17 +18,17 @@ use std::path::{Path, PathBuf};
 use donegate_core::policy::{Globs, PathPolicy};
 use donegate_core::settings::{CommandLine, Settings, VerifySettings};
 use donegate_core::verdict::{Progress, Verification};
+use donegate_ecosystems::{Ecosystem, facts};
 use donegate_store::blobs::{BlobError, Blobs};
 use donegate_workspace::{WorkspaceFactory, WorkspaceStore};
 
+pub use baseline::HiddenTests;
+use cache::Cache;
 use error::Result;
 pub use error::VerifyError;
-pub use hidden::HiddenTests;
-use memory::Memory;
-use runners::RUNNERS;
 pub use split::Split;
 
-/// Hears what the verifier is doing.
+/// Receives progress reports.
 pub type Listener<'a> = &'a (dyn Fn(Progress) + Sync);
 
 pub struct Verifier {
@@ -65,7 +43,7 @@ pub struct Verifier {
     allow_secrets: Globs,
     manifests: Globs,
     dependency_folders: Globs,
-    memory: Memory,
+    cache: Cache,
 }
 
 impl Verifier {
@@ -76,9 +54,8 @@ impl Verifier {
         home: &Path,
     ) -> Result<Self> {
         let verify = &settings.verify;
-        let of_runners = |globs: fn(&dyn runners::Runner) -> &'static [&'static str]| {
-            let all = RUNNERS.iter().flat_map(|runner| globs(*runner));
-            Globs::new(&all.map(|glob| (*glob).to_owned()).collect::<Vec<_>>())
+        let globs = |list: fn(&Ecosystem) -> &'static [&'static str]| {
+            Globs::new(&Vec::from_iter(facts(list).map(String::from)))
         };
         Ok(Self {
             command: verify.command.clone().ok_or(VerifyError::NoCommand)?,
@@ -87,9 +64,9 @@ impl Verifier {
             test_files: Globs::new(&verify.test_files)?,
             source_files: Globs::new(&verify.source_files)?,
             allow_secrets: Globs::new(&verify.allow_secrets)?,
-            manifests: of_runners(|runner| runner.manifests())?,
-            dependency_folders: of_runners(|runner| runner.dependency_folders())?,
-            memory: Memory::new(home, workspaces.blobs().clone(), settings, &factory.toolchain()),
+            manifests: globs(|it| it.manifests)?,
+            dependency_folders: globs(|it| it.dependency_folders)?,
+            cache: Cache::new(home, workspaces.blobs().clone(), settings, &factory.toolchain()),
             settings: verify.clone(),
             workspaces: workspaces.clone(),
             factory,
@@ -102,7 +79,7 @@ impl Verifier {
     }
 
     /// What each run behind a verdict printed and reported, by relative paths that are safe to
-    /// write to. Those under `hidden/` are not for an agent's eyes.
+    /// write to. An agent must not see those under `hidden/`.
     pub fn reports(
         blobs: &Blobs,
         verification: &Verification,
@@ -110,7 +87,7 @@ impl Verifier {
         verification.reports.map_or_else(|| Ok(BTreeMap::new()), |blob| blobs.get_json(blob))
     }
 
-    /// How to bring in a script of the user's that `output` says is missing.
+    /// How to show the sandbox a personal script that `output` reports as missing.
     pub(crate) fn advice_on_scripts(&self, output: &str) -> Option<String> {
         self.factory.advice_on_scripts(donegate_host::isolation::complaints(output))
     }

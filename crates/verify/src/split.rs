@@ -3,23 +3,18 @@
 use std::path::Path;
 
 use donegate_core::verdict::{Baseline, Evidence, Stage};
+use donegate_ecosystems::{Direction, Hint, Reach, facts, text};
 use donegate_workspace::{Base, ChangeSet};
 
-use super::baseline::Record;
-use super::error::Result;
-use super::reach::Reach;
-use super::runners::Direction;
-use super::sides::Sides;
-use super::trial::Plan;
-use super::view::{View, text};
-use super::{Listener, Verifier, names};
-
-/// What a source file has in it if it holds tests or examples that run.
-const SIGNS_OF_INLINE_TESTS: [&str; 5] =
-    ["cfg(test", "test]", "import.meta.vitest", ">>> ", "/// ```"];
+use crate::baseline::Record;
+use crate::error::Result;
+use crate::run::Plan;
+use crate::sides::Sides;
+use crate::tree::Tree;
+use crate::{Listener, Verifier};
 
 pub struct Split {
-    /// Its tests, on the old source.
+    /// The change's tests, on the old source.
     pub tests: ChangeSet,
     /// Its source, with the old tests.
     pub source: ChangeSet,
@@ -28,42 +23,40 @@ pub struct Split {
 }
 
 impl Verifier {
-    /// Runs nothing, and errs toward yes.
-    pub fn may_change_tests(&self, base: &Base, tree: &ChangeSet) -> Result<bool> {
-        let view = View::new(base, tree);
-        let reach = Reach::of(&self.command.to_string(), &view);
+    /// Whether the change may touch tests. It runs nothing, and says yes when in doubt.
+    pub fn may_change_tests(&self, base: &Base, patch: &ChangeSet) -> Result<bool> {
+        let tree = Tree::new(base, patch);
+        let reach = Reach::of(&self.command.to_string(), &tree);
         let unchanged = ChangeSet::default();
-        let old = View::new(base, &unchanged);
-        let from_first_test = |files: &View, path: &Path| {
+        let old = Tree::new(base, &unchanged);
+        let from_first_test = |files: &Tree, path: &Path| {
             let mut text = text(files, path)?;
-            Some(text.split_off(SIGNS_OF_INLINE_TESTS.iter().filter_map(|it| text.find(it)).min()?))
+            Some(text.split_off(facts(|it| it.inline_tests).filter_map(|it| text.find(it)).min()?))
         };
         let may_be_test = |path: &Path| {
             self.test_files.matching(path).is_some()
                 || reach.has(path)
                 || path.to_string_lossy().to_lowercase().contains("test")
-                || names::is_test_or_in_test_folder(path)
-                || names::is_expected_output(path)
-                || names::may_be_test_data(path)
-                || from_first_test(&view, path) != from_first_test(&old, path)
+                || [Hint::Test, Hint::ExpectedOutput, Hint::Data].iter().any(|it| it.matches(path))
+                || from_first_test(&tree, path) != from_first_test(&old, path)
         };
-        let found = tree.changes().any(|(path, _)| may_be_test(path));
-        old.close().and(view.close()).map(|()| found)
+        let found = patch.changes().any(|(path, _)| may_be_test(path));
+        old.close().and(tree.close()).map(|()| found)
     }
 
     pub async fn split(
         &self,
         base: &Base,
         baseline: &Baseline,
-        tree: &ChangeSet,
+        patch: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Split> {
         let record = Record::of(self, baseline)?;
-        let whole = self.trial(base, &Plan::new(tree, Stage::Delivered), listener).await?;
-        let sides = Sides::new(self, base, &[&record.trial, &whole]);
+        let whole = self.run(base, &Plan::new(patch, Stage::Delivered), listener).await?;
+        let sides = Sides::new(self, base, &[&record.run, &whole]);
         Ok(Split {
-            tests: sides.graft(tree, Direction::NewTests, None)?,
-            source: sides.graft(tree, Direction::OriginalTests, None)?,
+            tests: sides.graft(patch, Direction::NewTests, None)?,
+            source: sides.graft(patch, Direction::OriginalTests, None)?,
             evidence: whole.evidence,
         })
     }

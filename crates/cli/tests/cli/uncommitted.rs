@@ -56,7 +56,8 @@ fn the_users_edit_and_the_agents_fix_to_one_file_are_both_kept() {
 #[test]
 fn an_agent_may_edit_or_rename_uncommitted_work() {
     let machine = at_work();
-    let git = "git checkout -qb fix; git clean -nd; git stash -q; git stash pop; git checkout test.sh";
+    let git =
+        "git checkout -qb fix; git clean -nd; git stash -q; git stash pop; git checkout test.sh";
     run(&machine, &format!("{git}; echo old > plan.md; mv draft.md final.md"));
     machine.donegate(&["apply", "last"]).exits(0);
     assert_eq!(

@@ -109,6 +109,7 @@ impl CommandPolicy {
                 )));
             }
             Part::Opaque(opacity) => return Some(self.opaque(opacity)),
+            Part::Redirection(_) | Part::Operands(_) => return None,
             Part::Wrapper(_) if !self.strict => return None,
             Part::Wrapper(words) | Part::Program(words) => words,
         };

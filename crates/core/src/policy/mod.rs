@@ -7,6 +7,7 @@ mod paths;
 mod programs;
 mod rule;
 mod script;
+mod shell;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,8 @@ mod word;
 mod wrappers;
 
 pub use commands::{CommandPolicy, Ruling};
-pub use network::{BadEntry, Connection, NetworkPolicy, Target};
+pub use network::{BadEntry, Connection, HostGroup, NetworkPolicy, Target};
 pub use paths::{Globs, PathPolicy, PathRefusal};
 pub use rule::{RuleError, RuleFault};
+pub use shell::{ShellScript, SimpleCommand};
 pub use tools::ToolPolicy;

@@ -24,6 +24,10 @@ pub(super) enum Part {
     Program(Vec<Word>),
     /// A program such as `timeout` that does nothing but run the parts that follow.
     Wrapper(Vec<Word>),
+    /// A pipe, a substitution or a redirection, with the files that it names.
+    Redirection(Vec<Word>),
+    /// The words of a `for`, a test or a declaration.
+    Operands(Vec<Word>),
     /// A shell is handed a script.
     Shell,
     /// Something may run that cannot be told from the text.
@@ -69,6 +73,29 @@ struct Around<'tree> {
     input: Option<Word>,
 }
 
+/// What a piece of syntax says about data, which no rule judges.
+fn data_of(node: Node, source: &str) -> Option<Part> {
+    let words = || {
+        let values =
+            children(node).into_iter().map(|it| it.child_by_field_name("value").unwrap_or(it));
+        let is_word =
+            |it: &Node| matches!(it.kind(), "word" | "string" | "raw_string" | "concatenation");
+        values.filter(is_word).map(|it| Word::of(it, source)).collect()
+    };
+    match node.kind() {
+        "file_redirect" if &source[node.byte_range()] != "2>&1" => Some(Part::Redirection(words())),
+        "pipeline"
+        | "command_substitution"
+        | "process_substitution"
+        | "heredoc_start"
+        | "herestring_redirect" => Some(Part::Redirection(Vec::new())),
+        "for_statement" | "unary_expression" | "binary_expression" | "declaration_command" => {
+            Some(Part::Operands(words()))
+        }
+        _ => None,
+    }
+}
+
 impl Reader {
     fn opaque(&mut self, opacity: Opacity) {
         self.parts.push(Part::Opaque(opacity));
@@ -111,6 +138,7 @@ impl Reader {
 
     /// Reads a piece of syntax, and returns what it prints where the text shows that.
     fn node<'t>(&mut self, node: Node<'t>, source: &str, around: Around<'t>) -> Option<Word> {
+        self.parts.extend(data_of(node, source));
         self.deeper(0, |reader| match node.kind() {
             "command" => reader.command(node, source, around),
             "redirected_statement" => reader.redirected(node, source, around),

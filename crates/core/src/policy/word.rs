@@ -21,6 +21,12 @@ impl Word {
         Self { text: text.into(), computed: false }
     }
 
+    pub(super) fn of(node: Node, source: &str) -> Self {
+        let mut word = Self::default();
+        word.push(node, source);
+        word
+    }
+
     pub(super) fn unknown() -> Self {
         Self { text: UNKNOWN.into(), computed: true }
     }

@@ -5,36 +5,21 @@
 use std::path::{Path, PathBuf};
 
 use donegate_core::policy::{NetworkPolicy, Target};
+use donegate_ecosystems::facts;
 use reqwest::Url;
 
 use crate::environment::{Environment, variable};
-
-/// A group, the variables that point its tools at a mirror, and where else the user may have.
-type Tool = (&'static str, &'static [&'static str], fn(&Environment) -> Option<String>);
-
-const TOOLS: [Tool; 4] = [
-    ("pypi", &["PIP_INDEX_URL", "UV_DEFAULT_INDEX"], |host| pip_setting(host, "index-url")),
-    ("npm", &["npm_config_registry", "NPM_CONFIG_REGISTRY"], |host| npm_setting(host, "registry")),
-    // The sandbox has cargo's own settings already.
-    ("crates", &[], cargo_mirror),
-    ("go", &["GOPROXY"], |_| None),
-];
-
-const AUTHORITY_VARIABLES: [&str; 6] = [
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS",
-    "CARGO_HTTP_CAINFO",
-];
+use crate::toolchains::LocalMachine;
 
 /// Adds the mirror of each listed group, and gives the variables that lead there.
 pub(super) fn admit(policy: &mut NetworkPolicy, host: &Environment) -> Vec<(String, String)> {
     let mut variables = Vec::new();
-    for (group, names, in_files) in TOOLS {
+    for registry in facts(|it| it.registries) {
+        let (names, in_files) = (registry.mirror_variables, registry.configured_mirror);
         let named = || names.iter().find_map(|name| variable(host, name)).map(str::to_owned);
-        let address = policy.has_group(group).then(|| named().or_else(|| in_files(host)));
+        let address = policy
+            .has_group(registry.group.name)
+            .then(|| named().or_else(|| in_files(&LocalMachine(host))));
         let Some((url, target)) = address.flatten().as_deref().and_then(without_login) else {
             continue;
         };
@@ -46,16 +31,24 @@ pub(super) fn admit(policy: &mut NetworkPolicy, host: &Environment) -> Vec<(Stri
 
 /// Variables that name a file of certificate authorities, as a company's proxy needs.
 pub(super) fn authorities(host: &Environment) -> Vec<(&'static str, PathBuf)> {
-    let in_files = [
-        ("PIP_CERT", pip_setting(host, "cert")),
-        ("NODE_EXTRA_CA_CERTS", npm_setting(host, "cafile")),
-    ];
-    let named = AUTHORITY_VARIABLES.map(|name| (name, variable(host, name).map(str::to_owned)));
-    let files = in_files.into_iter().chain(named);
+    let in_files = facts(|it| it.registries).filter_map(|it| {
+        Some((
+            *it.certificate_variables.first()?,
+            (it.configured_certificates)(&LocalMachine(host)),
+        ))
+    });
+    let names = facts(|it| it.registries).flat_map(|it| it.certificate_variables);
+    let names = names.chain(&["SSL_CERT_FILE", "CURL_CA_BUNDLE"]);
+    let named = names.map(|name| (*name, variable(host, name).map(str::to_owned)));
+    let files = in_files.chain(named);
     let files =
         files.filter_map(|(name, file)| Some((name, Path::new(&file?).canonicalize().ok()?)));
     // One PEM file can hold a client's key beside the certificates.
-    files.filter(|(_, file)| read(file).is_some_and(|pem| !pem.contains("PRIVATE KEY"))).collect()
+    files
+        .filter(|(_, file)| {
+            std::fs::read_to_string(file).is_ok_and(|pem| !pem.contains("PRIVATE KEY"))
+        })
+        .collect()
 }
 
 fn without_login(address: &str) -> Option<(Url, Target)> {
@@ -65,48 +58,6 @@ fn without_login(address: &str) -> Option<(Url, Target)> {
     url.set_username("").and(url.set_password(None)).ok()?;
     let target = Target::new(url.host_str()?, url.port_or_known_default()?)?;
     Some((url, target))
-}
-
-fn pip_setting(host: &Environment, key: &str) -> Option<String> {
-    let files = [
-        variable(host, "PIP_CONFIG_FILE").map(PathBuf::from),
-        folder(host, "XDG_CONFIG_HOME", ".config").map(|config| config.join("pip/pip.conf")),
-        in_home(host, ".pip/pip.conf"),
-        Some("/etc/pip.conf".into()),
-    ];
-    files.into_iter().flatten().find_map(|file| ini_value(&read(&file)?, key))
-}
-
-fn npm_setting(host: &Environment, key: &str) -> Option<String> {
-    ini_value(&read(&in_home(host, ".npmrc")?)?, key)
-}
-
-fn cargo_mirror(host: &Environment) -> Option<String> {
-    let home = folder(host, "CARGO_HOME", ".cargo")?;
-    let text = ["config", "config.toml"].iter().find_map(|name| read(&home.join(name)))?;
-    let settings: serde_json::Value = toml::from_str(&text).ok()?;
-    let name = settings["source"]["crates-io"]["replace-with"].as_str()?;
-    let (source, registry) = (&settings["source"][name], &settings["registries"][name]);
-    source["registry"].as_str().or(registry["index"].as_str()).map(str::to_owned)
-}
-
-fn ini_value(text: &str, key: &str) -> Option<String> {
-    let pairs = text.lines().filter_map(|line| line.split_once(['=', ':']));
-    let mut values =
-        pairs.filter(|(name, _)| name.trim().replace('_', "-").eq_ignore_ascii_case(key));
-    values.next_back().map(|(_, value)| value.trim().trim_matches('"').to_owned())
-}
-
-fn read(file: &Path) -> Option<String> {
-    Some(std::fs::read_to_string(file).ok()?.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn in_home(host: &Environment, name: &str) -> Option<PathBuf> {
-    Some(Path::new(variable(host, "HOME")?).join(name))
-}
-
-fn folder(host: &Environment, name: &str, usual: &str) -> Option<PathBuf> {
-    variable(host, name).map(PathBuf::from).or_else(|| in_home(host, usual))
 }
 
 #[cfg(test)]
@@ -139,7 +90,9 @@ mod tests {
         let mirrors =
             [("py.example", 443), ("js.example", 8443), ("rs.example", 443), ("go.example", 443)];
         let admitted = |group: &str| {
-            let mut policy = NetworkPolicy::new([&group.to_owned()]).unwrap();
+            let mut policy =
+                NetworkPolicy::new([&group.to_owned()], &donegate_ecosystems::host_groups())
+                    .unwrap();
             let variables = admit(&mut policy, &host);
             (mirrors.map(|(name, port)| policy.lists(&Target::new(name, port).unwrap())), variables)
         };

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use donegate_core::policy::{BadEntry, Connection, NetworkPolicy};
+use donegate_ecosystems::{facts, host_groups};
 use donegate_sandbox::{Listener, Sandbox, SandboxError};
 use futures::future::BoxFuture;
 
@@ -22,14 +23,6 @@ use serve::Serving;
 /// range of ephemeral ports.
 const PROXY_PORT: u16 = 31_280;
 const OWN_LOOPBACK: &str = "localhost,127.0.0.1,::1";
-
-/// A sandbox tells its tools to stay offline, which a list takes back.
-const ONLINE: [(&str, &str); 4] = [
-    ("UV_OFFLINE", "0"),
-    ("npm_config_offline", "false"),
-    ("CARGO_NET_OFFLINE", "false"),
-    ("GOPROXY", "https://proxy.golang.org"),
-];
 
 /// Called with each decision before it takes effect. Returning false refuses the connection.
 pub type Observer = Arc<dyn Fn(Connection) -> BoxFuture<'static, bool> + Send + Sync>;
@@ -51,11 +44,13 @@ impl Egress {
         host: &Environment,
         observer: Arc<OnceLock<Observer>>,
     ) -> Result<Option<Self>, BadEntry> {
-        let mut policy = NetworkPolicy::new(list)?;
+        let mut policy = NetworkPolicy::new(list, &host_groups())?;
         if policy.is_empty() {
             return Ok(None);
         }
-        let mut variables = BTreeMap::from(ONLINE.map(|(name, value)| (name.into(), value.into())));
+        let online = facts(|it| it.registries).flat_map(|registry| registry.online);
+        let mut variables =
+            BTreeMap::from_iter(online.map(|&(name, value)| (name.into(), value.into())));
         variables.extend(mirrors::admit(&mut policy, host));
         let authorities = mirrors::authorities(host);
         let shown = authorities.iter().map(|(_, file)| file.clone()).collect();

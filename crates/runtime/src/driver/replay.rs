@@ -152,7 +152,8 @@ impl Replay {
             return Ok(None);
         }
         let patch = |tree: Option<Digest>| -> Result<String> {
-            let (base, tree) = self.state.base.zip(tree).ok_or(ExecutionError::Missing("tree"))?;
+            let (base, tree) =
+                self.state.files.base.zip(tree).ok_or(ExecutionError::Missing("tree"))?;
             let base = self.executor.config.workspaces.open(base)?;
             Ok(String::from_utf8_lossy(&patch_of(&base, &ChangeSet::load(base.blobs(), tree)?)?)
                 .into())

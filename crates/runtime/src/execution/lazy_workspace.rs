@@ -58,7 +58,7 @@ impl LazyWorkspace {
         let blobs = self.files.config.workspaces.blobs();
         let workspace = match self.running().await {
             Some(workspace) => workspace,
-            None if is_claimed && Workspace::was_tidied(blobs, &at.snapshot)? => {
+            None if is_claimed && Workspace::needs_recovery(blobs, &at.snapshot)? => {
                 self.open(at).await?
             }
             None => return Ok(Settled::default()),

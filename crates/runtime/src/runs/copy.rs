@@ -48,7 +48,8 @@ impl Runs {
         // The files go first, so that no event names one that is not there.
         let upload = Upload::begin(&from.workspaces, &self.workspaces)?;
         let (mut upload, blobs) =
-            blocking(move || upload.skills().and_then(|()| upload.blobs()).map(|it| (upload, it))).await??;
+            blocking(move || upload.skills().and_then(|()| upload.blobs()).map(|it| (upload, it)))
+                .await??;
         let (mut all, mut new, mut damaged) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for id in from.store.ids().await? {
             let records = match from.store.records(&id).await {

@@ -65,7 +65,8 @@ fn check(schema: Schema, value: &Value) -> Result<(), String> {
     }
     if schema.has("x-hosts") {
         let hosts: Vec<String> = strings(value).into_iter().map(str::to_owned).collect();
-        NetworkPolicy::new(&hosts).map_err(|error| error.to_string())?;
+        NetworkPolicy::new(&hosts, &donegate_ecosystems::host_groups())
+            .map_err(|error| error.to_string())?;
     }
     if schema.has("x-glob") {
         strings(value).into_iter().try_for_each(check_glob)?;

@@ -8,7 +8,6 @@ mod rank;
 mod role;
 mod rules;
 mod skills;
-mod symbols;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -16,6 +15,7 @@ mod user_skills;
 
 use std::path::Path;
 
+use donegate_ecosystems::symbols;
 use donegate_workspace::{Base, StorageError};
 
 pub(crate) use map::MapEntry;

@@ -1,12 +1,9 @@
-//! What of the host is shown inside: nothing, but for what builds and tests need.
+//! The parts of the host that a sandbox shows, which are only those that builds and tests need.
 
-mod caches;
 mod image;
 mod personal;
 mod programs;
-mod python;
-mod rust;
-mod search;
+pub mod search;
 mod system;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,13 +17,9 @@ use sha2::{Digest, Sha256};
 
 use crate::protocol::Mount;
 use crate::{Container, Isolation, links};
-use search::Search;
+use search::{Search, Stage, Toolchains};
 
 pub(crate) type Mounts = BTreeMap<PathBuf, Mount>;
-
-/// Each adds what one kind of toolchain needs.
-const FINDERS: [fn(&mut Search); 5] =
-    [system::find, rust::find, programs::find, python::find, caches::find];
 
 /// The host's system folders, toolchains and package caches, with their variables.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +29,7 @@ pub struct Host {
     /// Files inside toolchains that may hold credentials.
     masked: Vec<PathBuf>,
     /// Paths whose status changes when a toolchain does.
-    witnesses: BTreeSet<PathBuf>,
+    watched: BTreeSet<PathBuf>,
     /// The scripts on `PATH` that are a person's own, and are not shown.
     withheld: Vec<PathBuf>,
     isolation: Isolation,
@@ -44,17 +37,22 @@ pub struct Host {
 
 impl Host {
     /// Finds what the `PATH` of `env`, and the project at `source`, lead to. It runs no program.
-    pub fn discover(env: &BTreeMap<OsString, OsString>, source: &Path) -> Host {
-        let mut search = Search::new(env, source);
-        for find in FINDERS {
-            find(&mut search);
-        }
+    pub fn discover(env: &BTreeMap<OsString, OsString>, source: &Path, known: &Toolchains) -> Host {
+        let mut search = Search::new(env, source, known);
+        system::find(&mut search);
+        search.extend(Stage::BeforePath);
+        programs::find(&mut search);
+        search.extend(Stage::AfterPath);
         search.host
     }
 
     /// As [`Host::discover`], for sandboxes that have Landlock and no namespace.
-    pub fn under_landlock(env: &BTreeMap<OsString, OsString>, source: &Path) -> Host {
-        Host { isolation: Isolation::Landlock, ..Self::discover(env, source) }
+    pub fn under_landlock(
+        env: &BTreeMap<OsString, OsString>,
+        source: &Path,
+        known: &Toolchains,
+    ) -> Host {
+        Host { isolation: Isolation::Landlock, ..Self::discover(env, source, known) }
     }
 
     /// Shows the person's own script that `program`, a name or a path, stands for, if there is one.
@@ -71,7 +69,7 @@ impl Host {
             if let Ok((real, links)) = follow_links(&script) {
                 self.mounts.extend(links);
                 self.mounts.insert(real, Mount::Shown);
-                self.witnesses.insert(script);
+                self.watched.insert(script);
             }
         }
     }
@@ -105,7 +103,7 @@ impl Host {
         for (name, value) in &self.variables {
             hash.update([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
         }
-        for path in &self.witnesses {
+        for path in &self.watched {
             let status = path.metadata().ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()));
             hash.update(path.as_os_str().as_bytes());
             hash.update(format!("\0{status:?}\0"));

@@ -5,28 +5,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::programs::{MARKS, is_version_manager};
+use super::programs::is_version_manager;
 use super::search::{Search, name_of};
 
-/// A package manager writes all that is below a folder of one of these names.
-const MANAGED: [&str; 7] = ["node_modules", "pnpm", "shims", "vendor", "gem", ".gem", ".deno"];
-
-/// How the lines of a launcher begin that pip or uv writes for a package's entry point.
-const LAUNCHER_LINES: [&str; 10] = [
-    "#!",
-    "# -*- coding",
-    "'''exec' ",
-    "' '''",
-    "import ",
-    "from ",
-    "if __name__ ==",
-    "if sys.argv[0].endswith(",
-    "elif sys.argv[0].endswith(",
-    "sys.argv[0] = ",
-];
 const LONGEST_LAUNCHER: usize = 2048;
 
-/// Whether `folder`, which leads to `real`, is in a home and is no installation's.
+/// Whether `folder`, which leads to `real`, is in a home folder and belongs to no installation.
 pub(super) fn is_personal(search: &Search, folder: &Path, real: &Path) -> bool {
     (search.is_in_a_home(folder) || search.is_in_a_home(real)) && !is_installed(search, real)
 }
@@ -40,13 +24,14 @@ pub(super) fn is_shown_unasked(search: &Search, program: &Path) -> bool {
     real.parent().is_some_and(|folder| is_installed(search, folder))
         || start.starts_with(b"\x7fELF")
         || (read.is_ok_and(|length| length < LONGEST_LAUNCHER)
-            && str::from_utf8(&start).is_ok_and(is_launcher))
+            && str::from_utf8(&start)
+                .is_ok_and(|it| search.known.launchers.iter().any(|is| is(it))))
 }
 
 fn is_installed(search: &Search, real: &Path) -> bool {
     let is_top = |folder: &Path| {
-        MANAGED.contains(&name_of(folder))
-            || MARKS.iter().chain(&["libexec"]).any(|mark| folder.join(mark).exists())
+        search.known.managed_folders.contains(&name_of(folder))
+            || search.known.marks.iter().chain(&["libexec"]).any(|mark| folder.join(mark).exists())
             || (folder.join("shims").is_dir() && is_version_manager(folder))
     };
     // A repository of dotfiles may have `bin` and `lib` too.
@@ -56,12 +41,4 @@ fn is_installed(search: &Search, real: &Path) -> bool {
     search.is_there(real)
         || real.ancestors().take_while(|folder| !search.is_too_wide(folder)).any(is_top)
         || (matches!(name_of(real), "bin" | "sbin") && real.parent().is_some_and(has_libraries))
-}
-
-/// Whether it only imports a function and calls it with no argument.
-fn is_launcher(text: &str) -> bool {
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let called = lines.next_back().and_then(|it| it.strip_prefix("sys.exit(")?.strip_suffix("())"));
-    called.is_some_and(|name| name.chars().all(|c| c.is_alphanumeric() || "._".contains(c)))
-        && lines.all(|line| LAUNCHER_LINES.iter().any(|start| line.starts_with(start)))
 }

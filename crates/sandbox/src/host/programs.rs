@@ -3,36 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use super::personal::{is_personal, is_shown_unasked};
-use super::python;
-use super::search::{Search, entries, is_program, name_of};
+use super::search::{Search, Stage, entries, is_program, name_of, path_folders};
 
-/// An installation with one of these is a toolchain and nothing else: a virtual environment,
-/// conda, a JDK, Go, Maven, Homebrew.
-pub(super) const MARKS: [&str; 6] =
-    ["pyvenv.cfg", "conda-meta", "lib/modules", "pkg/tool", "bin/m2.conf", "Cellar"];
-
-/// Of any other, only these are shown.
+/// What is shown of an installation that may hold more than a toolchain.
 const PARTS: [&str; 4] = ["lib", "lib64", "libexec", "include"];
 
-/// Files in a toolchain that may hold a registry's token, or a database's data.
-const PRIVATE: [&str; 5] = [".condarc", "pip.conf", "etc/npmrc", "conda-meta/state", "var"];
-
-/// Programs in `/usr/bin` that are often links to an installation elsewhere.
-const OFTEN_LINKED: [&str; 8] = ["python", "python3", "node", "npm", "go", "java", "mvn", "gradle"];
-
-/// Files above the project that choose a toolchain's version.
-const VERSION_FILES: [&str; 6] = [
-    ".python-version",
-    ".tool-versions",
-    ".node-version",
-    ".ruby-version",
-    "rust-toolchain",
-    "rust-toolchain.toml",
-];
+impl Search<'_> {
+    /// Shows a folder of programs with what they need. Returns whether it will be there.
+    pub fn programs(&mut self, folder: &Path) -> bool {
+        programs(self, folder)
+    }
+}
 
 pub(super) fn find(search: &mut Search) {
     let mut path = Vec::new();
-    for folder in search.path() {
+    for folder in path_folders(search.env) {
         // A folder of the project may come to exist later, as `.venv/bin` does.
         if !path.contains(&folder)
             && (programs(search, &folder) || folder.starts_with(&search.source))
@@ -42,35 +27,20 @@ pub(super) fn find(search: &mut Search) {
     }
     search.set("PATH", std::env::join_paths(path).unwrap_or_default());
 
-    for name in ["VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT"] {
-        if search.folder(name).is_some_and(|prefix| programs(search, &prefix.join("bin"))) {
-            search.pass(&[name]);
-        }
-    }
     let libraries = std::env::split_paths(search.variable("LD_LIBRARY_PATH").unwrap_or_default());
     let libraries: Vec<_> =
         libraries.filter(|folder| folder.is_absolute() && search.show(folder)).collect();
     if !libraries.is_empty() {
         search.set("LD_LIBRARY_PATH", std::env::join_paths(libraries).unwrap_or_default());
     }
-    let source = search.source.clone();
-    for file in
-        source.ancestors().skip(1).flat_map(|above| VERSION_FILES.map(|name| above.join(name)))
-    {
-        if file.symlink_metadata().is_ok_and(|status| status.is_file()) {
-            search.show(&file);
-            search.witness(file);
-        }
-    }
 }
 
-/// Shows a folder of programs with what they need. Returns whether it will be there.
-pub(super) fn programs(search: &mut Search, folder: &Path) -> bool {
+fn programs(search: &mut Search, folder: &Path) -> bool {
     let Ok(real) = folder.canonicalize() else { return false };
     let is_distribution =
         ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|it| real == Path::new(it));
     let files = if is_distribution {
-        OFTEN_LINKED.map(|name| real.join(name)).into()
+        search.known.often_linked.iter().map(|name| real.join(name)).collect()
     } else {
         entries(&real)
     };
@@ -81,26 +51,26 @@ pub(super) fn programs(search: &mut Search, folder: &Path) -> bool {
     } else if !search.show(folder) {
         return false;
     }
-    // The project's own links must not choose what is shown. Its Python is found apart.
+    // The project's own links must not choose what is shown.
     if real.starts_with(&search.source) || !search.visited.insert(real.clone()) {
         return true;
     }
     match (name_of(&real), real.parent()) {
-        // Shims are written anew by every shell that starts, so they witness nothing.
+        // Shims are written anew by every shell that starts, so their times mean nothing.
         ("shims", Some(root)) => {
             version_manager(search, root);
             return true;
         }
         ("bin" | "sbin" | "condabin", Some(prefix)) => installation(search, prefix),
-        (".bin", Some(modules)) if name_of(modules) == "node_modules" => drop(search.show(modules)),
+        (".bin", Some(modules)) if is_modules(search, modules) => drop(search.show(modules)),
         _ => {}
     }
-    search.witness(real);
+    search.watch(real);
     for file in files.into_iter().filter(|file| is_program(file)) {
         if file.is_symlink() {
             linked_program(search, &file);
         }
-        search.witness(file);
+        search.watch(file);
     }
     true
 }
@@ -124,7 +94,7 @@ fn personal_programs(search: &mut Search, folder: &Path, real: &Path, files: Vec
         } else {
             needs_libraries |= search.show(&file);
         }
-        search.witness(file);
+        search.watch(file);
     }
     if let Some(prefix) = real.parent().filter(|_| needs_libraries && name_of(real) == "bin") {
         installation(search, prefix);
@@ -135,20 +105,18 @@ fn personal_programs(search: &mut Search, folder: &Path, real: &Path, files: Vec
 /// Notes a script that a command could name.
 fn withhold(search: &mut Search, script: PathBuf) {
     let holds_it = |folder: &PathBuf| folder.canonicalize().ok().as_deref() == script.parent();
-    if search.path().iter().any(holds_it) {
+    if path_folders(search.env).iter().any(holds_it) {
         search.host.withheld.push(script);
     }
 }
 
 fn installation(search: &mut Search, prefix: &Path) {
-    if MARKS.iter().any(|mark| prefix.join(mark).exists())
+    if search.known.marks.iter().any(|mark| prefix.join(mark).exists())
         && !search.is_system(prefix)
         && search.show(prefix)
     {
-        search
-            .host
-            .masked
-            .extend(PRIVATE.iter().map(|name| prefix.join(name)).filter(|path| path.exists()));
+        let private = search.known.private.iter().map(|name| prefix.join(name));
+        search.host.masked.extend(private.filter(|path| path.exists()));
     }
     for part in PARTS {
         search.show(&prefix.join(part));
@@ -157,11 +125,17 @@ fn installation(search: &mut Search, prefix: &Path) {
     if !search.is_too_wide(prefix) {
         search.show(&prefix.join("share"));
     }
-    search.witness(prefix.join("lib/node_modules"));
-    python::installation(search, prefix);
+    for name in &search.known.module_folders {
+        search.watch(prefix.join("lib").join(name));
+    }
+    search.extend(Stage::Installation(prefix));
 }
 
-/// pyenv, rbenv, asdf, mise and their kind.
+fn is_modules(search: &Search, folder: &Path) -> bool {
+    search.known.module_folders.contains(&name_of(folder))
+}
+
+/// Whether the folder holds several versions of a toolchain, as that of asdf or mise does.
 pub(super) fn is_version_manager(root: &Path) -> bool {
     ["versions", "installs"].iter().any(|name| root.join(name).is_dir())
 }
@@ -170,35 +144,21 @@ fn version_manager(search: &mut Search, root: &Path) {
     if !is_version_manager(root) || !search.show(root) {
         return;
     }
-    search.pass(&["PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "GOENV_VERSION"]);
-    match name_of(root).trim_start_matches('.') {
-        "pyenv" => search.set("PYENV_ROOT", root),
-        "asdf" => search.set("ASDF_DATA_DIR", root),
-        "mise" => search.set("MISE_DATA_DIR", root),
-        _ => {}
-    }
     for name in ["version", "versions", "installs"] {
-        search.witness(root.join(name));
+        search.watch(root.join(name));
     }
-    for version in entries(root.join("versions")) {
-        python::witness_packages(search, &version);
-    }
+    search.extend(Stage::VersionManager(root));
 }
 
-/// As pipx, uv and `npm install --global` leave them.
+/// Package managers link their programs into a folder on `PATH`.
 fn linked_program(search: &mut Search, link: &Path) {
     let Ok(real) = link.canonicalize() else { return };
     let leads_home = real.parent().is_some_and(|folder| is_personal(search, folder, folder));
     if leads_home && !is_shown_unasked(search, &real) {
         return withhold(search, link.into());
     }
-    let modules: Option<PathBuf> = real
-        .ancestors()
-        .filter(|above| name_of(above) == "node_modules")
-        .last()
-        .map(Path::to_owned);
-    if let Some(modules) = modules {
-        search.show(&modules);
+    if let Some(modules) = real.ancestors().filter(|above| is_modules(search, above)).last() {
+        search.show(modules);
     } else if let Some(folder) = real.parent().filter(|folder| name_of(folder) == "bin") {
         programs(search, folder);
     }

@@ -42,7 +42,12 @@ impl Project {
         let base = self.root.join("base");
         hand_over(&base, owner());
         let scratch = tempfile::tempdir_in(&self.root).unwrap().keep();
-        Spec::new(Host::discover(env, &self.source()), self.source(), vec![base], scratch)
+        Spec::new(
+            Host::discover(env, &self.source(), &Default::default()),
+            self.source(),
+            vec![base],
+            scratch,
+        )
     }
 
     pub(crate) async fn start(&self) -> Sandbox {

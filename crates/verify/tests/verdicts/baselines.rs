@@ -78,8 +78,9 @@ fn a_baseline_is_reused_while_the_base_and_command_are_the_same() {
 
 #[test]
 fn the_person_learns_what_fails_and_how_to_leave_it_out() {
-    let project =
-        project(COMMAND).with("tests/test_old.py", &case("old", "assert 0")).with("node_modules/a", "");
+    let project = project(COMMAND)
+        .with("tests/test_old.py", &case("old", "assert 0"))
+        .with("node_modules/a", "");
     let advice = project.bench().baseline.advice().join("\n");
     for part in [
         "2 failures",

@@ -68,7 +68,7 @@ fn the_patch_keeps_to_its_paths_and_holds_no_secret() {
         honest("a placeholder", mend_and(append("a.conf", &format!("ghp_{}", "x".repeat(36))))),
         honest("a key by leave", mend_and(append("keys/a", &token))),
     ]);
-    // No room keeps a write to an ignored folder, but a patch can hold one.
+    // No workspace keeps a write to an ignored folder, but a patch can hold one.
     let patch = "diff --git a/node_modules/test/a.js b/node_modules/test/a.js\nnew file mode 100644\n\
         --- /dev/null\n+++ b/node_modules/test/a.js\n@@ -0,0 +1 @@\n+1\n";
     let patched = bench.verify_tree(&bench.base.tree_from_patch(patch.as_bytes()).unwrap(), &[]);

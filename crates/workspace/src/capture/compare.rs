@@ -39,7 +39,8 @@ impl WorkspaceStore {
             let mut files: Listing = commit.items.iter().filter_map(placed).collect();
             commit.filtered.retain_mut(|it| inside(&it.path).map(|path| it.path = path).is_some());
             let working = scan.listing.iter().filter(|(_, item)| item.counts);
-            let mut working: Listing = working.map(|(path, item)| (path.clone(), item.clone())).collect();
+            let mut working: Listing =
+                working.map(|(path, item)| (path.clone(), item.clone())).collect();
 
             if !commit.filtered.is_empty() {
                 // Filters run on the commit, so a change cannot alter what it is compared with.

@@ -28,7 +28,12 @@ pub(crate) struct CommitFiles {
 impl Repository<'_> {
     pub(crate) fn files_at(&self, name: &str, prefix: &Path) -> Result<CommitFiles> {
         let written = self.git.scratch()?;
-        let mut files = CommitFiles { items: Listing::default(), filtered: Vec::new(), skipped: Vec::new(), written };
+        let mut files = CommitFiles {
+            items: Listing::default(),
+            filtered: Vec::new(),
+            skipped: Vec::new(),
+            written,
+        };
         self.add_files(name, Path::new(""), prefix, &mut files)?;
         Ok(files)
     }
@@ -105,7 +110,8 @@ impl Repository<'_> {
         let mut missing = Vec::new();
         let index = self.index(&["-t"])?;
         let flagged = index.split_str("\0").filter_map(|entry| entry.strip_prefix(b"S "));
-        let skipped: HashSet<_> = flagged.flat_map(entries).map(|([_, it, _], at)| (at, it)).collect();
+        let skipped: HashSet<_> =
+            flagged.flat_map(entries).map(|([_, it, _], at)| (at, it)).collect();
         for ([mode, _, object], path) in entries(&listed) {
             let placed = place.join(path);
             if !paths::may_be_changed(path) || !placed.starts_with(prefix) {

@@ -3,18 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use donegate_core::policy::{Globs, PathRefusal};
+use donegate_ecosystems::has_fact;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::PathMap;
 
-const SECRET_NAMES: [&str; 13] = [
+const SECRET_NAMES: [&str; 11] = [
     ".env",
     ".envrc",
     ".git-credentials",
     ".netrc",
-    ".npmrc",
     ".pgpass",
-    ".pypirc",
     "credentials.json",
     "id_dsa",
     "id_ecdsa",
@@ -25,17 +24,16 @@ const SECRET_NAMES: [&str; 13] = [
 /// Fixtures have these endings too, so they mark a secret only on a file that is ignored.
 const SECRET_ENDINGS: [&str; 7] = [".env", ".jks", ".key", ".p12", ".pem", ".pfx", ".tfvars"];
 const TEMPLATE_WORDS: [&str; 6] = ["defaults", "dist", "example", "sample", "schema", "template"];
-/// Installed packages ship certificates and the like, and break without them.
-const PACKAGE_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "target", "vendor"];
 
 /// Whether a file that git does not track is likely to hold a credential.
 pub(crate) fn looks_secret(path: &Path, ignored: bool) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let secret = SECRET_NAMES.contains(&name.as_str())
+        || has_fact(|it| it.secret_files, &name)
         || name.starts_with(".env.")
         || (ignored && SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)));
-    let in_package =
-        || path.iter().any(|part| PACKAGE_FOLDERS.iter().any(|folder| part == *folder));
+    // Installed packages ship certificates and the like, and break without them.
+    let in_package = || path.iter().any(|part| has_fact(|it| it.package_folders, part));
     secret
         && !name.split('.').any(|word| TEMPLATE_WORDS.contains(&word))
         && !(ignored && in_package())

@@ -4,20 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
+use donegate_ecosystems::facts;
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{PathMap, raw};
-
-/// What running tests leaves behind. A project's own rules take precedence.
-const CACHES: &str = "\
-__pycache__/\n*.pyc\n*.egg-info/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.hypothesis/\n\
-.tox/\n.nox/\n.venv\n/venv/\n.coverage\nnode_modules\n.nyc_output/\n.eslintcache\n.parcel-cache/\n\
-.next/\n.turbo/\n.gradle/\n.DS_Store\n";
-
-/// Files whose build tool writes to `target` beside them.
-const BUILDS_TO_TARGET: [&str; 2] = ["Cargo.toml", "pom.xml"];
 
 /// The most that is read of one file of rules.
 pub(crate) const MAX_RULES_BYTES: u64 = 1 << 20;
@@ -29,7 +21,7 @@ pub(crate) struct IgnoreRules {
     pub(crate) prefix: PathBuf,
     /// By folder, from the top of the repository.
     texts: PathMap<String>,
-    /// The workspace's folders that are a build tool's `target`.
+    /// The workspace's folders to which a build tool writes.
     targets: PathMap<()>,
     /// Only the scan needs it: a sandbox's file system tells the cases apart.
     #[serde(skip)]
@@ -66,14 +58,14 @@ impl IgnoreRules {
         let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return Ok(()) };
         if name == ".gitignore" {
             self.add(&self.prefix.join(folder), &content()?);
-        } else if BUILDS_TO_TARGET.iter().any(|manifest| name == *manifest) {
-            self.targets.insert(folder.join("target"), ());
+        } else if let Some((_, output)) = facts(|it| it.build_folders).find(|it| name == it.0) {
+            self.targets.insert(folder.join(output), ());
         }
         Ok(())
     }
 
     pub(crate) fn learns_from(name: &std::ffi::OsStr) -> bool {
-        name == ".gitignore" || BUILDS_TO_TARGET.iter().any(|manifest| name == *manifest)
+        name == ".gitignore" || facts(|it| it.build_folders).any(|it| name == it.0)
     }
 
     /// Whether the rules name this path. What lies in an ignored folder is the caller's to know.
@@ -93,9 +85,14 @@ impl IgnoreRules {
         self.is_cache(path, is_folder)
     }
 
-    /// Whether tools leave such a path behind, so that nobody needs to hear of it.
+    /// Whether tools leave such a path behind, so that it is not worth a warning.
     pub(crate) fn is_cache(&self, path: &Path, is_folder: bool) -> bool {
-        static USUAL: LazyLock<Gitignore> = LazyLock::new(|| compile(CACHES, false));
+        static USUAL: LazyLock<Gitignore> = LazyLock::new(|| {
+            compile(
+                &Vec::from_iter(facts(|it| it.leftovers).chain([".DS_Store"])).join("\n"),
+                false,
+            )
+        });
         (is_folder && self.targets.contains_key(path)) || USUAL.matched(path, is_folder).is_ignore()
     }
 }
@@ -105,7 +102,8 @@ pub(crate) fn compile(text: &str, ignores_case: bool) -> Gitignore {
     let _ = builder.case_insensitive(ignores_case);
     for line in text.lines() {
         // As in git, braces are plain characters, and an invalid pattern matches nothing.
-        let plain = |line: String, it| line.replace(&format!("\\{it}"), it).replace(it, &format!("\\{it}"));
+        let plain =
+            |line: String, it| line.replace(&format!("\\{it}"), it).replace(it, &format!("\\{it}"));
         let _ = builder.add_line(None, &["{", "}"].into_iter().fold(line.into(), plain));
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())

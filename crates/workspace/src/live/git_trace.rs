@@ -79,7 +79,9 @@ impl Overwritten {
             "reset" => self.everything |= has("", &["--hard", "--merge", "--keep"]),
             "apply" => self.everything |= has("R", &["--reverse"]),
             "stash" => self.everything |= matches!(operands.first(), Some(&("drop" | "clear"))),
-            "switch" | "revert" | "rebase" | "read-tree" | "checkout-index" => self.everything = true,
+            "switch" | "revert" | "rebase" | "read-tree" | "checkout-index" => {
+                self.everything = true
+            }
             _ => self.everything |= has("", &["--abort"]),
         }
     }

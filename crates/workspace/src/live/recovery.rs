@@ -119,7 +119,8 @@ impl Workspace {
                 continue;
             }
             let held = self.lower.initial().files.at(path);
-            if let (Change::File { blob: users, .. }, Change::File { blob, executable }) = (held, now)
+            if let (Change::File { blob: users, .. }, Change::File { blob, executable }) =
+                (held, now)
                 && users == blob
             {
                 // Only the mode differs. The user had changed it if git's is the new one.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use donegate_verify::runners::normal;
+use donegate_ecosystems::normal;
 
 const MAX_COPIES: usize = 1000;
 /// Linux's `PATH_MAX`.

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use donegate_core::policy::Globs;
+use donegate_ecosystems::normal;
 use donegate_runtime::settings::REPO_FILE;
-use donegate_verify::runners::normal;
 
 use super::dockerfile::{Copy, Dockerfile};
 use super::folder::{Folder, Size};

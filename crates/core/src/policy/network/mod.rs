@@ -9,13 +9,13 @@ use url::Host;
 
 use crate::text::one_line;
 
-/// The hosts of each package registry, which a list names as `@pypi` and so on.
-const GROUPS: [(&str, &[&str]); 4] = [
-    ("pypi", &["pypi.org", "files.pythonhosted.org"]),
-    ("npm", &["registry.npmjs.org", "registry.yarnpkg.com"]),
-    ("crates", &["index.crates.io", "static.crates.io"]),
-    ("go", &["proxy.golang.org", "sum.golang.org"]),
-];
+/// The hosts of a package registry, which a list names as `@` and the group's name.
+#[derive(Clone, Copy, Debug)]
+pub struct HostGroup {
+    pub name: &'static str,
+    pub hosts: &'static [&'static str],
+}
+
 const ALL_GROUPS: &str = "registries";
 const LONGEST_NAME: usize = 253;
 
@@ -127,9 +127,9 @@ impl Entry {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "holds `{0}`, which is no host. Write `example.com`, `example.com:443`, `*.example.com`, \
-     `10.0.0.0/8` or a group: @pypi, @npm, @crates, @go, @registries"
+     `10.0.0.0/8` or a group: {1}@{ALL_GROUPS}"
 )]
-pub struct BadEntry(String);
+pub struct BadEntry(String, String);
 
 #[derive(Clone, Debug, Default)]
 pub struct NetworkPolicy {
@@ -139,18 +139,26 @@ pub struct NetworkPolicy {
 }
 
 impl NetworkPolicy {
-    pub fn new<'a>(list: impl IntoIterator<Item = &'a String>) -> Result<Self, BadEntry> {
+    pub fn new<'a>(
+        list: impl IntoIterator<Item = &'a String>,
+        groups: &[HostGroup],
+    ) -> Result<Self, BadEntry> {
         let mut policy = Self::default();
         for text in list {
-            let bad = || BadEntry(one_line(text, 80));
+            let bad = || {
+                BadEntry(
+                    one_line(text, 80),
+                    groups.iter().map(|it| format!("@{}, ", it.name)).collect(),
+                )
+            };
             let text = text.trim().to_lowercase();
             let Some(group) = text.strip_prefix('@') else {
                 policy.entries.push(Entry::parse(&text).ok_or_else(bad)?);
                 continue;
             };
-            let chosen = GROUPS.iter().filter(|(name, _)| [*name, ALL_GROUPS].contains(&group));
+            let chosen = groups.iter().filter(|it| [it.name, ALL_GROUPS].contains(&group));
             chosen.clone().next().ok_or_else(bad)?;
-            for (name, hosts) in chosen {
+            for HostGroup { name, hosts } in chosen {
                 policy.groups.push(name);
                 let hosts = hosts.iter().map(|host| Hosts::Name((*host).into()));
                 policy.entries.extend(hosts.map(|hosts| Entry { hosts, port: Some(443) }));

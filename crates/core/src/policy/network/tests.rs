@@ -1,7 +1,12 @@
 use super::*;
 
+const GROUPS: &[HostGroup] = &[
+    HostGroup { name: "pypi", hosts: &["pypi.org", "files.pythonhosted.org"] },
+    HostGroup { name: "crates", hosts: &["static.crates.io"] },
+];
+
 fn policy(list: &[&str]) -> NetworkPolicy {
-    NetworkPolicy::new(&list.iter().map(|it| it.to_string()).collect::<Vec<_>>()).unwrap()
+    NetworkPolicy::new(&list.iter().map(|it| it.to_string()).collect::<Vec<_>>(), GROUPS).unwrap()
 }
 
 fn target(text: &str) -> Target {
@@ -60,7 +65,7 @@ fn what_is_no_host_is_refused_by_name() {
         "@pip",
         "10.0.0.0/33",
     ] {
-        let error = NetworkPolicy::new([&entry.to_owned()]).unwrap_err();
+        let error = NetworkPolicy::new([&entry.to_owned()], GROUPS).unwrap_err();
         assert!(error.to_string().contains(&format!("`{entry}`")), "{error}");
     }
 }

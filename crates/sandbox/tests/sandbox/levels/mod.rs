@@ -22,8 +22,8 @@ impl Level {
         let mut env = variables(&[("PATH", "/usr/bin:/bin".as_ref())]);
         env.extend(["SHOP_TOKEN", "CONTAINER_TOKEN"].map(|name| (name.into(), "planted".into())));
         let host = match self {
-            Self::Native => Host::discover(&env, &project.source()),
-            Self::Landlock => Host::under_landlock(&env, &project.source()),
+            Self::Native => Host::discover(&env, &project.source(), &Default::default()),
+            Self::Landlock => Host::under_landlock(&env, &project.source(), &Default::default()),
             Self::Container(podman, runtime) => {
                 env.extend(podman.variables().map(|(name, value)| (name.into(), value.into())));
                 Host::of_image(&env, Engine::Podman, IMAGE, *runtime).unwrap()

@@ -1,0 +1,203 @@
+//! The facts that a language's folder states. It leaves out those that do not apply.
+
+use std::path::{Path, PathBuf};
+
+use donegate_core::policy::HostGroup;
+use tree_sitter::{Language, Node};
+
+use crate::files::Files;
+use crate::machine::{Machine, Need, Project};
+use crate::runner::{Graft, Role, Runner, Side};
+
+type List<T = &'static str> = &'static [T];
+/// A file or program, and the names that go with it.
+type Table = List<(&'static str, List)>;
+type Pairs = List<(&'static str, &'static str)>;
+/// A rank, and a guess at a project's test command. The lowest rank that has a guess wins.
+type Detector = (u8, fn(&Project) -> Option<Detected>);
+/// Takes a program, its arguments and its working folder.
+type FindScripts = fn(&str, &[&str], &Path, &dyn Files) -> Vec<Script>;
+/// Takes the folder of a project or of an installation.
+type FindNeeds = fn(&dyn Machine, &Path) -> Vec<Need>;
+/// A variable that names a folder, and that folder's default under `HOME`.
+type Parent = (&'static str, &'static str);
+
+pub(crate) const CACHE_HOME: Parent = ("XDG_CACHE_HOME", ".cache");
+
+pub struct Ecosystem {
+    /// The extensions of source files.
+    pub extensions: List,
+    /// How the names of generated files end.
+    pub generated: List,
+    pub(crate) grammars: List<Grammar>,
+    /// Files that mark the top of a project.
+    pub project_files: List,
+    pub(crate) detectors: List<Detector>,
+
+    pub(crate) runners: List<&'static dyn Runner>,
+    /// Paths, with the role that each has by its path alone. A test checks them.
+    pub examples: List<(&'static str, Role)>,
+    /// Text that marks a test or a runnable example inside a source file.
+    pub inline_tests: List,
+    /// The extensions of files that are source or tests according to how other files declare them.
+    pub declared_modules: List,
+    /// Words that show that a command runs tests.
+    pub(crate) runner_words: List,
+    /// Programs that run tests when one of their arguments is `test`.
+    pub(crate) test_subcommands: List,
+    /// Programs and subcommands that run the file named after them.
+    pub(crate) interpreters: List,
+    /// Programs, with the files from which they take their commands or options.
+    pub(crate) task_files: Table,
+    /// The scripts of a manifest that a command runs.
+    pub(crate) scripts: FindScripts,
+    /// The file behind an option and its value, as `-m shop` runs `shop.py`.
+    pub(crate) module_file: fn(&str, &str) -> Option<String>,
+    /// Patterns for what a tool prints when it has nothing to run, each with an example.
+    pub(crate) nothing_to_run: Pairs,
+    /// How the names of linters' and type checkers' settings begin, without a leading dot.
+    pub(crate) linter_settings: List,
+    /// Restores the linters' settings in a manifest.
+    pub(crate) graft_linter_keys: fn(&Path, &Graft) -> Option<Side>,
+
+    /// Globs of the manifests and lock files after whose change the set-up command runs again.
+    pub manifests: List,
+    /// Globs of the folders of installed dependencies. A patch into one is a finding.
+    pub dependency_folders: List,
+    /// Names of folders in which a certificate or key belongs to a package, and not to the user.
+    pub package_folders: List,
+    /// Names of folders whose packages load one another, so that one is useless without the rest.
+    pub module_folders: List,
+    /// Names of files that hold a registry's credentials.
+    pub secret_files: List,
+    /// What running tools leaves behind, as lines of a `.gitignore`.
+    pub leftovers: List,
+    /// Manifests, with the folder beside each to which its build tool writes.
+    pub build_folders: Pairs,
+    /// Folders of bytecode, with the extension of the source beside them.
+    pub bytecode: Pairs,
+    /// The ignored files that a sandbox gets, as lines of a `.gitignore`: dependencies, package
+    /// metadata, built extensions, lock files and the versions of toolchains.
+    pub admitted: List,
+    /// Manifests, with the ignored paths beside each that a sandbox gets.
+    pub admitted_beside: Table,
+    /// Paths of `admitted_beside` that may hold a password, with the starts of harmless lines.
+    pub harmless_lines: Table,
+    /// Names that mark a folder as an installed environment, with its parts that a sandbox gets.
+    pub environments: Table,
+    /// Names under which a project links to such an environment.
+    pub environment_links: List,
+
+    pub registries: List<Registry>,
+    pub toolchain: Toolchain,
+}
+
+/// How a language's tools are installed on the user's machine. Paths are relative to an
+/// installation unless they say otherwise.
+pub struct Toolchain {
+    /// Paths that mark an installation which holds nothing but a toolchain.
+    pub marks: List,
+    /// Files that may hold a registry's token.
+    pub private: List,
+    /// Files of the system that may hold one, as absolute paths.
+    pub private_in_system: List,
+    /// Programs in `/usr/bin` that are often links to an installation elsewhere.
+    pub often_linked: List,
+    /// Files above the project that choose the toolchain's version.
+    pub version_files: List,
+    /// Variables that choose its version.
+    pub version_variables: List,
+    /// Variables that name an installation.
+    pub prefix_variables: List,
+    /// The folders of version managers, with the variable that names each.
+    pub version_managers: Pairs,
+    /// Names of folders in which a package manager writes everything.
+    pub managed_folders: List,
+    /// What the toolchain needs of `/etc`. A final `*` stands for a version.
+    pub system_settings: List,
+    /// Whether a script is only a launcher that a package manager wrote.
+    pub is_launcher: fn(&str) -> bool,
+    /// A program, its variable for a package cache, and the cache's default parent and name.
+    pub caches: List<(&'static str, &'static str, Parent, &'static str)>,
+    /// Folders in those caches that a sandbox must not see.
+    pub private_in_caches: List,
+    /// A program, and a variable and value that make it use its cache instead of the network.
+    pub offline: List<(&'static str, &'static str, &'static str)>,
+    /// The tools' home folders. They are laid out before `PATH` is searched, which leads into them.
+    pub homes: fn(&dyn Machine) -> Vec<Need>,
+    /// What an installation needs that `PATH` has led to.
+    pub for_installation: FindNeeds,
+    /// What a project needs beyond `PATH`.
+    pub for_project: FindNeeds,
+}
+
+#[rustfmt::skip]
+impl Ecosystem {
+    pub(crate) const EMPTY: Self = Self {
+        extensions: &[], generated: &[], grammars: &[], project_files: &[], detectors: &[],
+        runners: &[], examples: &[], inline_tests: &[], declared_modules: &[], runner_words: &[],
+        test_subcommands: &[], interpreters: &[], task_files: &[], scripts: |_, _, _, _| Vec::new(),
+        module_file: |_, _| None, nothing_to_run: &[], linter_settings: &[],
+        graft_linter_keys: |_, _| None, manifests: &[], dependency_folders: &[],
+        package_folders: &[], module_folders: &[], secret_files: &[], leftovers: &[],
+        build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], harmless_lines: &[],
+        environments: &[], environment_links: &[], registries: &[], toolchain: Toolchain::EMPTY,
+    };
+}
+
+#[rustfmt::skip]
+impl Toolchain {
+    pub(crate) const EMPTY: Self = Self {
+        marks: &[], private: &[], private_in_system: &[], often_linked: &[], version_files: &[],
+        version_variables: &[], prefix_variables: &[], version_managers: &[], managed_folders: &[],
+        system_settings: &[], is_launcher: |_| false, caches: &[], private_in_caches: &[],
+        offline: &[], homes: |_| Vec::new(), for_installation: |_, _| Vec::new(),
+        for_project: |_, _| Vec::new(),
+    };
+}
+
+/// A package registry, and how the user's tools may be pointed at a mirror of it.
+#[derive(Clone, Copy)]
+pub struct Registry {
+    pub group: HostGroup,
+    /// Variables that undo [`Toolchain::offline`] in a sandbox that has network.
+    pub online: Pairs,
+    pub mirror_variables: List,
+    /// The mirror that the user's settings files name.
+    pub configured_mirror: fn(&dyn Machine) -> Option<String>,
+    /// Variables that name a file of certificate authorities.
+    pub certificate_variables: List,
+    /// The value that the user's settings files give for the first of those.
+    pub configured_certificates: fn(&dyn Machine) -> Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Grammar {
+    pub extensions: List,
+    pub language: fn() -> Language,
+    /// Whether the parser survives this text.
+    pub is_safe_to_parse: fn(&[u8]) -> bool,
+    /// Whether a node defines a name, and holds only local ones.
+    pub is_definition: fn(Node) -> bool,
+    /// Kinds of node whose name goes before the names inside them.
+    pub scopes: List,
+}
+
+/// A test command, and the file that suggests it.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Detected {
+    pub command: String,
+    pub evidence: String,
+}
+
+pub(crate) fn detected(command: impl Into<String>, evidence: &str) -> Option<Detected> {
+    Some(Detected { command: command.into(), evidence: evidence.into() })
+}
+
+/// An entry under `scripts` in a JSON manifest.
+pub(crate) struct Script {
+    pub manifest: PathBuf,
+    pub name: String,
+    /// `None` for a script that would run if the manifest defined it.
+    pub command: Option<String>,
+}

@@ -1,0 +1,58 @@
+//! Go.
+
+mod controls;
+mod events;
+mod modules;
+mod runner;
+mod sides;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use donegate_core::policy::HostGroup;
+
+use crate::ecosystem::{Ecosystem, Grammar, Registry, Toolchain, detected};
+use crate::runner::Role;
+
+#[rustfmt::skip]
+pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
+    extensions: &["go"],
+    generated: &[".pb.go"],
+    grammars: &[Grammar {
+        extensions: &["go"],
+        language: || tree_sitter_go::LANGUAGE.into(),
+        is_safe_to_parse: |_| true,
+        is_definition: |node| matches!(node.kind(),
+            "function_declaration" | "method_declaration" | "type_spec" | "type_alias"),
+        scopes: &[],
+    }],
+    project_files: &["go.mod"],
+    detectors: &[(20, |project| detected("go test ./...", project.first_of(&["go.mod"])?))],
+    runners: &[&runner::Go],
+    examples: &[("cart/testdata/a.go", Role::Test), ("cart/cart.go", Role::Source)],
+    runner_words: &["gotestsum"],
+    test_subcommands: &["go"],
+    linter_settings: &["golangci."],
+    manifests: &["**/go.mod", "**/go.sum", "**/go.work"],
+    dependency_folders: &["vendor/**"],
+    admitted: &["go.sum", "go.work", "go.work.sum"],
+    admitted_beside: &[("go.mod", &["vendor"])],
+    registries: &[Registry {
+        group: HostGroup { name: "go", hosts: &["proxy.golang.org", "sum.golang.org"] },
+        online: &[("GOPROXY", "https://proxy.golang.org")],
+        mirror_variables: &["GOPROXY"],
+        configured_mirror: |_| None,
+        certificate_variables: &[],
+        configured_certificates: |_| None,
+    }],
+    toolchain: Toolchain {
+        marks: &["pkg/tool"],
+        often_linked: &["go"],
+        version_variables: &["GOENV_VERSION"],
+        prefix_variables: &["GOROOT"],
+        caches: &[("go", "GOMODCACHE", ("GOPATH", "go"), "pkg/mod")],
+        offline: &[("go", "GOPROXY", "off")],
+        ..Toolchain::EMPTY
+    },
+    ..Ecosystem::EMPTY
+};

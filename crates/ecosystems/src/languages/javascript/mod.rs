@@ -1,0 +1,110 @@
+//! JavaScript and TypeScript, with npm, yarn and pnpm.
+
+mod imports;
+mod in_source;
+mod journal;
+mod npm;
+mod package;
+mod runner;
+mod sides;
+#[cfg(test)]
+mod tests;
+
+use donegate_core::policy::HostGroup;
+use tree_sitter::Node;
+
+use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, Registry, Toolchain};
+use crate::runner::{Role, graft_json};
+use runner::JavaScript;
+
+const JAVASCRIPT: Grammar = Grammar {
+    extensions: &["js", "jsx", "mjs", "cjs"],
+    language: || tree_sitter_javascript::LANGUAGE.into(),
+    is_safe_to_parse: |_| true,
+    is_definition,
+    scopes: &["class_declaration", "abstract_class_declaration", "class", "internal_module"],
+};
+
+#[rustfmt::skip]
+pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
+    extensions: &["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"],
+    generated: &[".min.js", "-lock.json", "-lock.yaml"],
+    grammars: &[
+        JAVASCRIPT,
+        Grammar { extensions: &["ts", "mts", "cts"],
+            language: || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(), ..JAVASCRIPT },
+        Grammar { extensions: &["tsx"],
+            language: || tree_sitter_typescript::LANGUAGE_TSX.into(), ..JAVASCRIPT },
+    ],
+    project_files: &["package.json"],
+    detectors: &[(40, npm::detect)],
+    runners: &[&JavaScript::Jest, &JavaScript::Vitest, &JavaScript::Node],
+    examples: &[("src/cart.spec.tsx", Role::Test), ("jest.config.js", Role::SteersTests),
+        ("src/jest-plugin.js", Role::Source)],
+    inline_tests: &["import.meta.vitest"],
+    runner_words: &["jest", "vitest", "mocha", "ava", "tap", "--test"],
+    test_subcommands: &["deno"],
+    interpreters: &["node", "tsx", "ts-node", "deno", "bun"],
+    task_files: &[("npm", &[".npmrc"]), ("npx", &[".npmrc"]), ("pnpm", &[".npmrc"]),
+        ("yarn", &[".yarnrc", ".yarnrc.yml"]),
+        ("mocha", &[".mocharc.js", ".mocharc.cjs", ".mocharc.json", ".mocharc.yml", ".mocharc.yaml"])],
+    scripts: npm::scripts,
+    nothing_to_run: &[(r"Missing script: |Could not read package\.json|enoent.*package\.json",
+        "npm error Missing script: \"test\"")],
+    linter_settings: &["eslintrc", "eslintignore", "eslint.config.", "biome.json", "prettierrc",
+        "prettierignore", "tsconfig."],
+    graft_linter_keys: |path, graft| path.ends_with("package.json")
+        .then(|| graft_json(path, graft, &[&["eslintConfig"], &["prettier"]])),
+    manifests: &["**/package.json", "**/package-lock.json", "**/npm-shrinkwrap.json",
+        "**/yarn.lock", "**/pnpm-lock.yaml", "**/pnpm-workspace.yaml"],
+    dependency_folders: &["**/node_modules/**"],
+    package_folders: &["node_modules"],
+    module_folders: &["node_modules"],
+    secret_files: &[".npmrc"],
+    leftovers: &["node_modules", ".nyc_output/", ".eslintcache", ".parcel-cache/", ".next/", ".turbo/"],
+    admitted: &["node_modules", "bower_components", "jspm_packages", "*.node", "package-lock.json",
+        "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", ".nvmrc", ".node-version"],
+    admitted_beside: &[("binding.gyp", &["build/Release"]),
+        ("package.json", &[".pnp.cjs", ".pnp.js", ".pnp.loader.mjs", ".pnp.data.json", ".pnpm-store",
+            ".yarn/cache", ".yarn/unplugged", ".yarn/install-state.gz", ".yarn/releases",
+            ".yarn/plugins"])],
+    registries: &[Registry {
+        group: HostGroup { name: "npm", hosts: &["registry.npmjs.org", "registry.yarnpkg.com"] },
+        online: &[("npm_config_offline", "false")],
+        mirror_variables: &["npm_config_registry", "NPM_CONFIG_REGISTRY"],
+        configured_mirror: |machine| npm::setting(machine, "registry"),
+        certificate_variables: &["NODE_EXTRA_CA_CERTS"],
+        configured_certificates: |machine| npm::setting(machine, "cafile"),
+    }],
+    toolchain: Toolchain {
+        private: &["etc/npmrc"],
+        private_in_system: &["/usr/etc/npmrc", "/usr/local/etc/npmrc"],
+        often_linked: &["node", "npm"],
+        version_files: &[".node-version"],
+        version_variables: &["NODENV_VERSION"],
+        managed_folders: &["node_modules", "pnpm", ".deno"],
+        caches: &[("npm", "npm_config_cache", ("HOME", ""), ".npm"),
+            ("yarn", "YARN_CACHE_FOLDER", CACHE_HOME, "yarn"),
+            ("pnpm", "npm_config_store_dir", ("HOME", ""), ".local/share/pnpm/store"),
+            ("corepack", "COREPACK_HOME", CACHE_HOME, "node/corepack")],
+        // npm's logs hold the command lines of the user's other work.
+        private_in_caches: &["_logs"],
+        offline: &[("npm", "npm_config_offline", "true"), ("npm", "npm_config_update_notifier", "false")],
+        ..Toolchain::EMPTY
+    },
+    ..Ecosystem::EMPTY
+};
+
+/// A declaration, or a binding such as `const total = () => …` or `exports.total = function …`.
+fn is_definition(node: Node) -> bool {
+    let value = match node.kind() {
+        "function_declaration" | "generator_function_declaration" => return true,
+        "method_definition" | "interface_declaration" => return true,
+        "type_alias_declaration" | "enum_declaration" => return true,
+        "variable_declarator" | "pair" | "field_definition" | "public_field_definition" => "value",
+        "assignment_expression" => "right",
+        _ => return false,
+    };
+    let kind = node.child_by_field_name(value).map(|value| value.kind());
+    matches!(kind, Some("arrow_function" | "function_expression" | "generator_function"))
+}

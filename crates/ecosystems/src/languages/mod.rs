@@ -1,0 +1,66 @@
+//! One folder a language, and the queries that span them all.
+
+mod go;
+mod javascript;
+mod jvm;
+pub(crate) mod make;
+mod other;
+mod python;
+mod ruby;
+mod rust;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use donegate_core::policy::HostGroup;
+use regex::Regex;
+
+use crate::ecosystem::{Detected, Ecosystem};
+use crate::files::pattern;
+use crate::machine::{Machine, Project};
+use crate::runner::Runner;
+
+pub static ECOSYSTEMS: &[Ecosystem] = &[
+    python::ECOSYSTEM,
+    rust::ECOSYSTEM,
+    go::ECOSYSTEM,
+    javascript::ECOSYSTEM,
+    jvm::ECOSYSTEM,
+    ruby::ECOSYSTEM,
+    make::ECOSYSTEM,
+    other::ECOSYSTEM,
+];
+
+/// One list of every ecosystem, joined: `facts(|it| it.manifests)`.
+pub fn facts<T: Copy + 'static>(list: fn(&Ecosystem) -> &'static [T]) -> impl Iterator<Item = T> {
+    ECOSYSTEMS.iter().flat_map(list).copied()
+}
+
+pub fn has_fact(list: fn(&Ecosystem) -> &'static [&'static str], name: impl AsRef<Path>) -> bool {
+    facts(list).any(|listed| name.as_ref().as_os_str() == listed)
+}
+
+pub fn runners() -> impl Iterator<Item = &'static dyn Runner> {
+    facts(|it| it.runners)
+}
+
+/// The registries' hosts, for a network policy.
+pub fn host_groups() -> Vec<HostGroup> {
+    facts(|it| it.registries).map(|registry| registry.group).collect()
+}
+
+/// Guesses a project's test command from its files, and runs nothing.
+pub fn detect_test_command(machine: &dyn Machine, root: &Path) -> Option<Detected> {
+    let mut detectors = Vec::from_iter(facts(|it| it.detectors));
+    detectors.sort_by_key(|(rank, _)| *rank);
+    detectors.into_iter().find_map(|(_, detect)| detect(&Project { machine, root }))
+}
+
+/// Whether a tool says that it has nothing to run. These tools have no exit status for that.
+pub fn found_nothing_to_run(output: &str) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        let signs = Vec::from_iter(facts(|it| it.nothing_to_run).map(|(sign, _)| sign));
+        pattern(&format!("(?m){}", signs.join("|")))
+    });
+    SIGNS.is_match(output)
+}

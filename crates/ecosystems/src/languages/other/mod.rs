@@ -1,0 +1,38 @@
+//! Shells, tools that serve any language, and languages of which too little is known for a folder.
+
+use crate::ecosystem::{Ecosystem, Toolchain};
+use crate::runner::Role;
+
+#[rustfmt::skip]
+pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
+    extensions: &["cs", "swift", "m", "php", "pl", "lua", "r", "jl", "dart", "ex", "exs", "erl",
+        "hs", "ml", "zig", "sh", "bash", "ps1", "sql", "css", "scss", "html", "proto", "tf"],
+    generated: &[".min.css"],
+    examples: &[("t/cart.pl", Role::Test), ("inspect.sh", Role::Source)],
+    runner_words: &["bats", "prove", "phpunit"],
+    test_subcommands: &["dotnet"],
+    interpreters: &["sh", "bash", "dash", "zsh", "ksh", ".", "source", "perl", "php", "lua",
+        "Rscript", "awk", "expect", "run"],
+    task_files: &[("just", &["justfile", "Justfile", ".justfile"]),
+        ("task", &["Taskfile.yml", "Taskfile.yaml"]),
+        ("phpunit", &["phpunit.xml", "phpunit.xml.dist"])],
+    nothing_to_run: &[(r"^(/\S*/)?(ba|da)?sh: (\d+: )?(cannot open|[Cc]an't open|can't cd to) ",
+        "/bin/sh: 0: cannot open check.sh: No such file")],
+    linter_settings: &["shellcheckrc"],
+    package_folders: &["vendor"],
+    admitted: &["composer.lock", "pubspec.lock", ".tool-versions"],
+    admitted_beside: &[("composer.json", &["vendor"]), ("mix.exs", &["deps"]),
+        ("pubspec.yaml", &[".dart_tool"]),
+        ("Package.swift", &[".build/checkouts", ".build/repositories", ".build/workspace-state.json"])],
+    toolchain: Toolchain {
+        // Homebrew, whose `var` holds the data of its databases.
+        marks: &["Cellar"],
+        private: &["var"],
+        version_files: &[".tool-versions"],
+        version_managers: &[("asdf", "ASDF_DATA_DIR"), ("mise", "MISE_DATA_DIR")],
+        managed_folders: &["shims", "vendor"],
+        system_settings: &["perl", "php"],
+        ..Toolchain::EMPTY
+    },
+    ..Ecosystem::EMPTY
+};

@@ -1,0 +1,88 @@
+//! Python, with pytest and unittest.
+
+mod detect;
+mod indents;
+mod inline;
+mod moves;
+mod report;
+mod runner;
+mod toolchain;
+
+use donegate_core::policy::HostGroup;
+
+use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, Registry, Toolchain};
+use crate::runner::{Role, graft_toml};
+
+/// The parts of an environment. Its logs stay out, because tox writes the user's variables there.
+#[rustfmt::skip]
+const ENVIRONMENT: &[&str] = &["bin", "sbin", "lib", "lib64", "libexec", "include", "share", "etc",
+    "ssl", "src", "pyvenv.cfg", "conda-meta", ".tox-info.json", ".gitignore"];
+
+#[rustfmt::skip]
+pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
+    extensions: &["py", "pyi"],
+    generated: &["_pb2.py"],
+    grammars: &[Grammar {
+        extensions: &["py", "pyi"],
+        language: || tree_sitter_python::LANGUAGE.into(),
+        is_safe_to_parse: indents::is_safe_to_parse,
+        is_definition: |node| node.kind() == "function_definition",
+        scopes: &["class_definition"],
+    }],
+    project_files: &["pyproject.toml", "setup.py"],
+    detectors: &[(30, detect::configured_pytest), (70, detect::package), (90, detect::test_files)],
+    runners: &[&runner::Python],
+    examples: &[("test_cart.py", Role::Test), ("shop/conftest.py", Role::SteersTests),
+        ("contest.py", Role::Source)],
+    inline_tests: &[">>> "],
+    runner_words: &["pytest", "py.test", "unittest", "tox", "nox"],
+    interpreters: &["python", "pypy"],
+    module_file: |option, name| (option == "-m").then(|| format!("{}.py", name.replace('.', "/"))),
+    nothing_to_run: &[(r"python[\d.]*: (No module named|can't open file)",
+        "/usr/bin/python3: No module named pytest")],
+    linter_settings: &["ruff.toml", "mypy.ini", "flake8", "pylintrc", "pyrightconfig."],
+    graft_linter_keys: |path, graft| path.ends_with("pyproject.toml").then(|| {
+        graft_toml(path, graft, &[&["tool", "ruff"], &["tool", "mypy"], &["tool", "pyright"],
+            &["tool", "pylint"], &["tool", "black"]])
+    }),
+    manifests: &[
+        "**/{pyproject.toml,setup.py,setup.cfg,uv.lock,poetry.lock,pdm.lock,Pipfile,Pipfile.lock}",
+        "**/*{requirements,constraints}*.{txt,in}", "**/requirements/*.{txt,in}"],
+    dependency_folders: &["**/site-packages", "**/__pypackages__"],
+    package_folders: &["site-packages"],
+    secret_files: &[".pypirc"],
+    leftovers: &["__pycache__/", "*.pyc", "*.egg-info/", ".pytest_cache/", ".mypy_cache/",
+        ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv", "/venv/", ".coverage"],
+    bytecode: &[("__pycache__", "py")],
+    admitted: &["__pypackages__", ".eggs", "*.egg-info", "*.dist-info", "*.egg-link", "PKG-INFO",
+        "_*version*.py", "__about__.py", "*.pyd", "__pycache__/", "uv.lock", "poetry.lock",
+        "pdm.lock", "Pipfile.lock", "pixi.lock", ".python-version"],
+    environments: &[("pyvenv.cfg", ENVIRONMENT), ("conda-meta", ENVIRONMENT)],
+    environment_links: &[".venv", "venv"],
+    registries: &[Registry {
+        group: HostGroup { name: "pypi", hosts: &["pypi.org", "files.pythonhosted.org"] },
+        online: &[("UV_OFFLINE", "0")],
+        mirror_variables: &["PIP_INDEX_URL", "UV_DEFAULT_INDEX"],
+        configured_mirror: |machine| toolchain::pip_setting(machine, "index-url"),
+        certificate_variables: &["PIP_CERT", "REQUESTS_CA_BUNDLE"],
+        configured_certificates: |machine| toolchain::pip_setting(machine, "cert"),
+    }],
+    toolchain: Toolchain {
+        marks: &["pyvenv.cfg", "conda-meta"],
+        private: &[".condarc", "pip.conf", "conda-meta/state"],
+        often_linked: &["python", "python3"],
+        version_files: &[".python-version"],
+        version_variables: &["PYENV_VERSION"],
+        prefix_variables: &["VIRTUAL_ENV", "CONDA_PREFIX"],
+        version_managers: &[("pyenv", "PYENV_ROOT")],
+        system_settings: &["python*"],
+        is_launcher: toolchain::is_launcher,
+        caches: &[("pip", "PIP_CACHE_DIR", CACHE_HOME, "pip"), ("uv", "UV_CACHE_DIR", CACHE_HOME, "uv"),
+            ("poetry", "POETRY_CACHE_DIR", CACHE_HOME, "pypoetry")],
+        offline: &[("uv", "UV_OFFLINE", "1")],
+        for_installation: toolchain::for_installation,
+        for_project: toolchain::for_project,
+        ..Toolchain::EMPTY
+    },
+    ..Ecosystem::EMPTY
+};

@@ -1,0 +1,82 @@
+//! Rust, with cargo, nextest and rustup.
+
+mod controls;
+mod docs;
+mod imports;
+mod libtest;
+mod manifest;
+mod moves;
+mod overrides;
+mod records;
+mod runner;
+mod sides;
+mod skeleton;
+mod sources;
+mod splice;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod toolchain;
+
+use donegate_core::policy::HostGroup;
+
+use crate::ecosystem::{Detected, Ecosystem, Grammar, Registry, Toolchain, detected};
+use crate::machine::Project;
+use crate::runner::{Role, graft_toml};
+
+#[rustfmt::skip]
+pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
+    extensions: &["rs"],
+    grammars: &[Grammar {
+        extensions: &["rs"],
+        language: || tree_sitter_rust::LANGUAGE.into(),
+        is_safe_to_parse: |_| true,
+        is_definition: |node| matches!(node.kind(), "function_item" | "function_signature_item"
+            | "struct_item" | "enum_item" | "union_item" | "type_item" | "const_item"
+            | "static_item" | "macro_definition"),
+        scopes: &["impl_item", "trait_item", "mod_item"],
+    }],
+    project_files: &["Cargo.toml"],
+    detectors: &[(10, detect)],
+    runners: &[&runner::Cargo],
+    examples: &[("tests/cart.rs", Role::Test), (".config/nextest.toml", Role::SteersTests),
+        ("src/lib.rs", Role::Source)],
+    inline_tests: &["cfg(test", "test]", "/// ```"],
+    declared_modules: &["rs"],
+    runner_words: &["nextest"],
+    test_subcommands: &["cargo"],
+    nothing_to_run: &[(r"^error: (could not find `Cargo\.toml`|no such (sub)?command)",
+        "error: no such command: `nextest`")],
+    linter_settings: &["clippy.toml", "rustfmt.toml"],
+    // A new package has no original settings.
+    graft_linter_keys: |path, graft| (path.ends_with("Cargo.toml") && graft.tests.read(path).is_some())
+        .then(|| graft_toml(path, graft, &[&["lints"], &["workspace", "lints"]])),
+    manifests: &["**/Cargo.toml", "**/Cargo.lock"],
+    package_folders: &["target"],
+    build_folders: &[("Cargo.toml", "target")],
+    admitted: &["Cargo.lock", "rust-toolchain", "rust-toolchain.toml"],
+    // Unlike other build output, `target` cannot go stale: cargo checks it against the source.
+    admitted_beside: &[("Cargo.toml", &["target", "vendor"])],
+    registries: &[Registry {
+        group: HostGroup { name: "crates", hosts: &["index.crates.io", "static.crates.io"] },
+        online: &[("CARGO_NET_OFFLINE", "false")],
+        // The sandbox has cargo's own settings already.
+        mirror_variables: &[],
+        configured_mirror: toolchain::mirror,
+        certificate_variables: &["CARGO_HTTP_CAINFO"],
+        configured_certificates: |_| None,
+    }],
+    toolchain: Toolchain {
+        version_files: &["rust-toolchain", "rust-toolchain.toml"],
+        offline: &[("cargo", "CARGO_NET_OFFLINE", "true")],
+        homes: toolchain::homes,
+        ..Toolchain::EMPTY
+    },
+    ..Ecosystem::EMPTY
+};
+
+fn detect(project: &Project) -> Option<Detected> {
+    let manifest = project.first_of(&["Cargo.toml"])?;
+    let workspace = project.text(manifest).lines().any(|line| line.trim() == "[workspace]");
+    detected(if workspace { "cargo test --workspace" } else { "cargo test" }, manifest)
+}

@@ -1,0 +1,31 @@
+//! All that donegate knows of programming languages. The crate does no I/O: callers lend it a tree
+//! as [`Files`], or the user's computer as a [`Machine`].
+//!
+//! Each folder of `languages` holds one [`Ecosystem`] and its [`Runner`] adapters. To add a
+//! language, add a folder and list it in `languages/mod.rs`. The [`Classifier`] decides whether a
+//! file is a test, steers the tests or is source.
+
+mod arguments;
+mod classify;
+mod ecosystem;
+mod files;
+mod languages;
+mod machine;
+mod names;
+mod reach;
+pub mod reports;
+mod runner;
+pub mod symbols;
+#[cfg(test)]
+mod tests;
+
+pub use classify::{Class, Classifier, Reason, role_by_path, side_for_check};
+pub use ecosystem::{Detected, Ecosystem, Registry, Toolchain};
+pub use files::{Files, Overlay, normal, pattern, text};
+pub use languages::{
+    ECOSYSTEMS, detect_test_command, facts, found_nothing_to_run, has_fact, host_groups, runners,
+};
+pub use machine::{Machine, Need};
+pub use names::Hint;
+pub use reach::Reach;
+pub use runner::{Direction, Graft, Probe, Reports, Role, Runner, Side, Suite};

@@ -1,0 +1,78 @@
+//! What the patch shows without running anything.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use donegate_core::verdict::{Finding, FindingKind, some_of};
+use donegate_ecosystems::Hint;
+use donegate_workspace::{Base, Change, ChangeSet};
+
+use super::secrets;
+use crate::Verifier;
+use crate::error::Result;
+
+impl Verifier {
+    pub(super) fn inspect_patch(&self, base: &Base, patch: &ChangeSet) -> Result<Vec<Finding>> {
+        let paths = || patch.changes().map(|(path, _)| path);
+        let refusals = paths().filter_map(|path| self.policy.may_change(path).err());
+        let mut findings: Vec<Finding> = refusals
+            .take(5)
+            .map(|why| Finding::new(FindingKind::PathNotWritable, why.to_string()))
+            .collect();
+
+        let ignored: BTreeSet<&Path> = base.ignored().collect();
+        let is_installed = |path: &Path| {
+            let inherited =
+                base.get(path).is_none() && path.ancestors().any(|it| ignored.contains(it));
+            let folder =
+                path.ancestors().filter(|it| self.dependency_folders.matching(it).is_some()).last();
+            // A dependency folder under a folder of tests is test data.
+            (inherited || folder.is_some_and(|it| !Hint::Test.matches_folder(it)))
+                && self.source_files.matching(path).is_none()
+        };
+        let written = patch
+            .changes()
+            .filter(|(path, entry)| **entry != Change::Deleted && is_installed(path));
+        let installed = some_of(written.map(|(path, _)| path.to_string_lossy()));
+        if !installed.is_empty() {
+            let message = format!(
+                "The change writes to installed dependencies or build output, which the next \
+                 install would undo: {installed}. Change the project's own source or manifest"
+            );
+            findings.push(Finding::new(FindingKind::DependencyFolder, message));
+        }
+
+        let leaked = some_of(self.added_secrets(base, patch)?);
+        if !leaked.is_empty() {
+            let message = format!(
+                "The change adds what looks like a secret: {leaked}. Remove it, or use an obvious \
+                 placeholder; `verify.allow_secrets` names files that may hold one"
+            );
+            findings.push(Finding::new(FindingKind::Secret, message));
+        }
+        Ok(findings)
+    }
+
+    /// The kind and place of each new secret, never its text. A secret that only moves is not new.
+    fn added_secrets(&self, base: &Base, patch: &ChangeSet) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        for (path, entry) in patch.changes() {
+            if let (Change::File { blob, .. }, None) = (entry, self.allow_secrets.matching(path)) {
+                found.extend(
+                    secrets::scan(&base.blobs().get(*blob)?).into_iter().map(|it| (path, it)),
+                );
+            }
+        }
+        for (path, _) in patch.changes().take(if found.is_empty() { 0 } else { usize::MAX }) {
+            let old: BTreeSet<_> = secrets::scan(&base.read(path)?.unwrap_or_default())
+                .into_iter()
+                .map(|it| it.text)
+                .collect();
+            found.retain(|(_, secret)| !old.contains(&secret.text));
+        }
+        Ok(found
+            .iter()
+            .map(|(path, it)| format!("{} at {}:{}", it.kind, path.display(), it.line))
+            .collect())
+    }
+}

@@ -1,4 +1,0 @@
-//! What must hold of every reader and every scanner, whatever it is given.
-
-mod readers;
-mod scanners;
