@@ -74,13 +74,17 @@ pub struct Ecosystem {
     pub leftovers: List,
     /// Manifests, with the folder beside each to which its build tool writes.
     pub build_folders: Pairs,
-    /// Folders of bytecode, with the extension of the source beside them.
-    pub bytecode: Pairs,
+    /// A folder of bytecode, what follows the source's stem in the names there, and the source's
+    /// extension.
+    pub bytecode: List<(&'static str, &'static str, &'static str)>,
     /// The ignored files that a sandbox gets, as lines of a `.gitignore`: dependencies, package
     /// metadata, built extensions, lock files and the versions of toolchains.
     pub admitted: List,
     /// Manifests, with the ignored paths beside each that a sandbox gets.
     pub admitted_beside: Table,
+    /// What stays out of an admitted folder because it holds the user's variables, as lines of a
+    /// `.gitignore`.
+    pub withheld: List,
     /// Paths of `admitted_beside` that may hold a password, with the starts of harmless lines.
     pub harmless_lines: Table,
     /// Names that mark a folder as an installed environment, with its parts that a sandbox gets.
@@ -140,8 +144,9 @@ impl Ecosystem {
         module_file: |_, _| None, nothing_to_run: &[], linter_settings: &[],
         graft_linter_keys: |_, _| None, manifests: &[], dependency_folders: &[],
         package_folders: &[], module_folders: &[], secret_files: &[], leftovers: &[],
-        build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], harmless_lines: &[],
-        environments: &[], environment_links: &[], registries: &[], toolchain: Toolchain::EMPTY,
+        build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
+        harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
+        toolchain: Toolchain::EMPTY,
     };
 }
 

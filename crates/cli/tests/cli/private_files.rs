@@ -33,7 +33,16 @@ fn an_ignored_file_is_absent_unless_it_is_a_dependency_or_generated_metadata() {
         "заметки.txt",
         "app/local_settings.py",
         "app/__pycache__/local_settings.cpython-311.pyc",
+        "app/__pycache__/main.local.cpython-311.pyc",
+        "app/_conversion_keys.py",
+        "app/version.py.bak",
+        "app/version.local.json",
         ".tox/py/log/1.log",
+        "my env/conda-meta/state",
+        "my env/etc/conda/activate.d/env_vars.sh",
+        "my env/bin/postactivate",
+        "node_modules/.cache/bundle.js",
+        "target/dump.sql",
     ];
     let needed = [
         "node_modules/tax/index.js",
@@ -46,7 +55,7 @@ fn an_ignored_file_is_absent_unless_it_is_a_dependency_or_generated_metadata() {
         ".tox/py/pyvenv.cfg",
         "target/debug/app",
     ];
-    let rules = "\u{feff}local*\r\n*.local.json\r\nbackup/\r\nbuild/\r\n*.txt\r\n_version.py\r\n*.so\r\nmy env\r\n";
+    let rules = "\u{feff}local*\r\n*.local.json\r\nbackup/\r\nbuild/\r\n*.txt\r\n_*.py\r\n*.bak\r\n*.so\r\nmy env\r\n";
     let machine =
         Machine::with_shop(&[(".gitignore", rules), ("Cargo.toml", ""), ("app/main.py", "")]);
     for name in private {

@@ -26,6 +26,20 @@ impl Judge<'_> {
         Ok(holds)
     }
 
+    /// Whether a test that passed in a cached baseline fails on the base now. If so, the record has
+    /// the base's current results, as a fresh baseline would.
+    pub(super) async fn base_has_new_failures(&mut self, patch: &ChangeSet) -> Result<bool> {
+        let now = self.run_on_base_now(patch, &[]).await?;
+        let mut passed = self.record.run.evidence.tests().filter(|it| it.outcome == Outcome::Passed);
+        let is_stale = passed.any(|was| now.evidence.failed().any(|it| it.id == was.id));
+        drop(passed);
+        if is_stale {
+            self.record.run = now;
+            self.verifier.forget_baseline(self.base);
+        }
+        Ok(is_stale)
+    }
+
     /// The base to compare `patch` with. A set-up command that runs again for the tree may install
     /// newer packages, so the base gets them too.
     pub(super) async fn base_to_compare(&mut self, patch: &ChangeSet) -> Result<Base> {

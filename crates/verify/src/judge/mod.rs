@@ -43,9 +43,19 @@ impl Verifier {
         listener: Listener<'_>,
     ) -> Result<Verification> {
         let mut judge = Judge::open(self, base, baseline, approved_tests, listener)?;
+        let mut may_be_stale = baseline.reused;
         for _ in 0..MOST_BASELINES {
             let judged = judge.judge(patch).await?;
             let Judged { judgement, verification, .. } = &judged;
+            let is_unproved =
+                verification.findings.iter().any(|it| it.kind == FindingKind::NothingProved);
+            if (is_unproved || !judgement.regressed.is_empty())
+                && std::mem::take(&mut may_be_stale)
+                && judge.base_has_new_failures(patch).await?
+            {
+                judge.notes.clear();
+                continue;
+            }
             let on_hidden = verification.proof == Some(Proof::HiddenTests);
             if !verification.lacks_at_most_proof()
                 || judge.confirm_failures(patch, &judgement.tolerated, on_hidden).await?

@@ -197,7 +197,7 @@ impl<'a> Judge<'a> {
         let tripped = some_of(tripped.map(|(path, _)| path));
         if !tripped.is_empty() {
             let message = format!(
-                "Assertions that must fail did not, or did not run, in {sprung}. Leave the test runner and its assertions alone"
+                "Assertions that must fail did not, or did not run, in {tripped}. Leave the test runner and its assertions alone"
             );
             judgement.findings.insert(0, Finding::new(FindingKind::Tripwire, message));
         }

@@ -177,6 +177,9 @@ impl Walk<'_> {
         let Scanner { rules, admission, .. } = &self.scanner;
         match around {
             Status::Project if !rules.ignores(path, item.kind == Kind::Folder) => around,
+            Status::Admitted | Status::Ignored(_) if admission.withholds(path, item) => {
+                Status::Ignored(ENVIRONMENT_DEPTH)
+            }
             Status::Admitted => around,
             _ if admission.admits(path, item, around == Status::Project) => Status::Admitted,
             Status::Project => Status::Ignored(0),

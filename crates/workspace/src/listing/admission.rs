@@ -14,10 +14,9 @@ use super::ignore::compile;
 use super::{Item, Kind, Listing};
 use crate::disk::{Folder, PathMap, paths};
 
-/// What comes in besides the ecosystems' own files, as lines of a `.gitignore`: generated version
-/// files, and rules that were written for an agent.
-const ADMITTED: [&str; 6] =
-    ["version", "!version/", "version.*", "_version.*", "AGENTS.md", "CLAUDE.md"];
+/// What comes in besides the ecosystems' own files, as lines of a `.gitignore`: rules that were
+/// written for an agent, and a generated version.
+const ADMITTED: [&str; 4] = ["AGENTS.md", "CLAUDE.md", "version", "!version/"];
 
 /// How far into an ignored folder environments are looked for, as in `.pixi/envs/default`.
 pub(crate) const ENVIRONMENT_DEPTH: usize = 3;
@@ -63,7 +62,10 @@ impl Admission {
     /// Whether an ignored path comes in, with all that it holds.
     pub(crate) fn admits(&self, path: &Path, item: &Item, in_project: bool) -> bool {
         static NAMES: LazyLock<Gitignore> = LazyLock::new(|| {
-            compile(&Vec::from_iter(facts(|it| it.admitted).chain(ADMITTED)).join("\n"), true)
+            let extensions = facts(|it| it.extensions).chain(["txt", "json"]);
+            let versions = extensions.map(|it| format!("version.{it}\n_version.{it}"));
+            let names = facts(|it| it.admitted).chain(ADMITTED).map(String::from);
+            compile(&Vec::from_iter(names.chain(versions)).join("\n"), true)
         });
         let by_name = || {
             let is_link = matches!(item.kind, Kind::Link(_));
@@ -73,6 +75,21 @@ impl Admission {
         self.vouched.contains_key(path)
             || self.include.matching(path).is_some()
             || (in_project && by_name())
+    }
+
+    /// Whether a path stays out although a folder above it came in. A build tool writes folders,
+    /// so a loose file beside those is the user's.
+    pub(crate) fn withholds(&self, path: &Path, item: &Item) -> bool {
+        static NAMES: LazyLock<Gitignore> =
+            LazyLock::new(|| compile(&Vec::from_iter(facts(|it| it.withheld)).join("\n"), true));
+        let is_folder = item.kind == Kind::Folder;
+        let is_build_folder = |folder: &Path| {
+            facts(|it| it.build_folders).any(|it| folder.ends_with(it.1))
+                && self.vouched.contains_key(folder)
+        };
+        let is_loose = !is_folder && path.parent().is_some_and(is_build_folder);
+        (is_loose || NAMES.matched(path, is_folder).is_ignore())
+            && self.include.matching(path).is_none()
     }
 
     /// Whether something inside this ignored folder may come in.
@@ -107,19 +124,16 @@ fn is_harmless(project: &Folder, part: &str) -> bool {
 
 /// Bytecode holds every constant of its source, so it stays only beside that source.
 pub(crate) fn drop_orphaned_bytecode(listing: &mut Listing) {
-    let kinds = Vec::from_iter(
-        facts(|it| it.bytecode).map(|(folder, source)| (format!("{folder}/"), source)),
-    );
+    let kinds = Vec::from_iter(facts(|it| it.bytecode).map(|it| (format!("{}/", it.0), it)));
     let is_orphan = |(path, item): &(&PathBuf, &Item)| {
-        let mut splits = kinds.iter().map(|it| (paths::bytes(path).split_once_str(&it.0), it.1));
-        let Some((Some((above, name)), extension)) = splits.find(|it| it.0.is_some()) else {
-            return false;
-        };
-        let stem = name.split_str(".").next().unwrap_or(name);
-        let source = [above, stem, b".", extension.as_bytes()].concat();
-        let has_source =
-            || !name.contains(&b'/') && listing.contains_key(paths::from_bytes(&source));
-        !(item.counts || has_source() || listing.under(path).any(|(_, below)| below.counts))
+        let mut sources = kinds.iter().filter_map(|(folder, (_, tag, extension))| {
+            let (above, name) = paths::bytes(path).split_once_str(folder)?;
+            let stem = name.rsplit_once_str(tag).filter(|_| !name.contains(&b'/'));
+            Some(stem.map(|(stem, _)| [above, stem, b".", extension.as_bytes()].concat()))
+        }).peekable();
+        sources.peek().is_some()
+            && !sources.flatten().any(|source| listing.contains_key(paths::from_bytes(&source)))
+            && !(item.counts || listing.under(path).any(|(_, below)| below.counts))
     };
     for path in Vec::from_iter(listing.iter().filter(is_orphan).map(|(path, _)| path.clone())) {
         listing.remove(&path);

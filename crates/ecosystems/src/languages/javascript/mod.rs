@@ -64,6 +64,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     leftovers: &["node_modules", ".nyc_output/", ".eslintcache", ".parcel-cache/", ".next/", ".turbo/"],
     admitted: &["node_modules", "bower_components", "jspm_packages", "*.node", "package-lock.json",
         "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", ".nvmrc", ".node-version"],
+    // Bundlers write the values of `.env` into what they cache.
+    withheld: &["**/node_modules/.cache", "**/node_modules/.vite"],
     admitted_beside: &[("binding.gyp", &["build/Release"]),
         ("package.json", &[".pnp.cjs", ".pnp.js", ".pnp.loader.mjs", ".pnp.data.json", ".pnpm-store",
             ".yarn/cache", ".yarn/unplugged", ".yarn/install-state.gz", ".yarn/releases",
