@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use donegate_core::digest::Digest;
 use donegate_core::policy::PathPolicy;
-use donegate_core::run::{State, Weakening};
+use donegate_core::run::State;
 use donegate_core::snapshot::Snapshot;
 use donegate_core::verdict::{Baseline, Progress, Verification};
 use donegate_verify::Verifier;
-use donegate_workspace::{Base, ChangeSet, WorkspaceError};
+use donegate_workspace::{Base, ChangeSet, OpenError};
 use tokio::sync::Mutex;
 
 use super::{ExecutionError, Result, RunConfig, blocking};
@@ -28,14 +28,14 @@ impl Checkpoint {
     /// Fails until the base has been captured.
     pub(crate) fn of(state: &State) -> Result<Self> {
         let (base, snapshot) =
-            state.base.zip(state.snapshot).ok_or(ExecutionError::Missing("base"))?;
+            state.files.base.zip(state.files.snapshot).ok_or(ExecutionError::Missing("base"))?;
         Ok(Self {
             base,
-            shelf: state.shelf,
+            shelf: state.files.shelf,
             snapshot,
-            ignored_files: state.ignored_files.clone(),
-            baseline: state.baseline.clone(),
-            approved_tests: state.approved_tests.clone(),
+            ignored_files: state.files.ignored.clone(),
+            baseline: state.harness.baseline.clone(),
+            approved_tests: state.agent.approved_tests.clone(),
         })
     }
 
@@ -81,8 +81,8 @@ impl RunFiles {
 
     pub(crate) async fn verify(&self, at: &Checkpoint) -> Result<Box<Verification>> {
         let (base, mut changes) = (self.base(at.base).await?, self.changes(at)?);
-        if let Some(Weakening::NoHarness { policy }) = &self.config.settings.weakened {
-            let policy = PathPolicy::new(policy).map_err(WorkspaceError::from)?;
+        if let Some(policy) = self.config.settings.loop_rules().judged_under {
+            let policy = PathPolicy::new(policy).map_err(OpenError::from)?;
             let paths = Vec::from_iter(changes.changes().map(|(path, _)| path.to_owned()));
             let outside = paths.iter().filter(|path| policy.may_change(path).is_err());
             outside.for_each(|path| changes.revert(path));
