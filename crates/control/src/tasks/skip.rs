@@ -111,4 +111,4 @@ impl From<WorkspaceError> for TaskError {
     }
 }
 
-donegate_workspace::from_workspace_errors!(Halt);
+donegate_workspace::from_workspace_errors!(TaskError);

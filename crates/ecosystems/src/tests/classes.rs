@@ -53,6 +53,9 @@ fn a_command_reaches_the_files_that_decide_its_result() {
         (&format!("{}sh ci/check.sh", "# a long script\n".repeat(9000)), &["ci/check.sh"]),
     ] {
         let found = Reach::of(command, &files).files;
-        assert!(found.iter().eq(reached), "{command:.80}: {found:?}");
+        assert!(
+            found.iter().eq(reached.iter().map(std::path::Path::new)),
+            "{command:.80}: {found:?}"
+        );
     }
 }

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use donegate_core::text::one_line;
 use donegate_host::http::RouteError;
-use donegate_store::blobs::BlobError;
-use donegate_workspace::WorkspaceError;
+use donegate_workspace::{ErrorKind, WorkspaceError};
 
 use crate::execution::ExecutionError;
 
@@ -115,7 +114,7 @@ impl DeliveryError {
     }
 
     pub(crate) fn is_outage(&self) -> bool {
-        matches!(self, Self::Workspace(WorkspaceError::Blob(BlobError::Unavailable { .. })))
+        matches!(self, Self::Workspace(error) if error.kind == ErrorKind::Outage)
             || matches!(self, Self::Capture(error) if error.is_outage())
     }
 

@@ -83,7 +83,7 @@ pub(super) fn advice(error: &sqlx::Error) -> &'static str {
 impl Database {
     /// Free pages and the write-ahead log keep deleted rows, so both are rewritten. On PostgreSQL
     /// that is the operator's job.
-    pub(crate) async fn erase_deleted(&self) -> Result<()> {
+    pub async fn erase_deleted(&self) -> Result<()> {
         if self.is_shared() {
             return Ok(());
         }

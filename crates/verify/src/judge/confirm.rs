@@ -30,7 +30,8 @@ impl Judge<'_> {
     /// the base's current results, as a fresh baseline would.
     pub(super) async fn base_has_new_failures(&mut self, patch: &ChangeSet) -> Result<bool> {
         let now = self.run_on_base_now(patch, &[]).await?;
-        let mut passed = self.record.run.evidence.tests().filter(|it| it.outcome == Outcome::Passed);
+        let mut passed =
+            self.record.run.evidence.tests().filter(|it| it.outcome == Outcome::Passed);
         let is_stale = passed.any(|was| now.evidence.failed().any(|it| it.id == was.id));
         drop(passed);
         if is_stale {

@@ -140,7 +140,8 @@ fn what_a_later_set_up_installs_is_no_merit_of_the_change() {
 fn a_test_that_has_begun_to_fail_since_a_cached_baseline_is_a_target() {
     let service = Service::down();
     service.comes_back();
-    let check = format!("assert os.path.exists({:?}) or prices.net(120, 20) == 100", service.path());
+    let check =
+        format!("assert os.path.exists({:?}) or prices.net(120, 20) == 100", service.path());
     let project = service.serves(green().with("tests/test_served.py", &case("served", &check)));
     let mut bench = project.bench();
     bench.baseline.reused = true;

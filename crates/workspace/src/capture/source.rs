@@ -219,7 +219,9 @@ impl Stamps {
 
 fn replace_counted(scan: &mut Scan, files: &Listing) {
     // Bytecode is validated by time and size alone, and this came from other source files.
-    let is_compiled = |path: &Path| path.iter().any(|name| donegate_ecosystems::facts(|it| it.bytecode).any(|it| name == it.0));
+    let is_compiled = |path: &Path| {
+        path.iter().any(|name| donegate_ecosystems::facts(|it| it.bytecode).any(|it| name == it.0))
+    };
     scan.notes.ignored.retain(|path, ()| !is_compiled(path));
     let ignored = &scan.notes.ignored;
     scan.listing.retain(|path, item| {

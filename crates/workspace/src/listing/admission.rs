@@ -126,11 +126,14 @@ fn is_harmless(project: &Folder, part: &str) -> bool {
 pub(crate) fn drop_orphaned_bytecode(listing: &mut Listing) {
     let kinds = Vec::from_iter(facts(|it| it.bytecode).map(|it| (format!("{}/", it.0), it)));
     let is_orphan = |(path, item): &(&PathBuf, &Item)| {
-        let mut sources = kinds.iter().filter_map(|(folder, (_, tag, extension))| {
-            let (above, name) = paths::bytes(path).split_once_str(folder)?;
-            let stem = name.rsplit_once_str(tag).filter(|_| !name.contains(&b'/'));
-            Some(stem.map(|(stem, _)| [above, stem, b".", extension.as_bytes()].concat()))
-        }).peekable();
+        let mut sources = kinds
+            .iter()
+            .filter_map(|(folder, (_, tag, extension))| {
+                let (above, name) = paths::bytes(path).split_once_str(folder)?;
+                let stem = name.rsplit_once_str(tag).filter(|_| !name.contains(&b'/'));
+                Some(stem.map(|(stem, _)| [above, stem, b".", extension.as_bytes()].concat()))
+            })
+            .peekable();
         sources.peek().is_some()
             && !sources.flatten().any(|source| listing.contains_key(paths::from_bytes(&source)))
             && !(item.counts || listing.under(path).any(|(_, below)| below.counts))

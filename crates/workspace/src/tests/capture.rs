@@ -49,7 +49,9 @@ async fn every_shape_of_repository_gives_a_git_of_its_own() {
 #[tokio::test]
 async fn a_folder_without_git_follows_its_ignore_files() {
     let env = TestEnv::new(SHOP);
-    for path in ["build/out", "a.log", "node_modules/x/index.js", "src/__pycache__/a.cpython-311.pyc"] {
+    for path in
+        ["build/out", "a.log", "node_modules/x/index.js", "src/__pycache__/a.cpython-311.pyc"]
+    {
         env.write(path, "made");
     }
     let (base, workspace) = env.workspace().await;
