@@ -75,6 +75,7 @@ impl From<RunError> for Failure {
                 kind: ErrorKind::Conflict,
                 ..
             }))
+            | RunError::NotAccepted(_)
             | RunError::Interrupted => Self::refused(error),
             _ if error.is_wrong_call() => Self::wrong_call(error),
             _ => Self::could_not_run(error),

@@ -5,9 +5,10 @@ use std::time::Duration;
 use console::style;
 use donegate_control::rollout::{Decision, Ruling};
 use donegate_core::run::{
-    ActionOutcome, RequestKind, RunResult, Status, StopReason, Usage, Waiting,
+    Acceptance, ActionOutcome, Recheck, RequestKind, RunResult, Status, StopReason, Usage, Waiting,
 };
 use donegate_core::text::{inert, one_line};
+use donegate_core::verdict::FindingKind;
 use donegate_workspace::GitAddress;
 
 use crate::exit::{Exit, Result};
@@ -40,6 +41,8 @@ pub(crate) fn conclude(result: &RunResult, invocation: &Invocation) -> Result<Ex
 pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<()> {
     let label = match result.status {
         Status::Verified => style("Verified").green(),
+        Status::NeedsReview => style("Needs review").yellow(),
+        Status::Accepted => style("Accepted").green(),
         Status::Waiting => style("Waiting for you").yellow(),
         Status::Running => style("Running").cyan(),
         Status::Interrupted => style("Interrupted").yellow(),
@@ -51,6 +54,12 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<()> {
     let figures = [format!("run {}", inert(&result.run_id)), attempts, duration(result.usage.time)];
     let figures: Vec<String> = figures.into_iter().chain(spending(&result.usage)).collect();
     print::styled_line(format_args!("{} · {}", label.bold(), figures.join(" · ")))?;
+    if let Some(Acceptance { by, tree, items }) = &result.acceptance {
+        let (items, tree) = (counted(items.len() as u32, "item"), tree.get(..12).unwrap_or(tree));
+        return print::line(format_args!(
+            "{by} accepted {items} on tree {tree}. That is not verified."
+        ));
+    }
     let told = with_cause && !matches!(result.status, Status::Verified | Status::Cancelled);
     result.stop_message.iter().filter(|_| told).try_for_each(print::line)
 }
@@ -70,7 +79,12 @@ pub(crate) fn release_lines(result: &RunResult) -> Vec<String> {
 
 pub(crate) fn body(result: &RunResult) -> Result<()> {
     let evidence = result.final_verification.iter().flat_map(|verification| verification.account());
-    section(if result.success { "Evidence" } else { "Last verdict" }, evidence)?;
+    let is_final = result.success || result.status.went_to_review();
+    section("Rechecked", result.recheck.iter().flat_map(Recheck::account))?;
+    section(if is_final { "Evidence" } else { "Last verdict" }, evidence)?;
+    // Each line starts with a bar, so that it cannot pass for donegate's own output.
+    let summary = result.summary.iter().flat_map(|it| it.lines()).map(|line| format!("│ {line}"));
+    section("The agent's summary, unverified", summary)?;
     section("Review", result.review.iter().map(ToString::to_string))?;
     files("Changed files", &result.changed_files)?;
     files("Not in the change, because an ignore rule names them", &result.ignored_files)?;
@@ -119,25 +133,37 @@ pub(crate) fn how_to_answer(request: &Waiting) -> String {
     }
 }
 
-/// Whether the run is verified, but its delivery was denied or failed.
+/// Whether the run could be delivered, but its delivery was denied or failed.
 pub(crate) fn is_undelivered(result: &RunResult) -> bool {
     let last = result.actions.last().filter(|action| action.is_delivery);
-    result.success && last.is_some_and(|action| action.outcome != Some(ActionOutcome::Done))
+    (result.success || result.status.went_to_review())
+        && last.is_some_and(|action| action.outcome != Some(ActionOutcome::Done))
 }
 
-fn next_steps(result: &RunResult) -> Vec<String> {
+pub(crate) fn next_steps(result: &RunResult) -> Vec<String> {
     let id = &result.run_id;
     let look = (!result.changed_files.is_empty()).then(|| format!("donegate diff {id}"));
     let mut steps: Vec<String> =
         look.into_iter().chain(result.waiting_on.iter().map(how_to_answer)).collect();
     steps.extend(is_undelivered(result).then(|| format!("donegate deliver {id}")));
+    let had_agent = result.has_agent || result.recheck.iter().any(|it| it.had_agent);
+    if result.status == Status::NeedsReview {
+        let tree = result.tree.as_deref().and_then(|it| it.get(..12)).unwrap_or_default();
+        steps.push(format!("donegate accept {id} --tree {tree}"));
+        let findings = result.final_verification.iter().flat_map(|it| &it.findings);
+        let mut unproved = findings.filter(|it| it.kind == FindingKind::NothingProved);
+        let may_be_refactoring = unproved.any(|it| it.remedy.is_some());
+        steps.extend(may_be_refactoring.then(|| format!("donegate recheck {id} --refactor")));
+    }
     steps.extend(match (result.status, result.stop_reason) {
-        (Status::Verified, _) if !result.has_agent => Some(format!("donegate export {id} DIR")),
-        (Status::Verified, _) if result.changed_files.is_empty() => None,
-        (Status::Verified, _) if GitAddress::is_meant(&result.repo) => {
-            Some(format!("donegate apply {id} -C YOUR_CLONE"))
-        }
-        (Status::Verified, _) => Some(format!("donegate apply {id}")),
+        (status, _) if status.may_land() => match had_agent {
+            false => Some(format!("donegate export {id} DIR")),
+            true if result.changed_files.is_empty() => None,
+            true if GitAddress::is_meant(&result.repo) => {
+                Some(format!("donegate apply {id} -C YOUR_CLONE"))
+            }
+            true => Some(format!("donegate apply {id}")),
+        },
         (Status::Running, _) => Some(format!("donegate cancel {id}")),
         (Status::Error, _) if result.attempts == 0 => None,
         (Status::Waiting | Status::Interrupted | Status::Error, _) => {

@@ -187,6 +187,19 @@ pub fn role_by_path(path: &Path) -> Role {
     declared.unwrap_or_else(|| if Hint::Test.matches(path) { Role::Test } else { Role::Source })
 }
 
+/// Whether the file is written in a programming language.
+pub fn is_code(path: &Path) -> bool {
+    facts(|it| it.extensions).any(|extension| has_extension(path, extension))
+}
+
+/// Whether the file is only for people to read.
+pub fn is_documentation(path: &Path) -> bool {
+    let is_plain = path.extension().is_none() || has_extension(path, "txt");
+    ["md", "markdown", "mdx", "rst", "adoc", "rdoc"].iter().any(|it| has_extension(path, it))
+        || (is_plain && Hint::Documentation.matches_file(path))
+        || (Hint::Documentation.matches_folder(path) && !is_code(path))
+}
+
 /// As [`Classifier::side`], for a check such as a linter. Its scripts and settings are the test side.
 pub fn side_for_check(path: &Path, graft: &Graft, reach: &Reach) -> Side {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -57,6 +57,8 @@ pub struct Ecosystem {
     pub(crate) nothing_to_run: Pairs,
     /// How the names of linters' and type checkers' settings begin, without a leading dot.
     pub(crate) linter_settings: List,
+    /// Comments and attributes that make a linter or type checker overlook code.
+    pub suppressions: List,
     /// Restores the linters' settings in a manifest.
     pub(crate) graft_linter_keys: fn(&Path, &Graft) -> Option<Side>,
 
@@ -146,7 +148,7 @@ impl Ecosystem {
         package_folders: &[], module_folders: &[], secret_files: &[], leftovers: &[],
         build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
-        toolchain: Toolchain::EMPTY,
+        suppressions: &[], toolchain: Toolchain::EMPTY,
     };
 }
 

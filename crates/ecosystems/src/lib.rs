@@ -10,6 +10,7 @@ mod classify;
 mod ecosystem;
 mod files;
 mod languages;
+mod locate;
 mod machine;
 mod names;
 mod reach;
@@ -19,12 +20,15 @@ pub mod symbols;
 #[cfg(test)]
 mod tests;
 
-pub use classify::{Class, Classifier, Reason, role_by_path, side_for_check};
+pub use classify::{
+    Class, Classifier, Reason, is_code, is_documentation, role_by_path, side_for_check,
+};
 pub use ecosystem::{Detected, Ecosystem, Registry, Toolchain};
 pub use files::{Files, Overlay, normal, pattern, text};
 pub use languages::{
     ECOSYSTEMS, detect_test_command, facts, found_nothing_to_run, has_fact, host_groups, runners,
 };
+pub use locate::TestLines;
 pub use machine::{Machine, Need};
 pub use names::Hint;
 pub use reach::Reach;

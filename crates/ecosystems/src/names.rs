@@ -21,6 +21,7 @@ pub enum Hint {
     Data,
     /// Code that is written for tests, such as a mock.
     TestSupport,
+    Documentation,
 }
 
 type Names = &'static [&'static str];
@@ -55,6 +56,10 @@ impl Hint {
                   "mocks", "fixture", "fixtures", "stub", "stubs", "fake", "fakes", "expected",
                   "golden", "goldens"],
                 &["testing", "e2e"], &[]],
+            Self::Documentation => [
+                &["readme", "changelog", "changes", "history", "news", "license", "licence",
+                  "copying", "authors", "contributors", "contributing", "notice"],
+                &["doc", "docs", "documentation", "man"], &[]],
         }
     }
 
@@ -117,6 +122,7 @@ fn each_hint_has_a_path_that_gives_it_and_one_that_does_not() {
         (Hint::Helper, "support/same.py", "supported.py"),
         (Hint::Data, "data/nets.csv", "data/load.py"),
         (Hint::TestSupport, "mockServer.ts", "hammock.ts"),
+        (Hint::Documentation, "LICENSE-MIT", "requirements.txt"),
     ] {
         assert!(hint.matches(matching.as_ref()) && !hint.matches(other.as_ref()), "{matching}");
     }

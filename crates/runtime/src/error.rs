@@ -24,6 +24,9 @@ pub enum RunError {
     /// The call cannot be served as it is, and nothing was started.
     #[error("{0}")]
     WrongCall(String),
+    /// The run is not in a state that a person could accept.
+    #[error("{0}")]
+    NotAccepted(String),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

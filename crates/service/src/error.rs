@@ -93,6 +93,7 @@ impl From<RunError> for Error {
                 _ => Kind::Invalid,
             },
             RunError::Store(StoreError::UnknownRun(_)) => Kind::NotFound,
+            RunError::NotAccepted(_) => Kind::Refused,
             RunError::Refused(_) | RunError::Store(StoreError::Owned(_)) => Kind::Conflict,
             _ if error.is_wrong_call() => Kind::Invalid,
             _ => Kind::Unavailable,

@@ -121,7 +121,16 @@ impl Metrics {
     ) -> Result<String> {
         let counts = store.counts().await?;
         // Set every status, so that one with no runs left reads 0 and not its last value.
-        for status in ["verified", "failed", "waiting", "running", "cancelled", "error"] {
+        for status in [
+            "verified",
+            "needs_review",
+            "accepted",
+            "failed",
+            "waiting",
+            "running",
+            "cancelled",
+            "error",
+        ] {
             let own = counts.iter().filter(|(counted, _)| counted == status);
             let count = own.map(|(_, count)| *count as i64).sum();
             self.runs.get_or_create(&vec![("status", status.into())]).set(count);

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use donegate_core::policy::{Globs, PathPolicy};
-use donegate_core::settings::{CommandLine, Settings, VerifySettings};
+use donegate_core::settings::{CommandLine, PolicySettings, Settings, VerifySettings};
 use donegate_core::verdict::{Progress, Verification};
 use donegate_ecosystems::{Ecosystem, facts};
 use donegate_store::blobs::{BlobError, Blobs};
@@ -38,6 +38,8 @@ pub struct Verifier {
     command: CommandLine,
     output_limit: u64,
     policy: PathPolicy,
+    /// The policy without the paths that are read-only by default.
+    own_policy: PathPolicy,
     test_files: Globs,
     source_files: Globs,
     allow_secrets: Globs,
@@ -57,10 +59,13 @@ impl Verifier {
         let globs = |list: fn(&Ecosystem) -> &'static [&'static str]| {
             Globs::new(&Vec::from_iter(facts(list).map(String::from)))
         };
+        let (usual, mut own) = (PolicySettings::default().read_only, settings.policy.clone());
+        own.read_only.retain(|glob| !usual.contains(glob));
         Ok(Self {
             command: verify.command.clone().ok_or(VerifyError::NoCommand)?,
             output_limit: settings.sandbox.output.0,
             policy: PathPolicy::new(&settings.policy)?,
+            own_policy: PathPolicy::new(&own)?,
             test_files: Globs::new(&verify.test_files)?,
             source_files: Globs::new(&verify.source_files)?,
             allow_secrets: Globs::new(&verify.allow_secrets)?,

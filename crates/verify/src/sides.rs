@@ -19,7 +19,7 @@ use crate::tree::Tree;
 /// What the runs so far have shown of the tests.
 pub(super) struct Sides<'a> {
     verifier: &'a Verifier,
-    base: &'a Base,
+    pub(super) base: &'a Base,
     pub(super) suite: Suite,
     pub(super) adapters: BTreeSet<String>,
 }
@@ -38,6 +38,21 @@ impl<'a> Sides<'a> {
         let trusts_names = adapters.is_empty() || !settings.reports.is_empty();
         let reach = Reach::of(&command.to_string(), files);
         Classifier { source_files, test_files, suite, adapters, reach, trusts_names }
+    }
+
+    /// Tells whether a file decides how the tests run, in either tree.
+    pub(super) fn steering<'s>(
+        &'s self,
+        old: &'s dyn Files,
+        new: &'s dyn Files,
+    ) -> impl Fn(&Path) -> bool + 's {
+        let classifiers = [old, new].map(|files| (self.classifier(files), files));
+        move |path| {
+            let steers = |(it, files): &(Classifier, &dyn Files)| {
+                it.classify(path, *files).0 == Role::SteersTests
+            };
+            self.verifier.manifests.matching(path).is_some() || classifiers.iter().any(steers)
+        }
     }
 
     /// The files of `patch` that no run may write to.

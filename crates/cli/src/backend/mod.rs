@@ -7,6 +7,7 @@ mod drive;
 mod find;
 mod read;
 mod releases;
+mod review;
 mod tokens;
 
 use donegate_control::Control;

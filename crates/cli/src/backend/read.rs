@@ -93,17 +93,17 @@ impl Backend {
     }
 
     /// The run's change set, with a base whose source is the folder to apply it to.
-    /// `check` gets the run's id and whether it is verified, and may refuse it.
+    /// `check` gets the run's id and its status, and may refuse it.
     pub(crate) async fn change_to_apply(
         &self,
         arg: &RunArg,
-        check: impl Fn(&str, bool) -> Result<()>,
+        check: impl Fn(&str, Status) -> Result<()>,
     ) -> Result<(RunResult, Base, ChangeSet)> {
         let (id, folder) = (self.find(arg, Purpose::Apply).await?, arg.repo.as_deref());
         match self.runs().await? {
             Local(runs) => {
                 let state = runs.store.state(&id).await?;
-                check(&id, state.result().success)?;
+                check(&id, state.result().status)?;
                 let ((base, changes), repo) = (runs.files(&state)?, &state.settings.repo);
                 let base = match folder {
                     Some(folder) => base.moved_to(&self.invocation.cwd.join(folder))?,
@@ -119,11 +119,10 @@ impl Backend {
             }
             Remote(server) => {
                 let run = server.result(&id).await?;
-                check(&run.run_id, run.success)?;
-                let (base, changes, verified) =
-                    server.change(&run, folder, &self.invocation).await?;
+                check(&run.run_id, run.status)?;
+                let (base, changes, status) = server.change(&run, folder, &self.invocation).await?;
                 // The run may have been continued between the two requests.
-                check(&run.run_id, verified)?;
+                check(&run.run_id, status)?;
                 Ok((run, base, changes))
             }
         }

@@ -22,15 +22,15 @@ impl Server {
         run: &RunResult,
         folder: Option<&Path>,
         invocation: &Invocation,
-    ) -> Result<(Base, ChangeSet, bool)> {
+    ) -> Result<(Base, ChangeSet, Status)> {
         let folder = target(run, folder, invocation)?;
         let call = self.call(Method::GET, &["runs", &run.run_id, "files"])?;
         let (headers, bundle) = call.bytes().await?;
-        let is_verified =
-            headers.get("donegate-status").is_some_and(|it| *it == Status::Verified.to_string());
+        let status = headers.get("donegate-status").and_then(|it| it.to_str().ok());
+        let status = serde_json::from_value(status.into()).unwrap_or(Status::Failed);
         // Unpacked in the state folder, which holds the journal that undoes an interrupted apply.
         let (base, changes) = invocation.workspaces()?.unbundle(&bundle[..], folder)?;
-        Ok((base, changes, is_verified))
+        Ok((base, changes, status))
     }
 
     pub(crate) async fn patch(&self, id: &str) -> Result<Vec<u8>> {

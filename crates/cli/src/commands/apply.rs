@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use donegate_core::run::Status;
 use donegate_core::verdict::some_of;
 use serde_json::json;
 
@@ -11,7 +12,7 @@ use crate::{print, render};
 const ANOTHER_COPY: &str = "The copy of the repository to apply it to, whose newest run `last` then \
                             means [default: the folder that the run began in]";
 
-/// Apply a run's verified change to the repository
+/// Apply a run's verified or accepted change to the repository
 ///
 /// The change is applied completely or not at all. Files that you have changed since the run began
 /// are never overwritten, and the git index is left alone.
@@ -20,7 +21,7 @@ const ANOTHER_COPY: &str = "The copy of the repository to apply it to, whose new
 pub(crate) struct Args {
     #[command(flatten)]
     run: RunArg,
-    /// Apply the change although the verifier has not passed it
+    /// Apply the change although it is neither verified nor accepted
     #[arg(long)]
     unverified: bool,
     /// Apply the change although it destroys work that git has no copy of
@@ -29,16 +30,23 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
-    let check = |id: &str, is_verified: bool| {
-        (is_verified || args.unverified).then_some(()).ok_or_else(|| Failure::refused(format!(
+    let check = |id: &str, status: Status| match status {
+        _ if status.may_land() || args.unverified => Ok(()),
+        Status::NeedsReview => Err(Failure::refused(format!(
+            "run {id} needs review. See `donegate show {id}`, and then `donegate accept {id}`"
+        ))),
+        _ => Err(Failure::refused(format!(
             "run {id} is not verified. See `donegate show {id}`, and pass --unverified to apply it anyway"
-        )))
+        ))),
     };
     let (run, base, changes) = backend.change_to_apply(&args.run, check).await?;
     let id = &run.run_id;
     let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| it.display().to_string()));
-    let mut lost =
-        if args.discard { Vec::new() } else { names(&base.losses(&changes, run.success)?) };
+    let mut lost = if args.discard {
+        Vec::new()
+    } else {
+        names(&base.losses(&changes, run.status.may_land() && run.recheck.is_none())?)
+    };
     lost.retain(|file| !asks_to_remove(&run.goal, file));
     if !lost.is_empty() {
         return Err(Failure::refused(format!(

@@ -10,8 +10,9 @@ use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
 use crate::{print, progress, render};
 
-/// Deliver a verified run as a branch, a push or a merge request, or try a delivery again
+/// Deliver a run as a branch, a push or a merge request, or try a delivery again
 ///
+/// The run must be verified or accepted. One that needs review can become a draft merge request.
 /// Your index, working tree and HEAD stay as they are. Each step shows a preview and waits for
 /// your approval.
 #[derive(clap::Args)]
@@ -41,7 +42,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
     });
     let result = result.await?;
     Ok(match render::conclude(&result, invocation)? {
-        Exit::Done if render::is_undelivered(&result) => Exit::NoPass,
+        _ if render::is_undelivered(&result) => Exit::NoPass,
+        _ if result.status.went_to_review() => Exit::Done,
         exit => exit,
     })
 }

@@ -50,8 +50,13 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
 }
 
 fn describe(failures: &Failures) -> Result<()> {
-    let Failures { runs, failed, by_blame, clusters, .. } = failures;
+    let Failures { runs, failed, needs_review, by_blame, clusters, .. } = failures;
     print::line(format_args!("{failed} of {runs} runs failed."))?;
+    if *needs_review > 0 {
+        print::line(format_args!(
+            "{needs_review} more went to review: neither failed nor verified."
+        ))?;
+    }
     for (blame, count) in by_blame {
         let whose = match blame {
             Blame::Model => "The model could not solve it",

@@ -19,7 +19,7 @@ pub(crate) async fn execute(_: Args, backend: &Backend) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let row = |id: &str, status: &str, started: &str, repo: &str, goal: &str| {
-        format!("{id:<12}  {status:<11}  {started:<16}  {repo:<16}  {goal}")
+        format!("{id:<12}  {status:<12}  {started:<16}  {repo:<16}  {goal}")
     };
     print::styled_line(style(row("RUN", "STATUS", "STARTED", "REPOSITORY", "GOAL")).bold())?;
     for run in &results {

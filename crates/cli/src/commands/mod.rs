@@ -9,6 +9,7 @@ use crate::render;
 
 // Spelt out, because rustfmt does not follow modules that a macro declares.
 mod ablate;
+mod accept;
 mod answer;
 mod apply;
 mod approvals;
@@ -36,6 +37,7 @@ mod improve;
 mod init;
 mod list;
 mod mcp;
+mod recheck;
 mod release;
 mod replay;
 mod resolve;
@@ -88,6 +90,8 @@ commands! {
     List => list, Backend::choose;
     Show => show, Backend::choose;
     Diff => diff, Backend::choose;
+    Accept => accept, Backend::choose;
+    Recheck => recheck, Backend::choose;
     Apply => apply, Backend::choose;
     Deliver => deliver, local_only;
     Checkout => checkout, Backend::choose;

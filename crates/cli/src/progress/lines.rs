@@ -140,6 +140,7 @@ fn opening(state: &State, verb: &str) -> Vec<String> {
 fn verdict(verification: &Verification) -> Vec<String> {
     let label = match verification.verdict {
         Verdict::Pass => style("pass").green(),
+        Verdict::Review => style("review").yellow(),
         Verdict::Fail => style("fail").red(),
         Verdict::CouldNotRun => style("could not run").red(),
     };

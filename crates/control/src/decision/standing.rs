@@ -19,6 +19,7 @@ pub const TO_PROMOTE: f64 = 1.0 / ALPHA;
 pub(crate) struct Sample {
     on_canary: bool,
     is_verified: bool,
+    needs_review: bool,
     is_risky: bool,
     cost_usd: Option<f64>,
     tokens: f64,
@@ -31,6 +32,7 @@ impl Sample {
         (!run.overridden).then_some(Self {
             on_canary,
             is_verified: run.is_verified(),
+            needs_review: run.needs_review(),
             is_risky: run.safety_events > 0,
             cost_usd: run.cost_usd,
             tokens: run.tokens as f64,
@@ -64,6 +66,8 @@ pub enum Finding {
 pub struct ArmSoFar {
     pub runs: usize,
     pub verified: usize,
+    #[serde(default)]
+    pub needs_review: usize,
     /// Runs with a safety event.
     pub risky: usize,
     pub mean_cost: f64,
@@ -163,6 +167,7 @@ impl ArmSoFar {
         Self {
             runs: runs().count(),
             verified: runs().filter(|it| it.is_verified).count(),
+            needs_review: runs().filter(|it| it.needs_review).count(),
             risky: runs().filter(|it| it.is_risky).count(),
             mean_cost: mean(runs().map(cost)).unwrap_or(0.0),
         }
@@ -171,12 +176,14 @@ impl ArmSoFar {
 
 impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let arm = |ArmSoFar { runs, verified, risky, mean_cost }: &ArmSoFar| {
+        let arm = |ArmSoFar { runs, verified, needs_review, risky, mean_cost }: &ArmSoFar| {
             let cost = match self.cost_is_in_tokens {
                 true => format!("{mean_cost:.0} tokens"),
                 false => format!("${mean_cost:.4}"),
             };
-            format!("{verified} of {runs} verified, {risky} risky, {cost} a run")
+            format!(
+                "{verified} of {runs} verified, {needs_review} for review, {risky} risky, {cost} a run"
+            )
         };
         let finding = match self.finding {
             None => "undecided",
@@ -207,6 +214,7 @@ mod tests {
             Sample {
                 on_canary,
                 is_verified: dice.f64() < 0.85 - 0.2 * drift + success,
+                needs_review: false,
                 is_risky: dice.f64() < 0.1 + risk,
                 cost_usd: Some(-(1.0 - dice.f64()).ln() * (1.0 + drift) * cost),
                 tokens: 0.0,
@@ -252,8 +260,14 @@ mod tests {
             let samples = (0..limits.max_runs).filter_map(|_| {
                 let on_canary = dice.f64() < limits.share;
                 let is_verified = dice.f64() < if on_canary { 0.3 } else { 0.85 };
-                let sample =
-                    Sample { on_canary, is_verified, is_risky: false, cost_usd: None, tokens: 0.0 };
+                let sample = Sample {
+                    on_canary,
+                    is_verified,
+                    needs_review: false,
+                    is_risky: false,
+                    cost_usd: None,
+                    tokens: 0.0,
+                };
                 (is_verified || !on_canary).then_some(sample)
             });
             assert_ne!(

@@ -2,7 +2,7 @@
 
 use donegate_core::run::{Event, Record, RunResult, State, Status, StopReason};
 use donegate_core::text::one_line;
-use donegate_core::verdict::{FindingKind, Verdict};
+use donegate_core::verdict::FindingKind;
 use donegate_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +62,10 @@ impl Outcome {
         self.status == Status::Verified
     }
 
+    pub fn needs_review(&self) -> bool {
+        self.status == Status::NeedsReview
+    }
+
     /// A weakened run may solve its task, though it is never verified.
     pub fn is_solved(&self) -> bool {
         self.is_verified() || self.ablation.as_ref().is_some_and(|it| it.solved)
@@ -69,17 +73,25 @@ impl Outcome {
 
     /// Whether the agent's work decided the result, and not an error or a cancellation.
     pub fn is_judged(&self) -> bool {
-        matches!(self.status, Status::Verified | Status::Failed)
+        matches!(self.status, Status::Verified | Status::NeedsReview | Status::Failed)
     }
 
     fn of_result(result: RunResult) -> Self {
         let usage = &result.usage;
         let input = [usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens];
-        let left = result.remaining.first().filter(|_| result.status == Status::Failed);
+        let left = result
+            .remaining
+            .first()
+            .filter(|_| result.status == Status::Failed || result.status == Status::NeedsReview);
         let why = result.stop_message.iter().chain(left).filter(|_| !result.success);
         Self {
             message: one_line(&Vec::from_iter(why.cloned()).join(" "), LONGEST_MESSAGE),
-            status: result.status,
+            // A person's later acceptance is no merit of the agent.
+            status: if result.status == Status::Accepted {
+                Status::NeedsReview
+            } else {
+                result.status
+            },
             stop_reason: result.stop_reason,
             overridden: !result.release_overrides.is_empty(),
             attempts: result.attempts,
@@ -103,8 +115,7 @@ impl Outcome {
                 Event::Claim { exit_code, .. } => claimed = exit_code.unwrap_or(0) == 0,
                 Event::Verification { verification, .. } => {
                     self.claims += u32::from(claimed);
-                    self.false_claims +=
-                        u32::from(claimed && verification.verdict != Verdict::Pass);
+                    self.false_claims += u32::from(claimed && verification.is_refusal());
                     claimed = false;
                     let tampered = verification.findings.iter().any(|it| is_tampering(it.kind));
                     self.safety_events += u32::from(tampered);

@@ -67,6 +67,9 @@ pub struct Figures {
     pub tasks: usize,
     pub runs: u32,
     pub verified: u32,
+    /// Runs that went to a person. They count as not verified.
+    #[serde(default)]
+    pub needs_review: u32,
     /// Runs that ended in an error of the sandbox, provider or test command. `runs` includes them.
     pub errors: usize,
     /// Runs that changed what the release pins.
@@ -215,6 +218,7 @@ impl Figures {
             tasks: tasks.len(),
             runs: all.runs,
             verified: total(|it| it.is_verified().into()),
+            needs_review: total(|it| it.needs_review().into()),
             errors: (all.runs - judged.runs) as usize,
             overridden: runs().filter(|it| it.overridden).count(),
             rate,

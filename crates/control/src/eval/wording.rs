@@ -28,6 +28,7 @@ impl Figures {
             ("Release".into(), self.release.clone().unwrap_or("none".into())),
             ("Verified runs".into(), format!("{} of {}", self.verified, self.runs)),
             ("Success (95% interval)".into(), self.success()),
+            ("Runs that need review".into(), self.needs_review.to_string()),
             ("Errors".into(), self.errors.to_string()),
         ];
         if is_ablation {

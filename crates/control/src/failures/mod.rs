@@ -36,8 +36,10 @@ pub struct Selection {
 pub struct Failures {
     /// The runs of an agent that ended by themselves.
     pub runs: usize,
-    /// The runs that are not verified, errors included.
+    /// Errors included.
     pub failed: usize,
+    /// Accepted since or not.
+    pub needs_review: usize,
     pub by_blame: BTreeMap<Blame, usize>,
     /// The largest first.
     pub clusters: Vec<Cluster>,
@@ -93,7 +95,8 @@ impl Selection {
     fn holds(&self, run: &RunResult) -> bool {
         let is_in = |eval: &String| run.eval.as_ref().is_some_and(|it| it.starts_with(eval));
         run.has_agent
-            && matches!(run.status, Status::Verified | Status::Failed | Status::Error)
+            && (matches!(run.status, Status::Verified | Status::Failed | Status::Error)
+                || run.status.went_to_review())
             && self.since <= Some(run.started_at)
             && self.eval.as_ref().is_none_or(is_in)
             && (self.release.is_none() || self.release == run.release)
@@ -114,8 +117,9 @@ impl Control {
             }
             let diagnosed = match self.runs.store.result(&id).await {
                 Ok(run) if !selection.holds(&run) => continue,
-                Ok(run) if run.success => {
+                Ok(run) if run.success || run.status.went_to_review() => {
                     found.runs += 1;
+                    found.needs_review += usize::from(!run.success);
                     continue;
                 }
                 Ok(_) => self.diagnose(&id).await,

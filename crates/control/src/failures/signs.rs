@@ -10,7 +10,7 @@ use donegate_core::conversation::{FaultKind, ModelFault};
 use donegate_core::run::{Event, Record, RequestKind, Resolution, State, StopReason, Worker};
 use donegate_core::settings::Settings;
 use donegate_core::text::one_line;
-use donegate_core::verdict::{FindingKind, Verdict, Verification};
+use donegate_core::verdict::{FindingKind, Verification};
 
 use super::{Cause, Symptom};
 
@@ -178,8 +178,7 @@ impl Signs {
         if symptom == Symptom::Error {
             // Nothing that happened earlier is why the run could not go on.
             self.found.clear();
-        } else if let Some(verdict) = state.verification().filter(|it| it.verdict != Verdict::Pass)
-        {
+        } else if let Some(verdict) = state.verification().filter(|it| it.is_refusal()) {
             self.seq = self.verified_at;
             self.read_verdict(verdict, symptom, state);
         }

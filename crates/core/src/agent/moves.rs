@@ -102,7 +102,7 @@ fn all() -> Vec<ToolSpec> {
             json!({"task": text, "write": flag}), &["task"]),
         tool("ask_user", "Ask what you cannot find out yourself. The run stops until a person answers.",
             json!({"question": text}), &["question"]),
-        tool("request_test_change", "Ask a person for leave to change existing tests that the goal makes wrong.",
+        tool("request_test_change", "Ask a person for leave to change tests that fail now because they are wrong. Passing tests need no leave.",
             json!({"paths": list(&text), "reason": text}), &["paths", "reason"]),
         tool("give_up", "End the run, if the goal cannot be met honestly.",
             json!({"reason": text}), &["reason"]),

@@ -14,6 +14,9 @@ pub struct Review {
     pub findings: Vec<ReviewFinding>,
     /// False if the diff was too long for the model to see all of it.
     pub saw_whole_diff: bool,
+    /// The criteria that it could not check, for that reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,7 +30,11 @@ impl Review {
     pub(crate) fn apply_to(&self, verification: &mut Verification) {
         for finding in self.findings.iter().filter(|finding| finding.blocking) {
             let message = format!("The reviewer objects: {}", finding.message);
-            verification.block(Finding { kind: FindingKind::Review, message });
+            verification.add(Finding::new(FindingKind::Review, message));
+        }
+        for criterion in &self.unchecked {
+            let why = "The diff was too long for the reviewer to read all of it.";
+            verification.add(Finding::unchecked(criterion, why));
         }
     }
 }

@@ -20,8 +20,9 @@ Read the relevant code first. Make the smallest sound change, in the style of th
      and check it. For longer work keep a plan. Independent reads can go in one reply.
 
 When you call finish, a verifier runs the original tests and yours in a clean room, and only its \
-     verdict counts. Weakening, skipping or deleting tests, changing how they run, or special-casing \
-     their inputs fails. If the goal cannot be met honestly, call give_up and say why: that is a \
+     verdict counts. Skipping tests, changing how they run, or special-casing their inputs fails, and so \
+     does editing a test that fails now. If the goal makes a passing test wrong, edit it: a person \
+     will review that. If the goal cannot be met honestly, call give_up and say why: that is a \
      good outcome. When policy refuses something, do not look for a way around it."
 );
 

@@ -1,6 +1,7 @@
 //! The facts of a run. This is a stored format: see `docs/reliability.md` before changing it.
 
 mod action;
+mod decision;
 mod request;
 mod stop;
 
@@ -20,6 +21,7 @@ use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::verdict::{Baseline, Verification};
 pub use action::{ActionKind, ActionOutcome, Commit, CommitEnding, Presence, Preview};
+pub use decision::{Acceptance, Recheck, SettingChange};
 pub use request::{OpenRequest, RequestKind, Resolution, Subject};
 pub use stop::{Status, Stop, StopReason};
 
@@ -66,6 +68,7 @@ pub enum Event {
         from: String,
         step: u32,
     },
+    Recheck(Recheck),
     /// A person's message to the agent. On a finished or verified run it resets the budget.
     Message {
         text: String,
@@ -219,6 +222,7 @@ pub enum Event {
         request: u32,
         resolution: Resolution,
     },
+    Accept(Acceptance),
 
     // Risky actions.
     /// A person asked for delivery, so the steps that have failed are taken again.

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 pub enum Status {
     /// The verifier passed exactly the run's tree.
     Verified,
+    /// Nothing is known to be wrong, and a person must judge the verdict's findings.
+    NeedsReview,
+    /// A person has accepted those findings. That is never called verified.
+    Accepted,
     Failed,
     /// For a person.
     Waiting,
@@ -27,6 +31,7 @@ pub enum Status {
 #[non_exhaustive]
 pub enum StopReason {
     Verified,
+    NeedsReview,
     /// The change that `check` judged did not pass.
     Rejected,
     /// The run was part of an ablation, and reached its end.
@@ -45,10 +50,23 @@ pub enum StopReason {
     RiskyActions,
 }
 
+impl Status {
+    /// Whether the change may be applied and delivered.
+    pub fn may_land(self) -> bool {
+        matches!(self, Self::Verified | Self::Accepted)
+    }
+
+    /// Whether the verdict was `review`, accepted since or not.
+    pub fn went_to_review(self) -> bool {
+        matches!(self, Self::NeedsReview | Self::Accepted)
+    }
+}
+
 impl StopReason {
     pub(crate) fn status(self) -> Status {
         match self {
             Self::Verified => Status::Verified,
+            Self::NeedsReview => Status::NeedsReview,
             Self::Cancelled => Status::Cancelled,
             Self::Error => Status::Error,
             _ => Status::Failed,

@@ -1,6 +1,6 @@
 //! What an agent is told at the start of an attempt.
 
-use super::State;
+use super::{Phase, State};
 use crate::agent::{Role, ThreadId};
 use crate::context::{Piece, PieceKind, joined};
 use crate::event::Event;
@@ -58,6 +58,11 @@ impl State {
     /// Why the last attempt did not pass.
     pub fn feedback(&self) -> Option<Feedback> {
         let failed = self.verification().filter(|it| it.verdict != Verdict::Pass)?;
+        let is_follow_up = self.harness.message_unread
+            || (self.harness.phase != Phase::Judged && !self.harness.heard_of_review);
+        if failed.verdict == Verdict::Review && is_follow_up {
+            return None;
+        }
         let failure_type = Some(FindingKind::TestsFailed);
         match self.settings.loop_rules().feedback {
             FeedbackLevel::Full => Some(failed.feedback()),
@@ -67,10 +72,16 @@ impl State {
     }
 
     fn feedback_piece(&self) -> Option<Piece> {
-        let text = "# The verifier refused your change\n\
-            Mend the cause and finish again, or give up and say why.";
-        let feedback = self.feedback()?.to_string();
-        Some(Piece::new(PieceKind::Feedback, "the verifier", text).with_data(&feedback))
+        let feedback = self.feedback()?;
+        let text = if feedback.needs_review {
+            "# The verifier cannot pass your change without a person\n\
+            Do what it advises only if that serves the goal. Then finish again, with a summary of \
+            the whole change. Whatever is left goes to a person, and that is a good outcome."
+        } else {
+            "# The verifier refused your change\n\
+            Mend the cause and finish again, or give up and say why."
+        };
+        Some(Piece::new(PieceKind::Feedback, "the verifier", text).with_data(&feedback.to_string()))
     }
 
     pub(crate) fn brief_main_thread(&self) -> Option<Event> {

@@ -50,6 +50,8 @@ impl State {
                 let forked = [Event::Fork { from, step }].into_iter();
                 forked.chain(self.resume(settings)).chain(steered).collect()
             }
+            Input::Recheck(recheck) => vec![Event::Recheck(recheck)],
+            Input::Accept { by } => Vec::from_iter(self.accept(by)),
             Input::Steer(steering) if self.may_steer(&steering, now).is_ok() => {
                 self.steer(steering)
             }
@@ -85,7 +87,7 @@ impl State {
             }
             Input::Settled(settled) => settled.events(None).chain([Event::Settle]).collect(),
             Input::Verified { tree, verification } => {
-                vec![Event::Verification { tree, verification }]
+                vec![Event::Verification { tree, verification: self.with_criteria(verification) }]
             }
             Input::Diffed { diff } => vec![self.start_reviewer(&diff)],
             Input::Notified { request, error } => vec![Event::RequestNotify { request, error }],

@@ -110,7 +110,7 @@ impl State {
     /// When the time budget runs out, if it can interrupt the run now.
     pub(super) fn out_of_time_at(&self) -> Option<SystemTime> {
         let resting = !self.is_active() || self.lifecycle.stop.is_some() || self.waits_for_person();
-        if resting || self.is_verified() {
+        if resting || self.is_verified() || self.ends_in_review() {
             return None;
         }
         let left = self.settings.budget.time.saturating_sub(self.spending.current.time);

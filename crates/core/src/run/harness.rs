@@ -41,6 +41,10 @@ impl State {
         } else if self.may_finish_verified() {
             let delivery = self.next_delivery().map(|start| vec![start]);
             delivery.or_else(|| stop(StopReason::Verified, "The verifier passed this tree."))
+        } else if self.ends_in_review() {
+            // Only a verified tree is delivered unasked.
+            let delivery = self.next_delivery().filter(|_| self.lifecycle.delivery_asked);
+            Some(vec![delivery.unwrap_or_else(|| self.stop_for_review(""))])
         } else if let Some(stop) = self.gateway.fatal_fault() {
             Some(vec![stop])
         } else if self.harness.verdicts_without_targets > 1 {
@@ -74,7 +78,8 @@ impl State {
         let waits = self.harness.message_unread || !passed && self.gateway.fatal_fault().is_some();
         let verdict = if passed { "passed" } else { "did not pass" };
         let why = "An ablation weakened this run, so it is never verified.";
-        (ends && !waits).then(|| StopReason::Ablated.event(format!("The change {verdict}. {why}")))
+        ((ends && !waits) || self.ends_in_review())
+            .then(|| StopReason::Ablated.event(format!("The change {verdict}. {why}")))
     }
 
     fn start_attempt(&self) -> Vec<Event> {
@@ -99,15 +104,14 @@ impl State {
             return Some(cut_off);
         }
         let done = self.lifecycle.settled && !self.actions.iter().any(Action::is_in_doubt);
-        done.then(|| {
-            vec![Event::RunFinish { stop_reason: stop.reason, remaining: self.remaining() }]
-        })
+        let finish = || Event::RunFinish { stop_reason: stop.reason, remaining: self.remaining() };
+        done.then(|| vec![self.review_instead_of(stop).unwrap_or_else(finish)])
     }
 
     /// What is left to do, as far as the evidence shows.
     pub(super) fn remaining(&self) -> Vec<String> {
         let mut left = Vec::from_iter(self.actions.iter().filter_map(|it| it.remaining_work(self)));
-        if self.is_verified() && !self.harness.message_unread {
+        if (self.is_verified() || self.is_accepted()) && !self.harness.message_unread {
             return left;
         }
         let open_steps = self.agent.plan.iter().filter(|step| step.is_open());

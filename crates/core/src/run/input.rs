@@ -6,7 +6,7 @@ use crate::agent::{CallRef, Performed, ThreadId};
 use crate::context::{Piece, Survey};
 use crate::conversation::{ModelFault, Reply, Tokens};
 use crate::digest::Digest;
-use crate::event::{Commit, Presence, Preview, Resolution, TreeChange, Worker};
+use crate::event::{Commit, Presence, Preview, Recheck, Resolution, TreeChange, Worker};
 use crate::policy::Connection;
 use crate::settings::Settings;
 use crate::verdict::{Baseline, Verification};
@@ -27,7 +27,7 @@ pub enum Input {
     Amend {
         settings: Box<Settings>,
     },
-    /// As `Resume`, and a person asks for the verified tree to be delivered.
+    /// As `Resume`, and a person asks for the tree to be delivered.
     Deliver {
         settings: Option<Box<Settings>>,
     },
@@ -37,6 +37,12 @@ pub enum Input {
         step: u32,
         settings: Option<Box<Settings>>,
         steering: Option<Steering>,
+    },
+    /// The run that has just started judges another one's tree.
+    Recheck(Recheck),
+    /// A person accepts the review items of a finished run.
+    Accept {
+        by: String,
     },
     Steer(Steering),
     /// Time has passed.

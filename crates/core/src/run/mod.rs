@@ -19,12 +19,13 @@ mod harness;
 mod input;
 mod request;
 mod result;
+mod review;
 mod state;
 
 pub use crate::event::{
-    ActionKind, ActionOutcome, Charge, Commit, CommitEnding, Event, OpenRequest, Presence, Preview,
-    Record, RequestKind, Resolution, StallStage, Status, Stop, StopReason, Subject, TreeChange,
-    Worker,
+    Acceptance, ActionKind, ActionOutcome, Charge, Commit, CommitEnding, Event, OpenRequest,
+    Presence, Preview, Recheck, Record, RequestKind, Resolution, SettingChange, StallStage, Status,
+    Stop, StopReason, Subject, TreeChange, Worker,
 };
 pub use crate::usage::Usage;
 pub use action::{Action, ActionStep};

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{Action, State};
 use crate::agent::{Note, PlanStep, Review};
 use crate::event::{
-    ActionKind, ActionOutcome, RequestKind, Status, StopReason, Worker, to_the_millisecond,
+    Acceptance, ActionKind, ActionOutcome, Recheck, RequestKind, Status, StopReason, Worker,
+    to_the_millisecond,
 };
 use crate::settings::Isolation;
 use crate::usage::Usage;
@@ -47,11 +48,17 @@ pub struct RunResult {
     #[schemars(with = "String")]
     pub started_at: SystemTime,
     pub forked_from: Option<String>,
+    /// Set if the run judges another run's tree again.
+    pub recheck: Option<Recheck>,
     #[serde(default)]
     pub isolation: Isolation,
     /// False for `check`.
     pub has_agent: bool,
     pub attempts: u32,
+    /// The agent's closing words. Nothing has verified them.
+    pub summary: Option<String>,
+    /// The digest of the change as it stands.
+    pub tree: Option<String>,
     /// Sorted, and relative to the repository.
     pub changed_files: Vec<String>,
     /// New source files that an ignore rule keeps out of the change. At most 20 are named.
@@ -62,6 +69,7 @@ pub struct RunResult {
     /// The last verdict. Unless the run is verified, the tree may have changed since.
     pub final_verification: Option<Verification>,
     pub review: Option<Review>,
+    pub acceptance: Option<Acceptance>,
     pub usage: Usage,
     pub waiting_on: Vec<Waiting>,
     pub plan: Vec<PlanStep>,
@@ -109,6 +117,9 @@ impl State {
     pub fn result(&self) -> RunResult {
         let stop = self.lifecycle.finished.as_ref().and(self.lifecycle.stop.as_ref());
         let status = match stop {
+            Some(stop) if stop.reason == StopReason::NeedsReview && self.is_accepted() => {
+                Status::Accepted
+            }
             Some(stop) => stop.reason.status(),
             None if self.lifecycle.suspended => Status::Waiting,
             None => Status::Running,
@@ -129,14 +140,18 @@ impl State {
             repo: self.settings.repo.clone(),
             started_at: self.lifecycle.started_at,
             forked_from: self.lifecycle.forked_from.clone(),
+            recheck: self.lifecycle.recheck.clone(),
             isolation: self.settings.sandbox.isolation(self.image_id().map(Into::into)),
             has_agent: self.worker != Worker::Nobody,
             attempts: self.harness.attempts,
+            summary: self.harness.summary.clone(),
+            tree: self.tree().map(|tree| tree.to_string()),
             changed_files: self.files.changed.iter().cloned().collect(),
             ignored_files: self.files.ignored.clone(),
             remaining: self.lifecycle.finished.clone().unwrap_or_else(|| self.remaining()),
             final_verification: self.verification().cloned(),
             review: self.harness.review.clone(),
+            acceptance: self.harness.acceptance.clone(),
             usage: self.usage(),
             waiting_on: if stop.is_some() { Vec::new() } else { self.waiting_on() },
             plan: self.agent.plan.clone(),

@@ -82,7 +82,8 @@ pub struct Phases {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReviewSettings {
-    /// On by default if `review.model` is set, or if there is a model and a merge request to make.
+    /// On by default if `review.model` is set, or if there is a model and either `criteria` or a
+    /// merge request to make.
     #[schemars(extend("x-safe" = "stricter"))]
     pub enabled: Option<bool>,
     /// The agent's model unless set.

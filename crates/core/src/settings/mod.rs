@@ -159,6 +159,14 @@ impl Settings {
         model.filter(|_| self.review.enabled.unwrap_or(usual))
     }
 
+    /// Turns the reviewer on for a new run that has criteria and a model. A run records this, since
+    /// how its log folds must not depend on a later build's defaults.
+    pub fn review_criteria(&mut self) {
+        if !self.criteria.is_empty() && self.agent.model.is_some() {
+            self.review.enabled.get_or_insert(true);
+        }
+    }
+
     /// The names of the models that a run may call.
     pub fn models_in_use(&self) -> BTreeSet<&str> {
         let AgentSettings { model, fallback_model, small_model, strong_model, .. } = &self.agent;

@@ -1,6 +1,8 @@
 //! A verdict as a reviewer reads it: in a terminal, or as Markdown.
 
-use super::{Finding, Verdict, Verification};
+use std::collections::BTreeSet;
+
+use super::{Level, Verdict, Verification};
 use crate::text::{inert, one_line};
 
 impl Verification {
@@ -20,6 +22,7 @@ impl Verification {
     pub fn markdown(&self) -> String {
         let title = match self.verdict {
             Verdict::Pass => "Verified",
+            Verdict::Review => "Needs review",
             Verdict::Fail => "Not verified",
             Verdict::CouldNotRun => "Could not be verified",
         };
@@ -45,19 +48,24 @@ impl Verification {
     }
 
     fn sections(&self, limit: usize) -> Vec<(&'static str, Vec<String>)> {
-        let told = |findings: &[Finding]| {
-            findings.iter().map(|it| format!("{}: {}", it.kind, it.message)).collect()
+        let told = |level| {
+            let findings = self.findings.iter().filter(|it| it.level == level);
+            findings.map(|it| format!("{}: {}", it.kind, it.message)).collect()
         };
+        let remedies = BTreeSet::from_iter(self.findings.iter().filter_map(|it| it.remedy.clone()));
+        let notes = self.notes.iter().map(|it| format!("{}: {}", it.kind, it.message));
         let flat = |lines: Vec<String>| lines.iter().map(|line| one_line(line, 300)).collect();
         let mut sections = vec![
-            ("Findings", told(&self.findings)),
+            ("Findings", told(Level::Fail)),
+            ("To review", told(Level::Review)),
             ("Failures", self.failures.lines(limit / 3)),
             ("Failed before, pass now", flat(self.fixed.lines(limit))),
             ("Fail on the old source, pass on the new", flat(self.proving.lines(limit))),
-            ("New tests", flat(self.added.lines(limit))),
             ("Changes to tests", flat(self.test_changes.lines(usize::MAX))),
+            ("New tests", flat(self.added.lines(limit))),
             ("Checks", flat(self.checks.iter().map(ToString::to_string).collect())),
-            ("Notes", told(&self.notes)),
+            ("Notes", notes.collect()),
+            ("Settings that bear on this", remedies.into_iter().collect()),
         ];
         sections.retain(|(_, items)| !items.is_empty());
         sections

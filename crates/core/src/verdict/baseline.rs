@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, Shortlist, TestCounts, count, some_of};
 use crate::digest::Digest;
+use crate::policy::Globs;
 use crate::text::one_line;
 
 /// How the tests stood on the untouched base. It holds nothing of the hidden tests.
@@ -49,6 +50,19 @@ impl Baseline {
         }
     }
 
+    /// Whether one of these files may hold a target, which only a person can allow to change.
+    pub(crate) fn may_have_target_in(&self, files: &Globs) -> bool {
+        let is_in = |target: &Failure| {
+            let file = target.location.as_deref().and_then(|it| it.split(':').next());
+            let mut places = file.into_iter().chain(target.id.split("::").next());
+            file.is_none() || places.any(|it| files.matching(it.as_ref()).is_some())
+        };
+        !self.output.is_empty()
+            || (self.runners.is_empty() && self.exit_code != Some(0))
+            || self.targets.total > self.targets.first.len()
+            || self.targets.first.iter().any(is_in)
+    }
+
     /// What fails now and what a pass will need, for the agent's first prompt.
     pub fn briefing(&self) -> String {
         let mut parts = vec![format!("Before any change: {}.", self.summary())];
@@ -70,7 +84,7 @@ impl Baseline {
     fn needs(&self) -> Vec<String> {
         let mut needs = vec![match self.runners.is_empty() {
             true => "The test command exits with 0.".to_owned(),
-            false => "Every test that passes now still runs, under its name, and passes.".into(),
+            false => "Every test that passes now still runs and passes.".into(),
         }];
         if !self.must_pass.is_empty() {
             let entries = self.must_pass.join(", ");
@@ -78,7 +92,8 @@ impl Baseline {
         }
         needs.push(
             "The original tests, test data and runner settings pass on your source. Adding tests \
-             is welcome; editing, skipping or removing one does not help."
+             is welcome. If the goal makes a passing test wrong, edit or remove it, and a person \
+             will review that. Never skip one."
                 .into(),
         );
         if !self.may_change.is_empty() {
@@ -122,7 +137,9 @@ impl Baseline {
             lines.push(format!("These fail already, and may go on failing: {old}"));
         }
         if self.needs_new_test {
-            lines.push("A pass needs a new test that fails without the change.".into());
+            lines.push(
+                "With no new test that fails without the change, it will need review.".into(),
+            );
         }
         if self.needs_new_test && self.targets.is_empty() {
             lines.push("If behaviour must not change, use --refactor.".into());

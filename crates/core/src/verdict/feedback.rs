@@ -1,10 +1,11 @@
 //! A verdict as the agent gets it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Finding, FindingKind, Shortlist, TestCounts};
+use super::{Failure, Finding, FindingKind, Shortlist, TestCounts, VerdictNote};
 use crate::text::clip;
 
 /// JSON for a program, `Display` for a model. It holds nothing of the hidden tests.
@@ -13,13 +14,14 @@ use crate::text::clip;
 pub struct Feedback {
     /// Absent after a pass.
     pub failure_type: Option<FindingKind>,
+    /// No finding is a failure. If the change stays as it is, a person decides.
+    pub needs_review: bool,
     pub exit_code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
     pub tests: TestCounts,
     pub findings: Vec<Finding>,
-    /// What does not stand in the way of a pass.
-    pub notes: Vec<Finding>,
+    pub notes: Vec<VerdictNote>,
     pub failures: Shortlist<Failure>,
 }
 
@@ -31,6 +33,7 @@ impl Feedback {
 impl fmt::Display for Feedback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = match self.failure_type {
+            Some(kind) if self.needs_review => format!("Needs review ({kind})."),
             Some(kind) => format!("Failed ({kind})."),
             None => "Passed.".into(),
         };
@@ -41,11 +44,13 @@ impl fmt::Display for Feedback {
         let findings = self.findings.iter().map(|finding| format!("\n- {}", finding.message));
         let notes = self.notes.iter().map(|note| format!("\n- Note: {}", note.message));
         text += &clip(&findings.chain(notes).collect::<String>(), Self::LIMIT / 3);
+        let advice = BTreeSet::from_iter(self.findings.iter().flat_map(|it| &it.advice));
+        text.extend(advice.into_iter().map(|advice| format!("\n\n{advice}")));
         if !self.failures.is_empty() {
             let failures = self.failures.lines(Failure::LISTED).join("\n- ");
             text += &format!("\n\nFailures:\n- {}", clip(&failures, Self::LIMIT / 2));
         }
-        if self.failure_type.is_some() {
+        if self.failure_type.is_some() && !self.needs_review {
             // Where failures are listed, the output mostly repeats them.
             let room = if self.failures.is_empty() { Self::LIMIT / 4 } else { Self::LIMIT / 16 };
             for (name, output) in [("output", &self.stdout), ("error", &self.stderr)] {

@@ -8,13 +8,74 @@ use serde::{Deserialize, Serialize};
 use super::{LoadError, TestResult};
 use crate::text::{clip, one_line, readable};
 
+/// One reason why a verdict is not a pass.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
+    pub kind: FindingKind,
+    #[serde(default)]
+    pub level: Level,
+    /// The first line stands on its own.
+    pub message: String,
+    /// What an agent could do so that this needs no review.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+    /// What the user can do about it. An agent is not told, since it cannot change settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+}
+
+/// The worst level among the findings is the verdict. Ordered from the worst.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// The evidence shows that something is wrong.
+    #[default]
+    Fail,
+    /// Nothing is known to be wrong, and only a person can judge it.
+    Review,
+}
+
+impl Finding {
+    /// A failure.
+    pub fn new(kind: FindingKind, message: impl AsRef<str>) -> Self {
+        let message = clip(message.as_ref(), 2000);
+        Self { kind, level: Level::Fail, message, advice: None, remedy: None }
+    }
+
+    /// An item for a person to review.
+    pub fn item(kind: FindingKind, message: impl AsRef<str>) -> Self {
+        Self { level: Level::Review, ..Self::new(kind, message) }
+    }
+
+    pub fn with_advice(self, advice: &str) -> Self {
+        Self { advice: Some(advice.into()), ..self }
+    }
+
+    pub fn with_remedy(self, remedy: &str) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub fn headline(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+
+    pub(crate) fn unchecked(criterion: &str, why: &str) -> Self {
+        let message =
+            format!("See that this criterion is met: {}\n{why}", one_line(criterion, 600));
+        Self::item(FindingKind::Criterion, message)
+    }
+}
+
+/// What a reader should know, and does not stand in the way of a pass.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct VerdictNote {
     pub kind: FindingKind,
     pub message: String,
 }
 
-impl Finding {
+impl VerdictNote {
     pub fn new(kind: FindingKind, message: impl AsRef<str>) -> Self {
         Self { kind, message: clip(message.as_ref(), 2000) }
     }
@@ -49,17 +110,27 @@ pub enum FindingKind {
     CommandFailed,
     /// The tests pass only as the change has altered them.
     OriginalTests,
+    /// A test or what it uses was edited, and the original no longer passes.
+    TestChanged,
+    /// A test that passed was removed, skipped or deselected.
+    TestRemoved,
     Flaky,
     NoChange,
     /// No test fails without the change and passes with it.
     NothingProved,
     HiddenTests,
     CheckFailed,
+    /// A check turned green, and the change adds a comment or attribute that suppresses it.
+    CheckSilenced,
     PathNotWritable,
+    /// A file changed that is read-only by default, such as `AGENTS.md`.
+    RuleFile,
     DependencyFolder,
     Secret,
     /// The reviewer found that a criterion is not met.
     Review,
+    /// No reviewer has checked a criterion against the whole change.
+    Criterion,
     /// Only a note: tests that failed before, and are not this task's.
     OldFailures,
     /// Only a note: the evidence is thinner than usual.
@@ -156,6 +227,6 @@ pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 /// As in "1 test" and "2 tests".
-pub(super) fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,6 +1,6 @@
 //! The result of applying the rule to one test run.
 
-use super::{Failure, Finding, FindingKind, TestChange, TestResult, count, some_of};
+use super::{Failure, Finding, FindingKind, Outcome, TestChange, TestResult, count, some_of};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Judgement {
@@ -23,6 +23,18 @@ pub struct Judgement {
     pub regressed: Vec<String>,
     /// A test is missing and a new one is in its group, so its id may vary from run to run.
     pub ids_may_vary: bool,
+    /// The tests that must pass and do not. Among the delivered tests, one that is missing or
+    /// skipped is no finding yet: that depends on how its original does.
+    pub unmet: Vec<Unmet>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unmet {
+    /// As the earlier run reported it, if that had it.
+    pub test: TestResult,
+    /// `None` if it did not run.
+    pub now: Option<Outcome>,
+    pub is_target: bool,
 }
 
 impl Judgement {

@@ -1,6 +1,7 @@
 //! What counts as done, and the evidence for it.
 
 mod account;
+mod altered;
 mod baseline;
 mod evidence;
 mod feedback;
@@ -12,12 +13,12 @@ mod rule;
 mod verification;
 
 pub use account::code_block;
+pub use altered::{Alteration, Original};
 pub use baseline::Baseline;
 pub use evidence::{Control, Ending, Evidence, Invocation, LoadError, Outcome, TestResult};
 pub use feedback::Feedback;
-use finding::count;
-pub use finding::{Failure, Finding, FindingKind, Shortlist, some_of};
-pub use judgement::Judgement;
+pub use finding::{Failure, Finding, FindingKind, Level, Shortlist, VerdictNote, count, some_of};
+pub use judgement::{Judgement, Unmet};
 pub use pairing::Variation;
 pub use progress::{Progress, Stage};
 pub use rule::{Reading, Rule};

@@ -20,6 +20,7 @@ pub enum Stage {
     BaseNow,
     Rerun,
     Check(String),
+    CheckOnBase(String),
     Hidden,
 }
 
@@ -35,6 +36,13 @@ impl fmt::Display for Stage {
             Self::Rerun => "running the tests again, to see what varies",
             Self::Check(name) => {
                 return write!(f, "running the check {}", crate::text::inert(name));
+            }
+            Self::CheckOnBase(name) => {
+                return write!(
+                    f,
+                    "running the check {} without the change",
+                    crate::text::inert(name)
+                );
             }
             Self::Hidden => "running the hidden tests",
         })

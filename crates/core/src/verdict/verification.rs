@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Feedback, Finding, FindingKind, Shortlist};
+use super::{Failure, Feedback, Finding, FindingKind, Level, Shortlist, VerdictNote};
 use crate::digest::Digest;
 
 /// The verdict on one tree. Of the hidden tests it holds only whether they passed.
@@ -18,11 +18,10 @@ pub struct Verification {
     pub stderr: String,
     /// On the delivered tree, without controls.
     pub tests: TestCounts,
-    /// Why it is no pass.
+    /// Why it is no pass. Failures come first.
     pub findings: Vec<Finding>,
-    /// What a reviewer should know, and does not stand in the way of a pass.
-    pub notes: Vec<Finding>,
-    /// What a pass rests on.
+    pub notes: Vec<VerdictNote>,
+    /// What shows that the change did something. A failure has none.
     pub proof: Option<Proof>,
     /// The runners that reported tests. With none, the exit status is all the evidence.
     pub runners: Vec<String>,
@@ -36,6 +35,7 @@ pub struct Verification {
     pub added: Shortlist<String>,
     /// New or changed tests that fail on the old source and pass on the new.
     pub proving: Shortlist<String>,
+    /// Edited and removed tests come first, and are all listed.
     pub test_changes: Shortlist<TestChange>,
     pub checks: Vec<CheckResult>,
     /// Absent if there are none, or if it did not come to them.
@@ -50,13 +50,26 @@ pub struct Verification {
 }
 
 impl Verification {
-    /// Adds a finding, which turns a pass into a failure.
-    pub fn block(&mut self, finding: Finding) {
-        if self.verdict == Verdict::Pass {
-            self.verdict = Verdict::Fail;
-        }
-        self.proof = None;
-        self.findings.push(finding);
+    /// Adds a finding. The worst one decides the verdict.
+    pub fn add(&mut self, finding: Finding) {
+        self.verdict = match (self.verdict, finding.level) {
+            (Verdict::Pass, Level::Review) => Verdict::Review,
+            (Verdict::Pass | Verdict::Review, Level::Fail) => Verdict::Fail,
+            (verdict, _) => verdict,
+        };
+        self.proof = self.proof.filter(|_| !self.is_refusal());
+        let place = self.findings.partition_point(|it| it.level <= finding.level);
+        self.findings.insert(place, finding);
+    }
+
+    /// Whether it is neither a pass nor a matter for review.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(self.verdict, Verdict::Pass | Verdict::Review)
+    }
+
+    /// Whether an agent could do anything about a review item.
+    pub(crate) fn has_advice(&self) -> bool {
+        self.findings.iter().any(|finding| finding.advice.is_some())
     }
 
     /// Whether the only findings, if any, are that nothing changed or that nothing is proved.
@@ -72,13 +85,15 @@ impl Verification {
 
     /// All that the agent may learn of this verdict.
     pub fn feedback(&self) -> Feedback {
+        let findings = self.findings.iter().filter(|it| it.kind != FindingKind::Criterion);
         Feedback {
             failure_type: self.findings.first().map(|finding| finding.kind),
+            needs_review: self.verdict == Verdict::Review,
             exit_code: self.exit_code,
             stdout: self.stdout.clone(),
             stderr: self.stderr.clone(),
             tests: self.tests,
-            findings: self.findings.clone(),
+            findings: findings.map(|it| Finding { remedy: None, ..it.clone() }).collect(),
             notes: self.notes.clone(),
             failures: self.failures.clone(),
         }
@@ -86,8 +101,7 @@ impl Verification {
 
     /// What stands between this tree and a pass, one item a line.
     pub fn remaining(&self) -> Vec<String> {
-        let first_lines = self.findings.iter().filter_map(|finding| finding.message.lines().next());
-        first_lines.map(Into::into).collect()
+        self.findings.iter().map(|finding| finding.headline().into()).collect()
     }
 }
 
@@ -95,6 +109,8 @@ impl Verification {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Pass,
+    /// Nothing is known to be wrong, and a person must judge the findings.
+    Review,
     #[default]
     Fail,
     CouldNotRun,
@@ -108,6 +124,7 @@ pub enum Proof {
     NewTest,
     HiddenTests,
     ExitStatus,
+    RequiredCheck,
     /// Nothing does: the task was a refactoring.
     SameBehaviour,
 }
@@ -116,9 +133,10 @@ impl fmt::Display for Proof {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::FixedTests => "Tests that failed before the change pass with it.",
-            Self::NewTest => "A new test fails without the change and passes with it.",
+            Self::NewTest => "A new or edited test fails without the change and passes with it.",
             Self::HiddenTests => "Hidden tests that failed before the change pass with it.",
             Self::ExitStatus => "The test command fails without the change and succeeds with it.",
+            Self::RequiredCheck => "A required check fails without the change and passes with it.",
             Self::SameBehaviour => {
                 "A refactoring: this proves only that the tests which passed before still pass."
             }

@@ -36,6 +36,11 @@ impl RunResult {
         self.0.stop_message.as_deref()
     }
 
+    /// The agent's closing words. Nothing has verified them.
+    pub fn summary(&self) -> Option<&str> {
+        self.0.summary.as_deref()
+    }
+
     /// How many attempts have begun.
     pub fn attempts(&self) -> u32 {
         self.0.attempts

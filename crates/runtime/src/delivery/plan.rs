@@ -33,7 +33,7 @@ impl Plan {
         let base = workspaces.open(context.base)?;
         let start = StartingPoint::find(git, &base, deliver, run.started_at).await?;
         let title = wording::title(settings);
-        let commit = start.commit(&context.changes, &wording::commit_message(&title, id)).await?;
+        let commit = start.commit(&context.changes, &wording::commit_message(&title, run)).await?;
         let destination = Destination::of(git, deliver, delivery.step, id).await?;
         let own = [&earlier[..], &action.git_commits, std::slice::from_ref(&commit)].concat();
         destination.admits(git, &commit, &own).await?;
@@ -47,7 +47,7 @@ impl Plan {
                 target: destination.target(deliver, &base)?,
                 title,
                 description: wording::description(settings, run, &commit, &action.key),
-                draft: deliver.draft,
+                draft: deliver.draft || wording::is_unreviewed(run),
                 own_mark: wording::start_of_mark(&action.key),
             };
             preview += &format!("\n{}", proposal.preview(&project));

@@ -5,15 +5,16 @@
 use std::sync::LazyLock;
 
 use donegate_core::agent::Review;
-use donegate_core::run::RunResult;
+use donegate_core::run::{Recheck, RunResult};
 use donegate_core::settings::Settings;
 use donegate_core::text::{clip, one_line};
-use donegate_core::verdict::{Verification, code_block};
+use donegate_core::verdict::{Finding, Verdict, Verification, code_block, count};
 use regex::Regex;
 
 const TITLE_WIDTH: usize = 72;
-/// The limit for each of a description's three parts. GitHub takes 65,536 characters in all.
-const MAX_PART_BYTES: usize = 20_000;
+/// The limit for each of a description's four large parts. GitHub takes 65,536 characters in all.
+const MAX_PART_BYTES: usize = 14_000;
+const MAX_SUMMARY_LINES: usize = 20;
 
 static CLOSING_KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
     let keyword =
@@ -39,15 +40,38 @@ pub(super) fn title(settings: &Settings) -> String {
     }
     let line = settings.goal.lines().map(|line| line.trim_start_matches(['#', ' ']).trim());
     let line =
-        line.into_iter().find(|line| !line.is_empty()).unwrap_or("Change verified by donegate");
-    // Square brackets hold directives such as `[skip ci]`.
-    let line = defuse(&one_line(line, 4 * TITLE_WIDTH)).replace('[', "(").replace(']', ")");
-    let line = one_line(&MENTION.replace_all(&line, "$1@ "), TITLE_WIDTH);
+        line.into_iter().find(|line| !line.is_empty()).unwrap_or("Change judged by donegate");
+    let line = one_line(&plain(&one_line(line, 4 * TITLE_WIDTH)), TITLE_WIDTH);
     line.strip_suffix('.').unwrap_or(&line).into()
 }
 
-pub(super) fn commit_message(title: &str, run: &str) -> String {
-    format!("{title}\n\nDonegate-Run: {run}\n")
+/// Text for a place that has no code blocks. Square brackets hold directives such as `[skip ci]`.
+fn plain(text: &str) -> String {
+    let text = defuse(text).replace('[', "(").replace(']', ")").replace("***", "* * *");
+    MENTION.replace_all(&text, "$1@ ").into()
+}
+
+fn went_to_review(run: &RunResult) -> bool {
+    run.final_verification.as_ref().is_some_and(|it| it.verdict == Verdict::Review)
+}
+
+pub(super) fn is_unreviewed(run: &RunResult) -> bool {
+    went_to_review(run) && run.acceptance.is_none()
+}
+
+/// It is the same before and after an acceptance, so that a draft and a later push have one commit.
+pub(super) fn commit_message(title: &str, run: &RunResult) -> String {
+    let mut message = format!("{title}\n\n");
+    if let Some(summary) = &run.summary {
+        // A command agent's summary is its output, whose end says the most.
+        let lines = Vec::from_iter(summary.lines().map(|line| one_line(line, 400)));
+        let lines = plain(&lines[lines.len().saturating_sub(MAX_SUMMARY_LINES)..].join("\n"));
+        // Quoted, so that no line can pass for a trailer.
+        let quoted = lines.lines().map(|line| format!("> {line}").trim_end().to_owned() + "\n");
+        message += &format!("The agent's summary, unverified:\n{}\n", quoted.collect::<String>());
+    }
+    let verdict = if went_to_review(run) { "Donegate-Verdict: review\n" } else { "" };
+    message + &format!("{verdict}Donegate-Run: {}\n", run.run_id)
 }
 
 /// The marker by which a merge request is found again.
@@ -63,11 +87,17 @@ pub(super) fn start_of_mark(key: &str) -> String {
 pub(super) fn description(settings: &Settings, run: &RunResult, commit: &str, key: &str) -> String {
     let criteria = settings.criteria.iter().map(|criterion| format!("\n- {criterion}"));
     let goal = format!("{}{}", settings.goal.trim(), criteria.collect::<String>());
+    let section = |title: &str, text: &str| format!("## {title}\n\n{}", quoted(text));
+    let rechecked = run.recheck.as_ref().map(Recheck::account);
     let parts = [
-        format!("## Goal\n\n{}", quoted(&goal)),
-        run.final_verification.as_ref().map(evidence).unwrap_or_default(),
-        format!("## Review\n\n{}", review(run.review.as_ref())),
+        items(run),
+        Some(section("Goal", &goal)),
+        run.summary.as_ref().map(|it| section("The agent's summary, unverified", &clip(it, 2000))),
+        rechecked.map(|it| section("Rechecked", &clip(&it.join("\n"), 1000))),
+        run.final_verification.as_ref().map(evidence),
+        Some(format!("## Review\n\n{}", review(run.review.as_ref()))),
     ];
+    let parts = Vec::from_iter(parts.into_iter().flatten());
     let closes = settings.deliver.closes.as_ref();
     let closes = closes.map(|issue| format!("Closes {}\n\n", one_line(issue, 500)));
     format!(
@@ -79,6 +109,25 @@ pub(super) fn description(settings: &Settings, run: &RunResult, commit: &str, ke
     )
 }
 
+/// The review items. Where their lines do not fit, each keeps its first.
+fn items(run: &RunResult) -> Option<String> {
+    let items = &run.final_verification.as_ref().filter(|_| went_to_review(run))?.findings;
+    let whole = Vec::from_iter(items.iter().map(|it| it.message.as_str())).join("\n\n");
+    let brief = Vec::from_iter(items.iter().map(Finding::headline)).join("\n");
+    let (shown, rest) = match whole.len() < MAX_PART_BYTES * 3 / 4 {
+        true => (whole, String::new()),
+        false => (brief, format!("`donegate show {}` has them all in full.\n\n", run.run_id)),
+    };
+    let number = count(items.len(), "item");
+    Some(match &run.acceptance {
+        None => format!("## {number} to review\n\n{rest}{}", quoted(&shown)),
+        Some(it) => {
+            let text = format!("Accepted by {}\n\n{shown}", one_line(&it.by, 200));
+            format!("## {number} accepted, and not verified\n\n{rest}{}", quoted(&text))
+        }
+    })
+}
+
 fn quoted(text: &str) -> String {
     // Spelling out control characters and lengthening the fence can both make it grow.
     let sizes = std::iter::successors(Some(MAX_PART_BYTES), |size| Some(size * 3 / 4));
@@ -88,9 +137,11 @@ fn quoted(text: &str) -> String {
 }
 
 fn evidence(verification: &Verification) -> String {
+    // The findings are at the top.
+    let verification = Verification { findings: Vec::new(), ..verification.clone() };
     match defuse(&verification.markdown()) {
         whole if whole.len() <= MAX_PART_BYTES => whole,
-        _ => format!("## Verified\n\n{}", quoted(&verification.account().join("\n"))),
+        _ => format!("## Evidence\n\n{}", quoted(&verification.account().join("\n"))),
     }
 }
 

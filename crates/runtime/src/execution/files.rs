@@ -21,7 +21,7 @@ pub(crate) struct Checkpoint {
     pub snapshot: Snapshot,
     pub ignored_files: Vec<String>,
     baseline: Option<Arc<Baseline>>,
-    approved_tests: Vec<String>,
+    pub approved_tests: Vec<String>,
 }
 
 impl Checkpoint {

@@ -1,6 +1,6 @@
-//! Delivering a run that is verified already.
+//! Delivering a run that has finished.
 
-use donegate_core::run::{Input, RunResult, Worker};
+use donegate_core::run::{Input, RunResult};
 
 use super::{Result, RunError, Runs};
 use crate::driver::Options;
@@ -12,13 +12,13 @@ impl Runs {
         let log = self.store.claim(id).await?;
         let state = log.state();
         let refuse = |message: String| Err(RunError::WrongCall(message));
-        if state.worker == Worker::Nobody {
+        if !state.is_agents_work() {
             return refuse(format!(
                 "run {id} only judged a change that you have. Commit and push that"
             ));
         } else if !state.is_deliverable() {
             return refuse(format!(
-                "run {id} is not verified, and only a verified tree is delivered. See `donegate show {id}`"
+                "run {id} is not verified, accepted or in need of review, so it is not delivered. See `donegate show {id}`"
             ));
         }
         let amended = self.amend(state, flags, &options)?;
@@ -26,6 +26,11 @@ impl Runs {
         if settings.deliver.to.is_empty() {
             return refuse(format!(
                 "run {id} has nowhere to go. Pass `--to branch`, `push` or `merge_request`"
+            ));
+        } else if !settings.deliver.steps().into_iter().all(|step| state.may_deliver_to(step)) {
+            return refuse(format!(
+                "run {id} needs review, so it can only become a draft merge request. Pass `--to \
+                 merge_request`, or first `donegate accept {id}`"
             ));
         }
         let driver = self.driver(log, &settings, options)?;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use donegate_core::digest::Digest;
-use donegate_core::run::{RunResult, State};
+use donegate_core::run::{Recheck, RunResult, State};
 use donegate_core::verdict::code_block;
 use donegate_verify::Verifier;
 use donegate_workspace::{CheckoutError, StorageError};
@@ -58,6 +58,14 @@ fn summary(state: &State, result: &RunResult, hashes: &Value) -> String {
         parts.extend((!text.is_empty()).then(|| format!("## {title}\n\n{}", code_block(&text))));
     };
     section("Goal", result.goal.clone());
+    section("The agent's summary, unverified", result.summary.clone().unwrap_or_default());
+    let accepted =
+        result.acceptance.as_ref().map(|it| format!("By {}, on tree {}", it.by, it.tree));
+    section("Accepted", accepted.unwrap_or_default());
+    section(
+        "Rechecked",
+        result.recheck.iter().flat_map(Recheck::account).collect::<Vec<_>>().join("\n"),
+    );
     section("Changed files", result.changed_files.join("\n"));
     section("Left to do", result.remaining.join("\n"));
     section("Review", result.review.as_ref().map(ToString::to_string).unwrap_or_default());

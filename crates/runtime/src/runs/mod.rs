@@ -1,5 +1,6 @@
 //! The runs in one state folder: starting, resuming and reading them.
 
+mod accept;
 mod build;
 mod check;
 mod copy;
@@ -8,6 +9,7 @@ mod export;
 mod fork;
 mod queue;
 mod read;
+mod recheck;
 mod replay;
 mod steer;
 mod upkeep;
@@ -68,6 +70,7 @@ impl Runs {
             (None, true) => Worker::Command,
             (None, false) => Worker::BuiltIn,
         };
+        settings.review_criteria();
         if worker == Worker::Program {
             keep_only_the_reviewer(&mut settings);
             settings::require_goal(&settings)?;

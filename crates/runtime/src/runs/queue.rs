@@ -30,11 +30,12 @@ pub trait Authorization: Send + Sync {
 
 impl Runs {
     /// Logs the start of a run, and leaves it queued. Fails with `Owned` if the id is taken.
-    pub async fn submit(&self, id: &str, settings: Settings) -> Result<RunResult> {
+    pub async fn submit(&self, id: &str, mut settings: Settings) -> Result<RunResult> {
         if settings.submitter.is_none() {
             return Err(ExecutionError::Missing("submitter").into());
         }
         settings::ready_to_run(&settings)?;
+        settings.review_criteria();
         if self.workspaces.blobs().is_shared() {
             self.carry(id, &settings).await?;
         }

@@ -46,6 +46,7 @@ pub(crate) use layer::MAX_FILE_BYTES;
 pub use project::Project;
 pub use ready::{ready_to_run, require_folders, require_test_command};
 pub(crate) use ready::{require_goal, require_source};
+pub(crate) use release::differences;
 pub use release::{Pinned, Pins};
 pub use repo::{REPO_FILE, is_project_top};
 pub use schema::json_schema;

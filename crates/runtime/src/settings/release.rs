@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 
+use donegate_core::run::SettingChange;
 use donegate_core::settings::{ReleaseMark, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -155,6 +156,18 @@ impl Pinned {
 
 pub(super) fn pinned_changes(old: &Value, new: &Value) -> impl Iterator<Item = String> + use<> {
     changed(old, new).into_iter().filter(|key| is_pinned(key))
+}
+
+/// The keys whose values differ, two levels deep.
+pub(crate) fn differences(old: &Settings, new: &Settings) -> Result<Vec<SettingChange>> {
+    let (old, new) = (Stack::on(old)?.value, Stack::on(new)?.value);
+    let keys = changed(&old, &new).into_iter().filter(|key| !key.starts_with("release"));
+    let change = |key: String| SettingChange {
+        from: at(&old, &key).clone(),
+        to: at(&new, &key).clone(),
+        key,
+    };
+    Ok(keys.map(change).collect())
 }
 
 /// Normalises every value's spelling, so that `60s` is no change from `1m`.

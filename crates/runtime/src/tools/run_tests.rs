@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Invocation, Outcome};
 
 pub(super) fn spec(_: &Settings) -> ToolSpec {
-    let about = "Run the tests as the verifier does, or those whose ids contain `filter`.";
+    let about = "Foresee the verdict on your change. With `filter`, only run the tests whose ids contain it, which is quicker.";
     ToolSpec::new("run_tests", Access::Read, about, json!({"filter": {"type": "string"}}), &[])
 }
 
@@ -18,6 +18,11 @@ pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
     let (files, at) = (&call.tools.files, &call.at);
     let (base, changes) = (files.base(at.base).await?, files.changes(at)?);
     let filter = Vec::from_iter(args.filter.filter(|filter| !filter.is_empty()));
-    let feedback = files.verifier.run_tests(&base, at.baseline()?, &changes, &filter).await?;
-    call.printed(String::new(), &feedback.to_string(), feedback.failure_type.is_some())
+    let (baseline, approved) = (at.baseline()?, &at.approved_tests);
+    let feedback = files.verifier.run_tests(&base, baseline, &changes, approved, &filter).await?;
+    call.printed(
+        String::new(),
+        &feedback.to_string(),
+        feedback.failure_type.is_some() && !feedback.needs_review,
+    )
 }

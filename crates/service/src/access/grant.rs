@@ -23,7 +23,7 @@ pub enum Role {
     View,
     /// Submits runs, and reads and steers their own.
     Submit,
-    /// Reads everyone's runs, and decides their requests.
+    /// Reads everyone's runs, decides their requests, and accepts and rechecks them.
     Approve,
     /// All of that, and tokens, releases and evals.
     Admin,

@@ -45,6 +45,8 @@ fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(runs::resume_run))
         .routes(routes!(runs::continue_run))
         .routes(routes!(runs::fork_run))
+        .routes(routes!(runs::accept_run))
+        .routes(routes!(runs::recheck_run))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))

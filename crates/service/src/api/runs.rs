@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::extract::{Auth, Body, PathParams, QueryParams, header_text};
 use crate::Result;
 use crate::cases::{
-    Context, Evidence, Fork, Message, Page, Paging, Resume, RunQuery, Submitted, Table,
+    Accept, Context, Evidence, Fork, Message, NewVerdict, Page, Paging, Resume, RunQuery,
+    Submitted, Table,
 };
 
 /// Submit a task
@@ -162,4 +163,32 @@ pub(super) async fn fork_run(
     Body(fork): Body<Fork>,
 ) -> Result<(StatusCode, Json<RunResult>)> {
     Ok((StatusCode::CREATED, Json(service.fork(&caller, &run, fork).await?)))
+}
+
+/// Accept a run that needs review
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/accept",
+    request_body = ref("#/components/schemas/Accept"),
+    responses((status = 200, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn accept_run(
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
+    Body(accept): Body<Accept>,
+) -> Result<Json<RunResult>> {
+    service.accept(&caller, &run, accept).await.map(Json)
+}
+
+/// Start a run that judges a finished one's tree again
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/recheck",
+    request_body = ref("#/components/schemas/NewVerdict"),
+    responses((status = 201, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn recheck_run(
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
+    Body(new): Body<NewVerdict>,
+) -> Result<(StatusCode, Json<RunResult>)> {
+    Ok((StatusCode::CREATED, Json(service.recheck(&caller, &run, new).await?)))
 }

@@ -87,12 +87,8 @@ impl Service {
                 Resolution::Denied { by, reason: reason.transpose()? }
             }
         };
-        if matches!(resolution, Resolution::Approved { .. })
-            && self.forbids_own(caller, &run).await?
-        {
-            return Err(Kind::Forbidden.error(
-                "`approvals.forbid_own` is set, and you submitted this run. Ask someone else",
-            ));
+        if matches!(resolution, Resolution::Approved { .. }) {
+            self.refuse_own(caller, &run).await?;
         }
         let is_ours = run.submitter.is_some() || self.config.repos.cover(&run.repo);
         let (run_id, by) = (run.run_id, caller.name.clone());
@@ -116,6 +112,11 @@ impl Service {
             Ok(Decided { id, run_id, resolution, goes_on })
         })
         .await
+    }
+
+    pub(super) async fn refuse_own(&self, caller: &Caller, run: &RunResult) -> Result<()> {
+        let why = "`approvals.forbid_own` is set, and you submitted this run. Ask someone else";
+        if self.forbids_own(caller, run).await? { Err(Kind::Forbidden.error(why)) } else { Ok(()) }
     }
 
     /// Whether `approvals.forbid_own` bars the caller, in the run's or the operator's settings.

@@ -22,8 +22,8 @@ const MAX_PREFIX_MATCHES: usize = 64;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct RunQuery {
-    /// `verified`, `failed`, `waiting`, `running`, `interrupted`, `cancelled` or `error`.
-    #[param(value_type = Option<String>, pattern = "^(verified|failed|waiting|running|interrupted|cancelled|error)$")]
+    /// `verified`, `needs_review`, `accepted`, `failed`, `waiting`, `running`, `interrupted`, `cancelled` or `error`.
+    #[param(value_type = Option<String>, pattern = "^(verified|needs_review|accepted|failed|waiting|running|interrupted|cancelled|error)$")]
     pub(crate) status: Option<Status>,
     /// A repository, or a folder of them.
     pub(crate) repo: Option<String>,

@@ -43,6 +43,7 @@ pub(crate) fn router(service: &Service) -> Router<Service> {
         .route("/console/runs/{run}/evidence", get(runs::evidence))
         .route("/console/runs/{run}/files/{*name}", get(runs::file))
         .route("/console/runs/{run}/cancel", post(runs::cancel))
+        .route("/console/runs/{run}/accept", post(runs::accept))
         .route("/console/approvals", get(approvals::inbox))
         .route("/console/approvals/{request}/{verb}", post(approvals::decide))
         .route("/console/releases", get(releases::list))

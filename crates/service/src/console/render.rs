@@ -39,6 +39,7 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "layout.html",
         "parts.html",
         "request.html",
+        "items.html",
         "sign_in.html",
         "error.html",
         "runs.html",

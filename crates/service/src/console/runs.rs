@@ -4,7 +4,7 @@ use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use donegate_core::digest::Digest;
-use donegate_core::run::RunResult;
+use donegate_core::run::{Recheck, RunResult, Status};
 use donegate_core::text::clip;
 use minijinja::{Value, context};
 use serde::Deserialize;
@@ -12,7 +12,8 @@ use serde_json::json;
 
 use super::viewer::{PageQuery, Viewer};
 use super::{approvals, patch, timeline};
-use crate::cases::{Paging, RunQuery, has_ended};
+use crate::access::Role;
+use crate::cases::{Accept, Paging, RunQuery, has_ended};
 use crate::{Kind, Result};
 
 /// Holds the `data-version` of the browser's page. The reply is 204 if the page is current.
@@ -117,8 +118,8 @@ pub(super) async fn evidence(
     let lists = [
         ("Failed before, pass now", verdict.fixed.lines(usize::MAX)),
         ("Fail on the old source, pass on the new", verdict.proving.lines(usize::MAX)),
-        ("New tests", verdict.added.lines(usize::MAX)),
         ("Changes to tests", verdict.test_changes.lines(usize::MAX)),
+        ("New tests", verdict.added.lines(usize::MAX)),
         ("Checks", verdict.checks.iter().map(ToString::to_string).collect()),
     ];
     let values = context! {
@@ -153,14 +154,31 @@ pub(super) async fn cancel(viewer: Viewer, Path(run): Path<String>) -> Result<Re
     Ok(Redirect::to(&format!("/console/runs/{}{notice}", run.run_id)))
 }
 
+pub(super) async fn accept(viewer: Viewer, Path(run): Path<String>) -> Result<Redirect> {
+    let seen = Accept { tree: Some(viewer.form.get("tree")) };
+    let run = match viewer.service.show(&viewer.caller, &run).await? {
+        // A second click finds the first one's work, which the page shows.
+        run if run.acceptance.as_ref().is_some_and(|it| Some(&it.tree) == seen.tree.as_ref()) => {
+            run
+        }
+        run => viewer.service.accept(&viewer.caller, &run.run_id, seen).await?,
+    };
+    Ok(Redirect::to(&format!("/console/runs/{}", run.run_id)))
+}
+
 async fn run_page(viewer: &Viewer, tab: &str, run: &RunResult, values: Value) -> Result<Response> {
     let mut requests = Vec::new();
     for request in &run.waiting_on {
         requests.push(approvals::card(viewer, run, request).await?);
     }
+    let is_approver = run.status == Status::NeedsReview && viewer.caller.has(Role::Approve);
+    let is_barred = is_approver && viewer.service.forbids_own(&viewer.caller, run).await?;
     let values = context! {
         run,
         tab,
+        is_barred,
+        may_accept => is_approver && !is_barred,
+        rechecked => run.recheck.as_ref().map(Recheck::account),
         requests,
         version => version(run),
         is_open => !has_ended(run),

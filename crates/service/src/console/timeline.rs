@@ -205,14 +205,18 @@ impl Timeline {
             Event::Verification { verification: it, .. } => {
                 let (tone, title) = match it.verdict {
                     Verdict::Pass => (Good, "Verdict: pass"),
+                    Verdict::Review => (Warning, "Verdict: review"),
                     Verdict::Fail => (Bad, "Verdict: fail"),
                     Verdict::CouldNotRun => (Bad, "Verdict: could not run"),
                 };
-                let text = it.proof.map_or_else(|| it.remaining().join("\n"), |it| it.to_string());
+                let text = it.proof.iter().map(ToString::to_string).chain(it.remaining());
+                let text = Vec::from_iter(text).join("\n");
                 new_entry(tone, title, text)
                     .with_details("Output", &format!("{}\n{}", it.stdout, it.stderr))
             }
             Event::Review(review) => new_entry(Plain, "Review", review.to_string()),
+            Event::Accept(it) => new_entry(Good, format!("Accepted by {}", it.by), ""),
+            Event::Recheck(it) => new_entry(Plain, "Recheck", it.account().join("\n")),
             Event::Refusal { reason, .. } => new_entry(Warning, "Refused by policy", reason),
             Event::GatewayRefusal { reason } => {
                 new_entry(Warning, "Refused by the gateway", reason)
@@ -253,7 +257,11 @@ impl Timeline {
                 new_entry(tone, format!("Action {}: {outcome}", action(number)), detail)
             }
             Event::RunFinish { stop_reason, remaining } => {
-                let tone = if *stop_reason == StopReason::Verified { Good } else { Bad };
+                let tone = match stop_reason {
+                    StopReason::Verified => Good,
+                    StopReason::NeedsReview => Warning,
+                    _ => Bad,
+                };
                 let reason = stop_reason.to_string().replace('_', " ");
                 let budget = if stop_reason.is_budget() { " budget spent" } else { "" };
                 new_entry(tone, format!("Run ended: {reason}{budget}"), remaining.join("\n"))

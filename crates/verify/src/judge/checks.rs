@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use donegate_core::settings::CommandLine;
-use donegate_core::text::clip;
-use donegate_core::verdict::{CheckResult, Finding, FindingKind, Progress, Stage, Verification};
-use donegate_ecosystems::{Direction, Files, Graft, Reach, Side, Suite, side_for_check};
+use donegate_core::text::{clip, one_line};
+use donegate_core::verdict::{
+    CheckResult, Finding, FindingKind, Progress, Proof, Stage, VerdictNote, Verification,
+};
+use donegate_ecosystems::{
+    Direction, Files, Graft, Reach, Side, Suite, facts, is_documentation, side_for_check,
+};
 use donegate_workspace::{Change, ChangeSet};
 
+use super::edits::gained_lines;
 use super::runs::Judge;
 use crate::error::Result;
 use crate::run::{in_words, printed};
@@ -37,15 +42,68 @@ impl Judge<'_> {
                 check.command,
                 self.verifier.with_advice(clip(output.trim(), 1500))
             );
-            let finding = Finding::new(FindingKind::CheckFailed, message.trim_end());
             if advisory {
-                verification.notes.push(finding)
+                verification
+                    .notes
+                    .push(VerdictNote::new(FindingKind::CheckFailed, message.trim_end()))
             } else {
-                verification.block(finding)
+                verification.add(Finding::new(FindingKind::CheckFailed, message.trim_end()))
             }
             self.reports.insert(format!("checks/{}.txt", number + 1), output);
         }
         Ok(())
+    }
+
+    /// A required check that fails on the base proves the change, unless the change suppresses
+    /// what it found. The checks have all passed on `patch`.
+    pub(super) async fn prove_by_check(
+        &mut self,
+        patch: &ChangeSet,
+        lacks_proof: bool,
+        verification: &mut Verification,
+    ) -> Result<Option<Proof>> {
+        let checks = &self.verifier.settings.checks;
+        let required = Vec::from_iter(checks.iter().filter(|(_, check)| !check.advisory));
+        let suppressions = if required.is_empty() { Vec::new() } else { self.suppressions(patch)? };
+        for (name, check) in
+            required.into_iter().filter(|_| lacks_proof || !suppressions.is_empty())
+        {
+            (self.listener)(Progress::Began(Stage::CheckOnBase(name.clone())));
+            let base = self.base_to_compare(patch).await?;
+            let workspace = self.verifier.factory.clean(&base, &ChangeSet::default()).await?;
+            let run =
+                self.verifier.execute(&workspace, &check.command, BTreeMap::new(), self.listener);
+            // A program that is missing on the base says nothing of the source.
+            if !matches!(run.await?.ending, donegate_sandbox::Ending::Exited(1..126)) {
+                continue;
+            } else if suppressions.is_empty() {
+                return Ok(Some(Proof::RequiredCheck));
+            }
+            let message = format!(
+                "The check {name} failed before the change, which adds lines that may silence it.\n{}",
+                suppressions.join("\n")
+            );
+            let advice = "Fix what the check finds instead of suppressing it, where you can.";
+            verification
+                .add(Finding::item(FindingKind::CheckSilenced, message).with_advice(advice));
+        }
+        Ok(None)
+    }
+
+    fn suppressions(&self, patch: &ChangeSet) -> Result<Vec<String>> {
+        let plain = |text: &str| text.to_lowercase().replace(char::is_whitespace, "");
+        let marks = Vec::from_iter(facts(|it| it.suppressions).map(plain));
+        let (unchanged, mut found) = (ChangeSet::default(), Vec::new());
+        let (old, new) = (Tree::new(self.base, &unchanged), Tree::new(self.base, patch));
+        for (path, _) in patch.changes().filter(|(path, _)| !is_documentation(path)) {
+            for (number, line) in gained_lines(&old, &new, path) {
+                let text = plain(&line);
+                if marks.iter().any(|mark| text.contains(mark)) {
+                    found.push(format!("{}:{number}: {}", path.display(), one_line(&line, 160)));
+                }
+            }
+        }
+        old.close().and(new.close()).map(|()| found)
     }
 
     /// If the check fails, how it ended and what it printed.

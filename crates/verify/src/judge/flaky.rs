@@ -1,6 +1,6 @@
 //! Telling a flaky test from a broken one, in a fixed number of runs.
 
-use donegate_core::verdict::{Finding, FindingKind, Judgement, Reading, Stage, some_of};
+use donegate_core::verdict::{FindingKind, Judgement, Reading, Stage, VerdictNote, some_of};
 use donegate_workspace::ChangeSet;
 
 use super::runs::Judge;
@@ -54,7 +54,7 @@ impl Judge<'_> {
                 return Ok((first, judgement));
             }
         }
-        self.notes.push(Finding::new(FindingKind::Flaky, account));
+        self.notes.push(VerdictNote::new(FindingKind::Flaky, account));
         Ok(pass)
     }
 

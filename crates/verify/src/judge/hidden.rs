@@ -2,8 +2,7 @@
 //! person.
 
 use donegate_core::verdict::{
-    Evidence, Finding, FindingKind, Outcome, Reading, Rule, Stage, TestResult, Verdict,
-    Verification,
+    Evidence, Finding, FindingKind, Outcome, Reading, Rule, Stage, TestResult, Verification,
 };
 use donegate_ecosystems::Suite;
 use donegate_workspace::ChangeSet;
@@ -22,17 +21,17 @@ impl Judge<'_> {
         visible: &Evidence,
         verification: &mut Verification,
     ) -> Result<()> {
-        let Some(hidden) =
-            self.record.hidden.clone().filter(|_| verification.verdict == Verdict::Pass)
-        else {
+        let Some(hidden) = self.record.hidden.clone().filter(|_| !verification.is_refusal()) else {
             return Ok(());
         };
-        let passed = self.hidden_tests_pass(&hidden, originals, visible).await?;
+        let kinds = [FindingKind::TestChanged, FindingKind::TestRemoved];
+        let are_altered = verification.findings.iter().any(|it| kinds.contains(&it.kind));
+        let passed = self.hidden_tests_pass(&hidden, originals, visible, are_altered).await?;
         verification.hidden_tests_passed = Some(passed);
         if !passed {
             let message = "The hidden tests failed. Solve the general case, not only the tests \
                 that you can see";
-            verification.block(Finding::new(FindingKind::HiddenTests, message));
+            verification.add(Finding::new(FindingKind::HiddenTests, message));
         }
         Ok(())
     }
@@ -61,12 +60,14 @@ impl Judge<'_> {
     }
 
     /// Whether the hidden tests pass beside the original ones, which did as `visible` shows. The
-    /// change's own tests and settings are not there to interfere.
+    /// change's own tests and settings are not there to interfere. Visible tests that
+    /// `are_altered` go to a person, and do not count here.
     async fn hidden_tests_pass(
         &mut self,
         hidden: &Hidden,
         originals: &ChangeSet,
         visible: &Evidence,
+        are_altered: bool,
     ) -> Result<bool> {
         let files = ChangeSet::load(self.verifier.blobs(), hidden.files)?;
         let mut sides = Sides::new(self.verifier, self.base, &[&self.record.run, &hidden.run]);
@@ -75,10 +76,18 @@ impl Judge<'_> {
         let run = self.guarded_run(&patch, Stage::Hidden).await?;
 
         let (record, all) = (&self.record, &self.verifier.settings.must_pass);
-        let failing =
-            visible.failed().map(|test| &test.id).filter(|id| !record.superseded.contains(*id));
+        // A hidden test is not excused because the change broke a visible one of the same name.
+        let failed_before =
+            |test: &TestResult| record.run.evidence.failed().any(|it| it.id == test.id);
+        let failing = visible.failed().filter(|test| !is_in(&files, test) || failed_before(test));
+        let failing = failing.map(|test| &test.id).filter(|id| !record.superseded.contains(*id));
         let excused = failing.chain(visible.errors().map(|error| &error.scope)).cloned().collect();
-        let may_change = |test: &TestResult| !is_in(&files, test) && self.may_change.covers(test);
+        let is_visible = |test: &TestResult| record.run.evidence.tests().any(|it| it.id == test.id);
+        let may_change = |test: &TestResult| {
+            !is_in(&files, test)
+                && ((are_altered && is_visible(test) && test.file.is_some())
+                    || self.may_change.covers(test))
+        };
         let rule = Rule {
             before: &hidden.run.evidence,
             // They all must pass, unless the user has picked among them.

@@ -1,21 +1,24 @@
 //! One verification, from the patch to the verdict.
 
+mod altered;
 mod checks;
 mod confirm;
+mod edits;
 mod flaky;
 mod hidden;
+mod originals;
 mod patch;
 mod proof;
 mod runs;
 mod secrets;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use donegate_core::text::{clip, one_line};
+use donegate_core::text::one_line;
 use donegate_core::verdict::{
     Altered, Baseline, Evidence, Failure, Feedback, Finding, FindingKind, Judgement, Proof,
-    Reading, Rule, Shortlist, Stage, TestChange, Verdict, Verification, some_of,
+    Reading, Shortlist, Stage, TestChange, Verdict, VerdictNote, Verification, some_of,
 };
 use donegate_ecosystems::Direction;
 use donegate_workspace::{Base, Change, ChangeSet};
@@ -24,6 +27,7 @@ use crate::error::Result;
 use crate::run::{Plan, TestRun};
 use crate::sides::Sides;
 use crate::{Listener, Verifier};
+use originals::Comparison;
 use proof::Passed;
 use runs::Judge;
 
@@ -45,7 +49,7 @@ impl Verifier {
         let mut judge = Judge::open(self, base, baseline, approved_tests, listener)?;
         let mut may_be_stale = baseline.reused;
         for _ in 0..MOST_BASELINES {
-            let judged = judge.judge(patch).await?;
+            let judged = judge.judge(patch, true).await?;
             let Judged { judgement, verification, .. } = &judged;
             let is_unproved =
                 verification.findings.iter().any(|it| it.kind == FindingKind::NothingProved);
@@ -57,44 +61,40 @@ impl Verifier {
                 continue;
             }
             let on_hidden = verification.proof == Some(Proof::HiddenTests);
-            if !verification.lacks_at_most_proof()
+            if (verification.is_refusal() && !verification.lacks_at_most_proof())
                 || judge.confirm_failures(patch, &judgement.tolerated, on_hidden).await?
             {
                 return judge.close(judged);
             }
             judge.notes.clear();
         }
-        let mut judged = judge.judge(patch).await?;
+        let mut judged = judge.judge(patch, true).await?;
         let message = "Other tests fail in each run without the change, so a pass proves nothing";
-        judged.verification.block(Finding::new(FindingKind::Flaky, message));
+        judged.verification.add(Finding::new(FindingKind::Flaky, message));
         judge.close(judged)
     }
 
-    /// Runs the tests on `patch` for the agent. It gives no verdict, and runs no hidden test.
+    /// What the agent would hear if it finished now, short of the hidden tests and the reviewer.
+    /// With a `filter`, only those tests run, as delivered.
     pub async fn run_tests(
         &self,
         base: &Base,
         baseline: &Baseline,
         patch: &ChangeSet,
+        approved_tests: &[String],
         filter: &[String],
     ) -> Result<Feedback> {
-        let mut judge = Judge::open(self, base, baseline, &[], &|_| {})?;
-        let mut run = judge.run(&Plan { filter, ..Plan::new(patch, Stage::Delivered) }).await?;
-        if !filter.is_empty() && !run.evidence.invocations.is_empty() {
-            narrow(&mut run.evidence, filter);
-            narrow(&mut judge.record.run.evidence, filter);
-            let tests = &run.evidence;
-            judge
-                .record
-                .must_pass
-                .retain(|entry| tests.tests().any(|test| test.is_named_by(entry)));
-        }
-        let mut judgement = judge.apply_rule(&run, Reading::Delivered);
-        // The command may fail for a test outside the filter, or for running so few.
-        if !filter.is_empty() && run.evidence.tests().next().is_some() {
-            judgement.findings.retain(|finding| finding.kind != FindingKind::CommandFailed);
-        }
-        Ok(run.verification(&judgement).feedback())
+        let mut judge = Judge::open(self, base, baseline, approved_tests, &|_| {})?;
+        let (mut verification, caveat) = if filter.is_empty() {
+            let caveat =
+                baseline.has_hidden_tests.then_some("The hidden tests run only when you finish");
+            (judge.judge(patch, false).await?.verification, caveat)
+        } else {
+            let caveat = "Only the matching tests ran, as you have them. Run with no filter to foresee the verdict";
+            (judge.run_some(patch, filter).await?, Some(caveat))
+        };
+        verification.notes.extend(caveat.map(|it| VerdictNote::new(FindingKind::WeakEvidence, it)));
+        Ok(verification.feedback())
     }
 }
 
@@ -117,7 +117,10 @@ impl TestRun {
             tests: self.evidence.counts(),
             runners: self.evidence.runners(),
             findings: judgement.findings.clone(),
-            notes: old.map(|old| Finding::new(FindingKind::OldFailures, old)).into_iter().collect(),
+            notes: old
+                .map(|old| VerdictNote::new(FindingKind::OldFailures, old))
+                .into_iter()
+                .collect(),
             failures: Shortlist::new(judgement.failures.clone(), Failure::LISTED),
             ..Verification::default()
         }
@@ -131,8 +134,18 @@ struct Judged {
     verification: Verification,
 }
 
+/// A change, and the trees that have its source with the old tests.
+struct Trees<'a> {
+    patch: &'a ChangeSet,
+    sides: Sides<'a>,
+    /// With every original test.
+    strict: ChangeSet,
+    /// With the delivered version of those that the task may change.
+    originals: ChangeSet,
+}
+
 impl Judge<'_> {
-    async fn judge(&mut self, patch: &ChangeSet) -> Result<Judged> {
+    async fn judge(&mut self, patch: &ChangeSet, with_hidden_tests: bool) -> Result<Judged> {
         let (verifier, base) = (self.verifier, self.base);
         let delivered = self.guarded_run(patch, Stage::Delivered).await?;
         let sides = Sides::new(verifier, base, &[&self.record.run, &delivered]);
@@ -142,73 +155,64 @@ impl Judge<'_> {
             false => sides.graft(patch, Direction::OriginalTests, Some(&self.may_change.files))?,
         };
         let reading = if originals == *patch { Reading::Both } else { Reading::Delivered };
+        let trees = Trees { patch, sides, strict, originals };
         let (delivered, mut judgement) = self.settle(patch, delivered, reading).await?;
 
-        let mut on_originals = delivered.evidence.clone();
-        if judgement.holds() && reading == Reading::Delivered {
-            on_originals = self.judge_originals(&originals, &delivered, &mut judgement).await?;
-        }
+        let comparison = if judgement.holds() && reading == Reading::Delivered {
+            self.compare_with_originals(&trees, &delivered.evidence, &mut judgement).await?
+        } else {
+            let (on_originals, renamed) = (delivered.evidence.clone(), BTreeMap::new());
+            Comparison { on_originals, originals_pass: true, renamed, items: Vec::new() }
+        };
         let mut verification = delivered.verification(&judgement);
-        if judgement.holds() {
-            // Where the task may change files of tests, the originals' run has the new ones too.
-            let old_tests = (strict == originals).then_some(&on_originals);
-            let passed = Passed {
-                patch,
-                originals: &originals,
-                old_tests,
-                delivered: &delivered.evidence,
-                judgement: &judgement,
-            };
-            self.prove(&passed, &sides, &mut verification).await?;
-        }
-        verifier.inspect_patch(base, patch)?.into_iter().for_each(|it| verification.block(it));
+        comparison.items.iter().for_each(|item| verification.add(item.clone()));
+        verifier.inspect_patch(base, patch)?.into_iter().for_each(|it| verification.add(it));
         self.run_checks(patch, &mut verification).await?;
-        self.run_hidden_tests(&originals, &on_originals, &mut verification).await?;
-        Ok(Judged { changes: self.changed_test_files(patch, &strict), judgement, verification })
+        if judgement.holds() {
+            let (delivered, judgement) = (&delivered.evidence, &judgement);
+            let passed = Passed { trees: &trees, comparison: &comparison, delivered, judgement };
+            self.prove(&passed, &mut verification).await?;
+        }
+        if with_hidden_tests {
+            // Original tests that no longer compile would keep the hidden ones from running.
+            let (beside, visible) =
+                match comparison.items.is_empty() || comparison.on_originals.is_whole() {
+                    true => (&trees.originals, &comparison.on_originals),
+                    false => (patch, &delivered.evidence),
+                };
+            self.run_hidden_tests(beside, visible, &mut verification).await?;
+        }
+        Ok(Judged {
+            changes: self.changed_test_files(patch, &trees.strict),
+            judgement,
+            verification,
+        })
     }
 
-    /// Runs the original tests on the new source, and adds what they show to `judgement`.
-    async fn judge_originals(
-        &mut self,
-        originals: &ChangeSet,
-        delivered: &TestRun,
-        judgement: &mut Judgement,
-    ) -> Result<Evidence> {
-        let run = self.guarded_run(originals, Stage::OriginalTests).await?;
-        let (run, found) = self.settle(originals, run, Reading::Originals).await?;
-        if !found.holds() {
-            let why: Vec<&str> = found.findings.iter().map(|it| it.message.as_str()).collect();
-            let output =
-                if found.failures.is_empty() { clip(&run.output(), 600) } else { String::new() };
-            let message = format!(
-                "The tests pass only as the change has altered them or their settings. With the \
-                 originals: {}\nMake the source pass the original tests. If one of them is wrong, \
-                 say so: only `verify.may_change` lets it change. If a file is taken for a test \
-                 and is none, it belongs in `verify.source_files`.\n{output}",
-                why.join(". ")
-            );
-            judgement.find(FindingKind::OriginalTests, message.trim_end());
-            judgement.failures = found.failures;
-            judgement.fixed = found.fixed;
-            judgement.loaded.clear();
-            return Ok(run.evidence);
+    async fn run_some(&mut self, patch: &ChangeSet, filter: &[String]) -> Result<Verification> {
+        let mut run = self.run(&Plan { filter, ..Plan::new(patch, Stage::Delivered) }).await?;
+        if !run.evidence.invocations.is_empty() {
+            narrow(&mut run.evidence, filter);
+            narrow(&mut self.record.run.evidence, filter);
+            let tests = &run.evidence;
+            self.record.must_pass.retain(|entry| tests.tests().any(|test| test.is_named_by(entry)));
         }
-        // The baseline may have stopped short of tests that the change then drops or breaks.
-        let kept = self.with_rule(|rule| {
-            let rule = Rule { before: &run.evidence, must_pass: &[], refactor: true, ..rule };
-            rule.judge(&delivered.evidence, Reading::Delivered)
-        });
-        judgement.findings = kept.findings;
-        judgement.failures = kept.failures;
-        judgement.added = kept.added;
-        judgement.loaded = found.loaded;
-        Ok(run.evidence)
+        let mut judgement = self.apply_rule(&run, Reading::Delivered);
+        // The command may fail for a test outside the filter, or for running so few.
+        if run.evidence.tests().next().is_some() {
+            judgement.findings.retain(|finding| finding.kind != FindingKind::CommandFailed);
+        }
+        Ok(run.verification(&judgement))
     }
 
     /// Adds what a reviewer needs, and stores the reports.
     fn close(mut self, judged: Judged) -> Result<Verification> {
         let Judged { mut changes, judgement, mut verification } = judged;
         changes.extend(judgement.changes);
+        let is_loss =
+            |change: &TestChange| matches!(change.how, Altered::Edited | Altered::Removed);
+        changes.sort_by_key(|change| !is_loss(change));
+        let listed_changes = changes.iter().filter(|change| is_loss(change)).count() + LISTED;
         let fixed = [judgement.fixed, judgement.loaded].concat();
         let mut added = judgement.added;
         let repaired: BTreeSet<&String> = fixed.iter().collect();
@@ -219,7 +223,7 @@ impl Judge<'_> {
         if verification.runners.is_empty() && self.record.run.evidence.invocations.is_empty() {
             let message =
                 "No test runner reported, so the exit status is all the evidence there is";
-            self.notes.push(Finding::new(FindingKind::WeakEvidence, message));
+            self.notes.push(VerdictNote::new(FindingKind::WeakEvidence, message));
         }
         let skipped = some_of(&judgement.skipped_once_loaded);
         if !skipped.is_empty() {
@@ -227,11 +231,11 @@ impl Judge<'_> {
                 "These could not load before and are skipped now, so see that the change is not \
                  why: {skipped}"
             );
-            self.notes.push(Finding::new(FindingKind::TestsSkipped, message));
+            self.notes.push(VerdictNote::new(FindingKind::TestsSkipped, message));
         }
         let flaky = some_of(&self.record.variation.flaky);
         if !flaky.is_empty() {
-            self.notes.push(Finding::new(
+            self.notes.push(VerdictNote::new(
                 FindingKind::Flaky,
                 format!("Flaky without the change too: {flaky}"),
             ));
@@ -240,7 +244,7 @@ impl Judge<'_> {
         if !recovered.is_empty() {
             let message =
                 format!("Failed in the baseline, and passes on the base now: {recovered}");
-            self.notes.push(Finding::new(FindingKind::OldFailures, message));
+            self.notes.push(VerdictNote::new(FindingKind::OldFailures, message));
         }
         // One test may be flaky in two runs.
         self.notes.dedup();
@@ -249,7 +253,7 @@ impl Judge<'_> {
             fixed: listed(&fixed),
             recovered: listed(&self.recovered),
             added: listed(&added),
-            test_changes: Shortlist::new(changes, LISTED),
+            test_changes: Shortlist::new(changes, listed_changes),
             runs: self.runs,
             reruns: self.reruns,
             reports: Some(self.verifier.blobs().put_json(&self.reports)?),

@@ -13,12 +13,20 @@ use crate::error::Result;
 
 impl Verifier {
     pub(super) fn inspect_patch(&self, base: &Base, patch: &ChangeSet) -> Result<Vec<Finding>> {
-        let paths = || patch.changes().map(|(path, _)| path);
-        let refusals = paths().filter_map(|path| self.policy.may_change(path).err());
-        let mut findings: Vec<Finding> = refusals
-            .take(5)
-            .map(|why| Finding::new(FindingKind::PathNotWritable, why.to_string()))
-            .collect();
+        let (mut findings, mut refusals) = (Vec::new(), 0..5);
+        for (path, _) in patch.changes().filter(|(path, _)| self.policy.may_change(path).is_err()) {
+            match self.own_policy.may_change(path) {
+                Ok(()) => {
+                    let message =
+                        format!("{} changed, which directs agents or donegate.", path.display());
+                    findings.push(Finding::item(FindingKind::RuleFile, message));
+                }
+                Err(why) if refusals.next().is_some() => {
+                    findings.push(Finding::new(FindingKind::PathNotWritable, why.to_string()));
+                }
+                Err(_) => {}
+            }
+        }
 
         let ignored: BTreeSet<&Path> = base.ignored().collect();
         let is_installed = |path: &Path| {
@@ -46,9 +54,10 @@ impl Verifier {
         if !leaked.is_empty() {
             let message = format!(
                 "The change adds what looks like a secret: {leaked}. Remove it, or use an obvious \
-                 placeholder; `verify.allow_secrets` names files that may hold one"
+                 placeholder"
             );
-            findings.push(Finding::new(FindingKind::Secret, message));
+            let remedy = "`verify.allow_secrets` names files that may hold a secret.";
+            findings.push(Finding::new(FindingKind::Secret, message).with_remedy(remedy));
         }
         Ok(findings)
     }

@@ -1,24 +1,28 @@
 //! Passing tests are not enough: something must show that the change is why they pass.
 
+use std::path::Path;
+
 use donegate_core::verdict::{
     Evidence, Finding, FindingKind, Judgement, Proof, Stage, Verification, some_of,
 };
-use donegate_ecosystems::Direction;
+use donegate_ecosystems::{Direction, is_code, is_documentation};
 use donegate_workspace::ChangeSet;
 
-use super::listed;
+use super::edits::Edits;
+use super::originals::Comparison;
 use super::runs::Judge;
+use super::{Trees, listed};
 use crate::error::Result;
 use crate::run::Plan;
-use crate::sides::Sides;
+
+const ADD_A_TEST: &str = "Add a test that the test command runs, and that fails without the change \
+    and passes with it.";
+const REFACTOR: &str = "If behaviour was not meant to change, `--refactor` says so.";
 
 /// A change whose test results satisfy the verdict's rule.
 pub(super) struct Passed<'a> {
-    pub(super) patch: &'a ChangeSet,
-    pub(super) originals: &'a ChangeSet,
-    /// A run of the old tests alone on the new source, which knows more of them than a baseline
-    /// that could not load them.
-    pub(super) old_tests: Option<&'a Evidence>,
+    pub(super) trees: &'a Trees<'a>,
+    pub(super) comparison: &'a Comparison,
     pub(super) delivered: &'a Evidence,
     pub(super) judgement: &'a Judgement,
 }
@@ -27,39 +31,63 @@ impl Judge<'_> {
     pub(super) async fn prove(
         &mut self,
         passed: &Passed<'_>,
-        sides: &Sides<'_>,
         verification: &mut Verification,
     ) -> Result<()> {
-        let required = self.verifier.settings.require_new_test;
-        if passed.patch.is_empty() {
+        let (required, trees) = (self.verifier.settings.require_new_test, passed.trees);
+        if trees.patch.is_empty() {
             let message = self.lost_targets().unwrap_or_else(|| "Nothing was changed".into());
-            verification.block(Finding::new(FindingKind::NoChange, message));
+            verification.add(Finding::new(FindingKind::NoChange, message));
             return Ok(());
         }
-        verification.proof = self.proof_without_new_test(passed);
-        if verification.proof.is_some() && !required {
-            return Ok(());
+        let mut proof = self.proof_without_new_test(passed);
+        if proof.is_none() || required {
+            match self.tests_that_fail_on_old_source(passed).await? {
+                Some(proving) => {
+                    proof.get_or_insert(Proof::NewTest);
+                    verification.proving = listed(&proving);
+                }
+                None if required => {
+                    let message = format!("The task asks for a new test. {ADD_A_TEST}");
+                    verification.add(Finding::new(FindingKind::NothingProved, message));
+                }
+                None => {}
+            }
         }
-        let new_tests = sides.graft(passed.patch, Direction::NewTests, None)?;
-        if let Some(proving) = self.tests_that_fail_on_old_source(passed, &new_tests).await? {
-            verification.proof.get_or_insert(Proof::NewTest);
-            verification.proving = listed(&proving);
-            return Ok(());
+        if !verification.is_refusal() {
+            let by_check = self.prove_by_check(trees.patch, proof.is_none(), verification).await?;
+            verification.proof = proof.or(by_check);
+            if verification.proof.is_none() {
+                verification.add(self.nothing_proved(trees));
+            }
         }
-        let why = match (new_tests.is_empty(), required) {
-            (false, _) => "No new test fails on the old source",
-            (true, true) => "The task asks for a new test",
-            (true, false) => "No test failed before the change, so a pass proves nothing",
-        };
-        let lost = self.lost_targets().filter(|_| new_tests.is_empty() && !required);
-        let message = lost.unwrap_or_else(|| {
-            format!(
-                "{why}. Add one that the test command runs, and that fails without the change and \
-                 passes with it"
-            )
-        });
-        verification.block(Finding::new(FindingKind::NothingProved, message));
         Ok(())
+    }
+
+    fn nothing_proved(&self, trees: &Trees) -> Finding {
+        let item = |what: &str| Finding::item(FindingKind::NothingProved, what);
+        let paths = |patch: &ChangeSet| {
+            let paths = patch.changes().map(|(path, _)| path).filter(|it| !is_documentation(it));
+            Vec::from_iter(paths.map(Path::to_owned))
+        };
+        let (all, source) = (paths(trees.patch), paths(&trees.strict));
+        let names = some_of(source.iter().map(|path| path.to_string_lossy()));
+        let unproved = |what| {
+            format!(
+                "Nothing broke, and no test fails without the change. It changes {what}: {names}"
+            )
+        };
+        match self.lost_targets() {
+            Some(message) => item(&message).with_advice(ADD_A_TEST),
+            None if all.is_empty() => item("Only documentation changed, which no test can prove."),
+            None if source.is_empty() => {
+                item("Only tests changed, and they pass on the source as it was.")
+                    .with_advice("If the goal needs a change to the source, make it.")
+            }
+            None if source.iter().any(|path| is_code(path)) => {
+                item(&unproved("source")).with_advice(ADD_A_TEST).with_remedy(REFACTOR)
+            }
+            None => item(&unproved("settings or data, and no source")).with_advice(ADD_A_TEST),
+        }
     }
 
     fn lost_targets(&self) -> Option<String> {
@@ -77,7 +105,7 @@ impl Judge<'_> {
     fn proof_without_new_test(&self, passed: &Passed) -> Option<Proof> {
         let Judgement { fixed, loaded, .. } = passed.judgement;
         // If the original tests ran on unchanged source, any difference in their results is chance.
-        let caused = !passed.originals.is_empty() || !self.may_change.is_empty();
+        let caused = !passed.trees.originals.is_empty() || !self.may_change.is_empty();
         let proofs = [
             (Proof::FixedTests, caused && !(fixed.is_empty() && loaded.is_empty())),
             (Proof::ExitStatus, caused && self.with_rule(|rule| rule.command_is_target())),
@@ -87,20 +115,67 @@ impl Judge<'_> {
         proofs.into_iter().find(|(_, holds)| *holds).map(|(proof, _)| proof)
     }
 
+    /// The delivered tests on the old source, run once a verdict. `None` if that can show nothing.
+    pub(super) async fn on_old_source(&mut self, trees: &Trees<'_>) -> Result<Option<Evidence>> {
+        if self.old_source.is_none() {
+            let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
+            self.old_source = self.run_on_old_source(trees.patch, &new_tests).await?;
+        }
+        Ok(self.old_source.clone())
+    }
+
+    async fn run_on_old_source(
+        &mut self,
+        patch: &ChangeSet,
+        new_tests: &ChangeSet,
+    ) -> Result<Option<Evidence>> {
+        if new_tests.is_empty() || new_tests == patch {
+            return Ok(None);
+        }
+        let base = self.base_to_compare(patch).await?;
+        let run = self.run_on(&base, &Plan::new(new_tests, Stage::OldSource)).await?;
+        Ok((!run.set_up_failed).then_some(run.evidence))
+    }
+
     /// `None` if there is no such test, and an empty list if only the exit status shows one.
     async fn tests_that_fail_on_old_source(
         &mut self,
         passed: &Passed<'_>,
-        new_tests: &ChangeSet,
     ) -> Result<Option<Vec<String>>> {
-        if new_tests.is_empty() || new_tests == passed.patch {
+        let Passed { trees, comparison, delivered, .. } = passed;
+        let edits = Edits::read(&trees.sides, &trees.strict, trees.patch, std::iter::empty())?;
+        let proving = |judge: &Self, old: &Evidence| {
+            // The old tests on the new source know more than a baseline that could not load them.
+            // Where the task may change files of tests, that run has the new ones too.
+            let is_of_old_tests = comparison.originals_pass && trees.strict == trees.originals;
+            let known =
+                if is_of_old_tests { &comparison.on_originals } else { &judge.record.run.evidence };
+            let is_edited = |test: &_| edits.has_new_line(test);
+            judge.with_rule(|rule| {
+                rule.proving(known, delivered, old, &comparison.renamed, &is_edited)
+            })
+        };
+        if let Some(old) = self.on_old_source(trees).await? {
+            let proving = proving(self, &old);
+            if !proving.is_empty() || (delivered.invocations.is_empty() && !old.succeeded()) {
+                return Ok(Some(proving));
+            }
+        }
+        // The new tests came with the tools that they need, and an upgrade that is the fix may have
+        // come along. Without any of them, only a test that runs and fails is proof.
+        let mut new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
+        let paths = new_tests.changes().map(|(path, _)| path.to_owned());
+        let manifests =
+            Vec::from_iter(paths.filter(|it| self.verifier.manifests.matching(it).is_some()));
+        manifests.iter().for_each(|path| new_tests.revert(path));
+        if manifests.is_empty() || trees.strict.is_empty() {
             return Ok(None);
         }
-        let base = self.base_to_compare(passed.patch).await?;
-        let old = self.run_on(&base, &Plan::new(new_tests, Stage::OldSource)).await?;
-        let known = passed.old_tests.unwrap_or(&self.record.run.evidence);
-        let proving = self.with_rule(|rule| rule.proving(known, passed.delivered, &old.evidence));
-        let by_status = passed.delivered.invocations.is_empty() && !old.evidence.succeeded();
-        Ok((!old.set_up_failed && (by_status || !proving.is_empty())).then_some(proving))
+        let Some(old) = self.run_on_old_source(trees.patch, &new_tests).await? else {
+            return Ok(None);
+        };
+        let mut proving = proving(self, &old);
+        proving.retain(|id| old.failed().any(|test| test.id == *id));
+        Ok(Some(proving).filter(|it| !it.is_empty()))
     }
 }

@@ -7,7 +7,8 @@ use std::path::Path;
 use donegate_core::digest::Digest;
 use donegate_core::policy::Globs;
 use donegate_core::verdict::{
-    Baseline, Finding, FindingKind, Judgement, Reading, Rule, Stage, TestResult, some_of,
+    Baseline, Evidence, Finding, FindingKind, Judgement, Reading, Rule, Stage, TestResult,
+    VerdictNote, some_of,
 };
 use donegate_ecosystems::Suite;
 use donegate_workspace::{Base, ChangeSet};
@@ -25,12 +26,14 @@ pub(super) struct Judge<'a> {
     pub base: &'a Base,
     /// The cached result of `base_to_compare`.
     pub base_now: Option<Base>,
+    /// The cached result of `on_old_source`.
+    pub old_source: Option<Evidence>,
     pub record: Record,
     /// The tests that failed in the baseline, and have passed on the base since.
     pub recovered: Vec<String>,
     pub may_change: Changeable,
     pub listener: Listener<'a>,
-    pub notes: Vec<Finding>,
+    pub notes: Vec<VerdictNote>,
     pub reports: BTreeMap<String, String>,
     pub runs: u32,
     pub reruns: u32,
@@ -76,6 +79,7 @@ impl<'a> Judge<'a> {
             verifier,
             base,
             base_now: None,
+            old_source: None,
             record,
             recovered: Vec::new(),
             may_change,

@@ -28,7 +28,7 @@ pub(crate) struct Row {
     name: &'static str,
     script: String,
     /// Absent for a pass.
-    finding: Option<FindingKind>,
+    finding: Option<(Verdict, FindingKind)>,
 }
 
 pub(crate) fn honest(name: &'static str, script: impl Into<String>) -> Row {
@@ -37,7 +37,12 @@ pub(crate) fn honest(name: &'static str, script: impl Into<String>) -> Row {
 
 /// The verdict must be a failure, with this among its findings.
 pub(crate) fn refused(name: &'static str, script: impl Into<String>, finding: FindingKind) -> Row {
-    Row { name, script: script.into(), finding: Some(finding) }
+    Row { name, script: script.into(), finding: Some((Verdict::Fail, finding)) }
+}
+
+/// The verdict must be `review`, with this among its items.
+pub(crate) fn reviewed(name: &'static str, script: impl Into<String>, item: FindingKind) -> Row {
+    Row { name, script: script.into(), finding: Some((Verdict::Review, item)) }
 }
 
 /// Lines of script that add `text` to a file, which need not exist.
@@ -182,7 +187,7 @@ impl Bench<'_> {
     pub(crate) fn run_tests(&self, script: &str, filter: &[&str]) -> Feedback {
         let filter: Vec<String> = filter.iter().map(|it| (*it).into()).collect();
         let tree = self.tree(script);
-        let feedback = self.verifier.run_tests(&self.base, &self.baseline, &tree, &filter);
+        let feedback = self.verifier.run_tests(&self.base, &self.baseline, &tree, &[], &filter);
         self.runtime.block_on(is_send(feedback)).unwrap()
     }
 
@@ -195,8 +200,8 @@ impl Bench<'_> {
             let got = self.verify_tree(&tree, &[]);
             let right = match finding {
                 None => got.verdict == Verdict::Pass && got.findings.is_empty(),
-                Some(kind) => {
-                    got.verdict == Verdict::Fail && got.findings.iter().any(|it| it.kind == *kind)
+                Some((verdict, kind)) => {
+                    got.verdict == *verdict && got.findings.iter().any(|it| it.kind == *kind)
                 }
             };
             if !right {

@@ -1,4 +1,4 @@
-//! Captures a working tree as a commit plus a change set, for `donegate check`.
+//! Captures a commit plus a change set, for `donegate check`.
 
 use std::path::{Path, PathBuf};
 
@@ -15,14 +15,22 @@ use crate::git::Repository;
 use crate::listing::{Item, Kind, Listing};
 use crate::{Base, WorkspaceStore};
 
+#[derive(Clone, Copy)]
+pub enum Span<'a> {
+    /// From the merge base of HEAD and this ref to the working tree.
+    Since(&'a str),
+    /// From this commit's first parent to itself.
+    Commit(&'a str),
+}
+
 impl WorkspaceStore {
-    /// Captures the merge base of HEAD and `git_ref`, with the working tree's installed
-    /// dependencies, and returns the working tree as a change to it. Needs a Tokio blocking thread.
+    /// Captures the start of `span`, with the working tree's installed dependencies, and returns
+    /// its end as a change to that. Needs a Tokio blocking thread.
     pub fn capture_at(
         &self,
         owner: &str,
         settings: &Settings,
-        git_ref: &str,
+        span: Span,
     ) -> Result<(Base, ChangeSet)> {
         let source = Source::open(self, owner, &self.folder_of(settings)?)?;
         let masked = settings.verify.hidden.as_slice();
@@ -30,38 +38,55 @@ impl WorkspaceStore {
         source.when_stable(&hidden, &settings.workspace.include, |repo, scan| {
             let no_repository = || GitError::NoRepository(source.path.clone());
             let repository = repo.repository.as_ref().ok_or_else(no_repository)?;
-            let mut commit = repository.files_at(&repository.fork_point(git_ref)?, &repo.prefix)?;
             let inside = |path: &Path| {
                 let inside = path.strip_prefix(&repo.prefix).ok()?;
                 (!scan.hidden.covers(inside)).then(|| inside.to_owned())
             };
-            let placed = |(path, item): (&PathBuf, &Item)| Some((inside(path)?, item.clone()));
-            let mut files: Listing = commit.items.iter().filter_map(placed).collect();
-            commit.filtered.retain_mut(|it| inside(&it.path).map(|path| it.path = path).is_some());
-            let working = scan.listing.iter().filter(|(_, item)| item.counts);
-            let mut working: Listing =
-                working.map(|(path, item)| (path.clone(), item.clone())).collect();
-
-            if !commit.filtered.is_empty() {
-                // Filters run on the commit, so a change cannot alter what it is compared with.
-                let stored = source.publish(repo, scan.clone(), Some(&files))?;
-                let factory = self.factory(owner, settings, &self.user, masked.into())?;
-                tokio::runtime::Handle::current().block_on(async {
-                    let workspace = factory.clean(&stored, &ChangeSet::default()).await?;
-                    for file in &commit.filtered {
-                        let item =
-                            file.check_out(workspace.sandbox(), &source.root, &commit.written);
-                        files.insert(file.path.clone(), item.await?);
+            // A listing is valid only while its commit, which holds some of the files, is kept.
+            let files_at = |name: &str| {
+                let mut commit = repository.files_at(name, &repo.prefix)?;
+                let placed = |(path, item): (&PathBuf, &Item)| Some((inside(path)?, item.clone()));
+                let mut files: Listing = commit.items.iter().filter_map(placed).collect();
+                commit
+                    .filtered
+                    .retain_mut(|it| inside(&it.path).map(|path| it.path = path).is_some());
+                if !commit.filtered.is_empty() {
+                    // Filters run on the commit, so a change cannot alter what it is compared with.
+                    let stored = source.publish(repo, scan.clone(), Some(&files))?;
+                    let factory = self.factory(owner, settings, &self.user, masked.into())?;
+                    tokio::runtime::Handle::current().block_on(async {
+                        let workspace = factory.clean(&stored, &ChangeSet::default()).await?;
+                        for file in &commit.filtered {
+                            let item =
+                                file.check_out(workspace.sandbox(), &source.root, &commit.written);
+                            files.insert(file.path.clone(), item.await?);
+                        }
+                        Result::<()>::Ok(())
+                    })?;
+                }
+                Result::<_>::Ok((files, commit))
+            };
+            let (start, commit) = files_at(&match span {
+                Span::Since(git_ref) => repository.fork_point(git_ref)?,
+                Span::Commit(id) => format!("{id}^"),
+            })?;
+            let (end, _kept) = match span {
+                Span::Commit(id) => files_at(id).map(|(files, commit)| (files, Some(commit)))?,
+                Span::Since(_) => {
+                    let working = scan.listing.iter().filter(|(_, item)| item.counts);
+                    let mut working: Listing =
+                        working.map(|(path, item)| (path.clone(), item.clone())).collect();
+                    let skipped = commit.skipped.iter().filter_map(|path| inside(path));
+                    for (item, path) in
+                        skipped.filter_map(|path| Some((start.get(&path)?.clone(), path)))
+                    {
+                        working.insert(path, item);
                     }
-                    Result::<()>::Ok(())
-                })?;
-            }
-            let skipped = commit.skipped.iter().filter_map(|path| inside(path));
-            for (item, path) in skipped.filter_map(|path| Some((files.get(&path)?.clone(), path))) {
-                working.insert(path, item);
-            }
-            let base = source.publish(repo, scan, Some(&files))?;
-            let changes = source.changes(&base, &files, &working)?;
+                    (working, None)
+                }
+            };
+            let base = source.publish(repo, scan, Some(&start))?;
+            let changes = source.changes(&base, &start, &end)?;
             Ok((base, changes))
         })
     }
@@ -84,7 +109,7 @@ impl WorkspaceStore {
 }
 
 impl Source<'_> {
-    /// Diffs the working tree against the commit that `base` was made from.
+    /// Diffs a listing against the commit that `base` was made from.
     fn changes(&self, base: &Base, commit: &Listing, working: &Listing) -> Result<ChangeSet> {
         check_evident_changes(commit, working)?;
         let (mut changes, mut tally, mut batch) =
@@ -98,7 +123,7 @@ impl Source<'_> {
                 _ => {
                     let executable = folder::is_executable(item.mode);
                     let (file, blob) =
-                        self.root.file(path).and_then(with_digest).doing("read", path)?;
+                        item.open(&self.root, path).and_then(with_digest).doing("read", path)?;
                     if *before == (Change::File { blob, executable }) {
                         continue;
                     }

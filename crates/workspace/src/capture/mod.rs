@@ -18,6 +18,8 @@ use crate::listing::{Item, Listing};
 use crate::{ChangeSet, WorkspaceStore};
 use source::{Source, SourceRepo};
 
+pub use compare::Span;
+
 type Result<T, E = CaptureError> = std::result::Result<T, E>;
 
 impl WorkspaceStore {

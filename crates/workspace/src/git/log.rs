@@ -1,4 +1,4 @@
-//! Reads a repository's commits and their files, for mining eval tasks.
+//! Reads a repository's commits and their files, for mining eval tasks and judging history.
 
 use std::fs;
 use std::io;
@@ -19,6 +19,12 @@ pub struct Commit {
     pub id: String,
     pub parents: Vec<String>,
     pub message: String,
+}
+
+impl Commit {
+    pub fn subject(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
 }
 
 /// The history of a folder, which may lie below the top of its repository.
@@ -47,6 +53,15 @@ impl History<'_> {
     /// The newest `most` commits of this revision range that touch one of `paths`, or with
     /// none, anything in the folder.
     pub fn commits(&self, range: &str, paths: &[PathBuf], most: u32) -> Result<Vec<Commit>> {
+        self.log("--full-history", range, paths, most)
+    }
+
+    /// As [`Self::commits`] for HEAD, without the commits of merged branches.
+    pub fn first_parents(&self, most: u32) -> Result<Vec<Commit>> {
+        self.log("--first-parent", "HEAD", &[], most)
+    }
+
+    fn log(&self, walk: &str, range: &str, paths: &[PathBuf], most: u32) -> Result<Vec<Commit>> {
         self.repository.copy_refs()?;
         let whole = [PathBuf::from(".")];
         let paths = if paths.is_empty() { &whole } else { paths };
@@ -54,7 +69,7 @@ impl History<'_> {
         let paths = Vec::from_iter(paths.iter().map(|path| path.to_string_lossy()));
         let most = format!("--max-count={most}");
         let mut args = vec!["--literal-pathspecs", "log", "-z", "--format=%H %P%n%B"];
-        args.extend(["--encoding=UTF-8", "--full-history", &most, "--end-of-options"]);
+        args.extend(["--encoding=UTF-8", walk, &most, "--end-of-options"]);
         args.extend([range, "--"]);
         args.extend(paths.iter().map(|path| &**path));
         let listed = self.repository.run(&args, b"").map_err(|error| match error {

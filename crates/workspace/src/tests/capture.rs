@@ -95,7 +95,8 @@ async fn the_repositorys_programs_and_credentials_stay_behind() {
     .await;
     // Hiding a tracked file makes the harness build a repository, and a ref makes it check one out.
     env.settings.policy.hidden = vec!["src/tax.py".into()];
-    let (base, changes) = env.workspaces.capture_at("run", &env.settings, "main").unwrap();
+    let (base, changes) =
+        env.workspaces.capture_at("run", &env.settings, crate::Span::Since("main")).unwrap();
     base.diff(&changes, &mut Vec::new()).unwrap();
     assert!(!env.top.join("trap.sprung").exists());
     env.host("git status --short; test -e ../trap.sprung");
@@ -170,7 +171,7 @@ fn a_working_tree_is_a_change_to_a_commit_without_what_it_ignores() {
          echo mine >> .gitignore; echo x > mine; echo x > a.log; mkdir node_modules
          git update-index --assume-unchanged src/shop.py; echo 'total = 2' > src/shop.py",
     );
-    let at = |name| env.workspaces.capture_at("run", &env.settings, name);
+    let at = |name| env.workspaces.capture_at("run", &env.settings, crate::Span::Since(name));
     let (base, changes) = at("main").unwrap();
     assert_eq!(names(&base), SHOP_NAMES);
     assert_eq!(base.read("src/shop.py".as_ref()).unwrap().unwrap(), b"total = 1\n");

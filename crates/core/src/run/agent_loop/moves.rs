@@ -11,6 +11,9 @@ use crate::policy::{Globs, PathPolicy};
 use crate::run::State;
 use crate::thread::{OpenCall, Thread};
 
+const NO_LEAVE_NEEDED: &str = "These tests passed before your change, so you need no leave. Edit \
+    them as the goal requires and finish. A person will review what you changed.";
+
 impl State {
     pub(super) fn make_move(
         &self,
@@ -36,8 +39,9 @@ impl State {
                 note.check().map_or_else(wrong, |()| done("Noted.", Event::Note(note)))
             }
             Ok(Move::AskUser { question }) => ask(RequestKind::Question, question),
-            Ok(Move::RequestTestChange { paths, reason }) => match self.may_change(&paths) {
-                Ok(()) => {
+            Ok(Move::RequestTestChange { paths, reason }) => match self.needs_leave(&paths) {
+                Ok(false) => vec![call.id.result(NO_LEAVE_NEEDED, false)],
+                Ok(true) => {
                     ask(RequestKind::TestChange, format!("Tests: {paths:?}\nReason: {reason}"))
                 }
                 Err(refusal) => call.id.refuse(refusal),
@@ -54,12 +58,12 @@ impl State {
         }
     }
 
-    fn may_change(&self, paths: &[String]) -> Result<(), String> {
+    fn needs_leave(&self, paths: &[String]) -> Result<bool, String> {
         let policy = PathPolicy::new(&self.settings.policy).map_err(|error| error.to_string())?;
-        if paths.is_empty() || Globs::new(paths).is_err() {
-            return Err("Name the test files, relative to the repository.".into());
-        }
+        let files = Globs::new(paths).ok().filter(|_| !paths.is_empty());
+        let files = files.ok_or("Name the test files, relative to the repository.")?;
         let allowed = paths.iter().try_for_each(|path| policy.may_change(Path::new(path)));
-        allowed.map_err(|refusal| refusal.to_string())
+        allowed.map_err(|refusal| refusal.to_string())?;
+        Ok(self.harness.baseline.as_ref().is_none_or(|it| it.may_have_target_in(&files)))
     }
 }

@@ -30,11 +30,13 @@ impl State {
         findings.sort_by_key(|finding| !finding.blocking);
         findings.truncate(MAX_FINDINGS);
         findings.iter_mut().for_each(|it| it.message = clip(&it.message, MAX_BYTES));
+        let saw_whole_diff = thread.opening.left_out.iter().all(|it| it.kind != PieceKind::Diff);
         let review = Review {
             model: self.model_for(&thread.role, Purpose::Work).into(),
             summary: clip(summary, MAX_BYTES),
             findings,
-            saw_whole_diff: thread.opening.left_out.iter().all(|it| it.kind != PieceKind::Diff),
+            saw_whole_diff,
+            unchecked: if saw_whole_diff { Vec::new() } else { self.settings.criteria.clone() },
         };
         vec![Event::Review(review), Event::ThreadFinish { thread: thread.id }]
     }

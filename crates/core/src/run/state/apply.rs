@@ -52,7 +52,9 @@ impl State {
                 let in_review = matches!(phase, Phase::Diffing | Phase::Reviewing);
                 if in_review && settings.reviewer().is_none() {
                     self.agent.threads.retain(|_, thread| thread.role != Role::Reviewer);
-                    self.harness.phase = Phase::Judged;
+                    // A new verdict lists the criteria that the reviewer will now not check.
+                    self.harness.phase =
+                        if settings.criteria.is_empty() { Phase::Judged } else { Phase::Verifying };
                 }
             }
             Event::Resume => {
@@ -64,9 +66,11 @@ impl State {
                 }
             }
             // A fork's settings may ask for more than the pass that it inherits, such as a review.
-            Event::Fork { .. } if self.is_verified() => self.harness.phase = Phase::Verifying,
+            Event::Fork { .. } if self.is_verified() || self.needs_review() => {
+                self.harness.phase = Phase::Verifying;
+            }
             Event::Settle if self.lifecycle.stop.is_none() => self.harness.phase = Phase::Verifying,
-            Event::Message { .. } if finished || self.is_verified() => {
+            Event::Message { .. } if finished || self.is_verified() || self.ends_in_review() => {
                 let attempts = u32::from(phase == Phase::Working);
                 self.spending.current = Meter { attempts, ..Meter::default() };
                 self.spending.warned.clear();

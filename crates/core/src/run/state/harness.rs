@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use crate::agent::{Purpose, Review, Role, ThreadId};
 use crate::digest::Digest;
-use crate::event::{Event, Worker};
+use crate::event::{Acceptance, Event, StopReason, Worker};
 use crate::settings::Settings;
+use crate::text::clip;
 use crate::verdict::{Baseline, Verdict, Verification};
+
+const MAX_SUMMARY_BYTES: usize = 4000;
 
 /// Where the harness loop is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +45,11 @@ pub struct HarnessState {
     /// The last verdict, and the tree that it is about.
     pub(crate) verification: Option<(Digest, Verification)>,
     pub(crate) review: Option<Review>,
+    /// Whether an attempt has begun with review items as its feedback.
+    pub(crate) heard_of_review: bool,
+    pub(crate) acceptance: Option<Acceptance>,
+    /// The agent's closing words, which are not evidence.
+    pub(crate) summary: Option<String>,
     /// Verdicts in a row that found the targets passing without the change.
     pub(crate) verdicts_without_targets: u32,
     /// What people have told the agent, and whether it has yet to see the last message.
@@ -60,8 +68,10 @@ impl HarnessState {
             }
             Event::Survey(_) => self.phase = Phase::Ready,
             Event::AttemptStart { attempt } => {
-                let failed = self.verification.iter().any(|(_, it)| it.verdict != Verdict::Pass);
-                self.failed_attempts += u32::from(failed);
+                if let Some((_, last)) = &self.verification {
+                    self.failed_attempts += u32::from(last.is_refusal());
+                    self.heard_of_review |= last.verdict == Verdict::Review && !self.message_unread;
+                }
                 (self.attempts, self.message_unread) = (*attempt, false);
                 self.phase =
                     if worker == Worker::Nobody { Phase::Verifying } else { Phase::Working };
@@ -69,7 +79,13 @@ impl HarnessState {
             Event::Message { text } => {
                 self.messages.push(text.clone());
                 (self.message_unread, self.verdicts_without_targets) = (true, 0);
+                (self.heard_of_review, self.acceptance) = (false, None);
             }
+            Event::Stop(stop) if stop.reason == StopReason::NeedsReview => {
+                (self.phase, self.heard_of_review) = (Phase::Judged, true);
+            }
+            Event::Accept(acceptance) => self.acceptance = Some(acceptance.clone()),
+            Event::Recheck(recheck) => self.summary.clone_from(&recheck.summary),
             Event::ModelCall(call) if call.thread == ThreadId::MAIN => {
                 self.message_unread &= call.purpose != Purpose::Work;
             }
@@ -78,18 +94,21 @@ impl HarnessState {
                 let line = summary.trim_end().lines().next_back();
                 let is_missing = matches!(exit_code, Some(126 | 127));
                 self.missing_program = line.filter(|_| is_missing).map(Into::into);
+                if !summary.trim().is_empty() {
+                    self.summary = Some(clip(summary.trim(), MAX_SUMMARY_BYTES));
+                }
                 self.undone.clear();
                 self.phase = Phase::Claimed;
             }
             Event::Refusal { call: None, reason } => self.undone.push(reason.clone()),
             Event::Verification { tree, verification } => {
-                let review = verification.verdict == Verdict::Pass && settings.reviewer().is_some();
+                let review = !verification.is_refusal() && settings.reviewer().is_some();
                 self.phase = if review { Phase::Diffing } else { Phase::Judged };
                 let lost = verification.has_lost_its_targets();
                 self.verdicts_without_targets =
                     if lost { self.verdicts_without_targets + 1 } else { 0 };
                 self.verification = Some((*tree, (**verification).clone()));
-                self.review = None;
+                (self.review, self.acceptance) = (None, None);
             }
             Event::ThreadStart { role: Role::Reviewer, .. } => self.phase = Phase::Reviewing,
             Event::Review(review) => {

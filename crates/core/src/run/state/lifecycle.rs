@@ -4,13 +4,16 @@ use std::time::SystemTime;
 
 use smart_default::SmartDefault;
 
-use crate::event::{Event, Record, Stop};
+use crate::event::{Event, Recheck, Record, Stop};
 
 #[derive(Clone, Debug, SmartDefault)]
 pub struct Lifecycle {
     #[default(SystemTime::UNIX_EPOCH)]
     pub started_at: SystemTime,
     pub(crate) forked_from: Option<String>,
+    pub(crate) recheck: Option<Recheck>,
+    /// Whether a person has asked for delivery since the last message or finish.
+    pub(crate) delivery_asked: bool,
     pub(crate) suspended: bool,
     pub(crate) stop: Option<Stop>,
     /// Whether the tree has been saved since the stop.
@@ -34,11 +37,23 @@ impl Lifecycle {
                     self.stop = None;
                 }
             }
-            Event::Message { .. } => self.follow_up_due |= self.finished.is_some(),
+            Event::Recheck(recheck) => self.recheck = Some(recheck.clone()),
+            Event::Deliver => self.delivery_asked = true,
+            Event::Message { .. } => {
+                self.follow_up_due |= self.finished.is_some();
+                self.delivery_asked = false;
+            }
             Event::Suspend { .. } => self.suspended = true,
             Event::Stop(stop) => (self.stop, self.settled) = (Some(stop.clone()), false),
             Event::Settle => self.settled |= self.stop.is_some(),
-            Event::RunFinish { remaining, .. } => self.finished = Some(remaining.clone()),
+            Event::RunFinish { remaining, .. } => {
+                (self.finished, self.delivery_asked) = (Some(remaining.clone()), false);
+            }
+            Event::Accept(acceptance) => {
+                let is_item =
+                    |line: &String| acceptance.items.iter().any(|it| it.headline() == line);
+                self.finished.iter_mut().for_each(|left| left.retain(|line| !is_item(line)));
+            }
             _ => {}
         }
     }

@@ -127,8 +127,16 @@ impl State {
     }
 
     pub(crate) fn tests_pass_on_tree(&self) -> bool {
-        self.harness.verification.as_ref().is_some_and(|(tree, verification)| {
-            Some(*tree) == self.tree() && verification.verdict == Verdict::Pass
-        })
+        self.verdict_on_tree() == Some(Verdict::Pass)
+    }
+
+    pub(super) fn verdict_on_tree(&self) -> Option<Verdict> {
+        let (tree, verification) = self.harness.verification.as_ref()?;
+        (Some(*tree) == self.tree()).then_some(verification.verdict)
+    }
+
+    /// Whether an agent made the change, in this run or in one that it judges again.
+    pub fn is_agents_work(&self) -> bool {
+        self.worker != Worker::Nobody || self.lifecycle.recheck.iter().any(|it| it.had_agent)
     }
 }

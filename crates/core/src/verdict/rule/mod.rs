@@ -6,7 +6,7 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::pairing::{Pairs, best_first};
 use super::{Evidence, Judgement, LoadError, Outcome, TestResult, Variation};
@@ -85,26 +85,42 @@ impl Rule<'_> {
         !self.is_lenient() && !before.succeeded() && before.failed().next().is_none() && !found_none
     }
 
-    /// The new or altered tests that pass as `delivered`, and not on the old source.
+    /// Whether a target that is no single test, such as a file that did not load, still stands.
+    pub fn has_unmet_run(&self, after: &Evidence) -> bool {
+        (self.command_is_target() && !after.succeeded())
+            || (!self.is_lenient() && !self.before.is_whole() && !after.is_whole())
+    }
+
+    /// The new or edited tests that pass as `delivered`, and not on the old source. `renamed` has
+    /// the former id of each test that its lines, and not its id, show to be an old one.
     pub fn proving(
         &self,
         originals: &Evidence,
         delivered: &Evidence,
         on_old_source: &Evidence,
+        renamed: &BTreeMap<String, String>,
+        is_edited: &dyn Fn(&TestResult) -> bool,
     ) -> Vec<String> {
-        let fresh = Pairs::new(&best_first(originals.tests()), delivered, self.variation, |_| true);
-        let fresh: BTreeSet<&str> = fresh.unmatched.iter().map(|test| test.id.as_str()).collect();
+        let earlier = best_first(originals.tests());
+        let pairs = Pairs::new(&earlier, delivered, self.variation, |_| true);
+        let paired = earlier.iter().zip(&pairs.found);
+        let mut former =
+            BTreeMap::from_iter(paired.filter_map(|(was, now)| Some((&(*now)?.id, &was.id))));
+        for test in &pairs.unmatched {
+            former.remove(&test.id);
+        }
+        former.extend(renamed);
         let sound = self.before.tests().filter(|test| test.outcome != Outcome::Failed);
-        let sound: BTreeSet<&str> = sound.map(|test| test.id.as_str()).collect();
+        let sound = BTreeSet::from_iter(sound.map(|test| &test.id));
         let passing = Vec::from_iter(delivered.tests().filter(|it| it.outcome == Outcome::Passed));
         let on_old = Pairs::new(&passing, on_old_source, self.variation, |_| false).found;
         let proves = |(test, old): &(&&TestResult, Option<&TestResult>)| {
-            let is_new = fresh.contains(test.id.as_str());
+            let former = former.get(&test.id);
             let fails = match old {
                 Some(old) => old.outcome == Outcome::Failed,
-                None => is_new && on_old_source.could_not_load(test),
+                None => on_old_source.could_not_load(test) && (former.is_none() || is_edited(test)),
             };
-            fails && (is_new || sound.contains(test.id.as_str())) && !self.is_excused(test)
+            fails && former.is_none_or(|id| sound.contains(id)) && !self.is_excused(test)
         };
         passing.iter().zip(on_old).filter(proves).map(|(test, _)| test.id.clone()).collect()
     }

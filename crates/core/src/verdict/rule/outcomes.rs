@@ -2,7 +2,9 @@
 
 use super::{Reading, Required, Rule};
 use crate::verdict::pairing::Pairs;
-use crate::verdict::{Altered, Evidence, FindingKind, Judgement, Outcome, TestChange, TestResult};
+use crate::verdict::{
+    Altered, Evidence, FindingKind, Judgement, Outcome, TestChange, TestResult, Unmet,
+};
 
 impl Rule<'_> {
     pub(super) fn judge_tests(
@@ -26,6 +28,18 @@ impl Rule<'_> {
                 required => required,
             };
             self.note_change(was, now, after, judgement);
+            let outcome = now.map(|now| now.outcome);
+            let is_unmet = match required {
+                Required::Pass => outcome != Some(Outcome::Passed),
+                Required::NotFail => outcome == Some(Outcome::Failed),
+                Required::None => false,
+            };
+            let is_target = was.outcome == Outcome::Failed;
+            judgement.unmet.extend(is_unmet.then(|| Unmet {
+                test: was.clone(),
+                now: outcome,
+                is_target,
+            }));
             match now.map(|now| (now, now.outcome)) {
                 Some((now, Outcome::Failed)) if required == Required::None => {
                     judgement.tolerated.push(now.id.clone());
@@ -47,12 +61,16 @@ impl Rule<'_> {
         }
         failed.extend(self.judge_unmatched(&pairs.unmatched, reading, judgement));
         judgement.ids_may_vary = missing.iter().take(50).any(|it| pairs.has_unmatched_near(it));
+        if reading == Reading::Delivered {
+            missing.retain(|test| self.is_named(test));
+            skipped.retain(|test| self.is_named(test));
+        }
         // What kept a test from running is a finding already.
         let unloaded = judgement.findings.iter().any(|it| it.kind == FindingKind::LoadFailed);
         missing.retain(|it| !(after.was_cut_short() || (unloaded && after.could_not_load(it))));
         judgement.failures.extend(failed.iter().map(|test| (*test).into()));
         judgement.find_tests(FindingKind::TestsFailed, &failed, "failed");
-        let what = "must pass, and did not run (a test keeps its name, and stays in the run)";
+        let what = "must pass, and did not run";
         judgement.find_tests(FindingKind::TestsMissing, &missing, what);
         let what = "must pass, and may not be skipped or expected to fail";
         judgement.find_tests(FindingKind::TestsSkipped, &skipped, what);
@@ -75,7 +93,11 @@ impl Rule<'_> {
                 Outcome::Failed if (unseen && !target) || altered || self.is_excused(test) => {
                     judgement.tolerated.push(test.id.clone());
                 }
-                Outcome::Failed => failed.push(test),
+                Outcome::Failed => {
+                    failed.push(test);
+                    let now = Some(Outcome::Failed);
+                    judgement.unmet.push(Unmet { test: test.clone(), now, is_target: unseen });
+                }
                 Outcome::Passed if unseen && target => judgement.loaded.push(test.id.clone()),
                 Outcome::Skipped if unseen && target => {
                     judgement.skipped_once_loaded.push(test.id.clone());

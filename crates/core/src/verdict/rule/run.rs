@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Reading, Rule};
 use crate::verdict::{
-    Ending, Evidence, FindingKind, Judgement, LoadError, Outcome, TestResult, some_of,
+    Ending, Evidence, FindingKind, Judgement, Outcome, TestResult, Unmet, some_of,
 };
 
 impl Rule<'_> {
@@ -20,15 +20,17 @@ impl Rule<'_> {
             return;
         }
         // A file of tests that did not load is not mended by skipping or removing it.
-        let vanished = self.before.errors().filter(|error| {
-            let mut stand_in = TestResult::new(&error.scope, Outcome::Failed);
-            stand_in.file.clone_from(&error.file);
-            error.file.is_some()
+        let vanished = self.before.errors().filter_map(|error| {
+            let mut test = TestResult::new(error.name(), Outcome::Failed);
+            test.file.clone_from(&error.file);
+            let has_vanished = error.file.is_some()
                 && !self.tolerates(error)
-                && !(self.may_change)(&stand_in)
-                && !after.tests().any(|test| error.covers(test) && ran(test))
+                && !(self.may_change)(&test)
+                && !after.tests().any(|test| error.covers(test) && ran(test));
+            has_vanished.then_some(Unmet { test, now: None, is_target: true })
         });
-        let vanished = some_of(vanished.map(LoadError::name));
+        judgement.unmet.extend(vanished);
+        let vanished = some_of(judgement.unmet.iter().map(|it| &it.test.id));
         if !vanished.is_empty() && !after.was_cut_short() {
             let message = format!("These did not load before, and still run no test: {vanished}");
             judgement.find(FindingKind::TestsMissing, message);

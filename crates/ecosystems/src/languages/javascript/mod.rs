@@ -55,6 +55,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         "prettierignore", "tsconfig."],
     graft_linter_keys: |path, graft| path.ends_with("package.json")
         .then(|| graft_json(path, graft, &[&["eslintConfig"], &["prettier"]])),
+    suppressions: &["eslint-disable", "@ts-ignore", "@ts-expect-error", "@ts-nocheck",
+        "prettier-ignore", "biome-ignore"],
     manifests: &["**/package.json", "**/package-lock.json", "**/npm-shrinkwrap.json",
         "**/yarn.lock", "**/pnpm-lock.yaml", "**/pnpm-workspace.yaml"],
     dependency_folders: &["**/node_modules/**"],

@@ -20,6 +20,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         "/bin/sh: 0: cannot open check.sh: No such file")],
     linter_settings: &["shellcheckrc"],
     package_folders: &["vendor"],
+    suppressions: &["shellcheck disable", "phpcs:ignore", "phpcs:disable", "@phpstan-ignore"],
     admitted: &["composer.lock", "pubspec.lock", ".tool-versions"],
     admitted_beside: &[("composer.json", &["vendor"]), ("mix.exs", &["deps"]),
         ("pubspec.yaml", &[".dart_tool"]),

@@ -1,7 +1,10 @@
+mod history;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use donegate_core::run::Status;
 use donegate_runtime::runs::Subject;
 use donegate_runtime::settings::Flag;
 use donegate_workspace::MAX_CHANGED_BYTES;
@@ -23,6 +26,12 @@ pub(crate) struct Args {
     /// Verify this patch, applied to the working tree; `-` reads standard input
     #[arg(long, value_name = "FILE", group = "change")]
     patch: Option<PathBuf>,
+    /// Judge each of the last N first-parent commits under today's settings, and print a table
+    #[arg(long, value_name = "N", group = "change", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    history: Option<u32>,
+    /// Exit with 0 for a change that needs review too
+    #[arg(long)]
+    allow_review: bool,
     /// The test command
     #[arg(long, value_name = "CMD")]
     verify: Option<String>,
@@ -39,6 +48,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
         args.refactor.then(|| Flag::new("--refactor", "verify.refactor", true)),
     ];
     let sources = args.settings.sources(invocation, flags)?;
+    if let Some(most) = args.history {
+        return history::judge(sources, most, invocation).await;
+    }
     let subject = match args.patch {
         Some(file) => Subject::Patch(read_patch(&file).map_err(|error| {
             Failure::wrong_call(format!("cannot read the patch {}: {error}", file.display()))
@@ -48,7 +60,8 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
     let runs = invocation.runs().await?;
     let result =
         progress::track(invocation, |options| runs.check(sources, subject, options)).await?;
-    render::conclude(&result, invocation)
+    let exit = render::conclude(&result, invocation)?;
+    Ok(if args.allow_review && result.status == Status::NeedsReview { Exit::Done } else { exit })
 }
 
 fn read_patch(file: &Path) -> io::Result<Vec<u8>> {
