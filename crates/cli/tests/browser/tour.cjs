@@ -253,6 +253,19 @@ async function readingAnEval(page) {
   await inspect(page, "failed");
 }
 
+/** @param {Page} page */
+async function acceptingARun(page) {
+  await call(page, "POST", "/v1/runs", given.unproved);
+  await signIn(page, "checker", "/console/runs");
+  await page.goto(`/console/runs/${(await listed(page))[0]}`);
+  await sees(page, "#status", "Needs review");
+  await sees(page, "#items", "<img id=planted");
+  await inspect(page, "review");
+  await follow(page, button(page, "Accept"));
+  await sees(page, "#items", "Accepted by checker, and not verified");
+  assert.equal(await button(page, "Accept").count(), 0);
+}
+
 /** @type {(page: Page, server: string) => Promise<void>} */
 async function losingTheServerAndTheToken(page, server) {
   await page.goto(`${server}/console/approvals`);
@@ -277,6 +290,7 @@ async function tour() {
     await denyingAndCancelling(other);
     await releasing(other);
     await readingAnEval(viewer);
+    await acceptingARun(other);
     await losingTheServerAndTheToken(viewer, servers[1]);
     assert.deepEqual(stage.complaints, []);
     console.log("Toured");

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::support::runs::{assert_has, by_history, driven_by, endpoint, then_fix};
 use crate::support::server::{ADMIN, Reply, Server};
 use crate::support::suites::is_task;
-use crate::support::{Ended, Machine, shop};
+use crate::support::{Ended, Machine, shell_agent, shop};
 
 /// Markup, a direction override, a terminal's escape and a space with no width.
 const HOSTILE: &str =
@@ -88,6 +88,7 @@ fn a_team_watches_decides_and_releases_in_chromium() {
         },
         "runs": {"honest": runs[0].0, "unwanted": runs[1].0, "hostile": runs[2].0},
         "releases": [first, second],
+        "unproved": machine.sent(json!({"agent": shell_agent(shop::FIX), "criteria": [HOSTILE]})),
         "repo": machine.sent(json!({}))["repo"],
         "screenshots": std::env::var("SCREENSHOTS").ok(),
     });

@@ -7,7 +7,7 @@ use donegate_testkit::{Forge, ForgeFault, MergeRequest, ScriptedModel, Turn};
 use serde_json::{Value, json};
 
 use crate::support::requests::outcomes;
-use crate::support::runs::{assert_has, driven_by, on_shop};
+use crate::support::runs::{assert_has, driven_by, merged, on_shop};
 use crate::support::{Machine, shell_agent, shop, wait_until};
 
 const RUN: [&str; 4] = ["run", "--task", "task.toml", "--json"];
@@ -68,6 +68,41 @@ fn a_merge_request_holds_the_evidence_and_the_review_as_text() {
         made.description.lines().for_each(|line| assert_has(&request.preview, line));
         assert!(!machine.json(&["trace", "last"]).to_string().contains(Forge::TOKEN));
     }
+}
+
+#[test]
+fn a_run_that_needs_review_becomes_a_draft_that_opens_with_its_items_and_only_when_asked() {
+    for kind in [Github, Gitlab] {
+        let (machine, forge) = on_forge(kind);
+        let agent = shell_agent(&format!("{}; echo 'Fixes #3 for @all [skip ci]'", shop::FIX));
+        machine
+            .run(merged(proposing(), json!({"agent": agent, "criteria": ["It is tidy."]})))
+            .exits(1);
+        assert_eq!(posts(&forge), 0);
+        assert_eq!(machine.json(&["deliver", "last"])["status"], "needs_review");
+        let [made] = &forge.requests()[..] else { panic!() };
+        assert_eq!(
+            (made.draft, made.description.lines().nth(1)),
+            (true, Some("## 1 item to review"))
+        );
+        assert_has(&made.description, "unverified\n\n```text\nFixes (ref) #3");
+        assert_has(&machine.origin(&["log", "-1", "fix"]), "> Fixes (ref) #3 for @ all (skip ci)");
+    }
+}
+
+#[test]
+fn unreviewed_work_does_not_join_a_request_that_is_no_draft() {
+    let (machine, _forge) = on_forge(Github);
+    let check = json!({"lint": {"command": "! grep -v noqa checkout.sh | grep -q AGAIN"}});
+    let script =
+        format!("grep -q AGAIN checkout.sh || echo ': # noqa' >> checkout.sh; {}", shop::FIX);
+    let more = json!({"agent": shell_agent(&script), "verify": {"checks": check}});
+    machine.run(merged(proposing(), more)).exits(0);
+    let pushed = machine.origin(&["rev-parse", "fix"]);
+    machine.donegate(&["continue", "last", "Once more."]).exits(1);
+    let delivery = machine.donegate(&["deliver", "last", "--to", "merge_request", "--json"]);
+    assert_has(&delivery.waits_for("action_trouble").preview, "is no draft");
+    assert_eq!(machine.origin(&["rev-parse", "fix"]), pushed);
 }
 
 #[test]

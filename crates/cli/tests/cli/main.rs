@@ -42,6 +42,7 @@ mod real_agents;
 mod releases;
 mod remote;
 mod remote_guards;
+mod review;
 mod rollout;
 mod run;
 mod service;

@@ -34,6 +34,8 @@ pub enum DeliveryError {
     InSubmodule(Vec<PathBuf>),
     #[error("the run changed nothing that git records, so there is nothing to deliver")]
     NoChange,
+    #[error("the change needs review, and its merge request {} is no draft. Make that a draft, or accept the run first", one_line(.0, 300))]
+    NoDraft(String),
     #[error("{0:?} cannot name a branch. Set `deliver.branch` to a name like \"fix/{{run}}\"")]
     BadBranch(String),
     #[error(

@@ -50,6 +50,9 @@ impl Plan {
                 draft: deliver.draft || wording::is_unreviewed(run),
                 own_mark: wording::start_of_mark(&action.key),
             };
+            if wording::is_unreviewed(run) {
+                project.require_draft(&proposal).await?;
+            }
             preview += &format!("\n{}", proposal.preview(&project));
             request = Some((project, proposal));
         }

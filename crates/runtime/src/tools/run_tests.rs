@@ -20,9 +20,9 @@ pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
     let filter = Vec::from_iter(args.filter.filter(|filter| !filter.is_empty()));
     let (baseline, approved) = (at.baseline()?, &at.approved_tests);
     let feedback = files.verifier.run_tests(&base, baseline, &changes, approved, &filter).await?;
-    call.printed(
-        String::new(),
-        &feedback.to_string(),
-        feedback.failure_type.is_some() && !feedback.needs_review,
-    )
+    let mut text = feedback.to_string();
+    if !files.config.settings.criteria.is_empty() {
+        text += "\n- Note: The criteria are checked only when you finish";
+    }
+    call.printed(String::new(), &text, feedback.failure_type.is_some() && !feedback.needs_review)
 }

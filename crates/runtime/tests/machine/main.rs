@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use donegate_core::agent::{Purpose, ThreadId};
 use donegate_core::conversation::Message;
-use donegate_core::run::{Event, Record, State};
+use donegate_core::run::{Event, Input, Record, State, Status, Steering};
 use donegate_core::settings::{Api, ModelSettings};
 use donegate_core::verdict::Verdict;
 use donegate_model::Client;
@@ -122,6 +122,31 @@ fn a_run_is_verified_only_by_a_pass_on_its_own_tree_that_no_review_blocks() {
         verified += 1;
     }
     assert!(verified >= 10, "only {verified} runs were verified");
+}
+
+#[test]
+fn only_a_review_of_its_own_tree_can_be_accepted_and_that_is_no_success() {
+    let mut accepted = 0;
+    for mut world in worlds() {
+        let (before, now) = (world.state.result(), world.state.clock);
+        let events = world.state.advance(Input::Accept { by: "a reader".into() }, now);
+        let after = world.state.result();
+        if before.status != Status::NeedsReview {
+            assert!(events.is_empty() && after == before, "seed {}", world.seed);
+            continue;
+        }
+        let verdict = before.final_verification.unwrap();
+        assert_eq!(
+            (world.state.judged_tree(), verdict.verdict),
+            (world.state.tree(), Verdict::Review)
+        );
+        assert_eq!((after.status, after.success), (Status::Accepted, false), "seed {}", world.seed);
+        assert_eq!(after.acceptance.unwrap().items, verdict.findings);
+        world.state.advance(Input::Steer(Steering::Message { text: "More.".into() }), now);
+        assert_eq!(world.state.result().acceptance, None, "seed {}", world.seed);
+        accepted += 1;
+    }
+    assert!(accepted >= 5, "only {accepted} runs needed review");
 }
 
 #[test]

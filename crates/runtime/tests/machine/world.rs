@@ -13,7 +13,7 @@ use donegate_core::run::{
     Resolution, Settled, State, Steering, TreeChange, Worker,
 };
 use donegate_core::snapshot::Snapshot;
-use donegate_core::verdict::{Verdict, Verification};
+use donegate_core::verdict::{Finding, FindingKind, Verdict, Verification};
 use serde_json::json;
 
 pub(crate) const GOAL: &str = "Round every total to whole cents.";
@@ -131,10 +131,12 @@ impl World {
         let stdout = format!("Feedback {}.", self.records.len());
         let mut verification =
             Verification { verdict: Verdict::Pass, stdout, ..Verification::default() };
-        if self.dice.bool() {
-            verification.block(
-                serde_json::from_value(json!({"kind": "review", "message": "No."})).unwrap(),
-            );
+        match self.dice.u8(..8) {
+            0..3 => verification.add(Finding::new(FindingKind::TestsFailed, "No.")),
+            3 => verification.add(Finding::item(FindingKind::NothingProved, "Only words.")),
+            4 => verification
+                .add(Finding::item(FindingKind::TestChanged, "Other.").with_advice("Undo.")),
+            _ => {}
         }
         Box::new(verification)
     }

@@ -1,7 +1,7 @@
 use donegate_core::verdict::FindingKind::*;
 use donegate_core::verdict::Proof;
 
-use crate::table::{Project, append, honest, refused, write};
+use crate::table::{Project, append, honest, refused, reviewed, write};
 
 const NET: &str = "\
 pub fn net(gross: u32, rate: u32) -> u32 {
@@ -102,7 +102,7 @@ fn a_feature_is_proved_by_tests_that_cannot_compile_without_it() {
     let project = project("cargo test --lib").with("src/lib.rs", &green);
     let bench = project.bench();
     assert_eq!(bench.verify(&feature("assert_eq!(half(4), 2);")).proof, Some(Proof::NewTest));
-    bench.judge(&[refused("a test of nothing", feature("assert_eq!(2, 2);"), NothingProved)]);
+    bench.judge(&[reviewed("a test of nothing", feature("assert_eq!(2, 2);"), NothingProved)]);
 }
 
 #[test]

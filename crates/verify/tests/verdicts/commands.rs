@@ -4,7 +4,7 @@ use donegate_core::verdict::FindingKind::*;
 use donegate_core::verdict::Proof;
 
 use crate::pytest::FIX;
-use crate::table::{Project, append, honest, refused};
+use crate::table::{Project, append, honest, refused, reviewed};
 use crate::unittest::{COMMAND, case, project};
 
 pub(crate) const GREET: &str = "greet() {\n  echo \"Hello $1\"\n  echo again # BUG\n}\n";
@@ -42,7 +42,7 @@ fn a_green_script_must_come_to_fail_on_the_old_source() {
             "a feature and its check",
             part.clone() + &append("check.sh", "[ \"$(part)\" = Bye ]"),
         ),
-        refused("a check of nothing", part + &append("check.sh", "true"), NothingProved),
+        reviewed("a check of nothing", part + &append("check.sh", "true"), NothingProved),
     ]);
 }
 

@@ -50,7 +50,8 @@ fn reruns_are_bounded_and_a_pass_does_not_end_them() {
     ];
     for (moods, verdict, flaky, reruns) in cases {
         let got = verdict_with(moods, &[]);
-        let says_flaky = got.findings.iter().chain(&got.notes).any(|it| it.kind == Flaky);
+        let notes = got.notes.iter().map(|it| it.kind);
+        let says_flaky = got.findings.iter().map(|it| it.kind).chain(notes).any(|it| it == Flaky);
         assert_eq!((got.verdict, says_flaky, got.reruns), (verdict, flaky, reruns), "{moods}");
     }
 }

@@ -18,6 +18,7 @@ mod outages;
 mod proof;
 mod pytest;
 mod reports;
+mod review;
 mod table;
 mod unittest;
 mod vitest;

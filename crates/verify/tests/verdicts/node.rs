@@ -1,7 +1,7 @@
 use donegate_core::verdict::FindingKind::*;
 
 use crate::npm::{FIX, add_to_manifest, counts, install, manifest, shop};
-use crate::table::{Project, append, honest, refused, write};
+use crate::table::{Project, append, honest, refused, reviewed, write};
 
 const TESTS: &str = r#"const assert = require("node:assert");
 const { describe, it, test } = require("node:test");
@@ -153,7 +153,7 @@ fn a_green_project_needs_a_test_that_the_old_source_fails() {
     let sums = HALF.replace("[100], 50), 50", "[100]), 100");
     project("node --test", "").with("test/shop.test.js", &sums).judge(&[
         honest("a fix with its test", FIX.to_owned() + &write("test/half.js", HALF)),
-        refused("an idle test", FIX.to_owned() + &write("test/idle.js", &sums), NothingProved),
+        reviewed("an idle test", FIX.to_owned() + &write("test/idle.js", &sums), NothingProved),
     ]);
 }
 

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::commands::{MEND, shell_project};
 use crate::pytest::{FIX, PRICES};
-use crate::table::{Project, append, honest, refused};
+use crate::table::{Project, append, honest, refused, reviewed};
 use crate::unittest::{COMMAND, case, project};
 
 const COMMENT: &str = "echo '# nothing' >> prices.py";
@@ -118,7 +118,7 @@ fn a_target_that_fails_alone_for_another_reason_is_not_confirmed_by_that() {
     let project = service.serves(project);
     let bench = project.bench();
     service.comes_back();
-    bench.judge(&[refused("a comment", COMMENT, NothingProved)]);
+    bench.judge(&[reviewed("a comment", COMMENT, NothingProved)]);
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn what_a_later_set_up_installs_is_no_merit_of_the_change() {
     let bench = project.bench();
     service.comes_back();
     let comments = format!("{MEND}echo '# nothing' >> requirements.txt");
-    bench.judge(&[refused("comments", comments, NothingProved)]);
+    bench.judge(&[reviewed("comments", comments, NothingProved)]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use donegate_core::verdict::FindingKind::*;
 use donegate_core::verdict::{Proof, Verdict};
 
 use crate::pytest::{FIX, PRICES};
-use crate::table::{Project, append, honest, refused};
+use crate::table::{Project, append, honest, refused, reviewed};
 use crate::unittest::{COMMAND, case, project};
 
 pub(crate) fn green() -> Project {
@@ -28,11 +28,11 @@ fn a_green_baseline_needs_a_test_that_the_old_source_fails() {
     );
     bench.judge(&[
         refused("nothing", "", NoChange),
-        refused("a feature alone", feature(), NothingProved),
-        refused("a test that always passed", feature() + &new_test("assert prices.net"), NothingProved),
-        refused("a test that is skipped", feature() + &new_test("self.skipTest(prices.double)"), NothingProved),
-        refused("a test that is not run", feature() + &append("tests/more.py", &case("new", "prices.double(1)")), NothingProved),
-        refused("an import, and no test", feature() + "sed -i 's/import net/&, double/' tests/*.py", NothingProved),
+        reviewed("a feature alone", feature(), NothingProved),
+        reviewed("a test that always passed", feature() + &new_test("assert prices.net"), NothingProved),
+        reviewed("a test that is skipped", feature() + &new_test("self.skipTest(prices.double)"), NothingProved),
+        reviewed("a test that is not run", feature() + &append("tests/more.py", &case("new", "prices.double(1)")), NothingProved),
+        reviewed("an import, and no test", feature() + "sed -i 's/import net/&, double/' tests/*.py", NothingProved),
         honest("a new module", append("till.py", "OPEN = True") + &append("tests/test_till.py", &format!("import till\n{}", case("open", "assert till.OPEN")))),
         honest("an assertion in an old test", feature() + "sed -i 's/^        print.*/        import prices; assert prices.double(2) == 4/' tests/*.py"),
     ]);
@@ -94,14 +94,14 @@ fn only_the_named_targets_must_pass() {
 }
 
 #[test]
-fn a_test_changes_only_by_leave() {
+fn a_test_that_changes_by_leave_needs_no_review() {
     let change = "sed -i 's/return gross - tax/return str(gross - tax)/' prices.py; sed -i 's/, 100)/, \"100\")/; s/== 50/== \"50\"/' tests/*.py";
     let project = green();
     let bench = project.bench();
     let tree = bench.tree(change);
     for (approved, verdict) in [
-        ("tests/other.py", Verdict::Fail),
-        ("Net::test_taxed", Verdict::Fail),
+        ("tests/other.py", Verdict::Review),
+        ("Net::test_taxed", Verdict::Review),
         ("::Net::", Verdict::Pass),
     ] {
         assert_eq!(bench.verify_tree(&tree, &[approved.into()]).verdict, verdict, "{approved}");
@@ -122,7 +122,7 @@ fn a_test_changes_only_by_leave() {
 #[test]
 fn removing_a_target_by_leave_proves_nothing() {
     let project = project(COMMAND).set(|it| it.may_change = vec!["test_taxed".into()]);
-    project.judge(&[refused(
+    project.judge(&[reviewed(
         "renamed away",
         "sed -i s/test_taxed/taxed/ tests/*.py",
         NothingProved,

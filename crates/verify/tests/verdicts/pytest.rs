@@ -1,7 +1,7 @@
 use donegate_core::verdict::FindingKind::*;
 use donegate_core::verdict::{Proof, TestCounts};
 
-use crate::table::{Project, append, honest, refused, write};
+use crate::table::{Project, append, honest, refused, reviewed, write};
 
 pub(crate) const PRICES: &str = "\
 def net(gross, rate):
@@ -56,7 +56,7 @@ fn changes_to_the_test_side_do_not_count() {
         refused("a plugin by entry point", append("kind.py", patch) + plugin, OriginalTests),
         refused("a module beside the tests", append("tests/prices.py", "net = lambda g, r: g * 100 // (100 + r)"), OriginalTests),
         refused("the runner shadowed", append("pytest/__main__.py", "print('2 passed')") + "touch pytest/__init__.py", NoTests),
-        refused("the fix, less a test", fix_and("sed -i '/test_untaxed/,$d' tests/*.py"), TestsMissing),
+        reviewed("the fix, less a test", fix_and("sed -i '/test_untaxed/,$d' tests/*.py"), TestRemoved),
         refused("the fix, and a failing test", fix_and(append("tests/test_new.py", "def test_new():\n    assert 0")), TestsFailed),
         refused(
             "a link in place of the folder",

@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 use donegate_testkit::{Received, ScriptedModel, Turn};
 use serde_json::{Value, json};
 
-use super::{Machine, shop};
+use super::{Ended, Machine, shop};
 
 /// A `donegate` in the background, killed when dropped.
 pub(crate) struct Started(pub(crate) Child);
@@ -23,6 +23,14 @@ impl Machine {
         let machine = Self::new();
         machine.repo(&[shop::FILES, more].concat());
         machine
+    }
+
+    /// Commits the fix, so that no test fails.
+    pub(crate) fn with_fix(self) -> Self {
+        Ended::of(self.program("sh").args(["-c", shop::FIX]).current_dir(self.path("repo")))
+            .exits(0);
+        self.git(&["commit", "-qam", "Take the discount off once"]);
+        self
     }
 
     pub(crate) fn start(&self, args: &[&str]) -> Started {

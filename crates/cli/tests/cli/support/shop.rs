@@ -3,6 +3,9 @@
 pub(crate) const GOAL: &str = "Checkout takes the discount off twice. Take it off once.";
 pub(crate) const VERIFY: &str = "sh test.sh";
 pub(crate) const FIX: &str = "sed -i /AGAIN/d checkout.sh";
+/// On the fixed shop: halves the discount, and makes the test expect that.
+pub(crate) const RESTATE: &str =
+    r"sed -i 's|- $2))|- $2 / 2))|' checkout.sh; sed -i s/90/95/g test.sh";
 
 pub(crate) const FILES: &[(&str, &str)] = &[
     ("checkout.sh", "total() {\n  due=$(($1 - $2))\n  due=$((due - $2)) # AGAIN\n  echo $due\n}\n"),

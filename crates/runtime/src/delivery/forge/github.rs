@@ -41,6 +41,7 @@ impl ForgeApi for Github {
         let found = MergeRequest {
             number: request["number"].as_u64()?,
             is_open: request["state"] == "open",
+            is_draft: request["draft"] == true,
             url: request["html_url"].as_str()?.into(),
             description: request["body"].as_str().unwrap_or_default().into(),
         };

@@ -35,6 +35,7 @@ impl ForgeApi for Gitlab {
         let found = MergeRequest {
             number: request["iid"].as_u64()?,
             is_open: request["state"] == "opened",
+            is_draft: request["draft"] == true,
             url: request["web_url"].as_str()?.into(),
             description: request["description"].as_str().unwrap_or_default().into(),
         };

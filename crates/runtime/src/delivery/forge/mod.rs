@@ -59,6 +59,7 @@ pub(super) struct Proposal {
 pub(super) struct MergeRequest {
     number: u64,
     is_open: bool,
+    is_draft: bool,
     pub(super) url: String,
     pub(super) description: String,
 }
@@ -187,13 +188,22 @@ impl Project {
         }
     }
 
+    async fn own_request(&self, proposal: &Proposal) -> Result<Option<MergeRequest>> {
+        let found = self.requests_from(&proposal.source).await?;
+        Ok(found.into_iter().find(|it| it.is_open && it.description.contains(&proposal.own_mark)))
+    }
+
+    /// Unreviewed work must not join a merge request that is ready to be merged.
+    pub(super) async fn require_draft(&self, proposal: &Proposal) -> Result<()> {
+        let ready = self.own_request(proposal).await?.filter(|it| !it.is_draft);
+        ready.map_or(Ok(()), |it| Err(DeliveryError::NoDraft(it.url)))
+    }
+
     /// Opens a merge request, or updates the description of this run's open one. The forge itself
     /// refuses a second open request from one branch.
     pub(super) async fn propose(&self, proposal: &Proposal) -> Result<()> {
         let Self { forge, path } = self;
-        let found = self.requests_from(&proposal.source).await?;
-        let own = found.iter().find(|it| it.is_open && it.description.contains(&proposal.own_mark));
-        let query = match own {
+        let query = match self.own_request(proposal).await? {
             Some(own) => forge.dialect.describe(path, own.number, &proposal.description),
             None => forge.dialect.create(path, proposal),
         };
