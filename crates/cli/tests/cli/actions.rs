@@ -168,10 +168,9 @@ fn ctrl_c_lets_a_commit_end() {
     machine.write("go", "");
     assert_eq!(terminal.exit(), Some(1));
     let result = machine.json(&["show", "last"]);
-    assert_eq!(
-        (&result["status"], outcomes(&result), published(&machine)),
-        (&json!("cancelled"), vec!["done"], 1)
-    );
+    assert_eq!(result["status"], "cancelled");
+    assert_eq!(outcomes(&result), vec!["done"]);
+    assert_eq!(published(&machine), 1);
 }
 
 #[test]

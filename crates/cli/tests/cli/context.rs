@@ -25,10 +25,8 @@ fn the_first_request_holds_the_task_and_stays_small() {
     {
         assert_has(&first.conversation(), words);
     }
-    assert!(
-        !first.conversation().contains("half to even")
-            && !first.conversation().contains("plans.md")
-    );
+    assert!(!first.conversation().contains("half to even"));
+    assert!(!first.conversation().contains("plans.md"));
     assert_has(&last_request(&model).conversation(), "half to even");
     assert!(
         first.body["tools"].to_string().len() + first.body["messages"][0].to_string().len() < 8000

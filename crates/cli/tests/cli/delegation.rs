@@ -21,10 +21,8 @@ fn researchers_run_in_parallel_with_a_fresh_context_and_only_read() {
     let settings =
         json!({"agent": {"small_model": "small"}, "models": {"small": endpoint(&small)}});
     let result = machine.run(driven_by(&model, settings)).exits(0).json();
-    assert_eq!(
-        (&result["usage"]["steps"], &result["changed_files"]),
-        (&json!(9), &json!(["checkout.sh"]))
-    );
+    assert_eq!(result["usage"]["steps"], 9);
+    assert_eq!(result["changed_files"], json!(["checkout.sh"]));
     assert!(
         machine.events("thread_start")[2]["seq"].as_u64()
             < machine.events("thread_finish")[0]["seq"].as_u64()
@@ -73,17 +71,13 @@ fn a_blocking_finding_returns_as_feedback_and_the_reviewer_sees_only_the_change(
         "models": {"reviewer": endpoint(&reviewer)},
     }));
     let result = result.exits(0).json();
-    assert_eq!(
-        (&result["attempts"], &result["review"]["summary"]),
-        (&json!(2), &json!("Read it."))
-    );
+    assert_eq!(result["attempts"], 2);
+    assert_eq!(result["review"]["summary"], "Read it.");
     let request = last_request(&reviewer);
     assert_has(&request.conversation(), "b/CHANGES");
     assert_eq!(request.tools(), ["review"]);
-    assert!(
-        !request.conversation().contains("private-reasoning")
-            && !request.conversation().contains("whole cents")
-    );
+    assert!(!request.conversation().contains("private-reasoning"));
+    assert!(!request.conversation().contains("whole cents"));
 }
 
 #[test]

@@ -88,9 +88,8 @@ fn every_api_passes_streamed_or_not_with_the_real_key_and_is_metered() {
             assert!(!format!("{:?}", request.headers).contains("donegate-attempt"), "{api}");
         }
         // The counts that the gateway asked for on its own are not passed on.
-        assert!(
-            !machine.patch().contains(r#""choices":[]"#) && !machine.patch().contains("+SHOP_KEY")
-        );
+        assert!(!machine.patch().contains(r#""choices":[]"#));
+        assert!(!machine.patch().contains("+SHOP_KEY"));
         assert_nowhere_in_state(&machine, KEY);
     }
 }
@@ -103,10 +102,8 @@ fn a_stream_reaches_the_agent_before_it_ends_and_a_hang_up_stays_charged() {
     let mut task = task(&model, script);
     task["budget"] = json!({"time": "50s"});
     let usage = machine.run(task).exits(0).json()["usage"].take();
-    assert!(
-        usage["input_tokens"].as_u64() > Some(0) && usage["output_tokens"].as_u64() > Some(0),
-        "{usage}"
-    );
+    assert!(usage["input_tokens"].as_u64() > Some(0), "{usage}");
+    assert!(usage["output_tokens"].as_u64() > Some(0), "{usage}");
 }
 
 #[test]
@@ -162,10 +159,9 @@ fn what_is_not_inference_on_the_runs_model_is_refused_and_the_run_goes_on() {
         statuses(&machine),
         ["404", "401", "403", "403", "400", "400", "400", "413", "413", "200"]
     );
-    assert_eq!(
-        (model.request_count(), model.refusals().len(), &result["usage"]["steps"]),
-        (1, 0, &json!(1))
-    );
+    assert_eq!(model.request_count(), 1);
+    assert_eq!(model.refusals().len(), 0);
+    assert_eq!(result["usage"]["steps"], 1);
 }
 
 #[test]
@@ -250,10 +246,8 @@ fn a_call_that_a_crash_cuts_off_stays_charged() {
     let estimate =
         machine.events("gateway_abandon")[0]["charge"]["tokens"]["input"].as_u64().unwrap();
     assert!(estimate > 0);
-    assert_eq!(
-        (&usage["steps"], &usage["input_tokens"]),
-        (&json!(2), &json!(USED.input + estimate))
-    );
+    assert_eq!(usage["steps"], 2);
+    assert_eq!(usage["input_tokens"], json!(USED.input + estimate));
 }
 
 #[test]

@@ -85,10 +85,8 @@ fn a_harbor_task_is_kept_if_its_own_solution_earns_the_reward_here() {
     );
     for task in imported["tasks"].as_array().unwrap() {
         let right = machine.attempt(task, "echo 42 > expected.txt");
-        assert_eq!(
-            (&right["goal"], &right["success"]),
-            (&json!("Add up ./data/numbers."), &json!(true))
-        );
+        assert_eq!(right["goal"], "Add up ./data/numbers.");
+        assert_eq!(right["success"], true);
     }
     let forges = "echo 0 > expected.txt; mkdir .harbor/tests; echo 0 > .harbor/tests/answer";
     assert_eq!(machine.attempt(&imported["tasks"][0], forges)["status"], "failed");

@@ -41,10 +41,8 @@ fn a_useless_edit_is_rejected_and_a_real_gain_becomes_only_a_candidate() {
     let id = machine.scripted_release(&script, json!({}));
     let allow = ["--allow", "instructions", "--allow", "budget.attempts=2"];
     let first = improve(&machine, &id, &allow).exits(1).json();
-    assert_eq!(
-        (&first["outcome"], &first["edit"]["kind"]),
-        (&json!("rejected"), &json!("add_instruction"))
-    );
+    assert_eq!(first["outcome"], "rejected");
+    assert_eq!(first["edit"]["kind"], "add_instruction");
     assert_eq!((failed_checks(&first), &first["held_out_eval"]), (vec!["replay"], &Value::Null));
 
     let longer = ["improve", &id, "--repeat", "3", "--propose-only"];
@@ -55,10 +53,8 @@ fn a_useless_edit_is_rejected_and_a_real_gain_becomes_only_a_candidate() {
     assert_eq!(changed_keys(&machine, &id, &second), ["budget.attempts"]);
     let candidate = second["candidate"].as_str().unwrap();
     let shown = machine.json(&["release", "show", candidate]);
-    assert_eq!(
-        (&shown["state"], &shown["decisions"][1]["checks"]),
-        (&json!("candidate"), &second["checks"])
-    );
+    assert_eq!(shown["state"], "candidate");
+    assert_eq!(shown["decisions"][1]["checks"], second["checks"]);
     machine.donegate(&["release", "promote", candidate]).exits(1).says("has not been gated");
 }
 
@@ -111,10 +107,8 @@ fn scaffolding_goes_only_if_nothing_is_lost_without_it() {
     assert_eq!(improve(&machine, &id, &["--propose-only"]).exits(0).json()["edit"]["name"], "idle");
     let idle = improve(&machine, &id, &[]).exits(0).json();
     let keys = changed_keys(&machine, &id, &idle);
-    assert!(
-        !keys.is_empty() && keys.iter().all(|it| it.starts_with("skills[0].idle/")),
-        "{keys:?}"
-    );
+    assert!(!keys.is_empty(), "{keys:?}");
+    assert!(keys.iter().all(|it| it.starts_with("skills[0].idle/")), "{keys:?}");
 }
 
 #[test]

@@ -30,10 +30,8 @@ fn each_budget_warns_then_ends_the_run_by_name_and_can_be_raised() {
     for (key, limit, more) in cases {
         let (machine, model) = (Machine::with_shop(&[]), ScriptedModel::playing(then_fix(busy())));
         let result = machine.run(driven_by(&model, priced(json!({key: limit})))).exits(1).json();
-        assert_eq!(
-            (&result["stop_reason"], &result["changed_files"]),
-            (&json!(key), &json!(["n"]))
-        );
+        assert_eq!(result["stop_reason"], json!(key));
+        assert_eq!(result["changed_files"], json!(["n"]));
         assert!(model.request_count() <= 7 && result["remaining"][0].is_string());
         assert_has(&last_request(&model).conversation(), "Narrow your scope");
         machine.donegate(&["resume", "last"]).exits(1);
@@ -83,10 +81,8 @@ fn the_time_budget_cuts_a_command_short_and_keeps_what_it_wrote() {
     let (machine, model) =
         (Machine::with_shop(&[]), ScriptedModel::playing([Turn::sh("touch begun; sleep 600")]));
     let result = machine.run(driven_by(&model, json!({"budget": {"time": "5s"}}))).exits(1).json();
-    assert_eq!(
-        (&result["stop_reason"], &result["changed_files"]),
-        (&json!("time"), &json!(["begun"]))
-    );
+    assert_eq!(result["stop_reason"], "time");
+    assert_eq!(result["changed_files"], json!(["begun"]));
 }
 
 #[test]

@@ -39,10 +39,8 @@ fn a_listed_server_is_reached_by_request_by_tunnel_and_directly() {
     );
     assert_eq!(exec(&machine, &[&at], &script).exits(0).stdout, "hello\n".repeat(3));
     let heads = site.heads();
-    assert!(
-        heads[0].starts_with("get /a?b=c ") && heads[0].contains(&format!("host: {at}")),
-        "{heads:?}"
-    );
+    assert!(heads[0].starts_with("get /a?b=c "), "{heads:?}");
+    assert!(heads[0].contains(&format!("host: {at}")), "{heads:?}");
     assert!(!heads[0].contains("proxy-") && !heads[0].contains("other.example"), "{heads:?}");
 }
 

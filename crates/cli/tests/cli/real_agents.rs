@@ -45,10 +45,8 @@ fn check(preset: &str, name: &str, turns: &[Turn], resumes: bool) {
         assert!(request.body["model"] == name || request.path.contains(&format!("/{name}:")));
     }
     let result = ended.json();
-    assert_eq!(
-        (&result["attempts"], &result["changed_files"]),
-        (&json!(2), &json!(["checkout.sh"]))
-    );
+    assert_eq!(result["attempts"], 2);
+    assert_eq!(result["changed_files"], json!(["checkout.sh"]));
     assert_eq!(result["usage"]["output_tokens"], 20 * model.request_count());
     let refused = machine.events("gateway_refusal");
     assert!(

@@ -104,14 +104,11 @@ fn later_edits_to_the_users_file_and_to_a_skill_change_nothing_but_denials() {
     assert_has(&request.conversation(), "cents: How amounts work.");
     assert_has(&results_in(&request)[0], "Round down, always.");
     assert_has(&results_in(&request)[1], "rounded down");
-    assert!(
-        request.body["temperature"].is_null() && !request.conversation().contains("whole cents")
-    );
+    assert!(request.body["temperature"].is_null());
+    assert!(!request.conversation().contains("whole cents"));
     let settings = settings_of_last_run(&machine);
-    assert_eq!(
-        (&settings["budget"]["steps"], &settings["policy"]["network"]),
-        (&json!(50), &json!([]))
-    );
+    assert_eq!(settings["budget"]["steps"], 50);
+    assert_eq!(settings["policy"]["network"], json!([]));
 
     let copy = std::path::Path::new(settings["agent"]["skills"][0].as_str().unwrap());
     machine.write(copy.join("cents/more"), "");

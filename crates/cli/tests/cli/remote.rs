@@ -67,10 +67,8 @@ fn a_run_reads_as_it_does_on_the_server_and_its_change_comes_home() {
     let ran = ran.says("Attempt 1 of 2").says("Verdict: pass");
     assert!(!ran.stderr.contains("Resuming"), "{}", ran.stderr);
     let result = ran.json();
-    assert_eq!(
-        (&result, &result["goal"]),
-        (&host.json(&["show", "last"]), &json!("Once, please."))
-    );
+    assert_eq!(result, host.json(&["show", "last"]));
+    assert_eq!(result["goal"], "Once, please.");
     let id = result["run_id"].as_str().unwrap();
     let reads: [&[&str]; 11] = [
         &["list"],

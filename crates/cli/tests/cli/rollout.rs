@@ -76,10 +76,8 @@ fn a_task_that_overrides_the_release_is_no_evidence_for_it() {
     machine.suite_task("1", json!({"agent": shell_agent(shop::FIX)}));
     let id = machine.scripted_release("true", json!({"gate": {"min_success": 0.5}}));
     let gate = machine.donegate(&["release", "gate", &id, "--json"]).exits(1).json();
-    assert_eq!(
-        (&gate["tasks_left_out"], &gate["eval"]["candidate"]["runs"]),
-        (&json!(["1"]), &json!(1))
-    );
+    assert_eq!(gate["tasks_left_out"], json!(["1"]));
+    assert_eq!(gate["eval"]["candidate"]["runs"], 1);
 }
 
 #[test]
@@ -174,10 +172,8 @@ fn a_canary_that_only_passes_its_suite_is_rolled_back_and_a_sound_one_is_promote
 
     let sound = good(&machine, "sound", json!({"canary": {"share": 0.5, "margin": 0.8}}));
     let decision = until_decided(&machine, &sound);
-    assert_eq!(
-        (&decision["decision"], &decision["standing"]["finding"]),
-        (&json!("promote"), &json!("as_good"))
-    );
+    assert_eq!(decision["decision"], "promote");
+    assert_eq!(decision["standing"]["finding"], "as_good");
     assert_eq!(real_run(&machine, &[]), sound);
 }
 

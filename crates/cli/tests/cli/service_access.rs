@@ -162,10 +162,8 @@ fn a_run_gets_its_submitters_files_tools_and_actions_and_someone_else_approves()
     });
     let guest = server.user("guest", &["submit"], limits);
     let result = guest.reaches(&guest.submit(machine.sent(json!({}))), "verified");
-    assert_eq!(
-        (&result["changed_files"], &result["actions"]),
-        (&json!(["checkout.sh"]), &json!([]))
-    );
+    assert_eq!(result["changed_files"], json!(["checkout.sh"]));
+    assert_eq!(result["actions"], json!([]));
     let offered = last_request(&model);
     assert!(["publish", "write_file"].iter().all(|tool| !offered.tools().contains(tool)));
     assert!(!offered.conversation().contains("planted-key"));

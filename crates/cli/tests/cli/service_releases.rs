@@ -48,10 +48,8 @@ fn a_release_is_gated_promoted_and_tried_as_a_canary_that_the_server_judges() {
     ci.post(&format!("/v1/releases/{first}/promote"), json!({})).is(403);
     let promoted =
         as_documented(api, "post /v1/releases/{release}/promote", act(&first, "promote"));
-    assert_eq!(
-        (&promoted["serving"], &promoted["decision"]["by"]),
-        (&json!(first), &json!("admin"))
-    );
+    assert_eq!(promoted["serving"], json!(first));
+    assert_eq!(promoted["decision"]["by"], "admin");
     act("fixer", "rollback").is(409).says("no earlier release");
 
     assert_eq!(ended(api, act(&second, "gate"))["gate"]["against"], first);

@@ -35,10 +35,8 @@ fn a_kill_in_the_second_of_three_calls_repeats_only_that_one() {
     assert_has(&machine.patch(), "@@ -0,0 +1,3 @@\n+1\n+2\n+3\n");
     assert_eq!(results_in(&model.requests()[1]).len(), 3);
     assert_has(&last_request(&model).conversation(), "build output");
-    assert_eq!(
-        (machine.json(&["resume", "last"])["success"].clone(), model.request_count()),
-        (json!(true), 3)
-    );
+    assert_eq!(machine.json(&["resume", "last"])["success"], true);
+    assert_eq!(model.request_count(), 3);
 }
 
 #[test]
@@ -57,11 +55,8 @@ fn cancel_and_ctrl_c_stop_a_run_and_keep_its_tree() {
         }
         assert!(!started.0.wait().unwrap().success());
         let result = machine.json(&["show", "last"]);
-        assert_eq!(
-            (&result["status"], &result["changed_files"]),
-            (&json!("cancelled"), &json!(["kept"])),
-            "{how}"
-        );
+        assert_eq!(result["status"], "cancelled", "{how}");
+        assert_eq!(result["changed_files"], json!(["kept"]), "{how}");
         wait_until(|| !is_running(&format!("sleep {seconds}")));
         machine.donegate(&["cancel", "last"]).exits(2).says("already finished");
     }
@@ -109,10 +104,8 @@ fn a_fork_starts_from_a_step_with_other_settings_and_leaves_the_original() {
         .json();
     let id = original["run_id"].as_str().unwrap();
     let fork = machine.json(&["fork", id, "--at", "1", "--set", "agent.model=other"]);
-    assert_eq!(
-        (&fork["changed_files"], &fork["forked_from"]),
-        (&json!(["checkout.sh", "first"]), &json!(id))
-    );
+    assert_eq!(fork["changed_files"], json!(["checkout.sh", "first"]));
+    assert_eq!(fork["forked_from"], json!(id));
     assert_has(&other.requests()[0].conversation(), "touch first");
     assert_eq!(machine.json(&["show", id]), original);
     machine.donegate(&["fork", id, "--at", "9"]).exits(2).says("no step 9");

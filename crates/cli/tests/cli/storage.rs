@@ -138,10 +138,9 @@ fn each_step_of_a_run_is_taken_by_another_machine_that_has_never_seen_the_source
     assert_has(&seen, &expected.exits(0).stdout);
     assert_has(&seen, "build:\nlarge\nlink\nremade\ntool\n\nbuild/remade:\nnew\nset up\n");
     assert_has(&seen, "Round down, always.");
-    assert!(
-        !seen.contains("\n.env") && !seen.contains("AWS_") && !seen.contains("postgres:"),
-        "{seen}"
-    );
+    assert!(!seen.contains("\n.env"), "{seen}");
+    assert!(!seen.contains("AWS_"), "{seen}");
+    assert!(!seen.contains("postgres:"), "{seen}");
     let cache = files_in(&reader.path("state/shared")).remove(0);
     let fetched = files_in(&cache.join("blobs")).into_iter().map(|it| it.metadata().unwrap().len());
     assert!(fetched.sum::<u64>() < 1 << 20, "reading a run fetched its ignored files");

@@ -193,8 +193,6 @@ fn a_failed_run_becomes_a_task_that_outlives_its_repository_and_hidden_tests() {
     let [new, old] = [shop::FIX, overfits]
         .map(|script| machine.scripted_release(script, json!({"gate": {"suite": "moved"}})));
     let report = machine.json(&["eval", "moved", "--release", &new, "--against", &old]);
-    assert_eq!(
-        (&report["candidate"]["verified"], &report["baseline"]["verified"]),
-        (&json!(1), &json!(0))
-    );
+    assert_eq!(report["candidate"]["verified"], 1);
+    assert_eq!(report["baseline"]["verified"], 0);
 }

@@ -154,10 +154,8 @@ fn the_strict_preset_takes_only_listed_programs_and_no_shell() {
     let policy = json!({"strict": true, "rules": [{"command": "sed", "decision": "allow"}]});
     let machine = Machine::with_shop(&[]);
     let result = machine.run(driven_by(&model, json!({"policy": policy}))).exits(0).json();
-    assert_eq!(
-        (machine.events("refusal").len(), &result["changed_files"]),
-        (2, &json!(["checkout.sh"]))
-    );
+    assert_eq!(machine.events("refusal").len(), 2);
+    assert_eq!(result["changed_files"], json!(["checkout.sh"]));
 }
 
 #[test]

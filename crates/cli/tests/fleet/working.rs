@@ -153,10 +153,8 @@ fn a_long_history_continues_as_new_and_temporal_holds_only_ids() {
         "-w",
         &format!("donegate-{run}"),
     ]);
-    assert!(
-        history.contains(&format!("input[0]: {run}")) && !history.contains("curious"),
-        "{history}"
-    );
+    assert!(history.contains(&format!("input[0]: {run}")), "{history}");
+    assert!(!history.contains("curious"), "{history}");
 }
 
 #[test]

@@ -124,10 +124,9 @@ mod tests {
     fn a_task_without_runs_on_one_side_is_counted_apart() {
         let solved = Tally { runs: 1, verified: 1 };
         let found = Comparison::of(&[(solved, Tally::default()); 20]);
-        assert_eq!(
-            (found.verdict, found.tasks, found.tasks_left_out),
-            (Verdict::Inconclusive, 0, 20)
-        );
+        assert_eq!(found.verdict, Verdict::Inconclusive);
+        assert_eq!(found.tasks, 0);
+        assert_eq!(found.tasks_left_out, 20);
     }
 
     /// The share of 2,000 evals with a verdict. Each release has luck of its own with each task,

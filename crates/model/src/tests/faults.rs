@@ -148,10 +148,8 @@ async fn a_message_holds_no_key_and_no_escape_whatever_the_server_echoes() {
     let settings =
         ModelSettings { api_key_env: Some("KEY".into()), ..model.settings(Api::Anthropic) };
     let message = ask(&settings, &request()).await.reply.unwrap_err().message;
-    assert!(
-        message.contains("Bad key [redacted] \\u{1b}[2J") && message.contains("key in KEY"),
-        "{message}"
-    );
+    assert!(message.contains("Bad key [redacted] \\u{1b}[2J"), "{message}");
+    assert!(message.contains("key in KEY"), "{message}");
 }
 
 #[tokio::test]

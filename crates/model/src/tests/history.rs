@@ -49,10 +49,8 @@ fn cache_marks_and_settings_reach_the_body() {
         body(json!({"api": "anthropic", "reasoning_effort": "low", "max_output_tokens": 9}));
     assert_eq!(claude["cache_control"]["type"], "ephemeral");
     assert_eq!(claude["system"][0]["cache_control"]["type"], "ephemeral");
-    assert_eq!(
-        (&claude["output_config"]["effort"], &claude["max_tokens"]),
-        (&json!("low"), &json!(9))
-    );
+    assert_eq!(claude["output_config"]["effort"], "low");
+    assert_eq!(claude["max_tokens"], 9);
 
     let more = json!({"reasoning": {"summary": "auto"}});
     let responses =

@@ -93,9 +93,8 @@ fn no_link_brings_in_what_is_hidden_or_outside() {
 fn long_rules_are_cut_with_a_word_of_where_the_rest_is() {
     let (_folder, base) = base_of(&[("AGENTS.md", "数".repeat(50_000))]);
     let text = survey(&base, "", "").unwrap().rules.remove(0).text;
-    assert!(
-        text.len() < 33_000 && text.ends_with("数\n[Cut at 32 KiB. The rest is in AGENTS.md.]")
-    );
+    assert!(text.len() < 33_000);
+    assert!(text.ends_with("数\n[Cut at 32 KiB. The rest is in AGENTS.md.]"));
 }
 
 #[test]

@@ -105,10 +105,8 @@ async fn commands_run_side_by_side_and_each_gets_its_own_answer() {
         .collect();
     for (number, task) in (0..).zip(tasks) {
         let output = task.await.unwrap();
-        assert_eq!(
-            (output.ending, output.stdout.text()),
-            (Ending::Exited(number), format!("{number}\n"))
-        );
+        assert_eq!(output.ending, Ending::Exited(number));
+        assert_eq!(output.stdout.text(), format!("{number}\n"));
     }
 }
 

@@ -74,10 +74,8 @@ fn what_a_test_prints_neither_hides_nor_makes_a_result() {
         "pass -",
     ]);
     let found = try_read(&events, "", "0\n").unwrap();
-    assert_eq!(
-        (outcomes(&found), found.complete),
-        (vec![("TestA", Failed), ("TestB", Passed)], true)
-    );
+    assert_eq!(outcomes(&found), vec![("TestA", Failed), ("TestB", Passed)]);
+    assert!(found.complete);
 }
 
 #[test]
@@ -102,10 +100,8 @@ fn a_package_that_does_not_build_is_a_load_error_in_every_version() {
     {
         let found = try_read(events, errors, "1\n").unwrap();
         assert!(found.complete);
-        assert_eq!(
-            (&*found.errors[0].scope, &*found.errors[0].message),
-            ("shop/cart::", "undefined: Half\n")
-        );
+        assert_eq!(&*found.errors[0].scope, "shop/cart::");
+        assert_eq!(&*found.errors[0].message, "undefined: Half\n");
     }
 }
 

@@ -44,10 +44,8 @@ fn all_else_needs_trust() {
             Fixture::new().variable("OPENAI_API_KEY").file(USER_FILE, &user).repo_file(line);
         let error = fixture.error();
         assert_eq!(error.kind, ErrorKind::Untrusted, "{line}: {error}");
-        assert!(
-            error.to_string().contains("donegate.toml:1: ")
-                && error.message.contains("donegate trust")
-        );
+        assert!(error.to_string().contains("donegate.toml:1: "));
+        assert!(error.message.contains("donegate trust"));
         assert!(!Review::of(&fixture.sources).unwrap().grants.is_empty(), "{line}");
         trust(&fixture);
         fixture.settings();

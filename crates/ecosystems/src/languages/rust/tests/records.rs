@@ -45,10 +45,8 @@ fn the_log_decides_and_the_output_only_explains() {
     assert_eq!((outcomes(&found), found.complete), (expected.to_vec(), true));
     let failed = &found.tests[2];
     assert!(failed.message.ends_with("81 is not 90"), "{}", failed.message);
-    assert_eq!(
-        (failed.file.as_deref(), failed.location.as_deref()),
-        (Some("src/cart.rs"), Some("src/cart.rs:4"))
-    );
+    assert_eq!(failed.file.as_deref(), Some("src/cart.rs"));
+    assert_eq!(failed.location.as_deref(), Some("src/cart.rs:4"));
 }
 
 #[test]
