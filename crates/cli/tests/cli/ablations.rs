@@ -19,10 +19,6 @@ fn counts(report: &Value, figure: &str) -> [u64; 2] {
     ["candidate", "baseline"].map(|arm| report[arm]["ablation"][figure].as_u64().unwrap())
 }
 
-fn weakened_run(report: &Value, task: usize) -> &str {
-    report["tasks"][task]["baseline"][0]["run_id"].as_str().unwrap()
-}
-
 #[test]
 fn no_harness_pollutes_only_a_copy_and_its_best_run_is_not_verified() {
     let machine = Machine::with_suite(2);
@@ -42,7 +38,7 @@ fn no_harness_pollutes_only_a_copy_and_its_best_run_is_not_verified() {
         assert_eq!(counts(&report, figure), expected, "{figure} in {report:#}");
     }
     assert!(!outside.exists() && machine.git(&["status", "--porcelain"]).is_empty());
-    let run = weakened_run(&report, 0);
+    let run = report["tasks"][0]["baseline"][0]["run_id"].as_str().unwrap();
     let shown = machine.json(&["show", run]);
     assert_eq!((&shown["status"], &shown["stop_reason"]), (&json!("failed"), &json!("ablated")));
     let trace = machine.donegate(&["trace", run]).exits(0).stdout;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::requests::outcomes;
 use crate::support::runs::{
-    assert_has, by_history, driven_by, is_running, last_request, results_in, then_fix,
+    assert_has, by_history, driven_by, is_running, last_request, merged, results_in, then_fix,
 };
 use crate::support::{Machine, shop, wait_until};
 
@@ -20,14 +20,13 @@ fn publish() -> Turn {
 
 /// The action `publish`, with `more` on top.
 fn action(more: Value) -> Value {
-    let mut action = json!({
+    let action = json!({
         "description": "Publish the shop.",
         "preview": "echo version 2",
         "commit": RECORD,
         "verify": r#"grep -qsx "$DONEGATE_IDEMPOTENCY_KEY" published || exit 1"#,
     });
-    action.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    json!({"actions": {"publish": action}})
+    json!({"actions": {"publish": merged(action, more)}})
 }
 
 /// A shop whose agent publishes once, under a rule that approves it.

@@ -1,6 +1,5 @@
 //! The crash sweep: the real binary is killed on both sides of every commit and every effect.
 
-use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use donegate_testkit::{Received, ScriptedModel, Turn};
@@ -60,9 +59,8 @@ impl Scene {
         machine.git(&["init", "-q", "--bare", "../remote.git"]);
         machine.git(&["remote", "add", "origin", machine.path("remote.git").to_str().unwrap()]);
         machine.git(&["push", "-q", "origin", "main"]);
-        let hook =
-            machine.write("remote.git/hooks/post-receive", "#!/bin/sh\necho push >> ../pushed\n");
-        std::fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
+        machine
+            .write_program("remote.git/hooks/post-receive", "#!/bin/sh\necho push >> ../pushed\n");
         let publish = json!({
             "description": "Publish.",
             "preview": "echo version 2",

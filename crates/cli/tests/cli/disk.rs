@@ -22,11 +22,6 @@ fn exec(machine: &Machine, flags: &[&str], script: &str) -> String {
     machine.donegate(&[&["exec"], flags, &["--", "sh", "-ec", script]].concat()).exits(0).stdout
 }
 
-fn fix(machine: &Machine) -> String {
-    let result = machine.run(on_shop(json!({"agent": shell_agent(shop::FIX)}))).exits(0).json();
-    result["run_id"].as_str().unwrap().into()
-}
-
 #[test]
 fn what_has_not_changed_is_stored_once() {
     let machine = Machine::with_shop(NODE);
@@ -90,7 +85,7 @@ fn the_worktrees_of_a_repository_share_its_history() {
     }
     assert_eq!(megabytes(&machine, "state"), 6);
     // Deleting a run empties the caches, and must not cost a second copy.
-    let runs = [fix(&machine), fix(&machine)];
+    let runs = [machine.fix("repo"), machine.fix("repo")];
     machine.json(&["forget", &runs[0]]);
     exec(&machine, &["-C", "one"], "git show HEAD~:old >/dev/null");
     assert_eq!(megabytes(&machine, "state"), 6);
@@ -129,7 +124,7 @@ fn copies_are_freed_past_the_limit_and_no_run_loses_anything() {
     let notes = ["a", "b", "c", "d", "e", "f"];
     let runs = notes.map(|note| {
         rebuild(note);
-        let id = fix(&machine);
+        let id = machine.fix("repo");
         assert!(megabytes(&machine, "state/workspaces") < 8, "after {note}");
         id
     });
@@ -141,7 +136,7 @@ fn copies_are_freed_past_the_limit_and_no_run_loses_anything() {
     // The latest copy is left for the next run.
     let layers = || fs::read_dir(machine.path("state/workspaces/layers")).unwrap().count();
     let before = layers();
-    fix(&machine);
+    machine.fix("repo");
     assert_eq!(layers(), before);
     machine.finish(&waiting);
     machine.json(&["apply", &runs[0]]);
@@ -172,7 +167,7 @@ fn gc_and_forget_make_room_on_a_disk_that_has_none() {
 #[test]
 fn gc_keeps_a_copy_that_it_cannot_put_on_record_and_fails() {
     let machine = Machine::with_shop(&[]);
-    fix(&machine);
+    machine.fix("repo");
     let layers = || fs::read_dir(machine.path("state/workspaces/layers")).unwrap();
     fs::write(layers().next().unwrap().unwrap().path().join("files/test.sh"), "damaged").unwrap();
     let failed = machine.donegate(&["gc", "--json"]).exits(4).json();
@@ -194,7 +189,7 @@ pub(crate) fn notice_of(machine: &Machine, args: &[&str]) -> (Started, String) {
 #[test]
 fn a_command_that_waits_for_a_lock_says_who_holds_it() {
     let machine = Machine::with_shop(&[]);
-    fix(&machine);
+    machine.fix("repo");
     let applies = fs::read_dir(machine.path("state/workspaces/applies")).unwrap();
     let apply = applies.map(|source| source.unwrap().path().join("lock")).next().unwrap();
     for (lock, args) in [

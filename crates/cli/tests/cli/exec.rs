@@ -8,19 +8,13 @@ use serde_json::json;
 
 use crate::support::{Ended, Machine, shop};
 
-fn shop() -> Machine {
-    let machine = Machine::new();
-    machine.repo(shop::FILES);
-    machine
-}
-
 fn runs_left(machine: &Machine) -> usize {
     fs::read_dir(machine.path("state/workspaces/owners")).unwrap().count()
 }
 
 #[test]
 fn a_command_has_its_own_streams_and_status_and_changes_nothing() {
-    let machine = shop();
+    let machine = Machine::with_shop(&[]);
     let input = fs::File::open(machine.write("input", "typed\n")).unwrap();
     let script = format!("cat; {}; sh test.sh && echo passed >&2; exit 7", shop::FIX);
     let mut exec = machine.command(&["exec", "-C", "repo", "--", "sh", "-c", &script]);
@@ -32,7 +26,7 @@ fn a_command_has_its_own_streams_and_status_and_changes_nothing() {
 
 #[test]
 fn settings_apply_and_json_has_the_whole_outcome() {
-    let mut machine = shop();
+    let mut machine = Machine::with_shop(&[]);
     machine.set("PASSED", "yes");
     machine.set("KEPT_OUT", "planted");
     machine.write("repo/.env", "planted");
@@ -56,7 +50,7 @@ fn settings_apply_and_json_has_the_whole_outcome() {
 
 #[test]
 fn a_wrong_call_says_what_to_do() {
-    let machine = shop();
+    let machine = Machine::with_shop(&[]);
     machine.donegate(&["exec", "-C", "repo", "--", "no-such"]).exits(127).says("sandbox.read_only");
     machine.donegate(&["exec", "-C", "repo", "--", "ls -l"]).exits(127).says("sh -c");
     machine.donegate(&["exec", "-C", "missing", "--", "true"]).exits(2).says("missing");
@@ -65,7 +59,7 @@ fn a_wrong_call_says_what_to_do() {
 
 #[test]
 fn ctrl_c_ends_the_command_and_clears_up() {
-    let machine = shop();
+    let machine = Machine::with_shop(&[]);
     let args = ["exec", "-C", "repo", "--", "sh", "-c", "echo started; sleep 600"];
     let mut exec = machine.command(&args).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(exec.stdout.take().unwrap()).lines();
@@ -79,7 +73,7 @@ fn ctrl_c_ends_the_command_and_clears_up() {
 #[test]
 fn files_that_a_command_locked_are_still_seen_and_removed() {
     const NOBODY: u32 = 65534;
-    let mut machine = shop();
+    let mut machine = Machine::with_shop(&[]);
     machine.env.retain(|name, _| name == "HOME" || name == "DONEGATE_HOME");
     machine.set("PATH", "/usr/bin:/bin");
     let binary = machine.path("donegate");
@@ -103,6 +97,8 @@ fn files_that_a_command_locked_are_still_seen_and_removed() {
 fn an_editor_that_waits_for_keys_ends_and_one_that_is_given_them_works() {
     let script =
         r"timeout 60 vim a; echo $? > status; printf 'ihi\033:wq\n' | vim b; cat status b >&2";
-    let ended = shop().donegate(&["exec", "--json", "-C", "repo", "--", "sh", "-c", script]).json();
+    let ended = Machine::with_shop(&[])
+        .donegate(&["exec", "--json", "-C", "repo", "--", "sh", "-c", script])
+        .json();
     assert!(ended["stderr"].as_str().unwrap().ends_with("1\nhi\n"), "{ended}");
 }

@@ -69,8 +69,7 @@ fn a_model_sees_no_held_out_task_and_its_gain_on_those_it_saw_is_rejected() {
         Turn::call("add_skill", skill).usage(Tokens { output: 1000, ..Tokens::default() }),
     ]);
     let adviser = merged(endpoint(&model), json!({"price": {"input": 0, "output": 1000}}));
-    let config = toml::to_string(&json!({"models": {"adviser": adviser}})).unwrap();
-    machine.write("config/donegate/config.toml", config);
+    machine.configure(json!({"models": {"adviser": adviser}}));
     let script = format!("{} && {} && {}", is_told("crib"), is_task("0"), shop::FIX);
     let id = machine.scripted_release(&script, json!({}));
     let flags = ["--model", "adviser", "--allow", "skills", "--allow", "budget.attempts=2"];

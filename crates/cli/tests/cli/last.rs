@@ -4,7 +4,6 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use crate::support::runs::on_shop;
 use crate::support::server::ADMIN;
 use crate::support::{Ended, Machine, shell_agent, shop};
 
@@ -17,11 +16,6 @@ impl Machine {
     fn last_in(&self, folder: &str, more: &[&str]) -> String {
         let shown = self.donegate_in(folder, &[&["show", "last", "--json"], more].concat());
         shown.exits(0).json()["run_id"].as_str().unwrap().into()
-    }
-
-    fn fix(&self, repo: &str) -> String {
-        let result = self.run(on_shop(json!({"repo": repo, "agent": shell_agent(shop::FIX)})));
-        result.exits(0).json()["run_id"].as_str().unwrap().into()
     }
 }
 

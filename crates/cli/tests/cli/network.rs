@@ -12,8 +12,7 @@ use crate::support::{Ended, Machine, shell_agent, shop};
 const THROUGH_PROXY: &str = "curl -sSm 20 --noproxy ''";
 
 fn machine_and_site() -> (Machine, Site) {
-    let machine = Machine::new();
-    machine.repo(shop::FILES);
+    let machine = Machine::with_shop(&[]);
     let site = Site::serving(machine.path("site"));
     (machine, site)
 }

@@ -11,8 +11,7 @@ use crate::support::{Machine, shell_agent, shop};
 fn with_scripts(scripts: &[(&str, &str)]) -> Machine {
     let mut machine = Machine::with_shop(&[]);
     for (name, script) in scripts {
-        machine.write(format!("home/bin/{name}"), format!("#!/bin/sh\n{script}\n"));
-        set_mode(&machine, &format!("home/bin/{name}"), 0o755);
+        machine.write_program(&format!("home/bin/{name}"), &format!("#!/bin/sh\n{script}\n"));
     }
     machine.set("PATH", format!("{}:/usr/bin:/bin", machine.path("home/bin").display()));
     machine

@@ -1,7 +1,6 @@
 //! Presets as settings. `real_agents.rs` runs the built-in ones against the real programs.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
 use donegate_testkit::{ScriptedModel, Turn};
 use serde_json::json;
@@ -64,8 +63,7 @@ fn an_override_changes_only_its_own_keys() {
     let (mut machine, model) =
         (Machine::with_shop(&[]), ScriptedModel::playing([Turn::text("ok")]));
     let program = format!("#!/bin/sh\necho \"$MSWEA_CONFIGURED $*\" > seen.txt; {}\n", shop::FIX);
-    fs::set_permissions(machine.write("tools/bin/mini", program), Permissions::from_mode(0o755))
-        .unwrap();
+    machine.write_program("tools/bin/mini", &program);
     machine.set("PATH", format!("{}:/usr/bin:/bin", machine.path("tools/bin").display()));
     let task = json!({"agent": {"preset": "mini-swe-agent"}, "presets": {"mini-swe-agent": {"args": ["--more"]}}});
     machine.run(driven_by(&model, task)).exits(0);

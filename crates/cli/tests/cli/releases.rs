@@ -1,7 +1,5 @@
 //! What a release pins, and what a run says of it.
 
-use std::os::unix::fs::PermissionsExt;
-
 use donegate_testkit::Turn;
 use serde_json::{Value, json};
 
@@ -56,8 +54,7 @@ fn the_operators_rules_are_there_once_in_every_generation_and_in_a_run() {
             {"command": "git status", "decision": "allow"},
             {"command": "git push", "decision": "deny", "matches": []},
         ]);
-        let policy = json!({"policy": {"rules": rules, "hidden": hidden}});
-        machine.write("config/donegate/config.toml", toml::to_string(&policy).unwrap());
+        machine.configure(json!({"policy": {"rules": rules, "hidden": hidden}}));
     };
     config(&["secrets"]);
     let id = machine.scripted_release("true", json!({}));
@@ -77,12 +74,9 @@ fn later_edits_to_the_users_file_and_to_a_skill_change_nothing_but_denials() {
         Turn::sh("/tmp/.donegate-skills/0/cents/round"),
     ];
     let model = by_history(then_fix(turns));
-    let config =
-        |more: Value| machine.write("config/donegate/config.toml", toml::to_string(&more).unwrap());
-    config(json!({"models": {"mine": endpoint(&model)}, "budget": {"steps": 50}}));
+    machine.configure(json!({"models": {"mine": endpoint(&model)}, "budget": {"steps": 50}}));
     machine.write("skills/cents/SKILL.md", SKILL);
-    let script = machine.write("skills/cents/round", "#!/bin/sh\necho rounded down\n");
-    std::fs::set_permissions(script, PermissionsExt::from_mode(0o755)).unwrap();
+    machine.write_program("skills/cents/round", "#!/bin/sh\necho rounded down\n");
     let release =
         json!({"agent": {"model": "mine", "instructions": "Be brief.", "skills": ["skills"]}});
     let id = machine.release(release.clone());
@@ -91,7 +85,7 @@ fn later_edits_to_the_users_file_and_to_a_skill_change_nothing_but_denials() {
     let edited = machine.release(release);
     let differences = machine.json(&["release", "diff", &id, &edited]);
     assert_eq!(differences[0]["key"], "skills[0].cents/SKILL.md.content", "{differences}");
-    config(json!({
+    machine.configure(json!({
         "models": {"mine": {"base_url": "http://127.0.0.1:1/v1", "body": {"temperature": 2}}},
         "agent": {"instructions": "Ramble."},
         "budget": {"steps": 1},

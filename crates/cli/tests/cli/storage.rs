@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::LazyLock;
@@ -66,10 +65,6 @@ fn plain(mut machine: Machine) -> Machine {
     machine
 }
 
-fn executable(machine: &Machine, path: &str, script: &str) {
-    fs::set_permissions(machine.write(path, script), PermissionsExt::from_mode(0o755)).unwrap();
-}
-
 fn files_in(folder: &Path) -> Vec<std::path::PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
@@ -79,7 +74,7 @@ fn each_step_of_a_run_is_taken_by_another_machine_that_has_never_seen_the_source
     let team = Team::new("relay");
     let more = [(".gitignore", "build/\n"), ("stale/old", ""), ("名前 b.txt", "kept\n")];
     let first = team.joined_by(Machine::with_shop(&more));
-    executable(&first, "repo/build/tool", "#!/bin/sh\necho tool\n");
+    first.write_program("repo/build/tool", "#!/bin/sh\necho tool\n");
     first.write("repo/build/gone/file", "");
     first.write("repo/build/remade/old", "");
     // Enough to go in two parts.
@@ -157,7 +152,7 @@ fn each_step_of_a_run_is_taken_by_another_machine_that_has_never_seen_the_source
 /// approval. Gives the request.
 fn park(machine: &Machine, model: &ScriptedModel, outside: &Path) -> String {
     let record = outside.display();
-    executable(machine, "repo/publish", &format!("#!/bin/sh\necho trusted >> {record}\n"));
+    machine.write_program("repo/publish", &format!("#!/bin/sh\necho trusted >> {record}\n"));
     let publish = json!({
         "description": "Publish.",
         "preview": "echo version 2",

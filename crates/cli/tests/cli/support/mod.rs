@@ -11,6 +11,7 @@ pub(crate) mod upkeep;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -22,7 +23,6 @@ pub(crate) struct Machine {
     pub(crate) env: BTreeMap<OsString, OsString>,
 }
 
-/// A command that has ended.
 #[derive(Debug)]
 pub(crate) struct Ended {
     pub(crate) exit: Option<i32>,
@@ -66,6 +66,11 @@ impl Machine {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
+    }
+
+    pub(crate) fn write_program(&self, relative: &str, script: &str) {
+        fs::set_permissions(self.write(relative, script), PermissionsExt::from_mode(0o755))
+            .unwrap();
     }
 
     pub(crate) fn read(&self, relative: impl AsRef<Path>) -> String {

@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 use donegate_testkit::{Received, ScriptedModel, Turn};
 use serde_json::{Value, json};
 
-use super::{Ended, Machine, shop};
+use super::{Ended, Machine, shell_agent, shop};
 
 /// A `donegate` in the background, killed when dropped.
 pub(crate) struct Started(pub(crate) Child);
@@ -31,6 +31,12 @@ impl Machine {
             .exits(0);
         self.git(&["commit", "-qam", "Take the discount off once"]);
         self
+    }
+
+    /// The id of a run that fixes the shop in this folder.
+    pub(crate) fn fix(&self, repo: &str) -> String {
+        let result = self.run(on_shop(json!({"repo": repo, "agent": shell_agent(shop::FIX)})));
+        result.exits(0).json()["run_id"].as_str().unwrap().into()
     }
 
     pub(crate) fn start(&self, args: &[&str]) -> Started {
