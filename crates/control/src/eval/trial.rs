@@ -38,7 +38,6 @@ impl Mode for Harness {
 #[derive(Clone)]
 pub struct Trial {
     pub runs: Runs,
-    /// The id for the run.
     pub id: String,
     /// Delivery, notifications and automatic approvals have been removed.
     pub settings: Settings,

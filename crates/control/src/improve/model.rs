@@ -7,8 +7,7 @@ use donegate_core::conversation::{
     Ending, FaultKind, Message, ModelFault, Reply, Request, ToolCall, ToolDefinition,
 };
 use donegate_core::settings::Price;
-use donegate_core::text::as_data;
-use donegate_core::text::one_line;
+use donegate_core::text::{as_data, one_line};
 use donegate_model::Client;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::{self, Flag, Pinned, Sources};

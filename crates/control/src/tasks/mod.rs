@@ -15,6 +15,7 @@ use std::path::PathBuf;
 
 use donegate_core::digest::Digest;
 use donegate_core::settings::{Settings, Tag};
+use donegate_core::text::one_line;
 use donegate_core::verdict::Progress;
 use donegate_runtime::settings::{Review, Sources};
 use serde::Serialize;
@@ -87,7 +88,8 @@ impl TaskSummary {
                 self.tasks.push(made);
             }
             Err(TaskError::Skip(reason, detail)) => {
-                let skipped = Skipped::new(origin, reason, &detail);
+                let skipped =
+                    Skipped { origin: origin.into(), reason, detail: one_line(&detail, 600) };
                 (to.listener)(TaskProgress::Skipped(&skipped));
                 self.skipped.push(skipped);
             }

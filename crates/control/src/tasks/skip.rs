@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use donegate_core::text::one_line;
 use donegate_runtime::runs::RunError;
 use donegate_runtime::settings::SettingsError;
 use donegate_verify::VerifyError;
@@ -32,12 +31,6 @@ pub enum Reason {
     FailsAfter,
     CouldNotRun,
     Unsupported,
-}
-
-impl Skipped {
-    pub(super) fn new(origin: &str, reason: Reason, detail: &str) -> Self {
-        Self { origin: origin.into(), reason, detail: one_line(detail, 600) }
-    }
 }
 
 impl fmt::Display for Reason {

@@ -9,11 +9,10 @@ use donegate_core::settings::{
 use donegate_core::text::one_line;
 use donegate_model::{base_url, makers_api, usual_key_variable};
 
-use super::Env;
 use super::error::{Key, Result, SettingsError, nearest, quoted};
-use super::presets;
 use super::schema::{Schema, strings, walk};
 use super::stack::{Stack, needs_trust};
+use super::{Env, presets};
 
 /// The goal and the criteria are in every request and survive every compaction.
 const MAX_GOAL_BYTES: usize = 64 * 1024;

@@ -10,7 +10,6 @@ pub(crate) fn detect_test_command(repo: &Path) -> Option<Detected> {
     donegate_ecosystems::detect_test_command(&LocalMachine(&Default::default()), repo)
 }
 
-/// Whether the folder has the manifest of a project.
 pub(super) fn has_manifest(folder: &Path) -> bool {
     facts(|it| it.project_files).any(|name| folder.join(name).is_file())
 }

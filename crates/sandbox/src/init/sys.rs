@@ -130,7 +130,6 @@ pub(super) fn child_endings() -> io::Result<OwnedFd> {
     Ok(counter)
 }
 
-/// One soft limit of a process.
 pub(super) fn soft_limit(process: Pid, resource: Resource) -> io::Result<u64> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: nothing is set, and `limit` outlives the call.

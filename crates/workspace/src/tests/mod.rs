@@ -228,7 +228,6 @@ fn property_runner(cases: u32) -> proptest::test_runner::TestRunner {
     TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
 }
 
-/// Asserts what a script prints in the workspace.
 async fn prints(workspace: &Workspace, script: &str, expected: &str) {
     assert_eq!(inside(workspace, script).await, expected, "{script}");
 }

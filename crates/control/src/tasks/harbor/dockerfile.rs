@@ -106,7 +106,7 @@ pub(super) fn absolute(workdir: Option<&Path>, path: &str) -> Result<PathBuf, To
 
 #[cfg(test)]
 mod tests {
-    use donegate_testkit::spliced;
+    use donegate_testkit::damage::{seeded, spliced};
     use proptest::prelude::*;
 
     use super::*;
@@ -177,11 +177,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: prop::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(seeded())]
 
         #[test]
         fn any_dockerfile_gives_plain_absolute_paths_whatever_its_line_ends(bytes in spliced(SAMPLE, PIECES)) {

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::files::{Files, normal, pattern};
+use crate::machine::name_of;
 use crate::runner::{Graft, only};
 
 const EXTENSIONS: &[&str] = &["js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx"];
@@ -97,8 +98,7 @@ pub(super) fn is_script(path: &Path) -> bool {
 
 /// The file's name up to its first dot: `shop` for `shop.test.ts`.
 pub(super) fn stem(path: &Path) -> &str {
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    name.split('.').next().unwrap_or_default()
+    name_of(path).split('.').next().unwrap_or_default()
 }
 
 pub(super) fn text(files: &dyn Files, path: &Path) -> Option<String> {
