@@ -24,7 +24,7 @@ inputs:
 
 outputs:
   status:
-    description: "`verified`, `failed`, `waiting` or `error`"
+    description: "`verified`, `needs_review`, `failed`, `waiting` or `error`"
     value: ${{ steps.donegate.outputs.status }}
   run-id:
     description: For later steps, as in `donegate apply`

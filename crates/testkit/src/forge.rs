@@ -281,11 +281,11 @@ impl ForgeState {
             (format!("{}/{}", self.url, Forge::PROJECT), 1 + u8::from(request.from_fork));
         match self.kind {
             Github => json!({
-                "number": number, "state": "open", "html_url": format!("{page}/pull/{number}"),
+                "number": number, "draft": request.draft, "state": "open", "html_url": format!("{page}/pull/{number}"),
                 "body": request.description, "head": {"repo": {"id": origin}}, "base": {"repo": {"id": 1}},
             }),
             Gitlab => json!({
-                "id": 900 + number, "iid": number, "state": "opened", "web_url": format!("{page}/-/merge_requests/{number}"),
+                "id": 900 + number, "iid": number, "draft": request.draft, "state": "opened", "web_url": format!("{page}/-/merge_requests/{number}"),
                 "description": request.description, "source_project_id": origin, "target_project_id": 1,
             }),
         }
