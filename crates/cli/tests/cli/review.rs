@@ -180,7 +180,7 @@ fn on_a_server_deciding_takes_the_right_to_approve_and_keeps_the_checks() {
     client.set("DONEGATE_TOKEN", &checker.token);
     let run = runs[0].1.as_str();
     for weakening in
-        ["verify.checks.lint.advisory=true", "verify.command='true'", "verify.hidden=none"]
+        ["verify.checks.lint.command='true'", "verify.command='true'", "verify.hidden=none"]
     {
         client
             .donegate(&["recheck", run, "--set", weakening])

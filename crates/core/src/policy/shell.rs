@@ -39,6 +39,9 @@ impl ShellScript {
                     continue;
                 }
                 (Part::Program(words), _) => (texts(words), Vec::new()),
+                (Part::Wrapper(words), _) if runs_computed_file(&words) => {
+                    (texts(words), Vec::new())
+                }
                 (Part::Operands(words) | Part::Redirection(words), _) => (Vec::new(), texts(words)),
                 _ => continue,
             };
@@ -46,4 +49,10 @@ impl ShellScript {
         }
         Self { commands, redirects }
     }
+}
+
+/// Policy cannot tell what `sh "$HERE/x"` runs, but a caller may find the file.
+fn runs_computed_file(words: &[Word]) -> bool {
+    let is_file = |word: &Word| word.text.starts_with(ShellScript::COMPUTED_FOLDER);
+    words.first().is_some_and(|it| it.text.ends_with("sh")) && words.iter().any(is_file)
 }

@@ -94,7 +94,11 @@ impl World {
             Effect::CallModel { thread, .. } => {
                 let (call, request) = self.state.request(thread).unwrap();
                 let steps = self.state.result().plan.into_iter().map(|step| step.title);
-                let to_keep = steps.chain(self.state.feedback().map(|it| it.stdout)).collect();
+                let feedback = self.state.feedback();
+                let said = feedback.map(|it| {
+                    if it.needs_review { it.findings[0].message.clone() } else { it.stdout }
+                });
+                let to_keep = steps.chain(said).collect();
                 self.sent.push(Sent { call: call.clone(), request, to_keep });
                 let tokens = Tokens { input: self.dice.u64(..5000), ..Tokens::default() };
                 Input::ModelAnswered { thread, tokens, reply: self.reply() }
