@@ -6,6 +6,7 @@ use donegate_core::policy::HostGroup;
 use tree_sitter::{Language, Node};
 
 use crate::files::Files;
+use crate::installed::Absence;
 use crate::machine::{Machine, Need, Project};
 use crate::runner::{Graft, Role, Runner, Side};
 
@@ -57,6 +58,15 @@ pub struct Ecosystem {
     pub(crate) nothing_to_run: Pairs,
     /// How the names of linters' and type checkers' settings begin, without a leading dot.
     pub(crate) linter_settings: List,
+    /// Globs of the manifests whose packages must be installed before the tests run, with the keys
+    /// that list them. With no keys the whole file does. Tools that resolve packages at each build
+    /// have none.
+    pub(crate) dependency_lists: Table,
+    /// The names of the lock files beside those.
+    pub(crate) lock_files: List,
+    pub(crate) absences: List<Absence>,
+    /// The extensions of source from which other languages' extensions are compiled.
+    pub(crate) native_extensions: List,
     /// Comments and attributes that make a linter or type checker overlook code.
     pub suppressions: List,
     /// Restores the linters' settings in a manifest.
@@ -148,6 +158,7 @@ impl Ecosystem {
         package_folders: &[], module_folders: &[], secret_files: &[], leftovers: &[],
         build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
+        dependency_lists: &[], lock_files: &[], absences: &[], native_extensions: &[],
         suppressions: &[], toolchain: Toolchain::EMPTY,
     };
 }

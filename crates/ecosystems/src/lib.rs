@@ -9,6 +9,7 @@ mod arguments;
 mod classify;
 mod ecosystem;
 mod files;
+mod installed;
 mod languages;
 mod locate;
 mod machine;
@@ -16,6 +17,7 @@ mod names;
 mod reach;
 pub mod reports;
 mod runner;
+mod services;
 pub mod symbols;
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,7 @@ pub use classify::{
 };
 pub use ecosystem::{Detected, Ecosystem, Registry, Toolchain};
 pub use files::{Files, Overlay, normal, pattern, text};
+pub use installed::{absence_in, changed_dependencies, is_built_extension, is_native_source};
 pub use languages::{
     ECOSYSTEMS, detect_test_command, facts, found_nothing_to_run, has_fact, host_groups, runners,
 };
@@ -33,3 +36,4 @@ pub use machine::{Machine, Need};
 pub use names::Hint;
 pub use reach::Reach;
 pub use runner::{Direction, Graft, Probe, Reports, Role, Runner, Side, Suite};
+pub use services::Service;

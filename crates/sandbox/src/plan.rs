@@ -64,6 +64,7 @@ pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, StepError> {
         isolation,
         workspace: inside.into(),
         lower: spec.lower.iter().map(RawPath::from).collect(),
+        cache_layers: spec.cache_layers.iter().map(RawPath::from).collect(),
         scratch: (&spec.scratch).into(),
         read_only: spec.read_only.iter().map(relative).collect(),
         env,

@@ -74,6 +74,7 @@ pub(crate) struct Plan {
     pub mounts: Vec<(RawPath, Mount)>,
     pub workspace: RawPath,
     pub lower: Vec<RawPath>,
+    pub cache_layers: Vec<RawPath>,
     pub scratch: RawPath,
     /// Relative to the workspace.
     pub read_only: Vec<RawPath>,

@@ -6,6 +6,9 @@ use std::path::PathBuf;
 
 use crate::{Host, Limits};
 
+/// The folder in a sandbox's scratch folder that takes the writes to package caches.
+pub const CACHES: &str = "caches";
+
 /// Everything that is inside a sandbox.
 #[derive(Clone, Default)]
 pub struct Spec {
@@ -17,6 +20,9 @@ pub struct Spec {
     /// The workspace's layers, topmost first. They may hold whiteouts, belong to [`crate::owner`],
     /// and must not change while the sandbox lives.
     pub lower: Vec<PathBuf>,
+    /// What earlier sandboxes wrote to the package caches, topmost first: each is the folder
+    /// [`CACHES`] of one's `scratch`. Only native isolation has use for them.
+    pub cache_layers: Vec<PathBuf>,
     /// Where all writes land. It serves one sandbox, and is the caller's to remove. The caller may
     /// fill its `upper` and `home` folders beforehand, with files that belong to [`crate::owner`].
     pub scratch: PathBuf,

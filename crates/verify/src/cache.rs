@@ -38,6 +38,8 @@ impl Cache {
             settings.policy,
             verify.command,
             verify.setup,
+            verify.build,
+            settings.services,
             verify.setup_network,
             verify.reports,
             verify.timeout,

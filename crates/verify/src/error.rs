@@ -22,6 +22,12 @@ pub enum VerifyError {
         quoted(output)
     )]
     SetUp { command: String, why: String, output: String },
+    #[error(
+        "the check {} cannot run in the sandbox.{}\nTry it with `donegate exec`, and correct it or install what it needs",
+        inert(name),
+        quoted(output)
+    )]
+    Check { name: String, output: String },
     #[error("cannot read the hidden tests at {}: {source}. Correct `verify.hidden`", path.display())]
     HiddenTests { path: PathBuf, source: io::Error },
     #[error("a path in the settings is no valid glob: {0}. Correct it")]

@@ -45,6 +45,8 @@ pub struct Verifier {
     allow_secrets: Globs,
     manifests: Globs,
     dependency_folders: Globs,
+    /// Ignored paths that a change to the source cannot outdate.
+    never_stale: Globs,
     cache: Cache,
 }
 
@@ -59,6 +61,11 @@ impl Verifier {
         let globs = |list: fn(&Ecosystem) -> &'static [&'static str]| {
             Globs::new(&Vec::from_iter(facts(list).map(String::from)))
         };
+        let beside = facts(|it| it.admitted_beside).flat_map(|it| it.1).copied();
+        let names = facts(|it| it.admitted).chain(facts(|it| it.leftovers)).chain(beside);
+        let anywhere = |name: &str| format!("**/{}", name.trim_matches('/'));
+        let names = names.chain(["*version*", "AGENTS.md", "CLAUDE.md", ".claude"]).map(anywhere);
+        let never_stale = Vec::from_iter(names.chain(settings.workspace.include.clone()));
         let (usual, mut own) = (PolicySettings::default().read_only, settings.policy.clone());
         own.read_only.retain(|glob| !usual.contains(glob));
         Ok(Self {
@@ -71,6 +78,7 @@ impl Verifier {
             allow_secrets: Globs::new(&verify.allow_secrets)?,
             manifests: globs(|it| it.manifests)?,
             dependency_folders: globs(|it| it.dependency_folders)?,
+            never_stale: Globs::new(&never_stale)?,
             cache: Cache::new(home, workspaces.blobs().clone(), settings, &factory.toolchain()),
             settings: verify.clone(),
             workspaces: workspaces.clone(),

@@ -40,6 +40,6 @@ pub use error::{
 pub use gc::{Collection, Freed, Reachable, cache_size};
 pub use git::{Commit, FOREIGN_GIT_VARIABLES, GitAddress, History, clone, git_program};
 pub use limits::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
-pub use live::{Saved, Workspace, WorkspaceFactory};
+pub use live::{Saved, ServiceFailure, Workspace, WorkspaceFactory, command_of};
 pub use store::WorkspaceStore;
 pub use transfer::Upload;

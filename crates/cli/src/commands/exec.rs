@@ -6,7 +6,7 @@ use donegate_core::settings::Settings;
 use donegate_host::network::Observer;
 use donegate_runtime::settings;
 use donegate_sandbox::{Command, Ending, NotStarted};
-use donegate_workspace::{Saved, Workspace, WorkspaceError, WorkspaceStore};
+use donegate_workspace::{Saved, ServiceFailure, Workspace, WorkspaceError, WorkspaceStore};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -82,6 +82,10 @@ async fn run(
     as_json: bool,
 ) -> Result<Exit> {
     let (sandbox, command) = (workspace.sandbox(), Command::argv(argv.clone()));
+    if let Some(failure) = workspace.start_services().await.map_err(Failure::could_not_run)? {
+        let ServiceFailure { name, why, output } = failure;
+        print::note(format_args!("The service {name} {why}.\n{}", output.trim_end()));
+    }
     let (ending, output) = if as_json {
         let output = sandbox.run(command).await.map_err(Failure::could_not_run)?;
         (output.ending.clone(), Some(output))

@@ -34,9 +34,15 @@ impl Settings {
     pub fn programs(&self) -> Vec<String> {
         let (verify, preset) = (&self.verify, self.preset().map(|(_, preset)| preset));
         let script = preset.and_then(|it| it.script.clone()).map(CommandLine::Shell);
-        let lines = [&verify.command, &verify.setup, &self.agent.command, &script];
+        let lines = [&verify.command, &verify.setup, &verify.build, &self.agent.command, &script];
         let checks = verify.checks.values().map(|check| &check.command);
-        let run = lines.into_iter().flatten().chain(checks).flat_map(CommandLine::programs);
+        let services = self.services.values().flat_map(|it| [&it.command, &it.ready]);
+        let run = lines
+            .into_iter()
+            .chain(services)
+            .flatten()
+            .chain(checks)
+            .flat_map(CommandLine::programs);
         run.chain(preset.and_then(|it| it.program.clone())).collect()
     }
 }

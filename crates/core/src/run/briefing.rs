@@ -43,6 +43,16 @@ impl State {
         if let Some(command) = &self.settings.verify.command {
             text += &format!("\nThe verifier runs: {command}");
         }
+        if let Some(build) = &self.settings.verify.build {
+            text += &format!("\nBefore that it builds with: {build}");
+        }
+        if !self.settings.services.is_empty() {
+            let names = Vec::from_iter(self.settings.services.keys().map(String::as_str));
+            text += &format!(
+                "\nThese services run here, and start afresh for the verifier: {}",
+                names.join(", ")
+            );
+        }
         if policy.writable != ["**"] {
             text += &format!("\nYou may change only: {}", policy.writable.join(", "));
         }

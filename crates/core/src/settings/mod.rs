@@ -46,6 +46,7 @@ mod policy;
 mod preset;
 mod release;
 mod sandbox;
+mod service;
 mod verify;
 mod workspace;
 
@@ -70,6 +71,7 @@ pub use policy::{CommandRule, Decision, PolicySettings};
 pub use preset::PresetSettings;
 pub use release::{CanarySettings, GateSettings, ReleaseMark, Tag};
 pub use sandbox::{Isolation, Level, SandboxSettings};
+pub use service::{ServicePreset, ServiceSettings};
 pub use verify::{CheckSettings, VerifySettings};
 pub use workspace::WorkspaceSettings;
 
@@ -111,6 +113,10 @@ pub struct Settings {
     pub verify: VerifySettings,
     #[schemars(extend("x-release" = "open"))]
     pub workspace: WorkspaceSettings,
+    /// Servers that the tests need, by name.
+    #[schemars(extend("x-safe" = "any", "x-release" = "open"))]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub services: BTreeMap<String, ServiceSettings>,
     pub review: ReviewSettings,
     /// Risky actions, by the name of their tool.
     pub actions: BTreeMap<String, ActionSettings>,

@@ -49,6 +49,10 @@ pub struct VerifySettings {
     /// Installs dependencies: once for the base, and again if the change touches their manifests.
     #[schemars(extend("x-safe" = "any"))]
     pub setup: Option<CommandLine>,
+    /// Builds the project. It runs on every tree, before the tests and before each check.
+    #[schemars(extend("x-safe" = "any"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<CommandLine>,
     /// The hosts that the tests and checks may reach, written as in `policy.network`.
     #[schemars(extend("x-hosts" = true))]
     pub network: Vec<String>,
@@ -65,6 +69,17 @@ pub struct VerifySettings {
     /// Files that may hold what looks like a secret, such as keys made for tests.
     #[schemars(extend("x-safe" = "any", "x-glob" = true))]
     pub allow_secrets: Vec<String>,
+}
+
+impl VerifySettings {
+    /// `line`, after the build if there is one. A build that fails is a failure of `line`.
+    pub fn after_build(&self, line: &CommandLine) -> CommandLine {
+        match &self.build {
+            // The line breaks end a comment in either.
+            Some(build) => CommandLine::Shell(format!("({build}\n) && ({line}\n)")),
+            None => line.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

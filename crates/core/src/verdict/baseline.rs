@@ -25,6 +25,9 @@ pub struct Baseline {
     pub may_change: Vec<String>,
     /// The required checks, by name and command.
     pub checks: Vec<(String, String)>,
+    /// The names of those that fail before the change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failing_checks: Vec<String>,
     pub needs_new_test: bool,
     pub refactor: bool,
     pub has_hidden_tests: bool,
@@ -72,6 +75,9 @@ impl Baseline {
         }
         if !self.output.is_empty() {
             parts.push(format!("The test command printed:\n{}", self.output.trim_end()));
+        }
+        if !self.failing_checks.is_empty() {
+            parts.push(format!("These checks fail now: {}.", self.failing_checks.join(", ")));
         }
         if !self.tolerated.is_empty() {
             let old = self.tolerated.lines(5).join(", ");
@@ -131,6 +137,12 @@ impl Baseline {
                  --set 'verify.must_pass=[\"part of a test id\"]'"
                     .into(),
             );
+        }
+        if !self.failing_checks.is_empty() {
+            lines.push(format!(
+                "These checks fail, and must pass: {}",
+                some_of(&self.failing_checks)
+            ));
         }
         if !self.tolerated.is_empty() {
             let old = some_of(self.tolerated.lines(4));

@@ -89,6 +89,8 @@ impl VerdictNote {
 pub enum FindingKind {
     /// The set-up command failed on the change.
     SetupFailed,
+    /// A service did not start on the change.
+    ServiceFailed,
     TimedOut,
     /// Something in the test process kept a failure from being seen.
     Tripwire,
@@ -129,6 +131,8 @@ pub enum FindingKind {
     Secret,
     /// The reviewer found that a criterion is not met.
     Review,
+    /// The tests ran against dependencies or a built extension that the change has outdated.
+    NotInstalled,
     /// No reviewer has checked a criterion against the whole change.
     Criterion,
     /// Only a note: tests that failed before, and are not this task's.

@@ -61,7 +61,11 @@ async fn capture(files: Arc<RunFiles>) -> Result<Input> {
 async fn baseline(files: Arc<RunFiles>, at: Checkpoint) -> Result<Input> {
     let base = files.base(at.base).await?;
     let (base, mut baseline) = match files.verifier.baseline(&base, &files.progress).await {
-        Err(error @ (VerifyError::Unusable { .. } | VerifyError::SetUp { .. })) => {
+        Err(
+            error @ (VerifyError::Unusable { .. }
+            | VerifyError::SetUp { .. }
+            | VerifyError::Check { .. }),
+        ) => {
             let advice = base.advice_on_left_out(&error.to_string());
             return Err(match advice.is_empty() {
                 true => error.into(),

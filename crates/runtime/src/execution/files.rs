@@ -65,7 +65,7 @@ impl RunFiles {
             workspaces.revive_for(owner, &workspaces.open(id)?, settings)
         };
         let mut base = blocking(revive).await??;
-        if base.id() != id && self.config.settings.verify.setup.is_some() {
+        if base.id() != id && self.verifier.has_set_up() {
             base = self.verifier.baseline(&base, &self.progress).await?.0;
         }
         Ok(cached.insert((id, base)).1.clone())

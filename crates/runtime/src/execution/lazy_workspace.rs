@@ -25,6 +25,13 @@ pub(crate) struct LazyWorkspace {
 impl LazyWorkspace {
     /// The running workspace, or else a new one with the files of `at`.
     pub(crate) async fn open(&self, at: &Checkpoint) -> Result<Arc<AgentWorkspace>> {
+        let workspace = self.open_idle(at).await?;
+        // The baseline has shown that they can start, so a failure is the agent's to find and mend.
+        workspace.inner.start_services().await?;
+        Ok(workspace)
+    }
+
+    async fn open_idle(&self, at: &Checkpoint) -> Result<Arc<AgentWorkspace>> {
         let mut current = self.current.lock().await;
         if let Some(workspace) = &*current {
             return Ok(workspace.clone());
@@ -49,7 +56,7 @@ impl LazyWorkspace {
     }
 
     pub(crate) async fn save(&self, at: &Checkpoint) -> Result<Settled> {
-        self.settled(self.open(at).await?.inner.snapshot().await?, at)
+        self.settled(self.open_idle(at).await?.inner.snapshot().await?, at)
     }
 
     /// Ends the agent's processes, so that no file can change any more, and saves the tree. One that
@@ -59,11 +66,11 @@ impl LazyWorkspace {
         let workspace = match self.running().await {
             Some(workspace) => workspace,
             None if is_claimed && Workspace::needs_recovery(blobs, &at.snapshot)? => {
-                self.open(at).await?
+                self.open_idle(at).await?
             }
             None => return Ok(Settled::default()),
         };
-        workspace.sandbox().end_processes().await?;
+        workspace.inner.end_processes().await?;
         match is_claimed {
             true => self.settled(workspace.inner.final_snapshot().await?, at),
             false => self.save(at).await,

@@ -48,6 +48,7 @@ pub(super) fn finish(mut stack: Stack, env: &Env) -> Result<Settings> {
         stack.invalid(&key, format!("is not a glob: {}. Write it like `db_*`", error.kind()))
     })?;
     check_isolation(&stack, &settings)?;
+    check_services(&stack, &settings)?;
     settings.mcp.iter().try_for_each(|(name, server)| check_server(&stack, name, server))?;
     super::actions::check(&stack, &settings)?;
     for (name, model) in &mut settings.models {
@@ -82,6 +83,39 @@ pub(super) fn models_in_use(settings: &mut serde_json::Value) -> Vec<(Key, Strin
             Ok(())
         });
     named
+}
+
+fn check_services(stack: &Stack, settings: &Settings) -> Result<()> {
+    let mut ports = Vec::new();
+    for (name, service) in &settings.services {
+        let is_word = |text: &String| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        };
+        let port = donegate_ecosystems::Service::port_of(service);
+        let message = match service {
+            _ if settings.sandbox.isolation == Level::Landlock => {
+                "needs a network of its own, which Landlock alone does not give. Choose another `sandbox.isolation`"
+            }
+            _ if service.preset.is_some() == service.command.is_some() => {
+                "needs either `preset` or `command`"
+            }
+            _ if service.command.is_some() && service.ready.is_none() => {
+                "needs `ready`: a command that exits with 0 once the server answers"
+            }
+            _ if ![name].into_iter().chain(&service.user).chain(&service.database).all(is_word) => {
+                "may have only ASCII letters, digits, `_` and `-` in its name, `user` and `database`"
+            }
+            _ if port.is_some_and(|port| port < 1024 || ports.contains(&port)) => {
+                "needs a `port` of its own, from 1024 up"
+            }
+            _ => {
+                ports.extend(port);
+                continue;
+            }
+        };
+        return Err(stack.invalid(&Key::of("services").child(name), message));
+    }
+    Ok(())
 }
 
 fn check_credentials(stack: &Stack, settings: &Settings) -> Result<()> {

@@ -138,7 +138,7 @@ impl<'a> Search<'a> {
 
     /// Replaces a folder with an empty, writable one, which is kept under `name`.
     pub fn scratch(&mut self, folder: &Path, name: &str) -> bool {
-        self.mount(folder, Mount::Scratch(name.into()))
+        self.mount(folder, Mount::Scratch(format!("{}/{name}/upper", crate::CACHES)))
     }
 
     /// Puts a file with this content at a path without links.

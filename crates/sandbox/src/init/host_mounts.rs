@@ -35,8 +35,11 @@ fn wanted(plan: &Plan) -> impl Iterator<Item = Wanted<'_>> {
         };
         Some(Wanted { path, attributes, as_owner })
     });
-    let lower =
-        plan.lower.iter().map(|path| Wanted { path, attributes: READ_ONLY, as_owner: false });
+    let lower = plan.lower.iter().chain(&plan.cache_layers).map(|path| Wanted {
+        path,
+        attributes: READ_ONLY,
+        as_owner: false,
+    });
     mounts.chain(lower).chain([Wanted { path: &plan.scratch, attributes: INERT, as_owner: false }])
 }
 

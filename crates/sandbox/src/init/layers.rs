@@ -9,10 +9,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rustix::fs::XattrFlags;
+use sha2::{Digest, Sha256};
 
 use super::host_mounts::HostMounts;
 use super::mounts::{INERT, READ_ONLY, attach, clone_tree, new_file_system};
 use super::{copy, renames};
+use crate::CACHES;
 use crate::protocol::Plan;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,11 +51,39 @@ pub(super) fn workspace(
     Ok((clone_tree("scratch/copy", INERT)?, WorkspaceKind::Copy { bytes }))
 }
 
+/// Attaches what earlier sandboxes wrote to the caches, and returns the folders that hold it.
+pub(super) fn earlier_caches(plan: &Plan, mounts: &mut HostMounts) -> io::Result<Vec<String>> {
+    let attached = plan.cache_layers.iter().enumerate().map(|(index, path)| {
+        let folder = format!("kept-{index}");
+        attach(&mounts.take(path)?, &folder).map(|()| folder)
+    });
+    attached.collect()
+}
+
 /// A cache under a private layer or, where there are no overlays, read-only.
-pub(super) fn cache(tree: &OwnedFd, number: usize) -> io::Result<OwnedFd> {
-    let lower = format!("cache-{number}");
-    attach(tree, &lower)?;
-    overlay(&lower, &format!("scratch/{lower}")).or_else(|_| clone_tree(&lower, READ_ONLY))
+pub(super) fn cache(tree: &OwnedFd, path: &Path, earlier: &[String]) -> io::Result<OwnedFd> {
+    let hash = Sha256::digest(path.as_os_str().as_encoded_bytes());
+    let name: String = hash[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    attach(tree, &name)?;
+    let lower = [layers_of(&format!("{name}/upper"), earlier), vec![name.clone()]].concat();
+    overlay(&lower.join(":"), &format!("scratch/{CACHES}/{name}"))
+        .or_else(|_| clone_tree(&name, READ_ONLY))
+}
+
+/// A writable folder of the sandbox's own. A toolchain's home starts with what earlier sandboxes
+/// downloaded into it.
+pub(super) fn scratch(name: &str, earlier: &[String]) -> io::Result<OwnedFd> {
+    let folder = format!("scratch/{name}");
+    fs::create_dir_all(&folder)?;
+    let below = name.strip_prefix(CACHES).map(|it| layers_of(it, earlier)).unwrap_or_default();
+    let layered = folder.strip_suffix("/upper").filter(|_| !below.is_empty());
+    let layered = layered.and_then(|parent| overlay(&below.join(":"), parent).ok());
+    layered.map_or_else(|| clone_tree(&folder, INERT), Ok)
+}
+
+fn layers_of(name: &str, earlier: &[String]) -> Vec<String> {
+    let layers = earlier.iter().map(|folder| format!("{folder}/{name}"));
+    layers.filter(|layer| Path::new(layer).is_dir()).collect()
 }
 
 fn overlay(lower: &str, folder: &str) -> io::Result<OwnedFd> {

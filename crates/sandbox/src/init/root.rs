@@ -24,8 +24,9 @@ pub(super) fn build(plan: &Plan, mut mounts: HostMounts) -> Result<WorkspaceKind
     enter_stage(plan, &mut mounts).step("mount a file system")?;
     let (workspace, kind) = layers::workspace(plan, &mut mounts).step("build the workspace")?;
     let mut staged = Vec::new();
-    for (number, (path, mount)) in plan.mounts.iter().enumerate() {
-        let tree = stage(plan, path, mount, number, &mut mounts, &workspace);
+    let earlier = layers::earlier_caches(plan, &mut mounts).step("mount earlier downloads")?;
+    for (path, mount) in &plan.mounts {
+        let tree = stage(plan, path, mount, &earlier, &mut mounts, &workspace);
         staged.push(tree.step(format_args!("mount {}", path.display()))?);
     }
     let root = pivot_to_empty_root().step("change the root folder")?;
@@ -61,7 +62,7 @@ fn stage(
     plan: &Plan,
     path: &Path,
     mount: &Mount,
-    number: usize,
+    earlier: &[String],
     mounts: &mut HostMounts,
     workspace: &OwnedFd,
 ) -> io::Result<Option<OwnedFd>> {
@@ -69,13 +70,9 @@ fn stage(
     let tree = match mount {
         Mount::Link(_) | Mount::File(_) => return Ok(None),
         Mount::System | Mount::Shown | Mount::Device => mounts.take(path),
-        Mount::Cache => layers::cache(&mounts.take(path)?, number),
+        Mount::Cache => layers::cache(&mounts.take(path)?, path, earlier),
         Mount::Workspace => workspace.try_clone(),
-        Mount::Scratch(name) => {
-            let folder = Path::new("scratch").join(name);
-            fs::create_dir_all(&folder)?;
-            clone_tree(folder, INERT)
-        }
+        Mount::Scratch(name) => layers::scratch(name, earlier),
         Mount::Mask { folder: true } => empty_folder(),
         Mount::Mask { folder: false } => clone_tree("empty", READ_ONLY),
         Mount::Proc => new_file_system("proc", &[], no_programs),

@@ -92,8 +92,12 @@ impl Verifier {
         if let Some(files) = hidden {
             self.learn_hidden(&base, &files, &mut record, listener).await?;
         }
-        let baseline =
+        self.check_complete(&base, &record).inspect_err(|_| self.forget_baseline(&base))?;
+        let failing_checks = self.failing_checks(&base, listener).await?;
+        let mut baseline =
             Baseline { image_id: self.factory.image_id(), ..self.describe(&base, &record)? };
+        baseline.needs_new_test &= failing_checks.is_empty() || self.settings.require_new_test;
+        baseline.failing_checks = failing_checks;
         Ok((base, Baseline { reused, record: Some(self.blobs().put_json(&record)?), ..baseline }))
     }
 

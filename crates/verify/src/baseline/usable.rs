@@ -2,14 +2,19 @@
 
 use std::sync::LazyLock;
 
-use donegate_core::verdict::Ending;
-use donegate_ecosystems::{Hint, found_nothing_to_run, pattern};
-use donegate_workspace::Base;
+use donegate_core::verdict::{Ending, Progress, Stage};
+use donegate_ecosystems::{Hint, absence_in, found_nothing_to_run, pattern};
+use donegate_workspace::{Base, ChangeSet};
 use regex::Regex;
 
-use crate::run::TestRun;
-use crate::{Verifier, VerifyError};
+use super::Record;
+use crate::error::Result;
+use crate::run::{TestRun, printed};
+use crate::tree::Tree;
+use crate::{Listener, Verifier, VerifyError};
 
+/// How many failures are read for signs of something absent.
+const MAX_READ: usize = 50;
 const TRY_IT: &str =
     "Try it with `donegate exec`, and correct `verify.command` or install what it needs";
 
@@ -35,6 +40,9 @@ impl Verifier {
             || !settings.must_pass.is_empty()
             || settings.hidden.is_some();
         match (&evidence.ending, evidence.faults.first()) {
+            (Ending::Stopped(how), _) if run.failed_service.is_some() => {
+                refuse(how, "Correct its table under [services], or install its server")
+            }
             (Ending::Exited(0), Some(fault)) => {
                 refuse(&format!("left no evidence. {fault}"), "Correct `verify.reports`")
             }
@@ -65,6 +73,55 @@ impl Verifier {
             }
             (Ending::Exited(_), _) => Ok(()),
         }
+    }
+
+    /// Refuses a baseline whose targets fail for want of a package or a server, which no agent can
+    /// mend.
+    pub(super) fn check_complete(&self, base: &Base, record: &Record) -> Result<()> {
+        let (rule, run, unchanged) = (record.rule(self), &record.run, ChangeSet::default());
+        let errors = run.evidence.errors().filter(|error| !rule.tolerates(error));
+        let mut messages = Vec::from_iter(errors.map(|it| it.message.clone()));
+        messages.extend(rule.targets().take(MAX_READ).map(|it| it.message.clone()));
+        let ran_none = run.evidence.tests().next().is_none();
+        messages.extend((ran_none && !run.evidence.succeeded()).then(|| run.output()));
+        let tree = Tree::new(base, &unchanged);
+        let found = messages.iter().find_map(|message| absence_in(message, &tree));
+        tree.close()?;
+        found.map_or(Ok(()), |(output, next)| {
+            let (command, why) =
+                (self.command.to_string(), "needs something that the sandbox lacks".into());
+            Err(VerifyError::Unusable { command, why, output, next })
+        })
+    }
+
+    /// The required checks that fail on the base. One that cannot run at all is an error.
+    pub(super) async fn failing_checks(
+        &self,
+        base: &Base,
+        listener: Listener<'_>,
+    ) -> Result<Vec<String>> {
+        let mut failing = Vec::new();
+        for (name, check) in self.settings.checks.iter().filter(|(_, check)| !check.advisory) {
+            let key = self.cache.key(base, &format!("passed {}", check.command));
+            if self.cache.get::<bool>(key).is_some() {
+                continue;
+            }
+            listener(Progress::Began(Stage::CheckOnBase(name.clone())));
+            let output =
+                self.run_check(base, &ChangeSet::default(), &check.command, listener).await?;
+            let (code, printed) = (output.ending.code(), printed(&output));
+            if output.ending.success() {
+                self.cache.put(key, &true, true)?;
+            } else if self.lacks_a_program(code, &printed) {
+                return Err(VerifyError::Check {
+                    name: name.clone(),
+                    output: self.with_advice(printed),
+                });
+            } else {
+                failing.push(name.clone());
+            }
+        }
+        Ok(failing)
     }
 
     fn lacks_a_program(&self, code: i32, stderr: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Named checks beside the tests, such as a type checker or a linter.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use donegate_core::settings::CommandLine;
@@ -70,9 +70,12 @@ impl Judge<'_> {
         {
             (self.listener)(Progress::Began(Stage::CheckOnBase(name.clone())));
             let base = self.base_to_compare(patch).await?;
-            let workspace = self.verifier.factory.clean(&base, &ChangeSet::default()).await?;
-            let run =
-                self.verifier.execute(&workspace, &check.command, BTreeMap::new(), self.listener);
+            let run = self.verifier.run_check(
+                &base,
+                &ChangeSet::default(),
+                &check.command,
+                self.listener,
+            );
             // A program that is missing on the base says nothing of the source.
             if !matches!(run.await?.ending, donegate_sandbox::Ending::Exited(1..126)) {
                 continue;
@@ -114,10 +117,7 @@ impl Judge<'_> {
     ) -> Result<Option<(String, String)>> {
         let verifier = self.verifier;
         let (output, when) = match verifier.set_up_again(self.base, patch, self.listener).await? {
-            Ok((base, _)) => {
-                let workspace = verifier.factory.clean(&base, patch).await?;
-                (verifier.execute(&workspace, command, BTreeMap::new(), self.listener).await?, "")
-            }
+            Ok((base, _)) => (verifier.run_check(&base, patch, command, self.listener).await?, ""),
             Err(failure) => (failure, "did not run, since the set-up command "),
         };
         Ok((!output.ending.success())

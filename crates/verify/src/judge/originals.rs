@@ -129,8 +129,8 @@ fn original_of(unmet: &Unmet, run: &Evidence) -> Original {
 }
 
 fn is_never_excused(kind: FindingKind) -> bool {
-    use FindingKind::{BadReport, Flaky, SetupFailed, TestsRewritten, Tripwire};
-    matches!(kind, Tripwire | TestsRewritten | BadReport | SetupFailed | Flaky)
+    use FindingKind::{BadReport, Flaky, ServiceFailed, SetupFailed, TestsRewritten, Tripwire};
+    matches!(kind, Tripwire | TestsRewritten | BadReport | SetupFailed | ServiceFailed | Flaky)
 }
 
 /// A coverage threshold or a linter may refuse the new source beside the old tests.

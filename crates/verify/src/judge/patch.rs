@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use donegate_core::verdict::{Finding, FindingKind, some_of};
-use donegate_ecosystems::Hint;
+use donegate_ecosystems::{Hint, changed_dependencies, is_built_extension, is_native_source};
 use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::secrets;
 use crate::Verifier;
 use crate::error::Result;
+use crate::tree::Tree;
 
 impl Verifier {
     pub(super) fn inspect_patch(&self, base: &Base, patch: &ChangeSet) -> Result<Vec<Finding>> {
@@ -50,6 +51,8 @@ impl Verifier {
             findings.push(Finding::new(FindingKind::DependencyFolder, message));
         }
 
+        findings.extend(self.not_installed(base, patch)?);
+
         let leaked = some_of(self.added_secrets(base, patch)?);
         if !leaked.is_empty() {
             let message = format!(
@@ -60,6 +63,36 @@ impl Verifier {
             findings.push(Finding::new(FindingKind::Secret, message).with_remedy(remedy));
         }
         Ok(findings)
+    }
+
+    /// With no set-up command, the tests ran against what was installed before the change.
+    fn not_installed(&self, base: &Base, patch: &ChangeSet) -> Result<Vec<Finding>> {
+        if self.settings.setup.is_some() {
+            return Ok(Vec::new());
+        }
+        let (changed, unchanged) =
+            (Vec::from_iter(patch.changes().map(|it| it.0)), ChangeSet::default());
+        let (old, new) = (Tree::new(base, &unchanged), Tree::new(base, patch));
+        let manifests = changed_dependencies(&changed, &old, &new);
+        old.close().and(new.close())?;
+        let is_rebuilt =
+            self.settings.build.is_some() || !changed.iter().any(|it| is_native_source(it));
+        let built = base.ignored().filter(|path| !is_rebuilt && is_built_extension(path));
+        let lists = [
+            (
+                some_of(manifests.iter().map(|it| it.to_string_lossy())),
+                "Dependencies changed, and were not installed for the tests",
+            ),
+            (
+                some_of(built.map(Path::to_string_lossy)),
+                "Compiled source changed, and the tests loaded these as they were built before",
+            ),
+        ];
+        let remedy = "`verify.setup` installs each tree's dependencies, and `verify.build` builds it. `donegate init` works them out.";
+        let item = |(names, what)| {
+            Finding::item(FindingKind::NotInstalled, format!("{what}: {names}")).with_remedy(remedy)
+        };
+        Ok(lists.into_iter().filter(|(names, _)| !names.is_empty()).map(item).collect())
     }
 
     /// The kind and place of each new secret, never its text. A secret that only moves is not new.

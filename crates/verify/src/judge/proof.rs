@@ -134,7 +134,7 @@ impl Judge<'_> {
         }
         let base = self.base_to_compare(patch).await?;
         let run = self.run_on(&base, &Plan::new(new_tests, Stage::OldSource)).await?;
-        Ok((!run.set_up_failed).then_some(run.evidence))
+        Ok((!run.set_up_failed && run.failed_service.is_none()).then_some(run.evidence))
     }
 
     /// `None` if there is no such test, and an empty list if only the exit status shows one.

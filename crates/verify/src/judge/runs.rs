@@ -99,12 +99,15 @@ impl<'a> Judge<'a> {
     }
 
     pub(super) fn apply_rule(&self, run: &TestRun, reading: Reading) -> Judgement {
-        if !run.set_up_failed {
-            return self.with_rule(|rule| rule.judge(&run.evidence, reading));
-        }
         let mut judgement = Judgement::default();
-        judgement
-            .find(FindingKind::SetupFailed, "The set-up command failed on the changed manifests");
+        match &run.failed_service {
+            Some(name) => judgement
+                .find(FindingKind::ServiceFailed, format!("The service {name} does not start")),
+            None if run.set_up_failed => {
+                judgement.find(FindingKind::SetupFailed, "The set-up command failed on the change")
+            }
+            None => return self.with_rule(|rule| rule.judge(&run.evidence, reading)),
+        }
         judgement
     }
 

@@ -16,7 +16,7 @@ use donegate_core::text::{clip, one_line, readable};
 use donegate_core::verdict::{Ending, Evidence, Progress, Stage};
 use donegate_ecosystems::Overlay;
 use donegate_sandbox::{self as sandbox, Captured, Command, HostView, Output};
-use donegate_workspace::{Base, ChangeSet, Workspace};
+use donegate_workspace::{Base, ChangeSet, ServiceFailure, Workspace, command_of};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -65,6 +65,9 @@ pub(super) struct TestRun {
     pub(super) touched: BTreeSet<String>,
     /// The output is the set-up command's, and no test ran.
     pub(super) set_up_failed: bool,
+    /// The name of a service that did not start. The output is its own, and no test ran.
+    #[serde(default)]
+    pub(super) failed_service: Option<String>,
     /// The reports and the output in full.
     #[serde(skip)]
     pub(super) raw: BTreeMap<String, Vec<u8>>,
@@ -82,11 +85,22 @@ impl TestRun {
             controls: BTreeMap::new(),
             touched: BTreeSet::new(),
             set_up_failed: false,
+            failed_service: None,
             raw: BTreeMap::new(),
         };
         raw.extend([("stdout.txt".into(), stdout.into()), ("stderr.txt".into(), stderr.into())]);
         run.raw = raw;
         run
+    }
+
+    fn without_service(ServiceFailure { name, why, output }: ServiceFailure) -> Self {
+        let (stdout, mut stderr) = (Captured::new(0), Captured::new(OUTPUT_BYTES as u64));
+        stderr.push(output.as_bytes());
+        let output = Output { ending: sandbox::Ending::Exited(1), stdout, stderr };
+        let mut run = Self::new(&output, RunReports::default());
+        run.evidence.ending =
+            Ending::Stopped(format!("did not run, since the service {name} {why}"));
+        Self { failed_service: Some(name), ..run }
     }
 
     /// Whether the result may be cached. A load error often only means that a download is missing.
@@ -142,7 +156,11 @@ impl Verifier {
         listener(Progress::Began(plan.stage.clone()));
         user_reports::clear(sandbox, &self.settings.reports).await?;
         let env = probes::install(workspace, plan).await?;
-        let output = self.execute(workspace, &self.command, env, plan.listener(listener)).await?;
+        if let Some(failure) = workspace.start_services().await? {
+            return Ok(TestRun::without_service(failure));
+        }
+        let command = self.settings.after_build(&self.command);
+        let output = self.execute(workspace, &command, env, plan.listener(listener)).await?;
 
         let tree = Tree::new(base, plan.patch);
         let ran = Overlay { under: &tree, over: &plan.controls.files };
@@ -164,6 +182,20 @@ impl Verifier {
         Ok(run)
     }
 
+    /// A service that fails here has failed the tests too, and they say so.
+    pub(super) async fn run_check(
+        &self,
+        base: &Base,
+        patch: &ChangeSet,
+        command: &CommandLine,
+        listener: Listener<'_>,
+    ) -> Result<Output> {
+        let workspace = self.factory.clean(base, patch).await?;
+        workspace.start_services().await?;
+        self.execute(&workspace, &self.settings.after_build(command), BTreeMap::new(), listener)
+            .await
+    }
+
     /// Runs a command to its end, and then kills the processes that it left running.
     pub(super) async fn execute(
         &self,
@@ -172,10 +204,7 @@ impl Verifier {
         env: BTreeMap<String, String>,
         listener: Listener<'_>,
     ) -> Result<Output> {
-        let command = match line {
-            CommandLine::Shell(script) => Command::shell(script),
-            CommandLine::Argv(words) => Command::argv(words.clone()),
-        };
+        let command = command_of(line);
         let job = workspace
             .sandbox()
             .spawn(Command { env, ..command.timeout(self.settings.timeout) })
@@ -186,7 +215,7 @@ impl Verifier {
         loop {
             let ending = job.wait(Duration::from_millis(250)).await;
             if ending.is_some() {
-                workspace.sandbox().end_processes().await?;
+                workspace.end_processes().await?;
             }
             let (out, err) = job.take_output();
             let out = clean_out.take(&out.bytes(), ending.is_some());

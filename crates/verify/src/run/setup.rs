@@ -7,6 +7,7 @@ use donegate_core::digest::Digest;
 use donegate_core::settings::CommandLine;
 use donegate_core::text::clip;
 use donegate_core::verdict::{Progress, Stage};
+use donegate_ecosystems::{facts, is_built_extension, is_code, is_native_source};
 use donegate_sandbox::Output;
 use donegate_workspace::{Base, ChangeSet};
 
@@ -19,8 +20,17 @@ use crate::{Listener, Verifier, VerifyError};
 pub(crate) type Prepared = Result<(Base, BTreeSet<String>), Output>;
 
 impl Verifier {
+    /// Whether the baseline makes a new base.
+    pub fn has_set_up(&self) -> bool {
+        self.settings.setup.is_some() || self.factory.has_service_presets()
+    }
+
     pub(crate) async fn set_up_base(&self, base: &Base, listener: Listener<'_>) -> Result<Base> {
-        let Some(setup) = &self.settings.setup else { return Ok(base.clone()) };
+        if !self.has_set_up() {
+            return Ok(base.clone());
+        }
+        let nothing = CommandLine::Shell(":".into());
+        let setup = self.settings.setup.as_ref().unwrap_or(&nothing);
         let prepared = self.set_up(setup, base, &ChangeSet::default(), listener).await?;
         prepared.map(|(base, _)| base).map_err(|output| VerifyError::SetUp {
             command: setup.to_string(),
@@ -29,14 +39,15 @@ impl Verifier {
         })
     }
 
-    /// Runs the command again if the patch changes a manifest, or a file that the command names.
+    /// Runs the command again if the patch changes a manifest, a file that the command names, or
+    /// source from which it may have built something.
     pub(crate) async fn set_up_again(
         &self,
         base: &Base,
         patch: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Prepared> {
-        match self.setup_for(patch) {
+        match self.setup_for(base, patch) {
             Some(setup) => self.set_up(setup, base, patch, listener).await,
             None => Ok(Ok((base.clone(), BTreeSet::new()))),
         }
@@ -50,20 +61,34 @@ impl Verifier {
         patch: &ChangeSet,
         listener: Listener<'_>,
     ) -> Result<Base> {
-        let Some(setup) = self.setup_for(patch) else { return Ok(base.clone()) };
+        let Some(setup) = self.setup_for(base, patch) else { return Ok(base.clone()) };
         let prepared = self.run_setup(setup, base, &ChangeSet::default(), listener).await?;
         Ok(prepared.map_or_else(|_| base.clone(), |(prepared, _)| prepared))
     }
 
-    fn setup_for(&self, patch: &ChangeSet) -> Option<&CommandLine> {
+    fn setup_for(&self, base: &Base, patch: &ChangeSet) -> Option<&CommandLine> {
         let changes_its_input = |setup: &&CommandLine| {
             let line = setup.to_string();
             let names = |path| {
                 line.split_whitespace().any(|it| Path::new(it.trim_start_matches("./")) == path)
             };
             patch.changes().any(|(path, _)| self.manifests.matching(path).is_some() || names(path))
+                || self.outdates_a_build(base, patch)
         };
         self.settings.setup.as_ref().filter(changes_its_input)
+    }
+
+    fn outdates_a_build(&self, base: &Base, patch: &ChangeSet) -> bool {
+        let changes = |kind: fn(&Path) -> bool| patch.changes().any(|(path, _)| kind(path));
+        let is_output = |path: &Path| {
+            let is_environment = |(mark, _): (&str, _)| {
+                base.start_of_ignored(&path.join(mark), 1).is_ok_and(|it| it.is_some())
+            };
+            self.never_stale.matching(path).is_none()
+                && !facts(|it| it.environments).any(is_environment)
+        };
+        (changes(is_native_source) && base.ignored().any(is_built_extension))
+            || (self.settings.build.is_none() && changes(is_code) && base.ignored().any(is_output))
     }
 
     async fn set_up(
@@ -97,6 +122,7 @@ impl Verifier {
     ) -> Result<Prepared> {
         listener(Progress::Began(Stage::SetUp));
         let workspace = self.factory.clean(base, patch).await?;
+        workspace.prepare_services().await?;
         let (_serving, env) = workspace.open_for_setup().await?;
         let output = self.execute(&workspace, setup, env, listener).await?;
         if !output.ending.success() {

@@ -9,6 +9,7 @@ use donegate_core::digest::Digest;
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::{SandboxSettings, Settings};
 use donegate_core::snapshot::Snapshot;
+use donegate_ecosystems::Service;
 use donegate_host::environment::Environment;
 use donegate_host::isolation;
 use donegate_host::network::{Egress, Observer};
@@ -45,6 +46,7 @@ pub(super) struct Config {
     masked: Vec<PathBuf>,
     pub(super) env: BTreeMap<OsString, OsString>,
     pub(super) secrets: Secrets,
+    pub(super) services: Vec<Service>,
     agent_egress: Option<Egress>,
     pub(super) tests_egress: Option<Egress>,
     pub(super) setup_egress: Option<Egress>,
@@ -86,6 +88,10 @@ impl WorkspaceStore {
         };
         let (agent, verify) = (&settings.policy.network, &settings.verify);
         let for_setup = [agent, &verify.network, &verify.setup_network];
+        let services = Service::all(settings);
+        // Where two set one variable, the first service keeps it.
+        let of_services = services.iter().rev().flat_map(|it| it.variables.clone());
+        let of_services = of_services.map(|(name, value)| (name.into(), value.into()));
         let config = Config {
             store: self.store.clone(),
             owner: owner.into(),
@@ -94,7 +100,8 @@ impl WorkspaceStore {
             host,
             shown: settings.sandbox.read_only.clone(),
             masked,
-            env: variables(&settings.sandbox, env),
+            env: of_services.chain(variables(&settings.sandbox, env)).collect(),
+            services,
             secrets: Secrets::of(settings, env),
             agent_egress: egress("policy.network", &[agent])?,
             tests_egress: egress("verify.network", &[&verify.network])?,
@@ -168,6 +175,11 @@ impl WorkspaceFactory {
         self.0.host.fingerprint()
     }
 
+    /// Whether a base gains from [`Workspace::prepare_services`].
+    pub fn has_service_presets(&self) -> bool {
+        self.0.services.iter().any(|service| service.prepare.is_some())
+    }
+
     pub fn image_id(&self) -> Option<String> {
         self.0.host.image_id().map(Into::into)
     }
@@ -204,7 +216,16 @@ impl WorkspaceFactory {
             Tracker::new(tracked, view, held)
         });
         let (tracker, config) = (Arc::new(tracker.await?.into()), self.0.clone());
-        Ok(Workspace { sandbox, _egress, scratch, config, lower, tracker, read_only })
+        Ok(Workspace {
+            sandbox,
+            _egress,
+            scratch,
+            config,
+            lower,
+            tracker,
+            read_only,
+            services: Default::default(),
+        })
     }
 }
 
@@ -236,6 +257,7 @@ impl Config {
         let spec = Spec {
             limits: self.limits,
             read_only,
+            cache_layers: lower.cache_layers(),
             shown: self.shown.clone(),
             masked: self.masked.clone(),
             env: self.env.clone(),

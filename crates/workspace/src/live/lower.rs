@@ -39,6 +39,12 @@ impl Lower {
         self.stack.iter().map(|name| self.base.store.layer(name).join(FILES)).collect()
     }
 
+    /// What set-up commands have downloaded into the package caches, topmost first.
+    pub(super) fn cache_layers(&self) -> Vec<PathBuf> {
+        let layers = self.stack.iter().map(|name| self.base.store.layer(name));
+        layers.map(|it| it.join(donegate_sandbox::CACHES)).filter(|it| it.is_dir()).collect()
+    }
+
     pub(super) fn home(&self) -> Option<PathBuf> {
         Some(self.base.store.layer(&self.stack[0]).join(HOME)).filter(|home| home.is_dir())
     }

@@ -8,6 +8,7 @@ mod recovery;
 mod refused;
 mod restore;
 mod scan;
+mod services;
 mod shelf;
 mod stat_cache;
 mod tracker;
@@ -31,6 +32,7 @@ use crate::{Base, ChangeSet};
 use factory::Config;
 pub use factory::WorkspaceFactory;
 use lower::Lower;
+pub use services::{ServiceFailure, command_of};
 pub(crate) use shelf::send_shelf;
 use tracker::Tracker;
 
@@ -46,6 +48,7 @@ pub struct Workspace {
     lower: Arc<Lower>,
     tracker: Arc<Mutex<Tracker>>,
     read_only: Vec<PathBuf>,
+    services: Mutex<Option<services::Started>>,
 }
 
 /// A snapshot whose blobs are durable.

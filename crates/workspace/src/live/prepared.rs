@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use donegate_core::digest::Digest;
-use donegate_sandbox::View;
+use donegate_sandbox::{CACHES, View};
 
 use super::lower::Lower;
 use super::scan::{WithGit, top_of};
@@ -40,6 +40,8 @@ pub(super) fn publish(
     let (top, home) = (top_of(view), scratch.join(HOME));
     fs::rename(top, draft.path().join(FILES)).doing("move", top)?;
     present(fs::rename(&home, draft.path().join(HOME))).doing("move", &home)?;
+    let caches = scratch.join(CACHES);
+    present(fs::rename(&caches, draft.path().join(CACHES))).doing("move", &caches)?;
     let git = lower.initial().git.overlaid(&git);
     disk::save_unsynced(&draft.path().join(GIT_LIST), &git)?;
     disk::sync_disk(draft.path())?;

@@ -60,7 +60,12 @@ pub(crate) fn remote_of(blobs: &Blobs) -> Result<&Remote> {
 }
 
 pub(crate) fn send_layer(to: &Blobs, layer: &Path) -> Result<Digest> {
-    let archive = Archive::pack(remote_of(to)?, BLOBS, layer, &[FILES, GIT_LIST, HOME])?;
+    let archive = Archive::pack(
+        remote_of(to)?,
+        BLOBS,
+        layer,
+        &[donegate_sandbox::CACHES, FILES, GIT_LIST, HOME],
+    )?;
     Ok(to.put(&disk::encode(&archive)?)?)
 }
 

@@ -86,6 +86,7 @@ impl State {
             ("goal", old.goal != new.goal),
             ("criteria", old.criteria != new.criteria),
             ("verify", baselined && old.verify != verify),
+            ("services", baselined && old.services != new.services),
             ("sandbox.isolation", baselined && isolation(old) != isolation(new)),
             ("policy.hidden", old.policy.hidden != new.policy.hidden),
             ("workspace.include", old.workspace != new.workspace),

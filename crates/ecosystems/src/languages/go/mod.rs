@@ -12,6 +12,7 @@ mod tests;
 use donegate_core::policy::HostGroup;
 
 use crate::ecosystem::{Ecosystem, Grammar, Registry, Toolchain, detected};
+use crate::installed::Absence;
 use crate::runner::Role;
 
 #[rustfmt::skip]
@@ -33,6 +34,12 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     runner_words: &["gotestsum"],
     test_subcommands: &["go"],
     linter_settings: &["golangci."],
+    absences: &[
+        Absence::of_package("module lookup disabled by GOPROXY=off|toolchain not available",
+            "go: a/b@v1: module lookup disabled by GOPROXY=off"),
+        Absence { pattern: r"replacement directory \.\./\S+ does not exist|replaced by \.\./\S+\): reading",
+            example: "a.go:3:8: money@v0: replacement directory ../money does not exist",
+            remedy: "A module beside the repository is absent from the sandbox. Add its folder to `sandbox.read_only`" }],
     suppressions: &["//nolint", "//lint:ignore", "#nosec"],
     manifests: &["**/go.mod", "**/go.sum", "**/go.work"],
     dependency_folders: &["vendor/**"],

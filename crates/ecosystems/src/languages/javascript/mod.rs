@@ -14,6 +14,7 @@ use donegate_core::policy::HostGroup;
 use tree_sitter::Node;
 
 use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, Registry, Toolchain};
+use crate::installed::Absence;
 use crate::runner::{Role, graft_json};
 use runner::JavaScript;
 
@@ -55,6 +56,11 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         "prettierignore", "tsconfig."],
     graft_linter_keys: |path, graft| path.ends_with("package.json")
         .then(|| graft_json(path, graft, &[&["eslintConfig"], &["prettier"]])),
+    dependency_lists: &[("**/package.json", &["dependencies", "devDependencies",
+        "optionalDependencies", "overrides", "resolutions", "pnpm.overrides"])],
+    lock_files: &["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock"],
+    absences: &[Absence::of_package(r"Cannot find (?:module|package) '((?:@[\w-]+/)?\w[\w-]*)['/]",
+        "Cannot find package 'chai' imported from a.js")],
     suppressions: &["eslint-disable", "@ts-ignore", "@ts-expect-error", "@ts-nocheck",
         "prettier-ignore", "biome-ignore"],
     manifests: &["**/package.json", "**/package-lock.json", "**/npm-shrinkwrap.json",

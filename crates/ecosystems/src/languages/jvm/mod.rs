@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::ecosystem::{Detected, Ecosystem, Toolchain, detected};
+use crate::installed::Absence;
 use crate::machine::{Machine, Need, Project};
 use crate::runner::Role;
 
@@ -16,6 +17,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     leftovers: &[".gradle/"],
     build_folders: &[("pom.xml", "target")],
     admitted_beside: &[("gradlew", &["gradle/wrapper"]), ("mvnw", &[".mvn/wrapper"])],
+    absences: &[Absence::of_package("Cannot access .* in offline mode|No cached version of",
+        "[ERROR] Cannot access central (https://a) in offline mode")],
     suppressions: &["@SuppressWarnings", "@Suppress("],
     toolchain: Toolchain {
         marks: &["lib/modules", "bin/m2.conf"],

@@ -1,6 +1,7 @@
 //! Shells, tools that serve any language, and languages of which too little is known for a folder.
 
 use crate::ecosystem::{Ecosystem, Toolchain};
+use crate::installed::Absence;
 use crate::runner::Role;
 
 #[rustfmt::skip]
@@ -20,6 +21,14 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         "/bin/sh: 0: cannot open check.sh: No such file")],
     linter_settings: &["shellcheckrc"],
     package_folders: &["vendor"],
+    dependency_lists: &[("**/composer.json", &["require", "require-dev"])],
+    lock_files: &["composer.lock"],
+    absences: &[
+        Absence::of_package(r"Failed opening required .*vendor/autoload\.php",
+            "Failed opening required 'vendor/autoload.php'"),
+        Absence { pattern: r"(?i)(?:refused|ECONNREFUSED|can't connect|error 111).*\b(?:5432|3306|6379)\b|\b(?:5432|3306|6379)\b.*(?:refused|No such file)",
+            example: "connection to server at \"localhost\", port 5432 failed: Connection refused",
+            remedy: "No server runs in the sandbox unless `[services.NAME]` starts one, as with `preset = \"postgres\"`" }],
     suppressions: &["shellcheck disable", "phpcs:ignore", "phpcs:disable", "@phpstan-ignore"],
     admitted: &["composer.lock", "pubspec.lock", ".tool-versions"],
     admitted_beside: &[("composer.json", &["vendor"]), ("mix.exs", &["deps"]),

@@ -11,6 +11,7 @@ mod toolchain;
 use donegate_core::policy::HostGroup;
 
 use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, Registry, Toolchain};
+use crate::installed::Absence;
 use crate::runner::{Role, graft_toml};
 
 /// The parts of an environment. Its logs stay out, because tox writes the user's variables there.
@@ -45,6 +46,14 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         graft_toml(path, graft, &[&["tool", "ruff"], &["tool", "mypy"], &["tool", "pyright"],
             &["tool", "pylint"], &["tool", "black"]])
     }),
+    dependency_lists: &[("**/*{requirements,constraints}*.{txt,in}", &[]), ("**/requirements/*.{txt,in}", &[]),
+        ("**/Pipfile", &[]),
+        ("**/pyproject.toml", &["project.dependencies", "project.optional-dependencies",
+            "dependency-groups", "tool.poetry.dependencies", "tool.poetry.dev-dependencies",
+            "tool.poetry.group", "tool.uv.sources", "tool.uv.dev-dependencies"])],
+    lock_files: &["uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"],
+    absences: &[Absence::of_package(r"No module named '(\w+)'", "No module named 'six'")],
+    native_extensions: &["pyx", "pxd"],
     suppressions: &["type: ignore", "noqa", "pylint: disable", "pyright: ignore",
         "mypy: ignore-errors", "no_type_check", "nosec", "fmt: off", "fmt: skip"],
     manifests: &[

@@ -1,6 +1,7 @@
 //! Ruby, with Bundler.
 
 use crate::ecosystem::{Ecosystem, Toolchain};
+use crate::installed::Absence;
 use crate::runner::Role;
 
 #[rustfmt::skip]
@@ -10,6 +11,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     runner_words: &["rspec"],
     interpreters: &["ruby"],
     task_files: &[("rake", &["Rakefile"]), ("rspec", &[".rspec"])],
+    absences: &[Absence::of_package("Bundler::GemNotFound|Could not find .* in locally installed gems",
+        "Could not find rack-3.0 in locally installed gems")],
     suppressions: &["rubocop:disable", "rubocop:todo"],
     admitted: &["Gemfile.lock", ".ruby-version"],
     admitted_beside: &[("Gemfile", &["vendor/bundle", "vendor/cache", ".bundle/config"])],

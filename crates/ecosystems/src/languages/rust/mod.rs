@@ -21,6 +21,7 @@ mod toolchain;
 use donegate_core::policy::HostGroup;
 
 use crate::ecosystem::{Detected, Ecosystem, Grammar, Registry, Toolchain, detected};
+use crate::installed::Absence;
 use crate::machine::Project;
 use crate::runner::{Role, graft_toml};
 
@@ -51,6 +52,13 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     // A new package has no original settings.
     graft_linter_keys: |path, graft| (path.ends_with("Cargo.toml") && graft.tests.read(path).is_some())
         .then(|| graft_toml(path, graft, &[&["lints"], &["workspace", "lints"]])),
+    absences: &[
+        Absence::of_package(r"^error: (?:no matching package named|failed to download)|--offline was specified",
+            "error: no matching package named `serde` found"),
+        Absence { pattern: r"^error: failed to (?:load manifest for dependency|get `[^`]+` as a dependency)|^\s*failed to load (?:manifest|source) for dependency",
+            example: "error: failed to get `money` as a dependency of package `shop`",
+            remedy: "A dependency beside the repository is absent from the sandbox. Add its folder to `sandbox.read_only`" }],
+    native_extensions: &["rs"],
     suppressions: &["[allow(", "[expect(", "rustfmt::skip"],
     manifests: &["**/Cargo.toml", "**/Cargo.lock"],
     package_folders: &["target"],
