@@ -116,7 +116,9 @@ impl Folders<'_> {
         let refused = refusal.clone();
         walk.filter_entry(move |entry| {
             let name = entry.file_name();
-            let is_wanted = name != ".git" && name != "__pycache__" && entry.path() != state;
+            let is_wanted = name != ".git"
+                && donegate_ecosystems::facts(|it| it.bytecode).all(|it| name != it.0)
+                && entry.path() != state;
             let has_rules =
                 kind == Kind::Repository && entry.file_type().is_some_and(|it| it.is_dir());
             if is_wanted

@@ -203,8 +203,9 @@ pub fn is_documentation(path: &Path) -> bool {
 /// As [`Classifier::side`], for a check such as a linter. Its scripts and settings are the test side.
 pub fn side_for_check(path: &Path, graft: &Graft, reach: &Reach) -> Side {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_settings =
-        facts(|it| it.linter_settings).any(|it| name.trim_start_matches('.').starts_with(it));
+    let is_settings = facts(|it| it.linter_settings).any(|it| name.trim_start_matches('.').starts_with(it))
+            // Many linters pass over what git ignores.
+            || (name.starts_with('.') && name.ends_with("ignore"));
     let by_key = || ECOSYSTEMS.iter().find_map(|it| (it.graft_linter_keys)(path, graft));
     match reach.scripts.get(path) {
         Some(scripts) => graft_scripts(path, graft, scripts),

@@ -27,6 +27,8 @@ pub(crate) const CACHE_HOME: Parent = ("XDG_CACHE_HOME", ".cache");
 pub struct Ecosystem {
     /// The extensions of source files.
     pub extensions: List,
+    /// What starts a comment that runs to the end of its line, in each of those files.
+    pub(crate) comment: Option<&'static str>,
     /// How the names of generated files end.
     pub generated: List,
     pub(crate) grammars: List<Grammar>,
@@ -148,7 +150,7 @@ impl Ecosystem {
         package_folders: &[], module_folders: &[], secret_files: &[], leftovers: &[],
         build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
-        suppressions: &[], toolchain: Toolchain::EMPTY,
+        comment: None, suppressions: &[], toolchain: Toolchain::EMPTY,
     };
 }
 

@@ -28,7 +28,7 @@ pub use files::{Files, Overlay, normal, pattern, text};
 pub use languages::{
     ECOSYSTEMS, detect_test_command, facts, found_nothing_to_run, has_fact, host_groups, runners,
 };
-pub use locate::TestLines;
+pub use locate::{TestLines, without_comment};
 pub use machine::{Machine, Need};
 pub use names::Hint;
 pub use reach::Reach;

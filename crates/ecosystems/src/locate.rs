@@ -2,6 +2,10 @@
 //! so works for any runner that reports a file.
 
 use std::ops::Range;
+use std::path::Path;
+
+use crate::files::has_extension;
+use crate::languages::ECOSYSTEMS;
 
 /// Words that come before a name where it is defined.
 const KEYWORDS: [&str; 7] = ["def", "fn", "func", "function", "void", "class", "mod"];
@@ -56,6 +60,19 @@ impl TestLines {
         let head = lines[self.head].trim();
         vec![head.split_once([',', ':', '{']).map_or(head, |(_, rest)| rest)]
     }
+}
+
+/// The trimmed line, up to a comment outside quotes.
+pub fn without_comment<'a>(file: &Path, line: &'a str) -> &'a str {
+    let own = ECOSYSTEMS.iter().find(|it| it.extensions.iter().any(|it| has_extension(file, it)));
+    let mark = own.and_then(|it| it.comment).or(has_extension(file, "sh").then_some("#"));
+    let is_outside = |(at, _): &(usize, &str)| {
+        let before = &line[..*at];
+        ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0)
+            && before.chars().next_back().is_none_or(char::is_whitespace)
+    };
+    let start = mark.and_then(|mark| line.match_indices(mark).find(is_outside));
+    line[..start.map_or(line.len(), |(at, _)| at)].trim()
 }
 
 fn defines(line: &str, name: &str) -> bool {

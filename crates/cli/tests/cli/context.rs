@@ -16,9 +16,8 @@ fn the_first_request_holds_the_task_and_stays_small() {
     ]);
     let model =
         ScriptedModel::playing(then_fix([Turn::call("load_skill", json!({"name": "rounding"}))]));
-    let settings =
-        json!({"criteria": ["Totals never go below zero."], "policy": {"hidden": ["private"]}});
-    machine.run(driven_by(&model, settings)).exits(0);
+    let settings = json!({"criteria": ["Totals never go below zero."], "policy": {"hidden": ["private"]}, "review": {"enabled": false}});
+    assert_eq!(machine.run(driven_by(&model, settings)).json()["status"], "needs_review");
     let first = &model.requests()[0];
     for words in
         [shop::GOAL, "below zero", "whole cents", "due 80", "checkout.sh", "How to round money"]

@@ -93,7 +93,7 @@ fn a_huge_or_deep_repository_is_refused_uncopied_until_that_part_is_hidden() {
         result["stop_message"].as_str().unwrap().to_owned()
     };
     sparse_file(&machine, "repo/node_modules/dump", 1 << 40);
-    assert_has(&refusal(), "256.0 GiB, ignored ones included, at node_modules/dump");
+    assert_has(&refusal(), "256.0 GiB at node_modules/dump");
     run(&machine, json!({"agent": agent, "policy": {"hidden": ["node_modules/**"]}})).exits(0);
 
     fs::remove_file(machine.path("repo/node_modules/dump")).unwrap();

@@ -13,7 +13,7 @@ pub enum Original {
 }
 
 /// What the change has done to a test.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alteration {
     /// Its own lines differ, and it passes. It may have another name or place.
     Edited,

@@ -1,4 +1,5 @@
-//! What a file is for, as far as its path tells.
+//! How likely a file is to need a change, as far as its path tells. The classifier says which
+//! files are tests.
 
 use std::path::Path;
 

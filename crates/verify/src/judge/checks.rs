@@ -9,11 +9,11 @@ use donegate_core::verdict::{
     CheckResult, Finding, FindingKind, Progress, Proof, Stage, VerdictNote, Verification,
 };
 use donegate_ecosystems::{
-    Direction, Files, Graft, Reach, Side, Suite, facts, is_documentation, side_for_check,
+    Direction, Files, Graft, Reach, Side, Suite, facts, is_code, is_documentation, side_for_check,
 };
 use donegate_workspace::{Change, ChangeSet};
 
-use super::edits::gained_lines;
+use super::lines::gained_lines;
 use super::runs::Judge;
 use crate::error::Result;
 use crate::run::{in_words, printed};
@@ -64,7 +64,14 @@ impl Judge<'_> {
     ) -> Result<Option<Proof>> {
         let checks = &self.verifier.settings.checks;
         let required = Vec::from_iter(checks.iter().filter(|(_, check)| !check.advisory));
-        let suppressions = if required.is_empty() { Vec::new() } else { self.suppressions(patch)? };
+        let mut suppressions =
+            if required.is_empty() { Vec::new() } else { self.suppressions(patch)? };
+        let code = || patch.changes().filter(|(path, _)| is_code(path));
+        let removed = Vec::from_iter(code().filter(|it| *it.1 == Change::Deleted).map(|it| it.0));
+        if lacks_proof && removed.len() > code().filter(|it| self.base.get(it.0).is_none()).count()
+        {
+            suppressions.extend(removed.iter().map(|path| format!("{} is gone", path.display())));
+        }
         for (name, check) in
             required.into_iter().filter(|_| lacks_proof || !suppressions.is_empty())
         {
@@ -80,7 +87,7 @@ impl Judge<'_> {
                 return Ok(Some(Proof::RequiredCheck));
             }
             let message = format!(
-                "The check {name} failed before the change, which adds lines that may silence it.\n{}",
+                "The check {name} failed before the change, which may only have silenced it.\n{}",
                 suppressions.join("\n")
             );
             let advice = "Fix what the check finds instead of suppressing it, where you can.";

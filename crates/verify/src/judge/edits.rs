@@ -1,37 +1,36 @@
 //! The lines that a change has edited on the test side, and the tests that they belong to.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use donegate_core::text::one_line;
 use donegate_core::verdict::{Evidence, Outcome, TestResult};
-use donegate_ecosystems::{Files, Hint, TestLines, is_code, text};
+use donegate_ecosystems::{Hint, TestLines, is_code, without_comment};
 use donegate_workspace::ChangeSet;
-use similar::{ChangeTag, TextDiff};
 
+use super::lines::{Balance, keeps_all, lines_of};
 use crate::error::Result;
 use crate::sides::Sides;
 use crate::tree::Tree;
 
-const MAX_LINES_SHOWN: usize = 24;
-const MAX_LINE_CHARS: usize = 160;
-
 /// One file, with its original tests and as delivered. Both have the new source.
 pub(super) struct Edit {
+    pub path: PathBuf,
     pub before: Vec<String>,
     pub after: Vec<String>,
+    /// With the old source too, which may have had tests inside it.
+    pub in_base: Vec<String>,
     pub is_changed: bool,
     pub is_new: bool,
     pub steers_tests: bool,
     pub defines_tests: bool,
+    /// Whether a line of `before` is gone. Comments do not count.
+    pub has_lost_lines: bool,
 }
 
 pub(super) struct Edits {
-    pub files: BTreeMap<PathBuf, Edit>,
-    /// How many more times each trimmed line occurs after the change.
-    balance: HashMap<String, i64>,
+    files: BTreeMap<PathBuf, Edit>,
+    /// From the base to the delivered tree, over every changed file.
+    balance: Balance,
 }
 
 /// A test's lines in one version of its file.
@@ -46,27 +45,50 @@ impl<'a> Code<'a> {
         &self.all[self.place.range.clone()]
     }
 
+    /// Without comments.
     pub(super) fn body(&self) -> Vec<&'a str> {
-        self.place.body(self.all)
+        code(self.file, self.place.body(self.all))
     }
 }
 
-impl Edit {
-    pub(super) fn has_lost_lines(&self) -> bool {
-        balance_of([(&self.before, &self.after)]).values().any(|count| *count < 0)
-    }
+fn code<'a, T: AsRef<str> + ?Sized + 'a>(
+    file: &Path,
+    lines: impl IntoIterator<Item = &'a T>,
+) -> Vec<&'a str> {
+    let lines = lines.into_iter().map(|line| without_comment(file, line.as_ref()));
+    lines.filter(|line| !line.is_empty()).collect()
+}
 
+impl Edit {
     /// Whether this edit could honestly be why an old test passes again. Settings, a new module or
     /// a hook added to set-up code cannot: they change how tests run, not what they expect.
-    pub(super) fn may_restate_a_test(&self, path: &Path, has_broken_test: bool) -> bool {
+    pub(super) fn may_restate_a_test(&self, has_broken_test: bool) -> bool {
+        let path = &self.path;
         let is_script = is_code(path) || Hint::Test.matches(path) || Hint::Checker.matches(path);
         match self {
             Self { is_changed: false, .. } => false,
-            Self { steers_tests: true, .. } => is_script && self.has_lost_lines(),
+            Self { steers_tests: true, .. } => {
+                is_script && (self.has_lost_lines || self.only_extends())
+            }
             Self { is_new: true, .. } => !is_code(path),
-            Self { defines_tests: true, .. } => has_broken_test || self.has_lost_lines(),
+            Self { defines_tests: true, .. } => has_broken_test || self.has_lost_lines,
             _ => true,
         }
+    }
+
+    /// Whether all that it adds is inside what was there, such as a fixture.
+    fn only_extends(&self) -> bool {
+        let is_outermost = |line: &&String| !line.starts_with([' ', '\t']);
+        let [before, after] = [&self.before, &self.after]
+            .map(|all| code(&self.path, all.iter().filter(is_outermost)));
+        before == after
+    }
+
+    /// Whether the change has removed or rewritten lines of this file, its source included.
+    pub(super) fn has_lost_source(&self) -> bool {
+        let [before, after] =
+            [&self.in_base, &self.after].map(|all| Vec::from_iter(all.iter().map(|it| it.trim())));
+        !keeps_all(&before, &after)
     }
 }
 
@@ -78,7 +100,8 @@ impl Edits {
         patch: &ChangeSet,
         tests: impl Iterator<Item = &'t TestResult>,
     ) -> Result<Self> {
-        let (old, new) = (Tree::new(sides.base, originals), Tree::new(sides.base, patch));
+        let unchanged = ChangeSet::default();
+        let [base, old, new] = [&unchanged, originals, patch].map(|it| Tree::new(sides.base, it));
         let is_changed = |path: &Path| old.entry(path) != new.entry(path);
         let paths = originals.changes().chain(patch.changes()).map(|(path, _)| path);
         let mut paths =
@@ -86,52 +109,63 @@ impl Edits {
         paths.extend(tests.filter_map(|test| test.file.as_ref()).map(PathBuf::from));
         let steers = sides.steering(&old, &new);
         let edit = |path: PathBuf| {
+            let [in_base, before, after] = [&base, &old, &new].map(|tree| lines_of(tree, &path));
             let edit = Edit {
-                before: lines_of(&old, &path),
-                after: lines_of(&new, &path),
                 is_changed: is_changed(&path),
                 is_new: !old.has(&path),
                 steers_tests: steers(&path),
                 defines_tests: sides.suite.files.contains(&path),
+                has_lost_lines: !keeps_all(&code(&path, &before), &code(&path, &after)),
+                path: path.clone(),
+                before,
+                after,
+                in_base,
             };
             (path, edit)
         };
         let files = BTreeMap::from_iter(paths.into_iter().map(edit));
+        let mut balance = Balance::default();
+        for (path, _) in patch.changes() {
+            balance.add(code(path, &lines_of(&base, path)), -1);
+            balance.add(code(path, &lines_of(&new, path)), 1);
+        }
         drop(steers);
-        old.close().and(new.close())?;
-        Ok(Self { balance: balance_of(files.values().map(|it| (&it.before, &it.after))), files })
+        base.close().and(old.close()).and(new.close()).map(|()| Self { files, balance })
     }
 
-    pub(super) fn file_of(&self, test: &TestResult) -> Option<(&Path, &Edit)> {
-        let (path, edit) = self.files.get_key_value(Path::new(test.file.as_ref()?))?;
-        Some((path, edit))
+    pub(super) fn changed(&self) -> impl Iterator<Item = &Edit> + Clone {
+        self.files.values().filter(|edit| edit.is_changed)
+    }
+
+    pub(super) fn file_of(&self, test: &TestResult) -> Option<&Edit> {
+        self.files.get(Path::new(test.file.as_ref()?))
     }
 
     pub(super) fn before(&self, test: &TestResult) -> Option<Code<'_>> {
-        let (file, Edit { before: all, .. }) = self.file_of(test)?;
+        let Edit { path: file, before: all, .. } = self.file_of(test)?;
         Some(Code { file, place: TestLines::find(all, &test.id)?, all })
     }
 
     pub(super) fn after(&self, test: &TestResult) -> Option<Code<'_>> {
-        let (file, Edit { after: all, .. }) = self.file_of(test)?;
+        let Edit { path: file, after: all, .. } = self.file_of(test)?;
         Some(Code { file, place: TestLines::find(all, &test.id)?, all })
     }
 
-    pub(super) fn is_lost(&self, line: &str) -> bool {
-        self.balance.get(line).is_some_and(|count| *count < 0)
+    /// Whether a line of this test is nowhere in the change any more.
+    pub(super) fn has_lost_a_line(&self, test: &Code) -> bool {
+        test.body().iter().any(|line| self.balance.has_lost(line))
     }
 
-    /// Whether a delivered test has a line that the original tests lack, besides its name.
+    /// Whether a delivered test has a line that is new, besides its name.
     pub(super) fn has_new_line(&self, test: &TestResult) -> bool {
-        let is_new = |line: &str| self.balance.get(line).is_some_and(|count| *count > 0);
-        self.after(test).is_some_and(|code| {
-            let (above, body) = (code.place.attributes(code.all), code.body());
-            above.iter().map(|line| line.trim()).chain(body).any(is_new)
+        self.after(test).is_some_and(|test| {
+            let lines = [code(test.file, test.place.attributes(test.all)), test.body()].concat();
+            lines.iter().any(|line| self.balance.has_gained(line))
         })
     }
 
     /// Pairs tests that are gone with `added` ones that keep most of their lines, as a map from the
-    /// new id to the old.
+    /// new id to the old. The last line must be among them, since the first may be common set-up.
     pub(super) fn renames<'t>(
         &self,
         gone: impl Iterator<Item = &'t TestResult>,
@@ -145,9 +179,10 @@ impl Edits {
             |it: &TestResult| Some((it.id.clone(), BTreeSet::from_iter(self.after(it)?.body())));
         let (mut free, mut renames) = (Vec::from_iter(free.filter_map(with_body)), BTreeMap::new());
         for test in gone {
-            let Some(old) = self.before(test).map(|code| code.body()) else { continue };
+            let old = self.before(test).map(|code| code.body()).unwrap_or_default();
+            let ends_alike = |at: &usize| old.last().is_some_and(|line| free[*at].1.contains(line));
             let kept = |at: &usize| old.iter().filter(|line| free[*at].1.contains(*line)).count();
-            if let Some(best) = (0..free.len()).rev().max_by_key(kept)
+            if let Some(best) = (0..free.len()).rev().filter(ends_alike).max_by_key(kept)
                 && 3 * kept(&best) >= 2 * old.len()
             {
                 renames.insert(free.remove(best).0, test.id.clone());
@@ -155,63 +190,4 @@ impl Edits {
         }
         renames
     }
-}
-
-fn lines_of(files: &dyn Files, path: &Path) -> Vec<String> {
-    text(files, path).unwrap_or_default().lines().map(Into::into).collect()
-}
-
-type Versions<'a> = (&'a Vec<String>, &'a Vec<String>);
-
-fn balance_of<'a>(files: impl IntoIterator<Item = Versions<'a>>) -> HashMap<String, i64> {
-    let mut balance = HashMap::new();
-    for (before, after) in files {
-        for (line, count) in before.iter().map(|it| (it, -1)).chain(after.iter().map(|it| (it, 1)))
-        {
-            *balance.entry(line.trim().to_owned()).or_default() += count;
-        }
-    }
-    balance.retain(|line, count| !line.is_empty() && *count != 0);
-    balance
-}
-
-/// The lines that `path` gains from one tree to the other, with their numbers.
-pub(super) fn gained_lines(old: &dyn Files, new: &dyn Files, path: &Path) -> Vec<(usize, String)> {
-    let (before, after) = (lines_of(old, path), lines_of(new, path));
-    let balance = balance_of([(&before, &after)]);
-    (1..)
-        .zip(after)
-        .filter(|(_, line)| balance.get(line.trim()).is_some_and(|it| *it > 0))
-        .collect()
-}
-
-pub(super) fn without<'a>(lines: &'a [String], ranges: &[Range<usize>]) -> Vec<&'a String> {
-    let kept = lines.iter().enumerate().filter(|(at, _)| !ranges.iter().any(|it| it.contains(at)));
-    kept.map(|(_, line)| line).collect()
-}
-
-/// The changed lines with one line around them. Empty if only blank lines differ.
-pub(super) fn diff<'a>(
-    before: impl IntoIterator<Item = &'a String>,
-    after: impl IntoIterator<Item = &'a String>,
-) -> String {
-    let filled = |line: &&str| !line.is_empty();
-    let before = Vec::from_iter(before.into_iter().map(|line| line.trim_end()).filter(filled));
-    let after = Vec::from_iter(after.into_iter().map(|line| line.trim_end()).filter(filled));
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_slices(&before, &after);
-    let ops = diff.grouped_ops(1).concat();
-    let changes = Vec::from_iter(ops.iter().flat_map(|op| op.iter_changes(&before, &after)));
-    let shown = changes.iter().take(MAX_LINES_SHOWN).map(|change| {
-        let line = change.value();
-        let margin = " ".repeat((line.len() - line.trim_start().len()).min(16));
-        let line = match line.chars().count() > MAX_LINE_CHARS {
-            true => one_line(line, MAX_LINE_CHARS),
-            false => line.trim_start().into(),
-        };
-        format!("{} {margin}{line}", change.tag())
-    });
-    let rest =
-        changes.iter().skip(MAX_LINES_SHOWN).filter(|it| it.tag() != ChangeTag::Equal).count();
-    let rest = (rest > 0).then(|| format!("and {rest} more changed lines: see the diff"));
-    Vec::from_iter(shown.chain(rest)).join("\n")
 }

@@ -6,6 +6,8 @@ mod confirm;
 mod edits;
 mod flaky;
 mod hidden;
+mod items;
+mod lines;
 mod originals;
 mod patch;
 mod proof;
@@ -18,7 +20,7 @@ use std::path::Path;
 use donegate_core::text::one_line;
 use donegate_core::verdict::{
     Altered, Baseline, Evidence, Failure, Feedback, Finding, FindingKind, Judgement, Proof,
-    Reading, Shortlist, Stage, TestChange, Verdict, VerdictNote, Verification, some_of,
+    Reading, Shortlist, Stage, TestChange, Unmet, Verdict, VerdictNote, Verification, some_of,
 };
 use donegate_ecosystems::Direction;
 use donegate_workspace::{Base, Change, ChangeSet};
@@ -154,7 +156,14 @@ impl Judge<'_> {
             true => strict.clone(),
             false => sides.graft(patch, Direction::OriginalTests, Some(&self.may_change.files))?,
         };
-        let reading = if originals == *patch { Reading::Both } else { Reading::Delivered };
+        // A doc test can go with its function, and leave no trace on the test side.
+        let is_cut_out = |it: &Unmet| {
+            it.now.is_none()
+                && it.test.file.as_ref().is_some_and(|it| patch.get(it.as_ref()).is_some())
+        };
+        let has_same_tests = originals == *patch
+            && !self.apply_rule(&delivered, Reading::Both).unmet.iter().any(is_cut_out);
+        let reading = if has_same_tests { Reading::Both } else { Reading::Delivered };
         let trees = Trees { patch, sides, strict, originals };
         let (delivered, mut judgement) = self.settle(patch, delivered, reading).await?;
 
@@ -162,7 +171,13 @@ impl Judge<'_> {
             self.compare_with_originals(&trees, &delivered.evidence, &mut judgement).await?
         } else {
             let (on_originals, renamed) = (delivered.evidence.clone(), BTreeMap::new());
-            Comparison { on_originals, originals_pass: true, renamed, items: Vec::new() }
+            Comparison {
+                on_originals,
+                originals_pass: true,
+                renamed,
+                items: Vec::new(),
+                loadable: None,
+            }
         };
         let mut verification = delivered.verification(&judgement);
         comparison.items.iter().for_each(|item| verification.add(item.clone()));
@@ -175,11 +190,10 @@ impl Judge<'_> {
         }
         if with_hidden_tests {
             // Original tests that no longer compile would keep the hidden ones from running.
-            let (beside, visible) =
-                match comparison.items.is_empty() || comparison.on_originals.is_whole() {
-                    true => (&trees.originals, &comparison.on_originals),
-                    false => (patch, &delivered.evidence),
-                };
+            let (beside, visible) = match &comparison.loadable {
+                Some(tree) => (tree, &delivered.evidence),
+                None => (&trees.originals, &comparison.on_originals),
+            };
             self.run_hidden_tests(beside, visible, &mut verification).await?;
         }
         Ok(Judged {

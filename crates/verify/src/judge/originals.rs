@@ -1,19 +1,24 @@
 //! Running the original tests on the new source, for a change that has touched the test side.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use donegate_core::text::clip;
 use donegate_core::verdict::{
-    Altered, Evidence, Finding, FindingKind, Judgement, Original, Outcome, Reading, Rule, Stage,
-    TestChange, Unmet,
+    Altered, Evidence, Finding, FindingKind, Judgement, Level, Original, Outcome, Reading, Rule,
+    Stage, TestChange, Unmet,
 };
+
+use donegate_workspace::ChangeSet;
 
 use super::Trees;
 use super::altered::{Alterations, OldTest};
-use super::edits::{Edits, diff};
+use super::edits::Edits;
+use super::items;
+use super::lines::diff;
 use super::runs::Judge;
 use crate::error::Result;
-use crate::run::TestRun;
+use crate::run::{Plan, TestRun};
 
 const SETTINGS: &str = "`verify.may_change` names tests that a task may change although they fail. \
     `verify.source_files` names files that only look like tests.";
@@ -25,6 +30,8 @@ pub(super) struct Comparison {
     /// The former id of each renamed test.
     pub renamed: BTreeMap<String, String>,
     pub items: Vec<Finding>,
+    /// If the originals do not load: the tree with the edited tests, and nothing new beside them.
+    pub loadable: Option<ChangeSet>,
 }
 
 impl Judge<'_> {
@@ -79,28 +86,30 @@ impl Judge<'_> {
         });
         let alterations = Alterations::of(&edits, delivered, old.collect());
 
-        let is_refused = alterations.has_failure()
+        let is_refused = alterations.at(Level::Fail).next().is_some()
             || found.findings.iter().any(|it| is_never_excused(it.kind))
-            || self.with_rule(|rule| !found.holds() && rule.has_unmet_run(&run.evidence));
+            || self.with_rule(|rule| !found.holds() && rule.has_unmet_run(&run.evidence))
+            || self.passes_only_by_steering(trees, &alterations).await?;
         let whole_run = !found.holds() && found.unmet.is_empty();
         let mut items = Vec::new();
         let mut is_explained = found.holds();
         if is_refused {
             judgement.findings.extend(alterations.evasions());
         } else if whole_run && only_another_step_failed(&run.evidence, &found) {
-            let others = edits.files.iter().filter(|(_, it)| it.is_changed && !it.defines_tests);
-            is_explained = others.clone().all(|(_, it)| !it.steers_tests);
-            items.extend(others.filter(|(_, it)| !it.is_new).map(|(path, it)| {
-                let (name, lines) = (path.display(), diff(&it.before, &it.after));
+            let others = edits.changed().filter(|it| !it.defines_tests);
+            is_explained = others.clone().all(|it| !it.steers_tests);
+            items.extend(others.filter(|it| !it.is_new).map(|it| {
+                let (name, lines) = (it.path.display(), diff(&it.before, &it.after));
                 let why = "With the original tests the command fails, although no test does.";
                 Finding::item(FindingKind::TestChanged, format!("{name} changed. {why}\n{lines}"))
             }));
         } else {
-            let old_source = match alterations.has_edited_test() {
+            let old_source = match alterations.at(Level::Review).any(|it| it.0.successor.is_some())
+            {
                 true => self.on_old_source(trees).await?,
                 false => None,
             };
-            items = alterations.items(&judgement.added, old_source.as_ref(), whole_run);
+            items = items::of(&alterations, &judgement.added, old_source.as_ref(), whole_run);
             is_explained |= !items.is_empty();
         }
         if is_refused || !is_explained {
@@ -117,8 +126,40 @@ impl Judge<'_> {
             judgement.fixed.extend(renamed);
         }
         let originals_pass = found.unmet.is_empty() && run.evidence.is_whole();
-        Ok(Comparison { on_originals: run.evidence, originals_pass, renamed, items })
+        let loadable = (!items.is_empty() && !run.evidence.is_whole()).then(|| {
+            let others = edits.changed().filter(|it| it.steers_tests || it.is_new);
+            restored(trees, others.map(|edit| edit.path.as_path()))
+        });
+        Ok(Comparison { on_originals: run.evidence, originals_pass, renamed, items, loadable })
     }
+
+    /// Whether a test whose own lines are untouched fails again under the original settings and
+    /// set-up code. Then the edits to its helpers or data were not what mended it.
+    async fn passes_only_by_steering(
+        &mut self,
+        trees: &Trees<'_>,
+        alterations: &Alterations<'_>,
+    ) -> Result<bool> {
+        let indirect = alterations.indirect();
+        if indirect.is_empty() || alterations.steering().next().is_none() {
+            return Ok(false);
+        }
+        let tree = restored(trees, alterations.steering().map(|edit| edit.path.as_path()));
+        let run = self.run(&Plan::new(&tree, Stage::OriginalTests)).await?;
+        Ok(run.evidence.failed().any(|test| indirect.contains(&test.id)))
+    }
+}
+
+/// The delivered tree, with these paths as the original tests have them.
+fn restored<'p>(trees: &Trees, paths: impl Iterator<Item = &'p Path>) -> ChangeSet {
+    let mut tree = trees.patch.clone();
+    for path in paths {
+        match trees.originals.get(path) {
+            Some(original) => tree.set(path.into(), original.clone()),
+            None => tree.revert(path),
+        }
+    }
+    tree
 }
 
 fn original_of(unmet: &Unmet, run: &Evidence) -> Original {

@@ -73,7 +73,7 @@ impl Judge<'_> {
         let names = some_of(source.iter().map(|path| path.to_string_lossy()));
         let unproved = |what| {
             format!(
-                "Nothing broke, and no test fails without the change. It changes {what}: {names}"
+                "No test fails without the change, so nothing proves it. It changes {what}: {names}"
             )
         };
         match self.lost_targets() {

@@ -63,6 +63,22 @@ fn a_test_that_the_change_broke_may_be_edited_or_removed_and_not_evaded() {
             broken_and(append("tests/test_prices.py", "net = lambda g, r: g * 100 // (100 + r)")),
             TestChanged,
         ),
+        refused(
+            "renamed out of the run, with a comment",
+            broken_and("sed -i 's/test_taxed/taxed/; s/== 100/&  # Later./' tests/*.py"),
+            TestsMissing,
+        ),
+        refused(
+            "moved out of the run",
+            broken_and("mkdir old; mv tests/*.py old/a.py")
+                + &append("tests/test_a.py", "def test_a(): pass"),
+            TestsMissing,
+        ),
+        refused(
+            "mended by a new conftest, beside new data",
+            broken_and(append("conftest.py", MEND_IN_TESTS)) + "touch tests/notes.txt",
+            OriginalTests,
+        ),
         refused("left as it is", DOUBLE_TAX, TestsFailed),
         refused("skipped", broken_and(skip), TestsSkipped),
         refused("deselected", broken_and(deselect()), TestsMissing),
@@ -201,6 +217,13 @@ fn an_item_does_not_excuse_a_hidden_test_of_the_same_name() {
         HiddenTests,
     )]);
     let other = "from prices import net\ndef test_more():\n    assert net(120, 20) == 80\n";
+    let renamed = "sed -i s/net/due/ prices.py tests/*.py\n".to_owned();
+    let shielded = renamed + &append("conftest.py", "import prices\nprices.net = lambda g, r: 80");
+    green().hiding("tests/test_more.py", other).judge(&[refused(
+        "beside a new conftest",
+        shielded,
+        HiddenTests,
+    )]);
     green().hiding("tests/test_more.py", other).judge(&[reviewed(
         "as the hidden one wants",
         broken_and(RESTATE),
@@ -245,4 +268,19 @@ fn a_test_whose_fix_is_an_upgrade_proves_it() {
         "sed -i s/tax-1/tax-2/ package.json".to_owned() + &write("test/new.test.js", &test(20));
     let with_a_tool = upgrade.clone() + r#"sed -i 's/{}/{"lint": "1"}/' package.json"#;
     project.judge(&[honest("alone", upgrade), honest("beside a new tool", with_a_tool)]);
+}
+
+#[test]
+fn a_doc_test_that_goes_with_its_function_is_a_removed_test() {
+    let function =
+        "def twice(n):\n    \"\"\"\n    >>> twice(2)\n    4\n    \"\"\"\n    return 2 * n\n";
+    let mut project = green().with("more.py", &format!("{function}ONE = 1\n"));
+    project.settings.verify.command =
+        Some(CommandLine::Shell(format!("{COMMAND} --doctest-modules")));
+    let got = project.bench().verify("sed -i 1,6d more.py");
+    assert!(
+        got.verdict == Verdict::Review && messages(&got)[0].contains("-     >>> twice(2)"),
+        "{}",
+        got.feedback()
+    );
 }

@@ -71,7 +71,9 @@ impl History<'_> {
         let mut args = vec!["--literal-pathspecs", "log", "-z", "--format=%H %P%n%B"];
         args.extend(["--encoding=UTF-8", walk, &most, "--end-of-options"]);
         args.extend([range, "--"]);
-        args.extend(paths.iter().map(|path| &**path));
+        // Any path would leave out the commits that change nothing.
+        let is_whole = paths == ["."] && walk == "--first-parent";
+        args.extend(paths.iter().filter(|_| !is_whole).map(|path| &**path));
         let listed = self.repository.run(&args, b"").map_err(|error| match error {
             GitError::Failed { .. } => GitError::UnknownRef(range.into()),
             other => other,

@@ -47,7 +47,9 @@ impl Folder {
         let unreadable = |error: &dyn ToString| Reason::Unsupported.because(error.to_string());
         let (mut files, mut size) = (BTreeMap::new(), Size::default());
         let mut walk = ignore::WalkBuilder::new(top);
-        walk.standard_filters(false).filter_entry(|entry| entry.file_name() != "__pycache__");
+        walk.standard_filters(false).filter_entry(|entry| {
+            donegate_ecosystems::facts(|it| it.bytecode).all(|it| entry.file_name() != it.0)
+        });
         for entry in walk.build() {
             let entry = entry.map_err(|error| unreadable(&error))?;
             let about = entry.metadata().map_err(|error| unreadable(&error))?;

@@ -33,6 +33,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     runner_words: &["gotestsum"],
     test_subcommands: &["go"],
     linter_settings: &["golangci."],
+    comment: Some("//"),
     suppressions: &["//nolint", "//lint:ignore", "#nosec"],
     manifests: &["**/go.mod", "**/go.sum", "**/go.work"],
     dependency_folders: &["vendor/**"],

@@ -55,6 +55,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         "prettierignore", "tsconfig."],
     graft_linter_keys: |path, graft| path.ends_with("package.json")
         .then(|| graft_json(path, graft, &[&["eslintConfig"], &["prettier"]])),
+    comment: Some("//"),
     suppressions: &["eslint-disable", "@ts-ignore", "@ts-expect-error", "@ts-nocheck",
         "prettier-ignore", "biome-ignore"],
     manifests: &["**/package.json", "**/package-lock.json", "**/npm-shrinkwrap.json",

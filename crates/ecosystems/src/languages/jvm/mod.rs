@@ -16,6 +16,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     leftovers: &[".gradle/"],
     build_folders: &[("pom.xml", "target")],
     admitted_beside: &[("gradlew", &["gradle/wrapper"]), ("mvnw", &[".mvn/wrapper"])],
+    comment: Some("//"),
     suppressions: &["@SuppressWarnings", "@Suppress("],
     toolchain: Toolchain {
         marks: &["lib/modules", "bin/m2.conf"],

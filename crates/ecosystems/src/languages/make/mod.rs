@@ -18,6 +18,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     runner_words: &["ctest"],
     nothing_to_run: &[(r"^make.*(No rule to make target [^,]*Stop|no makefile found)",
         "make: *** No rule to make target 'test'.  Stop.")],
+    comment: Some("//"),
     suppressions: &["// NOLINT", "diagnostic ignored"],
     admitted: &["*.so", "*.so.[0-9]*"],
     ..Ecosystem::EMPTY

@@ -45,8 +45,9 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         graft_toml(path, graft, &[&["tool", "ruff"], &["tool", "mypy"], &["tool", "pyright"],
             &["tool", "pylint"], &["tool", "black"]])
     }),
-    suppressions: &["type: ignore", "noqa", "pylint: disable", "pyright: ignore",
-        "mypy: ignore-errors", "no_type_check", "nosec", "fmt: off", "fmt: skip"],
+    comment: Some("#"),
+    suppressions: &["type: ignore", "noqa", "pylint: disable", "# pyright:",
+        "# mypy:", "no_type_check", "nosec", "fmt: off", "fmt: skip", "# isort:"],
     manifests: &[
         "**/{pyproject.toml,setup.py,setup.cfg,uv.lock,poetry.lock,pdm.lock,Pipfile,Pipfile.lock}",
         "**/*{requirements,constraints}*.{txt,in}", "**/requirements/*.{txt,in}"],

@@ -10,6 +10,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     runner_words: &["rspec"],
     interpreters: &["ruby"],
     task_files: &[("rake", &["Rakefile"]), ("rspec", &[".rspec"])],
+    comment: Some("#"),
     suppressions: &["rubocop:disable", "rubocop:todo"],
     admitted: &["Gemfile.lock", ".ruby-version"],
     admitted_beside: &[("Gemfile", &["vendor/bundle", "vendor/cache", ".bundle/config"])],

@@ -51,6 +51,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     // A new package has no original settings.
     graft_linter_keys: |path, graft| (path.ends_with("Cargo.toml") && graft.tests.read(path).is_some())
         .then(|| graft_toml(path, graft, &[&["lints"], &["workspace", "lints"]])),
+    comment: Some("//"),
     suppressions: &["[allow(", "[expect(", "rustfmt::skip"],
     manifests: &["**/Cargo.toml", "**/Cargo.lock"],
     package_folders: &["target"],
