@@ -28,6 +28,8 @@ pub(crate) const CACHE_HOME: Parent = ("XDG_CACHE_HOME", ".cache");
 pub struct Ecosystem {
     /// The extensions of source files.
     pub extensions: List,
+    /// What starts a comment that runs to the end of its line, in each of those files.
+    pub(crate) comment: Option<&'static str>,
     /// How the names of generated files end.
     pub generated: List,
     pub(crate) grammars: List<Grammar>,
@@ -159,7 +161,7 @@ impl Ecosystem {
         build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
         dependency_lists: &[], lock_files: &[], absences: &[], native_extensions: &[],
-        suppressions: &[], toolchain: Toolchain::EMPTY,
+        comment: None, suppressions: &[], toolchain: Toolchain::EMPTY,
     };
 }
 

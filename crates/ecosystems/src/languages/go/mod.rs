@@ -40,6 +40,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         Absence { pattern: r"replacement directory \.\./\S+ does not exist|replaced by \.\./\S+\): reading",
             example: "a.go:3:8: money@v0: replacement directory ../money does not exist",
             remedy: "A module beside the repository is absent from the sandbox. Add its folder to `sandbox.read_only`" }],
+    comment: Some("//"),
     suppressions: &["//nolint", "//lint:ignore", "#nosec"],
     manifests: &["**/go.mod", "**/go.sum", "**/go.work"],
     dependency_folders: &["vendor/**"],

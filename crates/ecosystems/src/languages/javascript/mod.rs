@@ -61,6 +61,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     lock_files: &["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock"],
     absences: &[Absence::of_package(r"Cannot find (?:module|package) '((?:@[\w-]+/)?\w[\w-]*)['/]",
         "Cannot find package 'chai' imported from a.js")],
+    comment: Some("//"),
     suppressions: &["eslint-disable", "@ts-ignore", "@ts-expect-error", "@ts-nocheck",
         "prettier-ignore", "biome-ignore"],
     manifests: &["**/package.json", "**/package-lock.json", "**/npm-shrinkwrap.json",

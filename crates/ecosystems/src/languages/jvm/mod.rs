@@ -19,6 +19,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     admitted_beside: &[("gradlew", &["gradle/wrapper"]), ("mvnw", &[".mvn/wrapper"])],
     absences: &[Absence::of_package("Cannot access .* in offline mode|No cached version of",
         "[ERROR] Cannot access central (https://a) in offline mode")],
+    comment: Some("//"),
     suppressions: &["@SuppressWarnings", "@Suppress("],
     toolchain: Toolchain {
         marks: &["lib/modules", "bin/m2.conf"],

@@ -19,6 +19,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     nothing_to_run: &[(r"^make.*(No rule to make target [^,]*Stop|no makefile found)",
         "make: *** No rule to make target 'test'.  Stop.")],
     native_extensions: &["c", "h", "cc", "cpp", "cxx", "hpp"],
+    comment: Some("//"),
     suppressions: &["// NOLINT", "diagnostic ignored"],
     admitted: &["*.so", "*.so.[0-9]*"],
     ..Ecosystem::EMPTY

@@ -54,8 +54,9 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     lock_files: &["uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"],
     absences: &[Absence::of_package(r"No module named '(\w+)'", "No module named 'six'")],
     native_extensions: &["pyx", "pxd"],
-    suppressions: &["type: ignore", "noqa", "pylint: disable", "pyright: ignore",
-        "mypy: ignore-errors", "no_type_check", "nosec", "fmt: off", "fmt: skip"],
+    comment: Some("#"),
+    suppressions: &["type: ignore", "noqa", "pylint: disable", "# pyright:",
+        "# mypy:", "no_type_check", "nosec", "fmt: off", "fmt: skip", "# isort:"],
     manifests: &[
         "**/{pyproject.toml,setup.py,setup.cfg,uv.lock,poetry.lock,pdm.lock,Pipfile,Pipfile.lock}",
         "**/*{requirements,constraints}*.{txt,in}", "**/requirements/*.{txt,in}"],

@@ -13,6 +13,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     task_files: &[("rake", &["Rakefile"]), ("rspec", &[".rspec"])],
     absences: &[Absence::of_package("Bundler::GemNotFound|Could not find .* in locally installed gems",
         "Could not find rack-3.0 in locally installed gems")],
+    comment: Some("#"),
     suppressions: &["rubocop:disable", "rubocop:todo"],
     admitted: &["Gemfile.lock", ".ruby-version"],
     admitted_beside: &[("Gemfile", &["vendor/bundle", "vendor/cache", ".bundle/config"])],

@@ -59,6 +59,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
             example: "error: failed to get `money` as a dependency of package `shop`",
             remedy: "A dependency beside the repository is absent from the sandbox. Add its folder to `sandbox.read_only`" }],
     native_extensions: &["rs"],
+    comment: Some("//"),
     suppressions: &["[allow(", "[expect(", "rustfmt::skip"],
     manifests: &["**/Cargo.toml", "**/Cargo.lock"],
     package_folders: &["target"],
