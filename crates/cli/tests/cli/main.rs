@@ -24,6 +24,7 @@ mod forges;
 mod forget;
 mod gateway;
 mod github_action;
+mod habits;
 mod harbor;
 mod improve;
 mod last;

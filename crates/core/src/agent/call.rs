@@ -28,7 +28,7 @@ pub struct Performed {
     pub full: Option<Digest>,
     /// The file whose present content the model now knows.
     pub file: Option<String>,
-    /// Whether it started or waited for a job that still runs.
+    /// Whether it started or waited for background work that still runs.
     pub live: bool,
 }
 

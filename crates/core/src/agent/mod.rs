@@ -3,6 +3,7 @@
 //! The main thread works on the goal. It can start sub-agents, and the harness starts a reviewer;
 //! each is a thread with a context of its own on the run's one log. `run` holds the loop itself.
 
+mod arguments;
 mod call;
 pub(crate) mod moves;
 pub(crate) mod plan;
@@ -11,6 +12,7 @@ mod role;
 mod system;
 mod tool;
 
+pub(crate) use arguments::read_arguments;
 pub use call::{CallRef, Performed, ToolOutput};
 pub use moves::{built_in_wording, names as move_names};
 pub use plan::{Note, NoteKind, PlanStep, StepStatus};

@@ -5,12 +5,14 @@
 
 mod manifest;
 mod opening;
+mod payload;
 mod piece;
 mod window;
 
 pub use manifest::{Manifest, ManifestEntry};
 pub(crate) use opening::OpeningBuilder;
-pub use opening::{Omission, Opening, Survey};
+pub use opening::{Excerpt, Omission, Opening, Survey};
+pub use payload::{has_payload_mark, without_payloads};
 pub(crate) use piece::joined;
 pub use piece::{Piece, PieceKind};
 pub(crate) use window::Window;

@@ -16,6 +16,33 @@ pub struct Survey {
     /// One line a file, the most relevant first.
     pub map: Vec<String>,
     pub files: usize,
+    /// The most useful first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excerpts: Vec<Excerpt>,
+}
+
+/// Lines of a file in the base.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub path: String,
+    /// The number of its first line, from 1.
+    pub first: usize,
+    pub last: usize,
+    pub text: String,
+    /// Whether it is a failing test.
+    pub is_test: bool,
+}
+
+impl Excerpt {
+    fn piece(&self) -> Piece {
+        let (kind, heading) = match self.is_test {
+            true => (PieceKind::Baseline, "# A failing test"),
+            false => (PieceKind::Map, "# Source that may matter, before any change"),
+        };
+        let place = format!("{}:{}-{}", self.path, self.first, self.last);
+        let data = format!("{place}\n{}", self.text);
+        Piece::new(kind, place, heading).with_data(&data)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +102,19 @@ impl OpeningBuilder {
         let clipped = self.clip(&heading, text, most);
         if most > 0 && !text.is_empty() {
             self.keep(heading.with_data(&clipped));
+        }
+    }
+
+    /// Adds each excerpt that fits whole, within `most` bytes for all.
+    pub(crate) fn offer_excerpts(&mut self, excerpts: &[&Excerpt], most: usize) {
+        let mut space = most.min(self.space);
+        for piece in excerpts.iter().map(|excerpt| excerpt.piece()) {
+            if piece.text.len() > space {
+                self.omit(piece.kind, &piece.source, "the excerpt did not fit".into());
+            } else {
+                space -= piece.text.len();
+                self.keep(piece);
+            }
         }
     }
 

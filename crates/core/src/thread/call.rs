@@ -1,6 +1,6 @@
 //! One tool call, from the reply that made it to its one result.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::agent::moves::Move;
 use crate::agent::{Access, CallRef};
@@ -13,6 +13,8 @@ use crate::text::one_line;
 pub(crate) struct OpenCall {
     pub(crate) id: CallRef,
     pub(crate) written: ToolCall,
+    /// Read by the tool's schema, or why they are no JSON object.
+    pub(super) arguments: Result<Value, String>,
     /// `None` for a tool that the thread does not have.
     pub(crate) access: Option<Access>,
     pub(crate) stage: CallState,
@@ -42,10 +44,8 @@ impl OpenCall {
         matches!(self.stage, CallState::Done { .. })
     }
 
-    pub(crate) fn arguments(&self) -> serde_json::Result<Value> {
-        // Models send nothing at all for a tool that takes no arguments.
-        let written = Some(self.written.arguments.trim()).filter(|text| !text.is_empty());
-        serde_json::from_str::<Map<String, Value>>(written.unwrap_or("{}")).map(Value::Object)
+    pub(crate) fn arguments(&self) -> Result<Value, String> {
+        self.arguments.clone()
     }
 
     /// Equal for calls with the same tool and arguments, however they are spaced or ordered.

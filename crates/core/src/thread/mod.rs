@@ -4,6 +4,7 @@ mod call;
 mod request;
 mod stall;
 mod state;
+mod text_call;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -77,6 +78,7 @@ pub(crate) struct ErrorStreak {
     pub(crate) unusable_replies: u32,
     pub(crate) withheld_for: Option<String>,
     pub(crate) replies_without_calls: u32,
+    pub(crate) calls_as_text: u32,
 }
 
 impl Thread {

@@ -6,6 +6,7 @@ use super::{CallState, ErrorStreak, OpenCall, Thread, Turn, fixed_bytes};
 use crate::agent::moves::Move;
 use crate::agent::{
     CallRef, ModelCall, Note, PlanStep, Purpose, RUN_COMMAND, ThreadId, ToolOutput, moves,
+    read_arguments,
 };
 use crate::context::{Opening, Piece, Survey, Window};
 use crate::conversation::{Ending, FaultKind, ModelFault, Reply};
@@ -132,10 +133,12 @@ impl AgentState {
         let made = if reply.ending == Ending::Complete { reply.calls.as_slice() } else { &[] };
         for written in made {
             self.calls_made += 1;
-            let access = thread.tool(&written.name).map(|tool| tool.access);
+            let tool = thread.tool(&written.name);
+            let arguments = read_arguments(&written.arguments, tool);
+            let access = tool.map(|tool| tool.access);
             let id = CallRef { thread: id, number: self.calls_made };
             let (written, stage) = (written.clone(), CallState::Queued);
-            thread.calls.push(OpenCall { id, written, access, stage, refused: false });
+            thread.calls.push(OpenCall { id, written, arguments, access, stage, refused: false });
         }
         thread.take_reply(call.step, reply);
     }
@@ -220,7 +223,12 @@ impl Thread {
     fn take_reply(&mut self, step: u32, reply: &Reply) {
         let acts = self.calls.iter().any(|call| call.access.is_some() && call.arguments().is_ok());
         let before = std::mem::take(&mut self.errors);
-        if reply.is_text_only() {
+        if !acts {
+            self.errors.calls_as_text = before.calls_as_text;
+        }
+        if self.has_call_as_text(reply) {
+            self.errors.calls_as_text += 1;
+        } else if reply.is_text_only() {
             self.errors.replies_without_calls = before.replies_without_calls + 1;
             self.errors.unusable_replies = before.unusable_replies;
         } else if !acts {

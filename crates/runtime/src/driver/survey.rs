@@ -16,10 +16,26 @@ const MAX_SYMBOLS: usize = 12;
 pub(super) async fn gather(executor: Arc<Executor>, at: Checkpoint) -> Result<Input> {
     let settings = &executor.config.settings;
     let (base, goal) = (executor.files.base(at.base).await?, settings.goal.clone());
-    let hints = format!("{}\n{}", settings.criteria.join("\n"), at.baseline()?.briefing());
-    let found =
-        async { Result::Ok(blocking(move || survey::survey(&base, &goal, &hints)).await??) };
-    let (found, servers) = futures::try_join!(found, executor.tools.servers())?;
+    let (baseline, secrets) = (at.baseline()?, executor.config.secrets.clone());
+    let hints = format!("{}\n{}", settings.criteria.join("\n"), baseline.briefing());
+    let failures = baseline.targets.first.clone();
+    let is_only_clue = failures.is_empty() && baseline.exit_code != Some(0);
+    let command = settings.verify.command.as_ref().filter(|_| is_only_clue);
+    let command = command.map(ToString::to_string).unwrap_or_default();
+    let look = move || -> Result<_> {
+        let found = survey::survey(&base, &goal, &hints)?;
+        let clues = survey::Clues {
+            goal: &goal,
+            hints: &hints,
+            failures: &failures,
+            command: &command,
+            map: &found.map,
+        };
+        let excerpts = survey::excerpts(&base, &clues, &secrets)?;
+        Ok((found, excerpts))
+    };
+    let found = async { blocking(look).await? };
+    let ((found, excerpts), servers) = futures::try_join!(found, executor.tools.servers())?;
     let mut tools = tools::specs(settings);
     tools.extend(servers.tools().into_iter().map(|tool| ToolSpec {
         definition: tool.definition,
@@ -44,5 +60,6 @@ pub(super) async fn gather(executor: Arc<Executor>, at: Checkpoint) -> Result<In
         skills: own.values().map(|(it, _)| it).chain(theirs).map(skill).collect(),
         map: found.map.iter().map(file).collect(),
         files: found.files,
+        excerpts,
     }))
 }

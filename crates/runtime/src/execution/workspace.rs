@@ -15,6 +15,9 @@ use super::{ExecutionError, Result};
 /// The largest file that the harness reads or edits whole.
 pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// The kernel takes 128 KiB in one argument or variable.
+const MAX_PART_BYTES: usize = 100_000;
+
 pub(crate) struct AgentWorkspace {
     pub inner: Workspace,
     policy: PathPolicy,
@@ -63,10 +66,10 @@ impl AgentWorkspace {
     }
 
     pub(crate) fn command(&self, line: &CommandLine) -> Command {
-        self.inner.traced(Command::argv(match line {
-            CommandLine::Shell(script) => vec![self.shell.into(), "-c".into(), script.clone()],
-            CommandLine::Argv(words) => words.clone(),
-        }))
+        self.inner.traced(match line {
+            CommandLine::Shell(script) => through_variables(self.shell, script),
+            CommandLine::Argv(words) => Command::argv(words.clone()),
+        })
     }
 
     /// Resolves a path's symlinks, and makes it relative to the top of the repository.
@@ -109,4 +112,24 @@ impl AgentWorkspace {
     pub(crate) async fn write(&self, path: &Path, content: &[u8]) -> Result<(), OperationError> {
         self.sandbox().write(path, content).await.map_err(OperationError::at(path))
     }
+}
+
+/// Gives the shell its script in variables, which it unsets at once. As an argument, the script
+/// could not be long, and its own `pkill -f` would match it. A file would fail on a full disk,
+/// where a command is needed to make room.
+fn through_variables(shell: &str, mut script: &str) -> Command {
+    let (mut command, mut names, mut parts) = (Command::default(), String::new(), String::new());
+    loop {
+        let (part, rest) = script.split_at(script.floor_char_boundary(MAX_PART_BYTES));
+        let name = format!("_{}", command.env.len());
+        names += &format!(" {name}");
+        parts += &format!("${name}");
+        command.env.insert(name, part.into());
+        script = rest;
+        if script.is_empty() {
+            break;
+        }
+    }
+    command.argv = vec![shell.into(), "-c".into(), format!("eval \"unset{names}; {parts}\"")];
+    command
 }

@@ -15,13 +15,13 @@ use super::{Result, symbols};
 
 const MAX_ENTRIES: usize = 400;
 const MAX_SYMBOLS: usize = 30;
-const MAX_FILE_BYTES: usize = 256 << 10;
+pub(super) const MAX_FILE_BYTES: usize = 256 << 10;
 /// How many files are read in parallel.
 const BATCH: usize = 256;
 const READING: Allowance = Allowance { files: 10_000, bytes: 24 << 20 };
 const PARSING: Allowance = Allowance { files: 50, bytes: 1 << 20 };
 /// The weight of a term in a file's name or symbols, where one in its text counts about 1.
-const NAME_WEIGHT: f64 = 1.5;
+pub(super) const NAME_WEIGHT: f64 = 1.5;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct MapEntry {

@@ -3,6 +3,7 @@
 //! All of it comes from the base, so hidden and ignored files are absent, a link never leads out,
 //! and nothing that an agent wrote can become a rule. These functions block.
 
+mod excerpts;
 mod map;
 mod rank;
 mod role;
@@ -18,6 +19,7 @@ use std::path::Path;
 use donegate_ecosystems::symbols;
 use donegate_workspace::{Base, StorageError};
 
+pub(crate) use excerpts::{Clues, excerpts};
 pub(crate) use map::MapEntry;
 pub(crate) use role::is_written_by_hand;
 pub(crate) use rules::{RuleFile, nested_rules};

@@ -3,6 +3,8 @@ use std::os::unix::fs::symlink;
 
 use donegate_core::policy::PathPolicy;
 use donegate_core::settings::PolicySettings;
+use donegate_core::verdict::Failure;
+use donegate_host::secrets::Secrets;
 use donegate_store::blobs::Blobs;
 use donegate_testkit::damage::{damage, seeded};
 use donegate_workspace::WorkspaceStore;
@@ -168,6 +170,31 @@ fn a_large_repository_gives_a_bounded_map_that_finds_a_word_in_the_text() {
     assert_eq!((findings.files, findings.map.len()), (601, 400));
     assert_eq!(findings.map[0], MapEntry { path: "src/z.rs".into(), symbols: vec!["last".into()] });
     assert_eq!(findings.map.iter().filter(|entry| !entry.symbols.is_empty()).count(), 50);
+}
+
+#[test]
+fn excerpts_are_the_failing_test_and_the_block_that_it_calls() {
+    let filler = String::from_iter((0..60).map(|n| format!("def other{n}():\n    pass\n\n")));
+    let cart = format!("{filler}def apply_discount(price):\n    return price\n\n{filler}");
+    let tests = "def test_a():\n    pass\n\ndef test_b():\n    assert apply_discount(1) == 0\n";
+    let files = [("cart.py", cart.as_str()), ("test_cart.py", tests), ("secrets/a.py", tests)];
+    let (_folder, base) = base_of(&files);
+    let failure = |id: &str, location: &str| Failure {
+        id: id.into(),
+        message: String::new(),
+        location: Some(location.into()),
+    };
+    let failures = [
+        failure("test_cart.py::test_b[1]", "cart.py:182"),
+        failure("test_cart.py::test_b[2]", "cart.py:182"),
+        failure("secrets/a.py", "secrets/a.py:1"),
+    ];
+    let map = survey(&base, "Fix it", "").unwrap().map;
+    let clues = Clues { goal: "Fix it", hints: "", failures: &failures, command: "", map: &map };
+    let shown = excerpts(&base, &clues, &Secrets::default()).unwrap();
+    let [test, source] = &shown[..] else { panic!("{shown:#?}") };
+    assert_eq!((test.path.as_str(), test.first, test.last), ("test_cart.py", 4, 5));
+    assert!(source.text.contains("def apply_discount") && source.last - source.first < 50);
 }
 
 const SOURCES: [(&str, &str); 5] = [

@@ -5,6 +5,7 @@ mod edit_file;
 mod list_files;
 mod load_skill;
 mod output;
+mod polling;
 mod read_file;
 mod read_output;
 mod run_command;
@@ -25,6 +26,7 @@ use donegate_core::digest::Digest;
 use donegate_core::run::{Input, Settled, State};
 use donegate_core::settings::Settings;
 use donegate_model::mcp::Servers;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -47,10 +49,11 @@ macro_rules! tools {
         }
 
         async fn run(call: &Invocation) -> Outcome {
-            let wrong = |error| OperationError::Failed(format!("Wrong arguments: {error}."));
             match call.tool.as_str() {
                 $(stringify!($tool) => {
-                    $tool::run(serde_json::from_value(call.arguments.clone()).map_err(wrong)?, call).await
+                    let spec = $tool::spec(&call.tools.config.settings);
+                    let outcome = $tool::run(call.parse(&spec)?, call).await;
+                    with_note(outcome, spec.unknown_arguments(&call.arguments))
                 })*
                 _ => call.ask_server().await,
             }
@@ -142,6 +145,14 @@ impl Invocation {
         Ok(Input::ToolEnded { call: self.id, output, settled, rules })
     }
 
+    fn parse<T: DeserializeOwned>(&self, spec: &ToolSpec) -> Result<T, OperationError> {
+        serde_path_to_error::deserialize(&self.arguments).map_err(|error| {
+            let unknown = spec.unknown_arguments(&self.arguments).unwrap_or_default();
+            let text = format!("{}\n{unknown}", spec.wrong_arguments(&self.arguments, error));
+            OperationError::Failed(text.trim_end().into())
+        })
+    }
+
     async fn workspace(&self) -> Result<Arc<AgentWorkspace>> {
         self.tools.workspace.open(&self.at).await
     }
@@ -162,6 +173,15 @@ impl Invocation {
     async fn ask_server(&self) -> Outcome {
         let answer = self.tools.servers().await?.call(&self.tool, self.arguments.clone()).await;
         self.printed(String::new(), &answer.text, answer.is_error)
+    }
+}
+
+fn with_note(outcome: Outcome, note: Option<String>) -> Outcome {
+    let Some(note) = note else { return outcome };
+    match outcome {
+        Ok(output) => Ok(Performed { text: format!("{}\n{note}", output.text), ..output }),
+        Err(OperationError::Failed(text)) => Err(OperationError::Failed(format!("{text}\n{note}"))),
+        Err(other) => Err(other),
     }
 }
 

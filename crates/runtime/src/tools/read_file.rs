@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use donegate_core::agent::{Access, Performed, ToolSpec};
+use donegate_core::context::without_payloads;
 use donegate_core::settings::Settings;
 use serde_json::json;
 
@@ -30,6 +31,9 @@ pub(super) async fn run(args: Args, call: &Invocation) -> Outcome {
             "{path} is binary, or UTF-16, with {size} bytes. Use a command."
         )));
     }
-    let page = call.page(&String::from_utf8_lossy(&content), args.offset, args.limit)?;
+    let text = String::from_utf8_lossy(&content);
+    // A secret must go before the text is cut, since a part of one is not recognised.
+    let text = call.tools.config.secrets.redact(&text);
+    let page = call.page(&without_payloads(&text), args.offset, args.limit)?;
     Ok(Performed { file: Some(path.to_string_lossy().into()), ..page })
 }

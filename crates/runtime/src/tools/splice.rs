@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use bstr::ByteSlice;
+use donegate_core::context::has_payload_mark;
 use donegate_core::text::clip;
 
 use crate::execution::MAX_FILE_BYTES;
@@ -26,8 +27,7 @@ pub(super) fn splice(
     all: bool,
 ) -> Result<Vec<u8>, EditError> {
     let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
-    if old.is_empty() {
-        let reason = "`old` is empty. Give the text to replace, or use write_file.";
+    if let Some(reason) = mistake(content, &old, &new) {
         return Err(EditError { reason, lines: String::new() });
     }
     let places = find(content, &old, all);
@@ -57,6 +57,23 @@ pub(super) fn splice(
     }
     edited.extend(&content[done..]);
     Ok(edited)
+}
+
+/// Why the edit cannot be made, wherever `old` may be.
+fn mistake(content: &[u8], old: &str, new: &str) -> Option<&'static str> {
+    // What `old` has too is in the file as UTF-8 already, or else nothing will match.
+    let adds_utf_8 = new.chars().any(|c| !c.is_ascii() && !old.contains(c));
+    if old.is_empty() {
+        Some("`old` is empty. Give the text to replace, or use write_file.")
+    } else if has_payload_mark(old) || has_payload_mark(new) {
+        Some("the mark that stands for base64 is not in the file. Edit the text beside it.")
+    } else if adds_utf_8 && str::from_utf8(content).is_err() {
+        Some(
+            "`new` would mix encodings, since the file is not UTF-8. Write only ASCII, or use a command that keeps the file's encoding.",
+        )
+    } else {
+        None
+    }
 }
 
 /// With `all`, every match. Otherwise the first few, overlapping ones too.

@@ -63,7 +63,7 @@ impl State {
             let reason = "replaced by the summary, to fit the window";
             draft.omit(PieceKind::Reply, &source, reason.into());
         }
-        let opening = self.complete(&thread.role, draft);
+        let opening = self.complete(&thread.role, draft, &[]);
         Event::Compaction { thread: thread.id, keep_from, opening }
     }
 }

@@ -16,6 +16,8 @@ const TOO_LONG: &str = "Your last reply reached the output limit, so none of its
 const WITHHELD: &str = "The provider withheld your last reply, so nothing of it ran. \
     Send it again without the cause, or give up and say why. The cause:";
 const EMPTY: &str = "Your last reply was empty. Call a tool.";
+const CALL_AS_TEXT: &str = "Your last reply held a tool call as text, so nothing ran. \
+    Make a real tool call.";
 const NO_CALL: &str = "Nobody reads replies while you work. Go on with a tool, or call finish, \
     give_up or ask_user.";
 const NO_REVIEW: &str = "Give your opinion by calling the tool `review`.";
@@ -59,6 +61,7 @@ impl State {
             (Ending::Paused, _) => Vec::new(),
             _ if !reply.calls.is_empty() => Vec::new(),
             _ if !reply.is_text_only() => tell(EMPTY),
+            _ if thread.has_call_as_text(reply) => tell(CALL_AS_TEXT),
             // Many models end a task with plain text, so a second such reply counts as `finish`.
             (_, Role::Main) if spoken % 2 == 1 => {
                 vec![Event::Claim { summary: reply.text.clone(), exit_code: None }]

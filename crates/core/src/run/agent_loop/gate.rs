@@ -79,7 +79,7 @@ impl State {
             format!("The arguments are not a JSON object: {error}. Send the call again.")
         })?;
         if let Some(action) = self.settings.actions.get(tool.name()) {
-            action.check(&arguments).map_err(|fault| format!("Wrong arguments: {fault}"))?;
+            action.check(&arguments).map_err(|fault| tool.wrong_arguments(&arguments, fault))?;
         }
         Ok(arguments)
     }

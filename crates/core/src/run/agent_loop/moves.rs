@@ -24,8 +24,11 @@ impl State {
         let done = |text: &str, event| vec![call.id.result(text, false), event];
         let wrong = |mistake: String| vec![call.id.result(mistake, true)];
         let ask = |kind, preview| vec![self.ask(Subject::Call(call.id), kind, preview)];
-        match Move::parse(call.name(), arguments) {
-            Err(error) => wrong(format!("Wrong arguments: {error}.")),
+        match Move::parse(call.name(), arguments.clone()) {
+            Err(error) => wrong(match thread.tool(call.name()) {
+                Some(tool) => tool.wrong_arguments(&arguments, error),
+                None => error.to_string(),
+            }),
             Ok(Move::Finish { summary }) => done(
                 "The verifier is judging the change.",
                 Event::Claim { summary, exit_code: None },

@@ -1,11 +1,13 @@
 //! Filling a thread's first message from the state of the run.
 
 use crate::agent::{Note, Purpose, Role};
-use crate::context::{Opening, OpeningBuilder, Piece, PieceKind, Survey};
+use crate::context::{Excerpt, Opening, OpeningBuilder, Piece, PieceKind, Survey};
 use crate::run::State;
+use crate::settings::Decision;
 
 /// A longer repository map costs more at every step than it saves once.
 const MAX_MAP_BYTES: usize = 6000;
+const MAX_EXCERPTS_BYTES: usize = 16_000;
 
 impl State {
     pub(crate) fn first_opening(
@@ -29,7 +31,12 @@ impl State {
             // Rules outlast every compaction, so a file that would crowd out all work is cut here.
             draft.keep_within(rules.clone(), (space / 2).max(1000));
         }
-        self.complete(role, draft)
+        // Excerpts stand in for reading, and show the base, which a run's first tree may not be.
+        let may_read = self.decision_for("read_file").is_none_or(|it| it == Decision::Allow);
+        let excerpts = self.agent.survey.excerpts.iter().filter(|excerpt| {
+            *role == Role::Main && may_read && !self.files.changed.contains(&excerpt.path)
+        });
+        self.complete(role, draft, &Vec::from_iter(excerpts))
     }
 
     /// The bytes available for a thread's messages.
@@ -38,7 +45,12 @@ impl State {
     }
 
     /// Adds the material that can be rebuilt from the run's state, the most useful first.
-    pub(super) fn complete(&self, role: &Role, mut draft: OpeningBuilder) -> Opening {
+    pub(super) fn complete(
+        &self,
+        role: &Role,
+        mut draft: OpeningBuilder,
+        excerpts: &[&Excerpt],
+    ) -> Opening {
         if *role == Role::Reviewer {
             return draft.opening;
         }
@@ -52,6 +64,7 @@ impl State {
         let Survey { skills, map, files, .. } = &self.agent.survey;
         let heading = Piece::new(PieceKind::Skills, "the skills", "# Skills, for load_skill");
         draft.offer_lines(heading, skills, draft.space / 2);
+        draft.offer_excerpts(excerpts, MAX_EXCERPTS_BYTES.min(draft.space / 3 * 2));
         let title = format!("# Files, the most relevant first ({files} in all)");
         let heading = Piece::new(PieceKind::Map, "the repository map", title);
         draft.offer_lines(heading, map, MAX_MAP_BYTES);

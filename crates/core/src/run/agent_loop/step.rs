@@ -9,6 +9,11 @@ use crate::usage::Gauge;
 
 /// How many replies without a runnable call end a thread, if no usable one comes between.
 const MAX_UNUSABLE: u32 = 6;
+/// Fewer, since the cause is usually the server, which the model cannot mend.
+const MAX_CALLS_AS_TEXT: u32 = 3;
+const CALLS_AS_TEXT: &str = "The model writes its tool calls as text, and its server does not \
+    parse them. Start llama.cpp with `--jinja`, or vLLM with `--enable-auto-tool-choice` and the \
+    model's `--tool-call-parser`. Elsewhere, choose a model whose chat template supports tools.";
 /// Context overflows in a row, each after a stronger compaction.
 const MAX_OVERFLOWS: u32 = 4;
 /// The part of a budget after which the model is told to narrow its scope.
@@ -33,6 +38,9 @@ impl State {
 
     fn after_error(&self, thread: &Thread) -> Option<Vec<Event>> {
         let errors = &thread.errors;
+        if errors.calls_as_text >= MAX_CALLS_AS_TEXT {
+            return Some(self.fail(thread, StopReason::NoProgress, CALLS_AS_TEXT.into()));
+        }
         if errors.unusable_replies >= MAX_UNUSABLE {
             let mut why = format!("The model gave {MAX_UNUSABLE} unusable replies in a row.");
             if let Some(reason) = &errors.withheld_for {
