@@ -43,6 +43,7 @@ fn rules_that_are_kept_out_of_git_still_reach_the_model() {
 #[test]
 fn a_write_that_a_mount_refuses_is_explained_and_logged() {
     let machine = Machine::with_shop(&[("golden/a b.txt", "a")]);
+    std::fs::remove_dir_all(machine.path("repo/.git")).unwrap();
     let commands = ["echo x > 'golden/a b.txt'", "mv golden gone", "touch /usr/golden"];
     let model = ScriptedModel::playing(then_fix(commands.map(Turn::sh)));
     machine.run(driven_by(&model, json!({"policy": {"read_only": ["golden/**"]}}))).exits(0);

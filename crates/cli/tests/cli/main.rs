@@ -23,6 +23,7 @@ mod folders;
 mod forges;
 mod forget;
 mod gateway;
+mod git_inside;
 mod github_action;
 mod harbor;
 mod improve;

@@ -13,7 +13,7 @@ use crate::git::{Git, Repository};
 use crate::limits::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES};
 use crate::listing::{
     Admission, ENVIRONMENT_DEPTH, Hidden, IgnoreRules, Item, Kind, MAX_RULES_BYTES, Notes, Scan,
-    admission, hidden,
+    admission, hidden, is_scratch,
 };
 
 /// A source can have any number of ignored files, and only a few are ever named.
@@ -138,7 +138,12 @@ impl Walk<'_> {
         let Some(Some(mut item)) = self.readable(&path, found)? else { return Ok(()) };
         let is_folder = item.kind == Kind::Folder;
         let tracked = !is_folder && self.scanner.tracked.contains(path.as_os_str());
-        let inside = if tracked { Status::Project } else { self.status(&path, &item, around) };
+        let by_tool = is_folder
+            && around == Status::Project
+            && self.is_untracked(&path)
+            && is_scratch(folder, Path::new(&name));
+        let inside =
+            if tracked { Status::Project } else { self.status(&path, &item, around, by_tool) };
         let is_absent = matches!(inside, Status::Ignored(_));
         let is_deep_in_absent = is_absent && around != Status::Project;
         let is_secret = !(tracked || is_folder || is_deep_in_absent)
@@ -172,11 +177,19 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// Whether git tracks some of the source, and nothing at or in this folder.
+    fn is_untracked(&self, folder: &Path) -> bool {
+        let (tracked, folder) = (&self.scanner.tracked, folder.as_os_str());
+        !(tracked.is_empty() || tracked.contains(folder) || self.tracked_folders.contains(folder))
+    }
+
     /// The status of an untracked path, which its content inherits.
-    fn status(&self, path: &Path, item: &Item, around: Status) -> Status {
+    fn status(&self, path: &Path, item: &Item, around: Status, by_tool: bool) -> Status {
         let Scanner { rules, admission, .. } = &self.scanner;
         match around {
-            Status::Project if !rules.ignores(path, item.kind == Kind::Folder) => around,
+            Status::Project if !by_tool && !rules.ignores(path, item.kind == Kind::Folder) => {
+                around
+            }
             Status::Admitted | Status::Ignored(_) if admission.withholds(path, item) => {
                 Status::Ignored(ENVIRONMENT_DEPTH)
             }
@@ -217,7 +230,7 @@ impl Walk<'_> {
         }
     }
 
-    /// A submodule's files become plain files of the base, and those it tracks always count.
+    /// A submodule's files are files of the base, and those it tracks always count.
     fn track_nested(&mut self, path: &Path) -> Result<()> {
         if let Some(nested) = Repository::at(self.scanner.git, &self.scanner.source.join(path))? {
             let tracked = Vec::from_iter(nested.tracked()?.iter().map(|(file, _)| path.join(file)));

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bstr::ByteSlice;
 use donegate_core::digest::Digest;
 use donegate_core::policy::PathPolicy;
 use donegate_host::parallel::parallel_map;
@@ -178,7 +179,10 @@ impl<'a> Source<'a> {
         }
         let Scan { mut listing, rules, hidden, included, notes } = scan;
         if let Some(git) = &git {
-            listing.add_git(&git.parts)?;
+            listing.add_git(Path::new(""), &git.parts)?;
+            for submodule in &git.submodules {
+                listing.add_git(&submodule.place, &submodule.parts)?;
+            }
         }
         let stack = layers::build(&self.session, &cache, &self.root, &mut listing)?;
         let left_out = notes.left_out.into_iter().map(|path| (path, ())).collect();
@@ -239,10 +243,10 @@ fn replace_counted(scan: &mut Scan, files: &Listing) {
 /// are left out, so that `touch`, `git status` and `git gc` cost no new baseline.
 fn identify(record: Digest, listing: &Listing) -> Result<Digest> {
     let incidental = [".git/objects", ".git/index", ".git/sharedindex"];
-    let matters = |path: &[u8]| !incidental.iter().any(|it| path.starts_with(it.as_bytes()));
+    let matters = |path: &[u8]| !incidental.iter().any(|it| path.contains_str(it));
     let all = listing.iter().map(|(path, item)| (paths::bytes(path), item));
-    let rest = Vec::from_iter(all.filter(|(path, _)| matters(path)).map(|(path, item)| {
-        (item.mode, (!item.counts).then_some((path, &item.kind, item.digest)))
-    }));
+    let rest = Vec::from_iter(all.filter(|(path, item)| item.counts || matters(path)).map(
+        |(path, item)| (item.mode, (!item.counts).then_some((path, &item.kind, item.digest))),
+    ));
     Ok(Digest::of(disk::encode(&(record, rest))?))
 }

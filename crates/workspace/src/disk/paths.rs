@@ -44,8 +44,12 @@ pub(crate) fn is_too_deep(path: &Path) -> bool {
     bytes(path).len() > 3072 || path.iter().nth(MAX_DEPTH).is_some()
 }
 
+pub(crate) fn is_in_git(path: &Path) -> bool {
+    path.iter().any(is_git_name)
+}
+
 pub(crate) fn may_be_changed(path: &Path) -> bool {
-    stays_inside(path) && !path.iter().any(is_git_name)
+    stays_inside(path) && !is_in_git(path)
 }
 
 /// The folders that lead to `path`, nearest first, without the root.

@@ -130,11 +130,32 @@ impl Repository<'_> {
                 missing.push((path, object));
             }
         }
+        // A partial clone has not fetched what lies outside its sparse checkout.
+        let unfetched = self.lacking(missing.iter().copied().filter(|it| skipped.contains(it)))?;
+        missing.retain(|(_, object)| !unfetched.contains(*object));
         if missing.is_empty() {
             Ok(())
         } else {
             self.convert(&commit, &missing, &top, place, files)
         }
+    }
+
+    /// The objects of these files that the repository does not have.
+    fn lacking<'f>(
+        &self,
+        files: impl Iterator<Item = (&'f Path, &'f str)>,
+    ) -> Result<HashSet<String>> {
+        let asked: String = files.map(|(_, object)| format!("{object}\n")).collect();
+        if asked.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let found = self.run(&["cat-file", "--batch-check"], asked.as_bytes())?;
+        let found = String::from_utf8_lossy(&found).into_owned();
+        Ok(found
+            .lines()
+            .filter_map(|line| line.strip_suffix(" missing"))
+            .map(String::from)
+            .collect())
     }
 
     /// Compares bytes, since `--assume-unchanged` makes the index overlook a change.

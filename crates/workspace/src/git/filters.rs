@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 use donegate_core::digest::Digest;
 use donegate_sandbox::{Command, Sandbox};
 
-use super::{Repository, Result, nul_separated, read};
+use super::{Repository, Result, Tracked, nul_separated, read};
 use crate::disk::{self, Folder, Scratch, paths};
 use crate::error::{GitError, IoContext};
 use crate::limits::MAX_CHANGED_BYTES;
@@ -95,6 +95,18 @@ impl Repository<'_> {
             Some((paths::from_bytes(entry[0]).into(), Filter { name: name.into(), clean, smudge }))
         };
         Ok(fields.chunks_exact(3).filter_map(filter).collect())
+    }
+
+    /// The commands of the filters that tracked files use, as the text of a `config` file.
+    pub(super) fn filters_in_use(&self, tracked: &Tracked) -> Result<String> {
+        let commands = self.settings.filter_commands();
+        if commands.is_empty() {
+            return Ok(String::new());
+        }
+        self.copy_attributes()?;
+        let used = self.filters(&Vec::from_iter(tracked.iter().map(|(path, _)| path.as_path())))?;
+        let is_used = |name: &str| used.values().any(|filter| filter.name == name);
+        Ok(commands.into_iter().filter(|it| is_used(it.0)).map(|it| it.1).collect())
     }
 
     pub(super) fn large_file(&self, digest: Digest) -> Option<Item> {

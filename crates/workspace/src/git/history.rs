@@ -18,6 +18,9 @@ use crate::disk::{self, PathMap, paths, remove};
 use crate::error::{GitError, IoContext};
 use crate::listing::Scan;
 
+/// An empty file beside the cached refs.
+const EMPTY: &str = "empty";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Committed {
     /// `None` before the first commit.
@@ -35,24 +38,31 @@ struct CachedHistory {
 
 impl Repository<'_> {
     /// `None` if the history is withheld. The caller holds the locks of `cache`, which belongs to
-    /// the source, and of `shared`, which belongs to all the repository's worktrees.
+    /// the source, and of `shared`, which belongs to all the repository's worktrees. `place` is
+    /// where the repository lies in what was scanned.
     pub(super) fn history(
         &self,
         scan: &Scan,
+        place: &Path,
         tracked: &Tracked,
         cache: &Path,
         shared: &Path,
     ) -> Result<Option<(Vec<Part>, Committed)>> {
         let source_packs = parts(&self.shared, &["objects/pack/"])?;
-        let Some(sought) = self.sought(scan, tracked, &source_packs) else { return Ok(None) };
+        let Some(sought) = self.sought(scan, place, tracked, &source_packs) else {
+            return Ok(None);
+        };
         let refs = self.copy_refs()?;
         let promised = source_packs.iter().map(|(path, _)| paths::bytes(path));
         let mut promised = Vec::from_iter(promised.filter(|path| path.ends_with(b".promisor")));
         promised.sort_unstable();
+        let is_partial = !promised.is_empty();
         let edition = Digest::of(disk::encode(&(read(&self.shared, "shallow").ok(), promised))?);
-        let settings = self.settings.text(|key| key != REF_STORAGE) + SETTINGS;
+        let settings =
+            self.settings.text(|key| key != REF_STORAGE) + SETTINGS + &self.settings.relations();
+        let filters = self.settings.filter_commands();
         let index = Vec::from_iter(tracked.iter().map(|(path, it)| (paths::bytes(path), it)));
-        let key = (refs, index, edition, &settings, &scan.hidden, &sought);
+        let key = (refs, index, edition, &settings, filters, &scan.hidden, &sought);
         let key = Digest::of(disk::encode(&key)?);
 
         let (memo, folder) = (cache.join("history"), cache.join("git"));
@@ -67,8 +77,9 @@ impl Repository<'_> {
                 remove::all(&memo)?;
                 remove::all(&folder)?;
                 let make = || {
+                    let settings = format!("{settings}{}", self.filters_in_use(tracked)?);
                     let (published, tips, commit) = self.write_refs(&folder, &settings)?;
-                    if self.holds_hidden(&scan.hidden, &sought, &tips)? {
+                    if self.holds_hidden(&scan.hidden, place, &sought, &tips)? {
                         return Ok(None);
                     }
                     let packs = self.packs(shared, edition, &published, &tips)?;
@@ -89,14 +100,16 @@ impl Repository<'_> {
             }
         };
         let Some(CachedHistory { committed, packs }) = known else { return Ok(None) };
-        let pack = |file: &PathBuf| {
-            (Path::new("objects/pack").join(file.file_name().unwrap_or_default()), file.clone())
-        };
+        let stored =
+            |file: &Path| Path::new("objects/pack").join(file.file_name().unwrap_or_default());
+        // Git takes an object that a pack lacks for damage, unless an empty file marks that pack.
+        let marked = packs.keys().filter(|it| is_partial && paths::bytes(it).ends_with(b".pack"));
         let all = [
             parts(&folder, &["HEAD", "config", "packed-refs", "refs/"])?,
             parts(&self.shared, &["info/exclude", "info/attributes", "shallow"])?,
             self.index_parts()?,
-            packs.keys().map(pack).collect(),
+            marked.map(|it| (stored(it).with_extension("promisor"), folder.join(EMPTY))).collect(),
+            packs.keys().map(|it| (stored(it), it.clone())).collect(),
         ];
         Ok(Some((all.concat(), committed)))
     }
@@ -133,6 +146,7 @@ impl Repository<'_> {
             tips.insert(object);
         }
         files.push((b"packed-refs", packed));
+        files.push((EMPTY.as_bytes(), Vec::new()));
         for (name, content) in files {
             let file = folder.join(paths::from_bytes(name));
             disk::make_private(file.parent().unwrap_or(folder))?;

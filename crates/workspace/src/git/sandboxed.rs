@@ -1,7 +1,7 @@
 //! The `.git` that a sandbox gets: the repository's history where that is safe, else one commit.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_store::blobs;
@@ -10,7 +10,7 @@ use super::shadow::{Part, parts};
 use super::{Committed, Repository, Result, Tracked, nul_separated};
 use crate::disk::{self, Lock, paths, present, remove};
 use crate::error::IoContext;
-use crate::listing::{Item, Listing, Scan};
+use crate::listing::{Item, Kind, Listing, Scan};
 use crate::store::MIN_LINKED_BYTES;
 
 /// A new repository gets one pack of small files per this many bytes, up to [`MOST_PACKS`]. Layers
@@ -26,13 +26,25 @@ pub(super) const SETTINGS: &str = "\
 
 pub(crate) struct Sandboxed {
     pub(crate) parts: Vec<Part>,
+    pub(crate) submodules: Vec<Submodule>,
     /// `None` for the single commit, which includes the user's uncommitted work.
     pub(crate) committed: Option<Committed>,
     /// Keeps the parts where they are until they have been copied.
     _lock: Lock,
 }
 
+/// A submodule gets a `.git` folder of its own, and never a pointer to one.
+pub(crate) struct Submodule {
+    pub(crate) place: PathBuf,
+    pub(crate) parts: Vec<Part>,
+    _lock: Lock,
+}
+
 impl Repository<'_> {
+    fn history_in(&self, histories: &Path) -> PathBuf {
+        histories.join(Digest::of(paths::bytes(&self.shared)).to_string())
+    }
+
     /// A `.git` for the scanned source. The caller holds the lock of `cache`.
     pub(crate) fn for_sandbox(
         &self,
@@ -41,14 +53,57 @@ impl Repository<'_> {
         cache: &Path,
         histories: &Path,
     ) -> Result<Sandboxed> {
-        let shared = histories.join(Digest::of(paths::bytes(&self.shared)).to_string());
+        let shared = self.history_in(histories);
         let _lock = Lock::exclusive(&shared.join("lock"))?;
         // The history of a sub-folder would reveal the folders beside it.
         let is_whole = scan.rules.prefix.as_os_str().is_empty();
-        let history = if is_whole { self.history(scan, tracked, cache, &shared)? } else { None };
+        let history = if is_whole {
+            self.history(scan, Path::new(""), tracked, cache, &shared)?
+        } else {
+            None
+        };
         let (parts, committed) = history.unzip();
         let parts = parts.map_or_else(|| self.one_commit(&scan.listing, cache), Ok)?;
-        Ok(Sandboxed { parts, committed, _lock })
+        // The single commit holds the submodules' files as its own.
+        let submodules = match committed {
+            Some(_) => self.submodules(scan, tracked, cache, histories)?,
+            None => Vec::new(),
+        };
+        Ok(Sandboxed { parts, submodules, committed, _lock })
+    }
+
+    /// The submodules at any depth that are checked out, unless their history is withheld.
+    fn submodules(
+        &self,
+        scan: &Scan,
+        tracked: &Tracked,
+        cache: &Path,
+        histories: &Path,
+    ) -> Result<Vec<Submodule>> {
+        let places = |above: &Path, tracked: &Tracked| {
+            let all = tracked.iter().map(|(path, _)| above.join(path));
+            Vec::from_iter(all.filter(|path| scan.listing.has_folder(path)))
+        };
+        let (mut due, mut found) = (places(Path::new(""), tracked), Vec::new());
+        let mut locked = vec![self.history_in(histories)];
+        while let Some(place) = due.pop() {
+            let Some(nested) = Repository::at(self.git, &self.top.join(&place))? else { continue };
+            let shared = nested.history_in(histories);
+            // A worktree that was added as a submodule would wait for its own repository's lock.
+            if locked.contains(&shared) {
+                continue;
+            }
+            let _lock = Lock::exclusive(&shared.join("lock"))?;
+            let tracked = nested.tracked()?;
+            let own = cache.join("submodules").join(Digest::of(paths::bytes(&place)).to_string());
+            disk::make_private(&own)?;
+            if let Some((parts, _)) = nested.history(scan, &place, &tracked, &own, &shared)? {
+                due.extend(places(&place, &tracked));
+                locked.push(shared);
+                found.push(Submodule { place, parts, _lock });
+            }
+        }
+        Ok(found)
     }
 
     /// A new repository of the files that count, made again only when one of them has changed.
@@ -113,8 +168,16 @@ impl Repository<'_> {
 }
 
 impl Listing {
-    pub(crate) fn add_git(&mut self, parts: &[Part]) -> Result<()> {
-        let git = Path::new(".git");
+    fn has_folder(&self, path: &Path) -> bool {
+        self.get(path).is_some_and(|item| item.kind == Kind::Folder)
+    }
+
+    /// Gives the folder `place` a `.git`. An older commit's files may lack that folder.
+    pub(crate) fn add_git(&mut self, place: &Path, parts: &[Part]) -> Result<()> {
+        if !(place.as_os_str().is_empty() || self.has_folder(place)) {
+            return Ok(());
+        }
+        let git = place.join(".git");
         for (path, origin) in parts {
             if let Some(item) = present(Item::at(origin)).doing("read", origin)? {
                 self.place(git.join(path), item);

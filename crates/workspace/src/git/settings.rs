@@ -33,6 +33,10 @@ const KEPT: [&str; 10] = [
 ];
 pub(super) const REF_STORAGE: &str = "extensions.refstorage";
 
+/// A filter's command with one of these may hold a key.
+const CREDENTIAL_SIGNS: [&str; 8] =
+    ["://", "auth", "crypt", "key", "openssl", "pass", "secret", "token"];
+
 pub(super) struct GitConfig(BTreeMap<String, String>);
 
 impl Git {
@@ -72,6 +76,51 @@ impl GitConfig {
         };
         KEPT.into_iter().filter(|key| wanted(key)).filter_map(line).collect()
     }
+
+    /// The settings that have a name, as `branch.NAME.merge` has: section, name, key and value.
+    fn named(&self) -> impl Iterator<Item = [&str; 4]> {
+        self.0.iter().filter_map(|(key, value)| {
+            let (section, rest) = key.split_once('.')?;
+            let (name, key) = rest.rsplit_once('.')?;
+            Some([section, name, key, value.as_str()])
+        })
+    }
+
+    /// Upstream branches and active submodules, as the text of a `config` file. It has no address,
+    /// since one may hold a credential.
+    pub(super) fn relations(&self) -> String {
+        let is_remote =
+            |name: &str| name == "." || self.get(&format!("remote.{name}.url")).is_some();
+        let mut text = String::new();
+        for [section, name, key, value] in self.named() {
+            let (key, value) = match (section, key) {
+                ("branch", "remote") if is_remote(value) => (key, value),
+                ("branch", "merge") => (key, value),
+                ("remote", "fetch" | "promisor") if !name.contains([':', '@']) => (key, value),
+                ("submodule", "url") => ("active", "true"),
+                _ => continue,
+            };
+            text += &setting([section, name, key, value]);
+        }
+        text
+    }
+
+    /// Each filter's name, with a `clean` or `smudge` command as the text of a `config` file. Git
+    /// gives up when a `process` or a `required` filter cannot start, so those keys are left out.
+    pub(super) fn filter_commands(&self) -> Vec<(&str, String)> {
+        let is_kept = |[section, _, key, value]: &[&str; 4]| {
+            let command = value.to_ascii_lowercase();
+            *section == "filter"
+                && matches!(*key, "clean" | "smudge")
+                && !CREDENTIAL_SIGNS.iter().any(|sign| command.contains(*sign))
+        };
+        self.named().filter(is_kept).map(|it| (it[1], setting(it))).collect()
+    }
+}
+
+fn setting([section, name, key, value]: [&str; 4]) -> String {
+    let quoted = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    format!("[{section} \"{}\"]\n\t{key} = \"{}\"\n", quoted(name), quoted(value))
 }
 
 impl Repository<'_> {

@@ -1,7 +1,7 @@
 //! Decides whether a repository's history would reveal a hidden file.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
@@ -21,13 +21,21 @@ type Objects = BTreeSet<String>;
 
 impl Repository<'_> {
     /// The ids of objects with a hidden file's content. `None` withholds the history unsearched.
-    pub(super) fn sought(&self, scan: &Scan, tracked: &Tracked, packs: &[Part]) -> Option<Objects> {
+    pub(super) fn sought(
+        &self,
+        scan: &Scan,
+        place: &Path,
+        tracked: &Tracked,
+        packs: &[Part],
+    ) -> Option<Objects> {
         if scan.hidden.is_empty() {
             return Some(BTreeSet::new());
         }
         let indexes = packs.iter().filter(|(path, _)| paths::bytes(path).ends_with(b".idx"));
         let size: u64 = indexes.filter_map(|(_, file)| Some(file.metadata().ok()?.len())).sum();
-        if size > MAX_INDEX_BYTES || tracked.iter().any(|(path, _)| scan.hidden.covers(path)) {
+        if size > MAX_INDEX_BYTES
+            || tracked.iter().any(|(path, _)| scan.hidden.covers(&place.join(path)))
+        {
             return None;
         }
         let mut sought = self.names_of_content(&scan.notes.hidden);
@@ -39,8 +47,10 @@ impl Repository<'_> {
     }
 
     fn names_of_content(&self, hidden: &[PathBuf]) -> Objects {
-        let outside_store =
-            hidden.iter().map(|path| self.top.join(path)).filter(|path| !self.git.works_in(path));
+        let outside_store = hidden
+            .iter()
+            .map(|path| self.git.source.join(path))
+            .filter(|path| !self.git.works_in(path));
         let files = outside_store.flat_map(|path| match parts(&path, &["/"]) {
             Ok(below) if !below.is_empty() => below.into_iter().map(|(_, origin)| origin).collect(),
             _ => vec![path],
@@ -57,6 +67,7 @@ impl Repository<'_> {
     pub(super) fn holds_hidden(
         &self,
         hidden: &Hidden,
+        place: &Path,
         sought: &Objects,
         tips: &Tips,
     ) -> Result<bool> {
@@ -73,6 +84,6 @@ impl Repository<'_> {
         let args = [&diff[..], &["--no-commit-id", "--name-only", "-z"]].concat();
         let touched = self.run(&args, &commits)?;
         let touched = BTreeSet::from_iter(touched.split_str("\0").filter(|it| !it.is_empty()));
-        Ok(touched.into_iter().any(|path| hidden.covers(paths::from_bytes(path))))
+        Ok(touched.into_iter().any(|path| hidden.covers(&place.join(paths::from_bytes(path)))))
     }
 }

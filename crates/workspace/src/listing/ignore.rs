@@ -9,10 +9,30 @@ use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{PathMap, raw};
+use crate::disk::{Folder, PathMap, folder, raw};
 
 /// The most that is read of one file of rules.
 pub(crate) const MAX_RULES_BYTES: u64 = 1 << 20;
+
+/// What tools of any language leave behind. Coverage reports count elsewhere than at the top,
+/// where they may be fixtures.
+const LEFTOVERS: [&str; 15] = [
+    ".DS_Store",
+    ".coverage.*",
+    "*.gcda",
+    "*.profraw",
+    "/htmlcov/",
+    "/cover.out",
+    "/coverage.json",
+    "/coverage.out",
+    "/coverage.xml",
+    "/lcov.info",
+    "/coverage/clover.xml",
+    "/coverage/coverage-*.json",
+    "/coverage/lcov.info",
+    "/coverage/lcov-report/",
+    "/coverage/tmp/",
+];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct IgnoreRules {
@@ -88,13 +108,21 @@ impl IgnoreRules {
     /// Whether tools leave such a path behind, so that it is not worth a warning.
     pub(crate) fn is_cache(&self, path: &Path, is_folder: bool) -> bool {
         static USUAL: LazyLock<Gitignore> = LazyLock::new(|| {
-            compile(
-                &Vec::from_iter(facts(|it| it.leftovers).chain([".DS_Store"])).join("\n"),
-                false,
-            )
+            compile(&Vec::from_iter(facts(|it| it.leftovers).chain(LEFTOVERS)).join("\n"), false)
         });
         (is_folder && self.targets.contains_key(path)) || USUAL.matched(path, is_folder).is_ignore()
     }
+}
+
+/// Whether the folder `name` shows by its content that a tool made it, whatever it is called: an
+/// environment, a linked worktree or a tagged cache.
+pub(crate) fn is_scratch(above: &Folder, name: &Path) -> bool {
+    let Ok(inside) = above.folder(name) else { return false };
+    let kind = |name: &str| inside.stat(Path::new(name)).ok().map(|stat| folder::kind(&stat));
+    let is_file = |name: &str| kind(name).is_some_and(|it| it.is_file());
+    let is_environment =
+        kind("bin").is_some() && facts(|it| it.environments).any(|it| kind(it.0).is_some());
+    is_environment || is_file(".git") || is_file("CACHEDIR.TAG")
 }
 
 pub(crate) fn compile(text: &str, ignores_case: bool) -> Gitignore {

@@ -17,7 +17,7 @@ use crate::change_set::{Change, Files};
 use crate::disk::{Folder, PathMap, Stamp, folder, paths, raw};
 pub(crate) use admission::{Admission, ENVIRONMENT_DEPTH};
 pub(crate) use hidden::Hidden;
-pub(crate) use ignore::{IgnoreRules, MAX_RULES_BYTES};
+pub(crate) use ignore::{IgnoreRules, MAX_RULES_BYTES, is_scratch};
 
 pub(crate) type Listing = PathMap<Item>;
 
@@ -118,7 +118,7 @@ impl Listing {
     }
 
     pub(crate) fn git_files(&self) -> Files {
-        contents(self.under(Path::new(".git")))
+        contents(self.iter().filter(|(path, _)| paths::is_in_git(path)))
     }
 }
 

@@ -273,6 +273,10 @@ impl Config {
     }
 
     fn read_only(&self, base: &Base, changes: &ChangeSet) -> Vec<PathBuf> {
+        // Git must be able to write any path to visit a commit or to stash the user's edits.
+        if base.committed().is_some() {
+            return Vec::new();
+        }
         let initial = base.record().initial();
         let roots =
             self.policy.read_only_roots(initial.keys().map(PathBuf::as_path).chain(base.ignored()));

@@ -31,7 +31,7 @@ impl Lower {
     }
 
     pub(super) fn scan(&self, view: &View) -> Result<Written> {
-        Written::at(view, self.initial(), &self.base.record().rules)
+        Written::at(view, self.initial(), self.base.record())
     }
 
     /// Topmost first.

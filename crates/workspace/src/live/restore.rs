@@ -42,7 +42,10 @@ pub(super) fn restore(
     let (scan, initial) = (lower.scan(&View::Overlay { upper: upper.clone() })?, lower.initial());
     let files = (&wanted.files, &scan.seen.files, initial.files);
     for (changes, seen, initial) in [files, (&wanted.git, &scan.seen.git, initial.git)] {
-        let stale = stale(&scan, seen, changes, initial)?;
+        let mut stale = stale(&scan, seen, changes, initial)?;
+        // A submodule's `.git` went with its folder, if a file has taken that folder's place.
+        let is_file = |path: &Path| wanted.files.get(path).is_some_and(|it| *it != Change::Deleted);
+        stale.retain(|path, _| !(paths::is_in_git(path) && paths::parents(path).any(is_file)));
         for path in deletions(lower, &stale, changes, initial) {
             if !initial.has_under(path) {
                 writer.clear(path)?;
@@ -100,8 +103,11 @@ fn deletions<'a>(
         let is_replaced = paths::parents(path).any(remains)
             || changes.0.under(path).any(|(below, _)| remains(below));
         if !is_replaced && !deletions.last().is_some_and(|last| path.starts_with(last)) {
-            let gone =
-                |folder: &&'a Path| *emptied.entry(*folder).or_insert_with(|| is_emptied(folder));
+            // A submodule's folder does not go with its `.git`.
+            let gone = |folder: &&'a Path| {
+                paths::is_in_git(folder) == paths::is_in_git(path)
+                    && *emptied.entry(*folder).or_insert_with(|| is_emptied(folder))
+            };
             deletions.push(paths::parents(path).take_while(gone).last().unwrap_or(path));
         }
     }

@@ -10,10 +10,11 @@ use std::time::SystemTime;
 use donegate_sandbox::View;
 use rustix::fs::FileType;
 
+use crate::base::Record;
 use crate::change_set::Files;
 use crate::disk::{Folder, PathMap, Stamp, folder, paths, present};
 use crate::error::{IoContext, Result};
-use crate::listing::IgnoreRules;
+use crate::listing::is_scratch;
 
 #[derive(Clone, Debug)]
 pub(super) enum Seen {
@@ -47,12 +48,12 @@ pub(super) struct Written {
 }
 
 impl Written {
-    pub(super) fn at(view: &View, initial: WithGit<&Files>, rules: &IgnoreRules) -> Result<Self> {
+    pub(super) fn at(view: &View, initial: WithGit<&Files>, record: &Record) -> Result<Self> {
         let (top, is_layer) = (top_of(view), matches!(view, View::Overlay { .. }));
         let root = Folder::open_unlocked(top).doing("read", top)?;
         let (seen, ignored, too_deep) = Default::default();
         let scan = Self { root, started: SystemTime::now(), seen, ignored, too_deep };
-        let mut walk = Walk { initial, rules, scan };
+        let mut walk = Walk { initial, record, scan };
         let (root, path) = (Folder::open(top).doing("read", top)?, Path::new(""));
         walk.folder(&root, path, Scope { covered: !is_layer, ..Scope::default() })?;
         if !is_layer {
@@ -78,7 +79,7 @@ struct Scope {
 
 struct Walk<'a> {
     initial: WithGit<&'a Files>,
-    rules: &'a IgnoreRules,
+    record: &'a Record,
     scan: Written,
 }
 
@@ -124,7 +125,16 @@ impl Walk<'_> {
         let initial = if inside.git { self.initial.git } else { self.initial.files };
         let in_base =
             if kind.is_dir() { initial.has_under(path) } else { initial.contains_key(path) };
-        let ignored = !inside.git && (inside.ignored || self.rules.ignores(path, kind.is_dir()));
+        // An environment of the base has its marks in a lower layer.
+        let is_made_by_tool = || {
+            kind.is_dir()
+                && !in_base
+                && (self.record.ignored.contains_key(path) || is_scratch(folder, name))
+        };
+        let ignored = !inside.git
+            && (inside.ignored
+                || self.record.rules.ignores(path, kind.is_dir())
+                || is_made_by_tool());
         if ignored && !in_base {
             self.scan.ignored.insert(path.into(), ());
             return Ok(true);

@@ -21,6 +21,8 @@ use crate::limits::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
 
 /// More explanations than this would only fill the model's context.
 const MAX_EXPLAINED: usize = 10;
+/// Keeps git's arguments within the kernel's limit.
+const MAX_STAGED: usize = 500;
 
 pub(super) struct Undo<'a> {
     lower: &'a Lower,
@@ -120,12 +122,15 @@ impl<'a> Undo<'a> {
                 removals.insert(self.in_the_way(path, held, changes).into());
             }
         }
+        let has_history = self.lower.base.committed().is_some();
+        let staged = self.back.keys().filter(|_| has_history).take(MAX_STAGED);
+        let staged = Vec::from_iter(staged.map(|path| operand(path)));
         self.back.retain(|_, held| *held != Change::Deleted);
         if self.notes.len() > MAX_EXPLAINED {
             let more = self.notes.split_off(MAX_EXPLAINED).len();
             self.notes.push(format!("{more} more changes were undone for such reasons"));
         }
-        (Repair { removals, writes: self.back }, self.notes)
+        (Repair { removals, writes: self.back, staged }, self.notes)
     }
 
     /// What to remove so that `path` can hold `held`: the path, a link that a write would
@@ -192,13 +197,16 @@ fn explain_excess(group: &Path, members: &[PathBuf], too_many: bool) -> String {
 pub(super) struct Repair {
     removals: BTreeSet<PathBuf>,
     writes: Files,
+    /// Git may have written these itself, and will not leave a commit or pop a stash while they
+    /// differ from its index.
+    staged: Vec<String>,
 }
 
 impl Repair {
     pub(super) fn of(mut writes: Files) -> Self {
         let removals = writes.keys().cloned().collect();
         writes.retain(|_, held| *held != Change::Deleted);
-        Self { removals, writes }
+        Self { removals, writes, staged: Vec::new() }
     }
 
     /// Returns a warning for the model if something could not be reverted.
@@ -230,6 +238,12 @@ impl Repair {
                     ));
                 }
             }
+        }
+        if !self.staged.is_empty() {
+            let mut command = Command::shell(r#"git update-index --add --remove -- "$0" "$@""#);
+            command.argv.extend(self.staged.iter().cloned());
+            // The agent may have broken git, which harms only its own commands.
+            sandbox.run(command.timeout(std::time::Duration::from_mins(1))).await?;
         }
         Ok(warning)
     }

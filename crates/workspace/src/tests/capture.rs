@@ -60,15 +60,18 @@ async fn a_folder_without_git_follows_its_ignore_files() {
 }
 
 #[tokio::test]
-async fn a_submodule_is_plain_files_without_its_pointer() {
+async fn a_submodule_has_a_git_of_its_own_and_its_files_are_in_the_patch() {
     let env = TestEnv::repo(SHOP);
     env.host(
         "git init -q ../lib; (cd ../lib; echo x > kept.log; git add -A; git commit -qm lib)
          git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm sub",
     );
     let (base, workspace) = env.workspace().await;
-    let saved = step(&workspace, "test ! -e lib/.git; git status -s; echo y > lib/kept.log").await;
+    let saved = step(&workspace, "test -d lib/.git; git status -s; echo y > lib/kept.log").await;
     assert_eq!(saved.tree.changed_files(), ["lib/kept.log"]);
+    let without = step(&workspace, "rm -rf lib/.git").await.snapshot;
+    let resumed = env.factory().for_agent(&base, None, Some(&without)).await.unwrap();
+    prints(&resumed, "test ! -e lib/.git; cat lib/kept.log", "y\n").await;
     base.apply(&saved.tree).unwrap();
     assert_eq!(env.host("git -C lib status --short"), " M kept.log\n");
 }

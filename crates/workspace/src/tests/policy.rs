@@ -117,7 +117,21 @@ async fn a_name_cannot_steer_a_terminal_through_an_explanation() {
     assert!(saved.reverted[0].contains(r"a\u{1b}[2J"), "{:?}", saved.reverted);
 }
 
+async fn git_goes_on_after_a_read_only_file_was_put_back() {
+    let env = TestEnv::repo(&[("AGENTS.md", "old\n"), ("shop.py", "1\n")]);
+    env.host("echo new > AGENTS.md; git commit -qam rules");
+    let (_, workspace) = env.workspace().await;
+    assert!(step(&workspace, "git checkout -q HEAD~").await.tree.is_empty());
+    prints(&workspace, "git checkout -q main; git status -s; cat AGENTS.md", "new\n").await;
+
+    env.host("echo mine > AGENTS.md");
+    let (_, workspace) = env.workspace().await;
+    assert!(step(&workspace, "echo 2 > shop.py; git stash -q").await.tree.is_empty());
+    assert_eq!(step(&workspace, "git stash pop -q").await.tree.changed_files(), ["shop.py"]);
+}
+
 in_both_views! {
+    git_goes_on_after_a_read_only_file_was_put_back,
     every_way_round_policy_is_undone_in_the_live_sandbox,
     a_read_only_path_that_exists_refuses_at_once_but_only_the_agent,
     moving_the_parent_of_a_read_only_file_leaves_it_in_place,
