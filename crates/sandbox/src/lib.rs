@@ -44,4 +44,4 @@ pub use sandbox::files::FileRead;
 pub use sandbox::host_view::HostView;
 pub use sandbox::job::Job;
 pub use sandbox::listener::{Listener, Stream};
-pub use spec::{Spec, View};
+pub use spec::{Around, Spec, View};

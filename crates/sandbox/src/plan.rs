@@ -126,6 +126,9 @@ fn past_withheld_scripts(spec: &Spec, path: &OsStr) -> Result<OsString, JoinPath
 
 fn mounts(spec: &Spec, user: (u32, u32)) -> Result<Mounts, StepError> {
     let mut all = spec.host.mounts().clone();
+    if let Some(around) = &spec.around {
+        all.retain(|path, _| !path.starts_with(&around.at));
+    }
     for path in &spec.shown {
         let step = format!("show {}", path.display());
         let (real, links) = follow_links(path).step(&step)?;
@@ -148,6 +151,9 @@ fn mounts(spec: &Spec, user: (u32, u32)) -> Result<Mounts, StepError> {
     all.retain(|path, _| !path.starts_with(&spec.workspace));
     all.extend(own_mounts(user).map(|(path, mount)| (path.into(), mount)));
     all.insert(spec.workspace.clone(), Mount::Workspace);
+    all.extend(
+        spec.around.iter().map(|it| (it.at.clone(), Mount::Around(RawPath::from(&it.from)))),
+    );
 
     let mut needed = Mounts::new();
     for (path, mount) in all {
@@ -155,6 +161,8 @@ fn mounts(spec: &Spec, user: (u32, u32)) -> Result<Mounts, StepError> {
             needed.insert(path, mount);
         }
     }
+    let moved = spec.around.iter().map(|it| spec.workspace.join(&it.from));
+    needed.extend(moved.map(|path| (path, Mount::Mask { folder: true })));
     Ok(needed)
 }
 
@@ -163,6 +171,7 @@ fn is_needed(mount: &Mount, above: Option<&Mount>) -> bool {
     let host_shows = matches!(above, Some(Mount::System | Mount::Shown | Mount::Cache));
     match mount {
         Mount::Mask { .. } => host_shows || above == Some(&Mount::Proc),
+        Mount::Link(_) if matches!(above, Some(Mount::Around(_))) => false,
         Mount::System | Mount::Link(_) | Mount::File(_) => !host_shows,
         Mount::Shown => above != Some(&Mount::Shown),
         _ => true,

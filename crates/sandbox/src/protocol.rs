@@ -65,6 +65,8 @@ pub(crate) enum Mount {
     Terminals,
     SharedMemory,
     Workspace,
+    /// This folder of the workspace.
+    Around(RawPath),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -17,6 +17,8 @@ pub struct Spec {
     /// The workspace's layers, topmost first. They may hold whiteouts, belong to [`crate::owner`],
     /// and must not change while the sandbox lives.
     pub lower: Vec<PathBuf>,
+    /// A part of the workspace that appears around it instead. Landlock alone cannot show one.
+    pub around: Option<Around>,
     /// Where all writes land. It serves one sandbox, and is the caller's to remove. The caller may
     /// fill its `upper` and `home` folders beforehand, with files that belong to [`crate::owner`].
     pub scratch: PathBuf,
@@ -28,6 +30,15 @@ pub struct Spec {
     pub masked: Vec<PathBuf>,
     /// Variables that override those of the host's toolchains.
     pub env: BTreeMap<OsString, OsString>,
+}
+
+/// Its writes land with the workspace's own, so one [`View`] holds both.
+#[derive(Clone)]
+pub struct Around {
+    /// A folder of the workspace, by its relative path. It looks empty there.
+    pub from: PathBuf,
+    /// The absolute path at which it appears, above the workspace.
+    pub at: PathBuf,
 }
 
 impl Spec {

@@ -101,8 +101,9 @@ fn a_sub_folders_one_commit_is_not_stored_again_for_each_edit() {
     machine.git(&["add", "part"]);
     let sizes = ["one", "two", "three", "four"].map(|edit| {
         machine.write("repo/part/note", edit);
-        let script = "git fsck 2>/dev/null; git status --short; git show HEAD:note";
-        assert_eq!(exec(&machine, &["-C", "repo/part"], script), edit);
+        let script = "git fsck 2>/dev/null; git status --short; git show HEAD:./note";
+        let withheld = ["-C", "repo/part", "--set", r#"policy.hidden=["test.sh"]"#];
+        assert_eq!(exec(&machine, &withheld, script), edit);
         megabytes(&machine, "state/workspaces/layers")
     });
     // Each edit rewrites one of the eight packs.

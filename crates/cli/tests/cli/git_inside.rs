@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Ended, Machine, shop};
+use crate::support::{Ended, Machine, shell_agent, shop};
 
 const IDENTITY: &str = "[user]\nname = test\nemail = test@example.invalid\n\
                         [protocol \"file\"]\nallow = always\n[maintenance]\nauto = false\n";
@@ -87,4 +87,51 @@ fn environments_worktrees_and_coverage_stay_out_of_a_change() {
     outside(&machine, &format!("cd repo; {script}"));
     let check = ["check", "-C", "repo", "--base", "HEAD", "--verify", "true", "--json"];
     assert_eq!(machine.donegate(&check).json()["changed_files"], json!(["checkout.sh"]));
+}
+
+const MONOREPO: &[(&str, &str)] = &[
+    ("packages/app/word", "old\n"),
+    ("packages/app/test.sh", "mkdir -p ../../build; cmp word ../lib/word\n"),
+    ("packages/lib/word", "new\n"),
+    (".gitignore", "build/\nprivate\n"),
+];
+
+#[test]
+fn a_package_sees_its_repository_and_changes_only_itself() {
+    let machine = Machine::new();
+    machine.repo(MONOREPO);
+    outside(&machine, "cd repo; git tag -am release v2; echo mine > packages/lib/note");
+    let script = "git describe; git status -s; git rev-parse --show-prefix; ls ..
+                  cat ../lib/note; cd ../..; git status -s";
+    assert_same(&machine, "repo/packages/app", script);
+
+    let run = |script: &str| {
+        machine.run(json!({
+            "repo": "repo/packages/app",
+            "verify": {"command": "sh test.sh"},
+            "agent": shell_agent(script),
+            "budget": {"attempts": 1},
+        }))
+    };
+    assert_eq!(run("cp word ../lib").exits(1).json()["changed_files"], json!([]));
+    assert_eq!(run("cp ../lib/word .").exits(0).json()["changed_files"], json!(["word"]));
+    let edit = inside(&machine, "repo/packages/app", "rm ../lib/word");
+    edit.exits(0).says("packages/lib/word is outside this package");
+}
+
+#[test]
+fn what_is_ignored_or_hidden_around_a_package_is_absent() {
+    let machine = Machine::new();
+    let hidden = [
+        ("donegate.toml", "policy.hidden = ['keys']\n"),
+        ("packages/lib/donegate.toml", "verify.hidden = '../../exam'\n"),
+        ("keys/a", "planted"),
+        ("exam/a", "planted"),
+    ];
+    machine.repo(&[MONOREPO, hidden.as_slice()].concat());
+    machine.write("repo/private", "planted");
+    machine.write("repo/packages/lib/.env", "planted");
+    let script = "git cat-file --batch-all-objects --batch; grep -r -e planted -e new ../..";
+    let seen = inside(&machine, "repo/packages/app", script).exits(0).stdout;
+    assert!(seen.contains("lib/word:new") && !seen.contains("planted"), "{seen}");
 }

@@ -80,7 +80,8 @@ fn drop_capabilities() -> io::Result<()> {
 fn landlock(plan: &Plan) -> Result<bool, RulesetError> {
     let abi = ABI::V6;
     let writable = plan.mounts.iter().filter_map(|(path, mount)| {
-        matches!(mount, Mount::Workspace | Mount::Cache | Mount::Scratch(_)).then_some(&**path)
+        matches!(mount, Mount::Workspace | Mount::Around(_) | Mount::Cache | Mount::Scratch(_))
+            .then_some(&**path)
     });
     let status = Ruleset::default()
         // Landlock ABI 1 forbids every move between folders, which is worse than no Landlock.

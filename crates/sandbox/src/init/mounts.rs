@@ -3,7 +3,7 @@
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType};
 use rustix::mount::{
@@ -66,6 +66,17 @@ pub(super) fn attach(tree: &OwnedFd, path: impl AsRef<Path>) -> io::Result<()> {
     }
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
     Ok(move_mount(tree, "", CWD, path, flags)?)
+}
+
+/// The folder `inside` of `root`, made if it is missing. A link on the way is refused: a command
+/// may have left it, and the host's files are still in reach. Nothing may be running in `root`.
+pub(super) fn plain_folder(root: &Path, inside: &Path) -> io::Result<PathBuf> {
+    if inside.ancestors().any(|part| root.join(part).is_symlink()) {
+        return Err(rustix::io::Errno::LOOP.into());
+    }
+    let folder = root.join(inside);
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
 }
 
 pub(super) fn make_parents(path: &Path) -> io::Result<()> {

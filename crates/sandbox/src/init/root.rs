@@ -14,15 +14,23 @@ use rustix::process::{chdir, fchdir, pivot_root};
 use super::host_mounts::HostMounts;
 use super::layers::{self, WorkspaceKind};
 use super::mounts::{
-    INERT, READ_ONLY, attach, clone_tree, empty_folder, make_parents, new_file_system,
+    INERT, READ_ONLY, attach, clone_tree, empty_folder, make_parents, new_file_system, plain_folder,
 };
 use super::sys;
 use crate::links;
 use crate::protocol::{Mount, Plan, Step, StepError};
 
+/// Where the workspace lies in the staging folder, if a part of it is mounted elsewhere too.
+const STAGED: &str = "workspace";
+
 pub(super) fn build(plan: &Plan, mut mounts: HostMounts) -> Result<WorkspaceKind, StepError> {
     enter_stage(plan, &mut mounts).step("mount a file system")?;
-    let (workspace, kind) = layers::workspace(plan, &mut mounts).step("build the workspace")?;
+    let (mut workspace, kind) = layers::workspace(plan, &mut mounts).step("build the workspace")?;
+    if plan.mounts.iter().any(|(_, mount)| matches!(mount, Mount::Around(_))) {
+        // Only an attached mount can be cloned.
+        let again = attach(&workspace, STAGED).and_then(|()| clone_tree(STAGED, INERT));
+        workspace = again.step("build the workspace")?;
+    }
     let mut staged = Vec::new();
     for (number, (path, mount)) in plan.mounts.iter().enumerate() {
         let tree = stage(plan, path, mount, number, &mut mounts, &workspace);
@@ -71,6 +79,7 @@ fn stage(
         Mount::System | Mount::Shown | Mount::Device => mounts.take(path),
         Mount::Cache => layers::cache(&mounts.take(path)?, number),
         Mount::Workspace => workspace.try_clone(),
+        Mount::Around(from) => clone_tree(plain_folder(Path::new(STAGED), from)?, INERT),
         Mount::Scratch(name) => {
             let folder = Path::new("scratch").join(name);
             fs::create_dir_all(&folder)?;

@@ -7,6 +7,7 @@ use donegate_core::settings::Settings;
 use donegate_store::blobs::with_digest;
 
 use super::Result;
+use super::around::Outlook;
 use super::source::Source;
 use crate::change_set::{Change, ChangeSet, Tally};
 use crate::disk::folder;
@@ -32,7 +33,8 @@ impl WorkspaceStore {
         settings: &Settings,
         span: Span,
     ) -> Result<(Base, ChangeSet)> {
-        let source = Source::open(self, owner, &self.folder_of(settings)?)?;
+        let mut source = Source::open(self, owner, &self.folder_of(settings)?)?;
+        source.outlook = Outlook::of(settings);
         let masked = settings.verify.hidden.as_slice();
         let hidden = source.hidden(&PathPolicy::new(&settings.policy)?, masked)?;
         source.when_stable(&hidden, &settings.workspace.include, |repo, scan| {

@@ -1,5 +1,6 @@
 //! Makes a base: from a folder as it is now, or again from the base's record.
 
+mod around;
 mod compare;
 mod lister;
 mod scan;
@@ -16,6 +17,7 @@ use crate::error::{CaptureError, IoContext, StorageError};
 use crate::git::{address_in, clone, mount_point};
 use crate::listing::{Item, Listing};
 use crate::{ChangeSet, WorkspaceStore};
+use around::Outlook;
 use source::{Source, SourceRepo};
 
 pub use compare::Span;
@@ -37,6 +39,7 @@ impl WorkspaceStore {
     pub fn capture_for(&self, owner: &str, settings: &Settings) -> Result<Base> {
         let mut source = Source::open(self, owner, &self.folder_of(settings)?)?;
         source.shown_at = mount_point(settings);
+        source.outlook = Outlook::of(settings);
         let policy = PathPolicy::new(&settings.policy)?;
         source.capture(&policy, settings.verify.hidden.as_slice(), &settings.workspace.include)
     }
@@ -52,17 +55,18 @@ impl WorkspaceStore {
     /// unless gc has freed its copy. Otherwise it has a new id, the ignored files and the history
     /// that the source has now, and nothing that a set-up command had added.
     pub fn revive(&self, owner: &str, base: &Base) -> Result<Base> {
-        self.revive_from(owner, base, || Ok(base.source().into()))
+        self.revive_from(owner, base, None, || Ok(base.source().into()))
     }
 
     pub fn revive_for(&self, owner: &str, base: &Base, settings: &Settings) -> Result<Base> {
-        self.revive_from(owner, base, || self.folder_of(settings))
+        self.revive_from(owner, base, Outlook::of(settings), || self.folder_of(settings))
     }
 
     fn revive_from(
         &self,
         owner: &str,
         base: &Base,
+        outlook: Option<Outlook>,
         folder: impl FnOnce() -> Result<PathBuf>,
     ) -> Result<Base> {
         match self.store.session(owner)?.pin(base.id()) {
@@ -71,6 +75,7 @@ impl WorkspaceStore {
         }
         let mut source = Source::open(self, owner, &folder()?)?;
         source.shown_at = Some(base.source().into());
+        source.outlook = outlook;
         let repo = SourceRepo::find(&source)?;
         let written = source.session.scratch()?;
         base.checkout(&ChangeSet::default(), written.path())?;

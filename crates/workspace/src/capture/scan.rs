@@ -12,8 +12,8 @@ use crate::error::{CaptureError, StorageError};
 use crate::git::{Git, Repository};
 use crate::limits::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES};
 use crate::listing::{
-    Admission, ENVIRONMENT_DEPTH, Hidden, IgnoreRules, Item, Kind, MAX_RULES_BYTES, Notes, Scan,
-    admission, hidden, is_scratch,
+    Admission, ENVIRONMENT_DEPTH, Hidden, IgnoreRules, Item, Kind, Listing, MAX_RULES_BYTES, Notes,
+    SETTINGS_FILE, Scan, admission, hidden, is_scratch,
 };
 
 /// A source can have any number of ignored files, and only a few are ever named.
@@ -26,6 +26,8 @@ pub(crate) struct Scanner<'a> {
     /// Whether the source's own ignore files add to `rules`.
     pub(super) learns_rules: bool,
     pub(crate) hidden: Hidden,
+    /// Whether the source's settings files add to `hidden`.
+    pub(super) learns_hidden: bool,
     pub(crate) admission: Admission,
     pub(crate) tracked: HashSet<OsString>,
 }
@@ -79,8 +81,17 @@ impl Scanner<'_> {
         let mut walk = Walk { scanner: self, tracked_folders, lister, items, total, notes };
         add_folders(&mut walk.tracked_folders, walk.scanner.tracked.iter().map(Path::new));
         walk.folder(root, Path::new(""), top, Status::Project)?;
-        let Walk { scanner: Scanner { rules, hidden, admission, .. }, items, notes, .. } = walk;
-        let mut listing = items.into_iter().collect();
+        let Walk {
+            scanner: Scanner { rules, hidden, learns_hidden, admission, .. },
+            items,
+            notes,
+            ..
+        } = walk;
+        let mut listing: Listing = items.into_iter().collect();
+        if learns_hidden {
+            // A settings file may name hidden tests that the walk had passed.
+            listing.retain(|path, _| !hidden.covers(path));
+        }
         admission::drop_orphaned_bytecode(&mut listing);
         Ok(Scan { listing, rules, hidden, included: admission.included().into(), notes })
     }
@@ -110,6 +121,12 @@ impl Walk<'_> {
         let is_repository = entries.iter().any(|it| it.name == ".git");
         if in_project && is_repository && !path.as_os_str().is_empty() {
             self.track_nested(path)?;
+        }
+        if in_project
+            && self.scanner.learns_hidden
+            && entries.iter().any(|it| it.name == SETTINGS_FILE)
+        {
+            self.scanner.hidden.learn(self.scanner.source, folder, path);
         }
         for Entry { name, .. } in entries.iter().filter(|_| inside != Status::Admitted) {
             self.scanner.admission.learn(folder, path, name, in_project);

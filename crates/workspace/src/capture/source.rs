@@ -11,6 +11,7 @@ use donegate_core::policy::PathPolicy;
 use donegate_host::parallel::parallel_map;
 
 use super::Result;
+use super::around::{self, Outlook};
 use super::lister::Prelisted;
 use super::scan::Scanner;
 use crate::apply;
@@ -18,7 +19,7 @@ use crate::base::{Base, Origin, Record};
 use crate::disk::{self, Folder, Lock, Stamp, paths};
 use crate::error::CaptureError;
 use crate::git::{Git, Repository, Tracked};
-use crate::listing::{Admission, Hidden, IgnoreRules, Item, Kind, Listing, Scan};
+use crate::listing::{AROUND, Admission, Hidden, IgnoreRules, Item, Kind, Listing, Scan};
 use crate::store::{BaseEntry, HISTORIES, Session, WorkspaceStore, layers};
 
 /// How often a source is copied before a file that keeps changing is an error.
@@ -32,6 +33,9 @@ pub(crate) struct Source<'a> {
     pub(crate) path: PathBuf,
     /// The path at which a sandbox mounts the source, if not `path`.
     pub(super) shown_at: Option<PathBuf>,
+    pub(super) outlook: Option<Outlook>,
+    /// Whether this is the repository around the folder that a run was given.
+    is_around: bool,
     pub(crate) root: Folder,
     pub(crate) git: Git,
     pub(crate) session: Session<'a>,
@@ -75,7 +79,17 @@ impl<'a> Source<'a> {
         let session = workspaces.store.session(owner)?;
         let no_apply = apply::block_applies(&workspaces.store, &path)?;
         let git = Git::new(&path, session.scratch()?, &workspaces.user);
-        Ok(Self { workspaces, path, shown_at: None, root, git, session, _no_apply: no_apply })
+        Ok(Self {
+            workspaces,
+            path,
+            shown_at: None,
+            outlook: None,
+            is_around: false,
+            root,
+            git,
+            session,
+            _no_apply: no_apply,
+        })
     }
 
     pub(super) fn capture(
@@ -89,11 +103,15 @@ impl<'a> Source<'a> {
     }
 
     pub(crate) fn hidden(&self, policy: &PathPolicy, hide: &[PathBuf]) -> Result<Hidden> {
+        self.also_hiding(Hidden::new(policy.hidden().clone()), hide)
+    }
+
+    /// Adds the host paths in `hide`, and the state folder.
+    fn also_hiding(&self, mut hidden: Hidden, hide: &[PathBuf]) -> Result<Hidden> {
         let store = self.session.store;
         if store.home.canonicalize().is_ok_and(|home| home == self.path) {
             return Err(CaptureError::SourceIsHome(self.path.clone()));
         }
-        let mut hidden = Hidden::new(policy.hidden().clone());
         let own = store.blobs.folders().chain([&*store.home]);
         for path in hide.iter().map(PathBuf::as_path).chain(own) {
             let real = path.canonicalize().unwrap_or_else(|_| path.into());
@@ -156,29 +174,75 @@ impl<'a> Source<'a> {
         tracked: HashSet<OsString>,
     ) -> Result<Scanner<'_>> {
         let (source, git, admission) = (&self.path, &self.git, Admission::new(include)?);
-        Ok(Scanner { source, git, rules, learns_rules: false, hidden, admission, tracked })
+        Ok(Scanner {
+            source,
+            git,
+            rules,
+            learns_rules: false,
+            hidden,
+            learns_hidden: self.is_around,
+            admission,
+            tracked,
+        })
     }
 
     /// Copies the scanned files and records the base. `instead` replaces the files that count.
     pub(crate) fn publish(
         &self,
         repo: &SourceRepo,
+        scan: Scan,
+        instead: Option<&Listing>,
+    ) -> Result<Base> {
+        let top = around::top_of(&self.path, &repo.prefix, &self.workspaces.user);
+        let (Some(outlook), Some(top), Some(_)) = (&self.outlook, top, &repo.repository) else {
+            return self.copy(repo, scan, instead, None);
+        };
+        let mut outer = Source::open(self.workspaces, &self.session.owner(), top)?;
+        outer.is_around = true;
+        let hidden = outer.also_hiding(scan.hidden.around(&repo.prefix)?, &outlook.hide)?;
+        outer.when_stable(&hidden, &[], |whole_repo, whole| {
+            self.copy(repo, scan.clone(), instead, Some((top, whole_repo, &whole)))
+        })
+    }
+
+    /// `whole` is the top, the git and the scan of the repository around a package.
+    fn copy(
+        &self,
+        repo: &SourceRepo,
         mut scan: Scan,
         instead: Option<&Listing>,
+        whole: Option<(&Path, &SourceRepo, &Scan)>,
     ) -> Result<Base> {
         let (store, repository) = (self.session.store, repo.repository.as_ref());
         // Copies are shared only among captures that hide the same paths.
-        let key = Digest::of(disk::encode(&(paths::bytes(&self.path), &scan.hidden))?);
+        let hidden_around = whole.map(|(_, _, it)| &it.hidden);
+        let key =
+            Digest::of(disk::encode(&(paths::bytes(&self.path), &scan.hidden, hidden_around))?);
         let cache = store.root.join("sources").join(key.to_string());
         let histories = store.root.join(HISTORIES);
         let _building = Lock::exclusive(&cache.join("lock"))?;
-        let git = repository.map(|it| it.for_sandbox(&scan, &repo.tracked, &cache, &histories));
-        let git = git.transpose()?;
+        let git_of = |repo: &SourceRepo, scan: &Scan| {
+            let repository = repo.repository.as_ref();
+            repository.map(|it| it.for_sandbox(scan, &repo.tracked, &cache, &histories)).transpose()
+        };
+        let mut git = match whole {
+            Some((_, whole_repo, whole)) => git_of(whole_repo, whole)?,
+            None => git_of(repo, &scan)?,
+        };
         if let Some(files) = instead {
             replace_counted(&mut scan, files);
         }
         let Scan { mut listing, rules, hidden, included, notes } = scan;
-        if let Some(git) = &git {
+        if let Some(git) = &mut git {
+            if let Some((top, _, whole)) = whole {
+                around::surround(
+                    &mut listing,
+                    (top, repo.prefix.as_path()),
+                    &whole.listing,
+                    git,
+                    &cache,
+                )?;
+            }
             listing.add_git(Path::new(""), &git.parts)?;
             for submodule in &git.submodules {
                 listing.add_git(&submodule.place, &submodule.parts)?;
@@ -245,8 +309,10 @@ fn identify(record: Digest, listing: &Listing) -> Result<Digest> {
     let incidental = [".git/objects", ".git/index", ".git/sharedindex"];
     let matters = |path: &[u8]| !incidental.iter().any(|it| path.contains_str(it));
     let all = listing.iter().map(|(path, item)| (paths::bytes(path), item));
-    let rest = Vec::from_iter(all.filter(|(path, item)| item.counts || matters(path)).map(
-        |(path, item)| (item.mode, (!item.counts).then_some((path, &item.kind, item.digest))),
-    ));
+    let all = all.filter(|(path, item)| item.counts || matters(path));
+    let rest = Vec::from_iter(all.map(|(path, item)| {
+        let is_in_record = item.counts && !path.starts_with(AROUND.as_bytes());
+        (item.mode, (!is_in_record).then_some((path, &item.kind, item.digest)))
+    }));
     Ok(Digest::of(disk::encode(&(record, rest))?))
 }

@@ -38,6 +38,7 @@ pub(crate) use commit::Head;
 pub(crate) use filters::large_file_named_by;
 pub(crate) use history::Committed;
 pub use log::{Commit, History};
+pub(crate) use sandboxed::Sandboxed;
 use settings::{GitConfig, VARIABLES};
 
 type Result<T, E = GitError> = std::result::Result<T, E>;

@@ -55,7 +55,7 @@ impl Repository<'_> {
     ) -> Result<Sandboxed> {
         let shared = self.history_in(histories);
         let _lock = Lock::exclusive(&shared.join("lock"))?;
-        // The history of a sub-folder would reveal the folders beside it.
+        // The history of a sub-folder that is captured alone would reveal the folders beside it.
         let is_whole = scan.rules.prefix.as_os_str().is_empty();
         let history = if is_whole {
             self.history(scan, Path::new(""), tracked, cache, &shared)?

@@ -55,6 +55,34 @@ impl Hidden {
         self.paths.insert(path, ());
     }
 
+    /// Adds globs that are written from `folder`.
+    pub(crate) fn add_globs(
+        &mut self,
+        folder: &Path,
+        globs: &[String],
+    ) -> Result<(), globset::Error> {
+        let Some(name) = folder.to_str() else {
+            self.add(folder.into());
+            return Ok(());
+        };
+        let from_top = |glob: &String| {
+            let bare = glob.trim_start_matches("./").trim_matches('/');
+            format!("{}/{}", globset::escape(name), if bare == "." { "" } else { bare })
+        };
+        let all = self.globs.written().iter().cloned().chain(globs.iter().map(from_top));
+        self.globs = Globs::new(&Vec::from_iter(all))?;
+        Ok(())
+    }
+
+    /// These rules of the package at `prefix`, for its whole repository. Each glob holds from the
+    /// top as well.
+    pub(crate) fn around(&self, prefix: &Path) -> Result<Self, globset::Error> {
+        let paths = self.paths.keys().map(|path| (prefix.join(path), ())).collect();
+        let mut whole = Self { globs: self.globs.clone(), paths };
+        whole.add_globs(prefix, self.globs.written())?;
+        Ok(whole)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.globs.written().is_empty() && self.paths.is_empty()
     }

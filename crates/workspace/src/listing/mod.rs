@@ -3,6 +3,7 @@
 pub(crate) mod admission;
 pub(crate) mod hidden;
 mod ignore;
+mod settings_files;
 
 use std::fs::File;
 use std::io;
@@ -18,6 +19,11 @@ use crate::disk::{Folder, PathMap, Stamp, folder, paths, raw};
 pub(crate) use admission::{Admission, ENVIRONMENT_DEPTH};
 pub(crate) use hidden::Hidden;
 pub(crate) use ignore::{IgnoreRules, MAX_RULES_BYTES, is_scratch};
+pub(crate) use settings_files::SETTINGS_FILE;
+
+/// Where the base of a package keeps the rest of its repository, which a sandbox shows around the
+/// package. No patch can name a path in `.git`, and all that stores a base stores this with it.
+pub(crate) const AROUND: &str = ".git/donegate-around";
 
 pub(crate) type Listing = PathMap<Item>;
 
@@ -114,11 +120,14 @@ impl Listing {
     }
 
     pub(crate) fn counted(&self) -> Files {
-        contents(self.iter().filter(|(_, item)| item.counts))
+        contents(self.iter().filter(|(path, item)| item.counts && !path.starts_with(AROUND)))
     }
 
+    /// What is watched outside the patch: git's own files, and those around a package that count.
     pub(crate) fn git_files(&self) -> Files {
-        contents(self.iter().filter(|(path, _)| paths::is_in_git(path)))
+        contents(self.iter().filter(|(path, item)| {
+            if path.starts_with(AROUND) { item.counts } else { paths::is_in_git(path) }
+        }))
     }
 }
 

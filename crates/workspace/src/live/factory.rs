@@ -236,6 +236,7 @@ impl Config {
         let spec = Spec {
             limits: self.limits,
             read_only,
+            around: lower.around(),
             shown: self.shown.clone(),
             masked: self.masked.clone(),
             env: self.env.clone(),
@@ -258,6 +259,9 @@ impl Config {
 
     /// Paths are hidden at capture, so a base made under other settings may show too much.
     fn check_hidden(&self, lower: &Lower) -> Result<()> {
+        if let Some(path) = self.masked.iter().find(|path| lower.has_around(path)) {
+            return Err(OpenError::Exposed(path.clone()));
+        }
         let (base, hidden) = (&lower.base, &lower.base.record().hidden);
         let masked = self.masked.iter().filter_map(|path| path.strip_prefix(base.source()).ok());
         let mut masked = masked.filter(|path| lower.contents.stat(path).is_some());

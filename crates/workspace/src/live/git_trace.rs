@@ -25,13 +25,15 @@ enum Event {
 }
 
 impl Overwritten {
-    /// Adds the commands in `trace` that ran on the repository at `root`, or on one inside it.
+    /// Adds the commands in `trace` that ran on the repository at `root`, inside it or around it.
     pub(super) fn read(&mut self, trace: &[u8], root: &Path) {
         let mut started = HashMap::new();
         for event in trace.lines().filter_map(|line| serde_json::from_slice(line).ok()) {
             match event {
                 Event::Start { sid, argv } => drop(started.insert(sid, argv)),
-                Event::DefRepo { sid, worktree } if !worktree.starts_with(root) => {
+                Event::DefRepo { sid, worktree }
+                    if !(worktree.starts_with(root) || root.starts_with(&worktree)) =>
+                {
                     started.remove(&sid);
                 }
                 // A stash resets the tree too, but may yet be popped. One that stays has its ref.

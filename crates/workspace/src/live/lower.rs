@@ -1,14 +1,15 @@
 //! The lower layers of a workspace's overlay: a base, pinned for one run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use donegate_sandbox::View;
+use donegate_sandbox::{Around, View};
 
 use super::scan::{WithGit, Written};
 use crate::base::{Base, Contents};
 use crate::change_set::Files;
 use crate::disk;
 use crate::error::Result;
+use crate::listing::AROUND;
 use crate::store::{FILES, GIT_LIST, HOME, Session, Stack};
 
 pub(super) struct Lower {
@@ -32,6 +33,28 @@ impl Lower {
 
     pub(super) fn scan(&self, view: &View) -> Result<Written> {
         Written::at(view, self.initial(), self.base.record())
+    }
+
+    /// The rest of the repository, if the base is of a package and has it.
+    pub(super) fn around(&self) -> Option<Around> {
+        let depth = self.base.record().rules.prefix.iter().count();
+        let at = self.base.source().ancestors().nth(depth)?;
+        let is_there = depth > 0 && self.contents.stat(Path::new(AROUND)).is_some();
+        is_there.then(|| Around { from: AROUND.into(), at: at.into() })
+    }
+
+    /// Whether the sandbox has this host path, outside the package.
+    pub(super) fn has_around(&self, path: &Path) -> bool {
+        self.around().is_some_and(|Around { from, at }| {
+            path.strip_prefix(at).is_ok_and(|it| self.contents.stat(&from.join(it)).is_some())
+        })
+    }
+
+    /// How a command in the workspace names a path of the layers.
+    pub(super) fn in_sandbox(&self, path: &Path) -> PathBuf {
+        let Ok(from_top) = path.strip_prefix(AROUND) else { return path.into() };
+        let up = self.base.record().rules.prefix.iter().map(|_| Path::new(".."));
+        up.chain([from_top]).collect()
     }
 
     /// Topmost first.

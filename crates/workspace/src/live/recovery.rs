@@ -104,7 +104,7 @@ impl Workspace {
         changes: &ChangeSet,
     ) -> Result<(Files, Vec<String>)> {
         let listed = match &git.commit {
-            Some(commit) => self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).await?,
+            Some(commit) => self.git(&["ls-tree", "-r", "-z", commit]).await?,
             None => None,
         };
         let listed = listed.unwrap_or_default();
@@ -172,7 +172,7 @@ impl Workspace {
         }
         let mut versions = Vec::new();
         for object in objects.into_iter().flatten() {
-            let place = format!("--path={}", path.display());
+            let place = format!("--path={}", base.record().rules.prefix.join(path).display());
             versions.extend(self.git(&["cat-file", "--filters", &place, object]).await?);
         }
         versions.retain(|version| *version != users);

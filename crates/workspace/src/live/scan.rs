@@ -14,7 +14,7 @@ use crate::base::Record;
 use crate::change_set::Files;
 use crate::disk::{Folder, PathMap, Stamp, folder, paths, present};
 use crate::error::{IoContext, Result};
-use crate::listing::is_scratch;
+use crate::listing::{AROUND, is_scratch};
 
 #[derive(Clone, Debug)]
 pub(super) enum Seen {
@@ -105,12 +105,10 @@ impl Walk<'_> {
     /// An ignored folder is never listed: only what the base tracks in it is looked up.
     fn tracked_names(&self, folder: &Path) -> Vec<OsString> {
         let depth = folder.iter().count();
-        let mut names: Vec<_> = self
-            .initial
-            .files
-            .under(folder)
-            .filter_map(|(path, _)| path.iter().nth(depth))
-            .collect();
+        let initial =
+            if folder.starts_with(AROUND) { self.initial.git } else { self.initial.files };
+        let mut names: Vec<_> =
+            initial.under(folder).filter_map(|(path, _)| path.iter().nth(depth)).collect();
         names.dedup();
         names.into_iter().map(OsString::from).collect()
     }
@@ -125,6 +123,11 @@ impl Walk<'_> {
         let initial = if inside.git { self.initial.git } else { self.initial.files };
         let in_base =
             if kind.is_dir() { initial.has_under(path) } else { initial.contains_key(path) };
+        // Around a package, only the files that counted are watched. The rest is build output.
+        let is_around = path.starts_with(AROUND);
+        if is_around && !in_base {
+            return Ok(true);
+        }
         // An environment of the base has its marks in a lower layer.
         let is_made_by_tool = || {
             kind.is_dir()
@@ -150,7 +153,11 @@ impl Walk<'_> {
                 let covers =
                     initial.contains_key(path) || raced(below.is_opaque(), path)? == Some(true);
                 let covered = inside.covered || covers;
-                self.folder(&below, path, Scope { ignored, covered, ..inside })?;
+                self.folder(
+                    &below,
+                    path,
+                    Scope { ignored: ignored || is_around, covered, ..inside },
+                )?;
                 return Ok(covers);
             }
             FileType::Symlink => raced(folder.link(name), path)?.map(Seen::Link),

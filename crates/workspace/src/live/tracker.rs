@@ -57,13 +57,15 @@ impl Tracker {
         let mut changed = self.changed(&scan, &scan.seen.files, initial.files)?;
         let mut undo = Undo::new(&lower, &scan);
         undo.take_refused(&mut changed, policy);
+        let mut in_git = self.changed(&scan, &scan.seen.git, initial.git)?;
+        undo.take_outside(&mut in_git);
         let is_new = |path: &Path, seen: &Seen| !self.cache.knows(path, seen, &self.last.files);
         undo.take_excess(&mut changed, &self.last.files, is_new);
 
         let mut batch = lower.base.blobs().batch();
         let mut files = self.store(&scan, &changed, initial.files, &mut batch)?;
         let (repair, mut reverted) = undo.settle(&mut files);
-        let history = self.history(&scan, initial.git, &mut batch)?;
+        let history = self.history(&scan, in_git, initial.git, &mut batch)?;
         if std::mem::replace(&mut self.history_fits, history.is_some()) && history.is_none() {
             reverted.push(HISTORY_NOT_SAVED.into());
         }
@@ -120,10 +122,10 @@ impl Tracker {
     fn history(
         &mut self,
         scan: &Written,
+        mut changed: PathMap<Seen>,
         initial: &Files,
         batch: &mut Batch,
     ) -> Result<Option<ChangeSet>> {
-        let mut changed = self.changed(scan, &scan.seen.git, initial)?;
         // A restored git lock file would have no process to release it.
         changed.retain(|path, _| !paths::bytes(path).ends_with(b".lock"));
         fits(&changed).ok().map(|()| self.store(scan, &changed, initial, batch)).transpose()

@@ -18,6 +18,7 @@ use crate::change_set::{Change, ChangeSet, Files};
 use crate::disk::{PathMap, folder, paths};
 use crate::error::{OverLimit, Result, SnapshotError, shown};
 use crate::limits::{MAX_CHANGED_BYTES, MAX_CHANGED_FILES};
+use crate::listing::AROUND;
 
 /// More explanations than this would only fill the model's context.
 const MAX_EXPLAINED: usize = 10;
@@ -29,6 +30,8 @@ pub(super) struct Undo<'a> {
     scan: &'a Written,
     /// The content to restore at each refused path.
     back: Files,
+    /// The same, for the paths around a package.
+    outside: Files,
     notes: Vec<String>,
 }
 
@@ -37,7 +40,7 @@ impl<'a> Undo<'a> {
         let back = scan.too_deep.iter().map(|path| (path.clone(), Change::Deleted)).collect();
         let limit = scan.too_deep.first().map(|path| OverLimit::depth(path));
         let notes = limit.map(|it| format!("What lay too deep was removed, because {it}"));
-        Self { lower, scan, back, notes: notes.into_iter().collect() }
+        Self { lower, scan, back, outside: Files::default(), notes: notes.into_iter().collect() }
     }
 
     pub(super) fn take_refused(&mut self, changed: &mut PathMap<Seen>, policy: &PathPolicy) {
@@ -47,6 +50,23 @@ impl<'a> Undo<'a> {
             let Some(refusal) = refusal else { return true };
             self.notes.push(explain(&refusal, initial.at(path), seen));
             self.back.insert(path.clone(), initial.at(path).clone());
+            false
+        });
+    }
+
+    /// Takes the changes around a package out of those in `.git`, where they are stored.
+    pub(super) fn take_outside(&mut self, changed: &mut PathMap<Seen>) {
+        let (lower, initial) = (self.lower, self.lower.initial().git);
+        changed.retain(|path, _| {
+            if !path.starts_with(AROUND) {
+                return true;
+            }
+            self.notes.push(format!(
+                "A change was undone: {} is outside this package. Make the change in the package, \
+                 or give up and say that the task needs a run at the top of the repository",
+                shown(&lower.in_sandbox(path))
+            ));
+            self.outside.insert(path.clone(), initial.at(path).clone());
             false
         });
     }
@@ -122,9 +142,13 @@ impl<'a> Undo<'a> {
                 removals.insert(self.in_the_way(path, held, changes).into());
             }
         }
+        for (path, held) in self.outside.iter() {
+            removals.insert(path.clone());
+            self.back.insert(path.clone(), held.clone());
+        }
         let has_history = self.lower.base.committed().is_some();
         let staged = self.back.keys().filter(|_| has_history).take(MAX_STAGED);
-        let staged = Vec::from_iter(staged.map(|path| operand(path)));
+        let staged = Vec::from_iter(staged.map(|path| operand(&self.lower.in_sandbox(path))));
         self.back.retain(|_, held| *held != Change::Deleted);
         if self.notes.len() > MAX_EXPLAINED {
             let more = self.notes.split_off(MAX_EXPLAINED).len();
@@ -218,7 +242,8 @@ impl Repair {
         let removals = self.removals.iter().map(|path| (path, &Change::Deleted));
         let mut warning = None;
         for (path, held) in removals.chain(self.writes.iter()) {
-            let (lower, wanted) = (lower.clone(), (path.clone(), held.clone()));
+            let wanted = (path.clone(), held.clone());
+            let (path, lower) = (&lower.in_sandbox(path), lower.clone());
             let content = blocking(move || lower.contents.bytes(&wanted.0, &wanted.1)).await?;
             let mut outcome = put(sandbox, path, held, &content).await;
             for unlock in [unlock_above, unlock_below] {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::init::copy::chown_to_owner;
-use crate::init::mounts::make_parents;
+use crate::init::mounts::{make_parents, plain_folder};
 use crate::links;
 use crate::protocol::{Mount, Plan};
 
@@ -69,6 +69,10 @@ fn bind(plan: &Plan, path: &Path, mount: &Mount, stand_in: PathBuf) -> io::Resul
     make_parents(&stand_in)?;
     match mount {
         Mount::Workspace => return private("copy"),
+        Mount::Around(inside) => {
+            let from = plain_folder(&plan.scratch.join("copy"), inside)?;
+            return Ok(Some(Bind { from, to: path.into(), writable: true }));
+        }
         Mount::Scratch(name) => return private(name),
         Mount::Shown => return Ok(Some(Bind::read_only(path, path))),
         Mount::Mask { folder: true } => fs::create_dir(&stand_in)?,
