@@ -23,6 +23,8 @@ pub struct Spec {
     /// What earlier sandboxes wrote to the package caches, topmost first: each is the folder
     /// [`CACHES`] of one's `scratch`. Only native isolation has use for them.
     pub cache_layers: Vec<PathBuf>,
+    /// A part of the workspace that appears around it instead. Landlock alone cannot show one.
+    pub around: Option<Around>,
     /// Where all writes land. It serves one sandbox, and is the caller's to remove. The caller may
     /// fill its `upper` and `home` folders beforehand, with files that belong to [`crate::owner`].
     pub scratch: PathBuf,
@@ -34,6 +36,15 @@ pub struct Spec {
     pub masked: Vec<PathBuf>,
     /// Variables that override those of the host's toolchains.
     pub env: BTreeMap<OsString, OsString>,
+}
+
+/// Its writes land with the workspace's own, so one [`View`] holds both.
+#[derive(Clone)]
+pub struct Around {
+    /// A folder of the workspace, by its relative path. It looks empty there.
+    pub from: PathBuf,
+    /// The absolute path at which it appears, above the workspace.
+    pub at: PathBuf,
 }
 
 impl Spec {

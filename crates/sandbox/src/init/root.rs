@@ -14,15 +14,23 @@ use rustix::process::{chdir, fchdir, pivot_root};
 use super::host_mounts::HostMounts;
 use super::layers::{self, WorkspaceKind};
 use super::mounts::{
-    INERT, READ_ONLY, attach, clone_tree, empty_folder, make_parents, new_file_system,
+    INERT, READ_ONLY, attach, clone_tree, empty_folder, make_parents, new_file_system, plain_folder,
 };
 use super::sys;
 use crate::links;
 use crate::protocol::{Mount, Plan, Step, StepError};
 
+/// Where the workspace lies in the staging folder, if a part of it is mounted elsewhere too.
+const STAGED: &str = "workspace";
+
 pub(super) fn build(plan: &Plan, mut mounts: HostMounts) -> Result<WorkspaceKind, StepError> {
     enter_stage(plan, &mut mounts).step("mount a file system")?;
-    let (workspace, kind) = layers::workspace(plan, &mut mounts).step("build the workspace")?;
+    let (mut workspace, kind) = layers::workspace(plan, &mut mounts).step("build the workspace")?;
+    if plan.mounts.iter().any(|(_, mount)| matches!(mount, Mount::Around(_))) {
+        // Only an attached mount can be cloned.
+        let again = attach(&workspace, STAGED).and_then(|()| clone_tree(STAGED, INERT));
+        workspace = again.step("build the workspace")?;
+    }
     let mut staged = Vec::new();
     let earlier = layers::earlier_caches(plan, &mut mounts).step("mount earlier downloads")?;
     for (path, mount) in &plan.mounts {
@@ -73,6 +81,7 @@ fn stage(
         Mount::Cache => layers::cache(&mounts.take(path)?, path, earlier),
         Mount::Workspace => workspace.try_clone(),
         Mount::Scratch(name) => layers::scratch(name, earlier),
+        Mount::Around(from) => clone_tree(plain_folder(Path::new(STAGED), from)?, INERT),
         Mount::Mask { folder: true } => empty_folder(),
         Mount::Mask { folder: false } => clone_tree("empty", READ_ONLY),
         Mount::Proc => new_file_system("proc", &[], no_programs),

@@ -258,6 +258,7 @@ impl Config {
             limits: self.limits,
             read_only,
             cache_layers: lower.cache_layers(),
+            around: lower.around(),
             shown: self.shown.clone(),
             masked: self.masked.clone(),
             env: self.env.clone(),
@@ -280,6 +281,9 @@ impl Config {
 
     /// Paths are hidden at capture, so a base made under other settings may show too much.
     fn check_hidden(&self, lower: &Lower) -> Result<()> {
+        if let Some(path) = self.masked.iter().find(|path| lower.has_around(path)) {
+            return Err(OpenError::Exposed(path.clone()));
+        }
         let (base, hidden) = (&lower.base, &lower.base.record().hidden);
         let masked = self.masked.iter().filter_map(|path| path.strip_prefix(base.source()).ok());
         let mut masked = masked.filter(|path| lower.contents.stat(path).is_some());
@@ -295,6 +299,10 @@ impl Config {
     }
 
     fn read_only(&self, base: &Base, changes: &ChangeSet) -> Vec<PathBuf> {
+        // Git must be able to write any path to visit a commit or to stash the user's edits.
+        if base.committed().is_some() {
+            return Vec::new();
+        }
         let initial = base.record().initial();
         let roots =
             self.policy.read_only_roots(initial.keys().map(PathBuf::as_path).chain(base.ignored()));

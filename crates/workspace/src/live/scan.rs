@@ -10,10 +10,11 @@ use std::time::SystemTime;
 use donegate_sandbox::View;
 use rustix::fs::FileType;
 
+use crate::base::Record;
 use crate::change_set::Files;
 use crate::disk::{Folder, PathMap, Stamp, folder, paths, present};
 use crate::error::{IoContext, Result};
-use crate::listing::IgnoreRules;
+use crate::listing::{AROUND, is_scratch};
 
 #[derive(Clone, Debug)]
 pub(super) enum Seen {
@@ -47,12 +48,12 @@ pub(super) struct Written {
 }
 
 impl Written {
-    pub(super) fn at(view: &View, initial: WithGit<&Files>, rules: &IgnoreRules) -> Result<Self> {
+    pub(super) fn at(view: &View, initial: WithGit<&Files>, record: &Record) -> Result<Self> {
         let (top, is_layer) = (top_of(view), matches!(view, View::Overlay { .. }));
         let root = Folder::open_unlocked(top).doing("read", top)?;
         let (seen, ignored, too_deep) = Default::default();
         let scan = Self { root, started: SystemTime::now(), seen, ignored, too_deep };
-        let mut walk = Walk { initial, rules, scan };
+        let mut walk = Walk { initial, record, scan };
         let (root, path) = (Folder::open(top).doing("read", top)?, Path::new(""));
         walk.folder(&root, path, Scope { covered: !is_layer, ..Scope::default() })?;
         if !is_layer {
@@ -78,7 +79,7 @@ struct Scope {
 
 struct Walk<'a> {
     initial: WithGit<&'a Files>,
-    rules: &'a IgnoreRules,
+    record: &'a Record,
     scan: Written,
 }
 
@@ -104,12 +105,10 @@ impl Walk<'_> {
     /// An ignored folder is never listed: only what the base tracks in it is looked up.
     fn tracked_names(&self, folder: &Path) -> Vec<OsString> {
         let depth = folder.iter().count();
-        let mut names: Vec<_> = self
-            .initial
-            .files
-            .under(folder)
-            .filter_map(|(path, _)| path.iter().nth(depth))
-            .collect();
+        let initial =
+            if folder.starts_with(AROUND) { self.initial.git } else { self.initial.files };
+        let mut names: Vec<_> =
+            initial.under(folder).filter_map(|(path, _)| path.iter().nth(depth)).collect();
         names.dedup();
         names.into_iter().map(OsString::from).collect()
     }
@@ -124,7 +123,21 @@ impl Walk<'_> {
         let initial = if inside.git { self.initial.git } else { self.initial.files };
         let in_base =
             if kind.is_dir() { initial.has_under(path) } else { initial.contains_key(path) };
-        let ignored = !inside.git && (inside.ignored || self.rules.ignores(path, kind.is_dir()));
+        // Around a package, only the files that counted are watched. The rest is build output.
+        let is_around = path.starts_with(AROUND);
+        if is_around && !in_base {
+            return Ok(true);
+        }
+        // An environment of the base has its marks in a lower layer.
+        let is_made_by_tool = || {
+            kind.is_dir()
+                && !in_base
+                && (self.record.ignored.contains_key(path) || is_scratch(folder, name))
+        };
+        let ignored = !inside.git
+            && (inside.ignored
+                || self.record.rules.ignores(path, kind.is_dir())
+                || is_made_by_tool());
         if ignored && !in_base {
             self.scan.ignored.insert(path.into(), ());
             return Ok(true);
@@ -140,7 +153,11 @@ impl Walk<'_> {
                 let covers =
                     initial.contains_key(path) || raced(below.is_opaque(), path)? == Some(true);
                 let covered = inside.covered || covers;
-                self.folder(&below, path, Scope { ignored, covered, ..inside })?;
+                self.folder(
+                    &below,
+                    path,
+                    Scope { ignored: ignored || is_around, covered, ..inside },
+                )?;
                 return Ok(covers);
             }
             FileType::Symlink => raced(folder.link(name), path)?.map(Seen::Link),
