@@ -13,7 +13,7 @@ type List<T = &'static str> = &'static [T];
 /// A file or program, and the names that go with it.
 type Table = List<(&'static str, List)>;
 type Pairs = List<(&'static str, &'static str)>;
-/// A rank, and a guess at a project's test command. The lowest rank that has a guess wins.
+/// A rank, and a guess at a project's commands. The lowest rank that has a guess wins.
 type Detector = (u8, fn(&Project) -> Option<Detected>);
 /// Takes a program, its arguments and its working folder.
 type FindScripts = fn(&str, &[&str], &Path, &dyn Files) -> Vec<Script>;
@@ -21,8 +21,12 @@ type FindScripts = fn(&str, &[&str], &Path, &dyn Files) -> Vec<Script>;
 type FindNeeds = fn(&dyn Machine, &Path) -> Vec<Need>;
 /// A variable that names a folder, and that folder's default under `HOME`.
 type Parent = (&'static str, &'static str);
+/// A program, its variable for a cache, and the cache's default parent and name.
+type Cache = (&'static str, &'static str, Parent, &'static str);
 
+pub(crate) const HOME: Parent = ("HOME", "");
 pub(crate) const CACHE_HOME: Parent = ("XDG_CACHE_HOME", ".cache");
+pub(crate) const DATA_HOME: Parent = ("XDG_DATA_HOME", ".local/share");
 
 pub struct Ecosystem {
     /// The extensions of source files.
@@ -123,12 +127,16 @@ pub struct Toolchain {
     pub system_settings: List,
     /// Whether a script is only a launcher that a package manager wrote.
     pub is_launcher: fn(&str) -> bool,
-    /// A program, its variable for a package cache, and the cache's default parent and name.
-    pub caches: List<(&'static str, &'static str, Parent, &'static str)>,
+    /// The caches of downloads. Each is shown if its program is on `PATH`.
+    pub caches: List<Cache>,
+    /// Caches that a tool must be able to write to, so that none is better than a read-only one.
+    pub written_caches: List<Cache>,
     /// Folders in those caches that a sandbox must not see.
     pub private_in_caches: List,
     /// A program, and a variable and value that make it use its cache instead of the network.
     pub offline: List<(&'static str, &'static str, &'static str)>,
+    /// Variables for tools that ignore `https_proxy`. `{port}` stands for the proxy's port.
+    pub proxy: Pairs,
     /// The tools' home folders. They are laid out before `PATH` is searched, which leads into them.
     pub homes: fn(&dyn Machine) -> Vec<Need>,
     /// What an installation needs that `PATH` has led to.
@@ -159,7 +167,7 @@ impl Toolchain {
         version_variables: &[], prefix_variables: &[], version_managers: &[], managed_folders: &[],
         system_settings: &[], is_launcher: |_| false, caches: &[], private_in_caches: &[],
         offline: &[], homes: |_| Vec::new(), for_installation: |_, _| Vec::new(),
-        for_project: |_, _| Vec::new(),
+        for_project: |_, _| Vec::new(), written_caches: &[], proxy: &[],
     };
 }
 
@@ -178,6 +186,20 @@ pub struct Registry {
     pub configured_certificates: fn(&dyn Machine) -> Option<String>,
 }
 
+impl Registry {
+    /// One whose tools take no mirror or certificates from the user's settings.
+    pub(crate) const fn at(name: &'static str, hosts: List) -> Self {
+        Self {
+            group: HostGroup { name, hosts },
+            online: &[],
+            mirror_variables: &[],
+            configured_mirror: |_| None,
+            certificate_variables: &[],
+            configured_certificates: |_| None,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Grammar {
     pub extensions: List,
@@ -190,15 +212,32 @@ pub(crate) struct Grammar {
     pub scopes: List,
 }
 
-/// A test command, and the file that suggests it.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+/// How a project is set up, built and tested, and the file that suggests it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Detected {
+    /// The test command.
     pub command: String,
     pub evidence: String,
+    /// Makes the installed packages match the manifests. It runs on top of those that the user has
+    /// installed, and must succeed on source that does not compile, since that may be the bug.
+    pub setup: Option<String>,
+    /// What the set-up must reach, as entries of a network policy.
+    pub setup_network: List,
+    pub build: Option<String>,
 }
 
-pub(crate) fn detected(command: impl Into<String>, evidence: &str) -> Option<Detected> {
-    Some(Detected { command: command.into(), evidence: evidence.into() })
+impl Detected {
+    pub(crate) fn new(command: impl Into<String>, evidence: &str) -> Self {
+        Self { command: command.into(), evidence: evidence.into(), ..Self::default() }
+    }
+
+    pub(crate) fn with_setup(self, setup: impl Into<String>, setup_network: List) -> Self {
+        Self { setup: Some(setup.into()), setup_network, ..self }
+    }
+
+    pub(crate) fn with_build(self, build: Option<String>) -> Self {
+        Self { build, ..self }
+    }
 }
 
 /// An entry under `scripts` in a JSON manifest.

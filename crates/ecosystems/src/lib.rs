@@ -16,6 +16,7 @@ mod names;
 mod reach;
 pub mod reports;
 mod runner;
+mod services;
 pub mod symbols;
 #[cfg(test)]
 mod tests;
@@ -26,10 +27,11 @@ pub use classify::{
 pub use ecosystem::{Detected, Ecosystem, Registry, Toolchain};
 pub use files::{Files, Overlay, normal, pattern, text};
 pub use languages::{
-    ECOSYSTEMS, detect_test_command, facts, found_nothing_to_run, has_fact, host_groups, runners,
+    ECOSYSTEMS, detect_commands, facts, found_nothing_to_run, has_fact, host_groups, runners,
 };
 pub use locate::TestLines;
 pub use machine::{Machine, Need};
 pub use names::Hint;
 pub use reach::Reach;
 pub use runner::{Direction, Graft, Probe, Reports, Role, Runner, Side, Suite};
+pub use services::{NamedService, detect_services};

@@ -47,6 +47,8 @@ pub enum Need {
     Scratch(PathBuf, &'static str),
     /// A file with this content.
     File(PathBuf, String),
+    /// A path that is hidden, even inside a folder that is shown.
+    Hide(PathBuf),
     /// A path whose modification means that the toolchain has changed.
     Watch(PathBuf),
     Set(&'static str, OsString),
@@ -60,15 +62,45 @@ impl Need {
     pub(crate) fn then(self, others: impl IntoIterator<Item = Self>) -> Self {
         Self::Then(Box::new(self), others.into_iter().collect())
     }
+
+    /// A cache, and the variable that leads a tool to it.
+    pub(crate) fn cache_in(variable: &'static str, folder: PathBuf) -> Self {
+        Self::Cache(folder.clone()).then([Self::Set(variable, folder.into())])
+    }
 }
 
 /// A project's top folder on the machine.
+#[derive(Clone, Copy)]
 pub(crate) struct Project<'a> {
     pub machine: &'a dyn Machine,
     pub root: &'a Path,
 }
 
-impl Project<'_> {
+impl<'a> Project<'a> {
+    /// Whether it holds this file or folder.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.machine.real_path(&self.root.join(name)).is_some()
+    }
+
+    /// This folder, and those above it in the same git repository.
+    pub(crate) fn and_above(self) -> Vec<Self> {
+        let at = |root: &'a Path| Project { machine: self.machine, root };
+        let mut all = Vec::from_iter(self.root.ancestors().map(at));
+        all.truncate(all.iter().position(|it| it.has(".git")).unwrap_or(0) + 1);
+        all
+    }
+
+    /// Null if the file is absent or invalid.
+    pub(crate) fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.text(name)).unwrap_or_default()
+    }
+
+    /// As JSON, which can be indexed by keys that it lacks. Null if the file is absent or invalid.
+    pub(crate) fn toml(&self, name: &str) -> serde_json::Value {
+        let table = self.text(name).parse::<toml::Table>().ok();
+        table.and_then(|it| serde_json::to_value(it).ok()).unwrap_or_default()
+    }
+
     pub(crate) fn first_of<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
         names.iter().copied().find(|name| self.machine.is_file(&self.root.join(name)))
     }

@@ -22,7 +22,7 @@ pub fn host(
         Level::Native => Ok(Host::discover(env, source, &toolchains::all())),
         Level::Podman => in_container(Engine::Podman),
         Level::Docker => in_container(Engine::Docker),
-        Level::Landlock => Ok(Host::under_landlock(env, source, &toolchains::all())),
+        Level::Landlock => Ok(Host::under_landlock(env, source, &toolchains::without_layers())),
     }
 }
 

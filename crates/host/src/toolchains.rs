@@ -21,12 +21,22 @@ pub fn all() -> Toolchains {
         system_settings: facts(|it| it.toolchain.system_settings).collect(),
         launchers: ECOSYSTEMS.iter().map(|it| it.toolchain.is_launcher).collect(),
         extend: Some(|search, stage| {
-            ECOSYSTEMS.iter().for_each(|it| extend(search, stage, &it.toolchain))
+            ECOSYSTEMS.iter().for_each(|it| extend(search, stage, &it.toolchain, true))
         }),
     }
 }
 
-fn extend(search: &mut Search, stage: Stage, toolchain: &Toolchain) {
+/// For sandboxes in which a cache can only be read.
+pub(crate) fn without_layers() -> Toolchains {
+    Toolchains {
+        extend: Some(|search, stage| {
+            ECOSYSTEMS.iter().for_each(|it| extend(search, stage, &it.toolchain, false))
+        }),
+        ..all()
+    }
+}
+
+fn extend(search: &mut Search, stage: Stage, toolchain: &Toolchain, has_layers: bool) {
     let machine = LocalMachine(search.env);
     let needs = match stage {
         Stage::BeforePath => {
@@ -46,7 +56,7 @@ fn extend(search: &mut Search, stage: Stage, toolchain: &Toolchain) {
             needs.filter(|need| matches!(need, Need::Watch(_))).collect()
         }
         Stage::AfterPath => {
-            add_declared(search, &machine, toolchain);
+            add_declared(search, &machine, toolchain, has_layers);
             (toolchain.for_project)(&machine, &search.source)
         }
     };
@@ -56,7 +66,12 @@ fn extend(search: &mut Search, stage: Stage, toolchain: &Toolchain) {
 }
 
 /// Adds what the toolchain states as plain data.
-fn add_declared(search: &mut Search, machine: &dyn Machine, toolchain: &Toolchain) {
+fn add_declared(
+    search: &mut Search,
+    machine: &dyn Machine,
+    toolchain: &Toolchain,
+    has_layers: bool,
+) {
     for name in toolchain.prefix_variables {
         if machine.folder(name).is_some_and(|prefix| search.programs(&prefix.join("bin"))) {
             search.pass(&[name]);
@@ -70,7 +85,8 @@ fn add_declared(search: &mut Search, machine: &dyn Machine, toolchain: &Toolchai
             }
         }
     }
-    for (program, variable, (parent, in_home), name) in toolchain.caches {
+    let written = toolchain.written_caches.iter().filter(|_| has_layers);
+    for (program, variable, (parent, in_home), name) in toolchain.caches.iter().chain(written) {
         let usual = || Some(machine.folder_or(parent, in_home)?.join(name));
         if machine.which(program).is_some()
             && let Some(cache) = machine.folder(variable).or_else(usual)
@@ -94,6 +110,7 @@ fn meet(search: &mut Search, need: Need) -> bool {
         Need::Cache(folder) => return search.cache(&folder),
         Need::Scratch(folder, name) => return search.scratch(&folder, name),
         Need::File(path, content) => search.file(path, content),
+        Need::Hide(path) => search.mask(path),
         Need::Watch(path) => search.watch(path),
         Need::Set(name, value) => search.set(name, value),
         Need::Pass(name) => search.pass(&[name]),

@@ -16,7 +16,7 @@ use crate::invocation::Invocation;
 use crate::print;
 
 /// What a shell reports for a command that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
+pub(super) const INTERRUPTED: u8 = 130;
 const MAX_LISTED: usize = 5;
 
 /// Run one command in the sandbox that an agent would get
@@ -65,7 +65,7 @@ async fn open(
     Ok((factory.witnessed_by(report_refusals()).for_agent(&base, None, None).await?, advice))
 }
 
-fn report_refusals() -> Observer {
+pub(super) fn report_refusals() -> Observer {
     let told = Mutex::new(BTreeSet::new());
     Arc::new(move |connection| {
         let mut told = told.lock();

@@ -26,6 +26,7 @@ mod gateway;
 mod github_action;
 mod harbor;
 mod improve;
+mod init;
 mod last;
 mod levels;
 mod limits;

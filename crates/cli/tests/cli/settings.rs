@@ -10,7 +10,7 @@ use crate::support::{Machine, wait_until};
 fn init_writes_and_trusts_a_file_and_never_overwrites_one() {
     let machine = Machine::new();
     machine.repo(&[("go.mod", "module shop\n")]);
-    let written = machine.donegate(&["init", "-C", "repo"]).exits(0);
+    let written = machine.donegate(&["init", "-C", "repo", "--no-trial"]).exits(0);
     assert!(written.stdout.contains("Test command: go test ./... (from go.mod)"), "{written:?}");
     let shown = machine.donegate(&["trust", "-C", "repo", "--show", "--json"]).exits(0).json();
     assert_eq!(shown["trusted"], true);
@@ -22,7 +22,7 @@ fn init_writes_and_trusts_a_file_and_never_overwrites_one() {
 #[test]
 fn init_keeps_any_command_as_it_was_typed() {
     let (machine, command) = (Machine::new(), "echo \"数据\" 'a\\b'\n[agent]");
-    machine.donegate(&["init", "--verify", command]).exits(0);
+    machine.donegate(&["init", "--no-trial", "--verify", command]).exits(0);
     let file: toml::Table = machine.read("donegate.toml").parse().unwrap();
     assert_eq!(file["verify"]["command"].as_str(), Some(command));
 }

@@ -5,6 +5,7 @@ mod javascript;
 mod jvm;
 pub(crate) mod make;
 mod other;
+mod php;
 mod python;
 mod ruby;
 mod rust;
@@ -27,6 +28,7 @@ pub static ECOSYSTEMS: &[Ecosystem] = &[
     javascript::ECOSYSTEM,
     jvm::ECOSYSTEM,
     ruby::ECOSYSTEM,
+    php::ECOSYSTEM,
     make::ECOSYSTEM,
     other::ECOSYSTEM,
 ];
@@ -49,8 +51,8 @@ pub fn host_groups() -> Vec<HostGroup> {
     facts(|it| it.registries).map(|registry| registry.group).collect()
 }
 
-/// Guesses a project's test command from its files, and runs nothing.
-pub fn detect_test_command(machine: &dyn Machine, root: &Path) -> Option<Detected> {
+/// Guesses a project's commands from its files, and runs nothing.
+pub fn detect_commands(machine: &dyn Machine, root: &Path) -> Option<Detected> {
     let mut detectors = Vec::from_iter(facts(|it| it.detectors));
     detectors.sort_by_key(|(rank, _)| *rank);
     detectors.into_iter().find_map(|(_, detect)| detect(&Project { machine, root }))

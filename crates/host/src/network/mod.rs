@@ -109,6 +109,9 @@ impl Egress {
         {
             variables.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
         }
+        for (name, value) in facts(|it| it.toolchain.proxy) {
+            variables.insert(name.into(), value.replace("{port}", &port.to_string()));
+        }
         variables
     }
 }

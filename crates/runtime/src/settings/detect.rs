@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-pub use donegate_ecosystems::Detected;
-use donegate_ecosystems::facts;
+pub use donegate_ecosystems::{Detected, NamedService};
+use donegate_ecosystems::{detect_commands, facts};
 use donegate_host::toolchains::LocalMachine;
 
 pub(crate) fn detect_test_command(repo: &Path) -> Option<Detected> {
-    donegate_ecosystems::detect_test_command(&LocalMachine(&Default::default()), repo)
+    detect_commands(&LocalMachine(&Default::default()), repo)
 }
 
 pub(super) fn has_manifest(folder: &Path) -> bool {

@@ -36,10 +36,10 @@ use std::path::{Path, PathBuf};
 use donegate_core::settings::Settings;
 use donegate_host::environment::Environment as Env;
 
-pub use detect::Detected;
+pub use detect::{Detected, NamedService};
 pub use error::{ErrorKind, Place, SettingsError};
 use error::{Key, Result};
-pub use init::{Initialised, init};
+pub use init::{Initialised, Offer, init};
 pub use layer::Flag;
 use layer::Layer;
 pub(crate) use layer::MAX_FILE_BYTES;

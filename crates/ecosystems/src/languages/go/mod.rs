@@ -9,9 +9,8 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use donegate_core::policy::HostGroup;
-
-use crate::ecosystem::{Ecosystem, Grammar, Registry, Toolchain, detected};
+use crate::ecosystem::{CACHE_HOME, Detected, Ecosystem, Grammar, Registry, Toolchain};
+use crate::machine::Project;
 use crate::runner::Role;
 
 #[rustfmt::skip]
@@ -27,24 +26,22 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         scopes: &[],
     }],
     project_files: &["go.mod"],
-    detectors: &[(20, |project| detected("go test ./...", project.first_of(&["go.mod"])?))],
+    detectors: &[(20, detect)],
     runners: &[&runner::Go],
     examples: &[("cart/testdata/a.go", Role::Test), ("cart/cart.go", Role::Source)],
     runner_words: &["gotestsum"],
     test_subcommands: &["go"],
     linter_settings: &["golangci."],
     suppressions: &["//nolint", "//lint:ignore", "#nosec"],
-    manifests: &["**/go.mod", "**/go.sum", "**/go.work"],
+    manifests: &["**/go.mod", "**/go.sum", "**/go.work", "**/go.work.sum"],
+    leftovers: &["/coverage.out", "/cover.out"],
     dependency_folders: &["vendor/**"],
     admitted: &["go.sum", "go.work", "go.work.sum"],
     admitted_beside: &[("go.mod", &["vendor"])],
     registries: &[Registry {
-        group: HostGroup { name: "go", hosts: &["proxy.golang.org", "sum.golang.org"] },
         online: &[("GOPROXY", "https://proxy.golang.org")],
         mirror_variables: &["GOPROXY"],
-        configured_mirror: |_| None,
-        certificate_variables: &[],
-        configured_certificates: |_| None,
+        ..Registry::at("go", &["proxy.golang.org", "sum.golang.org"])
     }],
     toolchain: Toolchain {
         marks: &["pkg/tool"],
@@ -52,8 +49,19 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         version_variables: &["GOENV_VERSION"],
         prefix_variables: &["GOROOT"],
         caches: &[("go", "GOMODCACHE", ("GOPATH", "go"), "pkg/mod")],
+        written_caches: &[("go", "GOCACHE", CACHE_HOME, "go-build")],
         offline: &[("go", "GOPROXY", "off")],
         ..Toolchain::EMPTY
     },
     ..Ecosystem::EMPTY
 };
+
+fn detect(project: &Project) -> Option<Detected> {
+    // This compiles what the tests import and runs nothing, so that later sandboxes start warm.
+    let compile = "go list -e -export -deps -test ./... >/dev/null 2>&1 || true";
+    let found = Detected::new("go test ./...", project.first_of(&["go.mod"])?);
+    Some(match project.has("vendor/modules.txt") {
+        true => found.with_setup(compile, &[]),
+        false => found.with_setup(format!("go mod download && ({compile})"), &["@go"]),
+    })
+}

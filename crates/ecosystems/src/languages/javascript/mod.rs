@@ -1,5 +1,6 @@
-//! JavaScript and TypeScript, with npm, yarn and pnpm.
+//! JavaScript and TypeScript, with npm, Yarn, pnpm and bun.
 
+mod detect;
 mod imports;
 mod in_source;
 mod journal;
@@ -9,11 +10,12 @@ mod runner;
 mod sides;
 #[cfg(test)]
 mod tests;
+mod toolchain;
 
 use donegate_core::policy::HostGroup;
 use tree_sitter::Node;
 
-use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, Registry, Toolchain};
+use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, HOME, Registry, Toolchain};
 use crate::runner::{Role, graft_json};
 use runner::JavaScript;
 
@@ -37,7 +39,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
             language: || tree_sitter_typescript::LANGUAGE_TSX.into(), ..JAVASCRIPT },
     ],
     project_files: &["package.json"],
-    detectors: &[(40, npm::detect)],
+    detectors: &[(40, detect::detect)],
     runners: &[&JavaScript::Jest, &JavaScript::Vitest, &JavaScript::Node],
     examples: &[("src/cart.spec.tsx", Role::Test), ("jest.config.js", Role::SteersTests),
         ("src/jest-plugin.js", Role::Source)],
@@ -58,12 +60,15 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     suppressions: &["eslint-disable", "@ts-ignore", "@ts-expect-error", "@ts-nocheck",
         "prettier-ignore", "biome-ignore"],
     manifests: &["**/package.json", "**/package-lock.json", "**/npm-shrinkwrap.json",
-        "**/yarn.lock", "**/pnpm-lock.yaml", "**/pnpm-workspace.yaml"],
+        "**/yarn.lock", "**/pnpm-lock.yaml", "**/pnpm-workspace.yaml", "**/bun.lock",
+        "**/bun.lockb", "**/.yarnrc.yml", "**/.pnpmfile.cjs", "**/patches/*.patch"],
     dependency_folders: &["**/node_modules/**"],
     package_folders: &["node_modules"],
     module_folders: &["node_modules"],
     secret_files: &[".npmrc"],
-    leftovers: &["node_modules", ".nyc_output/", ".eslintcache", ".parcel-cache/", ".next/", ".turbo/"],
+    leftovers: &["node_modules", ".nyc_output/", ".eslintcache", ".parcel-cache/", ".next/", ".turbo/",
+        ".pnpm-store/", "/coverage/lcov*", "/coverage/coverage-*.json", "/coverage/clover.xml",
+        "/coverage/tmp/"],
     admitted: &["node_modules", "bower_components", "jspm_packages", "*.node", "package-lock.json",
         "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", ".nvmrc", ".node-version"],
     // Bundlers write the values of `.env` into what they cache.
@@ -73,9 +78,11 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
             ".yarn/cache", ".yarn/unplugged", ".yarn/install-state.gz", ".yarn/releases",
             ".yarn/plugins"])],
     registries: &[Registry {
-        group: HostGroup { name: "npm", hosts: &["registry.npmjs.org", "registry.yarnpkg.com"] },
-        online: &[("npm_config_offline", "false")],
-        mirror_variables: &["npm_config_registry", "NPM_CONFIG_REGISTRY"],
+        group: HostGroup { name: "npm", hosts: &["registry.npmjs.org", "registry.yarnpkg.com",
+            "repo.yarnpkg.com"] },
+        online: &[("npm_config_offline", "false"), ("pnpm_config_offline", "false")],
+        mirror_variables: &["npm_config_registry", "NPM_CONFIG_REGISTRY", "pnpm_config_registry",
+            "YARN_NPM_REGISTRY_SERVER"],
         configured_mirror: |machine| npm::setting(machine, "registry"),
         certificate_variables: &["NODE_EXTRA_CA_CERTS"],
         configured_certificates: |machine| npm::setting(machine, "cafile"),
@@ -87,13 +94,22 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         version_files: &[".node-version"],
         version_variables: &["NODENV_VERSION"],
         managed_folders: &["node_modules", "pnpm", ".deno"],
-        caches: &[("npm", "npm_config_cache", ("HOME", ""), ".npm"),
-            ("yarn", "YARN_CACHE_FOLDER", CACHE_HOME, "yarn"),
-            ("pnpm", "npm_config_store_dir", ("HOME", ""), ".local/share/pnpm/store"),
-            ("corepack", "COREPACK_HOME", CACHE_HOME, "node/corepack")],
+        caches: &[("npm", "npm_config_cache", HOME, ".npm"),
+            ("pnpm", "pnpm_config_cache_dir", CACHE_HOME, "pnpm"),
+            ("bun", "BUN_INSTALL_CACHE_DIR", HOME, ".bun/install/cache"),
+            ("node", "COREPACK_HOME", CACHE_HOME, "node/corepack"),
+            ("node", "CYPRESS_CACHE_FOLDER", CACHE_HOME, "Cypress"),
+            ("node", "PUPPETEER_CACHE_DIR", HOME, ".cache/puppeteer"),
+            ("node", "PLAYWRIGHT_BROWSERS_PATH", CACHE_HOME, "ms-playwright")],
         // npm's logs hold the command lines of the user's other work.
         private_in_caches: &["_logs"],
-        offline: &[("npm", "npm_config_offline", "true"), ("npm", "npm_config_update_notifier", "false")],
+        offline: &[("npm", "npm_config_offline", "true"), ("npm", "npm_config_update_notifier", "false"),
+            ("pnpm", "pnpm_config_offline", "true"), ("pnpm", "pnpm_config_update_notifier", "false"),
+            ("yarn", "YARN_ENABLE_TELEMETRY", "0")],
+        proxy: &[("YARN_HTTP_PROXY", "http://127.0.0.1:{port}"),
+            ("YARN_HTTPS_PROXY", "http://127.0.0.1:{port}")],
+        homes: toolchain::homes,
+        for_project: toolchain::for_project,
         ..Toolchain::EMPTY
     },
     ..Ecosystem::EMPTY

@@ -3,27 +3,14 @@
 use std::path::Path;
 
 use crate::arguments::{operands, value_of, within};
-use crate::ecosystem::{Detected, Script, detected};
+use crate::ecosystem::Script;
 use crate::files::{Files, text};
-use crate::machine::{Machine, Project, ini_value};
+use crate::machine::{Machine, ini_value};
 
 const PROGRAMS: &[&str] = &["npm", "yarn", "pnpm", "bun", "run-s", "run-p", "npm-run-all"];
 const FOLDER_OPTIONS: &[&str] = &["--prefix", "-C", "--cwd", "--dir", "-w", "--workspace"];
 const WORKSPACE_WORDS: &[&str] =
     &["--workspaces", "-ws", "-r", "--recursive", "workspaces", "workspace", "--filter"];
-
-pub(super) fn detect(project: &Project) -> Option<Detected> {
-    let manifest: serde_json::Value = serde_json::from_str(&project.text("package.json")).ok()?;
-    // `npm init` writes a script that only fails.
-    manifest["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"))?;
-    let declared = manifest["packageManager"].as_str().and_then(|text| text.split('@').next());
-    let tool = match (declared, project.first_of(&["pnpm-lock.yaml", "yarn.lock"])) {
-        (Some("pnpm"), _) | (None, Some("pnpm-lock.yaml")) => "pnpm",
-        (Some("yarn"), _) | (None, Some("yarn.lock")) => "yarn",
-        _ => "npm",
-    };
-    detected(format!("{tool} test"), "package.json")
-}
 
 pub(super) fn scripts(program: &str, words: &[&str], cwd: &Path, files: &dyn Files) -> Vec<Script> {
     if !PROGRAMS.contains(&program) {

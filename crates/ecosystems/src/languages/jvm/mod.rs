@@ -1,9 +1,9 @@
 //! Java, Kotlin and Scala, with Maven and Gradle.
 
-use std::path::Path;
+mod toolchain;
 
-use crate::ecosystem::{Detected, Ecosystem, Toolchain, detected};
-use crate::machine::{Machine, Need, Project};
+use crate::ecosystem::{Detected, Ecosystem, Registry, Toolchain};
+use crate::machine::Project;
 use crate::runner::Role;
 
 #[rustfmt::skip]
@@ -13,42 +13,54 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     detectors: &[(50, maven), (51, gradle)],
     examples: &[("src/test/java/Cart.java", Role::Test), ("src/main/Contest.kt", Role::Source)],
     test_subcommands: &["mvn", "gradle"],
+    manifests: &["**/pom.xml", "**/*.gradle", "**/*.gradle.kts", "**/gradle.properties",
+        "**/*.versions.toml", "**/gradle.lockfile", "**/{gradle,maven}-wrapper.properties",
+        "**/.mvn/extensions.xml"],
     leftovers: &[".gradle/"],
     build_folders: &[("pom.xml", "target")],
     admitted_beside: &[("gradlew", &["gradle/wrapper"]), ("mvnw", &[".mvn/wrapper"])],
     suppressions: &["@SuppressWarnings", "@Suppress("],
+    registries: &[
+        // The sandbox has Maven's own settings for its mirror.
+        Registry { configured_mirror: toolchain::mirror,
+            ..Registry::at("maven", &["repo.maven.apache.org", "repo1.maven.org"]) },
+        Registry::at("gradle", &["plugins.gradle.org", "plugins-artifacts.gradle.org",
+            "services.gradle.org", "downloads.gradle.org"]),
+    ],
     toolchain: Toolchain {
         marks: &["lib/modules", "bin/m2.conf"],
         often_linked: &["java", "mvn", "gradle"],
         prefix_variables: &["JAVA_HOME"],
         system_settings: &["maven/logging", "maven/m2.conf", "pki/java", "java*"],
-        for_project: caches,
+        // Maven 3.9 and 4 heed Java's own properties only when told to.
+        proxy: &[("JAVA_TOOL_OPTIONS", "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} \
+            -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port} \
+            -Daether.connector.http.useSystemProperties=true \
+            -Daether.transport.apache.useSystemProperties=true")],
+        for_project: toolchain::for_project,
         ..Toolchain::EMPTY
     },
     ..Ecosystem::EMPTY
 };
 
+// Both tools fetch a test framework's runner only when they come to run tests. So their set-up
+// runs the tests, whatever the outcome, and the test command names anything that is still missing.
+
 fn maven(project: &Project) -> Option<Detected> {
     let tool = project.first_of(&["mvnw"]).map_or("mvn", |_| "./mvnw");
-    detected(format!("{tool} --offline test"), project.first_of(&["pom.xml"])?)
+    // Maven would keep the copy of a resource that a change removes.
+    let clean =
+        r"find . -type d -name target -prune -exec test -f {}/../pom.xml \; -exec rm -r {} +";
+    let setup = format!("{tool} --batch-mode --quiet --fail-never test && {clean}");
+    let found = Detected::new(format!("{tool} --offline test"), project.first_of(&["pom.xml"])?);
+    Some(found.with_setup(setup, &["@maven"]))
 }
 
 fn gradle(project: &Project) -> Option<Detected> {
     let files = ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
     let tool = project.first_of(&["gradlew"]).map_or("gradle", |_| "./gradlew");
-    detected(format!("{tool} --offline test"), project.first_of(&files)?)
-}
-
-/// Maven and Gradle keep credentials beside their caches, so only the caches are shown.
-fn caches(machine: &dyn Machine, _project: &Path) -> Vec<Need> {
-    let maven = machine.in_home(".m2/repository").map(|cache| {
-        let option = format!("-Dmaven.repo.local={}", cache.display());
-        Need::Cache(cache).then([Need::Set("MAVEN_OPTS", option.into())])
-    });
-    let gradle = machine.folder_or("GRADLE_USER_HOME", ".gradle").map(|home| {
-        let caches = ["caches", "wrapper", "jdks"].map(|name| Need::Cache(home.join(name)));
-        let variable = Need::Set("GRADLE_USER_HOME", home.clone().into());
-        Need::Scratch(home, "gradle").then(caches.into_iter().chain([variable]))
-    });
-    machine.which("java").map_or(Vec::new(), |_| maven.into_iter().chain(gradle).collect())
+    // Gradle would not run tests again that have passed.
+    let test = format!("{tool} --offline --no-build-cache cleanTest test");
+    let setup = format!("{tool} --no-daemon --continue test || true");
+    Some(Detected::new(test, project.first_of(&files)?).with_setup(setup, &["@maven", "@gradle"]))
 }

@@ -1,8 +1,9 @@
-//! make, and C and C++, which it usually builds.
+//! make and CMake, and C and C++, which they usually build.
 
 pub(crate) mod makefile;
 
-use crate::ecosystem::{Detected, Ecosystem, detected};
+use crate::ecosystem::{Detected, Ecosystem, Toolchain};
+use crate::files::pattern;
 use crate::machine::Project;
 use crate::runner::Role;
 
@@ -13,13 +14,15 @@ pub(crate) const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["c", "h", "cc", "cpp", "cxx", "hpp"],
     // After the runners that a makefile usually calls.
-    detectors: &[(80, detect)],
+    detectors: &[(80, detect), (85, cmake)],
     examples: &[("test_sum.c", Role::Test), ("sum.c", Role::Source)],
     runner_words: &["ctest"],
     nothing_to_run: &[(r"^make.*(No rule to make target [^,]*Stop|no makefile found)",
         "make: *** No rule to make target 'test'.  Stop.")],
     suppressions: &["// NOLINT", "diagnostic ignored"],
+    leftovers: &["/.cmake-build/", "*.gcda", "*.gcno"],
     admitted: &["*.so", "*.so.[0-9]*"],
+    toolchain: Toolchain { often_linked: &["cmake", "ctest"], ..Toolchain::EMPTY },
     ..Ecosystem::EMPTY
 };
 
@@ -31,5 +34,30 @@ fn detect(project: &Project) -> Option<Detected> {
     let rules = rules.filter(|(targets, rest)| !targets.contains('=') && !rest.starts_with('='));
     let targets: Vec<&str> = rules.flat_map(|(targets, _)| targets.split_whitespace()).collect();
     let target = ["test", "tests", "check"].into_iter().find(|target| targets.contains(target))?;
-    detected(format!("make {target}"), file)
+    Some(Detected::new(format!("make {target}"), file))
+}
+
+/// It builds in a folder of its own, since the user's holds output of other source.
+fn cmake(project: &Project) -> Option<Detected> {
+    let file = project.first_of(&["CMakeLists.txt"])?;
+    let lists = [file, "test/CMakeLists.txt", "tests/CMakeLists.txt"].map(|it| project.text(it));
+    let text = lists.join("\n");
+    // Many projects build their tests only when asked to.
+    let switch = pattern(r"(?im)^\s*option\s*\(\s*((?:\w*_)?TEST(?:S|ING)?)\s");
+    let switches = switch.captures_iter(&text).filter(|it| {
+        let name = it[1].to_uppercase();
+        !["NO_", "DISABLE", "SKIP", "FUZZ", "CUDA"].iter().any(|word| name.contains(word))
+    });
+    let switches = Vec::from_iter(switches.map(|it| format!(" -D{}=ON", &it[1])));
+    let configure = format!("cmake -S . -B .cmake-build{}", switches.concat());
+    let build = format!(r#"{configure} && cmake --build .cmake-build --parallel "$(nproc)""#);
+    let test = "ctest --test-dir .cmake-build --output-on-failure --no-tests=error";
+    let found = Detected::new(test, file).with_build(Some(build));
+    // Most edits of this file change no dependency, so it is no manifest. A set-up also runs again
+    // for a file that it names.
+    let setup = format!("test -f {file} && {configure}");
+    Some(match text.contains("FetchContent") || text.contains("CPMAddPackage") {
+        true => found.with_setup(setup, &["github.com:443", "codeload.github.com:443"]),
+        false => found,
+    })
 }

@@ -1,30 +1,33 @@
 //! Shells, tools that serve any language, and languages of which too little is known for a folder.
 
-use crate::ecosystem::{Ecosystem, Toolchain};
+mod toolchain;
+
+use crate::ecosystem::{DATA_HOME, Ecosystem, HOME, Registry, Toolchain};
 use crate::runner::Role;
 
 #[rustfmt::skip]
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
-    extensions: &["cs", "swift", "m", "php", "pl", "lua", "r", "jl", "dart", "ex", "exs", "erl",
+    extensions: &["cs", "swift", "m", "pl", "lua", "r", "jl", "dart", "ex", "exs", "erl",
         "hs", "ml", "zig", "sh", "bash", "ps1", "sql", "css", "scss", "html", "proto", "tf"],
     generated: &[".min.css"],
     examples: &[("t/cart.pl", Role::Test), ("inspect.sh", Role::Source)],
-    runner_words: &["bats", "prove", "phpunit"],
+    runner_words: &["bats", "prove"],
     test_subcommands: &["dotnet"],
-    interpreters: &["sh", "bash", "dash", "zsh", "ksh", ".", "source", "perl", "php", "lua",
+    interpreters: &["sh", "bash", "dash", "zsh", "ksh", ".", "source", "perl", "lua",
         "Rscript", "awk", "expect", "run"],
     task_files: &[("just", &["justfile", "Justfile", ".justfile"]),
-        ("task", &["Taskfile.yml", "Taskfile.yaml"]),
-        ("phpunit", &["phpunit.xml", "phpunit.xml.dist"])],
+        ("task", &["Taskfile.yml", "Taskfile.yaml"])],
     nothing_to_run: &[(r"^(/\S*/)?(ba|da)?sh: (\d+: )?(cannot open|[Cc]an't open|can't cd to) ",
         "/bin/sh: 0: cannot open check.sh: No such file")],
     linter_settings: &["shellcheckrc"],
+    manifests: &["**/*.{cs,fs}proj", "**/Directory.Packages.props", "**/packages.lock.json"],
     package_folders: &["vendor"],
-    suppressions: &["shellcheck disable", "phpcs:ignore", "phpcs:disable", "@phpstan-ignore"],
-    admitted: &["composer.lock", "pubspec.lock", ".tool-versions"],
-    admitted_beside: &[("composer.json", &["vendor"]), ("mix.exs", &["deps"]),
+    suppressions: &["shellcheck disable"],
+    admitted: &["pubspec.lock", ".tool-versions"],
+    admitted_beside: &[("mix.exs", &["deps"]),
         ("pubspec.yaml", &[".dart_tool"]),
         ("Package.swift", &[".build/checkouts", ".build/repositories", ".build/workspace-state.json"])],
+    registries: &[Registry::at("nuget", &["api.nuget.org"])],
     toolchain: Toolchain {
         // Homebrew, whose `var` holds the data of its databases.
         marks: &["Cellar"],
@@ -32,7 +35,10 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         version_files: &[".tool-versions"],
         version_managers: &[("asdf", "ASDF_DATA_DIR"), ("mise", "MISE_DATA_DIR")],
         managed_folders: &["shims", "vendor"],
-        system_settings: &["perl", "php"],
+        system_settings: &["perl"],
+        caches: &[("dotnet", "NUGET_PACKAGES", HOME, ".nuget/packages"),
+            ("mise", "MISE_DATA_DIR", DATA_HOME, "mise")],
+        for_project: toolchain::for_project,
         ..Toolchain::EMPTY
     },
     ..Ecosystem::EMPTY

@@ -1,14 +1,65 @@
-//! Guessing a Python project's test command.
+//! Guessing a Python project's commands.
 
-use crate::ecosystem::{Detected, detected};
+use super::install::{self, Install};
+use crate::ecosystem::Detected;
 use crate::machine::{Project, name_of};
+
+const PYTEST: &str = "-m pytest -q";
+const PYPI: &[&str] = &["@pypi"];
+
+/// Whether the user has this tool for making environments, and has not made one in another way.
+fn is_managed_by(project: &Project, tool: &str) -> bool {
+    project.machine.which(tool).is_some()
+        && install::environment(project).is_none()
+        && project.first_of(&["uv.lock", "poetry.lock"]).is_none()
+}
+
+pub(super) fn hatch(project: &Project) -> Option<Detected> {
+    let file = project.first_of(&["hatch.toml", "pyproject.toml"])?;
+    let settings = project.toml(file);
+    let all = if file == "hatch.toml" { &settings } else { &settings["tool"]["hatch"] };
+    let all = all["envs"].as_object().filter(|_| is_managed_by(project, "hatch"))?;
+    let has_script =
+        |name: &str, script: &str| all.get(name).is_some_and(|it| !it["scripts"][script].is_null());
+    let scripts = [("default", "test"), ("test", "test"), ("test", "run")];
+    // Hatch brings an environment up to date before it runs anything there.
+    let (test, setup) = match scripts.into_iter().find(|(name, script)| has_script(name, script)) {
+        Some((name, script)) => {
+            (format!("hatch run {name}:{script}"), format!("hatch run {name}:python --version"))
+        }
+        None if all.contains_key("hatch-test") => {
+            ("hatch test".into(), "hatch test -- --version".into())
+        }
+        None => {
+            let name = if all.contains_key("test") { "test" } else { "default" };
+            all.get(name).filter(|it| it.to_string().contains("pytest"))?;
+            (format!("hatch run {name}:pytest -q"), format!("hatch run {name}:python --version"))
+        }
+    };
+    Some(Detected::new(test, file).with_setup(setup, PYPI))
+}
+
+pub(super) fn tox(project: &Project) -> Option<Detected> {
+    let signs = [("tox.ini", "[testenv"), ("tox.toml", ""), ("pyproject.toml", "[tool.tox")];
+    let (file, _) = signs
+        .into_iter()
+        .find(|(file, sign)| project.has(file) && project.text(file).contains(sign))?;
+    // An editable install follows the source, so the tests need no build and no network.
+    let found = Detected::new("tox -e py --develop --skip-pkg-install", file);
+    is_managed_by(project, "tox").then(|| found.with_setup("tox -e py --develop --notest", PYPI))
+}
+
+pub(super) fn django(project: &Project) -> Option<Detected> {
+    let file = project.first_of(&["manage.py"]).filter(|it| project.text(it).contains("django"))?;
+    Some(under_python(project, "manage.py test", file))
+}
 
 pub(super) fn configured_pytest(project: &Project) -> Option<Detected> {
     let own = project.first_of(&["pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py"]);
     let shared =
         ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
     let mentions = || shared.into_iter().find(|name| project.text(name).contains("pytest"));
-    detected(pytest(project), own.or_else(mentions)?)
+    Some(under_python(project, PYTEST, own.or_else(mentions)?))
 }
 
 pub(super) fn package(project: &Project) -> Option<Detected> {
@@ -32,22 +83,19 @@ pub(super) fn test_files(project: &Project) -> Option<Detected> {
         plain && !file.ends_with("_test.py")
     });
     let is_package = project.machine.is_file(&project.root.join(folder).join("__init__.py"));
-    let command = match (only_unittest, is_package || folder == ".") {
-        (false, _) => pytest(project),
-        (true, true) => format!("{} -m unittest", python(project)),
-        (true, false) => format!("{} -m unittest discover -s {folder}", python(project)),
+    let arguments = match (only_unittest, is_package || folder == ".") {
+        (false, _) => PYTEST.to_owned(),
+        (true, true) => "-m unittest".into(),
+        (true, false) => format!("-m unittest discover -s {folder}"),
     };
-    detected(command, files[0].trim_start_matches("./"))
+    Some(under_python(project, &arguments, files[0].trim_start_matches("./")))
 }
 
-fn python(project: &Project) -> &'static str {
-    let environments = [".venv/bin/python", "venv/bin/python", "env/bin/python"];
-    project.first_of(&environments).unwrap_or("python3")
-}
-
-fn pytest(project: &Project) -> String {
-    // Without a virtual environment, nothing has put a `src` layout on the import path.
-    let has_src = project.machine.is_folder(&project.root.join("src"));
-    let path = if python(project) == "python3" && has_src { "PYTHONPATH=src " } else { "" };
-    format!("{path}{} -m pytest -q", python(project))
+fn under_python(project: &Project, arguments: &str, evidence: &str) -> Detected {
+    let Install { python, setup } = install::of(project, arguments == PYTEST);
+    let found = Detected::new(format!("{python} {arguments}"), evidence);
+    match setup {
+        Some(setup) => found.with_setup(setup, PYPI),
+        None => found,
+    }
 }

@@ -3,6 +3,7 @@
 mod detect;
 mod indents;
 mod inline;
+mod install;
 mod moves;
 mod report;
 mod runner;
@@ -10,7 +11,7 @@ mod toolchain;
 
 use donegate_core::policy::HostGroup;
 
-use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, Registry, Toolchain};
+use crate::ecosystem::{CACHE_HOME, DATA_HOME, Ecosystem, Grammar, Registry, Toolchain};
 use crate::runner::{Role, graft_toml};
 
 /// The parts of an environment. Its logs stay out, because tox writes the user's variables there.
@@ -30,7 +31,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         scopes: &["class_definition"],
     }],
     project_files: &["pyproject.toml", "setup.py"],
-    detectors: &[(30, detect::configured_pytest), (70, detect::package), (90, detect::test_files)],
+    detectors: &[(28, detect::hatch), (29, detect::tox), (30, detect::configured_pytest),
+        (31, detect::django), (70, detect::package), (90, detect::test_files)],
     runners: &[&runner::Python],
     examples: &[("test_cart.py", Role::Test), ("shop/conftest.py", Role::SteersTests),
         ("contest.py", Role::Source)],
@@ -49,12 +51,14 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         "mypy: ignore-errors", "no_type_check", "nosec", "fmt: off", "fmt: skip"],
     manifests: &[
         "**/{pyproject.toml,setup.py,setup.cfg,uv.lock,poetry.lock,pdm.lock,Pipfile,Pipfile.lock}",
+        "**/{hatch.toml,tox.ini,tox.toml,uv.toml,pylock.toml}",
         "**/*{requirements,constraints}*.{txt,in}", "**/requirements/*.{txt,in}"],
     dependency_folders: &["**/site-packages", "**/__pypackages__"],
     package_folders: &["site-packages"],
     secret_files: &[".pypirc"],
     leftovers: &["__pycache__/", "*.pyc", "*.egg-info/", ".pytest_cache/", ".mypy_cache/",
-        ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv", "/venv/", ".coverage"],
+        ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv", "/venv/", ".coverage",
+        ".coverage.*.*", "/htmlcov/", "/coverage.xml"],
     bytecode: &[("__pycache__", ".cpython-", "py"), ("__pycache__", ".pypy", "py")],
     admitted: &["__pypackages__", ".eggs", "*.egg-info", "*.dist-info", "*.egg-link", "PKG-INFO",
         "_*_version.py", "_version_*.py", "__version__.py", "__about__.py", "*.pyd", "__pycache__/",
@@ -81,7 +85,10 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         system_settings: &["python*"],
         is_launcher: toolchain::is_launcher,
         caches: &[("pip", "PIP_CACHE_DIR", CACHE_HOME, "pip"), ("uv", "UV_CACHE_DIR", CACHE_HOME, "uv"),
-            ("poetry", "POETRY_CACHE_DIR", CACHE_HOME, "pypoetry")],
+            ("poetry", "POETRY_CACHE_DIR", CACHE_HOME, "pypoetry"),
+            ("python3", "PLAYWRIGHT_BROWSERS_PATH", CACHE_HOME, "ms-playwright")],
+        written_caches: &[("hatch", "HATCH_DATA_DIR", DATA_HOME, "hatch"),
+            ("uv", "UV_PYTHON_INSTALL_DIR", DATA_HOME, "uv/python")],
         offline: &[("uv", "UV_OFFLINE", "1")],
         for_installation: toolchain::for_installation,
         for_project: toolchain::for_project,

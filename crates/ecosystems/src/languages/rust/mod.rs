@@ -20,7 +20,7 @@ mod toolchain;
 
 use donegate_core::policy::HostGroup;
 
-use crate::ecosystem::{Detected, Ecosystem, Grammar, Registry, Toolchain, detected};
+use crate::ecosystem::{Detected, Ecosystem, Grammar, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::{Role, graft_toml};
 
@@ -53,6 +53,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         .then(|| graft_toml(path, graft, &[&["lints"], &["workspace", "lints"]])),
     suppressions: &["[allow(", "[expect(", "rustfmt::skip"],
     manifests: &["**/Cargo.toml", "**/Cargo.lock"],
+    leftovers: &["*.profraw"],
     package_folders: &["target"],
     build_folders: &[("Cargo.toml", "target")],
     admitted: &["Cargo.lock", "rust-toolchain", "rust-toolchain.toml"],
@@ -79,5 +80,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
 fn detect(project: &Project) -> Option<Detected> {
     let manifest = project.first_of(&["Cargo.toml"])?;
     let workspace = project.text(manifest).lines().any(|line| line.trim() == "[workspace]");
-    detected(if workspace { "cargo test --workspace" } else { "cargo test" }, manifest)
+    let test = if workspace { "cargo test --workspace" } else { "cargo test" };
+    // Without a target, cargo fetches the crates of every platform.
+    let setup = r#"cargo fetch --target "$(rustc -vV | sed -n 's/^host: //p')""#;
+    Some(Detected::new(test, manifest).with_setup(setup, &["@crates"]))
 }

@@ -26,11 +26,57 @@ fn each_kind_of_project_gives_its_test_command() {
         (&[("README.md", "")], None),
     ];
     for (files, command) in cases {
-        let add = |fixture: Fixture, (name, text): &(&str, &str)| {
-            fixture.file(&format!("repo/{name}"), text)
-        };
-        let fixture = files.iter().fold(Fixture::new(), add);
-        let found = detect_test_command(&fixture.path("repo"));
+        let found = detect_test_command(&fixture_of(files).path("repo"));
         assert_eq!(found.as_ref().map(|found| found.command.as_str()), *command, "{files:?}");
     }
+}
+
+fn fixture_of(files: Files) -> Fixture {
+    let add =
+        |fixture: Fixture, (name, text): &(&str, &str)| fixture.file(&format!("repo/{name}"), text);
+    files.iter().fold(Fixture::new(), add)
+}
+
+#[test]
+fn each_tool_gives_its_set_up_and_build() {
+    let node = ("package.json", r#"{"scripts": {"test": "jest", "build": "tsc"}}"#);
+    let workspace = ("package.json", r#"{"workspaces": ["libs/*"]}"#);
+    let python = "[project]\noptional-dependencies = { test = ['pytest'], docs = ['sphinx'] }";
+    let (python, lock) = (("pyproject.toml", python), "name = \"pytest\"");
+    let php = r#"{"require-dev": {"phpunit/phpunit": "*"}, "autoload": {"classmap": []}}"#;
+    // How the set-up, the build and the test command end.
+    #[rustfmt::skip]
+    let cases: &[(Files, [&str; 3])] = &[
+        (&[python, ("uv.lock", lock)], ["uv sync --extra test", "", "--no-sync python -m pytest -q"]),
+        (&[python, ("poetry.lock", lock)], ["poetry sync --extras test", "", "run python -m pytest -q"]),
+        (&[python], ["-e '.[test]' pytest", "", ".venv/bin/python -m pytest -q"]),
+        (&[("manage.py", "django"), ("requirements.txt", "")], ["-r requirements.txt", "", "manage.py test"]),
+        (&[node], ["--no-audit --no-fund", "npm run build", "npm test"]),
+        (&[node, ("yarn.lock", "\n__metadata:")], ["yarn install", "yarn run build", "yarn test"]),
+        (&[node, ("yarn.lock", "")], ["--non-interactive", "yarn run build", "yarn test"]),
+        (&[node, ("bun.lock", "")], ["bun install --no-save", "bun run build", "bun run test"]),
+        (&[workspace, ("libs/a/package.json", node.1), ("pnpm-lock.yaml", "")],
+            ["Purge=false", "-r run --if-present build", "-r run --if-present test"]),
+        (&[("build.gradle", "")], ["test || true", "", "cleanTest test"]),
+        (&[("Gemfile", ""), (".rspec", ""), node], ["bundle install)", "", "bundle exec rspec"]),
+        (&[("composer.json", php)], ["--no-progress", "dump-autoload", "vendor/bin/phpunit tests"]),
+        (&[("CMakeLists.txt", "")], ["", "\"$(nproc)\"", "--no-tests=error"]),
+    ];
+    for (files, endings) in cases {
+        let found = detect_test_command(&fixture_of(files).path("repo")).unwrap();
+        let commands = [found.setup, found.build, Some(found.command)];
+        for (command, ending) in commands.into_iter().zip(*endings) {
+            assert_eq!(command.is_none(), ending.is_empty(), "{files:?}");
+            assert!(command.as_ref().is_none_or(|it| it.ends_with(ending)), "{command:?}");
+        }
+    }
+}
+
+#[test]
+fn a_package_is_set_up_and_built_at_the_top_of_its_workspace() {
+    let top = r#"{"workspaces": ["libs/*"], "scripts": {"build": "tsc -b"}}"#;
+    let own = r#"{"scripts": {"test": "jest"}}"#;
+    let files = [(".git/HEAD", ""), ("package.json", top), ("libs/a/package.json", own)];
+    let found = detect_test_command(&fixture_of(&files).path("repo/libs/a")).unwrap();
+    assert_eq!(found.build.as_deref(), Some("cd ../../ && npm run build"));
 }
