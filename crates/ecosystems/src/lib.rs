@@ -29,11 +29,11 @@ pub use ecosystem::{Detected, Ecosystem, Registry, Toolchain};
 pub use files::{Files, Overlay, normal, pattern, text};
 pub use installed::{absence_in, changed_dependencies, is_built_extension, is_native_source};
 pub use languages::{
-    ECOSYSTEMS, detect_test_command, facts, found_nothing_to_run, has_fact, host_groups, runners,
+    ECOSYSTEMS, detect_commands, facts, found_nothing_to_run, has_fact, host_groups, runners,
 };
 pub use locate::{TestLines, without_comment};
 pub use machine::{Machine, Need};
 pub use names::Hint;
 pub use reach::Reach;
 pub use runner::{Direction, Graft, Probe, Reports, Role, Runner, Side, Suite};
-pub use services::Service;
+pub use services::{NamedService, Service, detect_services};

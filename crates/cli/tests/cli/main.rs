@@ -28,6 +28,7 @@ mod github_action;
 mod habits;
 mod harbor;
 mod improve;
+mod init;
 mod last;
 mod levels;
 mod limits;

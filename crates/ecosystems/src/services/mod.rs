@@ -1,8 +1,12 @@
 //! The commands and variables of a `[services.NAME]` table.
 
+mod named;
+
 use std::time::Duration;
 
 use donegate_core::settings::{CommandLine, ServicePreset, ServiceSettings, Settings};
+
+pub use named::{NamedService, detect_services};
 
 /// A preset's data is made once, in the home folder that a set-up leaves to later sandboxes. Each
 /// start works on a copy of it.
