@@ -15,6 +15,7 @@ fn init_builds_and_tests_in_a_sandbox_and_leaves_only_its_file() {
     let file: toml::Table = machine.read("repo/donegate.toml").parse().unwrap();
     assert_eq!(file["verify"]["build"].as_str(), Some("npm run build"));
     assert_eq!(json!(file["verify"]["setup_network"]), json!(["@npm"]));
+    assert_eq!(json!(file["policy"]["network"]), json!(["@npm"]));
     assert_eq!(machine.git(&["status", "--porcelain"]), "?? donegate.toml\n");
 }
 

@@ -63,6 +63,8 @@ impl Trial {
 /// The agent gets the same tools as in a real run, but every action needs a person's approval.
 pub(super) fn confine(settings: &mut Settings, eval: &str, seed: u32) {
     settings.eval = Some(eval.into());
+    // The folders around a task may hold solutions, and the suite's digest does not cover them.
+    settings.workspace.alone = true;
     settings.deliver = Default::default();
     settings.approvals = Default::default();
     settings.actions.values_mut().for_each(|action| action.auto_approve.clear());

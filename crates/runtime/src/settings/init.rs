@@ -90,12 +90,13 @@ fn offers(named: Vec<NamedService>) -> Vec<Offer> {
 fn template(test: Option<&Detected>, services: &[Offer]) -> String {
     let verify = test.map_or_else(|| "# command = \"./run-tests\"\n".into(), commands);
     let services = Vec::from_iter(services.iter().map(service)).concat();
+    let policy = test.map(registries).unwrap_or_default();
     format!(
         r#"# donegate's settings for this repository. After an edit, run `donegate trust`.
 
 [verify]
 # Work is accepted only when this passes, in a sandbox with no network.
-{verify}{services}
+{verify}{services}{policy}
 [agent]
 # model = "NAME"
 
@@ -122,6 +123,15 @@ fn commands(found: &Detected) -> String {
         text.push_str(&line("build", build));
     }
     text
+}
+
+/// Only groups, since a host such as GitHub's also takes uploads from anyone.
+fn registries(found: &Detected) -> String {
+    let groups = Vec::from_iter(found.setup_network.iter().copied().filter(|it| it.starts_with('@')));
+    if groups.is_empty() {
+        return String::new();
+    }
+    format!("\n[policy]\n# Lets the agent add a package.\nnetwork = {}\n", toml::Value::from(groups))
 }
 
 fn service(offer: &Offer) -> String {
