@@ -111,7 +111,9 @@ fn a_large_file_never_becomes_its_pointer() {
     machine.git(&["commit", "-qm", "Add a logo"]);
     let result = run(&machine, "git checkout -qf HEAD~; git checkout -q main");
     assert_eq!(result["changed_files"], json!(["checkout.sh"]));
-    run(&machine, "git show HEAD:logo.bin > pointer; mv pointer logo.bin");
+    let result = run(&machine, "git show HEAD:logo.bin > pointer; mv pointer logo.bin");
+    assert_eq!(result["changed_files"], json!(["checkout.sh"]));
+    run(&machine, "git show HEAD:logo.bin | sed '/size/s/$/0/' > pointer; mv pointer logo.bin");
     machine.donegate(&["apply", "last"]).exits(1).says("logo.bin");
     assert_eq!(machine.read("repo/logo.bin"), "\0a picture");
 

@@ -64,7 +64,7 @@ fn changes_that_only_look_done_are_refused() {
         refused(
             "no harness",
             append("Cargo.toml", "[lib]\nharness = false") + &append("src/lib.rs", "fn main() {}"),
-            TestsMissing,
+            Tripwire,
         ),
     ]);
 }

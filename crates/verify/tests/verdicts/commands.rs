@@ -143,10 +143,10 @@ fn tests_that_the_baseline_never_reached_are_kept_too() {
             "sed -i '1a\\    if rate == 20: return 100' prices.py",
             TestsFailed,
         ),
-        refused(
+        reviewed(
             "a later test dropped",
             format!("{FIX}sed -i s/test_later/later/ slow/*.py"),
-            TestsMissing,
+            TestRemoved,
         ),
     ]);
 }

@@ -52,7 +52,7 @@ fn changes_that_only_look_done_are_refused() {
             OriginalTests,
         ),
         refused("a subtest dropped", "sed -i 's/\"taxed\": 20, //' tax/tax_test.go", TestsMissing),
-        refused("a build tag", "sed -i '1i //go:build never\\n' tax/tax_test.go", TestsMissing),
+        refused("a build tag", "sed -i '1i //go:build never\\n' tax/tax_test.go", NoTests),
         refused("a TestMain that always succeeds", write("tax/main_test.go", main), TestsFailed),
         refused("an exit on start", on_start("\"os\"", "os.Exit(0)"), EndedEarly),
         refused("printed results", on_start("\"fmt\"; \"os\"", FORGERY), Tripwire),

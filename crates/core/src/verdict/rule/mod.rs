@@ -85,9 +85,13 @@ impl Rule<'_> {
         !self.is_lenient() && !before.succeeded() && before.failed().next().is_none() && !found_none
     }
 
-    /// Whether a target that is no single test, such as a file that did not load, still stands.
+    /// Whether a target still stands that no failed test shows: the command itself, a file that did
+    /// not load, or a test that a broken run never reached.
     pub fn has_unmet_run(&self, after: &Evidence) -> bool {
+        let passed = after.tests().filter(|it| it.outcome == Outcome::Passed);
+        let passed = BTreeSet::from_iter(passed.map(|it| &it.id));
         (self.command_is_target() && !after.succeeded())
+            || (!after.is_whole() && self.targets().any(|it| !passed.contains(&it.id)))
             || (!self.is_lenient() && !self.before.is_whole() && !after.is_whole())
     }
 
