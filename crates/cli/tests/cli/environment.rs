@@ -66,5 +66,6 @@ fn what_no_agent_can_mend_costs_no_model_call() {
     assert!(model.requests().is_empty());
 
     machine.write("repo/requirements.txt", "");
-    run(&machine, "echo USUAL = 20 > tax_rates.py", json!({"command": "python -m pytest"})).exits(0);
+    run(&machine, "echo USUAL = 20 > tax_rates.py", json!({"command": "python -m pytest"}))
+        .exits(0);
 }

@@ -53,7 +53,8 @@ fn a_service_that_does_not_start_stops_the_run_or_fails_the_change() {
     let run = |command: &str, script: &str| {
         let services = json!({"api": {"command": command, "ready": "test -e /tmp/up"}});
         let agent = shell_agent(&format!("test -e /tmp/up && {}; {script}", shop::FIX));
-        machine.run(on_shop(json!({"services": services, "agent": agent, "budget": {"attempts": 1}})))
+        machine
+            .run(on_shop(json!({"services": services, "agent": agent, "budget": {"attempts": 1}})))
     };
     run("sh serve.sh", ":").exits(0);
     let broken = run("sh serve.sh", "echo 'exit 3' > serve.sh").exits(1).json();

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use donegate_core::policy::{CommandPolicy, ToolPolicy};
 use donegate_core::settings::{
-    ActionSettings, McpSettings, ModelSettings, SandboxSettings, Settings,
+    ActionSettings, Level, McpSettings, ModelSettings, SandboxSettings, Settings,
 };
 use donegate_core::text::one_line;
 use donegate_model::{base_url, makers_api, usual_key_variable};

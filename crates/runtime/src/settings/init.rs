@@ -127,11 +127,15 @@ fn commands(found: &Detected) -> String {
 
 /// Only groups, since a host such as GitHub's also takes uploads from anyone.
 fn registries(found: &Detected) -> String {
-    let groups = Vec::from_iter(found.setup_network.iter().copied().filter(|it| it.starts_with('@')));
+    let groups =
+        Vec::from_iter(found.setup_network.iter().copied().filter(|it| it.starts_with('@')));
     if groups.is_empty() {
         return String::new();
     }
-    format!("\n[policy]\n# Lets the agent add a package.\nnetwork = {}\n", toml::Value::from(groups))
+    format!(
+        "\n[policy]\n# Lets the agent add a package.\nnetwork = {}\n",
+        toml::Value::from(groups)
+    )
 }
 
 fn service(offer: &Offer) -> String {

@@ -77,12 +77,8 @@ impl Judge<'_> {
         {
             (self.listener)(Progress::Began(Stage::CheckOnBase(name.clone())));
             let base = self.base_to_compare(patch).await?;
-            let run = self.verifier.run_check(
-                &base,
-                &ChangeSet::default(),
-                &check.command,
-                self.listener,
-            );
+            let unchanged = ChangeSet::default();
+            let run = self.verifier.run_check(&base, &unchanged, &check.command, self.listener);
             // A program that is missing on the base says nothing of the source.
             if !matches!(run.await?.ending, donegate_sandbox::Ending::Exited(1..126)) {
                 continue;

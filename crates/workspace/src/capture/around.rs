@@ -27,7 +27,8 @@ impl Outlook {
     pub(super) fn of(settings: &Settings) -> Option<Self> {
         let has_mounts = settings.sandbox.isolation != Level::Landlock;
         let hide = Vec::from_iter(settings.verify.hidden.clone());
-        (has_mounts && !settings.workspace.alone && settings.submitter.is_none()).then_some(Self { hide })
+        (has_mounts && !settings.workspace.alone && settings.submitter.is_none())
+            .then_some(Self { hide })
     }
 }
 
