@@ -70,6 +70,10 @@ pub struct Ecosystem {
     pub(crate) dependency_lists: Table,
     /// The names of the lock files beside those.
     pub(crate) lock_files: List,
+    /// The programs that install its packages.
+    pub(crate) installers: List,
+    /// Words of an install command that leaves a dropped dependency in place.
+    pub(crate) only_adding: List,
     pub(crate) absences: List<Absence>,
     /// The extensions of source from which other languages' extensions are compiled.
     pub(crate) native_extensions: List,
@@ -145,6 +149,8 @@ pub struct Toolchain {
     pub written_caches: List<Cache>,
     /// Folders in those caches that a sandbox must not see.
     pub private_in_caches: List,
+    /// A cache's name, and how the names of the only folders in it that a sandbox may see begin.
+    pub only_in_caches: List<(&'static str, List)>,
     /// A program, and a variable and value that make it use its cache instead of the network.
     pub offline: List<(&'static str, &'static str, &'static str)>,
     /// Variables for tools that ignore `https_proxy`. `{port}` stands for the proxy's port.
@@ -168,7 +174,8 @@ impl Ecosystem {
         package_folders: &[], module_folders: &[], secret_files: &[], leftovers: &[],
         build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
-        dependency_lists: &[], lock_files: &[], absences: &[], native_extensions: &[],
+        dependency_lists: &[], lock_files: &[], installers: &[], only_adding: &[],
+        absences: &[], native_extensions: &[],
         comment: None, suppressions: &[], toolchain: Toolchain::EMPTY,
     };
 }
@@ -180,7 +187,7 @@ impl Toolchain {
         version_variables: &[], prefix_variables: &[], version_managers: &[], managed_folders: &[],
         system_settings: &[], is_launcher: |_| false, caches: &[], private_in_caches: &[],
         offline: &[], homes: |_| Vec::new(), for_installation: |_, _| Vec::new(),
-        for_project: |_, _| Vec::new(), written_caches: &[], proxy: &[],
+        for_project: |_, _| Vec::new(), written_caches: &[], only_in_caches: &[], proxy: &[],
     };
 }
 

@@ -1,6 +1,7 @@
 //! What must be installed for the tests: whether a change outdates it, and whether a failure says
 //! that some of it is absent.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -8,8 +9,9 @@ use donegate_core::policy::Globs;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::ecosystem::Ecosystem;
 use crate::files::{Files, has_extension, pattern, text};
-use crate::languages::{facts, has_fact};
+use crate::languages::{ECOSYSTEMS, facts, has_fact};
 
 /// How a tool says that something is absent.
 #[derive(Clone, Copy)]
@@ -37,7 +39,8 @@ pub fn absence_in(output: &str, files: &dyn Files) -> Option<(String, &'static s
     static SIGNS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         facts(|it| it.absences).map(|it| (pattern(it.pattern), it.remedy)).collect()
     });
-    output.lines().find_map(|line| {
+    // A test's comparison may quote any text.
+    output.lines().filter(|line| !line.to_lowercase().contains("assert")).find_map(|line| {
         SIGNS.iter().find_map(|(sign, remedy)| {
             let package = sign.captures(line)?.get(1);
             package
@@ -48,10 +51,19 @@ pub fn absence_in(output: &str, files: &dyn Files) -> Option<(String, &'static s
 }
 
 fn is_declared(package: &str, files: &dyn Files) -> bool {
-    let plain = |name: &str| name.to_lowercase().replace('_', "-");
-    let is_name = |c: char| c.is_alphanumeric() || "-_@/".contains(c);
-    let mut declared = files.paths().into_iter().filter_map(|path| declarations(&path, files));
-    declared.any(|text| plain(&text).split(|c| !is_name(c)).any(|name| name == plain(package)))
+    let wanted = names_in(package);
+    !wanted.is_empty()
+        && files.paths().iter().any(|path| wanted.is_subset(&declared_names(path, files)))
+}
+
+fn declared_names(manifest: &Path, files: &dyn Files) -> BTreeSet<String> {
+    names_in(&declarations(manifest, files).unwrap_or_default())
+}
+
+fn names_in(text: &str) -> BTreeSet<String> {
+    let words = text.split(|c: char| !c.is_alphanumeric() && !"-_@/".contains(c));
+    let names = words.filter(|word| word.starts_with(|c: char| c.is_alphabetic() || c == '@'));
+    names.map(|name| name.to_lowercase().replace('_', "-")).collect()
 }
 
 /// The part of a manifest that declares dependencies. `None` for any other file.
@@ -73,24 +85,61 @@ fn declarations(path: &Path, files: &dyn Files) -> Option<String> {
             Vec::from_iter(values.filter(|value| !value.is_null()).map(Value::to_string))
         }
         None => {
-            let lines = text.lines().map(|line| line.split('#').next().unwrap_or(line).trim());
-            lines.filter(|line| !line.is_empty()).map(Into::into).collect()
+            let lines = text.lines().map(|line| line.split('#').next().unwrap_or(line).trim_end());
+            // A key's list is its line and those that are indented further.
+            let mut list_depth = None;
+            let is_listed = |line: &&str| {
+                let depth = line.len() - line.trim_start().len();
+                list_depth = list_depth.filter(|it| depth > *it);
+                list_depth =
+                    list_depth.or(keys.iter().any(|it| line.contains(it)).then_some(depth));
+                keys.is_empty() || list_depth.is_some()
+            };
+            lines.filter(|it| !it.is_empty()).filter(is_listed).map(|it| it.trim().into()).collect()
         }
     };
     Some(lines.join("\n"))
 }
 
-/// The `changed` files after which packages must be installed again. A lock file holds the
-/// project's own version too, so one that changes beside its manifest is left to that manifest.
-pub fn changed_dependencies(changed: &[&Path], old: &dyn Files, new: &dyn Files) -> Vec<PathBuf> {
-    let has_changed_manifest = |lock: &Path| {
-        changed.iter().any(|it| it.parent() == lock.parent() && declarations(it, new).is_some())
+/// The `changed` files whose dependencies the command `setup` does not bring up to date. A command
+/// that names no known installer is trusted with all.
+pub fn stale_dependencies(
+    setup: Option<&str>,
+    changed: &[&Path],
+    old: &dyn Files,
+    new: &dyn Files,
+) -> Vec<PathBuf> {
+    let words = setup.unwrap_or_default().split(|c: char| !c.is_alphanumeric() && c != '-');
+    let words = BTreeSet::from_iter(words);
+    let is_run = |it: &&Ecosystem| it.installers.iter().any(|name| words.contains(name));
+    let installed = Vec::from_iter(ECOSYSTEMS.iter().filter(is_run));
+    let is_renewed = |path: &Path| {
+        let covers = |it: &&Ecosystem| {
+            let only_adds = it.only_adding.iter().any(|word| words.contains(word));
+            let globs = Vec::from_iter(it.manifests.iter().map(|glob| glob.to_string()));
+            Globs::new(&globs).is_ok_and(|globs| globs.matching(path).is_some())
+                && (!only_adds || declared_names(path, old).is_subset(&declared_names(path, new)))
+        };
+        setup.is_some() && (installed.is_empty() || installed.iter().any(covers))
     };
-    let is_outdating = |path: &&&Path| match path.file_name() {
-        Some(name) if has_fact(|it| it.lock_files, name) => !has_changed_manifest(path),
+    // A lock file repeats the project's own version, and other lines of its manifests.
+    let manifests = changed.iter().filter(|it| declarations(it, new).is_some());
+    let manifests = String::from_iter(manifests.filter_map(|it| text(new, it)));
+    let locks_anew = |path: &Path| {
+        let (was, now) = (text(old, path).unwrap_or_default(), text(new, path).unwrap_or_default());
+        let was = BTreeSet::from_iter(was.lines());
+        now.lines()
+            .any(|it| !was.contains(it) && !manifests.contains(it.trim().trim_end_matches(',')))
+    };
+    let is_outdating = |path: &Path| match path.file_name() {
+        Some(name) if has_fact(|it| it.lock_files, name) => locks_anew(path),
         _ => declarations(path, old) != declarations(path, new),
     };
-    changed.iter().filter(is_outdating).map(|path| path.to_path_buf()).collect()
+    changed
+        .iter()
+        .filter(|it| is_outdating(it) && !is_renewed(it))
+        .map(|it| it.to_path_buf())
+        .collect()
 }
 
 /// Whether a built extension may have been compiled from this file.
@@ -128,7 +177,9 @@ mod tests {
             ("E   ModuleNotFoundError: No module named 'tax_rates'", true),
             ("ModuleNotFoundError: No module named 'tax_rates.next'", false),
             ("ModuleNotFoundError: No module named 'shop'", false),
-            ("Error: Cannot find module '@a/b/c'", true),
+            ("Error: Cannot find module '@a/b'", true),
+            ("Error: Cannot find module '@a/b/typo'", false),
+            ("assert 'refused' == 'refused by db:5432'", false),
             ("Error: Cannot find module './web'", false),
         ] {
             assert_eq!(absence_in(line, &files).is_some(), is_absent, "{line}");
@@ -143,11 +194,39 @@ mod tests {
         let old = tree_of(&[("package.json", &manifest(1, 1)), ("requirements.txt", "six\n")]);
         let outdating = |files: &[(&str, &str)]| {
             let changed = Vec::from_iter(files.iter().map(|it| Path::new(it.0)));
-            changed_dependencies(&changed, &old, &tree_of(files)).len()
+            stale_dependencies(None, &changed, &old, &tree_of(files)).len()
         };
         assert_eq!(outdating(&[("package.json", &manifest(2, 1)), ("package-lock.json", "2")]), 0);
         assert_eq!(outdating(&[("package.json", &manifest(1, 2))]), 1);
         assert_eq!(outdating(&[("package-lock.json", "2")]), 1);
         assert_eq!(outdating(&[("requirements.txt", "six  # For 2 and 3.\r\n")]), 0);
+        assert_eq!(
+            outdating(&[("package.json", &manifest(2, 1)), ("package-lock.json", "2\ntax 9")]),
+            1
+        );
+    }
+
+    #[test]
+    fn a_set_up_renews_only_what_its_installer_does() {
+        let script = |version: u8, more: &str| {
+            format!(
+                "setup(\n  version='{version}',\n  install_requires=[\n    'six',{more}\n  ],\n)"
+            )
+        };
+        let old = tree_of(&[("setup.py", &script(1, " 'tax'")), ("package.json", "{}")]);
+        let added = r#"{"dependencies": {"tax": "1"}}"#.to_owned();
+        for (setup, file, content, is_stale) in [
+            (None, "setup.py", script(2, " 'tax'"), false),
+            (None, "setup.py", script(1, " 'tax>2'"), true),
+            (Some("python -m pip install -e ."), "setup.py", script(1, " 'tax>2'"), false),
+            (Some("python -m pip install -e ."), "setup.py", script(1, ""), true),
+            (Some("uv sync"), "package.json", added.clone(), true),
+            (Some("uv sync && npm ci"), "package.json", added.clone(), false),
+            (Some("make deps"), "package.json", added, false),
+        ] {
+            let stale =
+                stale_dependencies(setup, &[file.as_ref()], &old, &tree_of(&[(file, &content)]));
+            assert_eq!(!stale.is_empty(), is_stale, "{setup:?} {content}");
+        }
     }
 }

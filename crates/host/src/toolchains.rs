@@ -93,6 +93,14 @@ fn add_declared(
             && search.cache(&cache)
         {
             toolchain.private_in_caches.iter().for_each(|name| search.mask(cache.join(name)));
+            for (_, kept) in facts(|it| it.toolchain.only_in_caches).filter(|it| it.0 == *name) {
+                for entry in machine.entries(&cache).into_iter().filter(|it| it.is_dir()) {
+                    let name = entry.file_name().unwrap_or_default().to_string_lossy();
+                    if !kept.iter().any(|start| name.starts_with(start)) {
+                        search.mask(entry.clone());
+                    }
+                }
+            }
             search.set(variable, cache);
         }
     }

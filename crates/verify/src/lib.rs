@@ -63,6 +63,7 @@ impl Verifier {
         };
         let beside = facts(|it| it.admitted_beside).flat_map(|it| it.1).copied();
         let names = facts(|it| it.admitted).chain(facts(|it| it.leftovers)).chain(beside);
+        let names = names.chain(facts(|it| it.build_folders).map(|it| it.1));
         let anywhere = |name: &str| format!("**/{}", name.trim_matches('/'));
         let names = names.chain(["*version*", "AGENTS.md", "CLAUDE.md", ".claude"]).map(anywhere);
         let never_stale = Vec::from_iter(names.chain(settings.workspace.include.clone()));

@@ -39,6 +39,23 @@ fn tests_run_on_a_build_of_the_tree_that_is_judged() {
 }
 
 #[test]
+fn what_a_set_up_built_does_not_outlive_its_source() {
+    let machine = Machine::with_shop(&[("data/rates.json", "20\n")]);
+    let copy = "mkdir -p build; cp data/* build";
+    let command = format!("grep -q 20 build/rates.json && {}", shop::VERIFY);
+    for (verify, edit) in [
+        (json!({"setup": copy, "command": command}), "echo 0 > data/rates.json"),
+        (
+            json!({"setup": copy, "build": copy, "command": command}),
+            "mv data/rates.json data/a.json",
+        ),
+    ] {
+        let result = run(&machine, &format!("{}; {edit}", shop::FIX), verify);
+        assert_eq!(result.json()["status"], "failed");
+    }
+}
+
+#[test]
 fn the_bases_downloads_are_kept_and_the_agents_are_not() {
     let machine = Machine::with_shop(&[]);
     machine.write("home/.cache/go-build/yours", "");

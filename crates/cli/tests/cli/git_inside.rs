@@ -49,7 +49,7 @@ fn a_filter_in_use_runs_inside_unless_it_may_hold_a_key() {
     let machine = Machine::with_shop(&[]);
     outside(
         &machine,
-        r#"cd repo; printf '*.up filter=up\n*.shut filter=shut\n' > .gitattributes
+        r#"cd repo; printf '*.up filter=up\n*.shut filter=shut\n*.sh filter=all\n' > .gitattributes
            git config filter.up.clean 'tr "A-Z" a-z'; git config filter.up.smudge 'tr a-z A-Z'
            git config filter.shut.clean 'PASSWORD=planted cat'
            git config filter.unused.clean 'cat # planted'
@@ -57,6 +57,7 @@ fn a_filter_in_use_runs_inside_unless_it_may_hold_a_key() {
     );
     let script = "touch a.up; git status -s; rm a.up; git checkout -q a.up; cat a.up";
     assert_same(&machine, "repo", script);
+    machine.write("home/.gitconfig", "[filter \"all\"]\nclean = sed s/planted/x/\n");
     inside(&machine, "repo", "grep -rq planted .git").exits(1);
 }
 
@@ -117,13 +118,30 @@ fn a_package_sees_its_repository_and_changes_only_itself() {
     assert_eq!(run("cp ../lib/word .").exits(0).json()["changed_files"], json!(["word"]));
     let edit = inside(&machine, "repo/packages/app", "rm ../lib/word");
     edit.exits(0).says("packages/lib/word is outside this package");
+
+    let check = |word: &str| {
+        machine.write("repo/packages/app/word", word);
+        machine.write("repo/packages/lib/word", word);
+        machine.donegate(&[
+            "check",
+            "-C",
+            "repo/packages/app",
+            "--base",
+            "HEAD",
+            "--verify",
+            "sh test.sh",
+        ])
+    };
+    check("bent\n").exits(1);
+    check("new\n").exits(0);
 }
 
 #[test]
 fn what_is_ignored_or_hidden_around_a_package_is_absent() {
     let machine = Machine::new();
     let hidden = [
-        ("donegate.toml", "policy.hidden = ['keys']\n"),
+        ("donegate.toml", "policy.hidden = ['keys', '**/answers']\n"),
+        ("packages/app/answers", "planted"),
         ("packages/lib/donegate.toml", "verify.hidden = '../../exam'\n"),
         ("keys/a", "planted"),
         ("exam/a", "planted"),
@@ -134,4 +152,8 @@ fn what_is_ignored_or_hidden_around_a_package_is_absent() {
     let script = "git cat-file --batch-all-objects --batch; grep -r -e planted -e new ../..";
     let seen = inside(&machine, "repo/packages/app", script).exits(0).stdout;
     assert!(seen.contains("lib/word:new") && !seen.contains("planted"), "{seen}");
+    assert_eq!(inside(&machine, "repo/packages/app", "git status -s").exits(0).stdout, "");
+    inside(&machine, "repo/packages/app", "test -e ../lib").exits(0);
+    let alone = ["exec", "-C", "repo/packages/app", "--set", "workspace.alone=true", "--"];
+    machine.donegate(&[&alone[..], &["test", "-e", "../lib"]].concat()).exits(1);
 }

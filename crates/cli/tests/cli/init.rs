@@ -67,7 +67,12 @@ fn tools_find_their_downloads_and_not_their_credentials() {
         machine.write(format!("home/{folder}/db.db"), "kept");
         script += &format!("grep -q kept ${variable}/db.db; echo new >${variable}/db.db\n");
     }
-    for file in [".yarnrc.yml", ".nuget/NuGet/NuGet.Config", ".cache/pre-commit/patch1-2"] {
+    for file in [
+        ".yarnrc.yml",
+        ".nuget/NuGet/NuGet.Config",
+        ".cache/pre-commit/patch1-2",
+        ".cache/ms-playwright/mcp-chrome-1/Cookies",
+    ] {
         machine.write(format!("home/{file}"), "planted");
     }
     machine.write("config/mise/config.toml", "tools.node = '22'\nenv.KEY = 'planted'\n");

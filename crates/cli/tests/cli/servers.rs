@@ -64,6 +64,17 @@ fn a_service_that_does_not_start_stops_the_run_or_fails_the_change() {
 }
 
 #[test]
+fn a_projects_own_server_starts_from_a_build_of_the_tree() {
+    let machine = Machine::with_shop(&[("serve.sh", "echo old > /tmp/up\n")]);
+    let task = json!({
+        "verify": {"build": "mkdir -p build; cp serve.sh build", "command": "grep new /tmp/up"},
+        "services": {"api": {"command": "sh build/serve.sh", "ready": "test -s /tmp/up"}},
+        "agent": shell_agent("sed -i s/old/new/ serve.sh"),
+    });
+    machine.run(task).exits(0);
+}
+
+#[test]
 fn a_service_that_is_half_described_is_refused() {
     let machine = Machine::with_shop(&[]);
     for (services, words) in [

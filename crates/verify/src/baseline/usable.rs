@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use donegate_core::settings::CommandLine;
 use donegate_core::verdict::{Ending, Progress, Stage};
 use donegate_ecosystems::{Hint, absence_in, found_nothing_to_run, pattern};
 use donegate_workspace::{Base, ChangeSet};
@@ -15,6 +16,7 @@ use crate::{Listener, Verifier, VerifyError};
 
 /// How many failures are read for signs of something absent.
 const MAX_READ: usize = 50;
+const LACKS: &str = "needs something that the sandbox lacks (if that is the task, name its tests in `verify.must_pass`)";
 const TRY_IT: &str =
     "Try it with `donegate exec`, and correct `verify.command` or install what it needs";
 
@@ -68,7 +70,9 @@ impl Verifier {
                 "Name its JUnit or TAP report in `verify.reports`",
             ),
             (Ending::Exited(0), _) => Ok(()),
-            (Ending::Exited(code), _) if self.lacks_a_program(*code, &run.stderr) => {
+            (Ending::Exited(code), _)
+                if Self::lacks_a_program(&self.command, *code, &run.stderr) =>
+            {
                 refuse("cannot run in the sandbox", TRY_IT)
             }
             (Ending::Exited(_), _) => Ok(()),
@@ -76,8 +80,11 @@ impl Verifier {
     }
 
     /// Refuses a baseline whose targets fail for want of a package or a server, which no agent can
-    /// mend.
+    /// mend. A user who names the targets has said that they are the task.
     pub(super) fn check_complete(&self, base: &Base, record: &Record) -> Result<()> {
+        if !self.settings.must_pass.is_empty() {
+            return Ok(());
+        }
         let (rule, run, unchanged) = (record.rule(self), &record.run, ChangeSet::default());
         let errors = run.evidence.errors().filter(|error| !rule.tolerates(error));
         let mut messages = Vec::from_iter(errors.map(|it| it.message.clone()));
@@ -88,8 +95,7 @@ impl Verifier {
         let found = messages.iter().find_map(|message| absence_in(message, &tree));
         tree.close()?;
         found.map_or(Ok(()), |(output, next)| {
-            let (command, why) =
-                (self.command.to_string(), "needs something that the sandbox lacks".into());
+            let (command, why) = (self.command.to_string(), LACKS.into());
             Err(VerifyError::Unusable { command, why, output, next })
         })
     }
@@ -112,7 +118,7 @@ impl Verifier {
             let (code, printed) = (output.ending.code(), printed(&output));
             if output.ending.success() {
                 self.cache.put(key, &true, true)?;
-            } else if self.lacks_a_program(code, &printed) {
+            } else if Self::lacks_a_program(&check.command, code, &printed) {
                 return Err(VerifyError::Check {
                     name: name.clone(),
                     output: self.with_advice(printed),
@@ -124,14 +130,14 @@ impl Verifier {
         Ok(failing)
     }
 
-    fn lacks_a_program(&self, code: i32, stderr: &str) -> bool {
+    fn lacks_a_program(command: &CommandLine, code: i32, stderr: &str) -> bool {
         let not_started = matches!(code, 126 | 127) || stderr.contains("] Error 127");
         // A script of tests may call a file of the project that the task is to write.
         let is_to_be_written = |name: &str| {
             name.contains('/')
                 && !name.starts_with('/')
                 && !name.contains("bin/")
-                && !self.command.to_string().contains(name)
+                && !command.to_string().contains(name)
         };
         let missing = NOT_FOUND.captures_iter(stderr).last();
         found_nothing_to_run(stderr)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use donegate_core::verdict::{Finding, FindingKind, some_of};
-use donegate_ecosystems::{Hint, changed_dependencies, is_built_extension, is_native_source};
+use donegate_ecosystems::{Hint, is_built_extension, is_native_source, stale_dependencies};
 use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::secrets;
@@ -65,23 +65,22 @@ impl Verifier {
         Ok(findings)
     }
 
-    /// With no set-up command, the tests ran against what was installed before the change.
+    /// What the tests ran against as it was before the change, since no command renews it.
     fn not_installed(&self, base: &Base, patch: &ChangeSet) -> Result<Vec<Finding>> {
-        if self.settings.setup.is_some() {
-            return Ok(Vec::new());
-        }
+        let setup = self.settings.setup.as_ref().map(ToString::to_string);
         let (changed, unchanged) =
             (Vec::from_iter(patch.changes().map(|it| it.0)), ChangeSet::default());
         let (old, new) = (Tree::new(base, &unchanged), Tree::new(base, patch));
-        let manifests = changed_dependencies(&changed, &old, &new);
+        let manifests = stale_dependencies(setup.as_deref(), &changed, &old, &new);
         old.close().and(new.close())?;
-        let is_rebuilt =
-            self.settings.build.is_some() || !changed.iter().any(|it| is_native_source(it));
+        let is_rebuilt = setup.is_some()
+            || self.settings.build.is_some()
+            || !changed.iter().any(|it| is_native_source(it));
         let built = base.ignored().filter(|path| !is_rebuilt && is_built_extension(path));
         let lists = [
             (
                 some_of(manifests.iter().map(|it| it.to_string_lossy())),
-                "Dependencies changed, and were not installed for the tests",
+                "Dependencies changed, and the tests ran with those from before",
             ),
             (
                 some_of(built.map(Path::to_string_lossy)),

@@ -7,9 +7,9 @@ use donegate_core::digest::Digest;
 use donegate_core::settings::CommandLine;
 use donegate_core::text::clip;
 use donegate_core::verdict::{Progress, Stage};
-use donegate_ecosystems::{facts, is_built_extension, is_code, is_native_source};
-use donegate_sandbox::Output;
-use donegate_workspace::{Base, ChangeSet};
+use donegate_ecosystems::{facts, is_built_extension, is_documentation, is_native_source};
+use donegate_sandbox::{Command, Output};
+use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::{in_words, printed};
 use crate::error::Result;
@@ -78,17 +78,25 @@ impl Verifier {
         self.settings.setup.as_ref().filter(changes_its_input)
     }
 
+    /// A build brings output up to date, but seldom removes that of a deleted file.
     fn outdates_a_build(&self, base: &Base, patch: &ChangeSet) -> bool {
-        let changes = |kind: fn(&Path) -> bool| patch.changes().any(|(path, _)| kind(path));
-        let is_output = |path: &Path| {
+        let is_input = |(path, change): (&Path, &Change)| {
+            !is_documentation(path) && (self.settings.build.is_none() || *change == Change::Deleted)
+        };
+        let is_native = patch.changes().any(|(path, _)| is_native_source(path));
+        (is_native && base.ignored().any(is_built_extension))
+            || (patch.changes().any(is_input) && self.output_in(base).next().is_some())
+    }
+
+    /// The ignored paths that may have been made from the source.
+    fn output_in<'a>(&'a self, base: &'a Base) -> impl Iterator<Item = &'a Path> {
+        base.ignored().filter(|path| {
             let is_environment = |(mark, _): (&str, _)| {
                 base.start_of_ignored(&path.join(mark), 1).is_ok_and(|it| it.is_some())
             };
             self.never_stale.matching(path).is_none()
                 && !facts(|it| it.environments).any(is_environment)
-        };
-        (changes(is_native_source) && base.ignored().any(is_built_extension))
-            || (self.settings.build.is_none() && changes(is_code) && base.ignored().any(is_output))
+        })
     }
 
     async fn set_up(
@@ -123,6 +131,11 @@ impl Verifier {
         listener(Progress::Began(Stage::SetUp));
         let workspace = self.factory.clean(base, patch).await?;
         workspace.prepare_services().await?;
+        if !patch.is_empty() {
+            let stale = self.output_in(base).map(|it| it.to_string_lossy().into_owned());
+            let words = ["rm", "-rf", "--"].map(String::from).into_iter().chain(stale);
+            workspace.sandbox().run(Command::argv(Vec::from_iter(words))).await?;
+        }
         let (_serving, env) = workspace.open_for_setup().await?;
         let output = self.execute(&workspace, setup, env, listener).await?;
         if !output.ending.success() {

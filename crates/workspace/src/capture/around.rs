@@ -4,22 +4,24 @@
 //! agent's commits and stashes as they do for a whole repository.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use donegate_core::settings::{Level, Settings};
 use donegate_host::environment::Environment;
 
 use super::Result;
-use crate::disk::paths;
+use crate::disk::{Folder, paths};
 use crate::error::IoContext;
 use crate::git::Sandboxed;
-use crate::listing::{AROUND, Item, Listing};
+use crate::listing::{AROUND, Hidden, Item, Listing, SETTINGS_FILE, Scan};
 
 /// Lets a source see the repository around it.
 pub(super) struct Outlook {
     /// Host paths to leave out.
     pub(super) hide: Vec<PathBuf>,
+    /// The commit whose files to show, if not the working tree's.
+    pub(super) commit: Option<String>,
 }
 
 impl Outlook {
@@ -28,7 +30,7 @@ impl Outlook {
         let has_mounts = settings.sandbox.isolation != Level::Landlock;
         let hide = Vec::from_iter(settings.verify.hidden.clone());
         (has_mounts && !settings.workspace.alone && settings.submitter.is_none())
-            .then_some(Self { hide })
+            .then_some(Self { hide, commit: None })
     }
 }
 
@@ -38,6 +40,33 @@ pub(super) fn top_of<'p>(package: &'p Path, prefix: &Path, user: &Environment) -
     let home = user.get(OsStr::new("HOME")).and_then(|it| Path::new(it).canonicalize().ok());
     let is_too_wide = top.parent().is_none() || home.is_some_and(|home| home.starts_with(top));
     (top != package && !is_too_wide).then_some(top)
+}
+
+/// Takes out of a package's scan what the settings files above it hide.
+pub(super) fn hide_from_above(scan: &mut Scan, package: &Path, prefix: &Path) -> Result<()> {
+    let Some(top) = package.ancestors().nth(prefix.iter().count()) else { return Ok(()) };
+    let mut outer = Hidden::default();
+    for above in prefix.ancestors().skip(1) {
+        let (folder, file) = (top.join(above), top.join(above).join(SETTINGS_FILE));
+        if file.exists() && !outer.learn(top, &Folder::open(&folder).doing("read", &folder)?, above)
+        {
+            let cause = "it is no valid settings file, and may hide files of this package";
+            return Ok(Err(io::Error::other(cause)).doing("read", &file)?);
+        }
+    }
+    // The user has named this folder itself, as a suite does with a task's.
+    if prefix.as_os_str().is_empty() || outer.covers(prefix) {
+        return Ok(());
+    }
+    let Scan { listing, hidden, .. } = scan;
+    listing.retain(|path, _| {
+        let is_hidden = outer.covers(&prefix.join(path));
+        if is_hidden && !hidden.covers(path) {
+            hidden.add(path.clone());
+        }
+        !is_hidden
+    });
+    Ok(())
 }
 
 /// Adds `whole`, the listing of `top`, to that of the package at `prefix`, and rewrites `git` to be

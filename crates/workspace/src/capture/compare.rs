@@ -34,7 +34,19 @@ impl WorkspaceStore {
         span: Span,
     ) -> Result<(Base, ChangeSet)> {
         let mut source = Source::open(self, owner, &self.folder_of(settings)?)?;
-        source.outlook = Outlook::of(settings);
+        let start = match span {
+            Span::Since(git_ref) => {
+                let found = Repository::around(&source.git, &source.path)?;
+                found
+                    .ok_or_else(|| GitError::NoRepository(source.path.clone()))?
+                    .0
+                    .fork_point(git_ref)?
+            }
+            Span::Commit(id) => format!("{id}^"),
+        };
+        // Edits outside a package are not judged, so they must not help it either.
+        source.outlook =
+            Outlook::of(settings).map(|it| Outlook { commit: Some(start.clone()), ..it });
         let masked = settings.verify.hidden.as_slice();
         let hidden = source.hidden(&PathPolicy::new(&settings.policy)?, masked)?;
         source.when_stable(&hidden, &settings.workspace.include, |repo, scan| {
@@ -68,10 +80,7 @@ impl WorkspaceStore {
                 }
                 Result::<_>::Ok((files, commit))
             };
-            let (start, commit) = files_at(&match span {
-                Span::Since(git_ref) => repository.fork_point(git_ref)?,
-                Span::Commit(id) => format!("{id}^"),
-            })?;
+            let (start, commit) = files_at(&start)?;
             let (end, _kept) = match span {
                 Span::Commit(id) => files_at(id).map(|(files, commit)| (files, Some(commit)))?,
                 Span::Since(_) => {

@@ -163,7 +163,11 @@ impl<'a> Source<'a> {
             None => IgnoreRules::new(&repo.prefix),
         };
         let scanner = self.scanner(rules, hidden.clone(), include, tracked)?;
-        Ok((repo, Scanner { learns_rules: true, ..scanner }.scan_listed(root, prelisted)?))
+        let mut scan = Scanner { learns_rules: true, ..scanner }.scan_listed(root, prelisted)?;
+        if repo.repository.is_some() {
+            around::hide_from_above(&mut scan, &self.path, &repo.prefix)?;
+        }
+        Ok((repo, scan))
     }
 
     pub(super) fn scanner(
@@ -201,21 +205,31 @@ impl<'a> Source<'a> {
         outer.is_around = true;
         let hidden = outer.also_hiding(scan.hidden.around(&repo.prefix)?, &outlook.hide)?;
         outer.when_stable(&hidden, &[], |whole_repo, whole| {
-            self.copy(repo, scan.clone(), instead, Some((top, whole_repo, &whole)))
+            let at = outlook.commit.as_ref().zip(whole_repo.repository.as_ref());
+            let commit = at.map(|(name, it)| it.files_at(name, Path::new(""))).transpose()?;
+            let mut shown = whole.clone();
+            if let Some(commit) = &commit {
+                let files = commit.items.iter().filter(|(path, _)| !whole.hidden.covers(path));
+                replace_counted(
+                    &mut shown,
+                    &files.map(|(path, item)| (path.clone(), item.clone())).collect(),
+                );
+            }
+            self.copy(repo, scan.clone(), instead, Some((top, whole_repo, &whole, &shown.listing)))
         })
     }
 
-    /// `whole` is the top, the git and the scan of the repository around a package.
+    /// `whole` is the top, the git, the scan and the files to show of the repository around a package.
     fn copy(
         &self,
         repo: &SourceRepo,
         mut scan: Scan,
         instead: Option<&Listing>,
-        whole: Option<(&Path, &SourceRepo, &Scan)>,
+        whole: Option<(&Path, &SourceRepo, &Scan, &Listing)>,
     ) -> Result<Base> {
         let (store, repository) = (self.session.store, repo.repository.as_ref());
         // Copies are shared only among captures that hide the same paths.
-        let hidden_around = whole.map(|(_, _, it)| &it.hidden);
+        let hidden_around = whole.map(|(_, _, it, _)| &it.hidden);
         let key =
             Digest::of(disk::encode(&(paths::bytes(&self.path), &scan.hidden, hidden_around))?);
         let cache = store.root.join("sources").join(key.to_string());
@@ -226,7 +240,7 @@ impl<'a> Source<'a> {
             repository.map(|it| it.for_sandbox(scan, &repo.tracked, &cache, &histories)).transpose()
         };
         let mut git = match whole {
-            Some((_, whole_repo, whole)) => git_of(whole_repo, whole)?,
+            Some((_, whole_repo, whole, _)) => git_of(whole_repo, whole)?,
             None => git_of(repo, &scan)?,
         };
         if let Some(files) = instead {
@@ -234,14 +248,8 @@ impl<'a> Source<'a> {
         }
         let Scan { mut listing, rules, hidden, included, notes } = scan;
         if let Some(git) = &mut git {
-            if let Some((top, _, whole)) = whole {
-                around::surround(
-                    &mut listing,
-                    (top, repo.prefix.as_path()),
-                    &whole.listing,
-                    git,
-                    &cache,
-                )?;
+            if let Some((top, _, _, shown)) = whole {
+                around::surround(&mut listing, (top, repo.prefix.as_path()), shown, git, &cache)?;
             }
             listing.add_git(Path::new(""), &git.parts)?;
             for submodule in &git.submodules {

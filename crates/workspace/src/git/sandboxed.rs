@@ -127,7 +127,11 @@ impl Repository<'_> {
             fs::create_dir_all(folder.join("objects"))?;
             fs::create_dir_all(folder.join("refs"))?;
             fs::write(folder.join("HEAD"), "ref: refs/heads/main\n")?;
-            fs::write(folder.join("config"), SETTINGS)
+            // Without a version, git ignores `core.worktree`.
+            fs::write(
+                folder.join("config"),
+                format!("[core]\n\trepositoryformatversion = 0\n{SETTINGS}"),
+            )
         };
         make().doing("write", folder)?;
         let run = |args: &[&str], input: &[u8]| {

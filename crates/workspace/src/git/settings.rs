@@ -1,6 +1,6 @@
 //! Git's settings for a repository, as the user's own git has them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -37,7 +37,15 @@ pub(super) const REF_STORAGE: &str = "extensions.refstorage";
 const CREDENTIAL_SIGNS: [&str; 8] =
     ["://", "auth", "crypt", "key", "openssl", "pass", "secret", "token"];
 
-pub(super) struct GitConfig(BTreeMap<String, String>);
+/// The arguments of common filters, which hold no text of the user's.
+const PLAIN_ARGUMENTS: [&str; 8] =
+    ["clean", "smudge", "--clean", "--smudge", "-m", "nbstripout", "--", "%f"];
+
+pub(super) struct GitConfig {
+    values: BTreeMap<String, String>,
+    /// The keys that the repository's own settings gave their values.
+    own: BTreeSet<String>,
+}
 
 impl Git {
     /// The only git call on the real `.git`, since `includeIf` can depend on its path. It only
@@ -49,18 +57,22 @@ impl Git {
     }
 
     pub(super) fn settings(&self, git_folder: &Path) -> Result<GitConfig> {
-        let listed = self.config(git_folder, &["--list"])?;
-        let entry = |entry: &str| {
+        let listed = self.config(git_folder, &["--list", "--show-scope"])?;
+        let (listed, mut values, mut own) =
+            (listed.to_str_lossy(), BTreeMap::new(), BTreeSet::new());
+        let mut fields = listed.split('\0');
+        while let (Some(scope), Some(entry)) = (fields.next(), fields.next()) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            (key.to_owned(), value.to_owned())
-        };
-        Ok(GitConfig(listed.to_str_lossy().split('\0').map(entry).collect()))
+            values.insert(key.to_owned(), value.to_owned());
+            own.extend(matches!(scope, "local" | "worktree").then(|| key.to_owned()));
+        }
+        Ok(GitConfig { values, own })
     }
 }
 
 impl GitConfig {
     pub(super) fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        self.values.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     pub(super) fn switch(&self, key: &str) -> Option<bool> {
@@ -79,7 +91,7 @@ impl GitConfig {
 
     /// The settings that have a name, as `branch.NAME.merge` has: section, name, key and value.
     fn named(&self) -> impl Iterator<Item = [&str; 4]> {
-        self.0.iter().filter_map(|(key, value)| {
+        self.values.iter().filter_map(|(key, value)| {
             let (section, rest) = key.split_once('.')?;
             let (name, key) = rest.rsplit_once('.')?;
             Some([section, name, key, value.as_str()])
@@ -108,10 +120,13 @@ impl GitConfig {
     /// Each filter's name, with a `clean` or `smudge` command as the text of a `config` file. Git
     /// gives up when a `process` or a `required` filter cannot start, so those keys are left out.
     pub(super) fn filter_commands(&self) -> Vec<(&str, String)> {
-        let is_kept = |[section, _, key, value]: &[&str; 4]| {
+        let is_kept = |[section, name, key, value]: &[&str; 4]| {
+            // A filter for all repositories may spell out the secrets that it redacts in others.
+            let is_plain = value.split_whitespace().skip(1).all(|it| PLAIN_ARGUMENTS.contains(&it));
             let command = value.to_ascii_lowercase();
             *section == "filter"
                 && matches!(*key, "clean" | "smudge")
+                && (is_plain || self.own.contains(&format!("filter.{name}.{key}")))
                 && !CREDENTIAL_SIGNS.iter().any(|sign| command.contains(*sign))
         };
         self.named().filter(is_kept).map(|it| (it[1], setting(it))).collect()

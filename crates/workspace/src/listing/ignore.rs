@@ -16,23 +16,7 @@ pub(crate) const MAX_RULES_BYTES: u64 = 1 << 20;
 
 /// What tools of any language leave behind. Coverage reports count elsewhere than at the top,
 /// where they may be fixtures.
-const LEFTOVERS: [&str; 15] = [
-    ".DS_Store",
-    ".coverage.*",
-    "*.gcda",
-    "*.profraw",
-    "/htmlcov/",
-    "/cover.out",
-    "/coverage.json",
-    "/coverage.out",
-    "/coverage.xml",
-    "/lcov.info",
-    "/coverage/clover.xml",
-    "/coverage/coverage-*.json",
-    "/coverage/lcov.info",
-    "/coverage/lcov-report/",
-    "/coverage/tmp/",
-];
+const LEFTOVERS: [&str; 3] = [".DS_Store", "/coverage.json", "/lcov.info"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct IgnoreRules {

@@ -30,22 +30,22 @@ struct Verify {
 
 impl Hidden {
     /// Adds what the settings file in `folder` hides, or all of that folder if the file cannot be
-    /// understood. `path` leads from `top` to the folder.
-    pub(crate) fn learn(&mut self, top: &Path, folder: &Folder, path: &Path) {
+    /// understood. `path` leads from `top` to the folder. Returns whether it was understood.
+    pub(crate) fn learn(&mut self, top: &Path, folder: &Folder, path: &Path) -> bool {
         let content = folder.read(Path::new(SETTINGS_FILE), MAX_RULES_BYTES).ok();
         let text = content.and_then(|bytes| String::from_utf8(bytes).ok());
-        match text.and_then(|text| toml::from_str::<Written>(&text).ok()) {
-            Some(Written { policy, verify }) => {
-                if self.add_globs(path, &policy.hidden).is_err() {
-                    self.add(path.into());
-                }
-                let tests = verify.hidden.map(|it| resolved(&top.join(path).join(it)));
-                if let Some(inside) = tests.as_ref().and_then(|it| it.strip_prefix(top).ok()) {
-                    self.add(inside.into());
-                }
+        let written = text.and_then(|text| toml::from_str::<Written>(&text).ok());
+        let is_understood = written.is_some_and(|Written { policy, verify }| {
+            let tests = verify.hidden.map(|it| resolved(&top.join(path).join(it)));
+            if let Some(inside) = tests.as_ref().and_then(|it| it.strip_prefix(top).ok()) {
+                self.add(inside.into());
             }
-            None => self.add(path.into()),
+            self.add_globs(path, &policy.hidden).is_ok()
+        });
+        if !is_understood {
+            self.add(path.into());
         }
+        is_understood
     }
 }
 

@@ -14,11 +14,12 @@ use donegate_host::environment::Environment;
 use donegate_host::isolation;
 use donegate_host::network::{Egress, Observer};
 use donegate_host::secrets::{Secrets, store_secrets};
-use donegate_sandbox::{Host, Limits, Sandbox, Spec};
+use donegate_sandbox::{Command, Host, Limits, Sandbox, Spec};
 
 use super::lower::Lower;
 use super::restore::Unmarked;
 use super::scan::WithGit;
+use super::services::command_of;
 use super::tracker::Tracker;
 use super::{Workspace, WorkspaceScratch, blocking, restore, shelf};
 use crate::disk::paths;
@@ -47,6 +48,7 @@ pub(super) struct Config {
     pub(super) env: BTreeMap<OsString, OsString>,
     pub(super) secrets: Secrets,
     pub(super) services: Vec<Service>,
+    pub(super) build: Option<Command>,
     agent_egress: Option<Egress>,
     pub(super) tests_egress: Option<Egress>,
     pub(super) setup_egress: Option<Egress>,
@@ -102,6 +104,7 @@ impl WorkspaceStore {
             masked,
             env: of_services.chain(variables(&settings.sandbox, env)).collect(),
             services,
+            build: verify.build.as_ref().map(|it| command_of(it).timeout(verify.timeout)),
             secrets: Secrets::of(settings, env),
             agent_egress: egress("policy.network", &[agent])?,
             tests_egress: egress("verify.network", &[&verify.network])?,

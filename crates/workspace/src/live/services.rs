@@ -40,7 +40,14 @@ impl Workspace {
         let mut started = self.services.lock().await;
         if started.is_none() {
             let (mut jobs, mut failure) = (Vec::new(), None);
+            let mut build = self.config.build.clone();
             for service in &self.config.services {
+                // A project's own server may be built. The tests report a build that fails.
+                if let Some(build) = build.take_if(|_| service.prepare.is_none())
+                    && !self.sandbox.run(build).await?.ending.success()
+                {
+                    break;
+                }
                 let job = self.sandbox.spawn(command_of(&service.start).merged()).await?;
                 failure = self.wait_for(service, &job).await?;
                 jobs.push(job);

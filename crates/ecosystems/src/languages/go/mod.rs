@@ -33,6 +33,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     runner_words: &["gotestsum"],
     test_subcommands: &["go"],
     linter_settings: &["golangci."],
+    installers: &["go"],
     absences: &[
         Absence::of_package("module lookup disabled by GOPROXY=off|toolchain not available",
             "go: a/b@v1: module lookup disabled by GOPROXY=off"),

@@ -90,7 +90,14 @@ pub(super) fn detect(project: &Project) -> Option<Detected> {
     let up = "../".repeat(project.root.iter().count() - top.root.iter().count());
     let at_top = |line: String| if up.is_empty() { line } else { format!("cd {up} && {line}") };
     let found = Detected::new(test, file).with_build(build(&top, tool).map(at_top));
-    Some(found.with_setup(at_top(tool.install().into()), &["@npm"]))
+    let mut install = tool.install().to_owned();
+    // An install runs `prepare`, which fails if the bug is that the source does not compile.
+    if found.build.is_some() && script(&top, "prepare").is_some() {
+        let skip =
+            if matches!(tool, Tool::Yarn) { "--mode=skip-build" } else { "--ignore-scripts" };
+        install = format!("({install} || {install} {skip})");
+    }
+    Some(found.with_setup(at_top(install), &["@npm"]))
 }
 
 fn build(top: &Project, tool: Tool) -> Option<String> {

@@ -61,7 +61,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     dependency_lists: &[("**/package.json", &["dependencies", "devDependencies",
         "optionalDependencies", "overrides", "resolutions", "pnpm.overrides"])],
     lock_files: &["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock"],
-    absences: &[Absence::of_package(r"Cannot find (?:module|package) '((?:@[\w-]+/)?\w[\w-]*)['/]",
+    installers: &["npm", "pnpm", "yarn", "bun"],
+    absences: &[Absence::of_package(r"Cannot find (?:module|package) '((?:@[\w-]+/)?\w[\w-]*)'",
         "Cannot find package 'chai' imported from a.js")],
     comment: Some("//"),
     suppressions: &["eslint-disable", "@ts-ignore", "@ts-expect-error", "@ts-nocheck",
@@ -74,8 +75,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     module_folders: &["node_modules"],
     secret_files: &[".npmrc"],
     leftovers: &["node_modules", ".nyc_output/", ".eslintcache", ".parcel-cache/", ".next/", ".turbo/",
-        ".pnpm-store/", "/coverage/lcov*", "/coverage/coverage-*.json", "/coverage/clover.xml",
-        "/coverage/tmp/"],
+        ".pnpm-store/", "/coverage/lcov.info", "/coverage/lcov-report/", "/coverage/coverage-*.json",
+        "/coverage/clover.xml", "/coverage/tmp/"],
     admitted: &["node_modules", "bower_components", "jspm_packages", "*.node", "package-lock.json",
         "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", ".nvmrc", ".node-version"],
     // Bundlers write the values of `.env` into what they cache.
@@ -108,6 +109,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
             ("node", "CYPRESS_CACHE_FOLDER", CACHE_HOME, "Cypress"),
             ("node", "PUPPETEER_CACHE_DIR", HOME, ".cache/puppeteer"),
             ("node", "PLAYWRIGHT_BROWSERS_PATH", CACHE_HOME, "ms-playwright")],
+        // Playwright's servers keep profiles there too, with their logins.
+        only_in_caches: &[("ms-playwright", &["chromium", "firefox", "webkit", "ffmpeg", ".links"])],
         // npm's logs hold the command lines of the user's other work.
         private_in_caches: &["_logs"],
         offline: &[("npm", "npm_config_offline", "true"), ("npm", "npm_config_update_notifier", "false"),

@@ -20,6 +20,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     leftovers: &[".gradle/"],
     build_folders: &[("pom.xml", "target")],
     admitted_beside: &[("gradlew", &["gradle/wrapper"]), ("mvnw", &[".mvn/wrapper"])],
+    installers: &["mvn", "mvnw", "gradle", "gradlew"],
     absences: &[Absence::of_package("Cannot access .* in offline mode|No cached version of",
         "[ERROR] Cannot access central (https://a) in offline mode")],
     comment: Some("//"),

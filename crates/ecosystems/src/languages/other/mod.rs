@@ -26,7 +26,10 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     absences: &[
         Absence { pattern: r"(?i)(?:refused|ECONNREFUSED|can't connect|error 111).*\b(?:5432|3306|6379)\b|\b(?:5432|3306|6379)\b.*(?:refused|No such file)",
             example: "connection to server at \"localhost\", port 5432 failed: Connection refused",
-            remedy: "No server runs in the sandbox unless `[services.NAME]` starts one, as with `preset = \"postgres\"`" }],
+            remedy: "No server runs in the sandbox unless `[services.NAME]` starts one, as with `preset = \"postgres\"`" },
+        Absence { pattern: r#"FATAL: +(?:role|database) "[^"]+" does not exist"#,
+            example: "FATAL:  role \"shop\" does not exist",
+            remedy: "Set `user` and `database` under [services.NAME] to what the tests connect with" }],
     suppressions: &["shellcheck disable"],
     admitted: &["pubspec.lock", ".tool-versions"],
     admitted_beside: &[("mix.exs", &["deps"]),

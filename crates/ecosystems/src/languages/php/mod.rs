@@ -18,6 +18,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     manifests: &["**/composer.json", "**/composer.lock"],
     dependency_lists: &[("**/composer.json", &["require", "require-dev"])],
     lock_files: &["composer.lock"],
+    installers: &["composer"],
     absences: &[Absence::of_package(r"Failed opening required .*vendor/autoload\.php",
             "Failed opening required 'vendor/autoload.php'")],
     leftovers: &[".phpunit.result.cache", ".phpunit.cache/"],

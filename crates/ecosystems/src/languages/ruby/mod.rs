@@ -16,6 +16,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     runner_words: &["rspec"],
     interpreters: &["ruby"],
     task_files: &[("rake", &["Rakefile"]), ("rspec", &[".rspec"])],
+    installers: &["bundle"],
     absences: &[Absence::of_package("Bundler::GemNotFound|Could not find .* in locally installed gems",
         "Could not find rack-3.0 in locally installed gems")],
     comment: Some("#"),

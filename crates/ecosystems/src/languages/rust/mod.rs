@@ -52,6 +52,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     // A new package has no original settings.
     graft_linter_keys: |path, graft| (path.ends_with("Cargo.toml") && graft.tests.read(path).is_some())
         .then(|| graft_toml(path, graft, &[&["lints"], &["workspace", "lints"]])),
+    installers: &["cargo"],
     absences: &[
         Absence::of_package(r"^error: (?:no matching package named|failed to download)|--offline was specified",
             "error: no matching package named `serde` found"),
