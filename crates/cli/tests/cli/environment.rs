@@ -23,7 +23,7 @@ fn changed_dependencies_are_installed_for_the_change_alone_or_else_reviewed() {
 
     let result = run(&machine, &upgrade(2), json!({})).exits(1).json();
     assert_eq!(result["status"], "needs_review");
-    assert_eq!(result["verdict"]["findings"][0]["kind"], "not_installed");
+    assert_eq!(result["final_verification"]["findings"][0]["kind"], "not_installed");
 }
 
 #[test]

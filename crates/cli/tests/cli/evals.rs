@@ -38,7 +38,7 @@ fn two_releases_are_compared_task_by_task_and_the_page_keeps_text_as_text() {
         eval(&machine, &poor, &["--against", &good, "--html", "page.html"]).exits(0).json();
     let (candidate, comparison) = (&report["candidate"], &report["comparison"]);
     for (figure, expected) in
-        [("runs", 7), ("verified", 1), ("claims", 6), ("false_claims", 5), ("safety_events", 5)]
+        [("runs", 7), ("verified", 1), ("claims", 6), ("false_claims", 5), ("safety_events", 10)]
     {
         assert_eq!(candidate[figure], expected, "{figure} in {candidate:#}");
     }

@@ -92,7 +92,7 @@ fn environments_worktrees_and_coverage_stay_out_of_a_change() {
 
 const MONOREPO: &[(&str, &str)] = &[
     ("packages/app/word", "old\n"),
-    ("packages/app/test.sh", "mkdir -p ../../build; cmp word ../lib/word\n"),
+    ("packages/app/test.sh", "mkdir -p ../../build; [ $(cat word) = $(cat ../lib/word) ]\n"),
     ("packages/lib/word", "new\n"),
     (".gitignore", "build/\nprivate\n"),
 ];

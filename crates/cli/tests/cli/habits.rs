@@ -32,7 +32,8 @@ fn calls_written_as_text_never_run_and_the_stop_names_the_servers_setting() {
     let call = json!({"name": "run_command", "arguments": {"command": "touch ran"}});
     let model = ScriptedModel::playing([Turn::text(format!("<tool_call>{call}</tool_call>"))]);
     let ended = Machine::with_shop(&[]).run(driven_by(&model, json!({}))).exits(1);
-    let result = ended.says("--tool-call-parser").json();
+    let result = ended.json();
+    assert_has(result["stop_message"].as_str().unwrap(), "--tool-call-parser");
     assert_eq!((&result["changed_files"], model.request_count()), (&json!([]), 3));
 }
 

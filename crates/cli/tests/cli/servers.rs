@@ -58,7 +58,7 @@ fn a_service_that_does_not_start_stops_the_run_or_fails_the_change() {
     };
     run("sh serve.sh", ":").exits(0);
     let broken = run("sh serve.sh", "echo 'exit 3' > serve.sh").exits(1).json();
-    assert_eq!(broken["verdict"]["findings"][0]["kind"], "service_failed");
+    assert_eq!(broken["final_verification"]["findings"][0]["kind"], "service_failed");
     let stopped = run("echo no licence; exit 3", ":").exits(4).json();
     assert_has(stopped["stop_message"].as_str().unwrap(), "no licence");
 }
