@@ -23,7 +23,7 @@ fn changed_dependencies_are_installed_for_the_change_alone_or_else_reviewed() {
 
     let result = run(&machine, &upgrade(2), json!({})).exits(1).json();
     assert_eq!(result["status"], "needs_review");
-    assert_eq!(result["verdict"]["findings"][0]["kind"], "not_installed");
+    assert_eq!(result["final_verification"]["findings"][0]["kind"], "not_installed");
 }
 
 #[test]
@@ -35,6 +35,23 @@ fn tests_run_on_a_build_of_the_tree_that_is_judged() {
     for key in ["build", "setup"] {
         run(&machine, shop::FIX, json!({key: build})).exits(0);
         assert_eq!(run(&machine, forged, json!({key: build})).json()["status"], "failed");
+    }
+}
+
+#[test]
+fn what_a_set_up_built_does_not_outlive_its_source() {
+    let machine = Machine::with_shop(&[("data/rates.json", "20\n")]);
+    let copy = "mkdir -p build; cp data/* build";
+    let command = format!("grep -q 20 build/rates.json && {}", shop::VERIFY);
+    for (verify, edit) in [
+        (json!({"setup": copy, "command": command}), "echo 0 > data/rates.json"),
+        (
+            json!({"setup": copy, "build": copy, "command": command}),
+            "mv data/rates.json data/a.json",
+        ),
+    ] {
+        let result = run(&machine, &format!("{}; {edit}", shop::FIX), verify);
+        assert_eq!(result.json()["status"], "failed");
     }
 }
 

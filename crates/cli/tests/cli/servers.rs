@@ -58,9 +58,20 @@ fn a_service_that_does_not_start_stops_the_run_or_fails_the_change() {
     };
     run("sh serve.sh", ":").exits(0);
     let broken = run("sh serve.sh", "echo 'exit 3' > serve.sh").exits(1).json();
-    assert_eq!(broken["verdict"]["findings"][0]["kind"], "service_failed");
+    assert_eq!(broken["final_verification"]["findings"][0]["kind"], "service_failed");
     let stopped = run("echo no licence; exit 3", ":").exits(4).json();
     assert_has(stopped["stop_message"].as_str().unwrap(), "no licence");
+}
+
+#[test]
+fn a_projects_own_server_starts_from_a_build_of_the_tree() {
+    let machine = Machine::with_shop(&[("serve.sh", "echo old > /tmp/up\n")]);
+    let task = json!({
+        "verify": {"build": "mkdir -p build; cp serve.sh build", "command": "grep new /tmp/up"},
+        "services": {"api": {"command": "sh build/serve.sh", "ready": "test -s /tmp/up"}},
+        "agent": shell_agent("sed -i s/old/new/ serve.sh"),
+    });
+    machine.run(task).exits(0);
 }
 
 #[test]
