@@ -103,7 +103,7 @@ fn a_run_that_was_stopped_after_tidying_is_not_applied_over_the_users_edits() {
 
 #[test]
 fn a_large_file_never_becomes_its_pointer() {
-    let machine = Machine::with_shop(&[]);
+    let machine = Machine::with_shop(&[("plan.md", PLAN)]);
     machine.write("repo/logo.bin", "\0a picture");
     for args in [&["lfs", "install"][..], &["lfs", "track", "*.bin"], &["add", "-A"]] {
         machine.git(args);
@@ -113,9 +113,9 @@ fn a_large_file_never_becomes_its_pointer() {
     assert_eq!(result["changed_files"], json!(["checkout.sh"]));
     let result = run(&machine, "git show HEAD:logo.bin > pointer; mv pointer logo.bin");
     assert_eq!(result["changed_files"], json!(["checkout.sh"]));
-    run(&machine, "git show HEAD:logo.bin | sed '/size/s/$/0/' > pointer; mv pointer logo.bin");
-    machine.donegate(&["apply", "last"]).exits(1).says("logo.bin");
-    assert_eq!(machine.read("repo/logo.bin"), "\0a picture");
+    run(&machine, "git show HEAD:logo.bin > plan.md");
+    machine.donegate(&["apply", "last"]).exits(1).says("plan.md");
+    assert_eq!(machine.read("repo/plan.md"), PLAN);
 
     Ended::of(machine.program("sh").current_dir(machine.path("repo")).args(["-c", shop::FIX]))
         .exits(0);

@@ -11,7 +11,7 @@ use super::CommandLine;
 #[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServiceSettings {
-    /// A server that is installed on this machine. It accepts any password.
+    /// A server that is installed on this machine. It needs no password.
     #[schemars(extend("x-safe" = "any"))]
     pub preset: Option<ServicePreset>,
     /// The preset's port. Its usual one unless set.

@@ -4,7 +4,7 @@ set -eu
 initdb=$(command -v initdb ||
   find /usr/lib/postgresql/*/bin /usr/pgsql-*/bin -name initdb 2>/dev/null | sort -V | tail -n 1)
 [ -n "$initdb" ] || { echo "PostgreSQL's server is not installed" >&2 && exit 127; }
-bin=$(dirname "$initdb")
+bin=$(dirname "$(readlink -f "$initdb")")
 case $1 in
   prepare)
     "$bin/initdb" --pgdata "$SERVICE_DATA" --username "$SERVICE_USER" --auth trust --encoding UTF8 \

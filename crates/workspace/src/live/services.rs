@@ -94,6 +94,9 @@ impl Workspace {
                     Ending::NotStarted(why) => format!("could not be started: {why}"),
                     ending => format!("exited with {}", ending.code()),
                 },
+                _ if probe.ending.code() == 127 => {
+                    "lacks a program that tells if it is ready".into()
+                }
                 _ if left.is_zero() => "was not ready within its `timeout`".into(),
                 // A server may put itself in the background.
                 Some(_) => {
