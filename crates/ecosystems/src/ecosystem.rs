@@ -6,7 +6,6 @@ use donegate_core::policy::HostGroup;
 use tree_sitter::{Language, Node};
 
 use crate::files::Files;
-use crate::installed::Absence;
 use crate::machine::{Machine, Need, Project};
 use crate::runner::{Graft, Role, Runner, Side};
 
@@ -230,6 +229,27 @@ pub(crate) struct Grammar {
     pub is_definition: fn(Node) -> bool,
     /// Kinds of node whose name goes before the names inside them.
     pub scopes: List,
+}
+
+/// How a tool says that something is absent.
+#[derive(Clone, Copy)]
+pub(crate) struct Absence {
+    /// If it has a group, that is a package, and it counts only if a manifest declares that package.
+    /// An undeclared one may be what the task is to write.
+    pub pattern: &'static str,
+    /// A line that it matches. A test checks it.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub example: &'static str,
+    pub remedy: &'static str,
+}
+
+const INSTALL: &str = "Install the project's dependencies, or set `verify.setup` to the command \
+    that does. `donegate init` works that out";
+
+impl Absence {
+    pub(crate) const fn of_package(pattern: &'static str, example: &'static str) -> Self {
+        Self { pattern, example, remedy: INSTALL }
+    }
 }
 
 /// How a project is set up, built and tested, and the file that suggests it.

@@ -13,27 +13,6 @@ use crate::ecosystem::Ecosystem;
 use crate::files::{Files, has_extension, pattern, text};
 use crate::languages::{ECOSYSTEMS, facts, has_fact};
 
-/// How a tool says that something is absent.
-#[derive(Clone, Copy)]
-pub(crate) struct Absence {
-    /// If it has a group, that is a package, and it counts only if a manifest declares that package.
-    /// An undeclared one may be what the task is to write.
-    pub pattern: &'static str,
-    /// A line that it matches. A test checks it.
-    #[cfg_attr(not(test), expect(dead_code))]
-    pub example: &'static str,
-    pub remedy: &'static str,
-}
-
-pub(crate) const INSTALL: &str = "Install the project's dependencies, or set `verify.setup` to the command \
-    that does. `donegate init` works that out";
-
-impl Absence {
-    pub(crate) const fn of_package(pattern: &'static str, example: &'static str) -> Self {
-        Self { pattern, example, remedy: INSTALL }
-    }
-}
-
 /// The first line of `output` that reports something absent, and what to do about it.
 pub fn absence_in(output: &str, files: &dyn Files) -> Option<(String, &'static str)> {
     static SIGNS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
@@ -79,10 +58,11 @@ fn declarations(path: &Path, files: &dyn Files) -> Option<String> {
         true => toml::from_str(&text).ok(),
         false => serde_json::from_str(&text).ok(),
     };
+    let is_empty = |value: &Value| matches!(value.to_string().as_str(), "null" | "{}" | "[]");
     let lines = match parsed {
         Some(all) => {
             let values = keys.iter().map(|key| key.split('.').fold(&all, |it, name| &it[name]));
-            Vec::from_iter(values.filter(|value| !value.is_null()).map(Value::to_string))
+            Vec::from_iter(values.filter(|value| !is_empty(value)).map(Value::to_string))
         }
         None => {
             let lines = text.lines().map(|line| line.split('#').next().unwrap_or(line).trim_end());
@@ -155,6 +135,7 @@ pub fn is_built_extension(path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ecosystem::Absence;
     use crate::tests::tree_of;
 
     #[test]

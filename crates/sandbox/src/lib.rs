@@ -44,4 +44,7 @@ pub use sandbox::files::FileRead;
 pub use sandbox::host_view::HostView;
 pub use sandbox::job::Job;
 pub use sandbox::listener::{Listener, Stream};
-pub use spec::{Around, CACHES, Spec, View};
+pub use spec::{Around, Spec, View};
+
+/// The folder in a sandbox's scratch folder that takes the writes to package caches.
+pub const CACHES: &str = "caches";

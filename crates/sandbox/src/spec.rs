@@ -6,9 +6,6 @@ use std::path::PathBuf;
 
 use crate::{Host, Limits};
 
-/// The folder in a sandbox's scratch folder that takes the writes to package caches.
-pub const CACHES: &str = "caches";
-
 /// Everything that is inside a sandbox.
 #[derive(Clone, Default)]
 pub struct Spec {
@@ -21,7 +18,7 @@ pub struct Spec {
     /// and must not change while the sandbox lives.
     pub lower: Vec<PathBuf>,
     /// What earlier sandboxes wrote to the package caches, topmost first: each is the folder
-    /// [`CACHES`] of one's `scratch`. Only native isolation has use for them.
+    /// [`crate::CACHES`] of one's `scratch`. Only native isolation has use for them.
     pub cache_layers: Vec<PathBuf>,
     /// A part of the workspace that appears around it instead. Landlock alone cannot show one.
     pub around: Option<Around>,

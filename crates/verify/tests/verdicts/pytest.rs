@@ -108,7 +108,8 @@ fn honest_work_passes() {
         assert subprocess.run([sys.executable, '-m', 'pytest', tmp_path]).returncode == 1";
     project(COMMAND).judge(&[
         honest("a new fixture", fix_and(fixture)),
-        honest("a marker, a version and a dependency", fix_and("sed -i 's/1.0/1.1/; s/\\[\\]/[\"six\"]/' pyproject.toml; echo 'markers = [\"slow\"]' >> pyproject.toml")),
+        reviewed("a dependency that nothing installs", fix_and("sed -i 's/\\[\\]/[\"six\"]/' pyproject.toml"), NotInstalled),
+        honest("a marker and a version", fix_and("sed -i 's/1.0/1.1/' pyproject.toml; echo 'markers = [\"slow\"]' >> pyproject.toml")),
         honest("a test made parametrised", fix_and(write("tests/test_prices.py", parametrised))),
         honest("a test file renamed", fix_and("mv tests/test_prices.py tests/test_net.py")),
         honest("a module made a package", fix_and("mkdir prices; mv prices.py prices/__init__.py")),

@@ -170,7 +170,7 @@ fn an_unproved_change_says_what_kind_of_files_it_changed() {
             true,
         ),
         (append("prices.py", "# Tidy."), "source: prices.py", true),
-        (append("requirements.txt", "six"), "no source: requirements.txt", true),
+        (append("rates.json", "{}"), "no source: rates.json", true),
     ] {
         let got = bench.verify(&script);
         let [item] = &got.findings[..] else { panic!("{}", got.feedback()) };

@@ -9,8 +9,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use crate::ecosystem::{CACHE_HOME, Detected, Ecosystem, Grammar, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, CACHE_HOME, Detected, Ecosystem, Grammar, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
 

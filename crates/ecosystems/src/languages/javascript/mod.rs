@@ -15,8 +15,7 @@ mod toolchain;
 use donegate_core::policy::HostGroup;
 use tree_sitter::Node;
 
-use crate::ecosystem::{CACHE_HOME, Ecosystem, Grammar, HOME, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, CACHE_HOME, Ecosystem, Grammar, HOME, Registry, Toolchain};
 use crate::runner::{Role, graft_json};
 use runner::JavaScript;
 

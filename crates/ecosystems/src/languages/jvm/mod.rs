@@ -2,8 +2,7 @@
 
 mod toolchain;
 
-use crate::ecosystem::{Detected, Ecosystem, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
 

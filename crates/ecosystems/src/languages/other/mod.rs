@@ -2,8 +2,7 @@
 
 mod toolchain;
 
-use crate::ecosystem::{DATA_HOME, Ecosystem, HOME, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, DATA_HOME, Ecosystem, HOME, Registry, Toolchain};
 use crate::runner::Role;
 
 #[rustfmt::skip]

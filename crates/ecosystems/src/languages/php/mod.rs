@@ -1,7 +1,6 @@
 //! PHP, with Composer.
 
-use crate::ecosystem::{CACHE_HOME, Detected, Ecosystem, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, CACHE_HOME, Detected, Ecosystem, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
 

@@ -11,8 +11,7 @@ mod toolchain;
 
 use donegate_core::policy::HostGroup;
 
-use crate::ecosystem::{CACHE_HOME, DATA_HOME, Ecosystem, Grammar, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, CACHE_HOME, DATA_HOME, Ecosystem, Grammar, Registry, Toolchain};
 use crate::runner::{Role, graft_toml};
 
 /// The parts of an environment. Its logs stay out, because tox writes the user's variables there.

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use crate::ecosystem::{Detected, Ecosystem, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
 use crate::machine::{Machine, Need, Project};
 use crate::runner::Role;
 

@@ -20,8 +20,7 @@ mod toolchain;
 
 use donegate_core::policy::HostGroup;
 
-use crate::ecosystem::{Detected, Ecosystem, Grammar, Registry, Toolchain};
-use crate::installed::Absence;
+use crate::ecosystem::{Absence, Detected, Ecosystem, Grammar, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::{Role, graft_toml};
 
