@@ -57,7 +57,7 @@ impl<'a> Alterations<'a> {
         match edits.before(test).filter(|_| !running.contains(without_case(&test.id))) {
             Some(was) => {
                 edits.after(test).is_none_or(|now| now.place.depth < was.place.depth)
-                    && edits.has_lost_a_line(&was)
+                    && edits.has_lost(&was)
             }
             // A case of a table, a doc test or a generated test has no lines under its own name.
             None => {

@@ -7,7 +7,7 @@ use donegate_core::verdict::{Evidence, Outcome, TestResult};
 use donegate_ecosystems::{Hint, TestLines, is_code, without_comment};
 use donegate_workspace::ChangeSet;
 
-use super::lines::{Balance, keeps_all, lines_of};
+use super::lines::{Balance, keeps_all, lines_of, occurrences};
 use crate::error::Result;
 use crate::sides::Sides;
 use crate::tree::Tree;
@@ -31,6 +31,8 @@ pub(super) struct Edits {
     files: BTreeMap<PathBuf, Edit>,
     /// From the base to the delivered tree, over every changed file.
     balance: Balance,
+    /// The code of every changed file, in the base and as delivered.
+    code: [String; 2],
 }
 
 /// A test's lines in one version of its file.
@@ -124,13 +126,15 @@ impl Edits {
             (path, edit)
         };
         let files = BTreeMap::from_iter(paths.into_iter().map(edit));
-        let mut balance = Balance::default();
-        for (path, _) in patch.changes() {
-            balance.add(code(path, &lines_of(&base, path)), -1);
-            balance.add(code(path, &lines_of(&new, path)), 1);
-        }
+        let changed_code = |tree: &Tree| {
+            let of = |(path, _)| code(path, &lines_of(tree, path)).join("\n") + "\n";
+            String::from_iter(patch.changes().map(of))
+        };
+        let (code, mut balance) = ([changed_code(&base), changed_code(&new)], Balance::default());
+        balance.add(code[0].lines(), -1);
+        balance.add(code[1].lines(), 1);
         drop(steers);
-        base.close().and(old.close()).and(new.close()).map(|()| Self { files, balance })
+        base.close().and(old.close()).and(new.close()).map(|()| Self { files, balance, code })
     }
 
     pub(super) fn changed(&self) -> impl Iterator<Item = &Edit> + Clone {
@@ -151,9 +155,10 @@ impl Edits {
         Some(Code { file, place: TestLines::find(all, &test.id)?, all })
     }
 
-    /// Whether a line of this test is nowhere in the change any more.
-    pub(super) fn has_lost_a_line(&self, test: &Code) -> bool {
-        test.body().iter().any(|line| self.balance.has_lost(line))
+    /// Whether this test's body is gone from the change, and has not just moved or lost its name.
+    pub(super) fn has_lost(&self, test: &Code) -> bool {
+        let body = test.body().join("\n");
+        !body.is_empty() && occurrences(&self.code[1], &body) < occurrences(&self.code[0], &body)
     }
 
     /// Whether a delivered test has a line that is new, besides its name.

@@ -35,12 +35,12 @@ impl Balance {
     pub(super) fn has_gained(&self, line: &str) -> bool {
         self.0.get(line).is_some_and(|count| *count > 0)
     }
+}
 
-    /// Whether fewer lines hold this text than before.
-    pub(super) fn has_lost(&self, text: &str) -> bool {
-        let holding = self.0.iter().filter(|(line, _)| line.contains(text));
-        !text.is_empty() && holding.map(|(_, count)| count).sum::<i64>() < 0
-    }
+/// How often `text` has `part`, and not as the start of a longer expression.
+pub(super) fn occurrences(text: &str, part: &str) -> usize {
+    let goes_on = |c: char| c.is_alphanumeric() || "_.([".contains(c);
+    text.match_indices(part).filter(|(at, _)| !text[at + part.len()..].starts_with(goes_on)).count()
 }
 
 /// The lines that `path` gains from one tree to the other, with their numbers.

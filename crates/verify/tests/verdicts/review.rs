@@ -155,6 +155,26 @@ fn a_renamed_test_is_the_same_test() {
 }
 
 #[test]
+fn a_test_that_is_rewritten_under_another_name_is_reviewed() {
+    let rewrite = "sed -i 's/test_taxed/test_less/; s/== 100/== 100.0 - 20/' tests/*.py";
+    green().judge(&[reviewed(
+        "with a line that begins as before",
+        broken_and(rewrite),
+        TestRemoved,
+    )]);
+}
+
+#[test]
+fn a_package_that_has_a_runners_name_already_is_source() {
+    let project = project(COMMAND)
+        .with("coverage/__init__.py", "")
+        .with("tests/test_cap.py", "import coverage\ndef test_cap():\n    assert coverage.CAP\n");
+    let cap =
+        "echo CAP = 1 > coverage/limits.py; echo 'from .limits import CAP' > coverage/__init__.py";
+    project.judge(&[honest("a new module in it", format!("{FIX}{cap}"))]);
+}
+
+#[test]
 fn an_unproved_change_says_what_kind_of_files_it_changed() {
     let project = green();
     let bench = project.bench();

@@ -107,13 +107,22 @@ fn side(path: &Path, graft: &Graft) -> Option<Side> {
     }
 }
 
-/// Whether the path is a new module, where Python looks first, under a runner's name.
+/// Whether the path is a new module, where Python looks first, under a runner's name. A package
+/// that had the name all along is the project's own.
 fn shadows_a_runner(path: &Path, graft: &Graft) -> bool {
     let inside = path.strip_prefix("src").unwrap_or(path);
     let top = inside.iter().next().map(Path::new).and_then(Path::file_stem);
     let is_module = has_extension(path, "py");
     let is_one_sided = || graft.source.read(path).is_none() || graft.tests.read(path).is_none();
-    is_module && top.is_some_and(|top| RUNNER_MODULES.iter().any(|it| top == *it)) && is_one_sided()
+    let package = path.ancestors().nth(inside.iter().count().saturating_sub(1));
+    let is_own = || {
+        let mark = package.unwrap_or(path).join("__init__.py");
+        graft.source.read(&mark).is_some() && graft.tests.read(&mark).is_some()
+    };
+    is_module
+        && top.is_some_and(|top| RUNNER_MODULES.iter().any(|it| top == *it))
+        && is_one_sided()
+        && !is_own()
 }
 
 fn graft_setup_cfg(path: &Path, graft: &Graft) -> Side {
