@@ -80,7 +80,8 @@ pub(super) fn surround(
 ) -> Result<()> {
     let around = Path::new(AROUND);
     for (path, item) in whole.iter().filter(|(path, _)| !path.starts_with(prefix)) {
-        listing.insert(around.join(path), Item { origin: Some(top.join(path)), ..item.clone() });
+        let origin = item.origin.clone().or_else(|| Some(top.join(path)));
+        listing.insert(around.join(path), Item { origin, ..item.clone() });
     }
     let mount_point = around.join(prefix);
     for folder in paths::parents(&mount_point).chain([mount_point.as_path()]) {
