@@ -15,6 +15,7 @@ const { chromium } = require("playwright-core");
  * @type {{
  *   tokens: Record<string, string>,
  *   runs: Record<"honest" | "unwanted" | "hostile", string>,
+ *   unproved: Record<string, unknown>,
  *   releases: [string, string],
  *   repo: string,
  *   screenshots: string | null,
