@@ -58,12 +58,13 @@ fn what_a_set_up_built_does_not_outlive_its_source() {
 #[test]
 fn the_bases_downloads_are_kept_and_the_agents_are_not() {
     let machine = Machine::with_shop(&[]);
-    machine.write("home/.cache/go-build/yours", "");
-    let has = "test -e $GOCACHE/yours -a -e $GOCACHE/set-up";
-    let command = format!("{has} -a ! -e $GOCACHE/agent && {}", shop::VERIFY);
-    let agent = format!("{has} && touch $GOCACHE/agent && {}", shop::FIX);
-    run(&machine, &agent, json!({"setup": "touch $GOCACHE/set-up", "command": command})).exits(0);
-    assert!(!machine.path("home/.cache/go-build/set-up").exists());
+    machine.write("home/go/pkg/mod/yours", "");
+    let has = "test -e $GOMODCACHE/yours -a -e $GOMODCACHE/set-up";
+    let command = format!("{has} -a ! -e $GOMODCACHE/agent && {}", shop::VERIFY);
+    let agent = format!("{has} && touch $GOMODCACHE/agent && {}", shop::FIX);
+    run(&machine, &agent, json!({"setup": "touch $GOMODCACHE/set-up", "command": command}))
+        .exits(0);
+    assert!(!machine.path("home/go/pkg/mod/set-up").exists());
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn tools_find_their_downloads_and_not_their_credentials() {
     }
     machine.set("PATH", format!("{}:/usr/bin:/bin", machine.path("tools/bin").display()));
     let caches = [
-        ("GOCACHE", ".cache/go-build"),
+        ("GOMODCACHE", "go/pkg/mod"),
         ("YARN_GLOBAL_FOLDER", ".yarn/berry"),
         ("pnpm_config_store_dir", ".local/share/pnpm/store"),
         ("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
@@ -71,6 +71,7 @@ fn tools_find_their_downloads_and_not_their_credentials() {
         ".yarnrc.yml",
         ".nuget/NuGet/NuGet.Config",
         ".cache/pre-commit/patch1-2",
+        ".cache/go-build/00/a-d",
         ".cache/ms-playwright/mcp-chrome-1/Cookies",
     ] {
         machine.write(format!("home/{file}"), "planted");

@@ -9,7 +9,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use crate::ecosystem::{Absence, CACHE_HOME, Detected, Ecosystem, Grammar, Registry, Toolchain};
+use crate::ecosystem::{Absence, Detected, Ecosystem, Grammar, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
 
@@ -56,8 +56,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         often_linked: &["go"],
         version_variables: &["GOENV_VERSION"],
         prefix_variables: &["GOROOT"],
+        // Not the build cache, which holds what was compiled from ignored and hidden files.
         caches: &[("go", "GOMODCACHE", ("GOPATH", "go"), "pkg/mod")],
-        written_caches: &[("go", "GOCACHE", CACHE_HOME, "go-build")],
         offline: &[("go", "GOPROXY", "off")],
         ..Toolchain::EMPTY
     },
