@@ -32,6 +32,11 @@ pub trait Machine {
     fn folder_or(&self, variable: &str, in_home: &str) -> Option<PathBuf> {
         self.folder(variable).or_else(|| self.in_home(in_home))
     }
+
+    /// The folder that a tool's own variable names, or else `name` in a [shared one](Self::folder_or).
+    fn tool_folder(&self, variable: &str, shared: (&str, &str), name: &str) -> Option<PathBuf> {
+        self.folder(variable).or_else(|| Some(self.folder_or(shared.0, shared.1)?.join(name)))
+    }
 }
 
 /// Something that a toolchain needs inside a sandbox. The caller refuses a path that is absent, or

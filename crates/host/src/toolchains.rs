@@ -86,10 +86,9 @@ fn add_declared(
         }
     }
     let written = toolchain.written_caches.iter().filter(|_| has_layers);
-    for (program, variable, (parent, in_home), name) in toolchain.caches.iter().chain(written) {
-        let usual = || Some(machine.folder_or(parent, in_home)?.join(name));
+    for (program, variable, parent, name) in toolchain.caches.iter().chain(written) {
         if machine.which(program).is_some()
-            && let Some(cache) = machine.folder(variable).or_else(usual)
+            && let Some(cache) = machine.tool_folder(variable, *parent, name)
             && search.cache(&cache)
         {
             toolchain.private_in_caches.iter().for_each(|name| search.mask(cache.join(name)));

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::files::has_extension;
 use crate::machine::{Machine, name_of};
 
 /// A server for which there is a preset.
@@ -67,7 +68,7 @@ fn descriptions(machine: &dyn Machine, root: &Path) -> Vec<PathBuf> {
         let entries = machine.entries(&folder).into_iter();
         files.extend(entries.filter(|file| name_of(file).contains("compose")));
     }
-    files.retain(|file| file.extension().is_some_and(|it| it == "yml" || it == "yaml"));
+    files.retain(|file| has_extension(file, "yml") || has_extension(file, "yaml"));
     files
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::detect::Tool;
+use crate::ecosystem::DATA_HOME;
 use crate::machine::{Machine, Need, Project, name_of};
 
 /// pnpm's home holds the versions of pnpm that projects pin, and is often on `PATH`.
@@ -21,8 +22,7 @@ fn is_pnpms_own(home: &Path) -> bool {
 
 fn pnpm_home(machine: &dyn Machine) -> Option<PathBuf> {
     machine.which("pnpm")?;
-    let usual = || Some(machine.folder_or("XDG_DATA_HOME", ".local/share")?.join("pnpm"));
-    machine.folder("PNPM_HOME").or_else(usual)
+    machine.tool_folder("PNPM_HOME", DATA_HOME, "pnpm")
 }
 
 pub(super) fn for_project(machine: &dyn Machine, root: &Path) -> Vec<Need> {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
+use crate::ecosystem::CACHE_HOME;
 use crate::files::pattern;
 use crate::machine::{Machine, Need, name_of};
 
@@ -19,8 +20,8 @@ pub(super) fn for_project(machine: &dyn Machine, project: &Path) -> Vec<Need> {
 
 /// The versions that the user has chosen. The same file may set variables to secrets.
 fn mise_versions(machine: &dyn Machine) -> Option<Need> {
-    let usual = || Some(machine.folder_or("XDG_CONFIG_HOME", ".config")?.join("mise"));
-    let folder = machine.real_path(&machine.folder("MISE_CONFIG_DIR").or_else(usual)?)?;
+    let named = machine.tool_folder("MISE_CONFIG_DIR", ("XDG_CONFIG_HOME", ".config"), "mise")?;
+    let folder = machine.real_path(&named)?;
     let file = folder.join("config.toml");
     let settings: Table = machine.read(&file)?.parse().ok()?;
     let mut tools = settings.get("tools")?.as_table()?.clone();
@@ -36,8 +37,7 @@ fn mise_versions(machine: &dyn Machine) -> Option<Need> {
 
 /// The hooks' environments. pre-commit itself may be in the project's, and so not on `PATH`.
 fn pre_commit(machine: &dyn Machine, project: &Path) -> Option<Need> {
-    let usual = || Some(machine.folder_or("XDG_CACHE_HOME", ".cache")?.join("pre-commit"));
-    let home = machine.folder("PRE_COMMIT_HOME").or_else(usual)?;
+    let home = machine.tool_folder("PRE_COMMIT_HOME", CACHE_HOME, "pre-commit")?;
     let is_used =
         project.ancestors().any(|it| machine.is_file(&it.join(".pre-commit-config.yaml")));
     // The index holds the address of each clone, and pre-commit cannot work without it.

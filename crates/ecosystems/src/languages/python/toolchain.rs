@@ -18,12 +18,11 @@ pub(super) fn for_project(machine: &dyn Machine, project: &Path) -> Vec<Need> {
     // Poetry and Hatch keep environments outside the project, where no base records them.
     let inside =
         |folders: Vec<PathBuf>| folders.iter().flat_map(|it| machine.entries(it)).collect();
-    let home_of = |variable, (parent, in_home), name| {
-        machine.folder(variable).or_else(|| Some(machine.folder_or(parent, in_home)?.join(name)))
-    };
-    let poetry =
-        home_of("POETRY_CACHE_DIR", CACHE_HOME, "pypoetry").map(|it| it.join("virtualenvs"));
-    let hatch = home_of("HATCH_DATA_DIR", DATA_HOME, "hatch").map(|it| it.join("env/virtual"));
+    let poetry = machine
+        .tool_folder("POETRY_CACHE_DIR", CACHE_HOME, "pypoetry")
+        .map(|it| it.join("virtualenvs"));
+    let hatch =
+        machine.tool_folder("HATCH_DATA_DIR", DATA_HOME, "hatch").map(|it| it.join("env/virtual"));
     let hatch: Vec<PathBuf> = inside(inside(Vec::from_iter(hatch)));
     for environment in inside(poetry.into_iter().chain(hatch).collect()) {
         needs.extend(watch_packages(machine, &environment));
