@@ -4,6 +4,7 @@ mod graft;
 mod manifest;
 mod moves;
 mod probe;
+mod reporting;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ pub use graft::{Direction, Graft, Side, Suite};
 pub(crate) use manifest::{graft_json, graft_scripts, graft_toml};
 pub(crate) use moves::{likeliest, only};
 pub use probe::{Probe, Reports};
+pub(crate) use reporting::{Origin, Reporting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
