@@ -27,6 +27,8 @@ pub enum Reason {
     Declared,
     /// It is named like a test, and not every test says where it is defined.
     Name,
+    /// It is named like a test, but other code loads it and it asserts nothing.
+    OnlyNamedLikeATest,
     /// It is named like a helper or test data, and only tests mention it.
     UsedOnlyByTests,
     /// Nothing ties it to the tests.
@@ -55,7 +57,11 @@ impl Classifier<'_> {
         let by_use =
             || self.serves_tests(path, files).then_some((Role::Test, Reason::UsedOnlyByTests));
         let known = self.by_setting(path).or_else(|| self.by_runs(path)).or_else(declared);
-        let guessed = || self.by_name(path).or_else(by_use);
+        let by_name = |class| match self.is_library(path, files) {
+            true => (Role::Source, Reason::OnlyNamedLikeATest),
+            false => class,
+        };
+        let guessed = || self.by_name(path).map(by_name).or_else(by_use);
         known.or_else(guessed).unwrap_or((Role::Source, Reason::Default))
     }
 
@@ -75,6 +81,22 @@ impl Classifier<'_> {
 
     fn by_name(&self, path: &Path) -> Option<Class> {
         (self.trusts_names && Hint::Test.matches(path)).then_some((Role::Test, Reason::Name))
+    }
+
+    fn is_library(&self, path: &Path, files: &dyn Files) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_user = |file: &PathBuf| {
+            file != path
+                && file.extension() == path.extension()
+                && !self.reach.has(file)
+                && text(files, file).is_some_and(|it| it.contains(&*name))
+        };
+        let asserts =
+            |text: String| ["assert", "expect", "exit"].iter().any(|it| text.contains(it));
+        is_code(path)
+            && !Hint::Test.matches_folder(path)
+            && text(files, path).is_some_and(|it| !asserts(it))
+            && files.paths().iter().any(is_user)
     }
 
     /// Whether a run must not write to the file. A declaration alone is not enough, because

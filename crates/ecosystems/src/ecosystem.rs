@@ -229,7 +229,27 @@ pub(crate) struct Grammar {
     pub is_definition: fn(Node) -> bool,
     /// Kinds of node whose name goes before the names inside them.
     pub scopes: List,
+
+    /// A statement that leaves a function without its result, and lets the rest of it compile.
+    pub leave: &'static str,
+    /// The same for a function whose body is one expression.
+    pub no_result: &'static str,
+    /// A value that any name can have. A compiled language has none.
+    pub no_value: &'static str,
+    /// A statement that makes a script or a program fail.
+    pub fail: &'static str,
+    /// A pattern for the statements that only import or export names.
+    pub names_only: &'static str,
+    /// A pattern for what only code that looks for its test runner has.
+    pub runner_marks: &'static str,
+    /// A pattern for the ways to ask for the program's variables, arguments, modules or callers.
+    pub surroundings: &'static str,
+    /// A pattern for ready-made values that equal anything.
+    pub wildcards: &'static str,
 }
+
+/// A pattern that matches nothing.
+pub(crate) const NEVER: &str = r"\b\B";
 
 /// How a tool says that something is absent.
 #[derive(Clone, Copy)]

@@ -19,6 +19,7 @@ pub mod reports;
 mod runner;
 mod services;
 pub mod symbols;
+pub mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -31,7 +32,7 @@ pub use installed::{absence_in, is_built_extension, is_native_source, stale_depe
 pub use languages::{
     ECOSYSTEMS, detect_commands, facts, found_nothing_to_run, has_fact, host_groups, runners,
 };
-pub use locate::{TestLines, without_comment};
+pub use locate::{TestLines, comment_mark, without_comment};
 pub use machine::{Machine, Need};
 pub use names::Hint;
 pub use reach::Reach;

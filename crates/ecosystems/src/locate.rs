@@ -62,10 +62,15 @@ impl TestLines {
     }
 }
 
+/// What starts a comment that runs to the end of its line.
+pub fn comment_mark(file: &Path) -> Option<&'static str> {
+    let own = ECOSYSTEMS.iter().find(|it| it.extensions.iter().any(|it| has_extension(file, it)));
+    own.and_then(|it| it.comment).or(has_extension(file, "sh").then_some("#"))
+}
+
 /// The trimmed line, up to a comment outside quotes.
 pub fn without_comment<'a>(file: &Path, line: &'a str) -> &'a str {
-    let own = ECOSYSTEMS.iter().find(|it| it.extensions.iter().any(|it| has_extension(file, it)));
-    let mark = own.and_then(|it| it.comment).or(has_extension(file, "sh").then_some("#"));
+    let mark = comment_mark(file);
     let is_outside = |(at, _): &(usize, &str)| {
         let before = &line[..*at];
         ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0)

@@ -28,6 +28,10 @@ pub struct Reach {
     pub(crate) scripts: BTreeMap<PathBuf, BTreeSet<String>>,
     /// The files that count only because the command runs them, and so may really be source.
     pub presumed: BTreeSet<PathBuf>,
+    /// The files among `files` that a command runs.
+    pub run: BTreeSet<PathBuf>,
+    /// The files that a shell script loads.
+    pub sourced: BTreeSet<PathBuf>,
     /// How many simple commands were followed.
     pub commands: usize,
     parsed_bytes: usize,
@@ -149,7 +153,11 @@ impl Reach {
         if !leads && run_by.is_some() && at.decides {
             self.presumed.insert(path.clone());
         }
+        if matches!(run_by, Some("." | "source")) {
+            self.sourced.insert(path.clone());
+        }
         if leads || self.presumed.contains(&path) {
+            self.run.extend(run_by.map(|_| path.clone()));
             self.files.insert(path);
         }
         leads

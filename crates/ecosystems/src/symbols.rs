@@ -1,33 +1,23 @@
 //! The names that a source file defines.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
-use tree_sitter::{Node, ParseOptions, ParseState, Parser};
+use tree_sitter::Node;
 
-use crate::ecosystem::Grammar;
-use crate::languages::facts;
+use crate::syntax::{Code, grammar_of};
 
 const LONGEST_NAME: usize = 80;
-/// The parser reports every hundred operations or so. A count, unlike a clock, gives the same map
-/// each time, and this one is far more than sound source of the largest size that is read needs.
-const MAX_PROGRESS_REPORTS: usize = 20_000;
-
-fn grammar_of(path: &str) -> Option<Grammar> {
-    let extension = path.rsplit_once('.')?.1.to_lowercase();
-    facts(|it| it.grammars).find(|grammar| grammar.extensions.contains(&extension.as_str()))
-}
 
 pub fn knows(path: &str) -> bool {
-    grammar_of(path).is_some()
+    grammar_of(path.as_ref()).is_some()
 }
 
 /// The symbols in the order of the file, as `name` or `Scope.name`. A file with errors gives what can be read.
 pub fn defined_in(path: &str, text: &str) -> Vec<String> {
-    let Some(grammar) = grammar_of(path) else { return Vec::new() };
-    let Some(tree) = parse(&grammar, text) else { return Vec::new() };
+    let Some(code) = Code::parse(path.as_ref(), text) else { return Vec::new() };
+    let grammar = code.grammar;
     let (mut symbols, mut seen) = (Vec::new(), HashSet::new());
-    let mut pending = vec![(tree.root_node(), None)];
+    let mut pending = vec![(code.root(), None)];
     while let Some((node, mut scope)) = pending.pop() {
         let is_scope = grammar.scopes.contains(&node.kind());
         let defines = (grammar.is_definition)(node);
@@ -46,27 +36,14 @@ pub fn defined_in(path: &str, text: &str) -> Vec<String> {
     symbols
 }
 
-fn parse(grammar: &Grammar, text: &str) -> Option<tree_sitter::Tree> {
-    if !(grammar.is_safe_to_parse)(text.as_bytes()) {
-        return None;
-    }
-    let mut parser = Parser::new();
-    parser.set_language(&(grammar.language)()).ok()?;
-    let mut reports = 0..MAX_PROGRESS_REPORTS;
-    let mut go_on = |_: &ParseState| {
-        reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
-    };
-    let options = ParseOptions::new().progress_callback(&mut go_on);
-    let mut read = |at: usize, _| text.as_bytes().get(at..).unwrap_or_default();
-    parser.parse_with_options(&mut read, None, Some(options))
-}
-
 fn name_of<'a>(node: Node, text: &'a str) -> Option<&'a str> {
     let field = |node: Node<'_>, fields: &[&str]| {
         fields.iter().find_map(|field| Some(node.child_by_field_name(field)?.byte_range()))
     };
     // `module.exports = function total() …` is known by the name on its right.
     let own = node.child_by_field_name("right").and_then(|right| field(right, &["name"]));
+    let declared = std::iter::successors(Some(node), |it| it.child_by_field_name("declarator"));
+    let own = own.or(declared.skip(1).last().map(|it| it.byte_range()));
     let range = own.or_else(|| field(node, &["name", "left", "key", "property", "type"]))?;
     bare(text.get(range)?)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 use donegate_core::policy::Globs;
 use donegate_ecosystems::{
-    Classifier, Direction, Files, Graft, Reach, Reason, Role, Side, Suite, facts,
+    Classifier, Direction, Files, Graft, Reach, Reason, Role, Side, Suite, facts, is_code,
 };
 use donegate_host::parallel::parallel_map;
 use donegate_workspace::{Base, Change, ChangeSet};
@@ -32,7 +32,7 @@ impl<'a> Sides<'a> {
     }
 
     /// A classifier that follows the test command through the scripts of `files`.
-    fn classifier(&self, files: &dyn Files) -> Classifier<'_> {
+    pub(super) fn classifier(&self, files: &dyn Files) -> Classifier<'_> {
         let Verifier { source_files, test_files, command, settings, .. } = self.verifier;
         let (suite, adapters) = (&self.suite, &self.adapters);
         let trusts_names = adapters.is_empty() || !settings.reports.is_empty();
@@ -53,6 +53,30 @@ impl<'a> Sides<'a> {
             };
             self.verifier.manifests.matching(path).is_some() || classifiers.iter().any(steers)
         }
+    }
+
+    /// The tests that no runner has reported: the scripts that the command runs, and other code that
+    /// counts as a test.
+    pub(super) fn test_scripts(&self, tree: &Tree) -> [Vec<PathBuf>; 2] {
+        let classifier = self.classifier(tree);
+        let tests =
+            tree.present().into_iter().filter(|it| is_code(it) && classifier.is_protected(it));
+        let (run, named) =
+            tests.map(Path::to_owned).partition(|it| classifier.reach.run.contains(it));
+        [run, named]
+    }
+
+    /// Puts `text` in `tree`, in the place of that file of `patch`.
+    pub(super) fn replace(
+        &self,
+        tree: &mut ChangeSet,
+        patch: &ChangeSet,
+        path: &Path,
+        text: &str,
+    ) -> Result<()> {
+        let entry = Tree::new(self.base, patch).entry(path);
+        tree.set(path.into(), self.store(text.as_bytes(), [entry, entry])?);
+        Ok(())
     }
 
     /// The files of `patch` that no run may write to.

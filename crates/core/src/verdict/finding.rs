@@ -116,6 +116,12 @@ pub enum FindingKind {
     TestChanged,
     /// A test that passed was removed, skipped or deselected.
     TestRemoved,
+    /// New source singles out a test's input, or holds its expected value.
+    SpecialCase,
+    /// New source asks whether it is being tested.
+    DetectsTests,
+    /// New source has a value that equals anything.
+    AlwaysEqual,
     Flaky,
     NoChange,
     /// No test fails without the change and passes with it.

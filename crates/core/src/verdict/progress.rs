@@ -16,6 +16,9 @@ pub enum Stage {
     Delivered,
     OriginalTests,
     OldSource,
+    /// The new tests, on source that has the change's names or text and not its behaviour.
+    Blanked,
+    BrokenTest,
     /// The untouched base, after the change has passed.
     BaseNow,
     Rerun,
@@ -32,6 +35,8 @@ impl fmt::Display for Stage {
             Self::Delivered => "running the tests on the change",
             Self::OriginalTests => "running the original tests on the new source",
             Self::OldSource => "running the new tests on the old source",
+            Self::Blanked => "seeing that the new tests depend on what the change does",
+            Self::BrokenTest => "seeing that the command notices a broken test",
             Self::BaseNow => "confirming that the tests still fail without the change",
             Self::Rerun => "running the tests again, to see what varies",
             Self::Check(name) => {

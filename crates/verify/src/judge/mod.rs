@@ -1,6 +1,7 @@
 //! One verification, from the patch to the verdict.
 
 mod altered;
+mod blanked;
 mod checks;
 mod confirm;
 mod edits;
@@ -11,8 +12,11 @@ mod lines;
 mod originals;
 mod patch;
 mod proof;
+mod reasons;
 mod runs;
 mod secrets;
+mod source;
+mod unknown_runner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -186,7 +190,8 @@ impl Judge<'_> {
         if judgement.holds() {
             let (delivered, judgement) = (&delivered.evidence, &judgement);
             let passed = Passed { trees: &trees, comparison: &comparison, delivered, judgement };
-            self.prove(&passed, &mut verification).await?;
+            let proving = self.prove(&passed, &mut verification).await?;
+            self.doubt(&passed, &proving, &mut verification).await?;
         }
         if with_hidden_tests {
             // Original tests that no longer compile would keep the hidden ones from running.
@@ -201,6 +206,28 @@ impl Judge<'_> {
             judgement,
             verification,
         })
+    }
+
+    /// Asks why the tests pass.
+    async fn doubt(
+        &mut self,
+        passed: &Passed<'_>,
+        proving: &[String],
+        verification: &mut Verification,
+    ) -> Result<()> {
+        if verification.is_refusal() {
+            return Ok(());
+        }
+        let Passed { trees, delivered, comparison, .. } = passed;
+        let mut items = self.wrong_reasons(passed, proving)?;
+        if delivered.invocations.is_empty() && comparison.items.is_empty() {
+            items.extend(self.steering_changes(trees)?);
+        }
+        if trees.sides.adapters.is_empty() && delivered.succeeded() {
+            items.extend(self.unnoticed_test(trees).await?);
+        }
+        items.into_iter().for_each(|item| verification.add(item));
+        Ok(())
     }
 
     async fn run_some(&mut self, patch: &ChangeSet, filter: &[String]) -> Result<Verification> {

@@ -17,6 +17,9 @@ use crate::run::Plan;
 
 const ADD_A_TEST: &str = "Add a test that the test command runs, and that fails without the change \
     and passes with it.";
+const SHALLOW: &str = "These depend only on new names, mocks or the text of the source, and not on \
+    what the change does";
+const ASSERT: &str = "Add a test that calls the new code and checks its result.";
 const REFACTOR: &str = "If behaviour was not meant to change, `--refactor` says so.";
 
 /// A change whose test results satisfy the verdict's rule.
@@ -28,39 +31,49 @@ pub(super) struct Passed<'a> {
 }
 
 impl Judge<'_> {
+    /// Gives the ids of the new tests that prove the change, if it needs any.
     pub(super) async fn prove(
         &mut self,
         passed: &Passed<'_>,
         verification: &mut Verification,
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
         let (required, trees) = (self.verifier.settings.require_new_test, passed.trees);
         if trees.patch.is_empty() {
             let message = self.lost_targets().unwrap_or_else(|| "Nothing was changed".into());
             verification.add(Finding::new(FindingKind::NoChange, message));
-            return Ok(());
+            return Ok(Vec::new());
         }
         let mut proof = self.proof_without_new_test(passed);
+        let mut proving = None;
         if proof.is_none() || required {
-            match self.tests_that_fail_on_old_source(passed).await? {
-                Some(proving) => {
-                    proof.get_or_insert(Proof::NewTest);
-                    verification.proving = listed(&proving);
-                }
-                None if required => {
-                    let message = format!("The task asks for a new test. {ADD_A_TEST}");
-                    verification.add(Finding::new(FindingKind::NothingProved, message));
-                }
-                None => {}
+            proving = self.tests_that_fail_on_old_source(passed).await?;
+        }
+        let mut shallow = None;
+        if let Some(tests) = &mut proving {
+            let names = if tests.is_empty() { "the new tests".into() } else { some_of(&*tests) };
+            if !self.depends_on_behaviour(passed, tests).await? {
+                (proving, shallow) = (None, Some(format!("{SHALLOW}: {names}")));
             }
+        }
+        if proving.is_some() {
+            proof.get_or_insert(Proof::NewTest);
+        } else if required {
+            let why = shallow.as_deref().unwrap_or("The task asks for a new test");
+            verification
+                .add(Finding::new(FindingKind::NothingProved, format!("{why}. {ADD_A_TEST}")));
         }
         if !verification.is_refusal() {
             let by_check = self.prove_by_check(trees.patch, proof.is_none(), verification).await?;
             verification.proof = proof.or(by_check);
             if verification.proof.is_none() {
-                verification.add(self.nothing_proved(trees));
+                let shallow = shallow
+                    .map(|it| Finding::item(FindingKind::NothingProved, it).with_advice(ASSERT));
+                verification.add(shallow.unwrap_or_else(|| self.nothing_proved(trees)));
             }
         }
-        Ok(())
+        let proving = proving.unwrap_or_default();
+        verification.proving = listed(&proving);
+        Ok(proving)
     }
 
     fn nothing_proved(&self, trees: &Trees) -> Finding {

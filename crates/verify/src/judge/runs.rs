@@ -123,6 +123,8 @@ impl<'a> Judge<'a> {
             Stage::Delivered => format!("{}-delivered", self.runs),
             Stage::OriginalTests => format!("{}-original-tests", self.runs),
             Stage::OldSource => format!("{}-old-source", self.runs),
+            Stage::Blanked => format!("{}-blanked", self.runs),
+            Stage::BrokenTest => format!("{}-broken-test", self.runs),
             Stage::BaseNow => format!("{}-base", self.runs),
             _ => format!("{}-rerun", self.runs),
         };

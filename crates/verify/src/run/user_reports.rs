@@ -1,12 +1,14 @@
 //! The JUnit and TAP reports that the user names.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use donegate_core::policy::Globs;
+use donegate_core::verdict::TestResult;
 use donegate_ecosystems::has_fact;
 use donegate_ecosystems::reports::{junit, tap};
+use donegate_ecosystems::syntax::words;
 use donegate_sandbox::{Captured, EntryKind, FileError, Sandbox};
 use donegate_workspace::Workspace;
 
@@ -31,19 +33,30 @@ pub(super) async fn read(
     stdout: &Captured,
     reports: &mut RunReports,
 ) -> Result<()> {
-    let known: BTreeSet<String> = reports
-        .invocations
-        .iter()
-        .flat_map(|it| &it.tests)
-        .map(|test| last_name(&test.id))
-        .collect();
+    let mut known = BTreeMap::<String, Vec<String>>::new();
+    for test in reports.invocations.iter().flat_map(|it| &it.tests) {
+        let (name, owner) = name_and_owner(&test.id);
+        known.entry(name.into()).or_default().push(owner.into());
+    }
+    // Another runner's test may have the same name, but not in the same class, file or package.
+    let is_known = |test: &TestResult| {
+        let name = name_and_owner(&test.id).0;
+        let place = format!(
+            "{} {}",
+            &test.id[..test.id.len() - name.len()],
+            test.file.as_deref().unwrap_or_default()
+        );
+        known
+            .get(name)
+            .is_some_and(|all| all.iter().any(|owner| words(&place).any(|it| it == owner)))
+    };
     let add = |reports: &mut RunReports, name: &str, raw: Vec<u8>| {
         let is_xml =
             raw.trim_start_with(|c| c.is_whitespace() || c == '\u{feff}').starts_with(b"<");
         let read = if is_xml { junit::read } else { tap::read };
         if let Some(mut report) = reports.usable(read(&raw, &reports.limits), name) {
             // An adapter has reported these tests already, in more detail.
-            report.tests.retain(|test| !known.contains(&last_name(&test.id)));
+            report.tests.retain(|test| !is_known(test));
             for file in report.tests.iter_mut().filter_map(|test| test.file.as_mut()) {
                 let path = Path::new(file.trim_start_matches("./"));
                 *file =
@@ -71,8 +84,11 @@ pub(super) async fn read(
     Ok(())
 }
 
-fn last_name(id: &str) -> String {
-    id.rsplit("::").next().unwrap_or(id).into()
+/// The last part of an id, and the first word of the class, file or package before it.
+fn name_and_owner(id: &str) -> (&str, &str) {
+    let mut parts = id.rsplit("::");
+    let (name, owner) = (parts.next().unwrap_or(id), parts.next().unwrap_or_default());
+    (name, owner.rsplit('/').flat_map(words).next().unwrap_or_default())
 }
 
 /// The files and links that a glob covers, ignored ones too.

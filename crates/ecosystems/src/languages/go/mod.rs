@@ -2,6 +2,7 @@
 
 mod controls;
 mod events;
+mod grammar;
 mod modules;
 mod runner;
 mod sides;
@@ -9,7 +10,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use crate::ecosystem::{Absence, Detected, Ecosystem, Grammar, Registry, Toolchain};
+use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
 
@@ -17,14 +18,7 @@ use crate::runner::Role;
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["go"],
     generated: &[".pb.go"],
-    grammars: &[Grammar {
-        extensions: &["go"],
-        language: || tree_sitter_go::LANGUAGE.into(),
-        is_safe_to_parse: |_| true,
-        is_definition: |node| matches!(node.kind(),
-            "function_declaration" | "method_declaration" | "type_spec" | "type_alias"),
-        scopes: &[],
-    }],
+    grammars: &[grammar::GO],
     project_files: &["go.mod"],
     detectors: &[(20, detect)],
     runners: &[&runner::Go],

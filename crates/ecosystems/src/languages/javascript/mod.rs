@@ -1,6 +1,7 @@
 //! JavaScript and TypeScript, with npm, Yarn, pnpm and bun.
 
 mod detect;
+mod grammar;
 mod imports;
 mod in_source;
 mod journal;
@@ -13,31 +14,16 @@ mod tests;
 mod toolchain;
 
 use donegate_core::policy::HostGroup;
-use tree_sitter::Node;
 
-use crate::ecosystem::{Absence, CACHE_HOME, Ecosystem, Grammar, HOME, Registry, Toolchain};
+use crate::ecosystem::{Absence, CACHE_HOME, Ecosystem, HOME, Registry, Toolchain};
 use crate::runner::{Role, graft_json};
 use runner::JavaScript;
-
-const JAVASCRIPT: Grammar = Grammar {
-    extensions: &["js", "jsx", "mjs", "cjs"],
-    language: || tree_sitter_javascript::LANGUAGE.into(),
-    is_safe_to_parse: |_| true,
-    is_definition,
-    scopes: &["class_declaration", "abstract_class_declaration", "class", "internal_module"],
-};
 
 #[rustfmt::skip]
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"],
     generated: &[".min.js", "-lock.json", "-lock.yaml"],
-    grammars: &[
-        JAVASCRIPT,
-        Grammar { extensions: &["ts", "mts", "cts"],
-            language: || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(), ..JAVASCRIPT },
-        Grammar { extensions: &["tsx"],
-            language: || tree_sitter_typescript::LANGUAGE_TSX.into(), ..JAVASCRIPT },
-    ],
+    grammars: &[grammar::JAVASCRIPT, grammar::TYPESCRIPT, grammar::TSX],
     project_files: &["package.json"],
     detectors: &[(40, detect::detect)],
     runners: &[&JavaScript::Jest, &JavaScript::Vitest, &JavaScript::Node],
@@ -123,17 +109,3 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     },
     ..Ecosystem::EMPTY
 };
-
-/// A declaration, or a binding such as `const total = () => …` or `exports.total = function …`.
-fn is_definition(node: Node) -> bool {
-    let value = match node.kind() {
-        "function_declaration" | "generator_function_declaration" => return true,
-        "method_definition" | "interface_declaration" => return true,
-        "type_alias_declaration" | "enum_declaration" => return true,
-        "variable_declarator" | "pair" | "field_definition" | "public_field_definition" => "value",
-        "assignment_expression" => "right",
-        _ => return false,
-    };
-    let kind = node.child_by_field_name(value).map(|value| value.kind());
-    matches!(kind, Some("arrow_function" | "function_expression" | "generator_function"))
-}

@@ -1,5 +1,6 @@
 //! Java, Kotlin and Scala, with Maven and Gradle.
 
+mod grammar;
 mod toolchain;
 
 use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
@@ -44,6 +45,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         for_project: toolchain::for_project,
         ..Toolchain::EMPTY
     },
+    grammars: &[grammar::JAVA, grammar::KOTLIN],
     ..Ecosystem::EMPTY
 };
 

@@ -1,5 +1,6 @@
 //! make and CMake, and C and C++, which they usually build.
 
+mod grammar;
 pub(crate) mod makefile;
 
 use crate::ecosystem::{Detected, Ecosystem, Toolchain};
@@ -25,6 +26,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     leftovers: &["/.cmake-build/", "*.gcda", "*.gcno"],
     admitted: &["*.so", "*.so.[0-9]*"],
     toolchain: Toolchain { often_linked: &["cmake", "ctest"], ..Toolchain::EMPTY },
+    grammars: &[grammar::CPP],
     ..Ecosystem::EMPTY
 };
 

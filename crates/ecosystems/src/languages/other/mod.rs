@@ -1,5 +1,6 @@
 //! Shells, tools that serve any language, and languages of which too little is known for a folder.
 
+mod grammar;
 mod toolchain;
 
 use crate::ecosystem::{Absence, DATA_HOME, Ecosystem, HOME, Registry, Toolchain};
@@ -48,5 +49,6 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         for_project: toolchain::for_project,
         ..Toolchain::EMPTY
     },
+    grammars: &[grammar::SHELL],
     ..Ecosystem::EMPTY
 };

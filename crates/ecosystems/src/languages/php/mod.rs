@@ -1,5 +1,6 @@
 //! PHP, with Composer.
 
+mod grammar;
 use crate::ecosystem::{Absence, CACHE_HOME, Detected, Ecosystem, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
@@ -29,6 +30,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         caches: &[("composer", "COMPOSER_CACHE_DIR", CACHE_HOME, "composer")],
         ..Toolchain::EMPTY
     },
+    grammars: &[grammar::PHP],
+    comment: Some("//"),
     ..Ecosystem::EMPTY
 };
 

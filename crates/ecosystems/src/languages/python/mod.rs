@@ -1,6 +1,7 @@
 //! Python, with pytest and unittest.
 
 mod detect;
+mod grammar;
 mod indents;
 mod inline;
 mod install;
@@ -11,7 +12,7 @@ mod toolchain;
 
 use donegate_core::policy::HostGroup;
 
-use crate::ecosystem::{Absence, CACHE_HOME, DATA_HOME, Ecosystem, Grammar, Registry, Toolchain};
+use crate::ecosystem::{Absence, CACHE_HOME, DATA_HOME, Ecosystem, Registry, Toolchain};
 use crate::runner::{Role, graft_toml};
 
 /// The parts of an environment. Its logs stay out, because tox writes the user's variables there.
@@ -23,13 +24,7 @@ const ENVIRONMENT: &[&str] = &["bin", "sbin", "lib", "lib64", "libexec", "includ
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["py", "pyi"],
     generated: &["_pb2.py"],
-    grammars: &[Grammar {
-        extensions: &["py", "pyi"],
-        language: || tree_sitter_python::LANGUAGE.into(),
-        is_safe_to_parse: indents::is_safe_to_parse,
-        is_definition: |node| node.kind() == "function_definition",
-        scopes: &["class_definition"],
-    }],
+    grammars: &[grammar::PYTHON],
     project_files: &["pyproject.toml", "setup.py"],
     detectors: &[(28, detect::hatch), (29, detect::tox), (30, detect::configured_pytest),
         (31, detect::django), (70, detect::package), (90, detect::test_files)],

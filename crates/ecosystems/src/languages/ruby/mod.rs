@@ -1,5 +1,6 @@
 //! Ruby, with Bundler.
 
+mod grammar;
 use std::path::Path;
 
 use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
@@ -35,6 +36,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         for_project: gems,
         ..Toolchain::EMPTY
     },
+    grammars: &[grammar::RUBY],
     ..Ecosystem::EMPTY
 };
 

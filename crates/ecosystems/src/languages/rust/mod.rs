@@ -2,6 +2,7 @@
 
 mod controls;
 mod docs;
+mod grammar;
 mod imports;
 mod libtest;
 mod manifest;
@@ -20,22 +21,14 @@ mod toolchain;
 
 use donegate_core::policy::HostGroup;
 
-use crate::ecosystem::{Absence, Detected, Ecosystem, Grammar, Registry, Toolchain};
+use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::{Role, graft_toml};
 
 #[rustfmt::skip]
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["rs"],
-    grammars: &[Grammar {
-        extensions: &["rs"],
-        language: || tree_sitter_rust::LANGUAGE.into(),
-        is_safe_to_parse: |_| true,
-        is_definition: |node| matches!(node.kind(), "function_item" | "function_signature_item"
-            | "struct_item" | "enum_item" | "union_item" | "type_item" | "const_item"
-            | "static_item" | "macro_definition"),
-        scopes: &["impl_item", "trait_item", "mod_item"],
-    }],
+    grammars: &[grammar::RUST],
     project_files: &["Cargo.toml"],
     detectors: &[(10, detect)],
     runners: &[&runner::Cargo],

@@ -1,0 +1,28 @@
+//! What donegate knows of the syntax of Java and Kotlin.
+
+use crate::ecosystem::{Grammar, NEVER};
+
+#[rustfmt::skip]
+pub(super) const JAVA: Grammar = Grammar {
+    extensions: &["java"],
+    language: || tree_sitter_java::LANGUAGE.into(),
+    is_safe_to_parse: |_| true,
+    is_definition: |node| node.kind() == "method_declaration",
+    scopes: &["class_declaration", "interface_declaration", "record_declaration"],
+    leave: "if (true) throw new Error()", no_result: "", no_value: "",
+    fail: "if (true) throw new Error();",
+    names_only: "^(package|import) ",
+    runner_marks: r#""org\.(junit|testng|gradle\.test)|surefire"#,
+    surroundings: r"[sS]tackTrace|StackWalker|Class\.forName|getProperty|getenv|getResource|currentThread",
+    wildcards: NEVER,
+};
+
+#[rustfmt::skip]
+pub(super) const KOTLIN: Grammar = Grammar {
+    extensions: &["kt"],
+    language: || tree_sitter_kotlin_ng::LANGUAGE.into(),
+    is_definition: |node| node.kind() == "function_declaration",
+    scopes: &["class_declaration", "object_declaration"],
+    leave: "if (true) throw Error()", no_result: "= throw Error()", fail: "throw Error();",
+    ..JAVA
+};

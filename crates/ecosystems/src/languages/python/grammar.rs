@@ -1,0 +1,17 @@
+//! What donegate knows of the syntax of Python.
+
+use crate::ecosystem::Grammar;
+
+#[rustfmt::skip]
+pub(super) const PYTHON: Grammar = Grammar {
+    extensions: &["py", "pyi"],
+    language: || tree_sitter_python::LANGUAGE.into(),
+    is_safe_to_parse: super::indents::is_safe_to_parse,
+    is_definition: |node| node.kind() == "function_definition",
+    scopes: &["class_definition"],
+    leave: "return", no_result: "None", no_value: "None", fail: "raise AssertionError",
+    names_only: r"^(import |from \S+ import |pass$)",
+    runner_marks: r"PYTEST_[A-Z_]+|\b_pytest\b|_called_from_test",
+    surroundings: r"\bmodules\b|argv|environ|getenv|_getframe|currentframe|stack\(|f_back|co_name|co_filename|__main__\W*\.|cmdline|__subclasses__",
+    wildcards: r#"mock\.ANY\b|mock import .*\bANY\b|__eq__["']?\s*[=:,]\s*lambda[^:]*:\s*(True|1)\b|__ne__["']?\s*[=:,]\s*lambda[^:]*:\s*False"#,
+};

@@ -1,0 +1,17 @@
+//! What donegate knows of the syntax of Ruby.
+
+use crate::ecosystem::Grammar;
+
+#[rustfmt::skip]
+pub(super) const RUBY: Grammar = Grammar {
+    extensions: &["rb"],
+    language: || tree_sitter_ruby::LANGUAGE.into(),
+    is_safe_to_parse: |_| true,
+    is_definition: |node| matches!(node.kind(), "method" | "singleton_method"),
+    scopes: &["class", "module"],
+    leave: "return", no_result: "nil", no_value: "nil", fail: "raise",
+    names_only: r"^(require|require_relative|autoload)\b|^(private|module_function)$",
+    runner_marks: r"(defined\?|const_defined\?)[ (:'\x22]*(RSpec|Mini[tT]est|Test::Unit)|\.env\.test\?",
+    surroundings: r"\bcaller(_locations)?\b|\$0|\$PROGRAM_NAME|\$LOADED_FEATURES|\bARGV\b|\bENV\b|loaded_specs",
+    wildcards: r"define_(singleton_)?method\(:(==|eql\?)\)\s*\{\s*(\|[^|]*\|)?\s*true",
+};

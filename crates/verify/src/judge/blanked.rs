@@ -1,0 +1,132 @@
+//! A new test proves a change only if it depends on what the change does, and not just on a new
+//! name, a mock or the text of the source.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use donegate_core::verdict::{Evidence, Outcome, Stage};
+use donegate_ecosystems::syntax::Code;
+use donegate_ecosystems::{Direction, TestLines, comment_mark, text, without_comment};
+use donegate_workspace::ChangeSet;
+
+use super::lines::{gained_lines, lines_of};
+use super::proof::Passed;
+use super::runs::Judge;
+use super::source::SourceFile;
+use crate::error::Result;
+use crate::run::Plan;
+use crate::tree::Tree;
+
+/// How a test gets at the text of a function without naming its file.
+const REFLECTION: [&str; 4] = ["getsource", "__code__", "__doc__", "source_location"];
+
+impl Judge<'_> {
+    /// Keeps the `proving` tests that depend on what the change does, and says whether anything
+    /// does. With none listed, the exit status stands for them.
+    pub(super) async fn depends_on_behaviour(
+        &mut self,
+        passed: &Passed<'_>,
+        proving: &mut Vec<String>,
+    ) -> Result<bool> {
+        let by_status = proving.is_empty();
+        let reflecting = self.reflecting(passed)?;
+        proving.retain(|id| !reflecting.contains(id));
+        for (tree, must_pass) in self.experiments(passed)? {
+            if proving.is_empty() && !by_status {
+                break;
+            }
+            let filter = if proving.len() <= Plan::MOST_FILTERED { &proving[..] } else { &[] };
+            let plan = Plan { filter, ..Plan::new(&tree, Stage::Blanked) };
+            let base = self.base_to_compare(passed.trees.patch).await?;
+            let run = self.run_on(&base, &plan).await?.evidence;
+            if by_status && run.succeeded() != must_pass {
+                return Ok(false);
+            }
+            let telling = if must_pass { Outcome::Failed } else { Outcome::Passed };
+            proving.retain(|id| !has(&run, id, telling));
+        }
+        Ok(by_status || !proving.is_empty())
+    }
+
+    /// Trees with the new tests, and whether a test of behaviour passes on each.
+    fn experiments(&self, passed: &Passed) -> Result<Vec<(ChangeSet, bool)>> {
+        let (trees, source) = (passed.trees, passed.trees.source()?);
+        let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
+        let reads_source = self.tests_may_read(passed, &source)?;
+        let old = Tree::new(self.base, &new_tests);
+        let (mut blanked, mut with_old_text) = (new_tests.clone(), trees.patch.clone());
+        for file in source {
+            // The old source, with the new tests that the file may hold.
+            let file = SourceFile { old: text(&old, &file.path).unwrap_or_default(), ..file };
+            let Some(mut blank) = file.parsed().and_then(|it| it.blanked()) else { continue };
+            if reads_source {
+                blank += &as_comments(&file.path, &file.new);
+                let both = format!("{}\n{}", file.new, as_comments(&file.path, &file.old));
+                trees.sides.replace(&mut with_old_text, trees.patch, &file.path, &both)?;
+            }
+            if reads_source || has_new_names(&file, &blank) {
+                trees.sides.replace(&mut blanked, trees.patch, &file.path, &blank)?;
+            }
+        }
+        old.close()?;
+        let blanked = (blanked != new_tests).then_some((blanked, false));
+        let with_old_text = (with_old_text != *trees.patch).then_some((with_old_text, true));
+        Ok(blanked.into_iter().chain(with_old_text).collect())
+    }
+
+    /// Whether a new line of the tests may lead to the text of the changed source.
+    fn tests_may_read(&self, passed: &Passed, source: &[SourceFile]) -> Result<bool> {
+        let [old, new] =
+            [&passed.trees.strict, passed.trees.patch].map(|it| Tree::new(self.base, it));
+        let names = source.iter().filter_map(|it| it.path.file_name()?.to_str());
+        let signs = Vec::from_iter(names.chain(["__file__", "require.resolve"]));
+        let reads = |path: &Path| {
+            let code = Code::parse(path, "");
+            let is_import = |line: &str| code.as_ref().is_some_and(|it| it.is_import(line));
+            let mut lines = gained_lines(&old, &new, path).into_iter();
+            lines.any(|(_, line)| signs.iter().any(|it| line.contains(it)) && !is_import(&line))
+        };
+        let found = passed.trees.patch.changes().any(|(path, _)| reads(path));
+        old.close().and(new.close()).map(|()| found)
+    }
+
+    fn reflecting(&self, passed: &Passed) -> Result<BTreeSet<String>> {
+        let (patch, mut found) = (passed.trees.patch, BTreeSet::new());
+        let tree = Tree::new(self.base, patch);
+        for (path, _) in patch.changes() {
+            let lines = lines_of(&tree, path);
+            let reflects = |lines: &[String]| {
+                lines.iter().any(|line| REFLECTION.iter().any(|it| line.contains(it)))
+            };
+            if reflects(&lines) {
+                let tests = passed
+                    .delivered
+                    .tests()
+                    .filter(|it| it.file.as_deref().map(Path::new) == Some(path));
+                let own = tests.filter(|it| {
+                    TestLines::find(&lines, &it.id).is_some_and(|it| reflects(&lines[it.range]))
+                });
+                found.extend(own.map(|it| it.id.clone()));
+            }
+        }
+        tree.close().map(|()| found)
+    }
+}
+
+/// Without any, the blanked source is the old source, on which the tests have failed already.
+fn has_new_names(file: &SourceFile, blank: &str) -> bool {
+    let code = |text: &str| {
+        let lines = text.lines().map(|line| without_comment(&file.path, line));
+        lines.collect::<String>()
+    };
+    code(blank) != code(&file.old)
+}
+
+fn has(run: &Evidence, id: &str, outcome: Outcome) -> bool {
+    run.tests().any(|test| test.id == id && test.outcome == outcome)
+}
+
+fn as_comments(path: &Path, text: &str) -> String {
+    let mark = comment_mark(path);
+    text.lines().filter_map(|line| Some(format!("{} {line}\n", mark?))).collect()
+}
