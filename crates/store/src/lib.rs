@@ -4,6 +4,7 @@
 pub mod blobs;
 pub mod database;
 mod error;
+mod filter;
 mod forget;
 mod inbox;
 mod listing;
@@ -19,8 +20,9 @@ use donegate_host::environment::Environment;
 
 use crate::database::{Database, OnFullDisk, Pool};
 pub use error::StoreError;
+pub use filter::Filter;
 pub use forget::{Cursor, LockedRun};
-pub use listing::{Filter, Page};
+pub use listing::Page;
 pub use log::Log;
 pub use schema::{FORMAT, SCHEMA};
 

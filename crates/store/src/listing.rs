@@ -7,18 +7,11 @@ use donegate_core::run::{Event, Record, RunResult, Status};
 use donegate_core::settings::Settings;
 use sqlx::AssertSqlSafe;
 
+use super::filter::Filter;
 use super::{Result, Store, StoreError, millis};
 
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    pub status: Option<Status>,
-    /// Repositories, or folders above them. Empty means any.
-    pub repos: Vec<String>,
-    pub submitter: Option<String>,
-    /// The `next` of the page before.
-    pub before: Option<String>,
-    pub limit: usize,
-}
+/// Bounds the work of a search that few runs match. Its page is then short, and has a `next`.
+const MAX_ROWS_READ: usize = 2000;
 
 #[derive(Debug, Default)]
 pub struct Page {
@@ -49,7 +42,8 @@ impl Store {
         };
         if queued == 1 {
             (result.status, result.success) = (Status::Running, false);
-            (result.stop_reason, result.stop_message) = (None, None);
+            (result.stop_reason, result.stop_message, result.advice) = (None, None, None);
+            result.queued = true;
         } else if result.status == Status::Running && !was_owned && !self.is_locked(&id) {
             result.status = Status::Interrupted;
         }
@@ -58,31 +52,44 @@ impl Store {
 
     /// A page may be short, or even empty, and still have a `next`.
     pub async fn page(&self, filter: &Filter) -> Result<Page> {
-        let Some((conditions, texts)) = filter.conditions() else {
-            return Err(StoreError::BadCursor);
-        };
-        let (order, limit) = ("ORDER BY created DESC, id DESC", filter.limit.max(1));
-        // The inner query reads an index alone, however few runs match.
-        let ids = format!("SELECT id FROM runs WHERE {conditions} {order} LIMIT {}", limit + 1);
+        let (limit, mut read) = (filter.limit.max(1), 0);
+        let mut page = Page { next: filter.before.clone(), ..Page::default() };
+        loop {
+            let rows = self.rows_before(filter, page.next.as_deref(), limit + 1).await?;
+            let is_last = rows.len() <= limit;
+            for row in rows {
+                if page.results.len() == limit || read == MAX_ROWS_READ.max(limit) {
+                    return Ok(page);
+                }
+                read += 1;
+                page.next = Some(format!("{}-{}", row.1, row.0));
+                match self.result_of(row).await {
+                    Ok(result) => page.results.extend(filter.admits(&result).then_some(result)),
+                    Err(error @ StoreError::Damaged { .. }) => page.unreadable.push(error),
+                    Err(error) => return Err(error),
+                }
+            }
+            if is_last {
+                return Ok(Page { next: None, ..page });
+            }
+        }
+    }
+
+    async fn rows_before(
+        &self,
+        filter: &Filter,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Row>> {
+        let (conditions, texts) = filter.conditions(cursor).ok_or(StoreError::BadCursor)?;
+        let order = "ORDER BY created DESC, id DESC";
+        // Unless it searches the results, the inner query reads an index alone.
+        let ids = format!("SELECT id FROM runs WHERE {conditions} {order} LIMIT {limit}");
         let mut query = sqlx::query_as::<_, Row>(self.rows(&format!("id IN ({ids}) {order}")));
         for text in texts {
             query = query.bind(text);
         }
-        let mut rows = self.run(query.persistent(false).fetch_all(self.pool())).await?;
-        let mut page = Page::default();
-        if rows.len() > limit {
-            rows.truncate(limit);
-            page.next = rows.last().map(|(id, created, ..)| format!("{created}-{id}"));
-        }
-        for row in rows {
-            match self.result_of(row).await {
-                Ok(result) if filter.status.is_some_and(|it| it != result.status) => {}
-                Ok(result) => page.results.push(result),
-                Err(error @ StoreError::Damaged { .. }) => page.unreadable.push(error),
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(page)
+        self.run(query.persistent(false).fetch_all(self.pool())).await
     }
 
     /// The submitted runs that need a driver now and have none, the oldest first.
@@ -161,40 +168,5 @@ impl Store {
         AssertSqlSafe(format!(
             "SELECT id, created, queued, {leased}, result FROM runs WHERE {condition}"
         ))
-    }
-}
-
-impl Filter {
-    /// SQL, and the texts to bind to it. `None` if the cursor is not one of ours.
-    fn conditions(&self) -> Option<(String, Vec<String>)> {
-        let (mut conditions, mut texts) = (vec!["1 = 1".to_owned()], Vec::new());
-        let mut bind = |text: String| {
-            // PostgreSQL refuses a NUL, and no stored text has one.
-            texts.push(text.replace('\0', "\u{fffd}"));
-            format!("${}", texts.len())
-        };
-        if let Some(status) = self.status {
-            let stored = if status == Status::Interrupted { Status::Running } else { status };
-            conditions.push(format!("status = {}", bind(stored.to_string())));
-        }
-        if let Some(submitter) = &self.submitter {
-            conditions.push(format!("submitter = {}", bind(submitter.clone())));
-        }
-        if let Some(cursor) = &self.before {
-            let (created, id) = cursor.split_once('-')?;
-            let created: i64 = created.parse().ok()?;
-            conditions.push(format!("(created, id) < ({created}, {})", bind(id.into())));
-        }
-        let repos = self.repos.iter().map(|repo| {
-            // `0` is the character after `/`.
-            let repo = repo.trim_end_matches('/');
-            let [it, from, to] = ["", "/", "0"].map(|end| bind(format!("{repo}{end}")));
-            format!("repo = {it} OR (repo >= {from} AND repo < {to})")
-        });
-        let repos: Vec<String> = repos.collect();
-        if !repos.is_empty() {
-            conditions.push(format!("({})", repos.join(" OR ")));
-        }
-        Some((conditions.join(" AND "), texts))
     }
 }
