@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::{Repos, Rights, Tokens};
 use crate::metrics::Metrics;
 use crate::pool::Pool;
-use crate::state::{Admissions, Evals, Streams};
+use crate::state::{Admissions, Evals, SentForms, Streams};
 use crate::thread::run_on_thread;
 use crate::{Caller, Kind, Result, tables};
 
@@ -58,6 +58,7 @@ pub struct Shared {
     pub(crate) admissions: Admissions,
     pub(crate) streams: Streams,
     pub(crate) evals: Evals,
+    pub(crate) forms: SentForms,
     /// The release names whose canary may have runs under way.
     pub(crate) canaries: Mutex<BTreeSet<String>>,
     pub(crate) draining: CancellationToken,
@@ -108,6 +109,7 @@ impl Service {
             admissions: Admissions::default(),
             streams: Streams::default(),
             evals: Evals::default(),
+            forms: SentForms::default(),
             canaries: Mutex::default(),
             draining,
         })))

@@ -1,10 +1,12 @@
-//! What this server process has under way: submissions, event streams and an eval.
+//! What this server process has under way: submissions, event streams, forms and an eval.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use axum::http::HeaderValue;
 use donegate_control::eval::Stopped;
+use donegate_core::digest::Digest;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -13,6 +15,7 @@ use crate::{Kind, Result};
 
 const MAX_STREAMS: usize = 1024;
 const MAX_STREAMS_PER_TOKEN: usize = 64;
+const MAX_FORMS: usize = 1024;
 
 /// Counts the runs that are on their way into the queue, since they count toward its limit.
 #[derive(Default)]
@@ -63,6 +66,26 @@ impl Streams {
     }
 }
 
+/// Where a form led. It is locked while the form is acted on.
+pub(crate) type FormOutcome = Arc<tokio::sync::Mutex<Option<HeaderValue>>>;
+
+/// The forms that the console has got most recently.
+#[derive(Default)]
+pub(crate) struct SentForms(Mutex<VecDeque<(Digest, FormOutcome)>>);
+
+impl SentForms {
+    pub(crate) fn outcome(&self, form: Digest) -> FormOutcome {
+        let mut sent = self.0.lock();
+        if let Some((_, outcome)) = sent.iter().find(|(known, _)| *known == form) {
+            return outcome.clone();
+        }
+        let outcome = FormOutcome::default();
+        sent.push_front((form, outcome.clone()));
+        sent.truncate(MAX_FORMS);
+        outcome
+    }
+}
+
 pub(crate) struct Evals {
     /// Has one permit, since the server runs one eval at a time.
     pub(crate) turn: Arc<Semaphore>,
@@ -75,6 +98,8 @@ pub(crate) struct LatestEval {
     /// The name of the token that started it.
     pub(crate) by: String,
     pub(crate) running: bool,
+    /// The release, if the eval is its gate.
+    pub(crate) gated: Option<String>,
     pub(crate) error: Option<String>,
     pub(crate) stopped: Option<Stopped>,
     pub(crate) cancel: CancellationToken,
@@ -89,6 +114,12 @@ impl Default for Evals {
 impl Evals {
     pub(crate) async fn idle(&self) {
         drop(self.turn.acquire().await);
+    }
+
+    /// The eval of this release's gate, while this server runs it.
+    pub(crate) fn gate_of(&self, release: &str) -> Option<String> {
+        let latest = self.latest.lock();
+        (latest.running && latest.gated.as_deref() == Some(release)).then(|| latest.id.clone())
     }
 
     /// Returns the default, which is not running, for any eval but the latest.

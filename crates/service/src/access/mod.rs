@@ -67,6 +67,11 @@ impl Caller {
         self.reaches(run) && (is_over_it || (self.has(Role::Submit) && self.submitted(run)))
     }
 
+    /// Whoever accepts a run may send it on, as its submitter may.
+    pub(crate) fn delivers(&self, run: &RunResult) -> bool {
+        self.steers(run) || (self.reaches(run) && self.has(Role::Approve))
+    }
+
     pub(crate) fn require(&self, role: Role) -> Result<()> {
         self.only_if(self.has(role), &format!("the role `{role}`"))
     }

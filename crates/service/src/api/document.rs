@@ -9,8 +9,8 @@ use utoipa::openapi::OpenApi;
 use super::approvals::Denial;
 use crate::access::{Minted, NewToken, Token};
 use crate::cases::{
-    Accept, Approval, Context, Decided, EvalRow, EvalView, Evidence, Fork, Message, NewEval,
-    NewRelease, NewVerdict, Page, ReleaseRow, ReleaseView, Resume, RolloutView, Table,
+    Accept, Approval, Context, Decided, EvalRow, EvalView, Evidence, Fork, Message, NewDelivery,
+    NewEval, NewRelease, NewVerdict, Page, ReleaseRow, ReleaseView, Resume, RolloutView, Table,
 };
 use crate::{Caller, Error};
 
@@ -69,7 +69,7 @@ fn schemas() -> Value {
     }
     describe!(Error, Caller, NewToken, Minted, Page<Token>);
     describe!(Page<RunResult>, Page<Value>, Evidence, Context, Resume, Message, Fork);
-    describe!(Page<Approval>, Denial, Decided, Accept, NewVerdict);
+    describe!(Page<Approval>, Denial, Decided, Accept, NewVerdict, NewDelivery);
     describe!(NewRelease, Page<ReleaseRow>, ReleaseView, RolloutView);
     describe!(NewEval, Page<EvalRow>, EvalView);
     let tokens = generator.subschema_for::<Vec<Token>>();

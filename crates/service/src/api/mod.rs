@@ -47,6 +47,7 @@ fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(runs::fork_run))
         .routes(routes!(runs::accept_run))
         .routes(routes!(runs::recheck_run))
+        .routes(routes!(runs::deliver_run))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))

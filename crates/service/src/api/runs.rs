@@ -2,13 +2,14 @@ use axum::Json;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use donegate_core::run::RunResult;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::extract::{Auth, Body, PathParams, QueryParams, header_text};
 use crate::Result;
 use crate::cases::{
-    Accept, Context, Evidence, Fork, Message, NewVerdict, Page, Paging, Resume, RunQuery,
-    Submitted, Table,
+    Accept, Context, Evidence, Fork, Message, NewDelivery, NewVerdict, Page, Paging, Resume,
+    RunQuery, Submitted, Table,
 };
 
 /// Submit a task
@@ -73,16 +74,25 @@ pub(super) async fn list_events(
     service.events(&caller, &run, paging).await.map(Json)
 }
 
+#[derive(Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Seen {
+    /// The run's `tree` as you saw it. If it has another now, the answer is 409.
+    tree: Option<String>,
+}
+
 /// Get a run's change as a patch for `git apply`
 #[utoipa::path(
-    get, path = "/v1/runs/{run}/diff",
+    get, path = "/v1/runs/{run}/diff", params(Seen),
     responses((status = 200, body = String, content_type = "text/x-diff")),
 )]
 pub(super) async fn diff_run(
     Auth(service, caller): Auth,
     PathParams(run): PathParams<String>,
+    QueryParams(Seen { tree }): QueryParams<Seen>,
 ) -> Result<impl IntoResponse> {
-    Ok(([(header::CONTENT_TYPE, "text/x-diff")], service.diff(&caller, &run).await?))
+    Ok(([(header::CONTENT_TYPE, "text/x-diff")], service.diff(&caller, &run, tree).await?))
 }
 
 /// Get a run's summary, hashes, settings and test reports
@@ -177,6 +187,22 @@ pub(super) async fn accept_run(
     Body(accept): Body<Accept>,
 ) -> Result<Json<RunResult>> {
     service.accept(&caller, &run, accept).await.map(Json)
+}
+
+/// Deliver a run that is verified, accepted or needs review
+///
+/// Answers once the run is queued. Each step then waits for approval, unless a rule approves it.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/deliver",
+    request_body = ref("#/components/schemas/NewDelivery"),
+    responses((status = 200, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn deliver_run(
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
+    Body(new): Body<NewDelivery>,
+) -> Result<Json<RunResult>> {
+    service.deliver(&caller, &run, new).await.map(Json)
 }
 
 /// Start a run that judges a finished one's tree again

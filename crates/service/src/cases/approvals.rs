@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use donegate_core::run::{Event, Refused, Resolution, RunResult, Status, Steering, Waiting};
 use donegate_core::text::one_line;
-use donegate_runtime::runs::Steered;
+use donegate_runtime::runs::{RunError, Steered};
 use donegate_runtime::settings;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::steer::checked_text;
 use super::{Page, Paging, RunQuery};
 use crate::access::Role;
-use crate::{Caller, Kind, Result, Service};
+use crate::{Caller, Error, Kind, Result, Service};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Approval {
@@ -97,9 +97,13 @@ impl Service {
                 service.require_rights(&run_id, &[]).await?;
             }
             let steering = Steering::Resolve { request, resolution: resolution.clone() };
-            let goes_on = match service.runs.steer(&run_id, steering).await? {
-                Steered::Live => true,
-                Steered::Claimed(log) => log.close().await.is_active(),
+            let goes_on = match service.runs.steer(&run_id, steering).await {
+                Ok(Steered::Live) => true,
+                Ok(Steered::Claimed(log)) => log.close().await.is_active(),
+                Err(RunError::Refused(Refused::NoSuchRequest)) => {
+                    return Err(too_late(service.resolution_of(&run_id, request).await?));
+                }
+                Err(error) => return Err(error.into()),
             };
             let is_queued = is_ours && service.runs.adopt(&run_id).await?;
             if is_queued {
@@ -129,11 +133,6 @@ impl Service {
     /// Returns the logged resolution, or a conflict if another person's decision came first.
     async fn closed_by(&self, run: &str, number: u32, own: &Resolution) -> Result<Resolution> {
         use Resolution::{Answered, Approved, Denied};
-        let records = self.runs.store.records(run).await?;
-        let logged = records.into_iter().find_map(|record| match record.event {
-            Event::RequestClose { request, resolution } if request == number => Some(resolution),
-            _ => None,
-        });
         // Compare who decided and not the text, which is redacted before it is logged.
         let is_own = |logged: &Resolution| match (logged, own) {
             (Approved { by: a }, Approved { by: b })
@@ -141,6 +140,43 @@ impl Service {
             | (Answered { by: a, .. }, Answered { by: b, .. }) => a == b,
             _ => false,
         };
-        logged.filter(is_own).ok_or_else(|| Kind::Conflict.error(Refused::NoSuchRequest))
+        match self.resolution_of(run, number).await? {
+            Some(logged) if is_own(&logged) => Ok(logged),
+            other => Err(too_late(other)),
+        }
     }
+
+    /// The request's run, and how the request was closed.
+    pub(crate) async fn decision(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<Option<(String, Resolution)>> {
+        let Some((run, number)) = Waiting::parse_id(id.trim()) else { return Ok(None) };
+        let run = self.show(caller, run).await?.run_id;
+        let resolution = self.resolution_of(&run, number).await?;
+        Ok(resolution.map(|it| (run, it)))
+    }
+
+    async fn resolution_of(&self, run: &str, number: u32) -> Result<Option<Resolution>> {
+        let records = self.runs.store.records(run).await?;
+        Ok(records.into_iter().find_map(|record| match record.event {
+            Event::RequestClose { request, resolution } if request == number => Some(resolution),
+            _ => None,
+        }))
+    }
+}
+
+/// Says who has decided first, and how.
+fn too_late(logged: Option<Resolution>) -> Error {
+    Kind::Conflict.error(match logged {
+        Some(Resolution::Approved { by }) => format!("the request was already approved by {by}"),
+        Some(Resolution::Denied { by, .. }) => format!("the request was already denied by {by}"),
+        Some(Resolution::Answered { by, .. }) => {
+            format!("the request was already answered by {by}")
+        }
+        Some(Resolution::Expired) => "the request has expired, which denied it".to_owned(),
+        Some(Resolution::Withdrawn) => "the run has withdrawn the request".to_owned(),
+        None => Refused::NoSuchRequest.to_string(),
+    })
 }

@@ -1,5 +1,6 @@
 //! Evals and gates. One goes on at a time, in the background, and its caller polls it.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -63,7 +64,9 @@ pub(crate) struct EvalRow {
     pub(crate) created_at: String,
     pub(crate) suite: String,
     pub(crate) release: Option<String>,
+    pub(crate) release_name: Option<String>,
     pub(crate) against: Option<String>,
+    pub(crate) against_name: Option<String>,
     /// Whether this server is working on it.
     pub(crate) running: bool,
 }
@@ -87,7 +90,11 @@ impl Service {
     pub(crate) async fn evals(&self, caller: &Caller, paging: Paging) -> Result<Page<EvalRow>> {
         caller.require_overview()?;
         let page = paging.cut(self.control.evals().await?, |eval| &eval.id)?;
+        let releases = self.control.releases().await?.into_iter();
+        let names = BTreeMap::from_iter(releases.map(|it| (it.id, it.content.name)));
         let items = page.items.into_iter().map(|eval| EvalRow {
+            release_name: eval.release.as_ref().and_then(|id| names.get(id)).cloned(),
+            against_name: eval.against.as_ref().and_then(|id| names.get(id)).cloned(),
             running: self.evals.about(&eval.id).running,
             id: eval.id,
             created_at: eval.created_at,
@@ -139,7 +146,7 @@ impl Service {
         suite.keep_tagged(&new.tags);
         let plan = Plan { suite, candidate, baseline, repeat, seed: new.seed };
         let work = async move |it: Self, conduct| Ok(it.control.eval(plan, conduct).await?.stopped);
-        self.begin(caller, new.conduct, work).await
+        self.begin(caller, new.conduct, None, work).await
     }
 
     /// As [`Self::start_eval`]. The eval has its `gate` once it has ended.
@@ -151,10 +158,11 @@ impl Service {
     ) -> Result<EvalView> {
         caller.require_operator()?;
         let (release, by) = (self.find_release(release).await?, caller.name.clone());
+        let gated = Some(release.id.clone());
         let work = async move |it: Self, conduct| {
             Ok(it.control.gate(it.mode.clone(), &release, conduct, &by).await?.1.stopped)
         };
-        self.begin(caller, how, work).await
+        self.begin(caller, how, gated, work).await
     }
 
     /// A suite's tasks name their own repositories and hidden tests, so each is checked.
@@ -184,6 +192,7 @@ impl Service {
         &self,
         caller: &Caller,
         how: EvalConduct,
+        gated: Option<String>,
         work: impl FnOnce(Self, EvalOptions) -> F + Send + 'static,
     ) -> Result<EvalView> {
         let mut conduct = self.conduct(how)?;
@@ -198,6 +207,7 @@ impl Service {
                     id: eval.into(),
                     by: by.clone(),
                     running: true,
+                    gated: gated.clone(),
                     cancel: cancel.clone(),
                     ..LatestEval::default()
                 };

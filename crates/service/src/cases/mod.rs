@@ -4,12 +4,15 @@
 //! matched; any other run is reported as unknown.
 
 mod approvals;
+mod choices;
+mod deliver;
 mod evals;
 mod files;
 mod follow;
 mod read;
 mod releases;
 mod review;
+mod search;
 mod steer;
 mod submit;
 mod tokens;
@@ -20,14 +23,15 @@ use serde::{Deserialize, Serialize};
 use crate::{Kind, Result};
 pub use approvals::Decided;
 pub(crate) use approvals::{Approval, ApprovalAction};
+pub(crate) use deliver::NewDelivery;
 pub(crate) use evals::EvalRow;
 pub use evals::{EvalConduct, EvalView, NewEval};
 pub(crate) use follow::{StreamItem, has_ended};
-pub(crate) use read::RunQuery;
 pub use read::{Context, Evidence};
 pub use releases::{CanaryView, NewRelease, ReleaseRow, ReleaseView, RolloutView};
 pub use review::Accept;
 pub(crate) use review::NewVerdict;
+pub(crate) use search::RunQuery;
 pub(crate) use steer::Resume;
 pub use steer::{Fork, Message};
 pub(crate) use submit::Submitted;
@@ -80,6 +84,14 @@ impl Paging {
 
 fn bad_cursor() -> crate::Error {
     Kind::Invalid.error("`cursor` is not the `next` of a page. Begin again without it")
+}
+
+/// `seen` is the tree, or the start of it, that the caller's request is about.
+pub(crate) fn require_tree(tree: Option<&str>, seen: Option<&str>) -> Result<()> {
+    if seen.is_none_or(|seen| !seen.is_empty() && tree.is_some_and(|it| it.starts_with(seen))) {
+        return Ok(());
+    }
+    Err(Kind::Conflict.error("the run's files have changed since you saw them. Look at it again"))
 }
 
 /// Validates text that goes into a query, since PostgreSQL rejects NUL.

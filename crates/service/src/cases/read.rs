@@ -1,40 +1,21 @@
 //! Reading runs.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use donegate_core::context::Manifest;
-use donegate_core::run::{Record, RunResult, Status};
+use donegate_core::run::{Record, RunResult};
 use donegate_core::text::one_line;
 use donegate_runtime::runs::RunError;
-use donegate_store::{Filter, StoreError};
+use donegate_store::StoreError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Page, Paging, Table, bad_cursor};
+use super::{Page, Paging, RunQuery, Table, bad_cursor, require_tree};
 use crate::{Caller, Result, Service};
 
 /// A prefix that matches this many runs is ambiguous, whether or not the caller sees them.
 const MAX_PREFIX_MATCHES: usize = 64;
-
-#[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct RunQuery {
-    /// `verified`, `needs_review`, `accepted`, `failed`, `waiting`, `running`, `interrupted`, `cancelled` or `error`.
-    #[param(value_type = Option<String>, pattern = "^(verified|needs_review|accepted|failed|waiting|running|interrupted|cancelled|error)$")]
-    pub(crate) status: Option<Status>,
-    /// A repository, or a folder of them.
-    pub(crate) repo: Option<String>,
-    /// The name of a token.
-    pub(crate) submitter: Option<String>,
-    /// The `next` of the page before.
-    pub(crate) cursor: Option<String>,
-    /// 50 unless set.
-    #[param(minimum = 1, maximum = 200)]
-    pub(crate) limit: Option<u32>,
-}
 
 /// What the model saw at one step.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -55,26 +36,9 @@ pub struct Evidence {
 impl Service {
     /// Newest first.
     pub(crate) async fn list(&self, caller: &Caller, query: RunQuery) -> Result<Page<RunResult>> {
-        let RunQuery { status, repo, submitter, cursor, limit } = query;
-        let limit = Paging { cursor: None, limit }.size()?;
-        let (own, nothing) = (&caller.name, Page { items: Vec::new(), next: None });
-        let submitter = match submitter.map(|name| name.trim().to_lowercase()) {
-            wanted if caller.sees_others() => wanted,
-            Some(other) if other != *own => return Ok(nothing),
-            _ => Some(own.clone()),
+        let Some(filter) = query.filter(caller)? else {
+            return Ok(Page { items: Vec::new(), next: None });
         };
-        let mut repos = caller.grant.repos.clone();
-        match repo {
-            Some(wanted) if caller.grant.covers(Path::new(&wanted)) => repos = vec![wanted],
-            Some(wanted) => {
-                repos.retain(|own| Path::new(own).starts_with(&wanted));
-                if repos.is_empty() {
-                    return Ok(nothing);
-                }
-            }
-            None => {}
-        }
-        let filter = Filter { status, repos, submitter, before: cursor, limit };
         let page = self.runs.store.page(&filter).await?;
         for error in &page.unreadable {
             tracing::error!(cause = %error, "a run is left out of a list");
@@ -161,11 +125,18 @@ impl Service {
         Ok(self.runs.store.records(&self.show(caller, run).await?.run_id).await?)
     }
 
-    /// A patch for `git apply`. It need not be UTF-8.
-    pub(crate) async fn diff(&self, caller: &Caller, run: &str) -> Result<Vec<u8>> {
+    /// A patch for `git apply`. It need not be UTF-8. With `tree`, it is that tree's or none.
+    pub(crate) async fn diff(
+        &self,
+        caller: &Caller,
+        run: &str,
+        tree: Option<String>,
+    ) -> Result<Vec<u8>> {
         let id = self.show(caller, run).await?.run_id;
         self.on_thread(async move |service| {
-            let (base, changes) = service.runs.files(&service.runs.store.state(&id).await?)?;
+            let state = service.runs.store.state(&id).await?;
+            require_tree(state.result().tree.as_deref(), tree.as_deref())?;
+            let (base, changes) = service.runs.files(&state)?;
             let mut patch = Vec::new();
             base.diff(&changes, &mut patch).map_err(RunError::from)?;
             Ok(patch)

@@ -6,7 +6,7 @@ use donegate_runtime::settings::Flag;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Table;
+use super::{Table, require_tree};
 use crate::access::Role;
 use crate::{Caller, Kind, Result, Service};
 
@@ -35,6 +35,8 @@ pub struct Accept {
 pub(crate) struct NewVerdict {
     /// Keys of `[verify]` to change. The command, the checks and the hidden tests stay.
     pub(crate) verify: Table,
+    /// The run's `tree` as you saw it. If it has another now, nothing is rechecked.
+    pub(crate) tree: Option<String>,
 }
 
 impl Service {
@@ -61,6 +63,7 @@ impl Service {
         new: NewVerdict,
     ) -> Result<RunResult> {
         let (run, by) = (self.decidable_run(caller, run).await?, caller.name.clone());
+        require_tree(run.tree.as_deref(), new.tree.as_deref())?;
         let id = run.run_id;
         if run.submitter.is_none() {
             let advice =

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use donegate_core::run::{RunResult, Steering};
+use donegate_core::run::{RunResult, Steering, StopReason};
 use donegate_core::settings::Settings;
 use donegate_runtime::driver::Options;
-use donegate_runtime::settings::Flag;
+use donegate_runtime::settings::{self, Flag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Table;
 use super::follow::has_ended;
@@ -47,13 +48,14 @@ impl Service {
         let run = self.steerable_run(caller, run).await?;
         let (id, is_for_a_fleet) = (run.run_id, self.pool.is_none() && run.submitter.is_some());
         tracing::info!(run = id, by = caller.name, "a run is being cancelled");
-        let own = id.clone();
+        let (own, by) = (id.clone(), Some(caller.name.clone()));
         let stopped = self.on_thread(async move |service| {
             if !is_for_a_fleet {
                 // Cancel directly: a queued run must not wait for a worker only to stop.
-                return Ok(service.runs.cancel(&own, Options::default()).await.map(drop)?);
+                let options = Options { by, ..Options::default() };
+                return Ok(service.runs.cancel(&own, options).await.map(drop)?);
             }
-            service.steer(&own, Steering::Cancel).await?;
+            service.steer(&own, Steering::Cancel { by }).await?;
             let deadline = tokio::time::Instant::now() + TIMEOUT;
             while !has_ended(&service.runs.store.result(&own).await?)
                 && deadline.elapsed().is_zero()
@@ -94,10 +96,11 @@ impl Service {
     ) -> Result<RunResult> {
         let (run, text) = (self.drivable_run(caller, run).await?, checked_text(text)?);
         tracing::info!(run = run.run_id, by = caller.name, "a run got a message");
+        let by = Some(caller.name.clone());
         self.on_thread(async move |service| {
             service.require_rights(&run.run_id, &[]).await?;
             let _slot = if has_ended(&run) { Some(service.queue_slot().await?) } else { None };
-            service.steer(&run.run_id, Steering::Message { text }).await?;
+            service.steer(&run.run_id, Steering::Message { text, by }).await?;
             Ok(service.runs.store.result(&run.run_id).await?)
         })
         .await
@@ -107,11 +110,13 @@ impl Service {
     pub(crate) async fn fork(&self, caller: &Caller, run: &str, fork: Fork) -> Result<RunResult> {
         let (run, text) = (self.drivable_run(caller, run).await?, fork.text.map(checked_text));
         caller.only_if(caller.submitted(&run), "the name of the run's submitter")?;
+        let by = Some(caller.name.clone());
         self.on_thread(async move |service| {
             // The run may have had other settings at that step.
             let state = service.runs.state_after(&run.run_id, fork.at).await?;
             service.require_rights_for(&run.run_id, &state.settings).await?;
-            let (_slot, options) = (service.queue_slot().await?, Options::default());
+            let _slot = service.queue_slot().await?;
+            let options = Options { by, ..Options::default() };
             // A driver that is told to leave before its first effect only queues the new run.
             options.leave.cancel();
             let new =
@@ -167,7 +172,11 @@ impl Service {
     }
 
     async fn require_rights_for(&self, run: &str, settings: &Settings) -> Result<()> {
-        let loss = self.rights.loss(&self.runs.as_submitted(run, settings).await?).await?;
+        self.require_no_loss(&self.runs.as_submitted(run, settings).await?).await
+    }
+
+    pub(super) async fn require_no_loss(&self, settings: &Settings) -> Result<()> {
+        let loss = self.rights.loss(settings).await?;
         loss.map_or(Ok(()), |loss| Err(Kind::Forbidden.error(loss.reason)))
     }
 
@@ -177,12 +186,27 @@ impl Service {
             return Ok(Vec::new());
         }
         let sent = Table::from_iter([("budget".into(), budget.clone().into())]);
+        self.load_like(run, sent).await?;
+        Ok(vec![Flag::new("the request", "budget", budget)])
+    }
+
+    /// The operator's limit on the budget that has run out, unless the run had just that. Then
+    /// there is none to resume with.
+    pub(crate) async fn other_limit(&self, run: &str, spent: StopReason) -> Result<Option<Value>> {
+        let key = spent.to_string();
+        let own = json!(self.runs.store.state(run).await?.settings.budget);
+        let operators = json!(settings::load(&self.sources())?.budget);
+        let differs = own[&key] != operators[&key];
+        Ok(differs.then(|| json!({"key": key, "limit": operators[&key]})))
+    }
+
+    /// The settings of a new task with the run's repository and release. Blocks its thread.
+    pub(super) async fn load_like(&self, run: &RunResult, sent: Table) -> Result<Settings> {
         let release = match &run.release {
             Some(id) => Some(self.control.pin(&self.control.release(id).await?)?),
             None => None,
         };
-        self.load(run.repo.clone(), release, sent)?;
-        Ok(vec![Flag::new("the request", "budget", budget)])
+        self.load(run.repo.clone(), release, sent)
     }
 }
 

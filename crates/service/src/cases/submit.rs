@@ -89,7 +89,7 @@ impl Service {
             self.control.enrol(&choice, &id).await?;
             self.canaries.lock().insert(choice.release.content.name.clone());
         }
-        let result = match self.runs.submit(&id, settings).await {
+        let mut result = match self.runs.submit(&id, settings).await {
             Ok(result) => result,
             Err(RunError::Store(StoreError::Owned(_))) if key.is_some() => return Ok(None),
             Err(error) => {
@@ -100,6 +100,7 @@ impl Service {
             }
         };
         tracing::info!(run = id, by = caller.name, repo = %result.repo.display(), "a run was submitted");
+        result.queued = true;
         self.metrics.submitted.inc();
         self.wake(&id).await;
         Ok(Some(Submitted { result, is_new: true }))

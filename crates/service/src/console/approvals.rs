@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, Query};
 use axum::response::{Redirect, Response};
-use donegate_core::run::{RunResult, Waiting};
+use donegate_core::run::{Resolution, RunResult, Waiting};
 use minijinja::{Value, context};
 
 use super::viewer::{PageQuery, Viewer};
@@ -48,10 +48,23 @@ pub(super) async fn decide(
         "answer" => ApprovalAction::Answer { text },
         _ => return Err(Kind::NotFound.error("approve, deny or answer the request")),
     };
-    let decided = viewer.service.decide(&viewer.caller, &request, action).await?;
-    let done = if decided.goes_on { &verb } else { "decide" };
+    let (run, goes_on) = match viewer.service.decide(&viewer.caller, &request, action).await {
+        Ok(decided) => (decided.run_id, decided.goes_on),
+        // The same person may have said the same in another tab, or to another server.
+        Err(error) if error.kind == Kind::Conflict => {
+            let earlier = viewer.service.decision(&viewer.caller, &request).await?;
+            let same = earlier.filter(|(_, resolution)| match (resolution, verb.as_str()) {
+                (Resolution::Approved { by }, "approve")
+                | (Resolution::Denied { by, .. }, "deny") => *by == viewer.caller.name,
+                _ => false,
+            });
+            (same.ok_or(error)?.0, true)
+        }
+        Err(error) => return Err(error),
+    };
+    let done = if goes_on { verb.as_str() } else { "decide" };
     Ok(Redirect::to(&match viewer.form.get("from").as_str() {
         "approvals" => format!("/console/approvals?done={done}"),
-        _ => format!("/console/runs/{}?done={done}", decided.run_id),
+        _ => format!("/console/runs/{run}?done={done}"),
     }))
 }

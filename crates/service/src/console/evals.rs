@@ -1,21 +1,40 @@
 //! Evals, with their plots and their runs.
 
 use axum::extract::{Path, Query};
-use axum::response::Response;
-use minijinja::context;
+use axum::response::{Redirect, Response};
+use minijinja::{Value, context};
 use serde::Deserialize;
 
 use super::viewer::{PageQuery, Viewer};
 use crate::Result;
-use crate::cases::EvalView;
+use crate::cases::{EvalView, Paging};
 
 /// The runs of each arm that one page has a mark for, unless a single task has more.
 const MAX_PLOTTED_RUNS: usize = 1000;
+/// Few, since the figures of each are computed from all its runs.
+const EVALS_PER_PAGE: u32 = 20;
 
 pub(super) async fn list(viewer: Viewer, Query(query): Query<PageQuery>) -> Result<Response> {
-    let page = viewer.service.evals(&viewer.caller, query.into()).await?;
+    let paging = Paging { cursor: query.cursor, limit: query.limit.or(Some(EVALS_PER_PAGE)) };
+    let (page, mut evals) = (viewer.service.evals(&viewer.caller, paging).await?, Vec::new());
+    for row in &page.items {
+        let EvalView { gate, report, .. } = viewer.service.eval(&viewer.caller, &row.id).await?;
+        evals.push(context! {
+            gate,
+            runs_left => report.runs_left,
+            figures => report.all,
+            ..Value::from_serialize(row)
+        });
+    }
     let pager = viewer.pager(page.next.as_deref());
-    viewer.page("evals.html", context! { evals => page.items, pager }).await
+    viewer.page("evals.html", context! { evals, pager }).await
+}
+
+pub(super) async fn cancel(viewer: Viewer, Path(eval): Path<String>) -> Result<Redirect> {
+    let EvalView { running, report, .. } =
+        viewer.service.cancel_eval(&viewer.caller, &eval).await?;
+    let notice = if running { "?done=stop" } else { "" };
+    Ok(Redirect::to(&format!("/console/evals/{}{notice}", report.eval_id)))
 }
 
 #[derive(Deserialize)]

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use axum::Form;
 use axum::extract::{FromRequest, Request};
 use axum::http::{HeaderMap, StatusCode};
+use donegate_core::digest::Digest;
+use serde::Serialize;
+use serde_json::{Number, Value, json};
 use subtle::ConstantTimeEq;
 
 use super::sessions::Secret;
 use crate::api::BODY_TIMEOUT;
 use crate::{Kind, Result};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
 pub(super) struct Fields(BTreeMap<String, String>);
 
 impl Fields {
@@ -40,6 +43,31 @@ impl Fields {
     /// Empty if it is missing. A browser sends every line break as CRLF.
     pub(super) fn get(&self, name: &str) -> String {
         self.0.get(name).map_or_else(String::new, |value| value.replace("\r\n", "\n"))
+    }
+
+    /// `None` if it is blank.
+    pub(super) fn given(&self, name: &str) -> Option<String> {
+        let text = self.get(name);
+        Some(text.trim_start_matches('\u{feff}').trim().to_owned()).filter(|it| !it.is_empty())
+    }
+
+    pub(super) fn lines(&self, name: &str) -> Vec<String> {
+        let text = self.get(name);
+        text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into).collect()
+    }
+
+    /// Equal only if one form of one page is sent to `place` again, unchanged. Each form has its
+    /// own `once`, and its `csrf` ties it to a session.
+    pub(super) fn identity(&self, place: &str) -> Option<Digest> {
+        self.0.contains_key("once").then(|| Digest::of_json(json!([place, self.0])))
+    }
+}
+
+/// What is no number stays text, for the settings to take as a duration or to refuse by its key.
+pub(super) fn number_or_text(text: String) -> Value {
+    match text.parse::<Number>() {
+        Ok(number) => Value::Number(number),
+        Err(_) => Value::String(text),
     }
 }
 

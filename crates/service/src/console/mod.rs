@@ -2,7 +2,9 @@
 
 mod approvals;
 mod assets;
+mod diff;
 mod evals;
+mod findings;
 mod forms;
 mod patch;
 mod releases;
@@ -10,6 +12,8 @@ mod render;
 mod runs;
 mod sessions;
 mod sign_in;
+mod steering;
+mod tasks;
 mod timeline;
 mod viewer;
 
@@ -37,13 +41,14 @@ pub(crate) fn router(service: &Service) -> Router<Service> {
     let lost = async || Kind::NotFound.error("there is no such page. Check the address");
     Router::new()
         .route(HOME, get(runs::list))
+        .route("/console/runs/new", get(tasks::form).post(tasks::start))
         .route("/console/runs/{run}", get(runs::timeline))
         .route("/console/runs/{run}/steps/{step}", get(runs::step))
         .route("/console/runs/{run}/diff", get(runs::diff))
         .route("/console/runs/{run}/evidence", get(runs::evidence))
         .route("/console/runs/{run}/files/{*name}", get(runs::file))
-        .route("/console/runs/{run}/cancel", post(runs::cancel))
-        .route("/console/runs/{run}/accept", post(runs::accept))
+        .route("/console/runs/{run}/delivery", get(steering::delivery))
+        .route("/console/runs/{run}/{verb}", post(steering::act))
         .route("/console/approvals", get(approvals::inbox))
         .route("/console/approvals/{request}/{verb}", post(approvals::decide))
         .route("/console/releases", get(releases::list))
@@ -51,6 +56,7 @@ pub(crate) fn router(service: &Service) -> Router<Service> {
         .route("/console/releases/{release}/{verb}", post(releases::act))
         .route("/console/evals", get(evals::list))
         .route("/console/evals/{eval}", get(evals::show))
+        .route("/console/evals/{eval}/cancel", post(evals::cancel))
         .route("/console/sign-out", post(sign_in::leave))
         .route("/console/{*rest}", any(lost))
         .route_layer(from_fn_with_state(service.clone(), viewer::admit))

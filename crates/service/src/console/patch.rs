@@ -2,80 +2,77 @@
 
 use serde::Serialize;
 
-/// Browsers get slow with more. The page says what it leaves out, and the download is complete.
-const MAX_LINES: usize = 5000;
-const MAX_FILES: usize = 500;
 const MAX_LINE_BYTES: usize = 2000;
+const FILE_HEADER: &str = "diff --git ";
 
-#[derive(Default, Serialize)]
-pub(super) struct Patch {
-    files: Vec<File>,
-    files_left_out: usize,
-    added: usize,
-    removed: usize,
-}
-
-#[derive(Default, Serialize)]
-struct File {
-    name: String,
+/// One file's part of a patch.
+#[derive(Serialize)]
+pub(super) struct Section<'a> {
+    pub(super) name: String,
     /// Such as `new` or `binary`.
     notes: Vec<&'static str>,
-    added: usize,
-    removed: usize,
-    lines: Vec<Line>,
-    lines_left_out: usize,
+    pub(super) added: usize,
+    pub(super) removed: usize,
+    /// The number of its [`Self::lines`].
+    pub(super) length: usize,
+    #[serde(skip)]
+    hunks: &'a str,
 }
 
 #[derive(Serialize)]
-struct Line {
-    kind: &'static str,
+pub(super) struct Line<'a> {
+    pub(super) kind: &'static str,
     old: Option<u64>,
-    new: Option<u64>,
-    text: String,
+    pub(super) new: Option<u64>,
+    pub(super) text: &'a str,
     bytes_left_out: usize,
 }
 
-pub(super) fn read(bytes: &[u8]) -> Patch {
-    let (mut patch, mut lines_left) = (Patch::default(), MAX_LINES);
-    // The numbers of the next old and new line, once the file's header is over.
-    let mut next: Option<[u64; 2]> = None;
-    for line in String::from_utf8_lossy(bytes).split_terminator('\n') {
-        if let Some(names) = line.strip_prefix("diff --git ") {
-            patch.files.push(File { name: name_in(names), ..File::default() });
-            next = None;
-            continue;
+pub(super) fn sections(patch: &str) -> Vec<Section<'_>> {
+    let places = patch.match_indices(FILE_HEADER).map(|(at, _)| at);
+    let starts = places.filter(|at| *at == 0 || patch[..*at].ends_with('\n'));
+    let bounds = Vec::from_iter(starts.chain([patch.len()]));
+    bounds.windows(2).map(|it| Section::read(&patch[it[0] + FILE_HEADER.len()..it[1]])).collect()
+}
+
+impl<'a> Section<'a> {
+    fn read(text: &'a str) -> Self {
+        let (head, hunks) = text.split_at(text.find("\n@@ -").map_or(text.len(), |at| at + 1));
+        let mut head = head.split_terminator('\n');
+        let name = name_in(head.next().unwrap_or_default());
+        let notes = head.filter_map(note_in).collect();
+        let mut section = Self { name, notes, added: 0, removed: 0, length: 0, hunks };
+        for line in numbered(hunks) {
+            section.added += usize::from(line.kind == "added");
+            section.removed += usize::from(line.kind == "removed");
+            section.length += 1;
         }
-        let Some(file) = patch.files.last_mut() else { continue };
+        section
+    }
+
+    pub(super) fn lines(&self) -> impl Iterator<Item = Line<'a>> + use<'a> {
+        numbered(self.hunks)
+    }
+}
+
+fn numbered(hunks: &str) -> impl Iterator<Item = Line<'_>> {
+    // The numbers of the next old and new line.
+    let mut next = [0_u64; 2];
+    hunks.split_terminator('\n').map(move |line| {
         let take = |number: &mut u64| Some(std::mem::replace(number, number.saturating_add(1)));
-        let (kind, old, new, text) = match (line.split_at_checked(1), &mut next) {
-            _ if line.starts_with("@@ -") => {
-                next = Some(starts_in(line));
-                ("hunk", None, None, line)
-            }
-            (_, None) => {
-                file.notes.extend(note_in(line));
-                continue;
-            }
-            (Some(("+", text)), Some([_, new])) => ("added", None, take(new), text),
-            (Some(("-", text)), Some([old, _])) => ("removed", take(old), None, text),
-            (Some((" ", text)), Some([old, new])) => ("same", take(old), take(new), text),
+        if line.starts_with("@@ -") {
+            next = starts_in(line);
+        }
+        let [old, new] = &mut next;
+        let (kind, old, new, text) = match line.split_at_checked(1) {
+            Some(("+", text)) => ("added", None, take(new), text),
+            Some(("-", text)) => ("removed", take(old), None, text),
+            Some((" ", text)) => ("same", take(old), take(new), text),
             _ => ("hunk", None, None, line),
         };
-        file.added += usize::from(kind == "added");
-        file.removed += usize::from(kind == "removed");
-        if lines_left == 0 {
-            file.lines_left_out += 1;
-            continue;
-        }
-        lines_left -= 1;
         let (text, rest) = text.split_at(text.floor_char_boundary(MAX_LINE_BYTES));
-        file.lines.push(Line { kind, old, new, text: text.into(), bytes_left_out: rest.len() });
-    }
-    patch.added = patch.files.iter().map(|file| file.added).sum();
-    patch.removed = patch.files.iter().map(|file| file.removed).sum();
-    patch.files_left_out = patch.files.len().saturating_sub(MAX_FILES);
-    patch.files.truncate(MAX_FILES);
-    patch
+        Line { kind, old, new, text, bytes_left_out: rest.len() }
+    })
 }
 
 fn starts_in(hunk: &str) -> [u64; 2] {
@@ -144,34 +141,32 @@ mod tests {
 
     #[test]
     fn content_cannot_pose_as_a_header_and_names_are_decoded() {
-        let patch = read(
-            b"diff --git a/x b/y b/x b/y\n--- a/x b/y\n+++ b/x b/y\n@@ -7,2 +9,2 @@\n same\n\
+        let files = sections(
+            "diff --git a/x b/y b/x b/y\n--- a/x b/y\n+++ b/x b/y\n@@ -7,2 +9,2 @@\n same\n\
               --- a/fake\n+diff --git a/z b/z\r\n\\ No newline at end of file\n\
               diff --git \"a/\\303\\251\\012\\\"\" \"b/\\303\\251\\012\\\"\"\n\
               new file mode 100644\nGIT binary patch\nliteral 1\nIc-nIZ000310RR91\n",
         );
-        let [text, binary] = &patch.files[..] else { panic!("{} files", patch.files.len()) };
+        let [text, binary] = &files[..] else { panic!("{} files", files.len()) };
         assert_eq!((&*text.name, &*binary.name), ("x b/y", "é\\n\""));
-        assert_eq!((&binary.notes[..], binary.lines.len()), (&["new", "binary"][..], 0));
-        let lines = Vec::from_iter(text.lines[1..4].iter().map(|it| (it.old, it.new, &*it.text)));
+        assert_eq!((&binary.notes[..], binary.length), (&["new", "binary"][..], 0));
+        let lines =
+            Vec::from_iter(text.lines().skip(1).take(3).map(|it| (it.old, it.new, it.text)));
         let changed = [(Some(8), None, "-- a/fake"), (None, Some(10), "diff --git a/z b/z\r")];
         assert_eq!(lines, [(Some(7), Some(9), "same"), changed[0], changed[1]]);
     }
 
     #[test]
     fn the_largest_line_number_does_not_overflow() {
-        let patch = read(format!("diff --git a/x b/x\n@@ -0 +{} @@\n+x\n", u64::MAX).as_bytes());
-        assert_eq!(patch.files[0].lines[1].new, Some(u64::MAX));
+        let patch = format!("diff --git a/x b/x\n@@ -0 +{} @@\n+x\n", u64::MAX);
+        assert_eq!(sections(&patch)[0].lines().nth(1).unwrap().new, Some(u64::MAX));
     }
 
     #[test]
     fn what_is_left_out_is_counted() {
-        let long = format!("+{}\n", "数".repeat(1000));
-        let text = format!("diff --git a/x b/x\n@@ -0,0 +1 @@\n{long}{}", "+x\n".repeat(6000));
-        let patch = read((text + &"diff --git a/y b/y\n".repeat(MAX_FILES)).as_bytes());
-        let file = &patch.files[0];
-        assert_eq!((patch.added, file.lines_left_out, patch.files_left_out), (6001, 1002, 1));
-        assert_eq!(file.lines[1].text.len() + file.lines[1].bytes_left_out, 3000);
+        let patch = format!("diff --git a/x b/x\n@@ -0,0 +1 @@\n+{}\n", "数".repeat(1000));
+        let line = sections(&patch)[0].lines().nth(1).unwrap();
+        assert_eq!((line.text.len(), line.bytes_left_out), (1998, 1002));
     }
 
     proptest! {
@@ -182,16 +177,13 @@ mod tests {
         })]
 
         #[test]
-        fn any_patch_fits_on_a_page_and_every_file_is_counted(bytes in spliced(SAMPLE, PIECES)) {
-            let patch = read(&bytes);
-            let lines = Vec::from_iter(patch.files.iter().flat_map(|file| &file.lines));
-            prop_assert!(patch.files.len() <= MAX_FILES && lines.len() <= MAX_LINES);
-            prop_assert!(lines.iter().all(|line| line.text.len() <= MAX_LINE_BYTES));
+        fn any_patch_is_read_and_every_file_is_counted(bytes in spliced(SAMPLE, PIECES)) {
+            let patch = String::from_utf8_lossy(&bytes);
+            let files = sections(&patch);
             let headers = bytes.split(|it| *it == b'\n').filter(|it| it.starts_with(b"diff --git "));
-            prop_assert_eq!(patch.files.len() + patch.files_left_out, headers.count());
-            for file in patch.files.iter().filter(|file| file.lines_left_out == 0) {
-                let shown = |kind| file.lines.iter().filter(|line| line.kind == kind).count();
-                prop_assert_eq!((shown("added"), shown("removed")), (file.added, file.removed));
+            prop_assert_eq!(files.len(), headers.count());
+            for line in files.iter().flat_map(Section::lines) {
+                prop_assert!(line.text.len() <= MAX_LINE_BYTES);
             }
         }
     }

@@ -2,12 +2,13 @@
 
 use axum::extract::{Path, Query};
 use axum::response::{Redirect, Response};
-use donegate_control::rollout::{Ruling, TO_PROMOTE, TO_ROLL_BACK};
+use donegate_control::release::Difference;
+use donegate_control::rollout::{Decision, Ruling, TO_PROMOTE, TO_ROLL_BACK};
 use minijinja::{Value, context};
 use serde_json::json;
 
 use super::viewer::{PageQuery, Viewer};
-use crate::cases::{CanaryView, EvalConduct};
+use crate::cases::{CanaryView, EvalConduct, ReleaseView};
 use crate::{Kind, Result};
 
 pub(super) async fn list(viewer: Viewer, Query(query): Query<PageQuery>) -> Result<Response> {
@@ -18,7 +19,17 @@ pub(super) async fn list(viewer: Viewer, Query(query): Query<PageQuery>) -> Resu
         canaries.extend(canary.map(|canary| canary_card(&row.name, &canary)));
     }
     let pager = viewer.pager(page.next.as_deref());
-    viewer.page("releases.html", context! { releases => page.items, canaries, pager }).await
+    let (old, new) = (viewer.asked("old"), viewer.asked("new"));
+    let differences = match (&old, &new) {
+        (Some(old), Some(new)) => Some(rows(service.release_diff(caller, old, new).await?)),
+        _ => None,
+    };
+    let values = context! { releases => page.items, canaries, pager, old, new, differences };
+    viewer.page("releases.html", values).await
+}
+
+fn rows(differences: Vec<Difference>) -> Vec<[String; 3]> {
+    differences.into_iter().map(|it| [it.key, it.old.to_string(), it.new.to_string()]).collect()
 }
 
 pub(super) async fn show(viewer: Viewer, Path(release): Path<String>) -> Result<Response> {
@@ -30,8 +41,6 @@ pub(super) async fn show(viewer: Viewer, Path(release): Path<String>) -> Result<
         Err(error) if error.kind == Kind::NotFound => Vec::new(),
         other => other?,
     };
-    let differences =
-        differences.iter().map(|it| (&it.key, it.old.to_string(), it.new.to_string()));
     let decisions = view.decisions.iter().rev().map(|decision| {
         let outcome = match &decision.ruling {
             Ruling::CanaryRollback { standing } => Some(standing),
@@ -49,7 +58,8 @@ pub(super) async fn show(viewer: Viewer, Path(release): Path<String>) -> Result<
         state => view.state,
         canary => view.canary.as_ref().map(|canary| canary_card(&content.name, canary)),
         decisions => Vec::from_iter(decisions),
-        differences => Vec::from_iter(differences),
+        differences => rows(differences),
+        gate_under_way => service.evals.gate_of(id),
         fixed => Vec::from_iter(fixed),
         pinned => format!("{:#}", content.pins.settings),
         is_from_other_harness => view.release.other_harness().is_some(),
@@ -88,23 +98,41 @@ pub(super) async fn act(
     Path((release, verb)): Path<(String, String)>,
 ) -> Result<Redirect> {
     let Viewer { service, caller, .. } = &viewer;
+    caller.require_operator()?;
     let view = service.release(caller, &release).await?;
     let (id, name) = (&view.release.id, &view.release.content.name);
     match verb.as_str() {
         "gate" => {
-            let eval = service.gate(caller, id, EvalConduct::default()).await?.report.eval_id;
+            let eval = match service.evals.gate_of(id) {
+                Some(under_way) => under_way,
+                None => service.gate(caller, id, EvalConduct::default()).await?.report.eval_id,
+            };
             return Ok(Redirect::to(&format!("/console/evals/{eval}")));
         }
-        "promote" => service.promote(caller, id).await?,
-        "canary" => service.canary(caller, id).await?,
-        // A rollback acts on the name, which may have moved on since the page was made.
-        "rollback" if view.state != if view.canary.is_some() { "canary" } else { "serving" } => {
-            return Err(Kind::Conflict.error(
-                "a rollback would now undo another release than this one. Reload its page",
-            ));
+        "promote" => drop(service.promote(caller, id).await?),
+        "canary" => drop(service.canary(caller, id).await?),
+        "rollback" if view.state == if view.canary.is_some() { "canary" } else { "serving" } => {
+            service.rollback(caller, name).await?;
         }
-        "rollback" => service.rollback(caller, name).await?,
+        // A rollback acts on the name, which has moved on since the page was made.
+        "rollback" => match rollback_of(&view) {
+            Some(earlier) if earlier.by == caller.name => {}
+            Some(Decision { by, .. }) => {
+                return Err(Kind::Conflict.error(format!("it was already rolled back by {by}")));
+            }
+            None => {
+                return Err(Kind::Conflict.error(
+                    "a rollback would now undo another release than this one. Reload its page",
+                ));
+            }
+        },
         _ => return Err(Kind::NotFound.error("gate, promote, try or roll back the release")),
-    };
-    Ok(Redirect::to(&format!("/console/releases/{id}")))
+    }
+    Ok(Redirect::to(&format!("/console/releases/{id}?done={verb}")))
+}
+
+/// The last decision about the release, if that rolled it back.
+fn rollback_of(view: &ReleaseView) -> Option<&Decision> {
+    let last = view.decisions.iter().rfind(|it| it.release == view.release.id);
+    last.filter(|it| matches!(it.ruling, Ruling::Rollback { .. } | Ruling::CanaryRollback { .. }))
 }

@@ -7,6 +7,7 @@ use axum::http::header;
 use axum::response::{Html, IntoResponse, Response};
 use donegate_control::eval::percent;
 use donegate_core::text::{inert, one_line};
+use donegate_store::Store;
 use minijinja::{Environment, HtmlEscape, Value, context, escape_formatter};
 
 use super::viewer::Viewer;
@@ -34,6 +35,7 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     engine.add_filter("dollars", dollars);
     engine.add_filter("grouped", grouped);
     engine.add_filter("duration", duration);
+    engine.add_function("new_id", Store::new_id);
     // The names end in `.html`, which makes the engine escape every value.
     for (name, source) in templates!(
         "layout.html",
@@ -43,7 +45,10 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "sign_in.html",
         "error.html",
         "runs.html",
+        "task.html",
         "run.html",
+        "steering.html",
+        "delivery.html",
         "timeline.html",
         "step.html",
         "diff.html",

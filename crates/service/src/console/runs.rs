@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use donegate_core::digest::Digest;
 use donegate_core::run::{Recheck, RunResult, Status};
 use donegate_core::text::clip;
@@ -10,10 +10,11 @@ use minijinja::{Value, context};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::diff::Focus;
+use super::findings::{self, Mention};
 use super::viewer::{PageQuery, Viewer};
-use super::{approvals, patch, timeline};
-use crate::access::Role;
-use crate::cases::{Accept, Paging, RunQuery, has_ended};
+use super::{approvals, steering, timeline};
+use crate::cases::{Evidence, Paging, RunQuery, has_ended, require_tree};
 use crate::{Kind, Result};
 
 /// Holds the `data-version` of the browser's page. The reply is 204 if the page is current.
@@ -21,28 +22,38 @@ const VERSION_HEADER: &str = "x-page-version";
 const MAX_ENTRIES: usize = 300;
 const MAX_REQUEST_SHOWN: usize = 1 << 20;
 
-/// A form sends its empty fields too.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Filters {
-    status: String,
-    repo: String,
-    submitter: String,
-}
-
 pub(super) async fn list(
     viewer: Viewer,
-    Query(filters): Query<Filters>,
     Query(PageQuery { cursor, limit }): Query<PageQuery>,
 ) -> Result<Response> {
-    let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-    let (repo, submitter) = (given(&filters.repo), given(&filters.submitter));
-    let status = given(&filters.status).map(|it| serde_json::from_value(it.to_lowercase().into()));
-    let status = status.transpose().map_err(|_| {
-        Kind::Invalid.error("there is no such status. Choose one in the list of runs")
-    })?;
-    let filters = context! { status, repo, submitter };
-    let query = RunQuery { status, repo, submitter, cursor, limit };
+    let [goal, status, repo, submitter, since, until, evals] =
+        ["goal", "status", "repo", "submitter", "since", "until", "evals"]
+            .map(|name| viewer.asked(name));
+    let status = status.map(|it| it.to_lowercase());
+    let filters = context! { goal, status, repo, submitter, since, until, evals };
+    let (status, queued) = match status.as_deref() {
+        None => (None, None),
+        Some("queued") => (Some(Status::Running), Some(true)),
+        Some(name) => {
+            let status = serde_json::from_value(name.into()).map_err(|_| {
+                Kind::Invalid.error("there is no such status. Choose one in the list of runs")
+            })?;
+            (Some(status), Some(false))
+        }
+    };
+    let query = RunQuery {
+        status,
+        queued,
+        repo,
+        submitter,
+        goal,
+        since,
+        until,
+        utc_offset: viewer.asked("utc_offset").and_then(|it| it.parse().ok()),
+        evals: Some(evals.is_some()),
+        cursor,
+        limit,
+    };
     let page = viewer.service.list(&viewer.caller, query).await?;
     let pager = viewer.pager(page.next.as_deref());
     viewer.page("runs.html", context! { runs => page.items, filters, pager }).await
@@ -95,10 +106,30 @@ pub(super) async fn diff(
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let patch = match run.changed_files.is_empty() {
-        true => Vec::new(),
-        false => viewer.service.diff(&viewer.caller, &run.run_id).await?,
+        true => Ok(Vec::new()),
+        false => viewer.service.diff(&viewer.caller, &run.run_id, run.tree.clone()).await,
     };
-    run_page(&viewer, "diff.html", &run, context! { patch => patch::read(&patch) }).await
+    let patch = match patch {
+        Err(error) if error.kind == Kind::Conflict => return Ok(viewer.again()),
+        patch => patch?,
+    };
+    run_page(&viewer, "diff.html", &run, laid_out(&viewer, &run, &patch)).await
+}
+
+/// The address may ask for one `file`, or for the lines of one `finding`.
+fn laid_out(viewer: &Viewer, run: &RunResult, patch: &[u8]) -> Value {
+    let (text, verdict) = (String::from_utf8_lossy(patch), run.final_verification.as_ref());
+    let tests = verdict.into_iter().flat_map(|it| &it.test_changes.first);
+    let tests = Vec::from_iter(tests.map(|it| it.name.as_str()));
+    let number = viewer.asked("finding").and_then(|it| it.parse::<usize>().ok());
+    let (file, finding) = (viewer.asked("file"), number.and_then(|it| verdict?.findings.get(it)));
+    let focus = match (&file, finding) {
+        (Some(name), _) => Focus::File(name),
+        (_, Some(finding)) => Focus::Finding(Mention(&finding.message)),
+        _ => Focus::All,
+    };
+    let patch = super::diff::of(&text, &tests, focus);
+    context! { patch, finding }
 }
 
 pub(super) async fn evidence(
@@ -113,8 +144,11 @@ pub(super) async fn evidence(
     let Some(verdict) = &run.final_verification else {
         return run_page(&viewer, "evidence.html", &run, context! {}).await;
     };
-    let files = viewer.service.evidence(&viewer.caller, &run.run_id).await?.files;
-    let hashes = files.get("hashes.json").map(|it| serde_json::from_str::<serde_json::Value>(it));
+    let evidence = viewer.service.evidence(&viewer.caller, &run.run_id).await?;
+    let hashes = hashes_in(&evidence)?;
+    if require_tree(hashes["tree"].as_str(), run.tree.as_deref()).is_err() {
+        return Ok(viewer.again());
+    }
     let lists = [
         ("Failed before, pass now", verdict.fixed.lines(usize::MAX)),
         ("Fail on the old source, pass on the new", verdict.proving.lines(usize::MAX)),
@@ -127,43 +161,35 @@ pub(super) async fn evidence(
         lists,
         proof => verdict.proof.map(|proof| proof.to_string()),
         tests => verdict.tests.to_string(),
-        hashes => hashes.transpose()?,
-        files => Vec::from_iter(files.keys()),
+        hashes,
+        files => Vec::from_iter(evidence.files.keys()),
     };
     run_page(&viewer, "evidence.html", &run, values).await
 }
 
-/// Serves a file of the export as a download, so that a browser never renders it as our page.
+fn hashes_in(evidence: &Evidence) -> Result<serde_json::Value> {
+    Ok(serde_json::from_str(evidence.files.get("hashes.json").map_or("{}", String::as_str))?)
+}
+
+/// Serves a file of the export as a download, so that a browser never renders it as our page. Its
+/// link names the tree that the page showed, and no other tree's file is served.
 pub(super) async fn file(
     viewer: Viewer,
     Path((run, name)): Path<(String, String)>,
 ) -> Result<Response> {
     let Viewer { service, caller, .. } = &viewer;
+    let tree = viewer.asked("tree");
     let content = match name.as_str() {
-        "change.patch" => Some(service.diff(caller, &run).await?),
-        _ => service.evidence(caller, &run).await?.files.remove(&name).map(String::into_bytes),
+        "change.patch" => Some(service.diff(caller, &run, tree).await?),
+        _ => {
+            let mut evidence = service.evidence(caller, &run).await?;
+            require_tree(hashes_in(&evidence)?["tree"].as_str(), tree.as_deref())?;
+            evidence.files.remove(&name).map(String::into_bytes)
+        }
     };
     let missing = || Kind::NotFound.error("the run has no such file. Its evidence lists them");
     Ok(([(header::CONTENT_DISPOSITION, "attachment")], content.ok_or_else(missing)?)
         .into_response())
-}
-
-pub(super) async fn cancel(viewer: Viewer, Path(run): Path<String>) -> Result<Redirect> {
-    let run = viewer.service.cancel(&viewer.caller, &run).await?;
-    let notice = if has_ended(&run) { "" } else { "?done=cancel" };
-    Ok(Redirect::to(&format!("/console/runs/{}{notice}", run.run_id)))
-}
-
-pub(super) async fn accept(viewer: Viewer, Path(run): Path<String>) -> Result<Redirect> {
-    let seen = Accept { tree: Some(viewer.form.get("tree")) };
-    let run = match viewer.service.show(&viewer.caller, &run).await? {
-        // A second click finds the first one's work, which the page shows.
-        run if run.acceptance.as_ref().is_some_and(|it| Some(&it.tree) == seen.tree.as_ref()) => {
-            run
-        }
-        run => viewer.service.accept(&viewer.caller, &run.run_id, seen).await?,
-    };
-    Ok(Redirect::to(&format!("/console/runs/{}", run.run_id)))
 }
 
 async fn run_page(viewer: &Viewer, tab: &str, run: &RunResult, values: Value) -> Result<Response> {
@@ -171,18 +197,16 @@ async fn run_page(viewer: &Viewer, tab: &str, run: &RunResult, values: Value) ->
     for request in &run.waiting_on {
         requests.push(approvals::card(viewer, run, request).await?);
     }
-    let is_approver = run.status == Status::NeedsReview && viewer.caller.has(Role::Approve);
-    let is_barred = is_approver && viewer.service.forbids_own(&viewer.caller, run).await?;
+    let may = steering::offers(viewer, run).await?;
     let values = context! {
         run,
         tab,
-        is_barred,
-        may_accept => is_approver && !is_barred,
+        may,
+        findings => findings::of(run),
         rechecked => run.recheck.as_ref().map(Recheck::account),
         requests,
         version => version(run),
         is_open => !has_ended(run),
-        steers => viewer.caller.steers(run),
         ..values
     };
     viewer.page(tab, values).await

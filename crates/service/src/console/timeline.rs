@@ -186,7 +186,14 @@ impl Timeline {
             Event::Fork { from, step } => {
                 new_entry(Plain, format!("Forked from {from} at step {step}"), "")
             }
-            Event::Message { text } => new_entry(Plain, "Message to the agent", text),
+            Event::Message { text, by: None } => new_entry(Plain, "Message to the agent", text),
+            Event::Message { text, by: Some(by) } => {
+                new_entry(Plain, format!("Message from {by}"), text)
+            }
+            Event::Stop(stop) if stop.reason == StopReason::Cancelled => {
+                new_entry(Warning, stop.message.trim_end_matches('.'), "")
+            }
+            Event::Deliver => new_entry(Plain, "Delivery requested", ""),
             Event::SettingsChange { .. } => new_entry(Plain, "Settings changed", ""),
             Event::Baseline { baseline, .. } => {
                 let title = format!("Before any change: {}", baseline.summary());
@@ -235,6 +242,9 @@ impl Timeline {
             Event::RequestOpen(open) if open.kind == RequestKind::Question => {
                 new_entry(Warning, "Asked a question", "").with_details("Request", &open.preview)
             }
+            Event::RequestOpen(open) if open.kind == RequestKind::ActionTrouble => {
+                new_entry(Bad, "An action went wrong", "").with_details("Request", &open.preview)
+            }
             Event::RequestOpen(open) => {
                 new_entry(Warning, "Asked for approval", "").with_details("Request", &open.preview)
             }
@@ -259,7 +269,7 @@ impl Timeline {
             Event::RunFinish { stop_reason, remaining } => {
                 let tone = match stop_reason {
                     StopReason::Verified => Good,
-                    StopReason::NeedsReview => Warning,
+                    StopReason::NeedsReview | StopReason::Ablated => Warning,
                     _ => Bad,
                 };
                 let reason = stop_reason.to_string().replace('_', " ");

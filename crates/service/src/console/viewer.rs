@@ -3,15 +3,18 @@
 use axum::body::Body;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, Uri};
+use axum::http::{StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use minijinja::{Value, context};
+use tracing::Instrument;
 
 use super::forms::Fields;
 use super::sessions::{self, SESSION_COOKIE, Secret};
-use super::{SIGN_IN, render};
+use super::{HOME, SIGN_IN, render};
+use crate::access::Role;
 use crate::cases::Paging;
+use crate::state::FormOutcome;
 use crate::{Caller, Error, Kind, Result, Service};
 
 #[derive(Clone)]
@@ -48,10 +51,30 @@ pub(super) async fn admit(
             viewer.form = Fields::of(request, Some(&viewer.session)).await?;
         }
         parts.extensions.insert(viewer.clone());
-        Result::<_>::Ok(next.run(Request::from_parts(parts, Body::empty())).await)
+        let request = Request::from_parts(parts, Body::empty());
+        match viewer.form.identity(viewer.uri.path()) {
+            Some(form) => act_once(viewer.service.forms.outcome(form), request, next).await,
+            None => Result::<Response>::Ok(next.run(request).await),
+        }
     };
     let response = response.await.into_response();
     Ok(render::as_error_page(response, Some(&viewer)).await)
+}
+
+/// A double click sends a form twice. The second waits for the first, and is led to the same page.
+async fn act_once(outcome: FormOutcome, request: Request, next: Next) -> Result<Response> {
+    let act = async move {
+        let mut led_to = outcome.lock().await;
+        if let Some(page) = led_to.clone() {
+            return (StatusCode::SEE_OTHER, [(header::LOCATION, page)]).into_response();
+        }
+        let response = next.run(request).await;
+        *led_to = response.headers().get(header::LOCATION).cloned();
+        response
+    };
+    // A task of its own, since the browser hangs up on the first when it sends the second.
+    let acted = tokio::spawn(act.in_current_span()).await;
+    acted.map_err(|_| Kind::Unavailable.error("donegate has a bug. Please report it"))
 }
 
 /// A form gets an error and not a redirect, which would look as if it had been accepted.
@@ -84,6 +107,11 @@ impl Viewer {
         render::page(template, context! { waiting, ..context! { ..values, ..self.frame() } })
     }
 
+    /// For a page whose run changed while it was read: one page never mixes two trees.
+    pub(super) fn again(&self) -> Response {
+        Redirect::to(self.uri.path_and_query().map_or(HOME, |it| it.as_str())).into_response()
+    }
+
     /// The values that `layout.html` needs on every page.
     pub(super) fn frame(&self) -> Value {
         let caller = &self.caller;
@@ -91,13 +119,14 @@ impl Viewer {
             me => context! {
                 name => caller.name,
                 roles => caller.grant.roles,
+                submits => caller.has(Role::Submit),
                 sees_others => caller.sees_others(),
                 sees_evals => caller.sees_evals(),
                 is_operator => caller.is_operator(),
             },
             csrf => self.session.csrf(),
             section => self.uri.path().split('/').nth(2),
-            done => self.query_pairs().find(|(key, _)| key == "done").map(|(_, value)| value),
+            done => self.asked("done"),
         }
     }
 
@@ -113,6 +142,12 @@ impl Viewer {
             first => (!cursors.is_empty()).then(|| link(None)),
             next => next.map(|cursor| link(Some(cursor))),
         }
+    }
+
+    /// A value of the address's query, unless it is blank, as an empty field of a form is.
+    pub(super) fn asked(&self, name: &str) -> Option<String> {
+        let (_, value) = self.query_pairs().find(|(key, _)| key == name)?;
+        Some(value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
     fn query_pairs(&self) -> impl Iterator<Item = (String, String)> {

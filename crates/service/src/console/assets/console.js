@@ -1,4 +1,5 @@
-// Keeps a page up to date, and loads a step's context when it is unfolded. Pages work without it.
+// Keeps a page up to date, keeps typed text from one page to the next, and loads a step's context
+// when it is unfolded. Pages work without it.
 
 /** How long a request that has just appeared or moved takes no click, in milliseconds. */
 const GUARD = 1000;
@@ -33,8 +34,48 @@ function showLocalTimes(page) {
   }
 }
 
-/** @param {Node} node */
-const keyOf = (node) => `${node.nodeName}#${node instanceof Element ? node.id : ""}`;
+/**
+ * An element whose `data-key` changes is about something else now, so it is replaced whole.
+ * @param {Node} node
+ */
+function keyOf(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  return `${node.nodeName}#${node.id} ${node.getAttribute("data-key")}`;
+}
+
+/** @type {(field: Element) => string} */
+const draftOf = (field) => `${document.querySelector(".who bdi")?.textContent} ${field.id}`;
+
+/** Sending one form loads a new page, which must not cost the text in the others. */
+function restoreDrafts() {
+  for (const field of document.querySelectorAll("textarea")) {
+    const draft = field.id && sessionStorage.getItem(draftOf(field));
+    if (draft && !field.value) field.value = draft;
+  }
+}
+
+/** @param {Event} event */
+function keepDraft({ target }) {
+  if (target instanceof HTMLTextAreaElement && target.id) {
+    sessionStorage.setItem(draftOf(target), target.value);
+  }
+}
+
+/**
+ * The drafts of a form are dropped only once the next page says that it was done.
+ * @param {Event} event
+ */
+function noteSent({ target }) {
+  if (!(target instanceof HTMLFormElement)) return;
+  const drafts = [...target.querySelectorAll("textarea[id]")].map(draftOf);
+  if (target.matches(".me")) sessionStorage.clear();
+  else sessionStorage.setItem("sent", drafts.join("\n"));
+  const offset = target.querySelector("[name=utc_offset]");
+  offset?.setAttribute("value", String(-new Date().getTimezoneOffset()));
+}
+
+/** The tree that a finished run had when this page last showed one. */
+let finishedTree = document.body.dataset.tree;
 
 /**
  * Changes only what differs, so that focus, typed text and what is unfolded all stay.
@@ -91,6 +132,12 @@ function show(fresh) {
   showLocalTimes(fresh);
   document.title = fresh.title;
   update(document.body, fresh.body);
+  restoreDrafts();
+  const tree = document.body.dataset.tree;
+  if (finishedTree && tree && tree !== finishedTree) {
+    document.getElementById("changed")?.removeAttribute("hidden");
+  }
+  finishedTree = tree || finishedTree;
   if (wasAtEnd && document.getElementById("timeline")) scrollTo(0, document.body.scrollHeight);
   guard([...tops()].filter(([it, top]) => before.get(it) !== top).map(([it]) => it));
 }
@@ -142,6 +189,13 @@ async function unfold({ target }) {
 showLocalTimes(document);
 guard(document.querySelectorAll("[data-guard]"));
 document.addEventListener("toggle", unfold, true);
-// What was just done is said once, and not again at each look or reload.
-if (location.search.startsWith("?done=")) history.replaceState(null, "", location.pathname);
+document.addEventListener("input", keepDraft);
+document.addEventListener("submit", noteSent);
+if (location.search.startsWith("?done=")) {
+  // What was just done is said once, and not again at each look or reload.
+  history.replaceState(null, "", location.pathname);
+  const sent = sessionStorage.getItem("sent") ?? "";
+  for (const draft of sent.split("\n")) sessionStorage.removeItem(draft);
+}
+restoreDrafts();
 follow();
