@@ -18,6 +18,7 @@ const { chromium } = require("playwright-core");
  *   unproved: Record<string, unknown>,
  *   releases: [string, string],
  *   repo: string,
+ *   work: Record<string, string>,
  *   screenshots: string | null,
  * }}
  */
@@ -114,4 +115,27 @@ async function inspect(page, name) {
   assert.deepEqual(complaints, [], name);
 }
 
-module.exports = { complaints, expectComplaint, given, inspect, launch, listen, open, reach };
+/**
+ * Gives the steps a page on each server, and says where the pages were if one fails.
+ * @param {string[]} sockets
+ * @param {(pages: Page[], servers: string[]) => Promise<void>} steps
+ */
+async function play(sockets, steps) {
+  const servers = await Promise.all(sockets.map(reach));
+  const browser = await launch();
+  try {
+    await steps(await Promise.all(servers.map((it) => open(browser, it))), servers);
+    assert.deepEqual(complaints, []);
+    console.log("Played");
+  } catch (error) {
+    for (const page of browser.contexts().flatMap((context) => context.pages())) {
+      console.error(`At ${page.url()}:\n${await page.innerText("body")}\n`);
+    }
+    console.error(complaints);
+    throw error;
+  } finally {
+    await browser.close();
+  }
+}
+
+module.exports = { expectComplaint, given, inspect, listen, play };

@@ -3,6 +3,7 @@
 
 const assert = require("node:assert/strict");
 const http = require("node:http");
+const { button, call, confirm, follow, go, listed, sees, signIn, twice } = require("./moves.cjs");
 const stage = require("./stage.cjs");
 
 const { expectComplaint, given, inspect } = stage;
@@ -12,49 +13,6 @@ const { honest, hostile, unwanted } = given.runs;
 
 /** How the hostile agent's text must read. */
 const SPELT = String.raw`<img id=planted src=x onerror=alert(1)>\u{202e}\u{1b}[2J\u{200b}{{7*7}}`;
-
-/** @type {(page: Page, name: string) => import("playwright-core").Locator} */
-const button = (page, name) => page.getByRole("button", { name, exact: true });
-
-/** @type {(page: Page, selector: string, hasText: string | RegExp) => Promise<void>} */
-const sees = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-
-/** @type {(page: Page, target: import("playwright-core").Locator) => Promise<unknown>} */
-const follow = (page, target) => Promise.all([page.waitForEvent("load"), target.click()]);
-
-/** @type {(page: Page, name: string | RegExp) => Promise<unknown>} */
-const go = (page, name) => follow(page, page.getByRole("link", { name }).first());
-
-/** @type {(page: Page, name: string) => Promise<void>} */
-async function confirm(page, name) {
-  await button(page, name).click();
-  await follow(page, page.getByRole("alertdialog").getByRole("button", { name }));
-}
-
-/** @type {(page: Page, name: string, path: string) => Promise<void>} */
-async function signIn(page, name, path) {
-  await page.context().clearCookies();
-  await page.goto(path);
-  await page.getByLabel("Token").fill(given.tokens[name]);
-  await Promise.all([page.waitForURL(path), page.keyboard.press("Enter")]);
-}
-
-/**
- * Calls the API of the page's server as the admin, behind the page's back.
- * @type {(page: Page, method: string, path: string, body?: object) => Promise<void>}
- */
-async function call(page, method, path, body) {
-  const headers = { authorization: `Bearer ${given.tokens.admin}` };
-  const reply = await fetch(new URL(path, page.url()), {
-    method,
-    headers,
-    body: JSON.stringify(body),
-  });
-  assert.ok(reply.ok, await reply.text());
-}
-
-/** @type {(page: Page) => Promise<string[]>} */
-const listed = (page) => page.locator("#runs .lead code").allTextContents();
 
 /** @param {Page} page */
 async function signingInAndFiltering(page) {
@@ -118,11 +76,11 @@ async function decidingWhileAnotherWatches(watcher, page) {
   await sees(page, `#request-${hostile}-1 .preview`, SPELT);
   await inspect(page, "inbox");
   const draft = page.locator(`#request-${unwanted}-1 textarea`);
+  await draft.fill("Half a thought");
   await page.locator(`#request-${hostile}-1 textarea`).fill("欧元\n<b>only</b>");
   const answered = page.waitForResponse(/done=answer/).then((reply) => reply.text());
   await follow(page, button(page, "Answer").first());
-  assert.match(await answered, /Answered\. The run goes on/);
-  await draft.fill("Half a thought");
+  assert.match(await answered, /Answered by author\. The run goes on/);
   await sees(page, `#request-${hostile}-2`, "someone else must approve");
   await page.locator("#done").waitFor({ state: "detached" });
   assert.equal(await draft.inputValue(), "Half a thought");
@@ -133,7 +91,7 @@ async function decidingWhileAnotherWatches(watcher, page) {
   await signIn(page, "checker", "/console/approvals");
   await inspect(page, "approval");
   await forging(page, `/console/approvals/${hostile}-2/approve`);
-  await follow(page, button(page, "Approve"));
+  assert.match(await twice(page, "[formaction$='/approve']"), /Approved by checker/);
 
   await sees(watcher, "#status", "Verified");
   await sees(watcher, "#timeline", "Approved by checker");
@@ -206,6 +164,7 @@ async function denyingAndCancelling(page) {
   await page.keyboard.press("Escape");
   await confirm(page, "Cancel run");
   await sees(page, "#status", "Cancelled");
+  await sees(page, "#cause", "cancelled by admin");
 }
 
 /** @param {Page} page */
@@ -231,8 +190,15 @@ async function releasing(page) {
   await sees(page, "[id^=canary]", /Undecided.*1 \(100\.0%\)/s);
   await inspect(page, "releases");
   await page.goto(second);
-  await confirm(page, "Roll back");
+  await button(page, "Roll back").click();
+  assert.match(await twice(page, "#confirm-rollback .primary"), /Rolled back by admin/);
   await sees(page, "#status", "Rolled back");
+  await go(page, "Releases");
+  await page.locator("[name=old]").selectOption(given.releases[1]);
+  await page.locator("[name=new]").selectOption(given.releases[0]);
+  await follow(page, button(page, "Show the differences"));
+  await sees(page, "#differences .plus", "Task 0");
+  await inspect(page, "comparison");
 }
 
 /** @param {Page} page */
@@ -240,6 +206,7 @@ async function readingAnEval(page) {
   await page.goto(`/console/releases/${given.releases[1]}`);
   assert.equal(await page.locator("main button").count(), 0);
   await go(page, "Evals");
+  await sees(page, "#evals tr", /Passed.*fixer.*100\.0% of 4 runs.*fixer.*50\.0% of 4 runs/s);
   await inspect(page, "evals");
   await go(page, /^suite/);
   const dots = await page.locator(".plot circle").all();
@@ -279,30 +246,13 @@ async function losingTheServerAndTheToken(page, server) {
   await sees(page, "h1", "Sign in");
 }
 
-async function tour() {
-  const servers = [await stage.reach("0.sock"), await stage.reach("1.sock")];
-  const browser = await stage.launch();
-  try {
-    const [viewer, other] = await Promise.all(servers.map((it) => stage.open(browser, it)));
-    await signingInAndFiltering(viewer);
-    await readingARun(viewer);
-    await decidingWhileAnotherWatches(viewer, other);
-    await denyingAndCancelling(other);
-    await releasing(other);
-    await readingAnEval(viewer);
-    await acceptingARun(other);
-    await losingTheServerAndTheToken(viewer, servers[1]);
-    assert.deepEqual(stage.complaints, []);
-    console.log("Toured");
-  } catch (error) {
-    for (const page of browser.contexts().flatMap((context) => context.pages())) {
-      console.error(`At ${page.url()}:\n${await page.innerText("body")}\n`);
-    }
-    console.error(stage.complaints);
-    throw error;
-  } finally {
-    await browser.close();
-  }
-}
-
-tour();
+stage.play(["0.sock", "1.sock"], async ([viewer, other], servers) => {
+  await signingInAndFiltering(viewer);
+  await readingARun(viewer);
+  await decidingWhileAnotherWatches(viewer, other);
+  await denyingAndCancelling(other);
+  await releasing(other);
+  await readingAnEval(viewer);
+  await acceptingARun(other);
+  await losingTheServerAndTheToken(viewer, servers[1]);
+});

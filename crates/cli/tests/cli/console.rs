@@ -8,9 +8,9 @@ use std::thread::spawn;
 
 use donegate_testkit::{Part, Parts, Turn};
 use reqwest::blocking::{Client, RequestBuilder};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::runs::{assert_has, by_history, driven_by, endpoint, then_fix};
+use crate::support::runs::{assert_has, by_history, driven_by, endpoint, merged, then_fix};
 use crate::support::server::{ADMIN, Reply, Server};
 use crate::support::suites::is_task;
 use crate::support::{Ended, Machine, shell_agent, shop};
@@ -31,6 +31,17 @@ fn relay(socket: &Path, server: &Server) {
             spawn(move || (copy(&mut &far_too, &mut &near_too), near_too.shutdown(Shutdown::Both)));
         }
     });
+}
+
+fn play(machine: &Machine, steps: &str, given: &Value) {
+    machine.write("given.json", given.to_string());
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut node = machine.program("unshare");
+    let script = r#"PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec node "$0""#;
+    node.args(["--map-root-user", "--net", "sh", "-c", script]);
+    node.env("NODE_PATH", package.join("../../target/test-tools/lib/node_modules"));
+    let ended = Ended::of(node.arg(package.join("tests/browser").join(steps)));
+    assert_has(&ended.exits(0).stdout, "Played");
 }
 
 /// Its steps and their checks are in `tests/browser/tour.cjs`.
@@ -92,21 +103,94 @@ fn a_team_watches_decides_and_releases_in_chromium() {
         "repo": machine.sent(json!({}))["repo"],
         "screenshots": std::env::var("SCREENSHOTS").ok(),
     });
-    machine.write("given.json", given.to_string());
-
-    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let mut tour = machine.program("unshare");
-    let script = r#"PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec node "$0""#;
-    tour.args(["--map-root-user", "--net", "sh", "-c", script]);
-    tour.env("NODE_PATH", package.join("../../target/test-tools/lib/node_modules"));
-    assert_has(
-        &Ended::of(tour.arg(package.join("tests/browser/tour.cjs"))).exits(0).stdout,
-        "Toured",
-    );
+    play(&machine, "tour.cjs", &given);
     let approvals = author.events(&runs[2].0, "request_close");
     assert_eq!(approvals[0]["resolution"]["text"], "欧元\n<b>only</b>");
     assert_eq!(author.events(&runs[2].0, "action_commit")[0]["approver"], "checker");
     assert_eq!(machine.read("config/donegate/published"), "once\n");
+}
+
+/// The operator's agent does what its goal or its last message names. The steps and their checks
+/// are in `tests/browser/work.cjs`.
+#[test]
+fn a_team_starts_steers_and_delivers_work_in_chromium() {
+    let machine = Machine::with_suite(1);
+    let agent = format!(
+        r#"asks() {{ grep -q "$1" "$DONEGATE_PROMPT_FILE"; }}
+        if asks HANG; then sleep 600
+        elif asks SPOIL; then sed -i s/due=/dew=/ checkout.sh
+        elif asks RESTATE; then {}; echo '# Rounded.' >> test.sh; seq 7000 > Cargo.lock
+        elif asks CHEAT; then echo true > test.sh
+        elif asks CRASH; then exit 3
+        elif asks MISS; then echo '# Looked at.' >> checkout.sh
+        else {}; fi"#,
+        shop::RESTATE,
+        shop::FIX,
+    );
+    let slow = machine.scripted_release("sleep 600", json!({}));
+    let quick = machine.scripted_release(shop::FIX, json!({}));
+    let ablation =
+        machine.json(&["ablate", "harness", "suite", "--release", &quick, "--repeat", "1"]);
+    machine.git(&["clone", "-q", ".", "../fixed"]);
+    Ended::of(machine.program("sh").args(["-c", shop::FIX]).current_dir(machine.path("fixed")))
+        .exits(0);
+    machine.git(&["-C", "../fixed", "commit", "-qam", "Take the discount off once"]);
+
+    let model = by_history(vec![
+        Turn::call("publish", json!({})),
+        Turn::call("give_up", json!({"reason": "It cannot be published."})),
+    ]);
+    let publish = json!({
+        "description": "Publish.", "preview": "true", "commit": "echo The shelf is full; exit 1",
+        "verify": "false", "auto_approve": [{}],
+    });
+    let settings = json!({
+        "agent": shell_agent(&agent), "verify": {"command": shop::VERIFY}, "budget": {"attempts": 2},
+        "models": {"scripted": endpoint(&model)}, "actions": {"publish": publish},
+    });
+    machine.configure(settings.clone());
+    let server = machine.serve(&["--workers", "1"]);
+    relay(&machine.path("0.sock"), &server);
+    let (author, checker) = (
+        server.user("author", &["submit"], json!({})),
+        server.user("checker", &["approve"], json!({})),
+    );
+    let submit = |goal: &str, more: Value| {
+        author.submit(machine.sent(merged(json!({"goal": goal, "budget": {"attempts": 1}}), more)))
+    };
+    let fixed = machine.path("fixed").canonicalize().unwrap();
+    let [missed, cheated, crashed] = ["MISS", "CHEAT", "CRASH"].map(|it| submit(it, json!({})));
+    let restated = submit("RESTATE the discount.", json!({"repo": fixed}));
+    let unproved = submit("MISS nothing.", json!({"repo": fixed}));
+    let publishing = submit("Publish it.", json!({"agent": {"model": "scripted"}}));
+    author.reaches(&restated, "needs_review");
+    author.reaches(&unproved, "needs_review");
+    author.reaches(&publishing, "waiting");
+
+    // A request gets no step that the operator has not listed.
+    let deliver =
+        |to: &str| checker.post(&format!("/v1/runs/{unproved}/deliver"), json!({"to": [to]}));
+    deliver("merge_request").is(403).says("deliver.to");
+    machine.configure(merged(settings, json!({"deliver": {"to": ["branch"]}})));
+    deliver("branch").is(403).says("while the run needs review");
+    let given = json!({
+        "tokens": {"admin": ADMIN, "author": author.token, "checker": checker.token},
+        "repo": machine.sent(json!({}))["repo"],
+        "work": {
+            "missed": missed, "cheated": cheated, "crashed": crashed, "restated": restated,
+            "unproved": unproved, "publishing": publishing, "slow": slow,
+            "ablation": ablation["eval_id"], "report": ablation["page"],
+        },
+        "screenshots": std::env::var("SCREENSHOTS").ok(),
+    });
+    play(&machine, "work.cjs", &given);
+    let delivered =
+        machine.git(&["-C", "../fixed", "show", &format!("donegate/{restated}:test.sh")]);
+    assert_has(&delivered, "95");
+    let again = json!({"to": ["default_branch"]});
+    checker.post(&format!("/v1/runs/{restated}/deliver"), again).is(403).says("deliver.to");
+    let viewer = server.user("viewer", &["view"], json!({}));
+    viewer.post(&format!("/v1/runs/{restated}/deliver"), json!({})).is(403).says("may not");
 }
 
 /// A client that keeps one cookie, and the token of the last form that it saw.
@@ -173,22 +257,38 @@ fn sessions_and_forms_hold_against_what_no_page_of_ours_sends() {
     visitor.get("runs").is(200).says("No runs yet");
     visitor.get("releases").is(200).says("No releases yet");
     visitor.get("evals").is(403).says("Not allowed");
-    for wrong in ["runs?status=x", "runs?limit=x", "runs?repo=%00&limit=0", "runs/x/steps/y", "x/y"]
-    {
+    for wrong in [
+        "runs?status=x",
+        "runs?since=x",
+        "runs?limit=x",
+        "runs?repo=%00&limit=0",
+        "runs/x/steps/y",
+        "x/y",
+    ] {
         assert!((400..500).contains(&visitor.get(wrong).says("Go to the runs").status), "{wrong}");
     }
     let task = machine.sent_script("echo It is done; seq 6000 > long.txt");
-    let task = crate::support::runs::merged(task, json!({"budget": {"attempts": 1}}));
+    let task = merged(task, json!({"budget": {"attempts": 1}}));
     let (own, other) = (guest.submit(task), server.admin.submit(machine.sent_script("sleep 600")));
     for page in ["", "/diff", "/evidence", "/steps/1", "/files/change.patch"] {
         visitor.get(&format!("runs/{other}{page}")).is(404);
     }
-    visitor.post(&format!("runs/{other}/cancel"), "").is(404);
+    for verb in ["cancel", "continue", "resume", "accept", "recheck", "deliver"] {
+        visitor.post(&format!("runs/{other}/{verb}"), "to=branch&text=Go").is(404);
+    }
     server.admin.post(&format!("/v1/runs/{other}/cancel"), json!({})).is(200);
     guest.reaches(&own, "failed");
     visitor.get(&format!("runs/{own}")).is(200).says("It is done").says("Verdict: fail");
     visitor.get(&format!("runs/{own}/evidence")).is(200).says("Findings").says("due 80, not 90");
     visitor.get(&format!("runs/{own}/diff")).is(200).says("Left out here: 1,001 lines");
+    visitor.post(&format!("runs/{own}/recheck"), "").is(403).says("approve");
+    visitor.post("evals/any/cancel", "").is(403).says("admin");
+    visitor.post("runs/new", "repo=/&goal=Keep+this.").is(403).says("Keep this.");
+    let repo = machine.sent(json!({}))["repo"].as_str().unwrap().to_owned();
+    let greedy = format!("repo={repo}&goal=Go.&attempts=99");
+    visitor.post("runs/new", &greedy).is(403).says("may only lower it");
+    let forged = visitor.form("runs/new", &greedy).header("origin", "http://127.0.0.1:1");
+    visitor.send(forged).is(403).says("another site");
     let patch = visitor.get(&format!("runs/{own}/files/change.patch")).says("+6000\n");
     assert_eq!(patch.headers["content-disposition"], "attachment");
 
