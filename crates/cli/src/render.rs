@@ -44,6 +44,7 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<()> {
         Status::NeedsReview => style("Needs review").yellow(),
         Status::Accepted => style("Accepted").green(),
         Status::Waiting => style("Waiting for you").yellow(),
+        Status::Running if result.queued => style("Queued").cyan(),
         Status::Running => style("Running").cyan(),
         Status::Interrupted => style("Interrupted").yellow(),
         Status::Cancelled => style("Cancelled").yellow(),
@@ -60,8 +61,8 @@ pub(crate) fn headline(result: &RunResult, with_cause: bool) -> Result<()> {
             "{by} accepted {items} on tree {tree}. That is not verified."
         ));
     }
-    let told = with_cause && !matches!(result.status, Status::Verified | Status::Cancelled);
-    result.stop_message.iter().filter(|_| told).try_for_each(print::line)
+    let told = with_cause && result.status != Status::Verified;
+    result.stop_message.iter().chain(&result.advice).filter(|_| told).try_for_each(print::line)
 }
 
 /// Names the run's release, and any way in which the run differs from it.
@@ -155,6 +156,8 @@ pub(crate) fn next_steps(result: &RunResult) -> Vec<String> {
         let may_be_refactoring = unproved.any(|it| it.remedy.is_some());
         steps.extend(may_be_refactoring.then(|| format!("donegate recheck {id} --refactor")));
     }
+    let may_need_a_hint = result.stop_reason == Some(StopReason::Attempts);
+    steps.extend(may_need_a_hint.then(|| format!("donegate continue {id} \"a hint\"")));
     steps.extend(match (result.status, result.stop_reason) {
         (status, _) if status.may_land() => match had_agent {
             false => Some(format!("donegate export {id} DIR")),

@@ -81,7 +81,7 @@ impl Builder<'_> {
                 ("user", settings.goal.clone(), json!({}))
             }
             // The built-in agent's messages appear as `Notice` events instead.
-            Event::Message { text } if is_outside => ("user", text.clone(), json!({})),
+            Event::Message { text, .. } if is_outside => ("user", text.clone(), json!({})),
             Event::GatewayCall { step, model, .. } => {
                 self.gateway_models.insert(*step, model_name(model, state));
                 return;

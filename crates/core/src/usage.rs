@@ -151,8 +151,11 @@ impl Gauge {
         }
     }
 
+    pub(crate) fn ran_out(self) -> String {
+        format!("The `{}` budget ran out: {} used.", self.budget, self.describe())
+    }
+
     pub(crate) fn stop(self) -> Event {
-        let message = format!("The `{}` budget ran out: {} used.", self.budget, self.describe());
-        self.budget.event(message)
+        self.budget.event(self.ran_out())
     }
 }

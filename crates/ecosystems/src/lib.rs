@@ -9,6 +9,7 @@ mod arguments;
 mod classify;
 mod ecosystem;
 mod files;
+mod generated;
 mod installed;
 mod languages;
 mod locate;
@@ -28,6 +29,7 @@ pub use classify::{
 };
 pub use ecosystem::{Detected, Ecosystem, Registry, Toolchain};
 pub use files::{Files, Overlay, normal, pattern, text};
+pub use generated::is_generated;
 pub use installed::{absence_in, is_built_extension, is_native_source, stale_dependencies};
 pub use languages::{
     ECOSYSTEMS, detect_commands, facts, found_nothing_to_run, has_fact, host_groups, runners,

@@ -126,7 +126,7 @@ async fn a_letter_is_logged_once(place: Place) {
     let mut log = started(&store, settings("/a", None)).await;
     let id = log.state().id.clone();
     for text in ["one", "two"] {
-        store.post(&id, &Steering::Message { text: text.into() }).await.unwrap();
+        store.post(&id, &Steering::Message { text: text.into(), by: None }).await.unwrap();
     }
     assert_eq!(log.read_inbox().await.unwrap().len(), 2);
     assert_eq!(log.read_inbox().await.unwrap().len(), 0);
@@ -158,9 +158,24 @@ async fn pages_hold_every_match_once(place: Place) {
     assert_eq!(ids(Filter { status: Some(Status::Error), ..any() }).await.len(), 3);
     let (repos, submitter) = (vec!["/r/A".into(), "/r/a-not".into()], Some("nightly".into()));
     assert_eq!(ids(Filter { repos, submitter, ..any() }).await.len(), 4);
+    let named = |name: &str| Filter { repo_name: Some(name.into()), ..any() };
+    assert_eq!((ids(named("Deep")).await.len(), ids(named("eep")).await.len()), (3, 0));
+    let (since, until) = (Some(std::time::UNIX_EPOCH), Some(std::time::UNIX_EPOCH));
+    assert_eq!(ids(Filter { since, ..any() }).await.len(), 12);
+    assert!(ids(Filter { until, ..any() }).await.is_empty());
     let forged = store.page(&Filter { before: Some("1) OR (1-a".into()), ..any() }).await;
     assert!(matches!(forged, Err(StoreError::BadCursor)));
     assert_eq!(store.counts().await.unwrap().iter().map(|(_, count)| count).sum::<u64>(), 12);
+
+    for (eval, has_ended) in [(None, true), (None, false), (Some("e"), true), (Some("e"), false)] {
+        let (goal, eval) = (r#"Round "ÜBER" 100% of_it"#.into(), eval.map(Into::into));
+        let mut log = started(&store, Settings { goal, eval, ..settings("/r/b", None) }).await;
+        log.commit(has_ended.then(|| [broke(), broke()]).into_iter().flatten()).await.unwrap();
+    }
+    let about = |words: &str| Filter { goal: Some(words.into()), ..any() };
+    assert_eq!(ids(about(r#"100% "über" ROUND"#)).await.len(), 4);
+    assert_eq!(ids(Filter { without_evals: true, ..about("über") }).await.len(), 2);
+    assert!(ids(about("round of%it")).await.is_empty());
 }
 
 async fn a_submitted_run_is_due_until_it_ends(place: Place) {

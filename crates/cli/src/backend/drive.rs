@@ -99,7 +99,8 @@ impl Backend {
             Local(runs) => {
                 // Check the flags first: a refused command must leave no message in the log.
                 runs.settings_with(&runs.store.state(&id).await?, flags)?;
-                if let Steered::Claimed(log) = runs.steer(&id, Steering::Message { text }).await? {
+                let message = Steering::Message { text, by: Some(self.invocation.user()) };
+                if let Steered::Claimed(log) = runs.steer(&id, message).await? {
                     let drive = |options| runs.take_up(*log, flags, options);
                     return progress::track(&self.invocation, drive).await.map(FollowUp::Driven);
                 }
@@ -146,7 +147,10 @@ impl Backend {
     pub(crate) async fn cancel(&self, run: &RunArg) -> Result<RunResult> {
         let id = self.id(run, Purpose::Act).await?;
         let server = match self.runs().await? {
-            Local(runs) => return Ok(runs.cancel(&id, Options::default()).await?),
+            Local(runs) => {
+                let options = Options { by: Some(self.invocation.user()), ..Options::default() };
+                return Ok(runs.cancel(&id, options).await?);
+            }
             Remote(server) => server,
         };
         let call = server.call(Method::POST, &["runs", &id, "cancel"])?;

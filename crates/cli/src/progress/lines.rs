@@ -83,7 +83,8 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
         Event::BudgetWarning { budget } => {
             inner(warning, "budget:", &format!("{budget} is nearly spent"))
         }
-        Event::Message { text } => inner(quiet, "message:", text),
+        Event::Message { text, by: None } => inner(quiet, "message:", text),
+        Event::Message { text, by: Some(by) } => inner(quiet, "message:", &format!("{by}: {text}")),
         Event::Verification { verification, .. } => verdict(verification),
         Event::ThreadStart { role: Role::Reviewer, .. } => {
             plain("A reviewer reads the change".into())

@@ -38,6 +38,7 @@ pub(crate) async fn track<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>
     let watcher = view.clone();
     let mut options =
         Options { watcher: Some(Arc::new(move |it| watcher.show(it))), ..Options::default() };
+    options.by = Some(invocation.user());
     if stdin().is_terminal() && stderr().is_terminal() {
         options.asker = Some(ask::at_terminal(view.clone(), invocation.user()));
     }

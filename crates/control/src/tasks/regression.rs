@@ -59,7 +59,7 @@ impl Control {
             return Err(ControlError::WrongCall(why).into());
         }
         for record in &records {
-            if let Event::Message { text } = &record.event {
+            if let Event::Message { text, .. } = &record.event {
                 settings.goal.extend(["\n\n", text]);
             }
         }

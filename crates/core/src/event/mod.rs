@@ -72,6 +72,8 @@ pub enum Event {
     /// A person's message to the agent. On a finished or verified run it resets the budget.
     Message {
         text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     /// The run waits for a person. `shelf` is a base that holds the agent's ignored files.
     Suspend {

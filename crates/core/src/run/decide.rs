@@ -116,14 +116,14 @@ impl State {
     /// Whether the run can take this now. Steering that it cannot take is ignored.
     pub fn may_steer(&self, steering: &Steering, now: SystemTime) -> Result<(), Refused> {
         match steering {
-            Steering::Cancel | Steering::Halt { .. } if self.lifecycle.stop.is_some() => {
+            Steering::Cancel { .. } | Steering::Halt { .. } if self.lifecycle.stop.is_some() => {
                 Err(Refused::Finished)
             }
             Steering::Message { .. } if self.worker == Worker::Nobody => Err(Refused::NoAgent),
             Steering::Resolve { request, resolution } => {
                 self.may_resolve(*request, resolution, now)
             }
-            Steering::Cancel | Steering::Halt { .. } | Steering::Message { .. } => Ok(()),
+            Steering::Cancel { .. } | Steering::Halt { .. } | Steering::Message { .. } => Ok(()),
         }
     }
 
@@ -133,11 +133,14 @@ impl State {
             wake.into_iter().flatten().chain([stop]).collect()
         };
         match steering {
-            Steering::Cancel => stop_with(StopReason::Cancelled.event("The run was cancelled.")),
+            Steering::Cancel { by } => {
+                let by = by.map(|name| format!(" by {name}")).unwrap_or_default();
+                stop_with(StopReason::Cancelled.event(format!("The run was cancelled{by}.")))
+            }
             Steering::Halt { reason } => stop_with(StopReason::Error.event(reason)),
-            Steering::Message { text } => {
+            Steering::Message { text, by } => {
                 let piece = Piece::person(&text);
-                let mut events = vec![Event::Message { text }];
+                let mut events = vec![Event::Message { text, by }];
                 events.extend(self.tell_main_thread(piece));
                 events.extend(self.withdraw_delivery());
                 events

@@ -84,7 +84,7 @@ impl State {
 
     fn start_attempt(&self) -> Vec<Event> {
         if let Some(gauge) = self.lacks(StopReason::Attempts, 1.0) {
-            return vec![gauge.stop()];
+            return vec![self.out_of_attempts(gauge)];
         }
         let mut events = vec![Event::AttemptStart { attempt: self.harness.attempts + 1 }];
         if self.worker == Worker::BuiltIn {

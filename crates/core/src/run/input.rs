@@ -150,13 +150,16 @@ pub struct Settled {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Steering {
-    Cancel,
+    Cancel {
+        by: Option<String>,
+    },
     /// Ends the run in `error`, from which it can be resumed.
     Halt {
         reason: String,
     },
     Message {
         text: String,
+        by: Option<String>,
     },
     Resolve {
         request: u32,

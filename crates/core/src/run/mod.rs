@@ -20,6 +20,7 @@ mod input;
 mod request;
 mod result;
 mod review;
+mod setback;
 mod state;
 
 pub use crate::event::{

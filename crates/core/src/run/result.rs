@@ -39,6 +39,11 @@ pub struct RunResult {
     pub stop_reason: Option<StopReason>,
     /// The stop reason in words.
     pub stop_message: Option<String>,
+    /// What a person can do about that stop.
+    pub advice: Option<String>,
+    /// Whether it waits for a worker. Its status is then `Running`.
+    #[serde(default)]
+    pub queued: bool,
     pub goal: String,
     pub repo: PathBuf,
     #[serde(
@@ -136,6 +141,8 @@ impl State {
             success: status == Status::Verified,
             stop_reason: stop.map(|stop| stop.reason),
             stop_message: stop.map(|stop| stop.message.clone()),
+            advice: self.advice().map(Into::into),
+            queued: false,
             goal: self.settings.goal.clone(),
             repo: self.settings.repo.clone(),
             started_at: self.lifecycle.started_at,

@@ -108,7 +108,9 @@ impl Driver {
                 state.deadline().map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
             let input = tokio::select! {
                 biased;
-                () = cancel.cancelled(), if !state.is_stopping() => Input::Steer(Steering::Cancel),
+                () = cancel.cancelled(), if !state.is_stopping() => {
+                    Input::Steer(Steering::Cancel { by: self.executor.options.by.clone() })
+                }
                 _ = inbox.tick() => {
                     self.read_inbox().await?;
                     continue;

@@ -17,6 +17,8 @@ pub struct Options {
     /// The id for a new run, from a caller that must find it again after a crash.
     pub id: Option<String>,
     pub watcher: Option<Watcher>,
+    /// The person whom the log names for a cancellation, or for a fork's message.
+    pub by: Option<String>,
     pub cancel: CancellationToken,
     /// Lets the running effects finish, and then leaves the run for another process to take.
     pub leave: CancellationToken,

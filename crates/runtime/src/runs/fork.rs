@@ -28,7 +28,7 @@ impl Runs {
         }
         let amended = self.amend(&state, flags, &options)?;
         let settings = amended.clone().unwrap_or_else(|| (*state.settings).clone());
-        let steering = message.map(|text| Steering::Message { text });
+        let steering = message.map(|text| Steering::Message { text, by: options.by.clone() });
         let fork =
             Input::Forked { from: id.into(), step, settings: amended.map(Box::new), steering };
         let mut log = self.store.begin()?;

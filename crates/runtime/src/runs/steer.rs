@@ -22,7 +22,7 @@ pub enum Steered {
 impl Runs {
     /// Returns once the steering is in the log.
     pub async fn steer(&self, id: &str, steering: Steering) -> Result<Steered> {
-        if matches!(steering, Steering::Cancel | Steering::Halt { .. }) {
+        if matches!(steering, Steering::Cancel { .. } | Steering::Halt { .. }) {
             self.reopen_if_queued(id).await?;
         }
         let state = self.store.state(id).await?;
@@ -64,7 +64,7 @@ impl Runs {
 
     /// Returns once the run has stopped.
     pub async fn cancel(&self, id: &str, options: Options) -> Result<RunResult> {
-        let log = match self.steer(id, Steering::Cancel).await? {
+        let log = match self.steer(id, Steering::Cancel { by: options.by.clone() }).await? {
             Steered::Claimed(log) => *log,
             Steered::Live => loop {
                 match self.store.claim_if_free(id).await? {

@@ -142,7 +142,9 @@ fn only_a_review_of_its_own_tree_can_be_accepted_and_that_is_no_success() {
         );
         assert_eq!((after.status, after.success), (Status::Accepted, false), "seed {}", world.seed);
         assert_eq!(after.acceptance.unwrap().items, verdict.findings);
-        world.state.advance(Input::Steer(Steering::Message { text: "More.".into() }), now);
+        world
+            .state
+            .advance(Input::Steer(Steering::Message { text: "More.".into(), by: None }), now);
         assert_eq!(world.state.result().acceptance, None, "seed {}", world.seed);
         accepted += 1;
     }

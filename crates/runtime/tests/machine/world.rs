@@ -79,8 +79,8 @@ impl World {
         let text = format!("Message {}", self.records.len());
         match (self.dice.u32(..600), self.dice.choice(pending)) {
             (0..15, _) | (_, None) => Input::Resume { settings: None },
-            (15..20, _) => Input::Steer(Steering::Message { text }),
-            (20, _) => Input::Steer(Steering::Cancel),
+            (15..20, _) => Input::Steer(Steering::Message { text, by: None }),
+            (20, _) => Input::Steer(Steering::Cancel { by: None }),
             (_, Some(effect)) => self.outcome(effect),
         }
     }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{Action, ActionState, ActionStep};
 use crate::digest::Digest;
 use crate::event::{
-    ActionKind, ActionOutcome, Commit, CommitEnding, Event, Presence, Preview, RequestKind, Subject,
+    ActionKind, ActionOutcome, Commit, CommitEnding, Event, OpenRequest, Presence, Preview,
+    RequestKind, Subject,
 };
 use crate::run::State;
 use crate::settings::Decision;
@@ -14,6 +15,14 @@ use crate::verdict::{Verdict, Verification};
 /// How often an action is committed without asking a person, if each commit was cut off and had no
 /// effect.
 const MAX_COMMITS: u32 = 3;
+const HOW_TO_DECIDE: &str =
+    "Approve to look again, and to try again if it is absent. Deny to leave it as it is.";
+
+/// What went wrong, without the lines that `escalate` puts around it.
+pub(super) fn trouble_in(request: &OpenRequest) -> Option<&str> {
+    let preview = request.preview.strip_suffix(HOW_TO_DECIDE)?;
+    preview.splitn(3, '\n').nth(2).filter(|_| request.kind == RequestKind::ActionTrouble)
+}
 
 impl Action {
     pub(in crate::run) fn next(&self, state: &State) -> Option<Vec<Event>> {
@@ -27,11 +36,12 @@ impl Action {
             return Some(self.finish(ActionOutcome::Denied, "It is no longer in `deliver.to`."));
         }
         let ActionState::Declined(denial) = &self.stage else { return None };
-        Some(match self.presence {
-            Presence::Unknown => self.finish(ActionOutcome::Unknown, denial),
-            _ if self.commits > 0 || self.escalated => self.finish(ActionOutcome::Failed, denial),
-            _ => self.finish(ActionOutcome::Denied, denial),
-        })
+        let outcome = match self.presence {
+            Presence::Unknown => ActionOutcome::Unknown,
+            _ if self.commits > 0 || self.escalated => ActionOutcome::Failed,
+            _ => ActionOutcome::Denied,
+        };
+        Some(self.finish_and_tell(outcome, &self.account, denial))
     }
 
     /// Ends an action that has not reached its commit when the run stops.
@@ -50,8 +60,10 @@ impl Action {
         if verification.verdict == Verdict::Pass {
             return vec![Event::ActionVerify { action: self.number, tree }];
         }
-        let detail = format!("It needs a tree that passes.\n{}", verification.feedback());
-        self.finish(ActionOutcome::Failed, &detail)
+        let [detail, told] =
+            [verification.remaining().join("\n"), verification.feedback().to_string()]
+                .map(|why| format!("It needs a tree that passes.\n{why}"));
+        self.finish_and_tell(ActionOutcome::Failed, &detail, &told)
     }
 
     pub(in crate::run) fn previewed(
@@ -131,18 +143,20 @@ impl Action {
     fn escalate(&self, state: &State, summary: &str, report: &str) -> Vec<Event> {
         let Self { kind, key, .. } = self;
         let told = format!("{summary}\n{report}");
-        let preview = format!(
-            "Action: {kind}\nIdempotency key: {key}\n{}\n\
-             Approve to look again, and to try again if it is absent. Deny to leave it as it is.",
-            told.trim_end()
-        );
+        let preview =
+            format!("Action: {kind}\nIdempotency key: {key}\n{}\n{HOW_TO_DECIDE}", told.trim_end());
         vec![state.ask(Subject::Action(self.number), RequestKind::ActionTrouble, preview)]
     }
 
     fn finish(&self, outcome: ActionOutcome, detail: &str) -> Vec<Event> {
+        self.finish_and_tell(outcome, detail, detail)
+    }
+
+    /// `detail` is for a person, and `told` for the model that called the action.
+    fn finish_and_tell(&self, outcome: ActionOutcome, detail: &str, told: &str) -> Vec<Event> {
         let finish = Event::ActionFinish { action: self.number, outcome, detail: detail.into() };
         let result = self.call.map(|call| {
-            call.result(format!("Outcome: {outcome}.\n{detail}"), outcome != ActionOutcome::Done)
+            call.result(format!("Outcome: {outcome}.\n{told}"), outcome != ActionOutcome::Done)
         });
         [finish].into_iter().chain(result).collect()
     }

@@ -72,6 +72,8 @@ pub struct Action {
     retry_approved: bool,
     /// A failure or an unknown outcome was escalated to a person.
     escalated: bool,
+    /// For a person: what went wrong, if anything, and then why it was left.
+    account: String,
     /// A person has since asked for this delivery again, or for more work.
     superseded: bool,
 }
@@ -106,6 +108,7 @@ impl Action {
             resumed: false,
             retry_approved: false,
             escalated: false,
+            account: String::new(),
             superseded: false,
         }
     }
@@ -136,6 +139,7 @@ impl Action {
             }
             Event::RequestOpen(open) if open.subject == Subject::Action(number) => {
                 self.escalated = open.kind == RequestKind::ActionTrouble;
+                self.account = decide::trouble_in(open).unwrap_or_default().into();
                 ActionState::Asking
             }
             Event::ActionCommit { action, key, .. } if *action == number => {
@@ -165,6 +169,7 @@ impl Action {
     }
 
     pub(super) fn resolve(&mut self, asked: RequestKind, resolution: &Resolution) {
+        self.account.extend(resolution.refusal());
         self.stage = match resolution {
             Resolution::Approved { .. } if asked == RequestKind::ActionTrouble => {
                 self.retry_approved = true;
@@ -178,10 +183,6 @@ impl Action {
             Resolution::Approved { by } => {
                 self.approval = self.binding.map(|binding| (binding, by.clone()));
                 ActionState::At(ActionStep::Preview)
-            }
-            // Only a model needs to be told how to go on.
-            _ if self.call.is_none() => {
-                ActionState::Declined(resolution.refusal().unwrap_or_default())
             }
             _ => ActionState::Declined(resolution.denial().unwrap_or_default()),
         };

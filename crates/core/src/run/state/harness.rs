@@ -38,6 +38,8 @@ pub struct HarnessState {
     pub(crate) failed_attempts: u32,
     /// Whether the agent's last claim was a `finish`, or an exit with 0.
     pub claims_success: bool,
+    /// The status with which a command agent last exited.
+    pub(crate) exit_code: Option<i32>,
     /// The agent's last line of output, if it exited as a shell does for a missing program.
     pub(crate) missing_program: Option<String>,
     /// What policy refused or undid when the last attempt ended.
@@ -76,7 +78,7 @@ impl HarnessState {
                 self.phase =
                     if worker == Worker::Nobody { Phase::Verifying } else { Phase::Working };
             }
-            Event::Message { text } => {
+            Event::Message { text, .. } => {
                 self.messages.push(text.clone());
                 (self.message_unread, self.verdicts_without_targets) = (true, 0);
                 (self.heard_of_review, self.acceptance) = (false, None);
@@ -91,6 +93,7 @@ impl HarnessState {
             }
             Event::Claim { summary, exit_code } => {
                 self.claims_success = exit_code.unwrap_or(0) == 0;
+                self.exit_code = *exit_code;
                 let line = summary.trim_end().lines().next_back();
                 let is_missing = matches!(exit_code, Some(126 | 127));
                 self.missing_program = line.filter(|_| is_missing).map(Into::into);
