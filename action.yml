@@ -6,8 +6,10 @@ inputs:
     description: "`check` or `run`"
     default: check
   base:
-    description: For `check`, the commit that the change is judged against
-    default: ${{ github.event.pull_request.base.sha }}
+    description: For `check`, the commit to judge against. In a pull request, the merge commit's first parent by default
+  allow-review:
+    description: For `check`, whether a change that only needs review passes the step
+    default: "true"
   goal:
     description: For `run`, what the agent is to achieve
   model:
@@ -21,6 +23,10 @@ inputs:
   directory:
     description: The repository
     default: .
+  version:
+    description: The release to install, as in `0.1.0`, or `source` to build this action's own code. By default the action's own version
+  sha256:
+    description: The checksum that the release's archive must have, besides the one that the release lists
 
 outputs:
   status:
@@ -41,6 +47,10 @@ runs:
   steps:
     - run: '"$GITHUB_ACTION_PATH/packaging/action/install"'
       shell: bash
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        INPUT_VERSION: ${{ inputs.version }}
+        INPUT_SHA256: ${{ inputs.sha256 }}
     - id: donegate
       run: '"$GITHUB_ACTION_PATH/packaging/action/run"'
       shell: bash
@@ -48,6 +58,7 @@ runs:
       env:
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_BASE: ${{ inputs.base }}
+        INPUT_ALLOW_REVIEW: ${{ inputs.allow-review }}
         INPUT_GOAL: ${{ inputs.goal }}
         INPUT_MODEL: ${{ inputs.model }}
         INPUT_AGENT: ${{ inputs.agent }}

@@ -17,6 +17,7 @@ jobs:
       - id: donegate
         uses: ./
         with:
+          version: source
           command: run
           goal: Make the test pass.
           verify: sh test.sh

@@ -1,4 +1,6 @@
 mod history;
+mod places;
+mod reports;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -13,6 +15,7 @@ use crate::arguments::{SettingsArgs, flag};
 use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
 use crate::{progress, render};
+use reports::ReportArgs;
 
 /// Verify an existing change, whoever wrote it
 ///
@@ -23,6 +26,9 @@ pub(crate) struct Args {
     /// Verify the working tree's changes since this branch, tag or commit
     #[arg(long, value_name = "REF", group = "change")]
     base: Option<String>,
+    /// With --base, verify this branch, tag or commit instead of the working tree
+    #[arg(long, value_name = "REF", conflicts_with_all = ["patch", "history"])]
+    head: Option<String>,
     /// Verify this patch, applied to the working tree; `-` reads standard input
     #[arg(long, value_name = "FILE", group = "change")]
     patch: Option<PathBuf>,
@@ -38,6 +44,8 @@ pub(crate) struct Args {
     /// Declare that behaviour must not change, so that no failing or new test is needed
     #[arg(long)]
     refactor: bool,
+    #[command(flatten)]
+    reports: ReportArgs,
     #[command(flatten)]
     settings: SettingsArgs,
 }
@@ -55,11 +63,15 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
         Some(file) => Subject::Patch(read_patch(&file).map_err(|error| {
             Failure::wrong_call(format!("cannot read the patch {}: {error}", file.display()))
         })?),
-        None => Subject::Since(args.base.unwrap_or_default()),
+        None => match args.head {
+            Some(head) => Subject::Between(args.base.unwrap_or_default(), head),
+            None => Subject::Since(args.base.unwrap_or_default()),
+        },
     };
     let runs = invocation.runs().await?;
     let result =
         progress::track(invocation, |options| runs.check(sources, subject, options)).await?;
+    args.reports.write(&result, &runs).await?;
     let exit = render::conclude(&result, invocation)?;
     Ok(if args.allow_review && result.status == Status::NeedsReview { Exit::Done } else { exit })
 }
