@@ -26,9 +26,13 @@ fn main() -> ExitCode {
     let Cli { json, server, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| exit_with_usage(&error));
     let name = matches.subcommand_name().unwrap_or_default();
+    let answers_an_agent = matches!(&command, Command::Hook(it) if it.is_event());
     let exit = Invocation::from_process(json, server, name)
         .and_then(|invocation| execute(command, invocation, matches!(name, "serve" | "worker")))
-        .unwrap_or_else(|failure| print::failure(&failure, json));
+        .unwrap_or_else(|failure| match answers_an_agent {
+            true => commands::hook::answer_failure(&failure),
+            false => print::failure(&failure, json),
+        });
     ExitCode::from(exit.code())
 }
 

@@ -17,6 +17,7 @@ pub mod driver;
 mod error;
 mod execution;
 pub mod runs;
+pub mod session;
 pub mod settings;
 pub mod survey;
 pub mod telemetry;

@@ -48,6 +48,7 @@ pub struct Verifier {
     /// Ignored paths that a change to the source cannot outdate.
     never_stale: Globs,
     cache: Cache,
+    excuses_old_failures: bool,
 }
 
 impl Verifier {
@@ -81,6 +82,7 @@ impl Verifier {
             dependency_folders: globs(|it| it.dependency_folders)?,
             never_stale: Globs::new(&never_stale)?,
             cache: Cache::new(home, workspaces.blobs().clone(), settings, &factory.toolchain()),
+            excuses_old_failures: false,
             settings: verify.clone(),
             workspaces: workspaces.clone(),
             factory,

@@ -30,7 +30,7 @@ mod transfer;
 
 pub use apply::Applied;
 pub use base::{Base, BaseReader};
-pub use capture::Span;
+pub use capture::{Glance, Span, Watch};
 pub use change_set::{Change, ChangeSet};
 pub use disk::remove;
 pub use error::{

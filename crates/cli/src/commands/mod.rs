@@ -33,6 +33,7 @@ mod forget;
 mod fork;
 mod gc;
 mod generate;
+pub(crate) mod hook;
 mod improve;
 mod init;
 mod list;
@@ -84,9 +85,11 @@ macro_rules! commands {
 
 // In the order of the help. The last column says whether the command also works against a server.
 // `generate` ignores the server, because shells run it at start-up whatever variables are set.
+// So does `hook`, which agents run.
 commands! {
     Run => run, Backend::choose;
     Check => check, local_only;
+    Hook => hook, Ok::<_, Failure>;
     List => list, Backend::choose;
     Show => show, Backend::choose;
     Diff => diff, Backend::choose;

@@ -16,6 +16,8 @@ use crate::settings::{self, REPO_FILE, Sources};
 pub enum Subject {
     /// The working tree, against this commit.
     Since(String),
+    /// The second commit, against the first.
+    Between(String, String),
     /// This patch, on the working tree.
     Patch(Vec<u8>),
     /// This commit, against its first parent.
@@ -56,7 +58,7 @@ impl Runs {
             runs.workspaces.carry_folders(&owner, &settings, None)?;
             let left_out = match subject {
                 Subject::Since(_) => base.left_out_files(),
-                Subject::Patch(_) | Subject::Commit(_) => Vec::new(),
+                _ => Vec::new(),
             };
             let change =
                 TreeChange { ignored: sources_among(left_out), ..first_change(&base, &changes)? };
@@ -77,13 +79,16 @@ impl Runs {
         let mut settings = match subject {
             // Old commits are judged as the gate is set up today.
             Subject::Patch(_) | Subject::Commit(_) => settings::load(sources)?,
-            Subject::Since(commit) => settings::load_with(sources, |repo| {
-                let (name, limit) = (Path::new(REPO_FILE), settings::MAX_FILE_BYTES);
-                let file = self.workspaces.file_at(owner, repo, commit, name, limit);
-                file.map_err(RunError::from)
-            })?,
+            Subject::Since(commit) | Subject::Between(commit, _) => {
+                settings::load_with(sources, |repo| {
+                    let (name, limit) = (Path::new(REPO_FILE), settings::MAX_FILE_BYTES);
+                    let file = self.workspaces.file_at(owner, repo, commit, name, limit);
+                    file.map_err(RunError::from)
+                })?
+            }
         };
-        if let (Subject::Since(commit), None) = (subject, &settings.verify.command)
+        if let (Subject::Since(commit) | Subject::Between(commit, _), None) =
+            (subject, &settings.verify.command)
             && settings.repo.join(REPO_FILE).exists()
         {
             return Err(RunError::WrongCall(format!(
@@ -101,6 +106,9 @@ impl Runs {
         let (base, changes) = match subject {
             Subject::Since(commit) => {
                 self.workspaces.capture_at(owner, &settings, Span::Since(commit))?
+            }
+            Subject::Between(base, head) => {
+                self.workspaces.capture_at(owner, &settings, Span::Between(base, head))?
             }
             Subject::Commit(commit) => {
                 settings.goal = commit.subject().into();

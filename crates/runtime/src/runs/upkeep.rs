@@ -32,6 +32,9 @@ impl<'a> Roots<'a> {
     }
 
     async fn catch_up(&mut self) -> Result<()> {
+        for record in crate::session::live_records(&self.runs.home)? {
+            self.reach.add_text(&record);
+        }
         let visit = |line: &str| self.reach.add_text(line.as_bytes());
         let new = self.runs.store.read_on(&mut self.cursor, self.except, visit).await?;
         Ok(self.reach.add_inputs(&new)?)

@@ -9,6 +9,7 @@ mod flaky;
 mod hidden;
 mod items;
 mod lines;
+mod old_failures;
 mod originals;
 mod patch;
 mod proof;
@@ -156,6 +157,7 @@ impl Judge<'_> {
         let delivered = self.guarded_run(patch, Stage::Delivered).await?;
         let sides = Sides::new(verifier, base, &[&self.record.run, &delivered]);
         let strict = sides.graft(patch, Direction::OriginalTests, None)?;
+        self.excuse_old_failures(&sides, &strict, patch, &delivered.evidence)?;
         let originals = match self.may_change.is_empty() {
             true => strict.clone(),
             false => sides.graft(patch, Direction::OriginalTests, Some(&self.may_change.files))?,

@@ -20,6 +20,8 @@ use crate::{Base, WorkspaceStore};
 pub enum Span<'a> {
     /// From the merge base of HEAD and this ref to the working tree.
     Since(&'a str),
+    /// From the merge base of these refs to the second.
+    Between(&'a str, &'a str),
     /// From this commit's first parent to itself.
     Commit(&'a str),
 }
@@ -35,12 +37,13 @@ impl WorkspaceStore {
     ) -> Result<(Base, ChangeSet)> {
         let mut source = Source::open(self, owner, &self.folder_of(settings)?)?;
         let start = match span {
-            Span::Since(git_ref) => {
+            Span::Since(git_ref) | Span::Between(git_ref, _) => {
+                let head = if let Span::Between(_, head) = span { head } else { "HEAD" };
                 let found = Repository::around(&source.git, &source.path)?;
                 found
                     .ok_or_else(|| GitError::NoRepository(source.path.clone()))?
                     .0
-                    .fork_point(git_ref)?
+                    .fork_point(git_ref, head)?
             }
             Span::Commit(id) => format!("{id}^"),
         };
@@ -82,7 +85,9 @@ impl WorkspaceStore {
             };
             let (start, commit) = files_at(&start)?;
             let (end, _kept) = match span {
-                Span::Commit(id) => files_at(id).map(|(files, commit)| (files, Some(commit)))?,
+                Span::Commit(id) | Span::Between(_, id) => {
+                    files_at(id).map(|(files, commit)| (files, Some(commit)))?
+                }
                 Span::Since(_) => {
                     let working = scan.listing.iter().filter(|(_, item)| item.counts);
                     let mut working: Listing =
@@ -121,7 +126,12 @@ impl WorkspaceStore {
 
 impl Source<'_> {
     /// Diffs a listing against the commit that `base` was made from.
-    fn changes(&self, base: &Base, commit: &Listing, working: &Listing) -> Result<ChangeSet> {
+    pub(super) fn changes(
+        &self,
+        base: &Base,
+        commit: &Listing,
+        working: &Listing,
+    ) -> Result<ChangeSet> {
         check_evident_changes(commit, working)?;
         let (mut changes, mut tally, mut batch) =
             (ChangeSet::default(), Tally::default(), base.blobs().batch());

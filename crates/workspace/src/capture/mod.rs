@@ -5,6 +5,7 @@ mod compare;
 mod lister;
 mod scan;
 pub(crate) mod source;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use around::Outlook;
 use source::{Source, SourceRepo};
 
 pub use compare::Span;
+pub use watch::{Glance, Watch};
 
 type Result<T, E = CaptureError> = std::result::Result<T, E>;
 

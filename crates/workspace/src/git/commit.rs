@@ -73,12 +73,12 @@ impl Repository<'_> {
         Some(Head { commit, branch: branch.map(Into::into) })
     }
 
-    /// The merge base of HEAD and `name`, so that later commits on `name` do not show as removals.
+    /// The merge base of `head` and `name`, so that later commits on `name` do not show as removals.
     /// With no common history, it is `name` itself.
-    pub(crate) fn fork_point(&self, name: &str) -> Result<String> {
+    pub(crate) fn fork_point(&self, name: &str, head: &str) -> Result<String> {
         let commit = self.resolve(name)?;
         let common =
-            self.resolve("HEAD").and_then(|head| self.run(&["merge-base", &commit, &head], b""));
+            self.resolve(head).and_then(|head| self.run(&["merge-base", &commit, &head], b""));
         match common {
             Ok(found) => Ok(found.trim().to_str_lossy().into()),
             Err(GitError::Failed { .. } | GitError::UnknownRef(_)) => Ok(commit),
