@@ -110,13 +110,21 @@ def classes_equal_to_anything() -> Iterator[tuple[type, str]]:
                 yield kind, relative(code.co_filename)
 
 
+def snapshot() -> list[tuple[str, object, str, object, object]]:
+    return [(*entry, code_of(entry[-1])) for entry in guarded_code()]
+
+
+# Django takes one sooner, because it imports the project before its runner starts.
+earlier: list[tuple[str, object, str, object, object]] = []
+
+
 class Controls:
     """Made before any of the project's code is imported."""
 
     def __init__(self, report: Report) -> None:
         self.report = report
         self.compared: set[tuple[type, str]] = set()
-        self.originals = [(*entry, code_of(entry[-1])) for entry in guarded_code()]
+        self.originals = earlier + snapshot()
 
     def check_all(self) -> None:
         for title, owner, name, original, code in self.originals:

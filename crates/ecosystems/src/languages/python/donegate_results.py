@@ -66,6 +66,7 @@ def explain(error: Any) -> tuple[str, str | None]:
         return "", None
     frames = [frame for frame in traceback.extract_tb(error[2]) if in_project(frame.filename)]
     at = f"{relative(frames[-1].filename)}:{frames[-1].lineno}" if frames else None
+    at = at or getattr(error[1], "donegate_place", None)
     return "".join(traceback.format_exception_only(error[0], error[1])), at
 
 
@@ -84,6 +85,11 @@ class Results:
         wanted = [test for test in tests if is_stand_in(test) or is_wanted(name(test)[0])]
         if len(wanted) < len(tests) and type(suite) is unittest.TestSuite:
             tests, suite = wanted, unittest.TestSuite(wanted)
+        elif len(wanted) < len(tests) and hasattr(suite, "subsuites"):
+            # Django's `--parallel`, where each part is the tests of one class.
+            kept = set(map(id, wanted))
+            parts = ([it for it in cases(part) if id(it) in kept] for part in suite.subsuites)
+            tests, suite.subsuites = wanted, [unittest.TestSuite(part) for part in parts if part]
         self.waiting = {id(test): test for test in tests}
         files = {name(test)[1] or "" for test in tests}
         # The runner lets go of each test that has run, and so frees what it holds.

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::verdict::Invocation;
 
-use super::{inline, moves, report};
+use super::{inline, moves};
 use crate::files::{has_extension, text};
 use crate::names::Hint;
-use crate::reports::ReportError;
+use crate::reports::{ReportError, journal};
 use crate::runner::{Graft, Probe, Reports, Role, Runner, Side, graft_toml};
 
 pub(super) struct Python;
@@ -19,6 +19,8 @@ const MODULES: &[(&str, &str)] = &[
     // For a `.pth` file to import, where another `sitecustomize` may come first.
     ("donegate_start.py", include_str!("sitecustomize.py")),
     ("donegate_controls.py", include_str!("donegate_controls.py")),
+    ("donegate_django.py", include_str!("donegate_django.py")),
+    ("donegate_launchers.py", include_str!("donegate_launchers.py")),
     ("donegate_pytest.py", include_str!("donegate_pytest.py")),
     ("donegate_recorder.py", include_str!("donegate_recorder.py")),
     ("donegate_report.py", include_str!("donegate_report.py")),
@@ -74,7 +76,8 @@ done"#
     }
 
     fn read(&self, reports: &Reports) -> Result<Vec<Invocation>, ReportError> {
-        reports.files.values().map(|lines| reports.limits.whole(report::read(lines)?)).collect()
+        let journals = reports.files.values();
+        journals.map(|lines| reports.limits.whole(journal::read(self.name(), lines)?)).collect()
     }
 
     fn declares(&self, path: &Path) -> Option<Role> {

@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
-ADAPTERS = {"_pytest.config": "donegate_pytest", "unittest": "donegate_unittest"}
+ADAPTERS = {
+    "_pytest.config": "donegate_pytest",
+    "unittest": "donegate_unittest",
+    "django.core.management": "donegate_django",
+    "django.test.runner": "donegate_django",
+    "tox": "donegate_launchers",
+    "nox": "donegate_launchers",
+}
 
 
 class Finder:

@@ -1,14 +1,15 @@
-//! The lines that `donegate_report.py` writes.
+//! The JSON lines that donegate's own code in a test process writes, one file for each start.
 
+use donegate_core::text::one_line;
 use donegate_core::verdict::{Control, Invocation, LoadError, Outcome, TestResult};
 use serde::Deserialize;
 
-use crate::reports::ReportError;
+use super::ReportError;
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 enum Line {
-    Start { runner: Runner },
+    Start { runner: String },
     Began { id: String, file: Option<String> },
     Test(TestResult),
     Error(LoadError),
@@ -17,15 +18,9 @@ enum Line {
     End { complete: bool },
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Runner {
-    Pytest,
-    Unittest,
-}
-
-pub(super) fn read(report: &[u8]) -> Result<Invocation, ReportError> {
-    let mut invocation = Invocation { runner: "python".into(), ..Invocation::default() };
+/// `adapter` stands for the runner's name until the report gives that.
+pub(crate) fn read(adapter: &str, report: &[u8]) -> Result<Invocation, ReportError> {
+    let mut invocation = Invocation { runner: adapter.into(), ..Invocation::default() };
     let (mut running, mut ended) = (None, false);
     // A last line with no end was cut off with its process.
     for line in report.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n")) {
@@ -33,8 +28,7 @@ pub(super) fn read(report: &[u8]) -> Result<Invocation, ReportError> {
             return Err(ReportError("it goes on after its end".into()));
         }
         match serde_json::from_slice(line).map_err(|error| ReportError(error.to_string()))? {
-            Line::Start { runner: Runner::Pytest } => invocation.runner = "pytest".into(),
-            Line::Start { runner: Runner::Unittest } => invocation.runner = "unittest".into(),
+            Line::Start { runner } => invocation.runner = one_line(&runner, 40),
             Line::Began { id, file } => running = Some((id, file)),
             Line::Test(test) => {
                 running = None;
@@ -65,11 +59,11 @@ mod tests {
 
     #[test]
     fn only_the_whole_report_is_complete() {
-        let whole = read(REPORT.as_bytes()).unwrap();
+        let whole = read("python", REPORT.as_bytes()).unwrap();
         assert_eq!((whole.complete, whole.tests[0].outcome), (true, Outcome::Passed));
         for length in 0..REPORT.len() {
-            assert!(!read(&REPORT.as_bytes()[..length]).unwrap().complete, "{length}");
+            assert!(!read("python", &REPORT.as_bytes()[..length]).unwrap().complete, "{length}");
         }
-        assert!(read(REPORT.repeat(2).as_bytes()).is_err());
+        assert!(read("python", REPORT.repeat(2).as_bytes()).is_err());
     }
 }
