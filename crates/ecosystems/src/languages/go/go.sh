@@ -12,12 +12,30 @@ case ${1:-}:${2:-}:${3:-} in
   *) exec "$DONEGATE_REAL" "$@" ;;
 esac
 
-style=brief
+# Prints a pattern for the wanted tests, and fails unless `-run` is sure to keep them all.
+wanted() {
+  pattern=''
+  while IFS= read -r part || [ -n "$part" ]; do
+    name=${part#*::}
+    name=${name%%/*}
+    case $name in *[!A-Za-z0-9_]*) return 1 ;; Test* | Example* | Fuzz*) ;; *) return 1 ;; esac
+    if [ "$part" = "${part#*::}" ]; then
+      # A name alone may be a subtest's, which comes from a string or from a suite's method.
+      grep -rqE --include='*_test.go' "(^func \(|[\"\`]).*$name" .
+      [ $? = 1 ] || return 1
+    fi
+    pattern=${pattern:+$pattern|}$name
+  done <"$DONEGATE_FOLDER/filter"
+  [ -n "$pattern" ] && echo "$pattern${DONEGATE_CONTROLS:+"|^Test_($DONEGATE_CONTROLS)\$"}"
+}
+
+style=brief only=$(wanted)
 for word in ${GOFLAGS:-} "$@"; do
   case -${word#-} in --*) word=${word#-} ;; esac
   case $word in
     -args) break ;;
     -c | -n | -h | -help | -list | -list=*) exec "$DONEGATE_REAL" "$@" ;;
+    -run | -run=* | -test.run | -test.run=*) only='' ;;
     -json | -json=true) style=json ;;
     -v | -v=true | -test.v) [ "$style" = json ] || style=verbose ;;
   esac
@@ -36,7 +54,7 @@ for word do
   previous=$word
   set -- "$@" "$word"
   # A cached result is no evidence. The user's own `-count` comes later, and wins.
-  [ "$place" != "$flags_at" ] || set -- "$@" -json -count=1
+  [ "$place" != "$flags_at" ] || set -- "$@" -json -count=1 ${only:+"-run=$only"}
 done
 
 number=1

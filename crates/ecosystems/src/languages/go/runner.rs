@@ -22,6 +22,7 @@ impl Runner for Go {
         let controls = probe.controls[..probe.controls.len().min(5000)].join("|");
         let script = format!("DONEGATE_CONTROLS='{controls}'\n{}", include_str!("go.sh"));
         probe.shims.insert("go", script);
+        probe.files.insert("filter".into(), probe.filter.join("\n").into());
         probe.files.insert("print.awk".into(), include_bytes!("print.awk").into());
     }
 

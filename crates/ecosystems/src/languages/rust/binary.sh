@@ -13,11 +13,40 @@ case ${0##*/}:$binary in
   *-????????????????) [ ! -f "$binary.d" ] || kind=binary ;;
 esac
 
+sources=''
+[ "$kind" != binary ] || read -r sources <"$binary.d"
+
+# Prints the names that the harness is to look for, and fails unless they are sure to keep every
+# wanted test. An id has more than a name: a path, and for a doc test some words.
+wanted() {
+  root=${sources#*: }
+  while IFS= read -r part || [ -n "$part" ]; do
+    name=${part#*.rs::}
+    if [ "$name" != "$part" ]; then
+      name=${name%% (*}
+      case $kind:$name in *: | doc:c | doc:cr | doc:cra*) return 1 ;; esac
+    else
+      case "$PWD/${root%%.rs*}.rs crate doc test" in *"${name%%:*}"*) return 1 ;; esac
+    fi
+    case $name in *[!A-Za-z0-9_:]* | [0-9]*) return 1 ;; esac
+    echo "$name"
+  done <"${0%/*}/filter"
+}
+
+only=''
+if [ "$kind" != other ] && [ -s "${0%/*}/filter" ] && [ -z "${DONEGATE_INSIDE_TEST:-}" ]; then
+  only=$(wanted) || only=''
+fi
+
 # A test that nextest started never gets here again, so this holds for this binary alone.
 if [ "$kind" = binary ] && [ -n "${NEXTEST:-}" ]; then
   case " $* " in
     *' --list '*' --ignored '*) kind=ignored ;;
-    *' --list '*) kind=other ;;
+    *' --list '*)
+      kind=other
+      # shellcheck disable=SC2086 # One word for each name.
+      [ -z "$only" ] || ! LC_ALL=C grep -qF 'RUST_TEST_THREADS is' "$binary" || set -- "$@" $only
+      ;;
     *) kind=nextest ;;
   esac
 fi
@@ -52,14 +81,13 @@ logs_results() {
   return 1
 }
 
-sources=''
-[ "$kind" = doc ] || read -r sources <"$binary.d"
 printf 'kind %s\nfolder %s\nbinary %s\nsources %s\n' \
   "$kind" "$PWD" "${binary##*/}" "${sources#*: }" >"$record.about"
 
 kept=4000000 log=$record.log
 case $kind in
   doc)
+    previous=''
     for word do
       shift
       case $DONEGATE_CARGO_RUNNER:$word in
@@ -68,8 +96,12 @@ case $kind in
         # Given any runner, rustdoc runs the examples of a crate in one process.
         :--test-runtool | :--runtool | :"${0%/*}/binary.sh") continue ;;
       esac
+      # The command may choose its tests too, and a second name would add to those.
+      case $previous:$word in --test-args:[!-]* | *:--test-args=[!-]* | *--exact) only='' ;; esac
+      previous=$word
       set -- "$@" "$word"
     done
+    for name in $only; do set -- "$@" --test-args "$name"; done
     ;;
   nextest)
     kept=32768 previous=''
@@ -86,9 +118,11 @@ case $kind in
     ;;
   binary)
     rm -f "$run/${binary##*/}"
-    if logs_results "$@"; then
+    for word do case $word in [!-]* | --exact) only='' ;; esac; done
+    # shellcheck disable=SC2086 # One word for each name.
+    if logs_results "$@" $only; then
       start --logfile "$record.ignored" --list --ignored >/dev/null 2>&1
-      set -- --logfile "$log" "$@"
+      set -- --logfile "$log" "$@" $only
     fi
     ;;
 esac

@@ -22,6 +22,7 @@ impl Runner for Cargo {
 
     fn prepare(&self, probe: &mut Probe) {
         probe.shims.insert("cargo", include_str!("cargo.sh").into());
+        probe.files.insert("filter".into(), probe.filter.join("\n").into());
         for name in ["binary.sh", "rustdoc"] {
             probe.files.insert(name.into(), include_bytes!("binary.sh").into());
         }
