@@ -29,7 +29,9 @@ impl TestLines {
     pub fn find(lines: &[String], id: &str) -> Option<Self> {
         let path = id.split_once("::").map_or(id, |(_, names)| names);
         let without_case = path.split(['[', '/']).next().unwrap_or(path);
-        Self::at(lines, path).or_else(|| Self::at(lines, without_case))
+        // Rails names the method of `test "a b"` `test_a_b`.
+        let as_title = || Self::at(lines, &path.replace("::test_", "::").replace('_', " "));
+        Self::at(lines, path).or_else(|| Self::at(lines, without_case)).or_else(as_title)
     }
 
     fn at(lines: &[String], path: &str) -> Option<Self> {

@@ -1,5 +1,6 @@
 //! Readers for the report formats that many runners share.
 
+pub(crate) mod journal;
 pub mod junit;
 mod limits;
 pub mod tap;

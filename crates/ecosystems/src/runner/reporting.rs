@@ -7,6 +7,8 @@
 //! | `RUN` | The working folder. It is written first, so that an early exit leaves a trace |
 //! | `RUN.xml`, `RUN.tap`, or several such as `RUN.2.xml` | The reports |
 //! | `RUN.status`, `RUN.output` | The exit status and the output, if a shim saw them |
+//!
+//! An adapter with code in the test process leaves only a [`journal`], `RUN.jsonl`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,7 @@ use regex::Regex;
 
 use super::{ControlName, Graft, Probe, Reports, Role, Runner, Side, Suite};
 use crate::files::{Files, normal, pattern};
-use crate::reports::{ReportError, junit, tap};
+use crate::reports::{ReportError, journal, junit, tap};
 
 type List<T = &'static str> = &'static [T];
 
@@ -111,7 +113,10 @@ impl Runner for Reporting {
             let folder = PathBuf::from(reports.relative(readable(folder).trim_end()));
             self.invocation(run, &Origin { reports, folder, by_name: &by_name })
         });
-        read.collect()
+        let journals = reports.files.iter().filter(|(name, _)| name.ends_with(".jsonl"));
+        let journals =
+            journals.map(|(_, raw)| reports.limits.whole(journal::read(self.name, raw)?));
+        read.chain(journals).collect()
     }
 
     fn declares(&self, path: &Path) -> Option<Role> {

@@ -1,6 +1,8 @@
 //! PHP, with Composer.
 
 mod grammar;
+mod runner;
+
 use crate::ecosystem::{Absence, CACHE_HOME, Detected, Ecosystem, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
@@ -10,6 +12,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["php"],
     // Before npm, which an application may use for its assets alone.
     detectors: &[(36, detect)],
+    runners: &[&runner::PHPUNIT],
+    scripts: runner::scripts,
     examples: &[("tests/CartTest.php", Role::Test), ("src/Cart.php", Role::Source)],
     runner_words: &["phpunit"],
     interpreters: &["php"],

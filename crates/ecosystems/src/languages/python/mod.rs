@@ -6,7 +6,6 @@ mod indents;
 mod inline;
 mod install;
 mod moves;
-mod report;
 mod runner;
 mod toolchain;
 

@@ -1,6 +1,8 @@
 //! Ruby, with Bundler.
 
 mod grammar;
+mod runner;
+
 use std::path::Path;
 
 use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
@@ -12,6 +14,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["rb"],
     // Before npm, which an application may use for its assets alone.
     detectors: &[(35, detect)],
+    runners: &[&runner::RUBY],
     examples: &[("cart_spec.rb", Role::Test), ("lib/cart.rb", Role::Source)],
     runner_words: &["rspec"],
     interpreters: &["ruby"],
