@@ -143,6 +143,11 @@ impl Journal {
         disk::save(&self.file, &self.entries)
     }
 
+    /// No two applies have the same.
+    pub(super) fn name(&self) -> &str {
+        &self.entries.staging
+    }
+
     pub(super) fn staging(&self) -> PathBuf {
         self.source.join(&self.entries.staging)
     }
@@ -255,8 +260,8 @@ impl Journal {
     }
 
     /// Git does the same, since a patch cannot describe an empty folder.
-    pub(super) fn remove_emptied_folders(&self, changed: &[PathBuf]) {
-        for path in changed {
+    pub(super) fn remove_emptied_folders(&self) {
+        for Step { path, .. } in &self.entries.steps {
             let _ = paths::parents(path).try_for_each(|parent| self.remove_if_empty(parent));
         }
     }

@@ -2,6 +2,9 @@
 
 mod journal;
 mod losses;
+mod markers;
+mod merge;
+mod turn;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,12 +13,14 @@ use donegate_core::digest::Digest;
 use donegate_store::blobs::digest_of;
 use rustix::fs::FileType;
 
-use crate::base::{Base, Record};
+use crate::base::Base;
 use crate::change_set::{Change, ChangeSet};
 use crate::disk::{Folder, Lock, folder, paths, present};
 use crate::error::{ApplyError, CaptureError, IoContext, Result};
 use crate::store::LocalStore;
 use journal::{Journal, Step};
+pub use merge::Merged;
+pub use turn::Turn;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Applied {
@@ -39,26 +44,38 @@ pub(crate) fn block_applies(store: &LocalStore, source: &Path) -> Result<Lock, C
 }
 
 impl Base {
-    /// The same files, for an apply to another copy of the source.
-    pub fn moved_to(&self, folder: &Path) -> Result<Self, ApplyError> {
-        let source = folder.canonicalize();
-        let source = source.map_err(|source| ApplyError::Source { path: folder.into(), source })?;
-        Ok(Self::new(&self.store, self.id(), Record { source, ..self.record().clone() }))
-    }
-
     /// Makes all of `changes` in the source, or none. An interrupted apply is undone first.
     pub fn apply(&self, changes: &ChangeSet) -> Result<Applied, ApplyError> {
+        self.land(changes, None, &|| {})
+    }
+
+    /// As [`Base::apply`]. With a `note`, it leaves a receipt for the source's [`Turn`], which the
+    /// caller holds. `between` is called before and after each step that a crash could part.
+    pub fn land(
+        &self,
+        changes: &ChangeSet,
+        note: Option<&str>,
+        between: &dyn Fn(),
+    ) -> Result<Applied, ApplyError> {
         let (_lock, mut journal, applied) = self.begin_apply(changes)?;
-        let outcome = (0..journal.len())
-            .try_for_each(|step| journal.perform(step))
-            .and_then(|()| Ok(journal.flush()?));
-        if outcome.is_err() {
-            journal.undo()?;
+        let perform = || -> Result<(), ApplyError> {
+            for step in 0..journal.len() {
+                between();
+                journal.perform(step)?;
+            }
+            journal.flush()?;
+            between();
+            let folder = folder_of(&self.store, self.source());
+            Ok(note.map_or(Ok(()), |note| turn::save_receipt(&folder, &journal, note))?)
+        };
+        let outcome = perform();
+        between();
+        match outcome.is_ok() {
+            true => journal.remove_emptied_folders(),
+            false => journal.undo()?,
         }
         journal.close()?;
-        outcome?;
-        journal.remove_emptied_folders(&applied.changed);
-        Ok(applied)
+        outcome.map(|()| applied)
     }
 
     /// Plans and stages, so that only renames are left.
@@ -71,10 +88,7 @@ impl Base {
         let lock = Lock::exclusive(&folder.join("lock"))?;
         let source = Folder::open(self.source())
             .map_err(|source| ApplyError::Source { path: self.source().into(), source })?;
-        if let Some(mut unfinished) = Journal::left_in(&folder, self.source())? {
-            unfinished.undo()?;
-            unfinished.close()?;
-        }
+        turn::settle_unfinished(&folder, self.source())?;
         let (steps, applied) = Plan { base: self, changes, source: &source }.steps()?;
         let journal = Journal::stage(&folder, self.source(), steps, &self.contents()?)?;
         Ok((lock, journal, applied))
