@@ -34,7 +34,8 @@ impl State {
             Piece::new(PieceKind::Rules, "agent.instructions", format!("# Instructions\n{text}"))
         });
         let terms = self.settings.loop_rules().briefs_agent.then(|| self.terms());
-        instructions.into_iter().chain(self.goal_pieces()).chain(terms).collect()
+        let task = instructions.into_iter().chain(self.goal_pieces());
+        task.chain(terms).chain(self.rebase_notice()).collect()
     }
 
     /// The test command and the paths that the agent may change.

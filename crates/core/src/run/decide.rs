@@ -50,6 +50,12 @@ impl State {
                 let forked = [Event::Fork { from, step }].into_iter();
                 forked.chain(self.resume(settings)).chain(steered).collect()
             }
+            Input::Rebase { settings, base, change, conflicts } => {
+                [self.resume(settings), self.rebase(base, change, conflicts)].concat()
+            }
+            Input::MergeVerified(verdict) => vec![Event::MergeVerification(verdict)],
+            Input::Applied(application) => vec![Event::Apply(application)],
+            Input::Compared(comparison) => vec![Event::Comparison(comparison)],
             Input::Recheck(recheck) => vec![Event::Recheck(recheck)],
             Input::Accept { by } => Vec::from_iter(self.accept(by)),
             Input::Steer(steering) if self.may_steer(&steering, now).is_ok() => {

@@ -26,6 +26,7 @@ impl State {
             .or_else(|| self.actions.iter().find_map(|action| action.next(self)))
             .or_else(|| self.agent.threads.values().find_map(|it| self.next_in_thread(it)))
             .or_else(|| match self.harness.phase {
+                Phase::Ready if self.landing.awaits_verdict => Some(vec![Event::Settle]),
                 Phase::Ready => Some(self.start_attempt()),
                 Phase::Judged => self.after_verdict(self.verification()?),
                 _ => None,
@@ -38,6 +39,8 @@ impl State {
             None
         } else if let Some(ending) = self.unverified_ending() {
             Some(vec![ending])
+        } else if let Some(acceptance) = self.renewed_acceptance() {
+            Some(vec![acceptance])
         } else if self.may_finish_verified() {
             let delivery = self.next_delivery().map(|start| vec![start]);
             delivery.or_else(|| stop(StopReason::Verified, "The verifier passed this tree."))

@@ -6,7 +6,10 @@ use crate::agent::{CallRef, Performed, ThreadId};
 use crate::context::{Piece, Survey};
 use crate::conversation::{ModelFault, Reply, Tokens};
 use crate::digest::Digest;
-use crate::event::{Commit, Presence, Preview, Recheck, Resolution, TreeChange, Worker};
+use crate::event::{
+    Application, Commit, Comparison, MergeVerdict, Presence, Preview, Recheck, Resolution,
+    TreeChange, Worker,
+};
 use crate::policy::Connection;
 use crate::settings::Settings;
 use crate::verdict::{Baseline, Verification};
@@ -44,6 +47,16 @@ pub enum Input {
     Accept {
         by: String,
     },
+    /// As `Resume`, with the change merged onto a newer base.
+    Rebase {
+        settings: Option<Box<Settings>>,
+        base: Digest,
+        change: TreeChange,
+        conflicts: Vec<String>,
+    },
+    MergeVerified(MergeVerdict),
+    Applied(Application),
+    Compared(Comparison),
     Steer(Steering),
     /// Time has passed.
     Tick,

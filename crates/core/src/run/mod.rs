@@ -17,6 +17,7 @@ mod egress;
 mod gateway;
 mod harness;
 mod input;
+mod rebase;
 mod request;
 mod result;
 mod review;
@@ -28,10 +29,12 @@ pub use crate::event::{
     Presence, Preview, Recheck, Record, RequestKind, Resolution, SettingChange, StallStage, Status,
     Stop, StopReason, Subject, TreeChange, Worker,
 };
+pub use crate::event::{Application, Candidate, Comparison, Disagreement, MergeVerdict};
 pub use crate::usage::Usage;
 pub use action::{Action, ActionStep};
 pub use effect::Effect;
 pub use input::{Input, Refused, Settled, Steering};
+pub use rebase::CONFLICT_SUFFIX;
 pub use result::{ActionReport, RunResult, Waiting};
 use state::Phase;
 pub use state::State;

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{Action, State};
 use crate::agent::{Note, PlanStep, Review};
 use crate::event::{
-    Acceptance, ActionKind, ActionOutcome, Recheck, RequestKind, Status, StopReason, Worker,
-    to_the_millisecond,
+    Acceptance, ActionKind, ActionOutcome, Candidate, Disagreement, Recheck, RequestKind, Status,
+    StopReason, Worker, to_the_millisecond,
 };
 use crate::settings::Isolation;
 use crate::usage::Usage;
@@ -75,6 +75,15 @@ pub struct RunResult {
     pub final_verification: Option<Verification>,
     pub review: Option<Review>,
     pub acceptance: Option<Acceptance>,
+    /// Whether `apply` has written the change as it stands.
+    #[serde(default)]
+    pub applied: bool,
+    /// If the run was one of several candidates: all of them, the best first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Candidate>,
+    /// The tests on which the best candidates differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disagreements: Vec<Disagreement>,
     pub usage: Usage,
     pub waiting_on: Vec<Waiting>,
     pub plan: Vec<PlanStep>,
@@ -159,6 +168,9 @@ impl State {
             final_verification: self.verification().cloned(),
             review: self.harness.review.clone(),
             acceptance: self.harness.acceptance.clone(),
+            applied: self.is_applied(),
+            candidates: self.landing.comparison.candidates.clone(),
+            disagreements: self.landing.comparison.disagreements.clone(),
             usage: self.usage(),
             waiting_on: if stop.is_some() { Vec::new() } else { self.waiting_on() },
             plan: self.agent.plan.clone(),

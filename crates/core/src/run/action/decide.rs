@@ -71,7 +71,7 @@ impl Action {
         state: &State,
         preview: Result<Preview, String>,
     ) -> Vec<Event> {
-        let Preview { text: preview, git_commit } = match preview {
+        let Preview { text: preview, git_commit, merge } = match preview {
             Ok(preview) => preview,
             // A delivery has no model to tell, so its failure would otherwise go unseen.
             Err(cause) if self.call.is_none() => {
@@ -99,7 +99,8 @@ impl Action {
                 state.ask(Subject::Action(*action), RequestKind::Action, shown + &preview)
             }
         };
-        vec![Event::ActionPreview { action: *action, preview, binding, git_commit }, then]
+        let previewed = Event::ActionPreview { action: *action, preview, binding, git_commit };
+        merge.map(Event::MergeVerification).into_iter().chain([previewed, then]).collect()
     }
 
     pub(in crate::run) fn checked(

@@ -124,6 +124,12 @@ impl Action {
                 self.superseded |= self.call.is_none() && !matches!(self.stage, ActionState::At(_));
                 return;
             }
+            // The change may keep its digest on the new base, and is yet to be delivered there.
+            Event::Rebase { .. } => {
+                self.tree = None;
+                self.superseded |= self.call.is_none();
+                return;
+            }
             Event::ActionVerify { action, tree } if *action == number => {
                 self.passed = Some(*tree);
                 return;
@@ -209,6 +215,11 @@ impl Action {
     /// Whether a commit has begun and its outcome is not yet known. A stop waits for that outcome.
     pub(super) fn is_in_doubt(&self) -> bool {
         matches!(self.stage, ActionState::At(step) if step >= ActionStep::Commit)
+    }
+
+    /// Whether the last preview was of this git commit.
+    pub fn has_previewed(&self, git_commit: &str) -> bool {
+        self.previewed_git_commit.as_deref() == Some(git_commit)
     }
 
     /// Whether an earlier process began a commit whose end nobody has seen.

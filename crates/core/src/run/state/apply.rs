@@ -21,6 +21,7 @@ impl State {
         self.agent.apply(event, self.tree());
         self.requests.apply(event);
         self.actions.iter_mut().for_each(|action| action.apply(event));
+        self.landing.apply(event);
         self.spending.apply(event);
         self.gateway.apply(event);
         self.connections.apply(event);
@@ -28,8 +29,10 @@ impl State {
 
     fn keep_time(&mut self, record: &Record) {
         // These events can reach a run that has no process, so the gap before them is not work.
-        let from_outside =
-            matches!(record.event, Event::Resume | Event::Fork { .. } | Event::Suspend { .. });
+        let from_outside = matches!(
+            record.event,
+            Event::Resume | Event::Fork { .. } | Event::Suspend { .. } | Event::Apply(_)
+        );
         if self.is_active() && !from_outside && !self.waits_for_person() {
             let passed = record.at.duration_since(self.clock).unwrap_or_default();
             let worked = passed.saturating_sub(record.paused);
@@ -69,6 +72,7 @@ impl State {
             Event::Fork { .. } if self.is_verified() || self.needs_review() => {
                 self.harness.phase = Phase::Verifying;
             }
+            Event::Rebase { .. } => self.leave_base(),
             Event::Settle if self.lifecycle.stop.is_none() => self.harness.phase = Phase::Verifying,
             Event::Message { .. } if finished || self.is_verified() || self.ends_in_review() => {
                 let attempts = u32::from(phase == Phase::Working);

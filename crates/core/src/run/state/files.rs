@@ -9,6 +9,8 @@ use crate::snapshot::Snapshot;
 #[derive(Clone, Debug, Default)]
 pub struct Files {
     pub base: Option<Digest>,
+    /// That base as it was copied, before any set-up command.
+    pub captured: Option<Digest>,
     /// A base that also holds the agent's ignored files, saved at a suspension. The verifier never
     /// uses it.
     pub shelf: Option<Digest>,
@@ -21,7 +23,8 @@ pub struct Files {
 impl Files {
     pub(super) fn apply(&mut self, event: &Event) {
         match event {
-            Event::Base { base } | Event::Baseline { base, .. } => self.base = Some(*base),
+            Event::Base { base } => (self.base, self.captured) = (Some(*base), Some(*base)),
+            Event::Baseline { base, .. } => self.base = Some(*base),
             Event::Suspend { shelf } => self.shelf = *shelf,
             Event::RunFinish { .. } => self.shelf = None,
             Event::TreeChange(change) => {

@@ -3,6 +3,7 @@
 mod apply;
 mod files;
 mod harness;
+mod landing;
 mod lifecycle;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::verdict::{Verdict, Verification};
 use files::Files;
 use harness::HarnessState;
 pub(crate) use harness::Phase;
+use landing::Landing;
 use lifecycle::Lifecycle;
 
 /// Only `apply` changes a state. Each part folds the events that concern it.
@@ -47,6 +49,7 @@ pub struct State {
     pub agent: AgentState,
     pub requests: Requests,
     pub actions: Vec<Action>,
+    pub(super) landing: Landing,
     pub(super) spending: Spending,
     pub(super) gateway: GatewayCalls,
     pub(super) connections: Connections,
