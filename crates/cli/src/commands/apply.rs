@@ -1,86 +1,138 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use donegate_core::run::Status;
-use donegate_core::verdict::some_of;
-use serde_json::json;
+use donegate_core::text::one_line;
+use donegate_core::verdict::{Progress, Verdict, count};
+use donegate_runtime::driver::{Options, Update};
+use donegate_runtime::runs::{ApplyRequest, Landed, NotLanded};
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
 
-use crate::arguments::RunArg;
 use crate::backend::Backend;
 use crate::exit::{Exit, Failure, Result};
-use crate::{print, render};
+use crate::{print, progress, render};
 
-const ANOTHER_COPY: &str = "The copy of the repository to apply it to, whose newest run `last` then \
-                            means [default: the folder that the run began in]";
-
-/// Apply a run's verified or accepted change to the repository
+/// Apply verified or accepted changes to the repository
 ///
-/// The change is applied completely or not at all. Files that you have changed since the run began
-/// are never overwritten, and the git index is left alone.
+/// If the repository has changed since a run began, the change is merged and the result is judged
+/// before anything is written. Each run is applied completely or not at all, and one that is
+/// refused does not stop those after it. The git index is left alone.
 #[derive(clap::Args)]
-#[command(mut_arg("repo", |it| it.help(ANOTHER_COPY)))]
 pub(crate) struct Args {
-    #[command(flatten)]
-    run: RunArg,
-    /// Apply the change although it is neither verified nor accepted
+    /// In the order to apply them: a run's id, the start of one, or `last` for this repository's newest
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<String>,
+    /// The copy of the repository to apply to, whose newest run `last` then means [default: the folder that the run began in]
+    #[arg(short = 'C', value_name = "DIR")]
+    repo: Option<PathBuf>,
+    /// Apply a change although it is neither verified nor accepted, and judge no merged tree
     #[arg(long)]
     unverified: bool,
-    /// Apply the change although it destroys work that git has no copy of
+    /// Apply a change although it destroys work that git has no copy of
     #[arg(long)]
     discard: bool,
 }
 
 pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
-    let check = |id: &str, status: Status| match status {
-        _ if status.may_land() || args.unverified => Ok(()),
-        Status::NeedsReview => Err(Failure::refused(format!(
-            "run {id} needs review. See `donegate show {id}`, and then `donegate accept {id}`"
-        ))),
-        _ => Err(Failure::refused(format!(
-            "run {id} is not verified. See `donegate show {id}`, and pass --unverified to apply it anyway"
-        ))),
-    };
-    let (run, base, changes) = backend.change_to_apply(&args.run, check).await?;
-    let id = &run.run_id;
-    let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| it.display().to_string()));
-    let mut lost = if args.discard {
-        Vec::new()
-    } else {
-        names(&base.losses(&changes, run.status.may_land() && run.recheck.is_none())?)
-    };
-    lost.retain(|file| !asks_to_remove(&run.goal, file));
-    if !lost.is_empty() {
-        return Err(Failure::refused(format!(
-            "nothing was applied, because the change would destroy work that git has no copy of: \
-             {}. See `donegate diff {id}`. Commit that work first, or pass --discard",
-            some_of(lost)
-        )));
+    let (invocation, Args { runs, repo, unverified, discard }) = (&backend.invocation, args);
+    let to = repo.as_ref().map(|folder| invocation.cwd.join(folder));
+    let request = ApplyRequest { to, unverified, discard, by: invocation.user() };
+    let ids = backend.find_to_apply(runs, repo).await?;
+    let bar = progress::spinner("{spinner:.cyan} {elapsed} · {prefix:.dim} {wide_msg}")?;
+    let options = showing_tests_on(bar.clone());
+    progress::stop_at_ctrl_c(options.cancel.clone(), bar.clone())?;
+
+    let (mut reports, mut failures) = (Vec::new(), Vec::new());
+    for id in &ids {
+        bar.set_prefix(format!("run {} ·", one_line(id, 40)));
+        bar.set_message("comparing with the repository");
+        let outcome = match options.cancel.is_cancelled() {
+            true => Err(Failure::refused(format!("stopped before run {id}"))),
+            false => backend.apply(id, &request, &options).await,
+        };
+        let (id, landed, failure) = match outcome {
+            Ok((id, landed)) => {
+                let failure = landed.refusal.as_ref().map(Failure::refused);
+                (id, landed, failure)
+            }
+            Err(failure) => (id.clone(), Landed::default(), Some(failure)),
+        };
+        reports.push(report(&id, &landed, failure.as_ref()));
+        match failure {
+            Some(failure) => {
+                bar.suspend(|| print::error(&failure.message));
+                failures.push((id, failure));
+            }
+            None if invocation.json => {}
+            None => bar.suspend(|| show(&landed, (ids.len() > 1).then_some(id.as_str())))?,
+        }
     }
-    let applied = base.apply(&changes)?;
-    let (changed, already) = (names(&applied.changed), names(&applied.already));
-    if backend.invocation.json {
-        print::json(
-            &json!({"success": true, "run_id": id, "changed_files": changed, "already": already}),
-        )?;
-    } else {
-        let what = if changed.is_empty() { "There was nothing to change in" } else { "Applied to" };
-        print::line(format_args!("{what} {}", base.source().display()))?;
-        render::files("Changed", &changed)?;
-        render::files("Already so", &already)?;
+    bar.finish_and_clear();
+    if invocation.json {
+        print::json(&document(reports, &failures))?;
+    } else if ids.len() > 1 {
+        let all = count(ids.len(), "run");
+        print::line(format_args!("{} of {all} applied.", ids.len() - failures.len()))?;
+        render::section("Not applied", failures.iter().map(|(id, _)| id.clone()))?;
     }
-    Ok(Exit::Done)
+    Ok(failures.iter().map(|it| it.1.exit).max_by_key(|it| it.code()).unwrap_or(Exit::Done))
 }
 
-/// A removal that the goal asks for, as in "Delete draft.md", is no side effect.
-fn asks_to_remove(goal: &str, file: &str) -> bool {
-    let words = goal.split_whitespace().map(|it| it.trim_matches(['`', '"', '\'', ',']));
-    let words = Vec::from_iter(words);
-    let is_verb = |word: &&str| ["delete", "remove"].iter().any(|it| word.eq_ignore_ascii_case(it));
-    let is_file = |word: &str| word.trim_end_matches(['.', '`']) == file;
-    words.iter().enumerate().any(|(at, word)| {
-        let before = &words[at.saturating_sub(4)..at];
-        is_file(word)
-            && before.iter().any(is_verb)
-            && !before.contains(&"from")
-            && !before.iter().any(|it| ["not", "never", "don't"].contains(&&*it.to_lowercase()))
+fn showing_tests_on(bar: ProgressBar) -> Options {
+    let watch = move |update: Update| match update {
+        Update::Verifying(Progress::Began(stage)) if bar.is_hidden() => {
+            print::note(format_args!("  merged tree: {stage}"));
+        }
+        Update::Verifying(progress) => bar.set_message(one_line(&progress.to_string(), 200)),
+        _ => {}
+    };
+    Options { watcher: Some(Arc::new(watch)), ..Options::default() }
+}
+
+/// `run` names it, if it is one of several.
+fn show(landed: &Landed, run: Option<&str>) -> Result<()> {
+    let what =
+        if landed.changed.is_empty() { "There was nothing to change in" } else { "Applied to" };
+    let name = run.map(|id| format!("Run {id}: ")).unwrap_or_default();
+    print::line(format_args!("{name}{what} {}", landed.source.display()))?;
+    if let Some(verification) = &landed.verification {
+        let how = match verification.verdict {
+            Verdict::Pass => "passed",
+            _ => "has only the items that were accepted",
+        };
+        let tests =
+            (!verification.runners.is_empty()).then(|| format!(" ({})", verification.tests));
+        let tests = tests.unwrap_or_default();
+        print::line(format_args!("The repository had changed. The merged tree {how}{tests}."))?;
+    }
+    render::files("Changed", &landed.changed)?;
+    render::files("Already so", &landed.already)?;
+    run.map_or(Ok(()), |_| print::line(""))
+}
+
+fn report(id: &str, landed: &Landed, failure: Option<&Failure>) -> Value {
+    let conflicts = match &landed.refusal {
+        Some(NotLanded::Conflict { files, .. }) => files.as_slice(),
+        _ => &[],
+    };
+    json!({
+        "run_id": id,
+        "applied": failure.is_none(),
+        "changed_files": landed.changed,
+        "already": landed.already,
+        "conflicts": conflicts,
+        "verification": landed.verification,
+        "error": failure.map(|it| &it.message),
     })
+}
+
+/// The fields of a single run are at the top too.
+fn document(reports: Vec<Value>, failures: &[(String, Failure)]) -> Value {
+    let mut document = match reports.as_slice() {
+        [only] => only.clone(),
+        _ => json!({"error": failures.first().map(|it| &it.1.message)}),
+    };
+    document["success"] = failures.is_empty().into();
+    document["runs"] = reports.into();
+    document
 }

@@ -2,11 +2,14 @@
 
 mod accept;
 mod build;
+mod candidates;
 mod check;
 mod copy;
 mod deliver;
 mod export;
 mod fork;
+mod judging;
+mod landing;
 mod queue;
 mod read;
 mod recheck;
@@ -36,6 +39,7 @@ pub use build::harness_version;
 pub use check::Subject;
 pub use copy::Copied;
 pub use export::write_evidence;
+pub use landing::{ApplyRequest, Landed, NotLanded};
 pub use queue::{Authorization, Dispatch};
 pub use steer::Steered;
 pub use upkeep::Emptied;

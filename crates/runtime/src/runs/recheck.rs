@@ -1,7 +1,7 @@
 //! Judging a finished run's tree again, under other settings. That is a new run with no agent, so
 //! the old one, and whatever has counted it, stay as they are.
 
-use donegate_core::run::{Event, Input, Recheck, RunResult, State, TreeChange, Worker};
+use donegate_core::run::{Input, Recheck, RunResult, State, TreeChange, Worker};
 use donegate_core::settings::Settings;
 
 use super::{Result, RunError, Runs, blocking, keep_only_the_reviewer, start};
@@ -20,8 +20,7 @@ impl Runs {
         flags: &[Flag],
         options: Options,
     ) -> Result<RunResult> {
-        let (records, mut state) = (self.store.records(id).await?, State::new(id.into()));
-        records.iter().for_each(|record| state.apply(record));
+        let state = self.store.state(id).await?;
         let refuse = |why: &str| Err(RunError::WrongCall(format!("run {id} {why}")));
         if state.stop_reason().is_none() {
             return refuse("has not finished. Let it end, or cancel it");
@@ -30,11 +29,8 @@ impl Runs {
         }
         let (base, changes) = self.files(&state)?;
         // The set-up command runs again, since the settings may change it.
-        let first = records.iter().find_map(|record| match record.event {
-            Event::Base { base } => Some(base),
-            _ => None,
-        });
-        let (first, change) = (first.unwrap_or(base.id()), first_change(&base, &changes)?);
+        let first = state.files.captured.unwrap_or(base.id());
+        let change = first_change(&base, &changes)?;
         let change = TreeChange { ignored: state.files.ignored.clone(), ..change };
         let (settings, recheck) = self.settings_to_recheck(&state, by, flags)?;
 
