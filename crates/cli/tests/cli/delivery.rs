@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::requests::outcomes;
 use crate::support::runs::{assert_has, on_shop};
-use crate::support::{Machine, shell_agent, shop, wait_until};
+use crate::support::{Ended, Machine, shell_agent, shop, wait_until};
 
 const RUN: [&str; 4] = ["run", "--task", "task.toml", "--json"];
 
@@ -255,11 +255,43 @@ fn the_default_branch_is_an_action_of_its_own_and_only_moves_forward() {
     let request = machine.run(settings).waits_for("action");
     assert_has(&request.preview, "DEFAULT BRANCH");
     machine.push_from_elsewhere("main", "main");
-    assert_has(
-        &machine.decide("approve", &request).waits_for("action_trouble").preview,
-        "would not be the verified tree",
-    );
+    let again = machine.decide("approve", &request).waits_for("action");
+    assert_has(&again.preview, "has moved since the run began");
     assert_eq!(machine.origin(&["log", "-1", "--format=%s"]), "Elsewhere\n");
+    machine.decide("approve", &again).exits(0);
+    assert_eq!(machine.origin(&["log", "-1", "--format=%s", "main^"]), "Elsewhere\n");
+    assert_eq!(machine.events("merge_verification").len(), 1);
+}
+
+#[test]
+fn a_default_branch_that_has_moved_gets_only_a_merge_that_passes() {
+    let machine = Machine::with_origin(&[("gone", ""), (".gitattributes", "*.txt text eol=crlf")]);
+    let script = format!(r"sed -i '/^[<=>|]\{{7\}}/d' checkout.sh; {}", shop::FIX);
+    machine.run(on_shop(json!({"agent": shell_agent(&script)}))).exits(0);
+    machine.git(&["clone", "-q", "../origin.git", "../theirs"]);
+    let push = |script: &str| {
+        let mut edit = machine.program("sh");
+        Ended::of(edit.args(["-c", script]).current_dir(machine.path("theirs"))).exits(0);
+        for args in [&["add", "-A"][..], &["commit", "-qm", "Theirs"], &["push", "-q"]] {
+            machine.git(&[&["-C", "../theirs"], args].concat());
+        }
+    };
+    let deliver = ["deliver", "last", "--to", "default_branch", "--yes", "--json"];
+    let trouble = || machine.donegate(&deliver).waits_for("action_trouble").preview;
+    push("sed -i s/90/85/g test.sh");
+    assert_has(&trouble(), "the merged tree does not pass");
+    push("sed -i s/85/90/g test.sh; sed -i 's/AGAIN/AGAIN, twice/' checkout.sh");
+    assert_has(&trouble(), "conflicts with it: checkout.sh");
+    assert_eq!(machine.origin(&["log", "-1", "--format=%s"]), "Theirs\n");
+
+    machine.git(&["pull", "-q", "origin", "main"]);
+    push("rm gone; echo a > new.txt; ln -s new.txt link; printf '\\n# Theirs.\\n' >> checkout.sh");
+    let request = machine.donegate(&["rebase", "last", "--json"]).waits_for("action");
+    machine.decide("approve", &request).exits(0);
+    assert_eq!(machine.origin(&["diff", "--name-only", "main^", "main"]), "checkout.sh\n");
+    let delivered = machine.origin(&["show", "main:checkout.sh"]);
+    assert!(delivered.ends_with("# Theirs.\n") && !delivered.contains("AGAIN"), "{delivered}");
+    machine.origin(&["fsck", "--strict"]);
 }
 
 #[test]

@@ -63,7 +63,12 @@ impl<'a> StartingPoint<'a> {
     }
 
     /// All starting points share one scratch index, so only the latest is usable.
-    async fn on(git: &'a Git, base: &'a Base, parent: String, time: SystemTime) -> Result<Self> {
+    pub(super) async fn on(
+        git: &'a Git,
+        base: &'a Base,
+        parent: String,
+        time: SystemTime,
+    ) -> Result<Self> {
         let index = Index::at(git, base, &parent).await?;
         let (tree, uncompared) = index.add_base().await?;
         let differing =

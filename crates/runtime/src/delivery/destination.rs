@@ -185,6 +185,14 @@ impl Destination {
         git.descends(tip, commit).await
     }
 
+    /// The tip of a default branch that has gained commits on top of `commit`.
+    pub(super) async fn moved_on_from(&self, git: &Git, commit: &str) -> Result<Option<String>> {
+        match self.tip.as_ref().filter(|tip| self.is_default() && *tip != commit) {
+            Some(tip) => Ok(self.holds(git, commit).await?.then(|| tip.clone())),
+            None => Ok(None),
+        }
+    }
+
     /// The user's own commits, up to `parent`, that a push takes along. One line each.
     pub(super) async fn newly_published(&self, git: &Git, parent: &str) -> Result<Vec<String>> {
         let Some(remote) = &self.remote else { return Ok(Vec::new()) };

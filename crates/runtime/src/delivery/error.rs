@@ -59,9 +59,23 @@ pub enum DeliveryError {
     )]
     CheckedOut(String),
     #[error(
-        "{0} has commits that the run does not start from, so the result there would not be the verified tree. Pull and run again, or deliver a merge request"
+        "{0} has commits that the run does not start from, and the change cannot be merged and judged there, so the result would not be a verified tree. Pull and use `donegate rebase`, or deliver a merge request"
     )]
     Behind(String),
+    #[error(
+        "the default branch has moved, and the change conflicts with it: {}. Pull, and `donegate rebase {run}` hands that to the run's agent",
+        listed(paths)
+    )]
+    Conflict { run: String, paths: Vec<PathBuf> },
+    #[error(
+        "the default branch has moved, and the merged tree does not pass:\n  {}\nPull, and `donegate rebase {run}` hands that to the run's agent",
+        reasons.join("\n  ")
+    )]
+    MergeFails { run: String, reasons: Vec<String> },
+    #[error("the default branch has the change already, so there is nothing to deliver")]
+    AlreadyThere,
+    #[error("the default branch has moved since the preview")]
+    MovedAgain,
     #[error("what would be delivered has changed since the preview. Try again, to see a new one")]
     Changed,
     #[error("{account}\nPut that right, and try again")]
@@ -92,7 +106,7 @@ pub enum DeliveryError {
     AfterPush(Box<Self>),
     #[error(transparent)]
     Route(#[from] RouteError),
-    /// The check before a run could not copy the repository.
+    /// The repository could not be copied, or a merged tree could not be judged.
     #[error(transparent)]
     Capture(#[from] ExecutionError),
     #[error(transparent)]
@@ -109,7 +123,7 @@ impl DeliveryError {
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Git { cut_off, .. } => *cut_off,
-            Self::Unreachable { .. } => true,
+            Self::Unreachable { .. } | Self::MovedAgain => true,
             Self::AfterPush(cause) => cause.is_transient(),
             _ => false,
         }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use donegate_workspace::{Base, Change, ChangeSet, remove};
+use donegate_workspace::{Base, Change, ChangeSet, StorageError, remove};
 
 use super::error::{DeliveryError, Result};
 use super::git::{Git, fields, nul_separated, path_of};
@@ -66,6 +67,41 @@ impl<'a> Index<'a> {
             return Err(DeliveryError::InSubmodule(nested));
         }
         self.update(changes, paths).await
+    }
+
+    /// What the commit holds at these paths, with the line endings that a checkout would give it.
+    /// `None` if one is in a submodule or under a filter, which is not run.
+    pub(super) async fn checked_out(&self, paths: &[PathBuf]) -> Result<Option<ChangeSet>> {
+        if paths.iter().any(|path| self.is_in_submodule(path))
+            || !self.filtered(paths).await?.is_empty()
+        {
+            return Ok(None);
+        }
+        let (held, deleted): (Vec<PathBuf>, Vec<PathBuf>) =
+            paths.iter().cloned().partition(|path| self.committed.contains_key(path));
+        let names = self.names_of(&held);
+        self.git
+            .in_scratch(&["checkout-index", "-f", "-z", "--stdin"])
+            .input(&names)
+            .bytes()
+            .await?;
+        let (mut changes, folder) = (ChangeSet::default(), self.git.work().join(&self.git.prefix));
+        deleted.into_iter().for_each(|path| changes.set(path, Change::Deleted));
+        for path in held {
+            let file = folder.join(&path);
+            let found = file.symlink_metadata()?;
+            let change = if found.is_symlink() {
+                Change::Link { target: fs::read_link(&file)? }
+            } else {
+                let blob = self.base.blobs().put_from(fs::File::open(&file)?);
+                let executable = found.permissions().mode() & 0o100 != 0;
+                Change::File { blob: blob.map_err(StorageError::Blob)?, executable }
+            };
+            changes.set(path, change);
+        }
+        remove::all(&self.git.work())?;
+        fs::create_dir(self.git.work())?;
+        Ok(Some(changes))
     }
 
     fn is_in_submodule(&self, path: &Path) -> bool {

@@ -10,16 +10,18 @@ mod forge;
 mod git;
 mod index;
 mod issue;
+mod moved;
 mod plan;
 mod wording;
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use donegate_core::run::{Preview, RunResult, State};
 use donegate_core::settings::Delivery;
 use donegate_host::process::CommitLock;
 
-use crate::execution::{ActionContext, ExecutionError, RunConfig, blocking};
+use crate::execution::{ActionContext, ExecutionError, RunConfig, RunFiles, blocking};
 use destination::Destination;
 pub use error::DeliveryError;
 use error::Result;
@@ -35,13 +37,22 @@ pub(crate) struct DeliveryStep {
     run: RunResult,
     /// The commits that the run's other deliveries may have written, which this one may replace.
     earlier: Vec<String>,
+    /// These two judge the change if it has to be merged.
+    files: Arc<RunFiles>,
+    approved_tests: Vec<String>,
 }
 
 impl DeliveryStep {
-    pub(crate) fn new(context: ActionContext, state: &State, step: Delivery) -> Self {
+    pub(crate) fn new(
+        context: ActionContext,
+        files: Arc<RunFiles>,
+        state: &State,
+        step: Delivery,
+    ) -> Self {
         let others = state.actions.iter().filter(|other| other.number != context.action.number);
         let earlier = others.flat_map(|other| other.git_commits.clone()).collect();
-        Self { context, step, run: state.result(), earlier }
+        let approved_tests = state.agent.approved_tests.clone();
+        Self { context, step, run: state.result(), earlier, files, approved_tests }
     }
 
     async fn git(&self) -> Result<Git> {
@@ -49,15 +60,21 @@ impl DeliveryStep {
     }
 
     pub(crate) async fn plan(&self) -> Result<Preview> {
-        let Plan { preview, commit, .. } = Plan::of(self, &self.git().await?).await?;
-        Ok(Preview { text: preview, git_commit: Some(commit) })
+        let Plan { preview, commit, moved, .. } = Plan::of(self, &self.git().await?).await?;
+        // Only a commit that has been judged gets a preview, and only a previewed one is sent.
+        let merge = match moved.filter(|_| !self.context.action.has_previewed(&commit)) {
+            Some(moved) => Some(moved.judge(self).await?),
+            None => None,
+        };
+        Ok(Preview { text: preview, git_commit: Some(commit), merge })
     }
 
     pub(crate) async fn send(&self, lock: &CommitLock) -> Result<()> {
         let git = self.git().await?;
         let plan = Plan::of(self, &git).await?;
         if self.context.config.secrets.redact(&plan.preview) != self.context.action.preview {
-            return Err(DeliveryError::Changed);
+            let has_moved = plan.moved.is_some();
+            return Err(if has_moved { DeliveryError::MovedAgain } else { DeliveryError::Changed });
         }
         plan.carry_out(&git, lock).await
     }
@@ -95,7 +112,9 @@ pub(crate) async fn check_ready(config: RunConfig) -> Result<()> {
             commits::StartingPoint::find(&git, &base, &settings.deliver, SystemTime::now()).await?;
         for step in settings.deliver.steps() {
             let destination = Destination::of(&git, &settings.deliver, step, id).await?;
-            destination.admits(&git, &start.parent, &[]).await?;
+            if destination.moved_on_from(&git, &start.parent).await?.is_none() {
+                destination.admits(&git, &start.parent, &[]).await?;
+            }
             destination.check_access(&git, &start.parent).await?;
             if step == Delivery::MergeRequest {
                 let target = destination.target(&settings.deliver, &base)?;

@@ -9,6 +9,7 @@ use super::destination::Destination;
 use super::error::{DeliveryError, Result};
 use super::forge::{Project, Proposal};
 use super::git::{Git, short};
+use super::moved::Moved;
 use super::{DeliveryStep, wording};
 use crate::execution::RunConfig;
 
@@ -19,6 +20,8 @@ pub(super) struct Plan {
     pub(super) commit: String,
     /// Must be the same before and after a partial delivery, or a retry would need a new approval.
     pub(super) preview: String,
+    /// Set if the commit rests on a branch that has moved, and so has a tree of its own.
+    pub(super) moved: Option<Moved>,
     parent: String,
     destination: Destination,
     request: Option<(Project, Proposal)>,
@@ -31,14 +34,35 @@ impl Plan {
         let RunConfig { id, env, workspaces, settings, .. } = &*context.config;
         let deliver = &settings.deliver;
         let base = workspaces.open(context.base)?;
-        let start = StartingPoint::find(git, &base, deliver, run.started_at).await?;
+        let mut moved = None;
+        let mut start = StartingPoint::find(git, &base, deliver, run.started_at).await?;
         let title = wording::title(settings);
-        let commit = start.commit(&context.changes, &wording::commit_message(&title, run)).await?;
+        let message = wording::commit_message(&title, run);
+        let mut commit = start.commit(&context.changes, &message).await?;
         let destination = Destination::of(git, deliver, delivery.step, id).await?;
+        if let Some(tip) = destination.moved_on_from(git, &start.parent).await?
+            && tip != commit
+            && start.uncommitted.is_empty()
+        {
+            let commits = (start.parent.as_str(), tip.as_str());
+            moved = Box::pin(Moved::between(delivery, git, &base, commits)).await?;
+            if let Some(moved) = &moved {
+                start = StartingPoint::on(git, &moved.base, tip, run.started_at).await?;
+                // Otherwise the tree that is judged would not be the commit's.
+                if !start.uncommitted.is_empty() {
+                    return Err(DeliveryError::Behind(destination.to_string()));
+                }
+                commit = start.commit(&moved.changes, &message).await?;
+            }
+        }
         let own = [&earlier[..], &action.git_commits, std::slice::from_ref(&commit)].concat();
         destination.admits(git, &commit, &own).await?;
 
         let mut preview = describe_target(git, &destination, &start, &commit, earlier).await?;
+        if moved.is_some() {
+            preview += "That branch has moved since the run began. The change is merged onto it, \
+                and the merged tree has been judged.\n";
+        }
         let mut request = None;
         if delivery.step == Delivery::MergeRequest {
             let project = Project::of(&destination, settings, env)?;
@@ -57,7 +81,8 @@ impl Plan {
             request = Some((project, proposal));
         }
         preview += &content(git, &commit, id).await?;
-        Ok(Self { commit, preview, parent: start.parent, destination, request })
+        let parent = start.parent;
+        Ok(Self { commit, preview, moved, parent, destination, request })
     }
 
     pub(super) async fn carry_out(&self, git: &Git, lock: &CommitLock) -> Result<()> {
