@@ -87,6 +87,8 @@ pub(crate) fn body(result: &RunResult) -> Result<()> {
     let summary = result.summary.iter().flat_map(|it| it.lines()).map(|line| format!("│ {line}"));
     section("The agent's summary, unverified", summary)?;
     section("Review", result.review.iter().map(ToString::to_string))?;
+    section("Candidates, the best first", result.candidates.iter().map(ToString::to_string))?;
+    section("Where they disagree", result.disagreements.iter().map(ToString::to_string))?;
     files("Changed files", &result.changed_files)?;
     files("Not in the change, because an ignore rule names them", &result.ignored_files)?;
     let actions = result.actions.iter().filter_map(|action| {
@@ -161,7 +163,7 @@ pub(crate) fn next_steps(result: &RunResult) -> Vec<String> {
     steps.extend(match (result.status, result.stop_reason) {
         (status, _) if status.may_land() => match had_agent {
             false => Some(format!("donegate export {id} DIR")),
-            true if result.changed_files.is_empty() => None,
+            true if result.changed_files.is_empty() || result.applied => None,
             true if GitAddress::is_meant(&result.repo) => {
                 Some(format!("donegate apply {id} -C YOUR_CLONE"))
             }

@@ -28,7 +28,7 @@ mod store;
 mod tests;
 mod transfer;
 
-pub use apply::Applied;
+pub use apply::{Applied, Merged, Turn};
 pub use base::{Base, BaseReader};
 pub use capture::{Glance, Span, Watch};
 pub use change_set::{Change, ChangeSet};

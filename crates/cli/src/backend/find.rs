@@ -63,7 +63,11 @@ impl Target<'_, &Runs> {
     ) -> Result<String> {
         match self {
             _ if arg.run.trim().eq_ignore_ascii_case("last") => {
-                self.last(arg.repo.as_deref(), purpose, invocation).await
+                let newest = self.last(arg.repo.as_deref(), purpose, invocation).await?;
+                match self {
+                    Local(runs) => Ok(runs.best_beside(newest).await),
+                    Remote(_) => Ok(newest),
+                }
             }
             Local(runs) => Ok(runs.store.find(&arg.run).await?),
             Remote(_) => Ok(arg.run.clone()),

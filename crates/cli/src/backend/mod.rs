@@ -5,6 +5,7 @@
 
 mod drive;
 mod find;
+mod land;
 mod read;
 mod releases;
 mod review;

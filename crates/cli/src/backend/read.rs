@@ -4,7 +4,6 @@ use std::path::Path;
 
 use donegate_core::run::{Record, RunResult, Status};
 use donegate_service::cases::Context;
-use donegate_workspace::{Base, ChangeSet, GitAddress};
 
 use super::Target::{Local, Remote};
 use super::{Backend, Purpose};
@@ -89,42 +88,6 @@ impl Backend {
         match self.runs().await? {
             Local(runs) => Ok(runs.export(id, folder).await?),
             Remote(server) => server.export(id, folder).await,
-        }
-    }
-
-    /// The run's change set, with a base whose source is the folder to apply it to.
-    /// `check` gets the run's id and its status, and may refuse it.
-    pub(crate) async fn change_to_apply(
-        &self,
-        arg: &RunArg,
-        check: impl Fn(&str, Status) -> Result<()>,
-    ) -> Result<(RunResult, Base, ChangeSet)> {
-        let (id, folder) = (self.find(arg, Purpose::Apply).await?, arg.repo.as_deref());
-        match self.runs().await? {
-            Local(runs) => {
-                let state = runs.store.state(&id).await?;
-                check(&id, state.result().status)?;
-                let ((base, changes), repo) = (runs.files(&state)?, &state.settings.repo);
-                let base = match folder {
-                    Some(folder) => base.moved_to(&self.invocation.cwd.join(folder))?,
-                    None if GitAddress::is_meant(repo) => {
-                        return Err(Failure::wrong_call(format!(
-                            "run {id} began at {}. Name your clone of it with -C",
-                            repo.display()
-                        )));
-                    }
-                    None => base,
-                };
-                Ok((state.result(), base, changes))
-            }
-            Remote(server) => {
-                let run = server.result(&id).await?;
-                check(&run.run_id, run.status)?;
-                let (base, changes, status) = server.change(&run, folder, &self.invocation).await?;
-                // The run may have been continued between the two requests.
-                check(&run.run_id, status)?;
-                Ok((run, base, changes))
-            }
         }
     }
 }

@@ -38,6 +38,7 @@ mod improve;
 mod init;
 mod list;
 mod mcp;
+mod rebase;
 mod recheck;
 mod release;
 mod replay;
@@ -96,6 +97,7 @@ commands! {
     Accept => accept, Backend::choose;
     Recheck => recheck, Backend::choose;
     Apply => apply, Backend::choose;
+    Rebase => rebase, local_only;
     Deliver => deliver, local_only;
     Checkout => checkout, Backend::choose;
     Export => export, Backend::choose;

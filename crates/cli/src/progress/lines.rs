@@ -33,6 +33,10 @@ fn of_event(event: &Event, state: &State, refused: bool) -> Vec<String> {
     match event {
         Event::RunStart { .. } => opening(state, "Run"),
         Event::Resume => opening(state, "Resuming run"),
+        Event::Rebase { conflicts } if conflicts.is_empty() => {
+            plain("Merged with no conflict".into())
+        }
+        Event::Rebase { conflicts } => plain(format!("Conflicts in {}", conflicts.join(", "))),
         Event::Baseline { baseline, .. } => {
             let reused = if baseline.reused { " (from an earlier run)" } else { "" };
             // `check` has no agent to advise, but warnings may explain its verdict.

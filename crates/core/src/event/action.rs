@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::MergeVerdict;
 use crate::settings::Delivery;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,8 @@ pub struct Preview {
     pub text: String,
     /// What a delivery would write.
     pub git_commit: Option<String>,
+    /// The verdict on that commit, if it merges the change onto a branch that has moved.
+    pub merge: Option<MergeVerdict>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,9 @@
 //! The facts of a run. This is a stored format: see `docs/reliability.md` before changing it.
 
 mod action;
+mod comparison;
 mod decision;
+mod landing;
 mod request;
 mod stop;
 
@@ -21,7 +23,9 @@ use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::verdict::{Baseline, Verification};
 pub use action::{ActionKind, ActionOutcome, Commit, CommitEnding, Presence, Preview};
+pub use comparison::{Candidate, Comparison, Disagreement};
 pub use decision::{Acceptance, Recheck, SettingChange};
+pub use landing::{Application, MergeVerdict};
 pub use request::{OpenRequest, RequestKind, Resolution, Subject};
 pub use stop::{Status, Stop, StopReason};
 
@@ -225,6 +229,16 @@ pub enum Event {
         resolution: Resolution,
     },
     Accept(Acceptance),
+
+    // Landing.
+    /// The change is merged onto the base that follows, and the budget starts afresh.
+    Rebase {
+        conflicts: Vec<String>,
+    },
+    MergeVerification(MergeVerdict),
+    Apply(Application),
+    /// The run was one of several candidates, each of which has this event.
+    Comparison(Comparison),
 
     // Risky actions.
     /// A person asked for delivery, so the steps that have failed are taken again.

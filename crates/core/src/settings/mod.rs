@@ -142,6 +142,10 @@ pub struct Settings {
     #[schemars(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eval: Option<String>,
+    /// The run's number among the candidates for its task, from 1.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<u32>,
     /// Who sent the run to a service, whose workers then drive it.
     #[schemars(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -123,6 +123,8 @@ pub enum FindingKind {
     /// New source has a value that equals anything.
     AlwaysEqual,
     Flaky,
+    /// A conflict from a rebase is still in the files.
+    Conflict,
     NoChange,
     /// No test fails without the change and passes with it.
     NothingProved,

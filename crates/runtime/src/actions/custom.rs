@@ -92,7 +92,7 @@ impl ExternalAction for Custom {
             let names = clip(&format!("{unsafe_links:?}"), MAX_OUTPUT);
             text += &format!("\nLeft out of the tree, as links to nothing inside it: {names}\n");
         }
-        Ok(Preview { text, git_commit: None })
+        Ok(Preview { text, git_commit: None, merge: None })
     }
 
     async fn commit(&self, lock: &CommitLock) -> Commit {

@@ -46,7 +46,7 @@ pub(crate) fn start(
             perform(Custom::new(context, &name)?, files, at, action, step, state.clock).boxed()
         }
         ActionKind::Delivery(to) => {
-            let delivery = DeliveryStep::new(context, state, to);
+            let delivery = DeliveryStep::new(context, files.clone(), state, to);
             perform(delivery, files, at, action, step, state.clock).boxed()
         }
     })

@@ -93,6 +93,7 @@ async fn run_command(executor: Arc<Executor>, at: Checkpoint, mut brief: Brief) 
     command.env.extend(brief.write_into(sandbox).await.map_err(unwritten)?);
     let seed = settings.agent.seed;
     command.env.extend(seed.map(|seed| ("DONEGATE_SEED".into(), seed.to_string())));
+    command.env.extend(settings.candidate.map(|it| ("DONEGATE_CANDIDATE".into(), it.to_string())));
     let (ending, mut printed) = watch(&executor, sandbox.spawn(command.merged()).await?).await;
     let was_answered = match gateway {
         Some(gateway) => gateway.close().await,

@@ -6,7 +6,7 @@ use donegate_host::environment::{Environment, variable};
 use rustix::process::{Signal, getpid, kill_process};
 
 /// Kills this process at the Nth crash point, where N is `DONEGATE_CRASH_AT`.
-pub(super) fn point(env: &Environment) {
+pub(crate) fn point(env: &Environment) {
     static PASSED: AtomicU32 = AtomicU32::new(0);
     if cfg!(debug_assertions)
         && let Some(wanted) = variable(env, "DONEGATE_CRASH_AT")

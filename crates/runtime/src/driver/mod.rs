@@ -2,7 +2,7 @@
 //! before anything acts on it.
 
 mod agent;
-mod crash;
+pub(crate) mod crash;
 mod executor;
 mod options;
 mod perform;

@@ -30,7 +30,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn show(&self, update: Update) {
+    pub(crate) fn show(&self, update: Update) {
         if let Some(watcher) = &self.watcher {
             watcher(update);
         }

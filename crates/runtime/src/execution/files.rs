@@ -88,7 +88,12 @@ impl RunFiles {
             outside.for_each(|path| changes.revert(path));
         }
         let (baseline, approved) = (at.baseline()?, &at.approved_tests);
-        Ok(self.verifier.verify(&base, baseline, &changes, approved, &self.progress).await?.into())
+        let mut verification =
+            self.verifier.verify(&base, baseline, &changes, approved, &self.progress).await?;
+        if let Some(finding) = super::merged::unresolved(&base, &changes)? {
+            verification.add(finding);
+        }
+        Ok(verification.into())
     }
 }
 

@@ -3,6 +3,7 @@
 mod error;
 mod files;
 mod lazy_workspace;
+mod merged;
 mod workspace;
 
 use std::path::PathBuf;

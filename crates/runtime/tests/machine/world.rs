@@ -212,7 +212,7 @@ impl World {
         use CommitEnding::{CutOff, Failed, Succeeded};
         match step {
             ActionStep::Preview => {
-                let preview = Preview { text: "Version 2".into(), git_commit: None };
+                let preview = Preview { text: "Version 2".into(), git_commit: None, merge: None };
                 Input::ActionPreviewed { action, preview: Ok(preview) }
             }
             ActionStep::Commit => {

@@ -75,18 +75,42 @@ impl WorkspaceStore {
             Err(StorageError::Collected(_)) => {}
             pinned => return Ok(pinned.map(|_| base.clone())?),
         }
-        let mut source = Source::open(self, owner, &folder()?)?;
+        self.rebuild(owner, base, &ChangeSet::default(), outlook, &folder()?)
+    }
+
+    /// A base whose files that count are those of `base` with `changes` made. The rest is as the
+    /// source has it now.
+    pub fn advance(
+        &self,
+        owner: &str,
+        base: &Base,
+        changes: &ChangeSet,
+        settings: &Settings,
+    ) -> Result<Base> {
+        self.rebuild(owner, base, changes, Outlook::of(settings), &self.folder_of(settings)?)
+    }
+
+    fn rebuild(
+        &self,
+        owner: &str,
+        base: &Base,
+        changes: &ChangeSet,
+        outlook: Option<Outlook>,
+        folder: &Path,
+    ) -> Result<Base> {
+        let mut source = Source::open(self, owner, folder)?;
         source.shown_at = Some(base.source().into());
         source.outlook = outlook;
         let repo = SourceRepo::find(&source)?;
         let written = source.session.scratch()?;
-        base.checkout(&ChangeSet::default(), written.path())?;
+        base.checkout(changes, written.path())?;
+        let counted = base.record().files.overlaid(&changes.0);
         let item = |path: &Path| {
             Ok((path.into(), Item::at(&written.path().join(path)).doing("read", path)?))
         };
-        let files = base.files().map(item).collect::<Result<Listing>>()?;
+        let files = counted.keys().map(PathBuf::as_path).map(item).collect::<Result<Listing>>()?;
         let mut tracked = repo.tracked_paths();
-        tracked.extend(base.files().map(OsString::from));
+        tracked.extend(counted.keys().map(OsString::from));
         let Record { rules, hidden, origin, .. } = base.record();
         let included = origin.as_ref().map_or(&[][..], |origin| &origin.included);
         let scanner = source.scanner(rules.clone(), hidden.clone(), included, tracked)?;

@@ -25,6 +25,7 @@ thread_local!(static AS_COPY: std::cell::Cell<bool> = const { std::cell::Cell::n
 mod apply;
 mod capture;
 mod gc;
+mod merge;
 mod patch;
 mod policy;
 mod resume;
