@@ -65,6 +65,23 @@ pub(crate) struct RunArg {
     pub(crate) repo: Option<PathBuf>,
 }
 
+/// A run that a command only reads, so that `last` is a safe default.
+#[derive(clap::Args)]
+pub(crate) struct ReadArg {
+    /// A run's id, the start of one, or `last` for this repository's newest
+    #[arg(default_value = "last")]
+    run: String,
+    /// The repository whose `last` run is meant [default: the one around the working folder]
+    #[arg(short = 'C', value_name = "DIR")]
+    repo: Option<PathBuf>,
+}
+
+impl From<ReadArg> for RunArg {
+    fn from(ReadArg { run, repo }: ReadArg) -> Self {
+        Self { run, repo }
+    }
+}
+
 /// Turns the value of the flag `name`, if it was given, into a setting of the dotted `key`.
 pub(crate) fn flag(name: &str, key: &str, value: Option<String>) -> Option<Flag> {
     value.map(|value| Flag::new(name, key, value))

@@ -7,11 +7,13 @@ mod commands;
 mod evaluation;
 mod exit;
 mod fleet;
+mod help;
 mod invocation;
 mod logs;
 mod print;
 mod progress;
 mod render;
+mod summary;
 
 use std::process::ExitCode;
 
@@ -22,10 +24,12 @@ use crate::exit::{Exit, Failure, Result};
 use crate::invocation::Invocation;
 
 fn main() -> ExitCode {
-    let matches = Cli::command().try_get_matches().unwrap_or_else(|error| exit_with_usage(&error));
+    let matches = help::grouped(Cli::command()).try_get_matches();
+    let matches = matches.unwrap_or_else(|error| exit_with_usage(&error));
     let Cli { json, server, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| exit_with_usage(&error));
-    let name = matches.subcommand_name().unwrap_or_default();
+    let command = command.unwrap_or_else(|| Command::Status(Default::default()));
+    let name = matches.subcommand_name().unwrap_or("status");
     let answers_an_agent = matches!(&command, Command::Hook(it) if it.is_event());
     let exit = Invocation::from_process(json, server, name)
         .and_then(|invocation| execute(command, invocation, matches!(name, "serve" | "worker")))
@@ -57,7 +61,7 @@ fn execute(command: Command, invocation: Invocation, serves: bool) -> Result<Exi
         command,
         Command::Eval(_) | Command::Ablate(_) | Command::Improve(_) | Command::Release(_)
     );
-    if serves || evaluates {
+    if serves || evaluates || matches!(command, Command::Batch(_)) {
         runtime = tokio::runtime::Builder::new_multi_thread();
     }
     let runtime = runtime.enable_all().build().map_err(Failure::could_not_run)?;

@@ -2,16 +2,17 @@ use donegate_core::agent::Purpose;
 use donegate_core::text::one_line;
 use donegate_service::cases::Context;
 
-use crate::arguments::RunArg;
+use crate::arguments::ReadArg;
 use crate::backend::Backend;
 use crate::exit::{Exit, Result};
 use crate::{print, render};
 
 /// Show what the model saw at one step, and what was left out
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 pub(crate) struct Args {
     #[command(flatten)]
-    run: RunArg,
+    run: ReadArg,
     /// The number of the model call, from 1
     step: u32,
     /// Print the body of the request instead
@@ -20,7 +21,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
-    let Context { manifest, request: body } = backend.context(&args.run, args.step).await?;
+    let Context { manifest, request: body } = backend.context(&args.run.into(), args.step).await?;
     if args.request {
         return print::json(&body).map(|()| Exit::Done);
     } else if backend.invocation.json {

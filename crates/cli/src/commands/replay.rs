@@ -1,10 +1,11 @@
 use donegate_core::text::clip;
 
-use crate::arguments::RunArg;
+use crate::arguments::ReadArg;
 use crate::backend::{Purpose, find_local};
 use crate::exit::{Exit, Result};
 use crate::invocation::Invocation;
-use crate::{print, progress, render};
+use crate::progress::{self, Role};
+use crate::{print, render};
 
 const MAX_SHOWN: usize = 4000;
 
@@ -15,13 +16,13 @@ const MAX_SHOWN: usize = 4000;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    run: RunArg,
+    run: ReadArg,
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
     let runs = invocation.runs().await?;
-    let id = find_local(&runs, &args.run, Purpose::Read, invocation).await?;
-    let replayed = progress::track(invocation, |options| runs.replay(&id, options)).await?;
+    let id = find_local(&runs, &args.run.into(), Purpose::Read, invocation).await?;
+    let replayed = progress::track_as(Role::Replay, invocation, |it| runs.replay(&id, it)).await?;
     match &replayed.divergence {
         _ if invocation.json => {
             let mut document = serde_json::json!(replayed);

@@ -1,4 +1,4 @@
-use crate::arguments::RunArg;
+use crate::arguments::ReadArg;
 use crate::backend::Backend;
 use crate::exit::{Exit, Result};
 use crate::{print, render};
@@ -7,11 +7,11 @@ use crate::{print, render};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    run: RunArg,
+    run: ReadArg,
 }
 
 pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
-    let result = backend.result(&args.run).await?;
+    let result = backend.result(&args.run.into()).await?;
     if backend.invocation.json {
         return print::json(&result).map(|()| Exit::Done);
     }

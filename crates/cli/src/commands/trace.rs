@@ -1,4 +1,4 @@
-use crate::arguments::RunArg;
+use crate::arguments::ReadArg;
 use crate::backend::{Backend, Purpose};
 use crate::exit::{Exit, Result};
 use crate::print;
@@ -7,14 +7,14 @@ use crate::print;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    run: RunArg,
+    run: ReadArg,
     /// Print one trajectory in Harbor's format, ATIF, instead
     #[arg(long)]
     atif: bool,
 }
 
 pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
-    let id = backend.id(&args.run, Purpose::Read).await?;
+    let id = backend.id(&args.run.into(), Purpose::Read).await?;
     if args.atif {
         print::json(&donegate_control::atif::trajectory(&id, &backend.records(&id).await?))?;
     } else if backend.invocation.json {

@@ -1,6 +1,8 @@
+mod stat;
+
 use serde_json::json;
 
-use crate::arguments::RunArg;
+use crate::arguments::ReadArg;
 use crate::backend::Backend;
 use crate::exit::{Exit, Failure, Result};
 use crate::print;
@@ -9,12 +11,19 @@ use crate::print;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    run: RunArg,
+    run: ReadArg,
+    /// Print how many lines each file gains and loses instead
+    #[arg(long)]
+    stat: bool,
 }
 
 pub(crate) async fn execute(args: Args, backend: &Backend) -> Result<Exit> {
-    let (patch, id, changed_files) = backend.patch(&args.run).await?;
-    if !backend.invocation.json {
+    let (patch, id, changed_files) = backend.patch(&args.run.into()).await?;
+    if args.stat {
+        let files = stat::of(&patch);
+        let document = json!({"run_id": id, "changed_files": changed_files, "files": files});
+        return backend.invocation.done(&document, stat::lines(&files).join("\n"));
+    } else if !backend.invocation.json {
         return print::bytes(&patch).map(|()| Exit::Done);
     }
     let patch = String::from_utf8(patch).map_err(|_| {
