@@ -40,6 +40,10 @@ impl Server {
     ) -> Result<RunResult> {
         let mut state = State::new(id.into());
         seen.iter().for_each(|record| state.apply(record));
+        // The next event may be far off, and the terminal must know now which run is live.
+        if let Some(watcher) = options.watcher.as_ref().filter(|_| !seen.is_empty()) {
+            watcher(Update::Logged(&[], &state));
+        }
         let mut follower =
             Follower { server: self, options, seq: state.seq, state, is_cancelling: false };
         follower.until_stopped().await.map_err(|failure| {

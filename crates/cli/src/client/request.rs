@@ -220,7 +220,7 @@ impl Server {
 }
 
 impl ApiRequest<'_> {
-    pub(super) fn query(self, pairs: &[(&str, &str)]) -> Self {
+    pub(crate) fn query(self, pairs: &[(&str, &str)]) -> Self {
         Self { request: self.request.query(pairs), ..self }
     }
 

@@ -1,23 +1,29 @@
 //! Shows a live run on standard error.
 
 mod ask;
+mod keyboard;
 mod lines;
+mod steer;
+mod table;
 
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, stderr, stdin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use donegate_core::run::{Event, State};
-use donegate_core::text::one_line;
+use donegate_core::run::{Event, State, Worker};
+use donegate_core::text::{inert, one_line};
 use donegate_core::verdict::Progress;
 use donegate_runtime::driver::{Options, Update};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::exit::{Failure, Result};
 use crate::invocation::Invocation;
 use crate::{print, render};
+pub(crate) use table::Table;
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
@@ -25,16 +31,42 @@ const INTERRUPTED: i32 = 130;
 /// Prints a line for each event and, on a terminal, a spinner with the current activity.
 struct LiveView {
     bar: ProgressBar,
+    role: Role,
+    /// The runs whose agents get what the person types.
+    steerable: Mutex<BTreeSet<String>>,
+    /// Locked while a prompt has the keyboard.
+    prompt: tokio::sync::Mutex<()>,
+    /// How many [`HiddenSpinner`]s there are.
+    hiders: Mutex<u32>,
 }
 
-/// Calls `drive` with options that show the run, stop it at Ctrl-C, and prompt for its requests on
-/// a terminal.
+/// What a command does with the run that it shows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Drive,
+    /// Every line that an outside agent prints is shown, and not only the last.
+    Watch,
+    /// The events are those of a run that is over, which must get no message.
+    Replay,
+}
+
+/// Calls `drive` with options that show the run and stop it at Ctrl-C. On a terminal they prompt
+/// for its requests, and other text that is typed goes to its agent.
 pub(crate) async fn track<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
     invocation: &Invocation,
     drive: impl FnOnce(Options) -> F,
 ) -> Result<T> {
+    track_as(Role::Drive, invocation, drive).await
+}
+
+pub(crate) async fn track_as<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
+    role: Role,
+    invocation: &Invocation,
+    drive: impl FnOnce(Options) -> F,
+) -> Result<T> {
     let bar = spinner("{spinner:.cyan} {elapsed} · {prefix:.dim} {wide_msg}")?;
-    let view = Arc::new(LiveView { bar });
+    let (steerable, prompt, hiders) = Default::default();
+    let view = Arc::new(LiveView { bar, role, steerable, prompt, hiders });
     let watcher = view.clone();
     let mut options =
         Options { watcher: Some(Arc::new(move |it| watcher.show(it))), ..Options::default() };
@@ -43,7 +75,7 @@ pub(crate) async fn track<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>
         options.asker = Some(ask::at_terminal(view.clone(), invocation.user()));
     }
     stop_at_ctrl_c(options.cancel.clone(), view.bar.clone())?;
-    let outcome = drive(options).await;
+    let outcome = steer::during(&view, invocation, Box::pin(drive(options))).await;
     view.bar.finish_and_clear();
     outcome.map_err(Into::into)
 }
@@ -82,6 +114,7 @@ impl LiveView {
                     self.bar.set_message(activity);
                 }
                 self.show_usage(state);
+                self.note_whether_steerable(state);
             }
             Update::Verifying(Progress::Began(stage)) if self.bar.is_hidden() => {
                 print::note(format_args!("  {stage}"))
@@ -89,7 +122,24 @@ impl LiveView {
             Update::Verifying(progress) => {
                 self.bar.set_message(one_line(&progress.to_string(), 200))
             }
+            // Each line starts with a bar, so that it cannot pass for donegate's own output.
+            Update::Printed(text) if self.role == Role::Watch => {
+                let lines = Vec::from_iter(text.split('\n').map(|it| format!("  │ {}", inert(it))));
+                self.bar.suspend(|| print::styled_note(lines.join("\n")));
+            }
             Update::Printed(line) => self.bar.set_message(one_line(line, 200)),
+        }
+    }
+
+    /// Stray text must not reopen a run that has only its delivery left.
+    fn note_whether_steerable(&self, state: &State) {
+        let has_agent = self.role != Role::Replay && state.worker != Worker::Nobody;
+        let is_working = state.is_active() && !state.is_stopping() && !state.is_deliverable();
+        let mut steerable = self.steerable.lock();
+        if has_agent && is_working {
+            steerable.insert(state.id.clone());
+        } else {
+            steerable.remove(&state.id);
         }
     }
 
@@ -104,6 +154,28 @@ impl LiveView {
         let figures =
             (state.attempts() > 0).then_some(attempt).into_iter().chain(render::spending(&usage));
         self.bar.set_prefix(figures.map(|figure| figure + " ·").collect::<Vec<_>>().join(" "));
+    }
+}
+
+/// Keeps the spinner from drawing over what a person types.
+struct HiddenSpinner(Arc<LiveView>);
+
+impl HiddenSpinner {
+    fn begin(view: Arc<LiveView>) -> Self {
+        *view.hiders.lock() += 1;
+        view.bar.set_draw_target(ProgressDrawTarget::hidden());
+        let _ = console::Term::stderr().clear_line();
+        Self(view)
+    }
+}
+
+impl Drop for HiddenSpinner {
+    fn drop(&mut self) {
+        let mut hiders = self.0.hiders.lock();
+        *hiders -= 1;
+        if *hiders == 0 {
+            self.0.bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
     }
 }
 
