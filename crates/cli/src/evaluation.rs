@@ -75,7 +75,7 @@ pub(crate) struct EvalArgs {
     html: Option<PathBuf>,
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim().trim_start_matches('$').parse().ok();
     amount
         .filter(|it: &f64| it.is_finite() && *it > 0.0)

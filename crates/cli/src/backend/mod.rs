@@ -3,6 +3,7 @@
 //! The choice is made once, in [`Backend::choose`]. Each operation returns the same types in both
 //! cases, so a command is written once.
 
+mod batch;
 mod drive;
 mod find;
 mod land;
@@ -10,6 +11,7 @@ mod read;
 mod releases;
 mod review;
 mod tokens;
+mod watch;
 
 use donegate_control::Control;
 use donegate_runtime::runs::Runs;
@@ -54,6 +56,10 @@ impl Backend {
             Target::Local(runs) => Target::Local(Control::open(runs.clone()).await?),
             Target::Remote(server) => Target::Remote(server),
         })
+    }
+
+    pub(crate) fn has_server(&self) -> bool {
+        self.server.is_some()
     }
 
     /// The command to suggest to a user who has no runs. The demo cannot run on a server.
