@@ -1,8 +1,10 @@
 use std::ffi::OsStr;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
 
 use donegate_control::Control;
 use donegate_service::access::Repos;
+use donegate_service::cases::Watch;
 use donegate_service::{Config, Service};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -34,6 +36,26 @@ pub(crate) struct Args {
     /// The limit on requests per second for each token
     #[arg(long, value_name = "N", default_value = "1000")]
     rate: NonZeroU32,
+    /// Answer each issue that has --label, in this repository's project, with one run and its merge
+    /// request
+    #[arg(long, value_name = "REPO", requires = "label")]
+    watch: Vec<String>,
+    /// The label that --watch looks for
+    #[arg(long, requires = "watch", value_parser = one_label)]
+    label: Option<String>,
+    /// How often --watch asks the forge
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = pause)]
+    watch_every: Duration,
+}
+
+fn one_label(text: &str) -> Result<String, &'static str> {
+    let label = Some(text.trim()).filter(|it| !it.is_empty() && !it.contains(','));
+    label.map(Into::into).ok_or("name one label")
+}
+
+fn pause(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
+    time.ok_or("give a time above zero, such as 5m")
 }
 
 pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit> {
@@ -51,6 +73,13 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
     let runs = invocation.runs().await?;
     let workers = fleet::workers(&runs).await?;
     let service = Service::open(Control::open(runs).await?, config, workers).await?;
+    let mut watches = Vec::new();
+    for repo in absolute_prefixes(args.watch.clone(), invocation) {
+        let label = args.label.clone().unwrap_or_default();
+        let watch = Watch { repo: repo.into(), label, every: args.watch_every };
+        service.check_watch(&watch)?;
+        watches.push(watch);
+    }
     let listener = TcpListener::bind(&args.listen).await.map_err(|error| {
         let address = &args.listen;
         Failure::wrong_call(format!(
@@ -67,6 +96,9 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
     }
     tracing::info!(url, "listening");
     invocation.done(&json!({ "url": url }), format!("Listening on {url}"))?;
+    for watch in watches {
+        tokio::spawn(service.clone().watch_label(watch));
+    }
     service.serve(listener, stop).await;
     Ok(Exit::Done)
 }
