@@ -7,14 +7,16 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 /// The state folder's subfolders.
-const FOLDERS: [&str; 11] = [
+const FOLDERS: [&str; 13] = [
     "actions",
     "baselines",
+    "batches",
     "blobs",
     "clones",
     "evals",
     "improve",
     "locks",
+    "output",
     "shared",
     "skills",
     "trusted",

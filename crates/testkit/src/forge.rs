@@ -44,6 +44,8 @@ struct ForgeState {
     repository: PathBuf,
     requests: Vec<MergeRequest>,
     issues: Vec<(String, String)>,
+    /// Each labelled issue's number, its label, and whether it is really a pull request.
+    labels: Vec<(usize, String, bool)>,
     faults: VecDeque<ForgeFault>,
     methods: Vec<String>,
 }
@@ -66,6 +68,7 @@ impl Forge {
             repository: repository.into(),
             requests: Vec::new(),
             issues: Vec::new(),
+            labels: Vec::new(),
             faults: VecDeque::new(),
             methods: Vec::new(),
         }));
@@ -97,6 +100,13 @@ impl Forge {
         state.issues.push((title.into(), text.into()));
         let between = if state.kind == Gitlab { "-/" } else { "" };
         format!("{}/{}/{between}issues/{}", self.url, Self::PROJECT, state.issues.len())
+    }
+
+    /// Labels the newest issue. GitHub lists a pull request with the label among its issues.
+    pub fn label(&self, label: &str, is_pull_request: bool) {
+        let mut state = self.state.lock();
+        let number = state.issues.len();
+        state.labels.push((number, label.into(), is_pull_request));
     }
 
     /// Makes the next write requests fail in these ways, in order.
@@ -171,6 +181,7 @@ impl ForgeState {
             // The project is private, and both forges deny that such a one exists.
             _ if !headers.contains_key(header) => not_found(),
             ("GET", Some(index)) if collection == "issues" => self.issue(index),
+            ("GET", None) if collection == "issues" => self.labelled(query),
             ("GET", None) if collection == requests => self.list(query),
             ("POST", None) if collection == requests => self.create(&body),
             (_, Some(index))
@@ -193,6 +204,28 @@ impl ForgeState {
         issue.map_or_else(not_found, |(title, text)| {
             (200, json!({"title": title, self.text_field(): text}))
         })
+    }
+
+    fn labelled(&self, query: &str) -> Answer {
+        let query: BTreeMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
+        let number = |name: &str| query.get(name).and_then(|it| it.parse::<usize>().ok());
+        let shown = |(number, label, is_pull): &(usize, String, bool)| match (self.kind, *is_pull) {
+            _ if query.get("labels").is_some_and(|wanted| wanted != label) => None,
+            (Github, false) => Some(json!({"number": number, "labels": [{"name": label}]})),
+            (Github, true) => {
+                Some(json!({"number": number, "labels": [{"name": label}], "pull_request": {}}))
+            }
+            (Gitlab, false) => Some(json!({"id": *number + 900, "iid": number, "labels": [label]})),
+            (Gitlab, true) => None,
+        };
+        let mut found = Vec::from_iter(self.labels.iter().filter_map(shown));
+        let order = if self.kind == Github { "direction" } else { "sort" };
+        if query.get(order).is_none_or(|order| order != "asc") {
+            found.reverse();
+        }
+        let size = number("per_page").unwrap_or(20).min(100);
+        let earlier = number("page").unwrap_or(1).saturating_sub(1) * size;
+        (200, found.into_iter().skip(earlier).take(size).collect())
     }
 
     fn list(&self, query: &str) -> Answer {

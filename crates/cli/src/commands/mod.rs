@@ -14,6 +14,7 @@ mod answer;
 mod apply;
 mod approvals;
 mod approve;
+mod batch;
 mod cancel;
 mod check;
 mod checkout;
@@ -47,10 +48,12 @@ mod resume;
 mod run;
 mod serve;
 mod show;
+mod status;
 mod tasks;
 mod token;
 mod trace;
 mod trust;
+mod watch;
 mod worker;
 
 /// Runs a coding agent in a sandbox, and accepts its work only on evidence.
@@ -64,7 +67,7 @@ pub(crate) struct Cli {
     #[arg(long, global = true, value_name = "URL")]
     pub(crate) server: Option<String>,
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Option<Command>,
 }
 
 macro_rules! commands {
@@ -84,13 +87,16 @@ macro_rules! commands {
     };
 }
 
-// In the order of the help. The last column says whether the command also works against a server.
+// `help.rs` groups them. The last column says whether the command also works against a server.
 // `generate` ignores the server, because shells run it at start-up whatever variables are set.
 // So does `hook`, which agents run.
 commands! {
     Run => run, Backend::choose;
     Check => check, local_only;
     Hook => hook, Ok::<_, Failure>;
+    Batch => batch, Backend::choose;
+    Status => status, Backend::choose;
+    Watch => watch, Backend::choose;
     List => list, Backend::choose;
     Show => show, Backend::choose;
     Diff => diff, Backend::choose;

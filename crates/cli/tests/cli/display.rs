@@ -8,7 +8,7 @@ use donegate_testkit::{ScriptedModel, Turn};
 use serde_json::json;
 
 use crate::support::runs::{Started, assert_has, driven_by, on_shop};
-use crate::support::{Machine, shell_agent, wait_until};
+use crate::support::{Machine, commands_in, shell_agent, wait_until};
 
 /// Each command with all that it prints, as a snapshot without what varies.
 fn assert_session(name: &str, machine: &Machine, commands: &[&[&str]]) {
@@ -35,10 +35,7 @@ fn assert_session(name: &str, machine: &Machine, commands: &[&[&str]]) {
 fn the_help_of_every_command() {
     let machine = Machine::new();
     let help = machine.donegate(&["--help"]).exits(0).stdout;
-    let listed = help.split("\n\n").find_map(|part| part.strip_prefix("Commands:\n")).unwrap();
-    let names = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    let names = names.filter(|name| !name.is_empty() && *name != "help");
-    let each = Vec::from_iter(names.map(|name| [name, "--help"]));
+    let each = Vec::from_iter(commands_in(&help).into_iter().map(|name| [name, "--help"]));
     let commands = [&["--help"][..]].into_iter().chain(each.iter().map(|args| &args[..]));
     assert_session("help", &machine, &Vec::from_iter(commands));
 }

@@ -13,7 +13,7 @@ use crate::support::{Machine, shell_agent, shop, wait_until};
 const RUN: [&str; 4] = ["run", "--task", "task.toml", "--json"];
 
 /// The shop, with a remote that names the forge and leads to `origin.git`.
-fn on_forge(kind: ForgeKind) -> (Machine, Forge) {
+pub(crate) fn on_forge(kind: ForgeKind) -> (Machine, Forge) {
     let mut machine = Machine::with_origin(&[]);
     let forge = Forge::start(kind, &machine.path("origin.git"));
     let remote = format!("git@forge.invalid:{}.git", Forge::PROJECT);

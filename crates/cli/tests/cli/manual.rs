@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Ended, Machine};
+use crate::support::{Ended, Machine, commands_in};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const COMMAND: &str = "UPDATE_DOCS=1 cargo test --workspace --test cli manual::";
@@ -23,10 +23,7 @@ fn reference(machine: &Machine, words: &[&str]) -> String {
     let lines = Vec::from_iter(help.lines().map(str::trim_end));
     let title = [&["donegate"], words].concat().join(" ");
     let mut page = format!("\n## {title}\n\n```text\n{}\n```\n", lines.join("\n"));
-    let listed = help.split("\n\n").find_map(|part| part.strip_prefix("Commands:\n"));
-    let names = listed.into_iter().flat_map(str::lines);
-    let names = names.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    for name in names.filter(|name| !name.is_empty() && *name != "help") {
+    for name in commands_in(&help) {
         page += &reference(machine, &[words, &[name]].concat());
     }
     page

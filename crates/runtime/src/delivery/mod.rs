@@ -11,6 +11,7 @@ mod git;
 mod index;
 mod issue;
 mod moved;
+mod labelled;
 mod plan;
 mod wording;
 
@@ -28,6 +29,7 @@ use error::Result;
 use forge::Project;
 use git::Git;
 pub use issue::issue_flags;
+pub(crate) use labelled::labelled_issues;
 use plan::Plan;
 
 /// One step of `[deliver]`, for one run.

@@ -140,6 +140,7 @@ async fn watch(executor: &Executor, job: Job) -> (Ending, Captured) {
         let ending = job.wait(OUTPUT_POLL).await;
         let new = redactor.take(&job.take_output().0.bytes(), ending.is_some());
         printed.push(&new);
+        executor.output.push(&new, ending.is_some(), &executor.config.secrets);
         if let Some(ending) = ending {
             return (ending, printed);
         } else if let Some(line) = readable(&new).lines().rfind(|line| !line.trim().is_empty()) {

@@ -7,6 +7,7 @@ use donegate_core::settings::Settings;
 use donegate_host::reporter::Reporter;
 use donegate_verify::Verifier;
 
+use super::output::LiveOutput;
 use super::provider::Provider;
 use super::{Options, Update};
 use crate::error::Result;
@@ -22,6 +23,7 @@ pub(super) struct Executor {
     pub provider: Provider,
     pub reporter: Reporter,
     pub options: Options,
+    pub output: LiveOutput,
 }
 
 impl Executor {
@@ -60,7 +62,8 @@ impl Executor {
         let files = Arc::new(RunFiles { config: config.clone(), verifier, progress, cached_base });
         let workspace = Arc::new(LazyWorkspace { files: files.clone(), factory, skills, current });
         let tools = Tools::new(workspace.clone());
-        Ok(Arc::new(Self { config, files, workspace, tools, provider, reporter, options }))
+        let output = LiveOutput::new(&config.home, &config.id);
+        Ok(Arc::new(Self { config, files, workspace, tools, provider, reporter, options, output }))
     }
 
     pub(super) async fn close(self: Arc<Self>, finished: bool) {

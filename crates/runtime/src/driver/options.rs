@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use donegate_core::agent::ModelCall;
 use donegate_core::conversation::Request;
+use donegate_core::digest::Digest;
 use donegate_core::run::{Input, Record, Resolution, State, Waiting};
 use donegate_core::verdict::Progress;
 use donegate_model::Outcome;
@@ -27,6 +28,8 @@ pub struct Options {
     /// Answers in place of every model.
     pub script: Option<Script>,
     pub agent: Option<ProgramAgent>,
+    /// The base for a run that has none yet, in place of a new copy of the source.
+    pub base: Option<Digest>,
 }
 
 impl Options {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use donegate_core::digest::Digest;
 use donegate_core::run::{Effect, Input, Settled, State, Steering, Waiting};
 use donegate_verify::VerifyError;
 use donegate_workspace::ChangeSet;
@@ -18,7 +19,7 @@ use crate::tools::Invocation;
 pub(super) fn start(executor: Arc<Executor>, state: &State, effect: Effect) -> Result<Work> {
     let (at, files) = (Checkpoint::of(state), executor.files.clone());
     Ok(match effect {
-        Effect::Capture => capture(files).boxed(),
+        Effect::Capture => capture(files, executor.options.base).boxed(),
         Effect::Baseline => baseline(files, at?).boxed(),
         Effect::Survey => survey::gather(executor, at?).boxed(),
         Effect::RunAgent { .. } => agent::start(executor, at?, state),
@@ -42,11 +43,18 @@ pub(super) fn start(executor: Arc<Executor>, state: &State, effect: Effect) -> R
     })
 }
 
-async fn capture(files: Arc<RunFiles>) -> Result<Input> {
+async fn capture(files: Arc<RunFiles>, given: Option<Digest>) -> Result<Input> {
     let config = files.config.clone();
     let (base, change) = blocking(move || {
         let RunConfig { id, workspaces, settings, .. } = &*config;
-        let base = workspaces.first_base(id, settings)?;
+        let base = match given {
+            Some(given) => {
+                let base = workspaces.revive_for(id, &workspaces.open(given)?, settings)?;
+                workspaces.share(id, &base)?;
+                base
+            }
+            None => workspaces.first_base(id, settings)?,
+        };
         first_change(&base, &ChangeSet::default()).map(|change| (base, change))
     })
     .await??;

@@ -1,6 +1,7 @@
 //! The runs in one state folder: starting, resuming and reading them.
 
 mod accept;
+pub mod batch;
 mod build;
 mod candidates;
 mod check;

@@ -146,6 +146,11 @@ impl Runs {
                 freed.discard(&left.path());
             }
         }
+        for left in ids.iter().map(|id| crate::driver::output_path(&self.home, id)) {
+            if left.exists() {
+                freed.discard(&left);
+            }
+        }
         if let Some(problem) = freed.problems.pop() {
             return Err(problem.into());
         }

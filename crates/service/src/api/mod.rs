@@ -6,6 +6,7 @@ mod evals;
 mod extract;
 mod files;
 mod health;
+mod output;
 mod releases;
 mod runs;
 mod stream;
@@ -37,6 +38,7 @@ fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(runs::show_run))
         .routes(routes!(runs::list_events))
         .routes(routes!(stream::follow_run))
+        .routes(routes!(output::list_output))
         .routes(routes!(runs::diff_run))
         .routes(routes!(files::bundle_files))
         .routes(routes!(runs::show_evidence))

@@ -9,6 +9,7 @@ mod deliver;
 mod evals;
 mod files;
 mod follow;
+mod output;
 mod read;
 mod releases;
 mod review;
@@ -16,6 +17,7 @@ mod search;
 mod steer;
 mod submit;
 mod tokens;
+mod watch;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,6 +37,7 @@ pub(crate) use search::RunQuery;
 pub(crate) use steer::Resume;
 pub use steer::{Fork, Message};
 pub(crate) use submit::Submitted;
+pub use watch::Watch;
 
 /// A JSON object, such as a task.
 pub type Table = serde_json::Map<String, serde_json::Value>;

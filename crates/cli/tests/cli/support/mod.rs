@@ -167,6 +167,15 @@ pub(crate) fn shell_agent(script: &str) -> Value {
     json!({ "command": ["sh", "-c", script] })
 }
 
+/// The commands that a help text lists, in all its groups.
+pub(crate) fn commands_in(help: &str) -> Vec<&str> {
+    let parts = help.split("\n\n").filter_map(|part| part.split_once('\n'));
+    let lists = parts.filter(|(heading, _)| heading.to_lowercase().ends_with("commands:"));
+    let lines = lists.flat_map(|(_, list)| list.lines());
+    let names = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    names.filter(|name| !name.is_empty() && *name != "help").collect()
+}
+
 #[track_caller]
 pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_mins(1);

@@ -1,6 +1,7 @@
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
+use super::issues::PAGE_SIZE;
 use super::{ForgeApi, MergeRequest, Proposal, Query};
 
 pub(super) struct Github;
@@ -61,5 +62,17 @@ impl ForgeApi for Github {
 
     fn issue(&self, project: &str, number: u64) -> (Query, &'static str) {
         (Query::get(format!("repos/{project}/issues/{number}"), json!({})), "body")
+    }
+
+    fn labelled(&self, project: &str, label: &str, page: u32) -> Query {
+        let (size, page) = (PAGE_SIZE.to_string(), page.to_string());
+        let fields = json!({"labels": label, "state": "open", "direction": "asc", "per_page": size, "page": page});
+        Query::get(format!("repos/{project}/issues"), fields)
+    }
+
+    /// GitHub lists pull requests among the issues.
+    fn place_of(&self, issue: &Value) -> Option<String> {
+        let number = issue["number"].as_u64().filter(|_| issue["pull_request"].is_null())?;
+        Some(format!("issues/{number}"))
     }
 }

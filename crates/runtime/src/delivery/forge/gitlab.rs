@@ -1,6 +1,7 @@
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
+use super::issues::PAGE_SIZE;
 use super::{ForgeApi, MergeRequest, Proposal, Query};
 
 pub(super) struct Gitlab;
@@ -56,5 +57,15 @@ impl ForgeApi for Gitlab {
 
     fn issue(&self, project: &str, number: u64) -> (Query, &'static str) {
         (Query::get(path(project, &format!("issues/{number}")), json!({})), "description")
+    }
+
+    fn labelled(&self, project: &str, label: &str, page: u32) -> Query {
+        let (size, page) = (PAGE_SIZE.to_string(), page.to_string());
+        let fields = json!({"labels": label, "state": "opened", "sort": "asc", "per_page": size, "page": page});
+        Query::get(path(project, "issues"), fields)
+    }
+
+    fn place_of(&self, issue: &Value) -> Option<String> {
+        Some(format!("-/issues/{}", issue["iid"].as_u64()?))
     }
 }

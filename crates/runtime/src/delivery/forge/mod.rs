@@ -3,6 +3,7 @@
 mod github;
 mod gitlab;
 mod http;
+mod issues;
 
 use donegate_core::settings::{ForgeKind, Settings};
 use donegate_host::environment::{Environment, variable};
@@ -30,6 +31,10 @@ trait ForgeApi: Sync {
     fn describe(&self, project: &str, number: u64, description: &str) -> Query;
     /// The query for an issue, and the field of the answer that holds its description.
     fn issue(&self, project: &str, number: u64) -> (Query, &'static str);
+    /// One page of the open issues with a label, oldest first. Pages count from 1.
+    fn labelled(&self, project: &str, label: &str, page: u32) -> Query;
+    /// Where a listed issue's web page lies below its project. `None` if it is no issue.
+    fn place_of(&self, issue: &Value) -> Option<String>;
 }
 
 struct Query {
