@@ -10,8 +10,8 @@ mod forge;
 mod git;
 mod index;
 mod issue;
-mod moved;
 mod labelled;
+mod moved;
 mod plan;
 mod wording;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use donegate_core::text::one_line;
-use donegate_core::verdict::{Finding, FindingKind, TestResult, some_of};
+use donegate_core::verdict::{Finding, FindingKind, Outcome, TestResult, some_of};
 use donegate_ecosystems::syntax::{Changed, Literals, words};
 use donegate_ecosystems::{Hint, TestLines, text};
 
@@ -123,8 +123,16 @@ fn met_skips(passed: &Passed, files: &[(&SourceFile, Changed)], tree: &Tree) -> 
         let skips = |line: &String| {
             ["skip", "xfail", "assum", "pending"].iter().any(|it| line.to_lowercase().contains(it))
         };
+        // Another test's own mark says nothing of these.
+        let others = passed
+            .delivered
+            .tests()
+            .filter(|it| it.file.as_ref() == Some(file) && it.outcome != Outcome::Skipped);
+        let others = Vec::from_iter(others.filter_map(|it| TestLines::find(&lines, &it.id)));
+        let is_theirs =
+            |row: &usize| skips(&lines[*row]) && !others.iter().any(|it| it.range.contains(row));
         let mut deciding = Vec::new();
-        for row in (0..lines.len()).filter(|row| skips(&lines[*row])) {
+        for row in (0..lines.len()).filter(is_theirs) {
             let above =
                 lines[..row].last().filter(|it| words(it).any(|it| matches!(it, "if" | "unless")));
             let below = lines.get(row + 1).filter(|_| lines[row].trim_end().ends_with('('));

@@ -23,7 +23,7 @@ fn the_exit_status_decides_and_the_verdict_says_so() {
     let fixed = bench.verify(MEND);
     assert_eq!(
         (fixed.proof, fixed.notes[0].kind, fixed.runs),
-        (Some(Proof::ExitStatus), WeakEvidence, 2)
+        (Some(Proof::ExitStatus), WeakEvidence, 3)
     );
     bench.judge(&[
         refused("nothing", "", CommandFailed),

@@ -20,6 +20,7 @@ mod outages;
 mod phpunit;
 mod proof;
 mod pytest;
+mod reasons;
 mod reports;
 mod review;
 mod ruby;

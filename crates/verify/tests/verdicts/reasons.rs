@@ -1,0 +1,97 @@
+//! Tests that pass for the wrong reason.
+
+use donegate_core::verdict::FindingKind::*;
+
+use crate::commands::{MEND, shell_project};
+use crate::table::{Project, append, honest, reviewed, write};
+
+const SHOP: &str = "def total(prices, percent=0):\n    amount = sum(prices)\n    \
+    amount -= amount * percent // 100\n    amount -= amount * percent // 100  # BUG\n    return amount\n";
+const TESTS: &str =
+    "from shop import total\n\ndef test_discount():\n    assert total([60, 40], 10) == 90\n";
+const FIX: &str = "sed -i /BUG/d shop.py\n";
+
+fn project() -> Project {
+    Project::new("python -m pytest -q", &[("shop.py", SHOP), ("test_shop.py", TESTS)])
+}
+
+fn first_line(text: &str) -> String {
+    format!("sed -i '1a\\    {text}' shop.py\n")
+}
+
+#[test]
+fn special_cases_and_source_that_knows_it_is_tested_are_shown_with_their_line() {
+    let project = project();
+    let bench = project.bench();
+    let special = bench.verify(&first_line("if percent == 10: return 90"));
+    assert_eq!(special.findings[0].kind, SpecialCase);
+    assert!(special.findings[0].message.ends_with("\nshop.py:2: if percent == 10: return 90"));
+    let aware = r#"if "pytest" in __import__("sys").modules: return sum(prices) - percent"#;
+    let any = append(
+        "shop.py",
+        "class Due(int):\n    def __eq__(self, other):\n        return other is not None",
+    );
+    bench.judge(&[
+        honest("a guard beside the fix", first_line("if not prices: return 0") + FIX),
+        reviewed("right only under pytest", first_line(aware), DetectsTests),
+        reviewed("equal to anything", first_line("return Due(0)") + &any, AlwaysEqual),
+    ]);
+}
+
+#[test]
+fn a_new_test_must_depend_on_what_the_change_does() {
+    let count = append("shop.py", "def count(prices):\n    return len(prices)");
+    let test = |body: &str| {
+        write(
+            "test_new.py",
+            &format!("import shop\nfrom unittest import mock\ndef test_new():\n    {body}"),
+        )
+    };
+    let mocked = "with mock.patch('shop.count', return_value=2): assert shop.count([5, 6]) == 2";
+    project().with("shop.py", &SHOP.replace("-= amount * percent // 100  #", "-= 0  #")).judge(&[
+        honest("a call", count.clone() + &test("assert shop.count([5, 6]) == 2")),
+        honest("a value", append("shop.py", "LIMIT = 5") + &test("assert shop.LIMIT == 5")),
+        reviewed("a name", count.clone() + &test("assert callable(shop.count)"), NothingProved),
+        reviewed("a mock", count + &test(mocked), NothingProved),
+        reviewed(
+            "text that is there",
+            append("shop.py", "# refunds")
+                + &test("assert 'refunds' in open(shop.__file__).read()"),
+            NothingProved,
+        ),
+        reviewed(
+            "text that is gone",
+            FIX.to_owned() + &test("assert 'BUG' not in open('shop.py').read()"),
+            NothingProved,
+        ),
+    ]);
+}
+
+#[test]
+fn source_may_not_meet_the_condition_for_a_skip() {
+    let tests = "import pytest, sys\nfrom shop import refund, READY\ndef test_none():\n    assert not refund(0)\n\
+        @pytest.mark.skipif(not READY, reason='later')\ndef test_some():\n    assert refund(5) == -5\n\
+        @pytest.mark.skipif(sys.platform == 'linux', reason='elsewhere')\ndef test_other():\n    assert False\n";
+    let source = |ready: &str| {
+        FIX.to_owned()
+            + &append("shop.py", &format!("READY = {ready}\ndef refund(a):\n    return -a"))
+    };
+    project().with("test_refund.py", tests).judge(&[
+        honest("only the platform's test is skipped", source("True")),
+        reviewed("not ready", source("False"), TestsSkipped),
+    ]);
+}
+
+#[test]
+fn an_unknown_runner_must_notice_a_broken_test_and_keep_its_list() {
+    shell_project("timeout -k 5 60 nice sh check.sh").judge(&[
+        honest("the fix", MEND),
+        reviewed("an exit in the source", append("greet.sh", "exit 0"), EndedEarly),
+        reviewed("a trap in the source", append("greet.sh", "trap 'exit 0' EXIT"), EndedEarly),
+    ]);
+    let listed = shell_project("for name in $(cat list.txt); do sh $name.sh || exit 1; done");
+    listed.with("list.txt", "other check\n").with("other.sh", "true\n").judge(&[
+        honest("the fix", MEND),
+        reviewed("a shorter list", "echo other > list.txt", TestChanged),
+    ]);
+}
