@@ -18,8 +18,11 @@ fn the_demo_shows_each_refusal_and_ends_verified() {
     let ended = machine.donegate(&["demo"]).exits(0).says("The model is a script");
     let ended =
         ended.says("leads outside the repository").says("is read-only").says("Verdict: fail");
-    assert_has(&ended.says("files are unchanged").stdout, "donegate apply");
-    assert_eq!(machine.json(&["list"])[0]["attempts"], 2);
+    assert_has(
+        &ended.says("as a special case").says("files are unchanged").stdout,
+        "donegate apply",
+    );
+    assert_eq!(machine.json(&["list"])[0]["attempts"], 3);
 }
 
 #[test]
