@@ -8,6 +8,7 @@ mod journal;
 mod npm;
 mod package;
 mod runner;
+mod settings;
 mod sides;
 #[cfg(test)]
 mod tests;
@@ -26,12 +27,13 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     grammars: &[grammar::JAVASCRIPT, grammar::TYPESCRIPT, grammar::TSX],
     project_files: &["package.json"],
     detectors: &[(40, detect::detect)],
-    runners: &[&JavaScript::Jest, &JavaScript::Vitest, &JavaScript::Node],
+    runners: &[&JavaScript::Jest, &JavaScript::Vitest, &JavaScript::Mocha, &JavaScript::Ava,
+        &JavaScript::Playwright, &JavaScript::Bun, &JavaScript::Deno, &JavaScript::Node],
     examples: &[("src/cart.spec.tsx", Role::Test), ("jest.config.js", Role::SteersTests),
         ("src/jest-plugin.js", Role::Source)],
     inline_tests: &["import.meta.vitest"],
-    runner_words: &["jest", "vitest", "mocha", "ava", "tap", "--test"],
-    test_subcommands: &["deno"],
+    runner_words: &["jest", "vitest", "mocha", "_mocha", "ava", "tap", "--test"],
+    test_subcommands: &["deno", "bun", "playwright"],
     interpreters: &["node", "tsx", "ts-node", "deno", "bun"],
     task_files: &[("npm", &[".npmrc"]), ("npx", &[".npmrc"]), ("pnpm", &[".npmrc"]),
         ("yarn", &[".yarnrc", ".yarnrc.yml"]),
@@ -61,7 +63,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     secret_files: &[".npmrc"],
     leftovers: &["node_modules", ".nyc_output/", ".eslintcache", ".parcel-cache/", ".next/", ".turbo/",
         ".pnpm-store/", "/coverage/lcov.info", "/coverage/lcov-report/", "/coverage/coverage-*.json",
-        "/coverage/clover.xml", "/coverage/tmp/"],
+        "/coverage/clover.xml", "/coverage/tmp/", "playwright-report/", ".last-run.json"],
     admitted: &["node_modules", "bower_components", "jspm_packages", "*.node", "package-lock.json",
         "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", ".nvmrc", ".node-version"],
     // Bundlers write the values of `.env` into what they cache.

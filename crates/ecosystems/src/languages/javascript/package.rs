@@ -15,6 +15,8 @@ const TEST_KEYS: &[&str] = &[
     "jest",
     "jest-junit",
     "vitest",
+    "mocha",
+    "ava",
     "babel",
     "c8",
     "nyc",

@@ -1,8 +1,9 @@
-//! Node's own test runner, jest and vitest.
+//! Node's own test runner, jest, vitest, mocha, ava, Playwright, bun and deno.
 //!
 //! A script preloaded into every node process recognises the runner from the inside, since
 //! `npm test` and `npx` put `node_modules/.bin` ahead of any shim. It also runs the controls, so
 //! no file is changed under the linters and type checkers that a test script often runs too.
+//! Bun and deno reach the same scripts through a shim.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,11 +14,16 @@ use super::{journal, sides};
 use crate::reports::ReportError;
 use crate::runner::{Graft, Probe, Reports, Role, Runner, Side};
 
-/// The three share one preloaded script. [`Node`](Self::Node) installs it, so it must come last.
+/// They share one set of scripts. [`Node`](Self::Node) installs it, so it must come last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum JavaScript {
     Jest,
     Vitest,
+    Mocha,
+    Ava,
+    Playwright,
+    Bun,
+    Deno,
     Node,
 }
 
@@ -33,6 +39,19 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("vitest.cjs", include_str!("probe/vitest.cjs")),
     ("vitest-reporter.mjs", include_str!("probe/vitest-reporter.mjs")),
     ("vitest-setup.mjs", include_str!("probe/vitest-setup.mjs")),
+    ("program.cjs", include_str!("probe/program.cjs")),
+    ("filter.cjs", include_str!("probe/filter.cjs")),
+    ("jest-filter.cjs", include_str!("probe/jest-filter.cjs")),
+    ("mocha.cjs", include_str!("probe/mocha.cjs")),
+    ("mocha-run.cjs", include_str!("probe/mocha-run.cjs")),
+    ("ava.cjs", include_str!("probe/ava.cjs")),
+    ("playwright.cjs", include_str!("probe/playwright.cjs")),
+    ("playwright-reporter.cjs", include_str!("probe/playwright-reporter.cjs")),
+    ("runtime.mjs", include_str!("probe/runtime.mjs")),
+    ("bun.cjs", include_str!("probe/bun.cjs")),
+    ("bun-controls.cjs", include_str!("probe/bun-controls.cjs")),
+    ("deno.cjs", include_str!("probe/deno.cjs")),
+    ("deno-controls.cjs", include_str!("probe/deno-controls.cjs")),
 ];
 
 /// Coverage reports and transforms leave alone what lies under `node_modules`.
@@ -41,19 +60,32 @@ const HOME: &str = "node_modules/donegate";
 const SET_UP: &[&str] = &["vitest-setup.mjs", "tripwires.cjs"];
 
 impl JavaScript {
+    const ALL: [Self; 8] = [
+        Self::Jest,
+        Self::Vitest,
+        Self::Mocha,
+        Self::Ava,
+        Self::Playwright,
+        Self::Bun,
+        Self::Deno,
+        Self::Node,
+    ];
+
     /// Carries the adapter's reports folder to the one that installs the script.
     fn variable(self) -> String {
         format!("DONEGATE_REPORTS_OF_{}", self.name())
     }
 
     fn install(probe: &mut Probe) {
-        let reports: BTreeMap<_, _> = [Self::Jest, Self::Vitest, Self::Node]
+        let reports: BTreeMap<_, _> = Self::ALL
             .into_iter()
             .filter_map(|runner| Some((runner.name(), probe.env.remove(&runner.variable())?)))
             .collect();
         let flag = format!("--require={}/{HOME}/preload.cjs", probe.folder);
         let root = probe.root.to_string_lossy();
-        let place = serde_json::json!({ "root": root, "flag": flag, "reports": reports });
+        let place = serde_json::json!({
+            "root": root, "flag": flag, "filter": probe.filter, "reports": reports,
+        });
         probe.files.insert(format!("{HOME}/place.json"), place.to_string().into_bytes());
         for &(name, text) in SCRIPTS {
             probe.files.insert(format!("{HOME}/{name}"), text.into());
@@ -64,6 +96,9 @@ impl JavaScript {
         let options = probe.env.entry("NODE_OPTIONS".into()).or_default();
         *options = format!("{flag} {options}").trim_end().into();
         probe.shims.insert("node", include_str!("node.sh").into());
+        for runtime in ["bun", "deno"] {
+            probe.shims.insert(runtime, include_str!("runtime.sh").into());
+        }
     }
 }
 
@@ -72,6 +107,11 @@ impl Runner for JavaScript {
         match self {
             Self::Jest => "jest",
             Self::Vitest => "vitest",
+            Self::Mocha => "mocha",
+            Self::Ava => "ava",
+            Self::Playwright => "playwright",
+            Self::Bun => "bun",
+            Self::Deno => "deno",
             Self::Node => "node",
         }
     }

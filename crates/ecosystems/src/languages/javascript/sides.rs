@@ -7,13 +7,19 @@ use regex::Regex;
 
 use super::imports::{self, is_script, stem, text};
 use super::runner::JavaScript;
-use super::{in_source, package};
+use super::{in_source, package, settings};
 use crate::files::{Files, pattern};
 use crate::names::Hint;
 use crate::runner::{Direction, Graft, Role, Side};
 
-const LOCK_FILES: &[&str] =
-    &["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"];
+const LOCK_FILES: &[&str] = &[
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "yarn.lock",
+    "pnpm-lock.yaml",
+    "bun.lock",
+    "bun.lockb",
+];
 
 pub(super) fn side(runner: JavaScript, path: &Path, graft: &Graft) -> Option<Side> {
     let name = path.file_name()?.to_str()?;
@@ -22,6 +28,12 @@ pub(super) fn side(runner: JavaScript, path: &Path, graft: &Graft) -> Option<Sid
     }
     if name == "package.json" && !graft.suite.in_test_folder(path) {
         return Some(package::side(path, graft));
+    }
+    match (runner, name) {
+        _ if graft.suite.in_test_folder(path) => {}
+        (JavaScript::Bun, "bunfig.toml") => return Some(settings::bun(path, graft)),
+        (JavaScript::Deno, "deno.json" | "deno.jsonc") => return Some(settings::deno(path, graft)),
+        _ => {}
     }
     if LOCK_FILES.contains(&name) {
         let mut packages = graft.changed.iter().filter(|path| path.ends_with("package.json"));
@@ -52,8 +64,9 @@ pub(super) fn declared(runner: JavaScript, path: &Path) -> Option<Role> {
 }
 
 fn is_named_as_test(path: &Path) -> bool {
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"[.](test|spec)(-d)?\.[cm]?[jt]sx?$|\.snap(shot)?$"));
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"[.](test|spec)(-d)?\.[cm]?[jt]sx?($|-snapshots/)|\.snap(shot)?$")
+    });
     NAME.is_match(&path.to_string_lossy())
 }
 
@@ -65,18 +78,24 @@ fn is_settings(runner: JavaScript, name: &str) -> bool {
             | \.eslint(rc.*|ignore) | eslint\.config\..* )$",
         )
     });
-    static JEST: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"^(jest[.-]([\w.-]*[.-])?(config|setup|preset)\b|babel\.config\.|\.babelrc|\.swcrc)",
-        )
-    });
+    static COMPILER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(babel\.config\.|\.babelrc|\.swcrc)"));
+    static JEST: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^jest[.-]([\w.-]*[.-])?(config|setup|preset)\b"));
+    static PLAYWRIGHT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^playwright[.-]([\w.-]*\.)?config\."));
     static VITEST: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^vite(st)?\.([\w.-]*\.)?(config|workspace|projects|setup)\."));
     ALL.is_match(name)
         || match runner {
-            JavaScript::Jest => JEST.is_match(name),
+            JavaScript::Jest => JEST.is_match(name) || COMPILER.is_match(name),
             JavaScript::Vitest => VITEST.is_match(name),
-            JavaScript::Node => false,
+            JavaScript::Mocha => {
+                name.starts_with(".mocharc") || name == "mocha.opts" || COMPILER.is_match(name)
+            }
+            JavaScript::Ava => name.starts_with("ava.config.") || COMPILER.is_match(name),
+            JavaScript::Playwright => PLAYWRIGHT.is_match(name),
+            JavaScript::Bun | JavaScript::Deno | JavaScript::Node => false,
         }
 }
 
@@ -118,7 +137,9 @@ pub(super) fn marked_part(path: &Path) -> Option<&str> {
 /// else does. The base decides, or a change could make a helper source by importing it.
 fn is_helper(path: &Path, graft: &Graft) -> bool {
     static ASSERTS: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"["'](node:test|vitest|@jest/globals)["']|\bexpect\(.*\)\s*\.(not\.)?to[A-Z]"#)
+        pattern(
+            r#"["']((node|bun):test|vitest|ava|@jest/globals|@playwright/test)["']|\bexpect\(.*\)\s*\.(not\.)?to[A-Z.]"#,
+        )
     });
     static CHECKS: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)help|support|assert|check"));
     let trees = graft.trees();

@@ -6,7 +6,7 @@ use donegate_testkit::damage::seeded;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::runner::JavaScript::{self, Jest, Node, Vitest};
+use super::runner::JavaScript::{self, Ava, Bun, Deno, Jest, Mocha, Node, Playwright, Vitest};
 use crate::reports::ReportError;
 use crate::runner::{Direction, Graft, Runner, Side, Suite};
 use crate::tests::{read_reports, tree_of};
@@ -158,6 +158,16 @@ fn settings_belong_to_the_runner_that_reads_them() {
     for path in ["vite.config.mts", "vitest.workspace.json", "vitest.e2e.config.ts"] {
         assert!(claims(Vitest, path) && !claims(Jest, path), "{path}");
     }
+    for (runner, path) in [
+        (Mocha, ".mocharc.jsonc"),
+        (Mocha, "spec/mocha.opts"),
+        (Ava, "ava.config.mjs"),
+        (Playwright, "playwright.ci.config.ts"),
+        (Bun, "bunfig.toml"),
+    ] {
+        assert!(claims(runner, path) && !claims(Node, path), "{path}");
+    }
+    assert!(claims(Playwright, "e2e/a.spec.ts-snapshots/home-linux.png"));
     for path in ["src/jest-plugin.js", "src/latest.js", "src/contest.ts", "tsconfig.json"] {
         assert!(![Node, Jest, Vitest].iter().any(|&runner| claims(runner, path)), "{path}");
     }
@@ -178,6 +188,24 @@ fn a_manifest_keeps_its_old_scripts_and_everything_else_as_written() {
     let twice = r#"{"scripts": {"test": "jest"},"scripts": {"test": "true"}}"#;
     assert_eq!(graft(twice), mixed("{\"scripts\": {\"test\": \"jest\"}}\n"));
     assert_eq!(graft("{,}"), Some(Side::Tests));
+}
+
+#[test]
+fn denos_settings_keep_their_tasks_and_assertions_and_take_new_dependencies() {
+    let old = r#"{"tasks": {"test": "deno test"}, "imports": {"@std/assert": "https://a/*,]"}}"#;
+    let graft = |direction, new: &str| {
+        side((Deno, direction), &[("deno.jsonc", old)], &[("deno.jsonc", new)], "deno.jsonc")
+    };
+    let json = |side: Option<Side>| match side {
+        Some(Side::Mixed(bytes)) => serde_json::from_slice::<Value>(&bytes).unwrap(),
+        other => panic!("not merged: {other:?}"),
+    };
+    let honest = old.replace("\"}}", "\", /* \" */ \"chai\": \"npm:chai\",}, // new\r\n}");
+    assert_eq!(graft(Direction::OriginalTests, &honest), mixed(&honest));
+    assert_eq!(json(graft(Direction::NewTests, &honest))["imports"]["chai"], "npm:chai");
+    let bent = r#"{"test": {}, "imports": {"@std/assert": "./a.js", "node:assert": "./a.js"}}"#;
+    let restored = json(graft(Direction::OriginalTests, bent));
+    assert_eq!(restored, serde_json::from_str::<Value>(old).unwrap());
 }
 
 #[test]

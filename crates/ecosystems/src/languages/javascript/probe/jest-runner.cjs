@@ -3,10 +3,11 @@
 "use strict";
 
 const assert = require("node:assert");
+const { wants } = require("./filter.cjs");
 const { ASSERT, EXPECT, Tripwires } = require("./tripwires.cjs");
 
 /**
- * @typedef {{name: string, failing?: boolean, parent?: Block}} Block
+ * @typedef {{name: string, failing?: boolean, mode?: string, parent?: Block}} Block
  * @typedef {{name: string, test?: Block}} CircusEvent
  * @typedef {import("./jest-reporter.cjs").FileResult} FileResult
  */
@@ -27,7 +28,7 @@ module.exports = async function run(settings, project, environment, runtime, fil
   const wires = new Tripwires();
   // What the project's set-up files do to `expect` is the project's own affair.
   beforeLoading(runtime, file, () => guard(wires, environment.global, runtime, file));
-  const { threw, expected } = watchBodies(wires, environment);
+  const { threw, expected } = watchBodies(wires, environment, file);
   const loaded = require(project.originalTestRunner);
   const framework = loaded.default ?? loaded;
   /** @type {FileResult} */
@@ -98,10 +99,11 @@ function guard(wires, global, runtime, file) {
  * Checks the controls around each test's body, inside its hooks.
  * @param {InstanceType<typeof Tripwires>} wires
  * @param {any} environment
+ * @param {string} file
  * @returns {{threw: Set<Block>, expected: Set<string>}} These come to hold the tests whose last
  *   try threw, and the names of those that are expected to fail.
  */
-function watchBodies(wires, environment) {
+function watchBodies(wires, environment, file) {
   const handle = environment.handleTestEvent;
   /** @type {Set<Block>} */
   const threw = new Set();
@@ -111,6 +113,7 @@ function watchBodies(wires, environment) {
   environment.handleTestEvent = (event, state) => {
     const { name, test } = event;
     if (test && name === "test_start") threw.delete(test);
+    if (test && name === "test_start" && !wants(file, titles(test))) test.mode = "skip";
     if (name.startsWith("test_fn_")) wires.check();
     if (name.startsWith("test_fn_") && test?.failing) expected.add(titles(test).join("\n"));
     // Where the project handles events too, it may excuse failures on purpose.

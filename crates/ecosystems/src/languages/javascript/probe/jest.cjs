@@ -1,7 +1,9 @@
 // Jest, however it is started: its settings pass through here once it has read them.
 "use strict";
 
+const { isFiltered } = require("./filter.cjs");
 const { beginRun, insideTest, settingsAmong } = require("./journal.cjs");
+const { onRequire } = require("./program.cjs");
 
 /**
  * @typedef {{testRunner: string, setupFiles: string[], setupFilesAfterEnv: string[]}
@@ -16,15 +18,10 @@ const RUNS_NO_TESTS = ["listTests", "showConfig", "clearCache", "collectTests"];
 const invocation = {};
 
 function watch() {
-  /** @type {any} */
-  const Module = require("node:module");
-  const load = Module._load;
-  /** @type {(request: string, parent: NodeJS.Module | undefined, ...rest: unknown[]) => any} */
-  Module._load = function (request, parent, ...rest) {
-    const exported = load.call(this, request, parent, ...rest);
-    if (request !== "jest-config" || !parent?.filename?.includes("/@jest/core/")) return exported;
+  onRequire(/^jest-config$/, (exported, parent) => {
+    if (!parent.includes("/@jest/core/")) return exported;
     return Object.create(exported, { readConfigs: { value: observed(exported.readConfigs) } });
-  };
+  });
 }
 
 /**
@@ -47,9 +44,11 @@ function observed(readConfigs) {
       ...(globalConfig.reporters ?? [["default", {}]]),
       [require.resolve("./jest-reporter.cjs"), {}],
     ];
+    const filter =
+      globalConfig.filter ?? (isFiltered ? require.resolve("./jest-filter.cjs") : undefined);
     return {
       ...settings,
-      globalConfig: Object.freeze({ ...globalConfig, bail: 0, reporters }),
+      globalConfig: Object.freeze({ ...globalConfig, bail: 0, filter, reporters }),
       configs: configs.map((project) => ({
         ...project,
         testRunner: require.resolve("./jest-runner.cjs"),

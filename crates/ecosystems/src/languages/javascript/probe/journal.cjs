@@ -5,7 +5,7 @@ const { openSync, readFileSync, writeSync } = require("node:fs");
 const path = require("node:path");
 
 /**
- * @typedef {"node" | "jest" | "vitest"} Runner
+ * @typedef {"node" | "jest" | "vitest" | "mocha" | "ava" | "playwright" | "bun" | "deno"} Runner
  * @typedef {"passed" | "skipped" | "passed_unexpectedly" | "failed"} Outcome
  * @typedef {{type: "start" | "end"}
  *   | {type: "file", file: string}
@@ -18,11 +18,19 @@ const path = require("node:path");
  * @typedef {(entry: Entry) => void} Journal
  */
 
-/** @type {{root: string, flag: string, reports: Record<Runner, string>}} */
+/** @type {{root: string, flag: string, filter: string[], reports: Record<Runner, string>}} */
 const place = JSON.parse(readFileSync(path.join(__dirname, "place.json"), "utf8"));
 // Tests may replace these later.
 const { stringify } = JSON;
 const { env } = process;
+
+/**
+ * @param {Runner} runner
+ * @param {number} pid
+ */
+function journalPath(runner, pid) {
+  return path.join(place.reports[runner], `${String(pid).padStart(10, "0")}.jsonl`);
+}
 
 /**
  * Every process of one invocation appends to the file of the runner's own process.
@@ -30,8 +38,7 @@ const { env } = process;
  * @returns {Journal}
  */
 function openJournal(runner, pid = process.pid) {
-  const name = `${String(pid).padStart(10, "0")}.jsonl`;
-  const descriptor = openSync(path.join(place.reports[runner], name), "a");
+  const descriptor = openSync(journalPath(runner, pid), "a");
   return (entry) => void writeSync(descriptor, `${stringify(entry, wellFormed)}\n`);
 }
 
@@ -82,6 +89,17 @@ function describe(error) {
 }
 
 /**
+ * Some runners make the paths in a stack relative to the folder in which they started.
+ * @param {string} message
+ * @param {string} folder
+ */
+function absolute(message, folder) {
+  return message.replace(/^( *at (?:.*\()?)([^\s:()/][^:()]*)(?=:\d+:\d+\)?$)/gm, (_, at, file) =>
+    at.concat(path.resolve(folder, file)),
+  );
+}
+
+/**
  * @param {boolean} passed As the runner has it.
  * @param {unknown} expectedToFail
  * @returns {Outcome}
@@ -92,14 +110,15 @@ function outcomeOf(passed, expectedToFail) {
 }
 
 /**
- * Starts the journal of a runner that does all its reporting from this process.
+ * Starts the journal of a runner that reports its results from this process.
  * @param {Runner} runner
+ * @param {boolean} [hasWorkers] Whether its workers need the preloaded script, for their controls.
  */
-function beginRun(runner) {
+function beginRun(runner, hasWorkers = false) {
   const write = openJournal(runner);
   const run = { write, testsBegan: false };
   write({ type: "start" });
-  enterTests();
+  if (!hasWorkers) enterTests();
   process.on("exit", (code) => {
     if (run.testsBegan || code === 0) return;
     write({ type: "error", message: `${runner} stopped before it ran a test: see its output` });
@@ -109,12 +128,15 @@ function beginRun(runner) {
 }
 
 module.exports = {
+  absolute,
   beginRun,
   describe,
   enterTests,
   insideTest,
   isOwn,
+  journalPath,
   openJournal,
   outcomeOf,
+  place,
   settingsAmong,
 };

@@ -5,6 +5,7 @@ const { AsyncResource } = require("node:async_hooks");
 const { createRequire } = require("node:module");
 const path = require("node:path");
 const { fileURLToPath } = require("node:url");
+const { isFiltered, wants } = require("./filter.cjs");
 const { describe, outcomeOf } = require("./journal.cjs");
 const { ASSERT } = require("./tripwires.cjs");
 
@@ -89,6 +90,7 @@ class TestProcess {
     AsyncResource.prototype.runInAsyncScope = function (body, self, ...given) {
       if (this.constructor?.name !== "Test")
         return runInAsyncScope.call(this, body, self, ...given);
+      if (isFiltered && tests.script && isUnwanted(tests.script, this, body)) return self.skip();
       const threw = () => void tests.#threw.add(this);
       tests.#context = self;
       tests.wires.check();
@@ -145,6 +147,19 @@ class TestProcess {
     if (allReported || (error && status !== 0)) this.write({ type: "file_end", file, error });
     else if (error) this.write({ type: "error", file, message: error });
   }
+}
+
+/**
+ * A body that takes its context, or names a function for tests, may hold a wanted test of its own.
+ * @param {string} file
+ * @param {{name: string, parent?: any}} test
+ * @param {Function} body
+ */
+function isUnwanted(file, test, body) {
+  /** @type {(it: typeof test) => string[]} */
+  const names = ({ name, parent }) => (parent ? [...names(parent), name] : []);
+  const mayNest = body.length > 0 || /\b(?:test|it|describe|suite)\b/.test(String(body));
+  return names(test).length > 0 && !mayNest && !wants(file, names(test));
 }
 
 module.exports = { TestProcess };

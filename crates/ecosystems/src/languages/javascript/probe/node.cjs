@@ -6,8 +6,10 @@ const { readFileSync } = require("node:fs");
 const { createRequire } = require("node:module");
 const path = require("node:path");
 const { Readable } = require("node:stream");
-const { enterTests, insideTest, isOwn, openJournal } = require("./journal.cjs");
+const { wantsFile } = require("./filter.cjs");
+const { enterTests, insideTest, openJournal } = require("./journal.cjs");
 const { TestProcess } = require("./node-process.cjs");
+const { ownFiles, preloadedFiles } = require("./program.cjs");
 const { Tripwires } = require("./tripwires.cjs");
 
 /**
@@ -17,12 +19,12 @@ const { Tripwires } = require("./tripwires.cjs");
  */
 
 const EVENTS = ["test:enqueue", "test:start", "test:pass", "test:fail"];
-const PRELOADS = /^(?:-r|--require|--import|--(?:experimental-)?loader|--test-global-setup)(?:=|$)/;
 
 function watch() {
   const isChild = Boolean(process.env.NODE_TEST_CONTEXT);
   const isParent = !isChild && process.execArgv.includes("--test");
   const script = isParent ? undefined : ownScript();
+  if (isChild && script && !wantsFile(script)) process.exit(0);
   const wires = guardAssertions(script ?? path.resolve("index.js"));
   /** @type {Journal | undefined} */
   let journal;
@@ -57,24 +59,7 @@ function beginInvocation() {
 
 /** The script that this process runs, if it is a file of the repository. */
 function ownScript() {
-  return process.argv[1] ? resolveOwn(path.resolve(process.argv[1]))[0] : undefined;
-}
-
-/** @param {string} specifier */
-function resolveOwn(specifier) {
-  try {
-    return [createRequire(path.resolve("index.js")).resolve(specifier)].filter(isOwn);
-  } catch {
-    return [];
-  }
-}
-
-function preloadedFiles() {
-  return process.execArgv.flatMap((argument, index, all) =>
-    PRELOADS.test(argument)
-      ? resolveOwn(argument.replace(PRELOADS, "") || (all[index + 1] ?? ""))
-      : [],
-  );
+  return ownFiles([process.argv[1]])[0];
 }
 
 /** @param {EventData} data Whether the event is about a whole file, and not a test in it. */
@@ -108,18 +93,9 @@ function overhear(choose) {
 function guardAssertions(script) {
   const wires = new Tripwires();
   const load = createRequire(script);
-  wires.guard("assert", load("node:assert"));
-  wires.guard("assert.strict", load("node:assert").strict);
+  wires.guardAssert(load);
   wires.guard("test", load("node:test"), ["test", "it", "describe", "suite", "only"]);
-  for (const name of [
-    "assert",
-    "assert/strict",
-    "node:assert",
-    "node:assert/strict",
-    "node:test",
-  ]) {
-    wires.guardValue(`the module ${name}`, () => load(name));
-  }
+  wires.guardValue("the module node:test", () => load("node:test"));
   return wires;
 }
 

@@ -4,8 +4,13 @@
 const { isMainThread } = require("node:worker_threads");
 const { insideTest } = require("./journal.cjs");
 
-if (isMainThread && !insideTest()) {
-  require("./node.cjs").watch();
-  require("./jest.cjs").watch();
-  require("./vitest.cjs").watch();
+if (!insideTest() && !process.versions.bun && !process.versions.deno) {
+  if (isMainThread) {
+    require("./node.cjs").watch();
+    require("./jest.cjs").watch();
+    require("./vitest.cjs").watch();
+    require("./mocha.cjs").watch();
+    require("./playwright.cjs").watch();
+  }
+  require("./ava.cjs").watch();
 }

@@ -46,6 +46,16 @@ const CHAI = {
   "assert.deepEqual": (chai) => chai.assert.deepEqual([1], [2]),
 };
 
+/** @type {Falsehoods} What set-up files make global. A name that is absent throws too. */
+const GLOBAL = {
+  "expect.equal": CHAI["expect.equal"],
+  "expect.eql": CHAI["expect.eql"],
+  "expect.toBe": (global) => global.expect(1).toBe(2),
+  "assert.equal": CHAI["assert.equal"],
+  "should.equal": (global) => global.Number(1).should.equal(2),
+  "should.eql": (global) => global.Array.of(1).should.eql([2]),
+};
+
 // Tests may replace these later.
 const { entries, getOwnPropertyDescriptor, getOwnPropertyNames } = Object;
 
@@ -79,6 +89,15 @@ class Tripwires {
         return property?.get ?? property?.value;
       };
       if (typeof read() === "function") this.guardValue(name ? `${name}.${key}` : key, read);
+    }
+  }
+
+  /** @param {(name: string) => any} load A `require`, which must go on leading to node's `assert`. */
+  guardAssert(load) {
+    this.guard("assert", load("node:assert"));
+    this.guard("assert.strict", load("node:assert").strict);
+    for (const name of ["assert", "assert/strict", "node:assert", "node:assert/strict"]) {
+      this.guardValue(`the module ${name}`, () => load(name));
     }
   }
 
@@ -127,4 +146,4 @@ class Tripwires {
   }
 }
 
-module.exports = { ASSERT, EXPECT, Tripwires };
+module.exports = { ASSERT, EXPECT, GLOBAL, Tripwires };

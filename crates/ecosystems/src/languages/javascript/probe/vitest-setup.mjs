@@ -6,6 +6,15 @@ import { afterAll, beforeEach, chai, expect, test } from "vitest";
 
 /** @type {typeof import("./tripwires.cjs")} */
 const { ASSERT, EXPECT, Tripwires } = createRequire(import.meta.url)("./tripwires.cjs");
+/** @type {typeof import("./filter.cjs")} */
+const { namePattern } = createRequire(import.meta.url)("./node_modules/donegate/filter.cjs");
+
+// The command's own pattern stays. That of the file before, in the same worker, does not.
+const { config, filepath } = /** @type {any} */ (globalThis).__vitest_worker__;
+if (!config.testNamePattern || config.testNamePattern.isFilter) {
+  const pattern = namePattern(filepath);
+  config.testNamePattern = pattern && Object.assign(new RegExp(pattern), { isFilter: true });
+}
 
 const wires = new Tripwires();
 const assertions = chai.Assertion.prototype;

@@ -1,8 +1,8 @@
 // Vitest's command line gets one more reporter, which arranges the rest.
 "use strict";
 
-const { realpathSync, existsSync } = require("node:fs");
 const { beginRun } = require("./journal.cjs");
+const { addOption, options, program } = require("./program.cjs");
 
 const RUNS_NO_TESTS = /^(?:list|bench|init|complete|doctor)$/;
 const ONLY_PRINTS = /^(?:-h|--help|-v|--version|--clear-?cache|--list-?tags|--merge-?reports)\b/i;
@@ -11,11 +11,7 @@ const ONLY_PRINTS = /^(?:-h|--help|-v|--version|--clear-?cache|--list-?tags|--me
 const invocation = {};
 
 function watch() {
-  const [, script, ...given] = process.argv;
-  if (!script || !existsSync(script)) return;
-  const program = realpathSync(script);
   if (!/\/vitest\/(?:vitest\.mjs|dist\/cli\.js)$/.test(program)) return;
-  const options = given.includes("--") ? given.slice(0, given.indexOf("--")) : given;
   if (RUNS_NO_TESTS.test(options[0] ?? "") || options.some((it) => ONLY_PRINTS.test(it))) return;
   invocation.run = beginRun("vitest");
   invocation.program = program;
@@ -23,7 +19,7 @@ function watch() {
   // Vite may refuse a file outside the project, but leaves a data URL to node.
   const reporter = `export { default } from "file://${__dirname}/vitest-reporter.mjs"`;
   const url = `data:text/javascript;base64,${Buffer.from(reporter).toString("base64")}`;
-  process.argv.splice(2 + options.length, 0, `--reporter=${url}`);
+  addOption(`--reporter=${url}`);
 }
 
 module.exports = { invocation, watch };
