@@ -1,4 +1,4 @@
-//! What the projects of node's runner, jest and vitest share.
+//! What the JavaScript projects share.
 
 use std::fs;
 use std::os::unix::fs::symlink;
