@@ -11,6 +11,7 @@ mod filters;
 mod flaky;
 mod go;
 mod hidden;
+mod javascript;
 mod jest;
 mod more_than_tests;
 mod nextest;

@@ -92,14 +92,15 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         caches: &[("npm", "npm_config_cache", HOME, ".npm"),
             ("pnpm", "pnpm_config_cache_dir", CACHE_HOME, "pnpm"),
             ("bun", "BUN_INSTALL_CACHE_DIR", HOME, ".bun/install/cache"),
+            ("deno", "DENO_DIR", CACHE_HOME, "deno"),
             ("node", "COREPACK_HOME", CACHE_HOME, "node/corepack"),
             ("node", "CYPRESS_CACHE_FOLDER", CACHE_HOME, "Cypress"),
             ("node", "PUPPETEER_CACHE_DIR", HOME, ".cache/puppeteer"),
             ("node", "PLAYWRIGHT_BROWSERS_PATH", CACHE_HOME, "ms-playwright")],
         // Playwright's servers keep profiles there too, with their logins.
         only_in_caches: &[("ms-playwright", &["chromium", "firefox", "webkit", "ffmpeg", ".links"])],
-        // npm's logs hold the command lines of the user's other work.
-        private_in_caches: &["_logs"],
+        // npm's logs hold the command lines of the user's other work. Deno keeps `localStorage` there.
+        private_in_caches: &["_logs", "location_data"],
         offline: &[("npm", "npm_config_offline", "true"), ("npm", "npm_config_update_notifier", "false"),
             ("pnpm", "pnpm_config_offline", "true"), ("pnpm", "pnpm_config_update_notifier", "false"),
             ("yarn", "YARN_ENABLE_TELEMETRY", "0")],
