@@ -45,6 +45,66 @@ fn only_services_that_can_start_are_switched_on() {
 }
 
 #[test]
+fn each_language_is_tested_though_the_first_fails() {
+    let machine = Machine::new();
+    let python = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self) -> None:\n        self.fail()\n";
+    machine.repo(&[
+        ("setup.py", ""),
+        ("runtests.py", &format!("{python}unittest.main()\n")),
+        ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
+        ("a.test.js", "require('node:test')('runs', () => {});"),
+    ]);
+    let report = machine.donegate(&["init", "-C", "repo", "--json"]).exits(0).json();
+    let baseline = &report["baseline"];
+    assert_eq!(baseline["tests"], json!({"passed": 1, "failed": 1, "skipped": 0}), "{report}");
+    assert_eq!(baseline["exit_code"], 1);
+}
+
+/// What `init` writes, with these programs installed.
+fn written(files: &[(&str, &str)], programs: &[&str]) -> serde_json::Value {
+    let mut machine = Machine::new();
+    machine.repo(files);
+    for program in programs {
+        machine.write_program(&format!("tools/{program}"), "#!/bin/sh\n");
+    }
+    machine.set("PATH", format!("{}:/usr/bin:/bin", machine.path("tools").display()));
+    machine.donegate(&["init", "-C", "repo", "--no-trial"]).exits(0);
+    let file: toml::Table = machine.read("repo/donegate.toml").parse().unwrap();
+    json!(file)
+}
+
+#[test]
+fn a_database_gets_the_user_and_name_that_the_project_gives_it() {
+    let compose = "db:\r\n  image: postgres\r\n  environment:\r\n    # - POSTGRES_USER=old\r\n    \
+        - POSTGRES_USER=${DB_USER:-shop}\r\n    - POSTGRES_DB=$NAME\r\n";
+    let postgres = json!({"preset": "postgres", "user": "shop", "database": "shop"});
+    let file = written(&[("compose.yaml", compose)], &["postgres"]);
+    assert_eq!(file["services"], json!({"postgres": postgres}));
+
+    let scripts = r#"{"scripts": {"cache": "redis-cli ping",
+        "db": "docker run -e MYSQL_DATABASE=cart -v data:/srv/redis --rm mysql:9.0"}}"#;
+    let file = written(&[("package.json", scripts)], &["mysqld", "redis-server"]);
+    assert_eq!(file["services"], json!({"mysql": {"preset": "mysql", "database": "cart"}}));
+}
+
+#[test]
+fn tox_tests_in_the_environment_that_the_user_made() {
+    let files = [("tox.ini", "[testenv]"), (".tox/py311-lint/a", ""), (".tox/py312-dj52/a", "")];
+    let command = "tox -e py312-dj52 --develop --skip-pkg-install";
+    assert_eq!(written(&files, &["tox"])["verify"]["command"], command);
+}
+
+#[test]
+fn a_remote_has_an_address_inside_but_not_its_own() {
+    let machine = Machine::new();
+    machine.repo(&[("a.txt", "")]);
+    machine.git(&["remote", "add", "origin", "https://example.invalid/planted/shop"]);
+    let listed = machine.donegate(&["exec", "-C", "repo", "--", "git", "remote", "-v"]).exits(0);
+    assert!(listed.stdout.contains("origin\t/dev/null/no-remote (fetch)"), "{listed:?}");
+    assert!(!listed.stdout.contains("planted"));
+}
+
+#[test]
 fn tools_find_their_downloads_and_not_their_credentials() {
     let mut machine = Machine::new();
     machine.repo(&[(".yarnrc.yml", ""), (".pre-commit-config.yaml", "")]);

@@ -115,7 +115,7 @@ fn commands(found: &Detected) -> String {
         text.push_str(&line("setup", setup));
     }
     if !found.setup_network.is_empty() {
-        let hosts = toml::Value::from(found.setup_network.to_vec());
+        let hosts = toml::Value::from(found.setup_network.clone());
         text.push_str(&format!("setup_network = {hosts}\n"));
     }
     if let Some(build) = &found.build {
@@ -139,11 +139,13 @@ fn registries(found: &Detected) -> String {
 }
 
 fn service(offer: &Offer) -> String {
-    let preset = offer.service.preset;
+    let NamedService { preset, user, database, .. } = &offer.service;
+    let mut lines = vec![format!("[services.{preset}]"), format!("preset = \"{preset}\"")];
+    for (key, value) in [("user", user), ("database", database)] {
+        lines.extend(value.as_deref().map(|it| format!("{key} = {}", toml::Value::from(it))));
+    }
     match offer.left_off {
-        Some(why) => {
-            format!("\n# Off, since {why}.\n# [services.{preset}]\n# preset = \"{preset}\"\n")
-        }
-        None => format!("\n[services.{preset}]\npreset = \"{preset}\"\n"),
+        Some(why) => format!("\n# Off, since {why}.\n# {}\n", lines.join("\n# ")),
+        None => format!("\n{}\n", lines.join("\n")),
     }
 }

@@ -6,6 +6,7 @@ use crate::ecosystem::Detected;
 use crate::machine::Project;
 
 const MANIFEST: &str = "package.json";
+const BUNS_RUNNER: &str = "bun test";
 /// Tools that bundle an application. That is slow, may need the network, and no test imports it.
 const BUNDLERS: &[&str] =
     &["next build", "nuxt build", "react-scripts build", "ng build", "astro build", "gatsby build"];
@@ -71,6 +72,11 @@ impl Tool {
     }
 }
 
+/// Beside another language, bun may only build the assets.
+pub(super) fn with_script(project: &Project) -> Option<Detected> {
+    detect(project).filter(|found| found.command != BUNS_RUNNER)
+}
+
 pub(super) fn detect(project: &Project) -> Option<Detected> {
     let file = project.first_of(&[MANIFEST])?;
     let holds_it = |top: &Project| members(top).iter().any(|it| it == project.root);
@@ -83,7 +89,7 @@ pub(super) fn detect(project: &Project) -> Option<Detected> {
         Tool::Bun if has_tests(project) => "bun run test".into(),
         _ if has_tests(project) => format!("{} test", tool.program()),
         _ if any_member(project, has_tests) => tool.run_in_all("test"),
-        Tool::Bun => "bun test".into(),
+        Tool::Bun => BUNS_RUNNER.into(),
         _ => return None,
     };
     // A package is installed and built with the siblings that it may import.

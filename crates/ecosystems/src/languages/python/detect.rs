@@ -2,6 +2,7 @@
 
 use super::install::{self, Install};
 use crate::ecosystem::Detected;
+use crate::files::pattern;
 use crate::machine::{Project, name_of};
 
 const PYTEST: &str = "-m pytest -q";
@@ -45,8 +46,25 @@ pub(super) fn tox(project: &Project) -> Option<Detected> {
         .into_iter()
         .find(|(file, sign)| project.has(file) && project.text(file).contains(sign))?;
     // An editable install follows the source, so the tests need no build and no network.
-    let found = Detected::new("tox -e py --develop --skip-pkg-install", file);
-    is_managed_by(project, "tox").then(|| found.with_setup("tox -e py --develop --notest", PYPI))
+    let tox = format!("tox -e {} --develop", tox_environment(project));
+    let found = Detected::new(format!("{tox} --skip-pkg-install"), file);
+    is_managed_by(project, "tox").then(|| found.with_setup(format!("{tox} --notest"), PYPI))
+}
+
+/// The one that the user tests in, since its name may choose dependencies, as `py312-dj52` does.
+fn tox_environment(project: &Project) -> String {
+    let for_python = pattern(r"^(py[0-9]*|[0-9]\.[0-9]+)(-[A-Za-z0-9_.]+)*$");
+    let for_checks = pattern("lint|doc|typ|mypy|flake|format");
+    let made = project.machine.entries(&project.root.join(".tox"));
+    let mut names = made.iter().map(|folder| name_of(folder));
+    names.find(|it| for_python.is_match(it) && !for_checks.is_match(it)).unwrap_or("py").into()
+}
+
+/// A script that prepares what the tests need, and may be all that can find them.
+pub(super) fn own_runner(project: &Project) -> Option<Detected> {
+    project.first_of(&["pyproject.toml", "setup.py"])?;
+    let file = project.first_of(&["runtests.py", "run_tests.py", "tests/runtests.py"])?;
+    Some(under_python(project, file, file))
 }
 
 pub(super) fn django(project: &Project) -> Option<Detected> {
@@ -67,7 +85,13 @@ pub(super) fn package(project: &Project) -> Option<Detected> {
 }
 
 pub(super) fn test_files(project: &Project) -> Option<Detected> {
-    let (folder, files) = ["tests", "test", "."].into_iter().find_map(|folder| {
+    let at_top = project.machine.entries(project.root);
+    let in_packages = at_top.iter().map(|it| format!("{}/tests", name_of(it)));
+    let in_packages =
+        Vec::from_iter(in_packages.filter(|it| project.has(&format!("{it}/__init__.py"))));
+    let mut folders =
+        ["tests", "test", "."].into_iter().chain(in_packages.iter().map(String::as_str));
+    let (folder, files) = folders.find_map(|folder| {
         let entries = project.machine.entries(&project.root.join(folder));
         let tests = entries.iter().map(|path| name_of(path)).filter(|name| {
             name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py"))

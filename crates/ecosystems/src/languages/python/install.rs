@@ -15,6 +15,18 @@ const TEST_REQUIREMENTS: &[&str] = &["requirements-test.txt", "requirements-test
     "requirements-dev.txt", "requirements_dev.txt", "dev-requirements.txt", "requirements/dev.txt",
     "requirements/local.txt"];
 
+#[rustfmt::skip]
+pub(super) const PROVIDED_BY: &[(&str, &str)] = &[("attr", "attrs"), ("bs4", "beautifulsoup4"),
+    ("corsheaders", "django-cors-headers"), ("Crypto", "pycryptodome"), ("cv2", "opencv-python"),
+    ("cv2", "opencv-python-headless"), ("dateutil", "python-dateutil"),
+    ("django_filters", "django-filter"), ("dns", "dnspython"), ("docx", "python-docx"),
+    ("dotenv", "python-dotenv"), ("environ", "django-environ"), ("factory", "factory-boy"),
+    ("git", "GitPython"), ("grpc", "grpcio"), ("jose", "python-jose"), ("jwt", "PyJWT"),
+    ("magic", "python-magic"), ("MySQLdb", "mysqlclient"), ("nacl", "PyNaCl"),
+    ("OpenSSL", "pyOpenSSL"), ("PIL", "Pillow"), ("psycopg2", "psycopg2-binary"),
+    ("rest_framework", "djangorestframework"), ("serial", "pyserial"), ("skimage", "scikit-image"),
+    ("sklearn", "scikit-learn"), ("slugify", "python-slugify"), ("yaml", "PyYAML"), ("zmq", "pyzmq")];
+
 pub(super) struct Install {
     /// The command that starts a Python which has the dependencies.
     pub python: String,
@@ -60,10 +72,13 @@ fn uv(project: &Project, wanted: &Wanted) -> Install {
     let is_workspace = wanted.manifest["tool"]["uv"]["workspace"].is_object();
     let all = if is_workspace { " --all-packages" } else { "" };
     let (extras, groups) = (options("--extra", &wanted.extras), options("--group", &wanted.groups));
-    let mut setup = format!("uv sync{all}{extras}{groups}");
-    if lacks_pytest(project, wanted, "uv.lock") {
-        setup.push_str(" --inexact && uv pip install pytest");
-    }
+    let sync = format!("uv sync{all}{extras}{groups}");
+    let setup = if lacks_pytest(project, wanted, "uv.lock") {
+        format!("{sync} --inexact && uv pip install pytest")
+    } else {
+        // In a copy of the project uv builds it again, and asks the registry even for what it has.
+        format!("{sync} --offline 2>/dev/null || {sync}")
+    };
     Install { python: "uv run --no-sync python".into(), setup: Some(setup) }
 }
 

@@ -6,6 +6,8 @@ type Files<'a> = &'a [(&'a str, &'a str)];
 #[test]
 fn each_kind_of_project_gives_its_test_command() {
     let npm = r#"{"scripts": {"test": "jest"}}"#;
+    let cmake = ("CMakeLists.txt", "if(TESTS)\r\n  enable_testing()\r\nendif()\r\n");
+    let ctest = "ctest --test-dir .cmake-build --output-on-failure --no-tests=error";
     let cases: &[(Files, Option<&str>)] = &[
         (&[("Cargo.toml", "[package]"), ("Makefile", "test:")], Some("cargo test")),
         (&[("Cargo.toml", "\u{feff}[workspace]\r\n")], Some("cargo test --workspace")),
@@ -23,6 +25,16 @@ fn each_kind_of_project_gives_its_test_command() {
         ),
         (&[("pom.xml", ""), ("mvnw", "")], Some("./mvnw --offline test")),
         (&[("Makefile", "test := 1\nall check: a\n")], Some("make check")),
+        (&[("setup.py", ""), ("runtests.py", "")], Some("python3 runtests.py")),
+        (
+            &[("shop/tests/__init__.py", ""), ("shop/tests/test_a.py", "def test_a(): 0")],
+            Some("python3 -m pytest -q"),
+        ),
+        (&[cmake, ("Makefile", "test:\n\t./smoke\n")], Some(ctest)),
+        (&[cmake, ("Makefile", "test:\n\tctest --preset all\n")], Some("make test")),
+        (&[("CMakeLists.txt", "# enable_testing()"), ("Makefile", "test:")], Some("make test")),
+        (&[("package.json", "{}"), ("bun.lock", "")], Some("bun test")),
+        (&[("package.json", "{}"), ("bun.lock", ""), ("go.mod", "")], Some("go test ./...")),
         (&[("README.md", "")], None),
     ];
     for (files, command) in cases {
@@ -47,7 +59,7 @@ fn each_tool_gives_its_set_up_and_build() {
     // How the set-up, the build and the test command end.
     #[rustfmt::skip]
     let cases: &[(Files, [&str; 3])] = &[
-        (&[python, ("uv.lock", lock)], ["uv sync --extra test", "", "--no-sync python -m pytest -q"]),
+        (&[python, ("uv.lock", lock)], ["--offline 2>/dev/null || uv sync --extra test", "", "--no-sync python -m pytest -q"]),
         (&[python, ("poetry.lock", lock)], ["poetry sync --extras test", "", "run python -m pytest -q"]),
         (&[python], ["-e '.[test]' pytest", "", ".venv/bin/python -m pytest -q"]),
         (&[("manage.py", "django"), ("requirements.txt", "")], ["-r requirements.txt", "", "manage.py test"]),
@@ -58,7 +70,9 @@ fn each_tool_gives_its_set_up_and_build() {
         (&[workspace, ("libs/a/package.json", node.1), ("pnpm-lock.yaml", "")],
             ["Purge=false", "-r run --if-present build", "-r run --if-present test"]),
         (&[("build.gradle", "")], ["test || true", "", "cleanTest test"]),
-        (&[("Gemfile", ""), (".rspec", ""), node], ["bundle install)", "", "bundle exec rspec"]),
+        (&[("Gemfile", ""), (".rspec", "")], ["bundle install)", "", "bundle exec rspec"]),
+        (&[("Gemfile", ""), (".rspec", ""), node],
+            ["--no-fund )", "( npm run build )", "rspec || code=$?; npm test || code=$?; exit $code"]),
         (&[("composer.json", php)], ["--no-progress", "dump-autoload", "vendor/bin/phpunit tests"]),
         (&[("CMakeLists.txt", "")], ["", "\"$(nproc)\"", "--no-tests=error"]),
     ];
