@@ -23,10 +23,15 @@ pub fn absence_in(output: &str, files: &dyn Files) -> Option<(String, &'static s
         SIGNS.iter().find_map(|(sign, remedy)| {
             let package = sign.captures(line)?.get(1);
             package
-                .is_none_or(|it| is_declared(it.as_str(), files))
+                .is_none_or(|it| is_provided(it.as_str(), files))
                 .then(|| (line.trim().into(), *remedy))
         })
     })
+}
+
+fn is_provided(module: &str, files: &dyn Files) -> bool {
+    let mut others = facts(|it| it.provided_by).filter(|(name, _)| *name == module);
+    is_declared(module, files) || others.any(|(_, package)| is_declared(package, files))
 }
 
 fn is_declared(package: &str, files: &dyn Files) -> bool {
@@ -122,6 +127,35 @@ pub fn stale_dependencies(
         .collect()
 }
 
+/// The lock files that stayed as they were while the dependencies in the manifest beside them
+/// changed. A set-up resolves those anew, but an install from the lock file refuses or misses them.
+pub fn stale_locks(changed: &[&Path], old: &dyn Files, new: &dyn Files) -> Vec<PathBuf> {
+    // Neither their order nor their layout matters to a lock file.
+    let requirements = |path: &Path, files: &dyn Files| {
+        let text = declarations(path, files).unwrap_or_default().replace(' ', "");
+        BTreeSet::from_iter(text.split([',', '[', ']', '{', '}', '\n']).map(String::from))
+    };
+    let mut stale = BTreeSet::new();
+    for ecosystem in ECOSYSTEMS {
+        for &(glob, _) in ecosystem.dependency_lists {
+            // No lock file is made from `requirements.txt` or `setup.py`.
+            let name = glob.trim_start_matches("**/");
+            let is_locked = name.ends_with(".toml") || name.ends_with(".json");
+            let manifests = changed.iter().copied().filter(|it| is_locked && it.ends_with(name));
+            for manifest in manifests.filter(|it| requirements(it, old) != requirements(it, new)) {
+                let locks = ecosystem.lock_files.iter().map(|it| manifest.with_file_name(it));
+                let locks = Vec::from_iter(locks.filter(|it| new.read(it).is_some()));
+                if !locks.iter().any(|it| changed.contains(&it.as_path())) {
+                    stale.extend(locks);
+                }
+            }
+        }
+    }
+    // A lock file that git ignores is the user's own, and no patch can hold it.
+    let listed = if stale.is_empty() { Vec::new() } else { new.paths() };
+    listed.into_iter().filter(|path| stale.contains(path)).collect()
+}
+
 /// Whether a built extension may have been compiled from this file.
 pub fn is_native_source(path: &Path) -> bool {
     facts(|it| it.native_extensions).any(|it| has_extension(path, it))
@@ -150,7 +184,7 @@ mod tests {
         let files = tree_of(&[
             (
                 "pyproject.toml",
-                "\u{feff}[project]\r\nname = 'shop'\r\ndependencies = ['Tax_Rates>=1']\r\n",
+                "\u{feff}[project]\r\nname = 'shop'\r\ndependencies = ['Tax_Rates>=1', 'pyyaml']\r\n",
             ),
             ("web/package.json", r#"{"name": "web", "devDependencies": {"@a/b": "1"}}"#),
         ]);
@@ -158,6 +192,8 @@ mod tests {
             ("E   ModuleNotFoundError: No module named 'tax_rates'", true),
             ("ModuleNotFoundError: No module named 'tax_rates.next'", false),
             ("ModuleNotFoundError: No module named 'shop'", false),
+            ("ModuleNotFoundError: No module named 'yaml'", true),
+            ("ModuleNotFoundError: No module named 'jwt'", false),
             ("Error: Cannot find module '@a/b'", true),
             ("Error: Cannot find module '@a/b/typo'", false),
             ("assert 'refused' == 'refused by db:5432'", false),
@@ -185,6 +221,22 @@ mod tests {
             outdating(&[("package.json", &manifest(2, 1)), ("package-lock.json", "2\ntax 9")]),
             1
         );
+    }
+
+    #[test]
+    fn a_lock_file_is_stale_if_only_its_manifest_has_the_new_dependencies() {
+        let manifest = |list: &str| format!("[project]\ndependencies = [{list}]");
+        let tree = |list: &str| {
+            let text = manifest(list);
+            tree_of(&[("api/pyproject.toml", &text), ("api/uv.lock", ""), ("api/yarn.lock", "")])
+        };
+        let stale = |list: &str, changed: &[&str]| {
+            let changed = Vec::from_iter(changed.iter().map(Path::new));
+            stale_locks(&changed, &tree("'six', 'tax>1'"), &tree(list))
+        };
+        assert_eq!(stale("'six', 'tax>2'", &["api/pyproject.toml"]), [Path::new("api/uv.lock")]);
+        assert!(stale("'six', 'tax>2'", &["api/pyproject.toml", "api/uv.lock"]).is_empty());
+        assert!(stale("'tax > 1', 'six'", &["api/pyproject.toml"]).is_empty());
     }
 
     #[test]

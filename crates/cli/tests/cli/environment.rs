@@ -27,6 +27,16 @@ fn changed_dependencies_are_installed_for_the_change_alone_or_else_reviewed() {
 }
 
 #[test]
+fn a_lock_file_must_follow_its_manifest() {
+    let machine = Machine::with_shop(&[("package.json", "{}\n"), ("yarn.lock", "# Empty.\n")]);
+    let add = format!(r#"{}; echo '{{"dependencies": {{"tax": "1"}}}}' > package.json"#, shop::FIX);
+    let result = run(&machine, &add, json!({"setup": "true"})).exits(1).json();
+    assert_eq!(result["status"], "needs_review");
+    let findings = result["final_verification"]["findings"].to_string();
+    assert!(findings.contains("yarn.lock did not"), "{findings}");
+}
+
+#[test]
 fn tests_run_on_a_build_of_the_tree_that_is_judged() {
     let test = shop::FILES[1].1.replace("./checkout.sh", "build/checkout.sh");
     let machine = Machine::with_shop(&[("test.sh", &test)]);
