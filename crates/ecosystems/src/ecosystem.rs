@@ -13,7 +13,7 @@ type List<T = &'static str> = &'static [T];
 /// A file or program, and the names that go with it.
 type Table = List<(&'static str, List)>;
 type Pairs = List<(&'static str, &'static str)>;
-/// A rank, and a guess at a project's commands. The lowest rank that has a guess wins.
+/// A rank, and a guess at a project's commands. A language's lowest rank that has one wins.
 type Detector = (u8, fn(&Project) -> Option<Detected>);
 /// Takes a program, its arguments and its working folder.
 type FindScripts = fn(&str, &[&str], &Path, &dyn Files) -> Vec<Script>;
@@ -74,6 +74,8 @@ pub struct Ecosystem {
     /// Words of an install command that leaves a dropped dependency in place.
     pub(crate) only_adding: List,
     pub(crate) absences: List<Absence>,
+    /// Modules, each with a package of another name that provides it.
+    pub(crate) provided_by: Pairs,
     /// The extensions of source from which other languages' extensions are compiled.
     pub(crate) native_extensions: List,
     /// Comments and attributes that make a linter or type checker overlook code.
@@ -174,7 +176,7 @@ impl Ecosystem {
         build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
         dependency_lists: &[], lock_files: &[], installers: &[], only_adding: &[],
-        absences: &[], native_extensions: &[],
+        absences: &[], provided_by: &[], native_extensions: &[],
         comment: None, suppressions: &[], toolchain: Toolchain::EMPTY,
     };
 }
@@ -282,7 +284,7 @@ pub struct Detected {
     /// installed, and must succeed on source that does not compile, since that may be the bug.
     pub setup: Option<String>,
     /// What the set-up must reach, as entries of a network policy.
-    pub setup_network: List,
+    pub setup_network: Vec<&'static str>,
     pub build: Option<String>,
 }
 
@@ -292,7 +294,7 @@ impl Detected {
     }
 
     pub(crate) fn with_setup(self, setup: impl Into<String>, setup_network: List) -> Self {
-        Self { setup: Some(setup.into()), setup_network, ..self }
+        Self { setup: Some(setup.into()), setup_network: setup_network.to_vec(), ..self }
     }
 
     pub(crate) fn with_build(self, build: Option<String>) -> Self {

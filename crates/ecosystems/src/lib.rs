@@ -30,7 +30,9 @@ pub use classify::{
 pub use ecosystem::{Detected, Ecosystem, Registry, Toolchain};
 pub use files::{Files, Overlay, normal, pattern, text};
 pub use generated::is_generated;
-pub use installed::{absence_in, is_built_extension, is_native_source, stale_dependencies};
+pub use installed::{
+    absence_in, is_built_extension, is_native_source, stale_dependencies, stale_locks,
+};
 pub use languages::{
     ECOSYSTEMS, detect_commands, facts, found_nothing_to_run, has_fact, host_groups, runners,
 };

@@ -1,5 +1,6 @@
 //! One folder a language, and the queries that span them all.
 
+mod commands;
 mod go;
 mod javascript;
 mod jvm;
@@ -16,10 +17,10 @@ use std::sync::LazyLock;
 use donegate_core::policy::HostGroup;
 use regex::Regex;
 
-use crate::ecosystem::{Detected, Ecosystem};
+use crate::ecosystem::Ecosystem;
 use crate::files::pattern;
-use crate::machine::{Machine, Project};
 use crate::runner::Runner;
+pub use commands::detect_commands;
 
 pub static ECOSYSTEMS: &[Ecosystem] = &[
     python::ECOSYSTEM,
@@ -49,13 +50,6 @@ pub fn runners() -> impl Iterator<Item = &'static dyn Runner> {
 /// The registries' hosts, for a network policy.
 pub fn host_groups() -> Vec<HostGroup> {
     facts(|it| it.registries).map(|registry| registry.group).collect()
-}
-
-/// Guesses a project's commands from its files, and runs nothing.
-pub fn detect_commands(machine: &dyn Machine, root: &Path) -> Option<Detected> {
-    let mut detectors = Vec::from_iter(facts(|it| it.detectors));
-    detectors.sort_by_key(|(rank, _)| *rank);
-    detectors.into_iter().find_map(|(_, detect)| detect(&Project { machine, root }))
 }
 
 /// Whether a tool says that it has nothing to run. These tools have no exit status for that.

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use donegate_core::verdict::{Finding, FindingKind, some_of};
-use donegate_ecosystems::{Hint, is_built_extension, is_native_source, stale_dependencies};
+use donegate_ecosystems::{
+    Hint, is_built_extension, is_native_source, stale_dependencies, stale_locks,
+};
 use donegate_workspace::{Base, Change, ChangeSet};
 
 use super::secrets;
@@ -72,6 +74,7 @@ impl Verifier {
             (Vec::from_iter(patch.changes().map(|it| it.0)), ChangeSet::default());
         let (old, new) = (Tree::new(base, &unchanged), Tree::new(base, patch));
         let manifests = stale_dependencies(setup.as_deref(), &changed, &old, &new);
+        let locks = if manifests.is_empty() { stale_locks(&changed, &old, &new) } else { vec![] };
         old.close().and(new.close())?;
         let is_rebuilt = setup.is_some()
             || self.settings.build.is_some()
@@ -91,7 +94,12 @@ impl Verifier {
         let item = |(names, what)| {
             Finding::item(FindingKind::NotInstalled, format!("{what}: {names}")).with_remedy(remedy)
         };
-        Ok(lists.into_iter().filter(|(names, _)| !names.is_empty()).map(item).collect())
+        let unlocked = locks.iter().map(|lock| {
+            let message = format!("Dependencies changed, and {} did not", lock.display());
+            Finding::item(FindingKind::NotInstalled, message).with_remedy("Update the lock file.")
+        });
+        let lists = lists.into_iter().filter(|(names, _)| !names.is_empty());
+        Ok(lists.map(item).chain(unlocked).collect())
     }
 
     /// The kind and place of each new secret, never its text. A secret that only moves is not new.

@@ -98,8 +98,8 @@ impl GitConfig {
         })
     }
 
-    /// Upstream branches and active submodules, as the text of a `config` file. It has no address,
-    /// since one may hold a credential.
+    /// Upstream branches and active submodules, as the text of a `config` file. A remote gets an
+    /// address that leads nowhere, since tools ask for one and its own may hold a credential.
     pub(super) fn relations(&self) -> String {
         let is_remote =
             |name: &str| name == "." || self.get(&format!("remote.{name}.url")).is_some();
@@ -109,6 +109,7 @@ impl GitConfig {
                 ("branch", "remote") if is_remote(value) => (key, value),
                 ("branch", "merge") => (key, value),
                 ("remote", "fetch" | "promisor") if !name.contains([':', '@']) => (key, value),
+                ("remote", "url") if !name.contains([':', '@']) => (key, "/dev/null/no-remote"),
                 ("submodule", "url") => ("active", "true"),
                 _ => continue,
             };

@@ -26,7 +26,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     generated: &[".min.js", "-lock.json", "-lock.yaml"],
     grammars: &[grammar::JAVASCRIPT, grammar::TYPESCRIPT, grammar::TSX],
     project_files: &["package.json"],
-    detectors: &[(40, detect::detect)],
+    detectors: &[(40, detect::with_script), (76, detect::detect)],
     runners: &[&JavaScript::Jest, &JavaScript::Vitest, &JavaScript::Mocha, &JavaScript::Ava,
         &JavaScript::Playwright, &JavaScript::Bun, &JavaScript::Deno, &JavaScript::Node],
     examples: &[("src/cart.spec.tsx", Role::Test), ("jest.config.js", Role::SteersTests),

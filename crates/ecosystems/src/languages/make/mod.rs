@@ -15,7 +15,7 @@ pub(crate) const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["c", "h", "cc", "cpp", "cxx", "hpp"],
     // After the runners that a makefile usually calls.
-    detectors: &[(80, detect), (85, cmake)],
+    detectors: &[(79, cmake_with_tests), (80, detect), (85, cmake)],
     examples: &[("test_sum.c", Role::Test), ("sum.c", Role::Source)],
     runner_words: &["ctest"],
     nothing_to_run: &[(r"^make.*(No rule to make target [^,]*Stop|no makefile found)",
@@ -39,6 +39,14 @@ fn detect(project: &Project) -> Option<Detected> {
     let targets: Vec<&str> = rules.flat_map(|(targets, _)| targets.split_whitespace()).collect();
     let target = ["test", "tests", "check"].into_iter().find(|target| targets.contains(target))?;
     Some(Detected::new(format!("make {target}"), file))
+}
+
+/// Beside CMake's tests, a makefile that does not call them is a second, smaller build.
+fn cmake_with_tests(project: &Project) -> Option<Detected> {
+    let registers = pattern(r"(?im)^\s*(enable_testing\s*\(|include\s*\(\s*CTest)");
+    let calls = pattern("(?i)cmake|ctest");
+    let is_called = MAKEFILES.iter().any(|file| calls.is_match(&project.text(file)));
+    cmake(project).filter(|_| !is_called && registers.is_match(&project.text("CMakeLists.txt")))
 }
 
 /// It builds in a folder of its own, since the user's holds output of other source.
