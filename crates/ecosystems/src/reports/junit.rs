@@ -4,10 +4,11 @@ use donegate_core::verdict::{Invocation, Outcome, TestResult};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{ReportError, ReportLimits};
+use super::xml::unescape;
+use super::{ReportError, ReportLimits, trx};
 
 /// A test's id is its suites, class and name, joined by `::`, without repeats. A report that
-/// stops short is not complete.
+/// stops short is not complete. A report whose root is `TestRun` is read as TRX.
 pub fn read(xml: &[u8], limits: &ReportLimits) -> Result<Invocation, ReportError> {
     let text = String::from_utf8_lossy(xml);
     let mut reader = Reader::from_str(text.trim_start_matches('\u{feff}'));
@@ -16,6 +17,9 @@ pub fn read(xml: &[u8], limits: &ReportLimits) -> Result<Invocation, ReportError
     let mut report = Report::default();
     loop {
         match reader.read_event().map_err(malformed)? {
+            Event::Start(root) if report.open.is_empty() && root.name().0 == "TestRun" => {
+                return trx::read(&text, limits);
+            }
             Event::Start(element) => report.open(&element)?,
             Event::End(_) => report.close(limits)?,
             Event::Text(text) => report.explain(&text),
@@ -123,11 +127,6 @@ impl Report {
 fn attribute(element: &BytesStart, name: &str) -> Result<Option<String>, ReportError> {
     let found = element.try_get_attribute(name).map_err(malformed)?;
     Ok(found.map(|attribute| unescape(&attribute.value)))
-}
-
-/// Runners write references that XML forbids, such as `&#0;`. Those stay as they are.
-fn unescape(text: &str) -> String {
-    quick_xml::escape::unescape(text).map_or_else(|_| text.to_owned(), Into::into)
 }
 
 fn malformed(why: impl std::fmt::Display) -> ReportError {

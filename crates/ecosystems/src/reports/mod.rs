@@ -4,6 +4,8 @@ pub(crate) mod journal;
 pub mod junit;
 mod limits;
 pub mod tap;
+mod trx;
+pub(crate) mod xml;
 
 pub use limits::ReportLimits;
 
