@@ -7,6 +7,8 @@
 //! | `RUN` | The working folder. It is written first, so that an early exit leaves a trace |
 //! | `RUN.xml`, `RUN.tap`, or several such as `RUN.2.xml` | The reports |
 //! | `RUN.status`, `RUN.output` | The exit status and the output, if a shim saw them |
+//! | `RUN.error` | Why tests could not be built, although there may be reports of others |
+//! | `RUN.cut` | Anything. A test process ended early, although the reports look whole |
 //!
 //! An adapter with code in the test process leaves only a [`journal`], `RUN.jsonl`.
 
@@ -28,6 +30,9 @@ pub(crate) struct Reporting {
     pub name: &'static str,
     /// Programs, and the scripts that stand in for them. Each follows `reporting.sh`.
     pub shims: List<(&'static str, &'static str)>,
+    /// Files for the probe's folder that are written as shims are, for a runner that is reached in
+    /// another way than by PATH. Each takes the real program as its first argument.
+    pub scripts: List<(&'static str, &'static str)>,
     /// Names and contents of files for the probe's folder. `filter` is there too, with the parts of
     /// the wanted ids, and `controls` with the controls' names, one a line.
     pub files: List<(&'static str, &'static str)>,
@@ -39,6 +44,8 @@ pub(crate) struct Reporting {
     pub settings: List,
     /// The side of a file that holds both, such as a build file.
     pub graft: fn(&Path, &Graft) -> Option<Side>,
+    /// Mends what the standard reports of the named run gave, or reads reports of another kind.
+    pub mend: fn(&mut Invocation, &str, &Origin) -> Result<(), ReportError>,
     /// Mends a test's id or file, where the report does not follow [`TestResult::id`].
     pub tidy: fn(&mut TestResult, &Origin),
     /// The text of a test file with a control of this name, if it can take one.
@@ -50,11 +57,12 @@ impl Reporting {
     pub(crate) const EMPTY: Self = Self {
         name: "", shims: &[], files: &[], variables: |_| {}, tests: &[], settings: &[],
         graft: |_, _| None, tidy: |_, _| {}, with_control: |_, _, _| None,
+        scripts: &[], mend: |_, _, _| Ok(()),
     };
 
     fn invocation(&self, run: &str, origin: &Origin) -> Result<Invocation, ReportError> {
         let Reports { files, limits, .. } = origin.reports;
-        let own = |suffix: &str| files.get(&format!("{run}.{suffix}")).map(|it| readable(it));
+        let own = |suffix: &str| origin.text(run, suffix);
         let prefix = format!("{run}.");
         let mut read = Vec::new();
         for (name, raw) in files.range(prefix.clone()..).take_while(|it| it.0.starts_with(&prefix))
@@ -68,8 +76,11 @@ impl Reporting {
         }
         let mut whole = Invocation { runner: self.name.into(), ..Invocation::default() };
         whole.complete = !read.is_empty() && read.iter().all(|it| it.complete);
-        if read.is_empty() && own("status").is_some_and(|it| it.trim() != "0") {
-            let message = clip(&own("output").unwrap_or_default(), 4000);
+        let has_failed = read.is_empty() && own("status").is_some_and(|it| it.trim() != "0");
+        if own("cut").is_some() {
+            whole.complete = false;
+        } else if has_failed || own("error").is_some() {
+            let message = clip(&own("error").or_else(|| own("output")).unwrap_or_default(), 4000);
             whole.errors.push(LoadError { scope: String::new(), file: None, message });
             whole.complete = true;
         }
@@ -77,6 +88,7 @@ impl Reporting {
             whole.errors.extend(report.errors);
             whole.tests.extend(report.tests);
         }
+        (self.mend)(&mut whole, run, origin)?;
         for test in &mut whole.tests {
             test.file = test.file.as_deref().and_then(|it| origin.find(it));
             (self.tidy)(test, origin);
@@ -94,6 +106,14 @@ impl Runner for Reporting {
     fn prepare(&self, probe: &mut Probe) {
         let prelude = include_str!("reporting.sh");
         probe.shims.extend(self.shims.iter().map(|(it, body)| (*it, format!("{prelude}{body}"))));
+        for (name, body) in self.scripts {
+            let (folder, reports) = (&probe.folder, &probe.reports);
+            let script = format!(
+                "#!/bin/sh\nDONEGATE_FOLDER={folder} DONEGATE_REPORTS={reports} DONEGATE_REAL=$1\n\
+                 shift\n{prelude}{body}"
+            );
+            probe.files.insert((*name).into(), script.into());
+        }
         probe.files.extend(self.files.iter().map(|(it, text)| ((*it).into(), (*text).into())));
         for (name, lines) in [("filter", &probe.filter), ("controls", &probe.controls)] {
             let lines = String::from_iter(lines.iter().flat_map(|it| [it.as_str(), "\n"]));
@@ -160,13 +180,20 @@ pub(crate) struct Origin<'a> {
 }
 
 impl Origin<'_> {
+    /// The text of the file `RUN.SUFFIX`.
+    pub(crate) fn text(&self, run: &str, suffix: &str) -> Option<String> {
+        self.reports.files.get(&format!("{run}.{suffix}")).map(|it| readable(it))
+    }
+
     /// The file of the tree that a report means by this path, or by the end of one.
     pub(crate) fn find(&self, written: &str) -> Option<String> {
         let path = normal(self.reports.relative(written.trim_start_matches("file://")).as_ref());
         let namesakes = self.by_name.get(&*path.file_name()?.to_string_lossy())?;
         let exact = [normal(&self.folder.join(&path)), path.clone()];
         let exact = exact.iter().find(|it| namesakes.contains(it));
-        let found = exact.or_else(|| namesakes.iter().find(|it| it.ends_with(&path)))?;
+        // A compiler names files from the folder in which it ran.
+        let end = PathBuf::from_iter(path.iter().skip_while(|it| *it == ".."));
+        let found = exact.or_else(|| namesakes.iter().find(|it| it.ends_with(&end)))?;
         Some(found.to_string_lossy().into())
     }
 

@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2034
 # What every shim of a reporting runner starts with.
 
 # A runner that a test starts leaves no report.
@@ -14,4 +14,18 @@ begin() {
 record() {
   { DONEGATE_INSIDE_TEST=1 "$DONEGATE_REAL" "$@" 2>&1; echo "$?" >"$run.status"; } | tee "$run.output"
   read -r status <"$run.status" || status=1
+}
+
+# Takes back `begin`, for a start that turned out to have nothing to do with tests.
+forget() {
+  rm -f "$run" "$run".*
+}
+
+# Takes the files that are named on standard input as reports.
+collect() {
+  number=0
+  while IFS= read -r report; do
+    number=$((number + 1))
+    cp "$report" "$run.$number.xml"
+  done
 }
