@@ -6,12 +6,17 @@ use std::path::Path;
 
 use crate::files::has_extension;
 use crate::languages::ECOSYSTEMS;
+use crate::languages::cpp::declares;
 
 /// Words that come before a name where it is defined.
-const KEYWORDS: [&str; 7] = ["def", "fn", "func", "function", "void", "class", "mod"];
-/// Functions that take the title of a test or a suite.
-const CALLS: [&str; 6] = ["test", "it", "specify", "describe", "context", "suite"];
-const ATTRIBUTES: [&str; 2] = ["@", "#["];
+const KEYWORDS: &[&str] = &["def", "fn", "fun", "func", "function", "void", "Task", "class", "mod"];
+/// Words that come before the quoted title of a test or a suite.
+#[rustfmt::skip]
+const CALLS: &[&str] = &[
+    "test", "it", "specify", "describe", "context", "suite",
+    "fun", "TEST_CASE", "TEST_CASE_METHOD", "SCENARIO",
+];
+const ATTRIBUTES: [&str; 3] = ["@", "#[", "["];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TestLines {
@@ -37,13 +42,16 @@ impl TestLines {
     fn at(lines: &[String], path: &str) -> Option<Self> {
         let names = Vec::from_iter(path.split("::").flat_map(|it| it.split(" > ")));
         let (name, scopes) = names.split_last()?;
+        // Catch2 puts this before the title.
+        let name = name.trim_start_matches("Scenario: ");
         let (mut within, mut depth) = (0..lines.len(), 0);
         for scope in scopes {
             if let Some(head) = within.clone().find(|at| defines(&lines[*at], scope)) {
                 (within, depth) = (head + 1..end_of(lines, head), depth + 1);
             }
         }
-        let heads = within.filter(|at| defines(&lines[*at], name));
+        let is_macro = |line: &str| scopes.last().is_some_and(|it| declares(line, it, name));
+        let heads = within.filter(|at| defines(&lines[*at], name) || is_macro(&lines[*at]));
         let head = heads.min_by_key(|at| indent(&lines[*at]))?;
         Some(Self { range: start_of(lines, head)..end_of(lines, head), depth, head })
     }
@@ -89,8 +97,8 @@ fn defines(line: &str, name: &str) -> bool {
         let (before, after) = (&line[..at], &line[at + name.len()..]);
         let has = |words: &[&str]| before.split(|c| !is_word(c)).any(|it| words.contains(&it));
         match before.chars().next_back() {
-            Some(quote @ ('"' | '\'' | '`')) => after.starts_with(quote) && has(&CALLS),
-            Some(' ') => !after.starts_with(is_word) && has(&KEYWORDS),
+            Some(quote @ ('"' | '\'' | '`')) => after.starts_with(quote) && has(CALLS),
+            Some(' ') => !after.starts_with(is_word) && has(KEYWORDS),
             _ => false,
         }
     };
@@ -138,7 +146,14 @@ fn a_test_is_found_in_each_language_and_among_namesakes() {
     let rust = "mod tests {\n    #[test]\n    fn sum() {\n        one();\n    }\n}";
     let go = "// TestSum adds.\nfunc TestSum(t *testing.T) {\n\tone()\n}\nfunc TestB() {}";
     let node = "load('sum')\ndescribe('a/b', () => {\n  it('sum', () => one());\n});";
+    let gtest = "TEST(A, Sum) {\n  one();\n}\nTEST_P(B, Sum) {\n  two();\n}";
+    let kotlin = "class A {\n  @Test\n  fun `a sum`() {\n    one()\n  }\n}";
+    let csharp = "class A\n{\n  [Fact]\n  async Task Sum()\n  {\n    One();\n  }\n}";
     for (text, id, range, body) in [
+        (gtest, "t.cc::B::Sum[Some/0]", 3..6, "two();"),
+        ("SCENARIO(\"a sum\") {\n  one();\n}", "t.cc::Scenario: a sum", 0..3, "one();"),
+        (kotlin, "A.kt::A::a sum", 1..5, "one()"),
+        (csharp, "A.cs::A::Sum", 2..7, "One();"),
         (python, "t.py::B::test_a[x/y]", 4..9, "two"),
         (python, "t.py::A::test_a", 1..3, "one"),
         (rust, "src/lib.rs::tests::sum", 1..5, "one();"),
