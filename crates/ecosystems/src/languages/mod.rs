@@ -1,6 +1,8 @@
 //! One folder a language, and the queries that span them all.
 
 mod commands;
+pub(crate) mod cpp;
+mod dotnet;
 mod go;
 mod javascript;
 mod jvm;
@@ -30,6 +32,8 @@ pub static ECOSYSTEMS: &[Ecosystem] = &[
     jvm::ECOSYSTEM,
     ruby::ECOSYSTEM,
     php::ECOSYSTEM,
+    cpp::ECOSYSTEM,
+    dotnet::ECOSYSTEM,
     make::ECOSYSTEM,
     other::ECOSYSTEM,
 ];

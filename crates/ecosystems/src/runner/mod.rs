@@ -1,10 +1,12 @@
 //! The interface between the verifier and the adapters for test runners.
 
+mod classes;
 mod graft;
 mod manifest;
 mod moves;
 mod probe;
 mod reporting;
+mod spans;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,11 +15,13 @@ use donegate_core::verdict::Invocation;
 
 use crate::files::Files;
 use crate::reports::ReportError;
+pub(crate) use classes::{name_by_class, with_member};
 pub use graft::{Direction, Graft, Side, Suite};
 pub(crate) use manifest::{graft_json, graft_scripts, graft_toml};
 pub(crate) use moves::{likeliest, only};
 pub use probe::{Probe, Reports};
 pub(crate) use reporting::{Origin, Reporting};
+pub(crate) use spans::{Spans, code_only, graft_spans, mentions_tests, xml_spans};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

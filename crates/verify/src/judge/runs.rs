@@ -166,6 +166,13 @@ impl<'a> Judge<'a> {
     pub(super) async fn guarded_run(&mut self, patch: &ChangeSet, stage: Stage) -> Result<TestRun> {
         let mut plan = self.guarded_plan(patch, stage)?;
         let mut run = self.run(&plan).await?;
+        let evidence = &run.evidence;
+        let is_unexplained = !evidence.succeeded() && evidence.is_whole() && evidence.failed().next().is_none();
+        if is_unexplained && !run.controls.is_empty() && run.controls.values().all(|it| *it == ControlState::Held) {
+            // A formatter or linter in the same command may have refused the controls.
+            plan.controls = Controls::default();
+            return Ok(TestRun { controls: run.controls, ..self.run(&plan).await? });
+        }
         if run.evidence.exit_code().is_none()
             || run.controls.values().all(|it| *it == ControlState::Held)
         {

@@ -1,5 +1,6 @@
 //! C and C++, with CTest, GoogleTest and Catch2.
 
+mod grammar;
 mod cmake;
 mod controls;
 mod reports;
@@ -19,6 +20,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     native_extensions: EXTENSIONS,
     comment: Some("//"),
     suppressions: &["// NOLINT", "diagnostic ignored"],
+    grammars: &[grammar::CPP],
     ..Ecosystem::EMPTY
 };
 

@@ -1,5 +1,6 @@
 //! .NET.
 
+mod grammar;
 mod runner;
 
 use crate::ecosystem::{Ecosystem, HOME, Registry, Toolchain};
@@ -18,5 +19,6 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         caches: &[("dotnet", "NUGET_PACKAGES", HOME, ".nuget/packages")],
         ..Toolchain::EMPTY
     },
+    grammars: &[grammar::C_SHARP],
     ..Ecosystem::EMPTY
 };

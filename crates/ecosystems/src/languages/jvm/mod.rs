@@ -1,6 +1,9 @@
 //! Java, Kotlin and Scala, with Maven and Gradle.
 
 mod grammar;
+mod controls;
+mod runners;
+mod sides;
 mod toolchain;
 
 use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
@@ -12,8 +15,9 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["java", "kt", "scala", "clj"],
     project_files: &["pom.xml", "gradlew"],
     detectors: &[(50, maven), (51, gradle)],
+    runners: &[&runners::MAVEN, &runners::GRADLE],
     examples: &[("src/test/java/Cart.java", Role::Test), ("src/main/Contest.kt", Role::Source)],
-    test_subcommands: &["mvn", "gradle"],
+    test_subcommands: &["mvn", "mvnw", "gradle", "gradlew"],
     manifests: &["**/pom.xml", "**/*.gradle", "**/*.gradle.kts", "**/gradle.properties",
         "**/*.versions.toml", "**/gradle.lockfile", "**/{gradle,maven}-wrapper.properties",
         "**/.mvn/extensions.xml"],

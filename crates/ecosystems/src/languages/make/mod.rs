@@ -1,32 +1,24 @@
-//! make and CMake, and C and C++, which they usually build.
+//! make and CMake.
 
-mod grammar;
 pub(crate) mod makefile;
 
 use crate::ecosystem::{Detected, Ecosystem, Toolchain};
 use crate::files::pattern;
 use crate::machine::Project;
-use crate::runner::Role;
 
 /// In the order in which make looks for them.
 pub(crate) const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
 #[rustfmt::skip]
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
-    extensions: &["c", "h", "cc", "cpp", "cxx", "hpp"],
     // After the runners that a makefile usually calls.
     detectors: &[(79, cmake_with_tests), (80, detect), (85, cmake)],
-    examples: &[("test_sum.c", Role::Test), ("sum.c", Role::Source)],
     runner_words: &["ctest"],
     nothing_to_run: &[(r"^make.*(No rule to make target [^,]*Stop|no makefile found)",
         "make: *** No rule to make target 'test'.  Stop.")],
-    native_extensions: &["c", "h", "cc", "cpp", "cxx", "hpp"],
-    comment: Some("//"),
-    suppressions: &["// NOLINT", "diagnostic ignored"],
     leftovers: &["/.cmake-build/", "*.gcda", "*.gcno"],
     admitted: &["*.so", "*.so.[0-9]*"],
     toolchain: Toolchain { often_linked: &["cmake", "ctest"], ..Toolchain::EMPTY },
-    grammars: &[grammar::CPP],
     ..Ecosystem::EMPTY
 };
 

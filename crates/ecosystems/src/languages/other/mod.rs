@@ -3,17 +3,16 @@
 mod grammar;
 mod toolchain;
 
-use crate::ecosystem::{Absence, DATA_HOME, Ecosystem, HOME, Registry, Toolchain};
+use crate::ecosystem::{Absence, DATA_HOME, Ecosystem, Toolchain};
 use crate::runner::Role;
 
 #[rustfmt::skip]
 pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
-    extensions: &["cs", "swift", "m", "pl", "lua", "r", "jl", "dart", "ex", "exs", "erl",
+    extensions: &["swift", "m", "pl", "lua", "r", "jl", "dart", "ex", "exs", "erl",
         "hs", "ml", "zig", "sh", "bash", "ps1", "sql", "css", "scss", "html", "proto", "tf"],
     generated: &[".min.css"],
     examples: &[("t/cart.pl", Role::Test), ("inspect.sh", Role::Source)],
     runner_words: &["bats", "prove"],
-    test_subcommands: &["dotnet"],
     interpreters: &["sh", "bash", "dash", "zsh", "ksh", ".", "source", "perl", "lua",
         "Rscript", "awk", "expect", "run"],
     task_files: &[("just", &["justfile", "Justfile", ".justfile"]),
@@ -21,7 +20,6 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     nothing_to_run: &[(r"^(/\S*/)?(ba|da)?sh: (\d+: )?(cannot open|[Cc]an't open|can't cd to) ",
         "/bin/sh: 0: cannot open check.sh: No such file")],
     linter_settings: &["shellcheckrc"],
-    manifests: &["**/*.{cs,fs}proj", "**/Directory.Packages.props", "**/packages.lock.json"],
     package_folders: &["vendor"],
     absences: &[
         Absence { pattern: r"(?i)(?:refused|ECONNREFUSED|can't connect|error 111).*\b(?:5432|3306|6379)\b|\b(?:5432|3306|6379)\b.*(?:refused|No such file)",
@@ -35,7 +33,6 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     admitted_beside: &[("mix.exs", &["deps"]),
         ("pubspec.yaml", &[".dart_tool"]),
         ("Package.swift", &[".build/checkouts", ".build/repositories", ".build/workspace-state.json"])],
-    registries: &[Registry::at("nuget", &["api.nuget.org"])],
     toolchain: Toolchain {
         // Homebrew, whose `var` holds the data of its databases.
         marks: &["Cellar"],
@@ -44,8 +41,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
         version_managers: &[("asdf", "ASDF_DATA_DIR"), ("mise", "MISE_DATA_DIR")],
         managed_folders: &["shims", "vendor"],
         system_settings: &["perl"],
-        caches: &[("dotnet", "NUGET_PACKAGES", HOME, ".nuget/packages"),
-            ("mise", "MISE_DATA_DIR", DATA_HOME, "mise")],
+        caches: &[("mise", "MISE_DATA_DIR", DATA_HOME, "mise")],
         for_project: toolchain::for_project,
         ..Toolchain::EMPTY
     },
