@@ -167,8 +167,12 @@ impl<'a> Judge<'a> {
         let mut plan = self.guarded_plan(patch, stage)?;
         let mut run = self.run(&plan).await?;
         let evidence = &run.evidence;
-        let is_unexplained = !evidence.succeeded() && evidence.is_whole() && evidence.failed().next().is_none();
-        if is_unexplained && !run.controls.is_empty() && run.controls.values().all(|it| *it == ControlState::Held) {
+        let is_unexplained =
+            !evidence.succeeded() && evidence.is_whole() && evidence.failed().next().is_none();
+        if is_unexplained
+            && !run.controls.is_empty()
+            && run.controls.values().all(|it| *it == ControlState::Held)
+        {
             // A formatter or linter in the same command may have refused the controls.
             plan.controls = Controls::default();
             return Ok(TestRun { controls: run.controls, ..self.run(&plan).await? });

@@ -6,9 +6,9 @@
 mod baselines;
 mod cargo;
 mod commands;
+mod cpp;
 mod django_and_tox;
 mod filters;
-mod cpp;
 mod flaky;
 mod go;
 mod hidden;

@@ -1,8 +1,8 @@
 //! C and C++, with CTest, GoogleTest and Catch2.
 
-mod grammar;
 mod cmake;
 mod controls;
+mod grammar;
 mod reports;
 mod runner;
 #[cfg(test)]

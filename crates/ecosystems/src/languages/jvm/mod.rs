@@ -1,7 +1,7 @@
 //! Java, Kotlin and Scala, with Maven and Gradle.
 
-mod grammar;
 mod controls;
+mod grammar;
 mod runners;
 mod sides;
 mod toolchain;
