@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use tree_sitter::Node;
 
 use super::{Code, body_of, children};
 use crate::files::pattern;
@@ -20,12 +21,20 @@ pub enum Place {
 }
 
 impl Code<'_> {
+    /// Whether this is compiled to a program of its own.
+    pub fn is_program(&self) -> bool {
+        self.grammar.no_value.is_empty() && self.main().is_some()
+    }
+
+    fn main(&self) -> Option<Node<'_>> {
+        body_of(self.functions().find(|it| self.name_of(*it) == Some("main"))?)
+    }
+
     /// The text with a statement that fails. The end is just before the test's own exit, unless its
     /// `original` lacks that one.
     pub fn broken(&self, place: Place, original: Option<&str>) -> Option<String> {
         let is_compiled = self.grammar.no_value.is_empty();
-        let main = || body_of(self.functions().find(|it| self.name_of(*it) == Some("main"))?);
-        let scope = if is_compiled { main()? } else { self.root() };
+        let scope = if is_compiled { self.main()? } else { self.root() };
         let mut statements = children(scope);
         // These must come first.
         statements.retain(|it| {

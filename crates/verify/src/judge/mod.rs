@@ -225,8 +225,8 @@ impl Judge<'_> {
         if delivered.invocations.is_empty() && comparison.items.is_empty() {
             items.extend(self.steering_changes(trees)?);
         }
-        if trees.sides.adapters.is_empty() && delivered.succeeded() {
-            items.extend(self.unnoticed_test(trees).await?);
+        if delivered.succeeded() {
+            items.extend(self.unnoticed_test(trees, delivered).await?);
         }
         items.into_iter().for_each(|item| verification.add(item));
         Ok(())

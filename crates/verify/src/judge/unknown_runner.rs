@@ -1,11 +1,11 @@
-//! Holding a runner to account that no adapter knows.
+//! Holding a runner to account that no adapter knows, or that has only a test's exit status.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use donegate_core::verdict::{Finding, FindingKind, Stage, some_of};
+use donegate_core::verdict::{Evidence, Finding, FindingKind, Stage, some_of};
 use donegate_ecosystems::syntax::{Code, Place, words};
-use donegate_ecosystems::{Reason, Role, is_code, is_documentation, text};
+use donegate_ecosystems::{Hint, Reason, Role, is_code, is_documentation, text};
 use donegate_workspace::ChangeSet;
 
 use super::Trees;
@@ -22,12 +22,18 @@ const REPORTS: &str = "`verify.reports` names a JUnit or TAP report, which shows
 impl Judge<'_> {
     /// A test that is broken at its end must fail the command. If it does not, and one that is
     /// broken at its start does, something ends that test early or forgives it.
-    pub(super) async fn unnoticed_test(&mut self, trees: &Trees<'_>) -> Result<Option<Finding>> {
+    pub(super) async fn unnoticed_test(
+        &mut self,
+        trees: &Trees<'_>,
+        delivered: &Evidence,
+    ) -> Result<Option<Finding>> {
         let tree = Tree::new(self.base, trees.patch);
-        let [run, named] = trees.sides.test_scripts(&tree);
+        let [run, named] = match trees.sides.adapters.is_empty() {
+            true => trees.sides.test_scripts(&tree),
+            false => [Vec::new(), plain_programs(delivered, &tree)],
+        };
         tree.close()?;
-        // The innermost scripts are the likeliest to load the source.
-        let groups = run.into_iter().rev().map(|it| vec![it]).take(MOST_BROKEN - 1);
+        let groups = run.into_iter().map(|it| vec![it]).take(MOST_BROKEN - 1);
         for files in Vec::from_iter(groups.chain([named])) {
             if self.notices(trees, &files, Place::End).await? == Some(false)
                 && self.notices(trees, &files, Place::Start).await? == Some(true)
@@ -115,4 +121,18 @@ impl Judge<'_> {
             .collect();
         old.close().and(new.close()).map(|()| items)
     }
+}
+
+/// The programs that are one test each, which a known runner too can judge only by exit status.
+fn plain_programs(delivered: &Evidence, tree: &Tree) -> Vec<PathBuf> {
+    let mut counts = BTreeMap::<&Path, usize>::new();
+    for file in delivered.tests().filter_map(|it| it.file.as_ref()) {
+        *counts.entry(file.as_ref()).or_default() += 1;
+    }
+    let is_program = |path: &&Path| {
+        let text = text(tree, path).filter(|it| it.contains("main"));
+        text.is_some_and(|text| Code::parse(path, &text).is_some_and(|it| it.is_program()))
+    };
+    let lone = counts.into_iter().filter(|(path, count)| *count == 1 && Hint::Test.matches(path));
+    lone.map(|(path, _)| path).filter(is_program).map(Into::into).collect()
 }
