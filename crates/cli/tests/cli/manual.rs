@@ -50,7 +50,8 @@ fn completions_load_and_each_command_has_a_man_page() {
 }
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    let files = [".", "docs", "docs/runners"].map(|it| fs::read_dir(Path::new(ROOT).join(it)).unwrap());
+    let files =
+        [".", "docs", "docs/runners"].map(|it| fs::read_dir(Path::new(ROOT).join(it)).unwrap());
     let paths = files.into_iter().flatten().map(|entry| entry.unwrap().path());
     let pages = paths.filter(|path| path.extension().is_some_and(|it| it == "md"));
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
