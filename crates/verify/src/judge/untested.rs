@@ -1,0 +1,125 @@
+//! The changed lines that no test runs. A mark that is reached proves that its lines run. One that
+//! is not proves the opposite only if the marked source passed all that the delivered source did.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use donegate_core::verdict::{Evidence, FileLines, LineCounts, Stage, Verification, some_of};
+use donegate_ecosystems::syntax::Marked;
+use donegate_ecosystems::without_comment;
+
+use super::LISTED;
+use super::runs::Judge;
+use super::source::SourceFile;
+use super::strength::{Subject, weak};
+use crate::error::Result;
+use crate::run::Plan;
+
+/// How many lines of one file an event holds.
+const MOST_LINES: usize = 1000;
+/// The change's own tests go first if the suite has this many times more. They often reach every
+/// mark, and then the rest need not run.
+const LARGER_SUITE: usize = 5;
+
+const NO_MARK: &str = "since donegate cannot trace this kind of code";
+const NO_RUN: &str = "since the tests did not all pass on a copy of the source with marks in it, as \
+    when the test command also checks formatting";
+
+impl Judge<'_> {
+    /// Also takes the untested lines out of the subject's added ones.
+    pub(super) async fn find_untested(
+        &mut self,
+        subject: &mut Subject,
+        verification: &mut Verification,
+    ) -> Result<()> {
+        let (mut marked, mut files, mut total) = (Vec::new(), Vec::new(), 0);
+        for file in &subject.source {
+            let Marked { text, marks, unmarked } = mark(file, total);
+            files.extend((!marks.is_empty()).then(|| (file.path.clone(), text)));
+            total += marks.len();
+            marked.push((marks, unmarked));
+        }
+        let (reached, is_whole) = self.reach(subject, &files, total).await?;
+
+        let (mut counts, mut number) = (LineCounts::default(), 0_usize);
+        let (mut without_mark, mut without_run) = (Vec::new(), Vec::new());
+        for (file, (marks, unmarked)) in subject.source.iter_mut().zip(marked) {
+            let (mut ran, mut missed) = (BTreeSet::<usize>::new(), BTreeSet::<usize>::new());
+            for rows in marks {
+                let side = if reached.contains(&number) { &mut ran } else { &mut missed };
+                side.extend(rows);
+                number += 1;
+            }
+            let unknown = &unmarked - &missed;
+            counts.ran += ran.difference(&missed).filter(|row| !unknown.contains(*row)).count();
+            counts.unmeasured += unknown.len();
+            without_mark.extend(lines(file, &unknown));
+            if is_whole {
+                counts.untested += missed.len();
+                verification.untested.extend(lines(file, &missed));
+                file.added.retain(|row| !missed.contains(row));
+            } else {
+                counts.unmeasured += missed.len();
+                without_run.extend(lines(file, &missed));
+            }
+        }
+        verification.untested.truncate(LISTED);
+        verification.changed_lines = Some(counts);
+        for (files, why) in [(without_mark, NO_MARK), (without_run, NO_RUN)] {
+            if !files.is_empty() {
+                let files = some_of(files.iter().map(ToString::to_string));
+                let message = format!("Whether a test runs these lines is unknown, {why}: {files}");
+                verification.notes.push(weak(message));
+            }
+        }
+        Ok(())
+    }
+
+    /// The marks that the tests reach, and whether they can reach no others.
+    async fn reach(
+        &mut self,
+        subject: &Subject,
+        files: &[(PathBuf, String)],
+        total: usize,
+    ) -> Result<(BTreeSet<usize>, bool)> {
+        let Subject { patch, delivered, took, own_tests, .. } = subject;
+        let most = Plan::MOST_FILTERED.min(delivered.tests().count() / LARGER_SUITE);
+        let mut filter = if own_tests.len() <= most { &own_tests[..] } else { &[] };
+        let (mut reached, limit) = (BTreeSet::<usize>::new(), *took * 4 + Duration::from_secs(30));
+        while reached.range(..total).count() < total {
+            let plan = Plan { filter, ..Plan::new(patch, Stage::Marked) };
+            let trial = self.trial(plan, files, limit).await?;
+            reached.extend(trial.marks);
+            let is_whole = passes_as_much(&trial.evidence, delivered);
+            if is_whole || filter.is_empty() {
+                return Ok((reached, is_whole));
+            }
+            filter = &[];
+        }
+        Ok((reached, true))
+    }
+}
+
+fn mark(file: &SourceFile, first: usize) -> Marked {
+    file.parsed().map(|it| it.marked(first)).unwrap_or_else(|| {
+        let rows = file.new.lines().enumerate().filter(|(row, line)| {
+            file.added.contains(row)
+                && without_comment(&file.path, line).contains(char::is_alphanumeric)
+        });
+        Marked { unmarked: rows.map(|(row, _)| row).collect(), ..Marked::default() }
+    })
+}
+
+/// Where tests are reported, the exit status is left aside: marks can upset a coverage threshold.
+fn passes_as_much(run: &Evidence, delivered: &Evidence) -> bool {
+    match delivered.counts().passed {
+        0 => run.ending == delivered.ending,
+        passed => run.counts().passed >= passed,
+    }
+}
+
+fn lines(file: &SourceFile, rows: &BTreeSet<usize>) -> Option<FileLines> {
+    let lines = Vec::from_iter(rows.iter().take(MOST_LINES).map(|row| row + 1));
+    (!lines.is_empty()).then(|| FileLines { path: file.path.to_string_lossy().into(), lines })
+}
