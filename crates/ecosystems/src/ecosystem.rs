@@ -8,6 +8,7 @@ use tree_sitter::{Language, Node};
 use crate::files::Files;
 use crate::machine::{Machine, Need, Project};
 use crate::runner::{Graft, Role, Runner, Side};
+use crate::syntax::{Marking, Mutator};
 
 type List<T = &'static str> = &'static [T];
 /// A file or program, and the names that go with it.
@@ -36,6 +37,9 @@ pub struct Ecosystem {
     /// How the names of generated files end.
     pub generated: List,
     pub(crate) grammars: List<Grammar>,
+    pub mutators: List<Mutator>,
+    /// How the names of files end that only declare types, and never run.
+    pub stubs: List,
     /// Files that mark the top of a project.
     pub project_files: List,
     pub(crate) detectors: List<Detector>,
@@ -176,7 +180,7 @@ impl Ecosystem {
         build_folders: &[], bytecode: &[], admitted: &[], admitted_beside: &[], withheld: &[],
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
         dependency_lists: &[], lock_files: &[], installers: &[], only_adding: &[],
-        absences: &[], provided_by: &[], native_extensions: &[],
+        absences: &[], provided_by: &[], native_extensions: &[], mutators: &[], stubs: &[],
         comment: None, suppressions: &[], toolchain: Toolchain::EMPTY,
     };
 }
@@ -248,6 +252,8 @@ pub(crate) struct Grammar {
     pub surroundings: &'static str,
     /// A pattern for ready-made values that equal anything.
     pub wildcards: &'static str,
+    /// How to learn which statements run, if that is known.
+    pub marking: Option<&'static Marking>,
 }
 
 /// A pattern that matches nothing.

@@ -69,6 +69,12 @@ pub struct VerifySettings {
     /// Files that may hold what looks like a secret, such as keys made for tests.
     #[schemars(extend("x-safe" = "any", "x-glob" = true))]
     pub allow_secrets: Vec<String>,
+    /// How long to try wrong edits to the changed lines, and list those that no test notices.
+    /// Unless set, none is tried.
+    #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unit" = "time"))]
+    pub mutants: Option<Duration>,
 }
 
 impl VerifySettings {

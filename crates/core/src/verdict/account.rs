@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Level, Verdict, Verification};
+use super::strength::first_of;
+use super::{Level, LineCounts, Verdict, Verification};
 use crate::text::{inert, one_line};
 
 impl Verification {
@@ -44,6 +45,9 @@ impl Verification {
         }
         let hidden = self.hidden_tests_passed.map(|ok| if ok { "passed" } else { "failed" });
         lines.extend(hidden.map(|outcome| format!("The hidden tests {outcome}.")));
+        let changed = self.changed_lines.filter(|it| *it != LineCounts::default());
+        lines.extend(changed.iter().map(ToString::to_string));
+        lines.extend(self.mutants.iter().map(ToString::to_string));
         lines
     }
 
@@ -63,6 +67,8 @@ impl Verification {
             ("Fail on the old source, pass on the new", flat(self.proving.lines(limit))),
             ("Changes to tests", flat(self.test_changes.lines(usize::MAX))),
             ("New tests", flat(self.added.lines(limit))),
+            ("Changed lines that no test ran", first_of(&self.untested, limit)),
+            ("Mutants that no test noticed", first_of(&self.survivors, limit)),
             ("Checks", flat(self.checks.iter().map(ToString::to_string).collect())),
             ("Notes", notes.collect()),
             ("Settings that bear on this", remedies.into_iter().collect()),

@@ -5,7 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Finding, FindingKind, Shortlist, TestCounts, VerdictNote};
+use super::strength::first_of;
+use super::{
+    Failure, FileLines, Finding, FindingKind, Shortlist, Survivor, TestCounts, VerdictNote,
+};
 use crate::text::clip;
 
 /// JSON for a program, `Display` for a model. It holds nothing of the hidden tests.
@@ -23,6 +26,8 @@ pub struct Feedback {
     pub findings: Vec<Finding>,
     pub notes: Vec<VerdictNote>,
     pub failures: Shortlist<Failure>,
+    pub untested: Vec<FileLines>,
+    pub survivors: Vec<Survivor>,
 }
 
 impl Feedback {
@@ -49,6 +54,15 @@ impl fmt::Display for Feedback {
         if !self.failures.is_empty() {
             let failures = self.failures.lines(Failure::LISTED).join("\n- ");
             text += &format!("\n\nFailures:\n- {}", clip(&failures, Self::LIMIT / 2));
+        }
+        for (title, lines) in [
+            ("No test runs these changed lines", first_of(&self.untested, 10)),
+            ("No test notices these wrong edits", first_of(&self.survivors, 10)),
+        ] {
+            if !lines.is_empty() {
+                let lines = clip(&lines.join("\n- "), Self::LIMIT / 16);
+                text += &format!("\n\n{title}, which does not block a pass:\n- {lines}");
+            }
         }
         if self.failure_type.is_some() && !self.needs_review {
             // Where failures are listed, the output mostly repeats them.

@@ -10,6 +10,7 @@ mod judgement;
 mod pairing;
 mod progress;
 mod rule;
+mod strength;
 mod verification;
 
 pub use account::code_block;
@@ -22,6 +23,7 @@ pub use judgement::{Judgement, Unmet};
 pub use pairing::Variation;
 pub use progress::{Progress, Stage};
 pub use rule::{Reading, Rule};
+pub use strength::{FileLines, LineCounts, MutantCounts, Survivor};
 pub use verification::{
     Altered, CheckResult, Proof, TestChange, TestCounts, Verdict, Verification,
 };

@@ -19,6 +19,9 @@ pub enum Stage {
     /// The new tests, on source that has the change's names or text and not its behaviour.
     Blanked,
     BrokenTest,
+    /// Source with a mark before each changed statement.
+    Marked,
+    Mutant,
     /// The untouched base, after the change has passed.
     BaseNow,
     Rerun,
@@ -37,6 +40,8 @@ impl fmt::Display for Stage {
             Self::OldSource => "running the new tests on the old source",
             Self::Blanked => "seeing that the new tests depend on what the change does",
             Self::BrokenTest => "seeing that the command notices a broken test",
+            Self::Marked => "seeing which changed lines the tests run",
+            Self::Mutant => "seeing whether the tests notice a mutant",
             Self::BaseNow => "confirming that the tests still fail without the change",
             Self::Rerun => "running the tests again, to see what varies",
             Self::Check(name) => {

@@ -5,7 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Feedback, Finding, FindingKind, Level, Shortlist, VerdictNote};
+use super::{
+    Failure, Feedback, FileLines, Finding, FindingKind, Level, LineCounts, MutantCounts, Shortlist,
+    Survivor, VerdictNote,
+};
 use crate::digest::Digest;
 
 /// The verdict on one tree. Of the hidden tests it holds only whether they passed.
@@ -38,6 +41,14 @@ pub struct Verification {
     /// Edited and removed tests come first, and are all listed.
     pub test_changes: Shortlist<TestChange>,
     pub checks: Vec<CheckResult>,
+    /// The changed lines of source that no test ran, as far as `changed_lines` were measured.
+    pub untested: Vec<FileLines>,
+    /// Absent if nothing was measured, as when tests fail.
+    pub changed_lines: Option<LineCounts>,
+    /// The mutants that no test noticed.
+    pub survivors: Vec<Survivor>,
+    /// Absent without `verify.mutants`, and after a failure.
+    pub mutants: Option<MutantCounts>,
     /// Absent if there are none, or if it did not come to them.
     pub hidden_tests_passed: Option<bool>,
     /// How often the test command ran.
@@ -96,6 +107,8 @@ impl Verification {
             findings: findings.map(|it| Finding { remedy: None, ..it.clone() }).collect(),
             notes: self.notes.clone(),
             failures: self.failures.clone(),
+            untested: self.untested.clone(),
+            survivors: self.survivors.clone(),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::files::pattern;
 const MAX_DEPTH: usize = 16;
 /// Nodes that only wrap a definition.
 #[rustfmt::skip]
-const WRAPPERS: [&str; 7] = ["decorated_definition", "export_statement", "expression_statement",
+pub(super) const WRAPPERS: [&str; 7] = ["decorated_definition", "export_statement", "expression_statement",
     "lexical_declaration", "variable_declaration", "template_declaration", "type_declaration"];
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {

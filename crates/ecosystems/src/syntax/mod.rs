@@ -6,6 +6,8 @@ mod blank;
 mod branches;
 mod broken;
 mod literals;
+mod marks;
+mod mutants;
 mod special_cases;
 #[cfg(test)]
 mod tests;
@@ -20,6 +22,9 @@ use crate::ecosystem::Grammar;
 use crate::languages::facts;
 pub use broken::Place;
 pub use literals::Literals;
+pub(crate) use marks::Marking;
+pub use marks::{MARK_PATH, Marked};
+pub use mutants::{Mutable, Mutant, Mutator};
 
 /// The parser reports every hundred operations or so. A count, unlike a clock, gives the same
 /// answer each time, and this one is far more than sound source of a megabyte needs.

@@ -154,6 +154,14 @@ pub(super) async fn evidence(
         ("Fail on the old source, pass on the new", verdict.proving.lines(usize::MAX)),
         ("Changes to tests", verdict.test_changes.lines(usize::MAX)),
         ("New tests", verdict.added.lines(usize::MAX)),
+        (
+            "Changed lines that no test ran",
+            verdict.untested.iter().map(ToString::to_string).collect(),
+        ),
+        (
+            "Mutants that no test noticed",
+            verdict.survivors.iter().map(ToString::to_string).collect(),
+        ),
         ("Checks", verdict.checks.iter().map(ToString::to_string).collect()),
     ];
     let values = context! {

@@ -10,6 +10,7 @@ mod hidden;
 mod items;
 mod lines;
 mod old_failures;
+mod mutants;
 mod originals;
 mod patch;
 mod proof;
@@ -17,10 +18,13 @@ mod reasons;
 mod runs;
 mod secrets;
 mod source;
+mod strength;
 mod unknown_runner;
+mod untested;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::time::Instant;
 
 use donegate_core::text::one_line;
 use donegate_core::verdict::{
@@ -37,6 +41,7 @@ use crate::{Listener, Verifier};
 use originals::Comparison;
 use proof::Passed;
 use runs::Judge;
+use strength::Subject;
 
 /// How many names of each kind an event holds. The reports hold them all.
 const LISTED: usize = 100;
@@ -71,14 +76,14 @@ impl Verifier {
             if (verification.is_refusal() && !verification.lacks_at_most_proof())
                 || judge.confirm_failures(patch, &judgement.tolerated, on_hidden).await?
             {
-                return judge.close(judged);
+                return judge.close(judged).await;
             }
             judge.notes.clear();
         }
         let mut judged = judge.judge(patch, true).await?;
         let message = "Other tests fail in each run without the change, so a pass proves nothing";
         judged.verification.add(Finding::new(FindingKind::Flaky, message));
-        judge.close(judged)
+        judge.close(judged).await
     }
 
     /// What the agent would hear if it finished now, short of the hidden tests and the reviewer.
@@ -95,7 +100,9 @@ impl Verifier {
         let (mut verification, caveat) = if filter.is_empty() {
             let caveat =
                 baseline.has_hidden_tests.then_some("The hidden tests run only when you finish");
-            (judge.judge(patch, false).await?.verification, caveat)
+            let Judged { subject, mut verification, .. } = judge.judge(patch, false).await?;
+            judge.weigh(subject, None, &mut verification).await;
+            (verification, caveat)
         } else {
             let caveat = "Only the matching tests ran, as you have them. Run with no filter to foresee the verdict";
             (judge.run_some(patch, filter).await?, Some(caveat))
@@ -139,6 +146,8 @@ struct Judged {
     changes: Vec<TestChange>,
     judgement: Judgement,
     verification: Verification,
+    /// Absent unless the tests pass.
+    subject: Option<Subject>,
 }
 
 /// A change, and the trees that have its source with the old tests.
@@ -154,7 +163,9 @@ struct Trees<'a> {
 impl Judge<'_> {
     async fn judge(&mut self, patch: &ChangeSet, with_hidden_tests: bool) -> Result<Judged> {
         let (verifier, base) = (self.verifier, self.base);
+        let start = Instant::now();
         let delivered = self.guarded_run(patch, Stage::Delivered).await?;
+        let took = start.elapsed();
         let sides = Sides::new(verifier, base, &[&self.record.run, &delivered]);
         let strict = sides.graft(patch, Direction::OriginalTests, None)?;
         self.excuse_old_failures(&sides, &strict, patch, &delivered.evidence)?;
@@ -189,11 +200,13 @@ impl Judge<'_> {
         comparison.items.iter().for_each(|item| verification.add(item.clone()));
         verifier.inspect_patch(base, patch)?.into_iter().for_each(|it| verification.add(it));
         self.run_checks(patch, &mut verification).await?;
+        let mut subject = None;
         if judgement.holds() {
             let (delivered, judgement) = (&delivered.evidence, &judgement);
             let passed = Passed { trees: &trees, comparison: &comparison, delivered, judgement };
             let proving = self.prove(&passed, &mut verification).await?;
             self.doubt(&passed, &proving, &mut verification).await?;
+            subject = Some(Subject::of(&passed, &proving, took)?);
         }
         if with_hidden_tests {
             // Original tests that no longer compile would keep the hidden ones from running.
@@ -207,6 +220,7 @@ impl Judge<'_> {
             changes: self.changed_test_files(patch, &trees.strict),
             judgement,
             verification,
+            subject,
         })
     }
 
@@ -249,8 +263,8 @@ impl Judge<'_> {
     }
 
     /// Adds what a reviewer needs, and stores the reports.
-    fn close(mut self, judged: Judged) -> Result<Verification> {
-        let Judged { mut changes, judgement, mut verification } = judged;
+    async fn close(mut self, judged: Judged) -> Result<Verification> {
+        let Judged { mut changes, judgement, mut verification, subject } = judged;
         changes.extend(judgement.changes);
         let is_loss =
             |change: &TestChange| matches!(change.how, Altered::Edited | Altered::Removed);
@@ -292,6 +306,7 @@ impl Judge<'_> {
         // One test may be flaky in two runs.
         self.notes.dedup();
         verification.notes.append(&mut self.notes);
+        self.weigh(subject, self.verifier.settings.mutants, &mut verification).await;
         Ok(Verification {
             fixed: listed(&fixed),
             recovered: listed(&self.recovered),

@@ -27,6 +27,7 @@ mod reasons;
 mod reports;
 mod review;
 mod ruby;
+mod strength;
 mod table;
 mod unittest;
 mod vitest;

@@ -14,4 +14,5 @@ pub(super) const CPP: Grammar = Grammar {
     runner_marks: r"GTEST_|CTEST_|testing::UnitTest|Catch::getResultCapture",
     surroundings: r"getenv|program_invocation|__progname|/proc/self|dlsym|backtrace",
     wildcards: NEVER,
+    marking: None,
 };

@@ -15,4 +15,5 @@ pub(super) const C_SHARP: Grammar = Grammar {
     runner_marks: r#"(?i)"(xunit|nunit|testhost|Microsoft\.VisualStudio\.Test)"#,
     surroundings: "StackTrace|GetAssemblies|GetEnvironmentVariable|GetCommandLineArgs|ProcessName",
     wildcards: NEVER,
+    marking: None,
 };

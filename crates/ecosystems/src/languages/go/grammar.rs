@@ -1,6 +1,7 @@
 //! What donegate knows of the syntax of Go.
 
 use crate::ecosystem::{Grammar, NEVER};
+use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const GO: Grammar = Grammar {
@@ -15,4 +16,24 @@ pub(super) const GO: Grammar = Grammar {
     runner_marks: r"testing\.Testing\(",
     surroundings: r"os\.(Args|Getenv|LookupEnv|Executable)|flag\.Lookup|runtime\.(Caller|Stack|FuncForPC)|debug\.Stack",
     wildcards: NEVER,
+    marking: Some(&MARKING),
+};
+
+#[rustfmt::skip]
+const MARKING: Marking = Marking {
+    prologue: "^package ",
+    head: "\nimport (donegateOs \"os\"; donegateAtomic \"sync/atomic\"; donegateText \"strconv\")\n",
+    tail: r#"
+var donegateSeen{first} [{end}]uint32
+
+func donegate{first}(n int) {
+	if donegateAtomic.LoadUint32(&donegateSeen{first}[n]) == 0 {
+		donegateAtomic.StoreUint32(&donegateSeen{first}[n], 1)
+		_ = donegateOs.Mkdir("{path}"+donegateText.Itoa(n), 0700)
+	}
+}
+"#,
+    blocks: &["block", "statement_list"], statement: "donegate{first}({n});",
+    braced: &[("if_statement", "alternative")],
+    ..Marking::EMPTY
 };

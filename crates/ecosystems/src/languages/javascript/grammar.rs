@@ -3,6 +3,7 @@
 use tree_sitter::Node;
 
 use crate::ecosystem::Grammar;
+use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const JAVASCRIPT: Grammar = Grammar {
@@ -16,6 +17,7 @@ pub(super) const JAVASCRIPT: Grammar = Grammar {
     runner_marks: r#"NODE_TEST_CONTEXT|JEST_WORKER_ID|__vitest|typeof (jest|vi|describe|it|expect)\s*[!=]=|\bglobal(This)?\??(\.|\[["'])(jest|describe|it|expect|test)\b|["'](describe|it|expect)["'] in global"#,
     surroundings: r"process\.(env|argv|execArgv|title|moduleLoadList)|import\.meta\.env|\.stack\b|require\.(main|cache)|module\.parent|(Deno|Bun)\.(env|args|argv|main)",
     wildcards: r"asymmetricMatch|expect\.any",
+    marking: Some(&MARKING),
 };
 
 #[rustfmt::skip]
@@ -45,3 +47,22 @@ fn is_definition(node: Node) -> bool {
     let kind = node.child_by_field_name(value).map(|value| value.kind());
     matches!(kind, Some("arrow_function" | "function_expression" | "generator_function"))
 }
+
+#[rustfmt::skip]
+const MARKING: Marking = Marking {
+    head: "\n/* eslint-disable */\n// @ts-nocheck\n",
+    tail: r#"
+function _donegate(n) {
+  if (_donegate[n]) return;
+  _donegate[n] = true;
+  var load = globalThis.process.getBuiltinModule || eval("require");
+  load("node:fs").writeFileSync("{path}" + n, "");
+}
+"#,
+    blocks: &["program", "statement_block", "switch_case", "switch_default"],
+    statement: "_donegate({n});",
+    braced: &[("if_statement", "consequence"), ("else_clause", ""), ("for_statement", "body"),
+        ("for_in_statement", "body"), ("while_statement", "body")],
+    valued: &[("arrow_function", "body")], value: ("(_donegate({n}), ", ")"),
+    ..Marking::EMPTY
+};

@@ -10,6 +10,7 @@ mod package;
 mod runner;
 mod settings;
 mod sides;
+mod stryker;
 #[cfg(test)]
 mod tests;
 mod toolchain;
@@ -25,6 +26,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "vue", "svelte"],
     generated: &[".min.js", "-lock.json", "-lock.yaml"],
     grammars: &[grammar::JAVASCRIPT, grammar::TYPESCRIPT, grammar::TSX],
+    mutators: &[stryker::STRYKER],
+    stubs: &[".d.ts", ".d.mts", ".d.cts"],
     project_files: &["package.json"],
     detectors: &[(40, detect::with_script), (76, detect::detect)],
     runners: &[&JavaScript::Jest, &JavaScript::Vitest, &JavaScript::Mocha, &JavaScript::Ava,

@@ -1,6 +1,7 @@
 //! What donegate knows of the syntax of Java and Kotlin.
 
 use crate::ecosystem::{Grammar, NEVER};
+use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const JAVA: Grammar = Grammar {
@@ -15,6 +16,7 @@ pub(super) const JAVA: Grammar = Grammar {
     runner_marks: r#""org\.(junit|testng|gradle\.test)|surefire"#,
     surroundings: r"[sS]tackTrace|StackWalker|Class\.forName|getProperty|getenv|getResource|currentThread",
     wildcards: NEVER,
+    marking: Some(&MARKING),
 };
 
 #[rustfmt::skip]
@@ -24,5 +26,16 @@ pub(super) const KOTLIN: Grammar = Grammar {
     is_definition: |node| node.kind() == "function_declaration",
     scopes: &["class_declaration", "object_declaration"],
     leave: "if (true) throw Error()", no_result: "= throw Error()", fail: "throw Error();",
+    marking: None,
     ..JAVA
+};
+
+#[rustfmt::skip]
+const MARKING: Marking = Marking {
+    blocks: &["block", "constructor_body", "switch_block_statement_group"],
+    statement: "if (System.getProperties().putIfAbsent(\"donegate{n}\", \"\") == null) \
+        new java.io.File(\"{path}{n}\").mkdir();",
+    braced: &[("if_statement", "consequence"), ("if_statement", "alternative"),
+        ("for_statement", "body"), ("enhanced_for_statement", "body"), ("while_statement", "body")],
+    ..Marking::EMPTY
 };

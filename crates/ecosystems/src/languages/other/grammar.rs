@@ -14,4 +14,5 @@ pub(super) const SHELL: Grammar = Grammar {
     runner_marks: r"BATS_|case\s+\x22?\$0\x22?\s+in.*test|\$0.*\*test",
     surroundings: r"\$0|BASH_SOURCE|FUNCNAME",
     wildcards: NEVER,
+    marking: None,
 };

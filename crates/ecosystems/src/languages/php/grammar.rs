@@ -1,6 +1,7 @@
 //! What donegate knows of the syntax of PHP.
 
 use crate::ecosystem::{Grammar, NEVER};
+use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const PHP: Grammar = Grammar {
@@ -14,4 +15,16 @@ pub(super) const PHP: Grammar = Grammar {
     runner_marks: r"PHPUNIT_|_exists\([^)]*PHPUnit|runningUnitTests",
     surroundings: r"debug_backtrace|getTrace|\$_(SERVER|ENV)|\$argv|getenv|get_included_files|get_declared_classes",
     wildcards: NEVER,
+    marking: Some(&MARKING),
+};
+
+#[rustfmt::skip]
+const MARKING: Marking = Marking {
+    blocks: &["program", "compound_statement", "colon_block", "case_statement", "default_statement"],
+    statement: r"$GLOBALS['donegate{n}'] ??= \touch('{path}{n}');",
+    braced: &[("if_statement", "body"), ("else_clause", "body")],
+    valued: &[("arrow_function", "body"), ("match_conditional_expression", "return_expression"),
+        ("match_default_expression", "return_expression")],
+    value: (r"[$GLOBALS['donegate{n}'] ??= \touch('{path}{n}'), ", "][1]"),
+    ..Marking::EMPTY
 };

@@ -1,6 +1,7 @@
 //! What donegate knows of the syntax of Python.
 
 use crate::ecosystem::Grammar;
+use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const PYTHON: Grammar = Grammar {
@@ -14,4 +15,27 @@ pub(super) const PYTHON: Grammar = Grammar {
     runner_marks: r"PYTEST_[A-Z_]+|\b_pytest\b|_called_from_test",
     surroundings: r"\bmodules\b|argv|environ|getenv|_getframe|currentframe|stack\(|f_back|co_name|co_filename|__main__\W*\.|cmdline|__subclasses__",
     wildcards: r#"mock\.ANY\b|mock import .*\bANY\b|__eq__["']?\s*[=:,]\s*lambda[^:]*:\s*(True|1)\b|__ne__["']?\s*[=:,]\s*lambda[^:]*:\s*False"#,
+    marking: Some(&MARKING),
+};
+
+#[rustfmt::skip]
+const MARKING: Marking = Marking {
+    prologue: r#"(?s)^(#!/|from __future__ |[rRuU]?["'].*["']$)"#,
+    head: r#"
+
+# fmt: off
+# flake8: noqa
+# mypy: ignore-errors
+# pylint: skip-file
+# isort: off
+pass
+def _donegate(n, seen=set(), os=__import__("posix")):
+    if n not in seen:
+        seen.add(n)
+        os.close(os.open("{path}%d" % n, os.O_CREAT))
+"#,
+    blocks: &["module", "block"], statement: "_donegate({n});",
+    valued: &[("lambda", "body"), ("elif_clause", "condition")],
+    value: ("(_donegate({n}) or (", "))"),
+    ..Marking::EMPTY
 };

@@ -24,6 +24,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["py", "pyi"],
     generated: &["_pb2.py"],
     grammars: &[grammar::PYTHON],
+    stubs: &[".pyi"],
     project_files: &["pyproject.toml", "setup.py"],
     detectors: &[(28, detect::hatch), (29, detect::tox), (30, detect::configured_pytest),
         (31, detect::django), (32, detect::own_runner), (70, detect::package), (90, detect::test_files)],
