@@ -18,7 +18,7 @@ fn merged(edit: &str, changes: &[(&str, Option<&str>)]) -> (TestEnv, Vec<PathBuf
 fn edits_apart_are_merged_and_a_mode_is_kept() {
     let changes = [("text", Some("a\nb\nc\nd\nE")), ("data", Some("\0new")), ("folder/old", None)];
     let (env, conflicts) = merged("sed -i s/a/A/ text; chmod +x text data; rm -r folder", &changes);
-    assert_eq!(conflicts, [Path::new(""); 0]);
+    assert!(conflicts.is_empty(), "{conflicts:?}");
     assert_eq!(env.host("test -x text; test -x data; cat text data"), "A\nb\nc\nd\nE\0new");
 }
 
