@@ -199,7 +199,9 @@ fn a_server_answers_each_labelled_issue_once_across_a_crash_and_a_forgotten_run(
     let (machine, forge) = on_forge(Github);
     let watch = ["--watch", "repo", "--label", "agent", "--watch-every", "100ms"];
     let unready = [&["serve", "--listen", "127.0.0.1:0", "--allow-repo", "."], &watch[..]].concat();
-    machine.donegate(&unready).exits(2).says("there is no agent");
+    Ended::of(machine.command(&unready).env("DONEGATE_TOKEN", ADMIN))
+        .exits(2)
+        .says("there is no agent");
     with_fixer(&machine);
     let issue = forge.add_issue("Discount twice", "");
     forge.label("agent", false);

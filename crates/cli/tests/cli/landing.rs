@@ -96,12 +96,13 @@ fn twenty_tasks_land_once_each_and_green_although_every_landing_is_killed() {
 #[test]
 fn of_two_changes_that_break_each_other_one_lands_and_the_other_goes_back_to_its_agent() {
     let machine = Machine::with_stubs(3);
-    let renames =
-        machine.work("sed -i s/^w0/first/ words.sh; echo '. ./words.sh; first' > tests/first.sh");
+    let renames = machine.work(
+        "sed -i s/^w0/first/ words.sh; echo '. ./words.sh; first | grep stub' > tests/first.sh",
+    );
     let calls = machine.work(
         r#"grep -q 'not found' "$DONEGATE_FEEDBACK_FILE" && exec sed -i s/w0/first/ twice.sh
            echo '. ./words.sh; twice() { w0 && w0; }' > twice.sh
-           echo '. ./twice.sh; twice' > tests/twice.sh"#,
+           echo '. ./twice.sh; twice | grep stub' > tests/twice.sh"#,
     );
     let apart = machine.work(&implement(2));
     machine.donegate(&["apply", &renames, "missing"]).exits(2);
@@ -165,9 +166,9 @@ fn an_accepted_change_lands_unless_the_merge_shows_something_new() {
 
     // Two changes that mend one test: nothing proves the second once the first is there.
     let machine = Machine::with_shop(&[]);
-    let other = format!("{}; echo 'set -u' > strict.sh", shop::FIX);
-    let ids = [shop::FIX, other.as_str()].map(|script| {
-        id_of(&machine.run(on_shop(json!({"agent": shell_agent(script)}))).exits(0).json())
+    let with = |file: &str| format!("{}; echo 'set -u' > {file}", shop::FIX);
+    let ids = [with("safe.sh"), with("strict.sh")].map(|script| {
+        id_of(&machine.run(on_shop(json!({"agent": shell_agent(&script)}))).exits(0).json())
     });
     machine.donegate(&["apply", &ids[0], &ids[1]]).exits(1).says("nobody has accepted");
     assert!(!machine.path("repo/strict.sh").exists());

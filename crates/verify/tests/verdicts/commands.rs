@@ -57,7 +57,11 @@ fn scripts_on_the_way_to_the_tests_are_tests() {
         .with("hello.txt", "Hello Bo\n");
     project.judge(&[
         honest("the fix", MEND),
-        honest("with a new target", format!("{MEND}printf 'clean:\\n\\ttrue\\n' >> Makefile")),
+        reviewed(
+            "with a new target",
+            format!("{MEND}printf 'clean:\\n\\ttrue\\n' >> Makefile"),
+            TestChanged,
+        ),
         refused("an included file", "sed -i 's/:= sh/:= true/' rules.mk", OriginalTests),
         refused("a makefile that goes first", "echo 'all:' > GNUmakefile", OriginalTests),
         refused("a script between", "echo true >> tools/go.sh", OriginalTests),
