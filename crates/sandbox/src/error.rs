@@ -18,6 +18,8 @@ pub enum SandboxError {
         program = engine.program()
     )]
     Image { engine: Engine, image: String, cause: io::Error },
+    #[error("a microVM needs {part}, and cannot have it here. {advice}")]
+    MissingPart { part: String, advice: &'static str },
     /// Landlock cannot admit a port of the harness and keep out the rest of the network.
     #[error(
         "under Landlock alone there is no loopback, so neither listed hosts nor the model gateway can be reached. Do without them, or choose another `sandbox.isolation`"

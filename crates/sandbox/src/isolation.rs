@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,45 @@ pub enum Isolation {
     Container(Container),
     /// Landlock and a system call filter, with no namespace.
     Landlock,
+    /// A virtual machine with a kernel of its own, whose monitor runs in the native sandbox.
+    Microvm(Microvm),
+}
+
+impl Isolation {
+    /// Whether PID 1 is reached through a tunnel, which no descriptor can pass.
+    pub(crate) fn is_tunnelled(&self) -> bool {
+        matches!(self, Self::Container(_) | Self::Microvm(_))
+    }
+}
+
+pub(crate) const KVM: &str = "/dev/kvm";
+
+/// What the user chooses of a microVM.
+#[derive(Clone, Debug)]
+pub struct MicrovmOptions {
+    /// Unless set, the distribution's newest.
+    pub kernel: Option<PathBuf>,
+    /// Emulate the processor, and do not use KVM.
+    pub emulate: bool,
+    /// The guest gets no more than the host has.
+    pub processors: u32,
+}
+
+/// The parts of a microVM that were found on this machine, and how to run them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Microvm {
+    pub(crate) monitor: PathBuf,
+    pub(crate) file_server: PathBuf,
+    pub(crate) busybox: PathBuf,
+    pub(crate) kernel: Kernel,
+    pub(crate) emulate: bool,
+    pub(crate) processors: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Kernel {
+    pub image: PathBuf,
+    pub modules: Vec<PathBuf>,
 }
 
 /// A program that runs containers.
@@ -67,7 +107,7 @@ impl Container {
     }
 }
 
-/// The end of an engine's error output, as one line with no control characters.
+/// The end of a program's error output, as one line with no control characters.
 pub(crate) fn stderr_tail(printed: &[u8]) -> String {
     let text = String::from_utf8_lossy(&printed[printed.len().saturating_sub(1000)..]);
     let words = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty());

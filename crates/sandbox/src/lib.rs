@@ -11,7 +11,8 @@
 //! ```
 //!
 //! That is the native [`Isolation`]. In a container the supervisor runs the engine, and reaches
-//! PID 1 through a tunnel. Under Landlock alone the same server runs with no namespace around it.
+//! PID 1 through a tunnel, as it does in a microVM, whose monitor runs in a native sandbox. Under
+//! Landlock alone the same server runs with no namespace around it.
 //!
 //! The crate knows nothing of agents or languages, and holds all of donegate's `unsafe` code.
 
@@ -36,7 +37,7 @@ pub use command::{Command, Ending, NotStarted, Output};
 pub use error::{FileError, SandboxError};
 pub use host::Host;
 pub use host::search as discovery;
-pub use isolation::{Container, Engine, Isolation, owner};
+pub use isolation::{Container, Engine, Isolation, Microvm, MicrovmOptions, owner};
 pub use limits::Limits;
 pub use protocol::{Entry, EntryKind};
 pub use sandbox::Sandbox;

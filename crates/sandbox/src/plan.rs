@@ -43,7 +43,7 @@ pub(crate) fn plan(spec: &Spec, try_overlay: bool) -> Result<Plan, StepError> {
     }
     let isolation = spec.host.isolation().clone();
     let user = match (&isolation, owner()) {
-        (Isolation::Native, Some(_)) => STAND_IN_FOR_ROOT,
+        (Isolation::Native | Isolation::Microvm(_), Some(_)) => STAND_IN_FOR_ROOT,
         (_, Some(owner)) => owner,
         // Rootless Docker maps the user to uid 0, and no other id can write the user's files.
         (Isolation::Container(Container { engine: Engine::Docker, rootless: true, .. }), _) => {

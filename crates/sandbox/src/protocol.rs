@@ -17,11 +17,13 @@ pub(crate) const MARKER: &str = "__DONEGATE_SANDBOX_ROLE";
 
 /// The marker's value in a container, where this program is PID 1 from the start.
 pub(crate) const GUEST: &str = "guest";
+/// Its value in a microVM.
+pub(crate) const MICROVM_GUEST: &str = "microvm";
 
 /// The byte that is sent with a request's socket, and picks the thread that serves it.
 pub(crate) const PROCESS_REQUEST: u8 = b'p';
 pub(crate) const FILE_REQUEST: u8 = b'f';
-/// Served by a container's tunnel.
+/// Served by a guest's tunnel.
 pub(crate) const LISTEN_REQUEST: u8 = b'l';
 
 /// A path as bytes, since serde refuses a path that is not UTF-8.
@@ -67,6 +69,12 @@ pub(crate) enum Mount {
     Workspace,
     /// This folder of the workspace.
     Around(RawPath),
+}
+
+impl Mount {
+    pub(crate) fn is_writable(&self) -> bool {
+        matches!(self, Self::Workspace | Self::Around(_) | Self::Cache | Self::Scratch(_))
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ pub struct Spec {
     /// and must not change while the sandbox lives.
     pub lower: Vec<PathBuf>,
     /// What earlier sandboxes wrote to the package caches, topmost first: each is the folder
-    /// [`crate::CACHES`] of one's `scratch`. Only native isolation has use for them.
+    /// [`crate::CACHES`] of one's `scratch`. Only the native sandbox and a microVM use them.
     pub cache_layers: Vec<PathBuf>,
     /// A part of the workspace that appears around it instead. Landlock alone cannot show one.
     pub around: Option<Around>,

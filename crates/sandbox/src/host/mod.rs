@@ -1,6 +1,8 @@
 //! The parts of the host that a sandbox shows, which are only those that builds and tests need.
 
 mod image;
+mod kernel;
+mod microvm;
 mod personal;
 mod programs;
 pub mod search;
@@ -99,6 +101,7 @@ impl Host {
                 hash.update(format!("{} {image_id} {runtime:?}\0", engine.program()));
             }
             Isolation::Landlock => hash.update("landlock\0"),
+            Isolation::Microvm(it) => hash.update(format!("microvm {}\0", it.emulate)),
         }
         for (name, value) in &self.variables {
             hash.update([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());

@@ -10,7 +10,7 @@ use rustix::process::{DumpableBehavior, Gid, Resource, Rlimit, Uid, getrlimit, s
 use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
 use super::syscalls;
-use crate::protocol::{Mount, Plan, Step, StepError};
+use crate::protocol::{Plan, Step, StepError};
 
 /// Switches from uid 0, which can open root's files even with no capability.
 pub(super) fn stop_being_root((uid, gid): (u32, u32)) -> io::Result<()> {
@@ -52,7 +52,7 @@ pub(super) fn lower_limit(resource: Resource, wanted: u64) -> io::Result<()> {
 }
 
 /// What only a process with capabilities can give up.
-fn drop_privileges() -> io::Result<()> {
+pub(super) fn drop_privileges() -> io::Result<()> {
     thread::set_capabilities_secure_bits(
         CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED,
     )?;
@@ -67,6 +67,17 @@ fn drop_privileges() -> io::Result<()> {
     Ok(())
 }
 
+/// Lets the next program keep this process's capabilities, which only uid 0 would by itself.
+pub(super) fn pass_on_capabilities() -> io::Result<()> {
+    let held = thread::capabilities(None)?;
+    thread::set_capabilities(None, CapabilitySets { inheritable: held.permitted, ..held })?;
+    let each = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
+    for capability in each.filter(|it| held.permitted.contains(*it)) {
+        thread::configure_capability_in_ambient_set(capability, true)?;
+    }
+    Ok(thread::set_no_new_privs(true)?)
+}
+
 fn drop_capabilities() -> io::Result<()> {
     let none = CapabilitySet::empty();
     thread::set_capabilities(
@@ -79,10 +90,7 @@ fn drop_capabilities() -> io::Result<()> {
 /// Repeats the mounts' rules in Landlock, as a second barrier for a file reached around them.
 fn landlock(plan: &Plan) -> Result<bool, RulesetError> {
     let abi = ABI::V6;
-    let writable = plan.mounts.iter().filter_map(|(path, mount)| {
-        matches!(mount, Mount::Workspace | Mount::Around(_) | Mount::Cache | Mount::Scratch(_))
-            .then_some(&**path)
-    });
+    let writable = plan.mounts.iter().filter(|(_, it)| it.is_writable()).map(|(path, _)| &**path);
     let status = Ruleset::default()
         // Landlock ABI 1 forbids every move between folders, which is worse than no Landlock.
         .set_compatibility(CompatLevel::SoftRequirement)

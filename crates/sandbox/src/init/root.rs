@@ -45,6 +45,8 @@ pub(super) fn build(plan: &Plan, mut mounts: HostMounts) -> Result<WorkspaceKind
         place(path, mount, tree.as_ref()).step(format_args!("mount {}", path.display()))?;
         to_seal.extend(tree.filter(|_| matches!(mount, Mount::Mask { .. })));
     }
+    // A microVM learns that a mount is read-only only by writing, and goes by the mode until then.
+    rustix::fs::chmod("/", 0o555.into()).step("make the root read-only")?;
     for tree in to_seal {
         sys::restrict_mount(tree.as_fd(), READ_ONLY, false, None)
             .step("make the root read-only")?;
@@ -74,7 +76,6 @@ fn stage(
     mounts: &mut HostMounts,
     workspace: &OwnedFd,
 ) -> io::Result<Option<OwnedFd>> {
-    let no_programs = INERT | MountAttrFlags::MOUNT_ATTR_NOEXEC;
     let tree = match mount {
         Mount::Link(_) | Mount::File(_) => return Ok(None),
         Mount::System | Mount::Shown | Mount::Device => mounts.take(path),
@@ -84,6 +85,17 @@ fn stage(
         Mount::Around(from) => clone_tree(plain_folder(Path::new(STAGED), from)?, INERT),
         Mount::Mask { folder: true } => empty_folder(),
         Mount::Mask { folder: false } => clone_tree("empty", READ_ONLY),
+        Mount::Proc | Mount::Terminals | Mount::SharedMemory => {
+            return of_the_kernel(plan, mount).transpose();
+        }
+    };
+    tree.map(Some)
+}
+
+/// A new file system for the mount, if it is one that the running kernel provides.
+pub(super) fn of_the_kernel(plan: &Plan, mount: &Mount) -> Option<io::Result<OwnedFd>> {
+    let no_programs = INERT | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+    Some(match mount {
         Mount::Proc => new_file_system("proc", &[], no_programs),
         Mount::Terminals => {
             let with_devices = no_programs - MountAttrFlags::MOUNT_ATTR_NODEV;
@@ -94,8 +106,8 @@ fn stage(
             let size = format!("size={}", (plan.limits.memory / 2).max(1));
             new_file_system("tmpfs", &["mode=1777", "nr_inodes=65536", &size], INERT)
         }
-    };
-    tree.map(Some)
+        _ => return None,
+    })
 }
 
 /// Makes an empty folder the root, and returns it.

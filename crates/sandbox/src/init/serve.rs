@@ -1,7 +1,7 @@
 //! PID 1: it builds the sandbox around itself, and then serves the harness.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::Sender;
@@ -17,15 +17,26 @@ use crate::{Ending, wire};
 
 pub(super) fn main(
     plan: &Plan,
-    mut host_mounts: HostMounts,
+    host_mounts: HostMounts,
     is_root: bool,
     control: &UnixStream,
-    mut supervisor: UnixStream,
+    supervisor: UnixStream,
 ) -> Result<(), StepError> {
-    if supervisor.read_exact(&mut [0]).is_err() {
-        // The supervisor failed, and reports why.
-        return Ok(());
-    }
+    let kind = enter(plan, host_mounts, is_root)?;
+    // These count against the limit on processes: the threads for commands, files and memory, the
+    // one for renames, and the two of a non-root supervisor, which joins the user namespace.
+    let own_threads = 3 + u64::from(kind == WorkspaceKind::Overlay) + if is_root { 0 } else { 2 };
+    let landlock = confine::confine(plan, own_threads)?;
+
+    run(plan, kind, landlock, control, supervisor)
+}
+
+/// Sets up the new namespaces, and keeps their capabilities.
+pub(super) fn enter(
+    plan: &Plan,
+    mut host_mounts: HostMounts,
+    is_root: bool,
+) -> Result<WorkspaceKind, StepError> {
     rustix::process::setsid().step("start a session")?;
     // If the machine runs out of memory, the OOM killer should pick the sandbox first.
     let _ = fs::write("/proc/self/oom_score_adj", "500");
@@ -35,13 +46,7 @@ pub(super) fn main(
     if is_root {
         confine::stop_being_root(plan.user).step("stop being root")?;
     }
-    let kind = root::build(plan, host_mounts)?;
-    // These count against the limit on processes: the threads for commands, files and memory, the
-    // one for renames, and the two of a non-root supervisor, which joins the user namespace.
-    let own_threads = 3 + u64::from(kind == WorkspaceKind::Overlay) + if is_root { 0 } else { 2 };
-    let landlock = confine::confine(plan, own_threads)?;
-
-    run(plan, kind, landlock, control, supervisor)
+    root::build(plan, host_mounts)
 }
 
 /// Tells the harness that the sandbox is ready, and serves it.

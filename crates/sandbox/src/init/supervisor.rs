@@ -1,17 +1,18 @@
 //! The supervisor: it stays outside the namespaces, creates them, and ends them with the harness.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, waitpid};
 use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces};
 
 use super::host_mounts::HostMounts;
-use super::{container, disk, landlock_only, serve, sys};
+use super::{container, disk, landlock_only, microvm, serve, sys};
 use crate::protocol::{Plan, Ready, Step, StepError};
 use crate::{Isolation, owner, wire};
 
@@ -46,6 +47,7 @@ fn supervise(plan: &Plan, control: &UnixStream) -> Result<(), StepError> {
     match &plan.isolation {
         Isolation::Native => supervise_namespaces(plan, control),
         Isolation::Container(container) => container::supervise(plan, container, control),
+        Isolation::Microvm(microvm) => microvm::supervise(plan, microvm, control),
         Isolation::Landlock => landlock_only::supervise(plan, control),
     }
 }
@@ -53,18 +55,61 @@ fn supervise(plan: &Plan, control: &UnixStream) -> Result<(), StepError> {
 fn supervise_namespaces(plan: &Plan, control: &UnixStream) -> Result<(), StepError> {
     let owner = owner();
     let host_mounts = HostMounts::open_as_host(plan, owner);
-    let (to_init, to_supervisor) = UnixStream::pair().step("make a socket")?;
-    // SAFETY: there is one thread: `main` has not run, and the disk watcher starts later.
-    let Some(init) = unsafe { sys::fork_into(NAMESPACES) }.step("create namespaces")? else {
+    let init = |supervisor| serve::main(plan, host_mounts, owner.is_some(), control, supervisor);
+    let Some((namespaces, to_init)) = fork_namespaces(plan, init)? else { return Ok(()) };
+    let ended = namespaces.ended()?;
+    watch_disk(plan, to_init)?;
+    wait_for_the_end(control, &ended)
+}
+
+/// The first process of a sandbox's namespaces. Dropping it ends all that is in them.
+pub(super) struct Namespaces(Pid);
+
+impl Namespaces {
+    fn ended(&self) -> Result<OwnedFd, StepError> {
+        pidfd_open(self.0, PidfdFlags::empty()).step("watch the first process")
+    }
+}
+
+impl Drop for Namespaces {
+    fn drop(&mut self) {
+        // The kernel kills the whole namespace with its first process, and reports that one last.
+        let _ = kill_process(self.0, Signal::KILL);
+        let _ = waitpid(Some(self.0), WaitOptions::empty());
+    }
+}
+
+/// Runs `init` as PID 1 of new namespaces, once its user is mapped. The two processes get a socket
+/// to each other. It returns in both, and in PID 1 with `None`. No thread may have been started.
+pub(super) fn fork_namespaces(
+    plan: &Plan,
+    init: impl FnOnce(UnixStream) -> Result<(), StepError>,
+) -> Result<Option<(Namespaces, UnixStream)>, StepError> {
+    let owner = owner();
+    let (mut to_init, mut to_supervisor) = UnixStream::pair().step("make a socket")?;
+    // SAFETY: there is one thread: `main` has not run, and the supervisor starts its own later.
+    let Some(first) = unsafe { sys::fork_into(NAMESPACES) }.step("create namespaces")? else {
         drop(to_init);
-        return serve::main(plan, host_mounts, owner.is_some(), control, to_supervisor);
+        if to_supervisor.read_exact(&mut [0]).is_err() {
+            // The supervisor failed, and reports why.
+            return Ok(None);
+        }
+        return init(to_supervisor).map(|()| None);
     };
-    drop((host_mounts, to_supervisor));
-    let outcome = supervise_init(plan, init, owner, control, to_init);
-    // The kernel kills the whole namespace with its first process, and reports that one last.
-    let _ = kill_process(init, Signal::KILL);
-    let _ = waitpid(Some(init), WaitOptions::empty());
-    outcome
+    drop((init, to_supervisor));
+    let namespaces = Namespaces(first);
+    if owner.is_none() {
+        fs::write(format!("/proc/{first}/setgroups"), "deny").step("map the user")?;
+    }
+    map_user(first, plan.user, owner.unwrap_or(plan.user)).step("map the user")?;
+    if owner.is_none() {
+        // In that namespace the supervisor can measure even a folder that a command made
+        // unreadable.
+        move_into_thread_name_spaces(namespaces.ended()?.as_fd(), ThreadNameSpaceType::USER)
+            .step("join the user namespace")?;
+    }
+    to_init.write_all(&[0]).step("release the first process")?;
+    Ok(Some((namespaces, to_init)))
 }
 
 fn prepare_scratch(scratch: &Path) -> io::Result<()> {
@@ -78,31 +123,6 @@ fn prepare_scratch(scratch: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Maps PID 1's uid and gid, and returns when it has ended or the harness has hung up.
-fn supervise_init(
-    plan: &Plan,
-    init: Pid,
-    owner: Option<(u32, u32)>,
-    control: &UnixStream,
-    mut to_init: UnixStream,
-) -> Result<(), StepError> {
-    let ended = pidfd_open(init, PidfdFlags::empty()).step("watch the first process")?;
-    if owner.is_none() {
-        fs::write(format!("/proc/{init}/setgroups"), "deny").step("map the user")?;
-    }
-    map_user(init, plan.user, owner.unwrap_or(plan.user)).step("map the user")?;
-    if owner.is_none() {
-        // In that namespace the supervisor can measure even a folder that a command made
-        // unreadable.
-        move_into_thread_name_spaces(ended.as_fd(), ThreadNameSpaceType::USER)
-            .step("join the user namespace")?;
-    }
-    to_init.write_all(&[0]).step("release the first process")?;
-
-    watch_disk(plan, to_init)?;
-    wait_for_the_end(control, &ended)
-}
-
 pub(super) fn watch_disk(plan: &Plan, server: UnixStream) -> Result<(), StepError> {
     let (scratch, limit) = (plan.scratch.to_path_buf(), plan.limits.disk);
     let watch = std::thread::Builder::new().spawn(move || disk::watch(&scratch, limit, server));
@@ -113,6 +133,11 @@ pub(super) fn watch_disk(plan: &Plan, server: UnixStream) -> Result<(), StepErro
 pub(super) fn wait_for_the_end(control: &UnixStream, server: &OwnedFd) -> Result<(), StepError> {
     let mut events = [PollFd::new(control, PollFlags::RDHUP), PollFd::new(server, PollFlags::IN)];
     rustix::io::retry_on_intr(|| poll(&mut events, None)).map(drop).step("wait for the end")
+}
+
+pub(super) fn wait(events: &mut [PollFd], at_most: Duration) -> io::Result<usize> {
+    let at_most = Timespec::try_from(at_most).map_err(io::Error::other)?;
+    Ok(rustix::io::retry_on_intr(|| poll(events, Some(&at_most)))?)
 }
 
 /// Makes one uid and one gid of the host the only ones in a process's user namespace.

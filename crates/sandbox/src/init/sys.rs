@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::mount::MountAttrFlags;
@@ -112,6 +113,30 @@ pub(super) fn bring_up_loopback() -> io::Result<()> {
         request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING) as _;
         check(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
     }
+}
+
+pub(super) fn set_clock(now: SystemTime) -> io::Result<()> {
+    let now = now.duration_since(SystemTime::UNIX_EPOCH).map_err(io::Error::other)?;
+    let now = libc::timespec { tv_sec: now.as_secs() as _, tv_nsec: now.subsec_nanos().into() };
+    // SAFETY: `now` outlives the call.
+    check(unsafe { libc::clock_settime(libc::CLOCK_REALTIME, &now) }).map(drop)
+}
+
+/// The rate of the processor's time stamp counter, which an emulated guest shares.
+pub(super) fn ticks_per_ms() -> u128 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    let ticks = || unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    let ticks = || 0_u64;
+    let mut rates = [(); 3].map(|()| {
+        let (started, before) = (Instant::now(), ticks());
+        std::thread::sleep(Duration::from_millis(10));
+        u128::from(ticks().wrapping_sub(before)) * 1_000_000 / started.elapsed().as_nanos()
+    });
+    // Being preempted between the two clocks spoils a reading.
+    rates.sort_unstable();
+    rates[1]
 }
 
 /// An event counter that rises when a child ends. A signalfd would need `SIGCHLD` blocked, and

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use super::{lost, no_file};
 use crate::protocol::{Entry, Errno, FILE_REQUEST, FileReply, FileRequest};
-use crate::{FileError, Isolation, Sandbox, SandboxError, wire};
+use crate::{FileError, Sandbox, SandboxError, wire};
 
 /// The most that one read returns, since an agent can make a sparse file of any size for free.
 const LONGEST_READ: u64 = 1 << 30;
 
-/// The limit in a container, where the bytes must fit in one message.
+/// The limit in a container or a microVM, where the bytes must fit in one message.
 pub(crate) const LONGEST_TUNNELLED: u64 = 255 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,9 +28,9 @@ pub struct FileRead {
 /// A relative path starts at the workspace.
 impl Sandbox {
     /// Reads at most `limit` bytes of a regular file, from `offset` on. More than 1 GiB at once
-    /// is refused, and in a container more than 255 MiB.
+    /// is refused, and in a container or a microVM more than 255 MiB.
     pub async fn read(&self, path: &Path, offset: u64, limit: u64) -> Result<FileRead, FileError> {
-        if !matches!(self.isolation(), Isolation::Container(_)) {
+        if !self.isolation().is_tunnelled() {
             let read = move |file| read_part(file, offset, limit, LONGEST_READ);
             return self.with_file(FileRequest::OpenToRead(path.into()), read).await;
         }
@@ -43,7 +43,7 @@ impl Sandbox {
     /// Replaces a file's content. It makes missing parents, keeps the mode and follows links.
     pub async fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), FileError> {
         let bytes = bytes.to_vec();
-        if !matches!(self.isolation(), Isolation::Container(_)) {
+        if !self.isolation().is_tunnelled() {
             let write = move |file| replace_content(file, &bytes);
             return self.with_file(FileRequest::OpenToWrite(path.into()), write).await;
         }

@@ -38,7 +38,7 @@ impl Sandbox {
                 let port = socket.local_addr()?.port();
                 Ok(Listener { port, source: Source::Socket(TcpListener::from_std(socket)?) })
             }
-            Isolation::Container(_) => {
+            Isolation::Container(_) | Isolation::Microvm(_) => {
                 let mut socket = self.send_request(LISTEN_REQUEST, &port, &[]).await?;
                 let (port, _) =
                     wire::receive_async::<Result<u16, Errno>>(&mut socket).await.map_err(lost)?;

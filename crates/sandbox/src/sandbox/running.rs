@@ -16,6 +16,9 @@ use crate::{Captured, Command, Ending, Output, Sandbox, SandboxError, awake, wir
 
 const PIPE_BYTES: usize = 64 << 10;
 
+/// A guest can hang in part, and still keep its tunnel alive.
+const TO_END: Duration = Duration::from_secs(120);
+
 impl Sandbox {
     /// Runs a command until its first process ends. What that left running goes on, and its
     /// later output is discarded. Dropping the future kills all that the command started.
@@ -159,7 +162,10 @@ async fn ending(socket: &mut UnixStream, timeout: Option<Duration>) -> io::Resul
     }
     // It fails only if the sandbox has hung up first, and then so does the answer.
     let _ = shutdown(twin, Shutdown::Write);
-    Ok(match answer.await?.0 {
+    let answer = awake::timeout(TO_END, answer).await.map_err(|_| {
+        io::Error::new(io::ErrorKind::TimedOut, "it did not end a command whose time was up")
+    })?;
+    Ok(match answer?.0 {
         Ending::Signalled(libc::SIGKILL) => Ending::TimedOut,
         by_itself => by_itself,
     })

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use super::binds::{self, Bind, OWN_FOLDER};
-use crate::init::sys;
+use super::binds::{self, Bind};
+use crate::init::program::Program;
 use crate::protocol::{GUEST, MARKER, Plan};
 use crate::{Container, Engine};
 
@@ -66,7 +66,8 @@ pub(super) fn to_run(plan: &Plan, container: &Container, name: &str) -> io::Resu
     words.extend(limits(plan));
     words.push(format!("--user={}:{}", plan.user.0, plan.user.1));
     words.push(format!("--env={MARKER}={GUEST}"));
-    let (program, entry) = this_program()?;
+    let Program { files, command: entry } = Program::running()?;
+    let program = Vec::from_iter(files.into_iter().map(|(from, to)| Bind::read_only(from, to)));
     for bind in binds::prepare(plan)?.iter().chain(&program) {
         words.push(format!("--mount={}", mount(bind)?));
     }
@@ -86,23 +87,6 @@ fn limits(plan: &Plan) -> [String; 4] {
         format!("--shm-size={}", (plan.limits.memory / 2).max(1)),
         format!("--pids-limit={}", (u64::from(plan.limits.processes) * 4 + 1024).min(1 << 22)),
     ]
-}
-
-/// The binds for this program with its loader and libraries, which the image may lack, and the
-/// command line that starts it.
-fn this_program() -> io::Result<(Vec<Bind>, Vec<String>)> {
-    let program = format!("{OWN_FOLDER}/donegate");
-    let mut binds = vec![Bind::read_only(std::env::current_exe()?, &program)];
-    let mut entry = vec![program];
-    for (path, is_loader) in sys::loaded_objects() {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let inside = format!("{OWN_FOLDER}/{name}");
-        binds.push(Bind::read_only(path.canonicalize()?, &inside));
-        if is_loader {
-            entry.splice(..0, [inside, "--library-path".into(), OWN_FOLDER.into()]);
-        }
-    }
-    Ok((binds, entry))
 }
 
 /// Both engines read this as a line of CSV.

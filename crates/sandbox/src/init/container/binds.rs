@@ -10,9 +10,6 @@ use crate::init::mounts::{make_parents, plain_folder};
 use crate::links;
 use crate::protocol::{Mount, Plan};
 
-/// Where this program is mounted in the container.
-pub(super) const OWN_FOLDER: &str = "/.donegate";
-
 /// The image gets these files from the plan, to know the sandbox's user. It keeps the rest of /etc.
 const SETTINGS: [&str; 4] = ["/etc/passwd", "/etc/group", "/etc/hosts", "/etc/gitconfig"];
 

@@ -9,21 +9,19 @@ pub(super) mod guest;
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::tunnel::Mac;
 use super::{copy, supervisor, sys, tunnel};
 use crate::isolation::stderr_tail;
-use crate::protocol::{Plan, Ready, Step, StepError};
-use crate::{Container, Engine, Isolation, wire};
+use crate::protocol::{Plan, Step, StepError};
+use crate::{Container, Engine};
 
-const TO_START: Duration = Duration::from_secs(120);
 /// How long the container may take to end by itself when its input closes.
 const TO_END: Duration = Duration::from_secs(10);
 
@@ -34,52 +32,16 @@ pub(super) fn supervise(
 ) -> Result<(), StepError> {
     sys::ignore_broken_pipes();
     let copied = copy::on_the_host(plan).step("copy the workspace")?;
-    let workspace = File::open(plan.scratch.join("copy")).step("open the workspace")?;
     let step = format!("start a container with {}", container.engine.program());
-    let macs = [Mac::new().step("make a key")?, Mac::new().step("make a key")?];
     let (engine, streams) = EngineProcess::start(plan, container).step(&step)?;
-    let ready = match handshake(plan, &macs, control, &streams) {
-        Ok(ready) => ready?,
+    match tunnel::handshake(plan, control, streams) {
+        Ok(guest) => guest?.serve(plan, copied, control),
         Err(error) => {
-            drop((streams, engine));
+            drop(engine);
             let log = stderr_tail(&fs::read(plan.scratch.join("engine.log")).unwrap_or_default());
-            return Err(if log.is_empty() { error } else { io::Error::other(log) }).step(step);
+            Err(if log.is_empty() { error } else { io::Error::other(log) }).step(step)
         }
-    };
-    let (alarms, watcher) = UnixStream::pair().step("make a socket")?;
-    wire::send(&alarms, &copied, &[]).step("watch the disk")?;
-    supervisor::watch_disk(plan, watcher)?;
-    let ready = Ok::<_, StepError>(Ready { overlay: false, ..ready });
-    wire::send(control, &ready, &[workspace.as_fd()]).step("report to the harness")?;
-    let ((input, output), [inward, outward]) = (streams, macs);
-    // The relay ends when either side has gone, and the harness learns of that from its socket.
-    let _ = tunnel::outside::relay(control, alarms, ((input, outward), (output, inward)));
-    Ok(())
-}
-
-/// Sends PID 1 the plan and the tunnel's keys, and waits for its answer.
-fn handshake(
-    plan: &Plan,
-    macs: &[Mac; 2],
-    control: &UnixStream,
-    (input, output): &(OwnedFd, OwnedFd),
-) -> io::Result<Result<Ready, StepError>> {
-    let mut plan = plan.clone();
-    if let Isolation::Container(container) = &mut plan.isolation {
-        container.env.clear();
     }
-    io::Write::write_all(&mut File::from(output.try_clone()?), &wire::frame(&(plan, macs))?)?;
-    let mut events = [PollFd::new(input, PollFlags::IN), PollFd::new(control, PollFlags::RDHUP)];
-    wait(&mut events, TO_START)?;
-    if events[0].revents().is_empty() {
-        return Err(io::ErrorKind::TimedOut.into());
-    }
-    wire::receive(File::from(input.try_clone()?))
-}
-
-fn wait(events: &mut [PollFd], at_most: Duration) -> io::Result<usize> {
-    let at_most = Timespec::try_from(at_most).map_err(io::Error::other)?;
-    Ok(rustix::io::retry_on_intr(|| poll(events, Some(&at_most)))?)
 }
 
 /// The engine's process. Dropping it, after its streams, waits until the container is gone.
@@ -108,7 +70,7 @@ impl<'a> EngineProcess<'a> {
 
     fn ends_by_itself(&mut self) -> io::Result<bool> {
         let ended = pidfd_open(Pid::from_child(&self.process), PidfdFlags::empty())?;
-        wait(&mut [PollFd::new(&ended, PollFlags::IN)], TO_END)?;
+        supervisor::wait(&mut [PollFd::new(&ended, PollFlags::IN)], TO_END)?;
         Ok(self.process.try_wait()?.is_some_and(|status| status.success()))
     }
 }

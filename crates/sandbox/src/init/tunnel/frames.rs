@@ -58,7 +58,7 @@ pub(super) async fn next_frame(
 }
 
 pub(super) fn broken() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "the container broke the protocol")
+    io::Error::new(io::ErrorKind::InvalidData, "the guest broke the protocol")
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The protocol, carried over a container's standard input and output.
+//! The protocol, carried over a container's standard input and output, or a microVM's serial port.
 //!
 //! No descriptor can be passed into gVisor or a virtual machine, but every OCI runtime has those
 //! two streams, and closes them when its caller dies. So the supervisor takes the harness's sockets
@@ -9,13 +9,15 @@
 
 mod channels;
 mod frames;
+mod handshake;
 pub(super) mod inside;
-pub(super) mod outside;
+mod outside;
 mod splice;
 
 use serde::{Deserialize, Serialize};
 
 pub(super) use frames::Mac;
+pub(super) use handshake::handshake;
 
 pub(super) type Direction = (std::os::fd::OwnedFd, Mac);
 

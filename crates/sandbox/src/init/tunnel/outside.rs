@@ -14,8 +14,8 @@ use super::{Direction, Purpose};
 use crate::protocol::LISTEN_REQUEST;
 use crate::wire;
 
-/// Relays until the harness or the container hangs up.
-pub(in crate::init) fn relay(
+/// Relays until the harness or the guest hangs up.
+pub(super) fn relay(
     control: &UnixStream,
     disk: UnixStream,
     (input, output): (Direction, Direction),

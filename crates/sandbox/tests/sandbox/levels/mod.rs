@@ -1,11 +1,12 @@
 //! One suite, run on every level of isolation. Its scripts need no more than busybox.
 
 mod containers;
+mod microvm;
 mod suite;
 mod unmounted;
 
-use donegate_sandbox::{Engine, Host, Isolation, Sandbox, Spec, owner};
-use donegate_testkit::{IMAGE, Podman};
+use donegate_sandbox::{Engine, Host, Isolation, MicrovmOptions, Sandbox, Spec, owner};
+use donegate_testkit::{IMAGE, Podman, guest_kernel};
 
 use crate::support::{Project, as_ordinary_user, variables};
 
@@ -14,6 +15,7 @@ enum Level {
     Native,
     Container(Podman, Option<&'static str>),
     Landlock,
+    Microvm(MicrovmOptions),
 }
 
 impl Level {
@@ -24,6 +26,9 @@ impl Level {
         let host = match self {
             Self::Native => Host::discover(&env, &project.source(), &Default::default()),
             Self::Landlock => Host::under_landlock(&env, &project.source(), &Default::default()),
+            Self::Microvm(options) => Host::discover(&env, &project.source(), &Default::default())
+                .in_microvm(&env, &project.source(), options)
+                .unwrap(),
             Self::Container(podman, runtime) => {
                 env.extend(podman.variables().map(|(name, value)| (name.into(), value.into())));
                 Host::of_image(&env, Engine::Podman, IMAGE, *runtime).unwrap()
@@ -43,6 +48,10 @@ const SHARED_STORE: &str = "HARNESS_STORE";
 fn container(runtime: Option<&'static str>) -> Level {
     let shared = std::env::var_os(SHARED_STORE);
     Level::Container(shared.map_or_else(Podman::with_image, Podman::sharing), runtime)
+}
+
+fn emulated() -> MicrovmOptions {
+    MicrovmOptions { kernel: Some(guest_kernel()), emulate: true, processors: 1 }
 }
 
 fn has_mounts(sandbox: &Sandbox) -> bool {
@@ -68,6 +77,7 @@ macro_rules! on_every_level {
         on_level!(native, Some(Level::Native), $($test)*);
         on_level!(podman, Some(container(None)), $($test)*);
         on_level!(gvisor, Some(container(Some("runsc"))), $($test)*);
+        on_level!(in_microvm, Some(Level::Microvm(emulated())), $($test)*);
         on_level!(landlock, super::landlock(), $($test)*);
     };
 }

@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{Level, SHARED_STORE, has_mounts, this_test};
 use crate::support::{PATIENCE, Project, eventually, refused, run, sh, sleep, write_files};
 
-/// Counted inside, since the host cannot see the processes of gVisor.
+/// Counted inside, since the host cannot see the processes of gVisor or a microVM.
 async fn running(sandbox: &Sandbox, command: &str) -> usize {
     sh(sandbox, "busybox ps -o args").await.lines().filter(|line| *line == command).count()
 }
@@ -237,6 +237,7 @@ pub(super) async fn all_dies_with_a_harness_that_is_killed(level: &Level) {
     if let Level::Container(podman, _) = level {
         eventually(|| podman.containers() == 0).await;
     }
+    eventually(|| super::microvm::around(folder.path()).is_empty()).await;
     eventually(|| {
         let before = beats();
         std::thread::sleep(Duration::from_secs(1));
