@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::settings::{Level, SandboxSettings};
 use donegate_core::text::one_line;
-use donegate_sandbox::{Engine, Host, SandboxError};
+use donegate_sandbox::{Engine, Host, MicrovmOptions, SandboxError};
 
 use crate::environment::Environment;
 use crate::toolchains;
@@ -23,6 +23,11 @@ pub fn host(
         Level::Podman => in_container(Engine::Podman),
         Level::Docker => in_container(Engine::Docker),
         Level::Landlock => Ok(Host::under_landlock(env, source, &toolchains::without_layers())),
+        Level::Microvm => {
+            let (kernel, emulate) = (settings.kernel.clone(), settings.emulate);
+            let options = MicrovmOptions { kernel, emulate, processors: settings.processors() };
+            Host::discover(env, source, &toolchains::all()).in_microvm(env, source, &options)
+        }
     }
 }
 

@@ -7,18 +7,38 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use smart_default::SmartDefault;
 
+use super::Requirement;
 use crate::text::inert;
+
+const PROCESSORS: u32 = 4;
 
 /// What the sandbox lets in from the host, and how much it may use.
 #[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
-    /// What keeps commands apart from this machine. `landlock` stops less than the others.
+    /// What keeps commands apart from this machine. `landlock` stops less than the others, and
+    /// `microvm` most. An untrusted file may choose only `microvm`.
+    #[schemars(extend("x-safe" = "strictest"))]
     pub isolation: Level,
+    /// Least levels, for all runs or for some. A run at a weaker level is raised.
+    #[schemars(extend("x-adds-up" = true))]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub require: Vec<Requirement>,
     /// For `podman` and `docker`: the image, which must be on this machine already.
     pub image: Option<String>,
     /// For `podman` and `docker`: an OCI runtime in place of the engine's own, such as `runsc`.
     pub runtime: Option<String>,
+    /// For `microvm`: the guest's kernel. Unless set, the newest that is installed.
+    #[schemars(extend("x-path" = true))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<PathBuf>,
+    /// For `microvm`: emulate the processor instead of using KVM. It is many times slower.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub emulate: bool,
+    /// For `microvm`: the guest's processors, up to the host's. Unless set, 4.
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unset" = PROCESSORS))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub processors: Option<u32>,
     /// Host variables to pass in, by name.
     #[schemars(extend("x-variable" = true))]
     pub pass_env: Vec<String>,
@@ -59,6 +79,8 @@ pub enum Level {
     Podman,
     Docker,
     Landlock,
+    // The last, since an untrusted file may choose the last.
+    Microvm,
 }
 
 impl Level {
@@ -85,6 +107,7 @@ impl fmt::Display for Isolation {
             Level::Podman => "Podman",
             Level::Docker => "Docker",
             Level::Landlock => "Landlock alone",
+            Level::Microvm => "a microVM",
         })?;
         let parts = [("runtime", &self.runtime), ("image", &self.image), ("id", &self.image_id)];
         parts.iter().try_for_each(|(name, value)| {
@@ -94,6 +117,10 @@ impl fmt::Display for Isolation {
 }
 
 impl SandboxSettings {
+    pub fn processors(&self) -> u32 {
+        self.processors.unwrap_or(PROCESSORS)
+    }
+
     pub fn isolation(&self, image_id: Option<String>) -> Isolation {
         let (image, runtime) = (self.image.clone(), self.runtime.clone());
         Isolation { level: self.isolation, image, image_id, runtime }

@@ -20,8 +20,8 @@ use super::scripts::{self, Script};
 /// Small, so that they are quickly exceeded and a limit that fails does no harm.
 const LIMITS: Limits = Limits { processes: 16, memory: 32 << 20, disk: 8 << 20, output: 4096 };
 
-/// Ends a check whose limit never takes effect.
-const TIMEOUT: Duration = Duration::from_secs(20);
+/// Ends a check whose limit never takes effect. An emulated processor may need much of it.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -99,6 +99,13 @@ impl Fixture {
             let ended = ends(&sandbox, many, Ending::TooManyProcesses).await;
             checks.push(Check::new("process_limit", "The limit on processes holds", ended));
         }
+        if matches!(sandbox.isolation(), Isolation::Microvm(_)) {
+            checks.push(Check::new(
+                "kernel",
+                "The kernel is not the host's",
+                kernel(&sandbox).await,
+            ));
+        }
         let memory = "dd if=/dev/zero bs=48M count=1 | sleep 30";
         let disk = "for name in 1 2 3 4; do head -c 4000000 /dev/zero >$name; done; sleep 30";
         let it = &sandbox;
@@ -135,6 +142,14 @@ async fn prints_yes(sandbox: &Sandbox, script: &str) -> Outcome {
 async fn ends(sandbox: &Sandbox, script: &str, expected: Ending) -> Outcome {
     let ending = sandbox.run(Command::shell(script).timeout(TIMEOUT)).await?.ending;
     require(ending == expected, format_args!("`{script}` ended with status {}", ending.code()))
+}
+
+/// The release may be the host's own, but each boot has an id.
+async fn kernel(sandbox: &Sandbox) -> Outcome {
+    let boot = "/proc/sys/kernel/random/boot_id";
+    let hosts = fs::read_to_string(boot)?;
+    let script = format!("id=$(cat {boot}) && test $id != {} && echo yes", hosts.trim());
+    prints_yes(sandbox, &script).await
 }
 
 async fn network(sandbox: &Sandbox) -> Outcome {

@@ -66,7 +66,11 @@ async fn examine(fixture: &Fixture, chosen: &SandboxSettings, invocation: &Invoc
     let host = match isolation::host(chosen, &invocation.env, &invocation.cwd) {
         Ok(host) => host,
         Err(error) => {
-            let checks = vec![Check::new("image", "The engine has the image", Err(error))];
+            let (name, property) = match chosen.isolation {
+                Level::Microvm => ("parts", "The parts of a microVM are installed"),
+                _ => ("image", "The engine has the image"),
+            };
+            let checks = vec![Check::new(name, property, Err(error))];
             return Report { isolation: chosen.isolation(None), checks, ..Report::default() };
         }
     };
@@ -81,11 +85,15 @@ async fn examine(fixture: &Fixture, chosen: &SandboxSettings, invocation: &Invoc
     report.checks.push(Check::new("start", "A sandbox starts", started.as_ref().map(drop)));
     match started {
         Ok(sandbox) => {
-            report.notes = notes(&sandbox, chosen.isolation);
+            report.notes = notes(&sandbox, chosen);
             report.checks.extend(fixture.try_all(sandbox).await);
         }
         Err(_) if chosen.isolation == Level::Native => {
             report.repairs = Machine::current().repairs()
+        }
+        Err(_) if chosen.isolation == Level::Microvm => {
+            report.repairs = Machine::current().repairs();
+            report.repairs.push(repairs::general_advice(chosen.isolation).into());
         }
         Err(_) => {}
     }
@@ -101,9 +109,20 @@ Landlock alone stops less than the other levels. Commands can see the host's pro
 files exist, and can change the modes and times of your files. They have no sockets, terminals or \
 /dev/shm, and the workspace is not at the repository's path.";
 
-fn notes(sandbox: &Sandbox, level: Level) -> Vec<&'static str> {
-    match level {
+const EMULATED: &str = "\
+The processor is emulated, so commands are many times slower, and time limits may need raising. \
+QEMU makes no promise that emulation holds a hostile guest. The native sandbox around it remains.";
+
+fn notes(sandbox: &Sandbox, chosen: &SandboxSettings) -> Vec<&'static str> {
+    match chosen.isolation {
         Level::Native => {}
+        Level::Microvm => {
+            let emulated = chosen.emulate.then_some(EMULATED);
+            return ["In a microVM, workspaces are full copies."]
+                .into_iter()
+                .chain(emulated)
+                .collect();
+        }
         Level::Landlock => return vec![WEAKER_UNDER_LANDLOCK],
         Level::Podman | Level::Docker => {
             return vec!["In a container, workspaces are full copies."];

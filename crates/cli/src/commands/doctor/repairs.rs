@@ -28,12 +28,19 @@ const UNDER_LANDLOCK: &str = "\
 Landlock alone needs an ordinary user, and Linux 6.12 or later with `landlock` among its security \
 modules. A container must let the Landlock system calls through.";
 
+const IN_A_MICROVM: &str = "\
+A microVM needs what the native sandbox does, since QEMU runs in one. It also needs working KVM or \
+`sandbox.emulate = true`, and a kernel with virtio_mmio, virtio_console and virtiofs. The virtiofsd \
+of QEMU 7.2 and older refuses a user who has supplementary groups: install a newer one, or run \
+donegate as root.";
+
 /// The advice for when no particular cause is found.
 pub(super) fn general_advice(level: Level) -> &'static str {
     match level {
         Level::Native => GENERAL_ADVICE,
         Level::Podman | Level::Docker => WITH_AN_ENGINE,
         Level::Landlock => UNDER_LANDLOCK,
+        Level::Microvm => IN_A_MICROVM,
     }
 }
 

@@ -12,7 +12,7 @@ pub(super) struct Script {
 pub(super) fn of(isolation: &Isolation) -> impl Iterator<Item = &'static Script> {
     let own = match isolation {
         Isolation::Native => [WITH_MOUNTS, NATIVE],
-        Isolation::Container(_) => [WITH_MOUNTS, WITHOUT_A_USER_NAMESPACE],
+        Isolation::Container(_) | Isolation::Microvm(_) => [WITH_MOUNTS, WITHOUT_A_USER_NAMESPACE],
         Isolation::Landlock => [UNDER_LANDLOCK, WITHOUT_A_USER_NAMESPACE],
     };
     own.into_iter().flatten().chain(EVERYWHERE)
