@@ -1,3 +1,4 @@
+use donegate_core::settings::LeastLevel;
 use donegate_service::access::{Grant, Minted, NewToken, Role, Token};
 
 use crate::backend::Backend;
@@ -50,9 +51,16 @@ struct Create {
     /// Give its runs no action and no delivery
     #[arg(long, conflicts_with = "action")]
     no_actions: bool,
+    /// Give its runs at least this isolation: native or microvm
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    least_level: Option<LeastLevel>,
     /// How long it is valid, such as 90d [default: until it is revoked]
     #[arg(long, value_name = "TIME")]
     expires_in: Option<String>,
+}
+
+fn level(text: &str) -> serde_json::Result<LeastLevel> {
+    serde_json::from_value(text.trim().to_lowercase().into())
 }
 
 fn role(text: &str) -> serde_json::Result<Role> {
@@ -85,6 +93,7 @@ impl Create {
             read_only: self.read_only,
             denied_tools: self.deny_tool,
             actions: self.action.or(self.no_actions.then(Vec::new)),
+            least_level: self.least_level,
         };
         NewToken { name: self.name, grant, expires_in: self.expires_in }
     }

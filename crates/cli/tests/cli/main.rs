@@ -41,6 +41,7 @@ mod last;
 mod levels;
 mod limits;
 mod manual;
+mod microvm;
 mod models;
 mod network;
 mod oversize;

@@ -15,6 +15,7 @@
 //! | `"any"` | Set any value |
 //! | `"lower"` | Lower the number, time or size. `x-unset` gives the value that `None` stands for |
 //! | `"stricter"` | Turn a switch on, or pick a later variant of the enum |
+//! | `"strictest"` | Pick the last variant of the enum |
 //! | `"add"` | Add to the list, which keeps its earlier entries |
 //! | `"deny"` | Add entries to the list or map whose value, or whose `decision`, is `deny` |
 //! | `"narrow"` | Set globs that the earlier ones cover |
@@ -45,6 +46,7 @@ mod model;
 mod policy;
 mod preset;
 mod release;
+mod requirement;
 mod sandbox;
 mod service;
 mod verify;
@@ -70,6 +72,7 @@ pub use model::{ModelSettings, Price, Surcharge};
 pub use policy::{CommandRule, Decision, PolicySettings};
 pub use preset::PresetSettings;
 pub use release::{CanarySettings, GateSettings, ReleaseMark, Tag};
+pub use requirement::{LeastLevel, Requirement};
 pub use sandbox::{Isolation, Level, SandboxSettings};
 pub use service::{ServicePreset, ServiceSettings};
 pub use verify::{CheckSettings, VerifySettings};

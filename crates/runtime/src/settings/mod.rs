@@ -20,6 +20,7 @@ mod ready;
 mod reference;
 mod release;
 mod repo;
+mod required;
 mod safe;
 mod schema;
 mod shape;
@@ -107,7 +108,9 @@ pub fn load_with<E: From<SettingsError>>(
         Some(pinned) => release = Some(pinned.push_under(&above, &mut stack)?),
         None => above.iter().try_for_each(|(layer, trust)| stack.push(layer, *trust))?,
     }
-    Ok(origin.settle(Settings { release, ..checks::finish(stack, &sources.env)? })?)
+    Ok(required::raise(
+        origin.settle(Settings { release, ..checks::finish(stack, &sources.env)? })?,
+    ))
 }
 
 /// The repository that [`load`] would work on.
@@ -129,7 +132,7 @@ pub fn amend(settings: &Settings, flags: &[Flag], env: &Env) -> Result<Settings>
     let before = stack.value.clone();
     stack.push(&layer, Trust::Trusted)?;
     let overrides = release::pinned_changes(&before, &release::normal(&stack)?);
-    let mut amended = checks::finish(stack, env)?;
+    let mut amended = required::raise(checks::finish(stack, env)?);
     if let Some(release) = &mut amended.release {
         release.overrides.extend(overrides);
     }

@@ -74,7 +74,7 @@ fn default(schema: Schema) -> String {
 fn rights(schema: Schema) -> &'static str {
     match schema.mark("x-safe").as_str() {
         Some("any") => "set",
-        Some("stricter") => "tighten",
+        Some("stricter" | "strictest") => "tighten",
         other => other.unwrap_or_default(),
     }
 }

@@ -63,6 +63,10 @@ fn limit(schema: Schema, value: &Value, earlier: &Value, repo: &Path) -> Option<
             let later = rank(value).is_some() && rank(value) >= rank(earlier);
             (*value == true || later, format!("may only make it stricter than {earlier}"))
         }
+        Some("strictest") => {
+            let strictest = schema.variants().pop().unwrap_or_default();
+            (*value == strictest, format!("may only raise it, to `{strictest}`"))
+        }
         Some("deny") => (only_denies(value), "may only add entries that deny".into()),
         Some("narrow") => {
             let narrower = strings(value).iter().all(|glob| covers(&strings(earlier), glob));

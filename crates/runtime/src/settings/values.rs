@@ -32,11 +32,21 @@ pub(super) fn prepare(layer: &mut Layer, user_home: Option<&Path>) -> Result<()>
             value.as_str().filter(|it| key.0 == ["repo"] && GitAddress::is_meant(it))
         {
             GitAddress::parse(address).map_err(|fault| invalid(fault.into()))?;
+        } else if let Some(start) =
+            value.as_str().filter(|it| is_required_repo(key) && GitAddress::is_meant(it))
+        {
+            if !GitAddress::is_prefix(start) {
+                return Err(invalid("must be like https://HOST or https://HOST/PATH".into()));
+            }
         } else if schema.has("x-path") {
             anchor(value, folder, user_home).map_err(invalid)?;
         }
         Ok(())
     })
+}
+
+fn is_required_repo(key: &Key) -> bool {
+    matches!(key.0.as_slice(), [_, list, _, name] if list == "require" && name == "repo")
 }
 
 fn check(schema: Schema, value: &Value) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use donegate_core::policy::ToolPolicy;
-use donegate_core::settings::{Decision, Delivery, PolicySettings, Settings};
+use donegate_core::settings::{Decision, Delivery, LeastLevel, PolicySettings, Settings};
 use donegate_runtime::settings::{self, Flag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,9 @@ pub struct Grant {
     /// The only actions and steps of delivery that its runs get. Unless set, all.
     #[serde(default)]
     pub actions: Option<Vec<String>>,
+    /// The least isolation of its runs. A run at a weaker level is raised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_level: Option<LeastLevel>,
 }
 
 impl Grant {
@@ -64,7 +67,9 @@ impl Grant {
 
     pub(super) fn narrows_no_run(&self) -> bool {
         let lists = [&self.hidden, &self.read_only, &self.denied_tools];
-        lists.iter().all(|list| list.is_empty()) && self.actions.is_none()
+        lists.iter().all(|list| list.is_empty())
+            && self.actions.is_none()
+            && self.least_level.is_none()
     }
 
     pub(crate) fn is_operator(&self) -> bool {
@@ -116,6 +121,7 @@ impl Grant {
         let may_take = |step: &Delivery| json!(step).as_str().is_some_and(is_given);
         settings.deliver.to.retain(may_take);
         settings.deliver.auto_approve.retain(may_take);
+        settings.sandbox.raise_to(self.least_level);
         Ok(())
     }
 }

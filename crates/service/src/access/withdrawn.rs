@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use donegate_core::policy::ToolPolicy;
 use donegate_core::settings::{
-    ActionSettings, CommandRule, Decision, ModelSettings, Phases, Settings,
+    ActionSettings, CommandRule, Decision, LeastLevel, ModelSettings, Phases, Settings,
 };
 
 /// The key of a denial that `now` has and `run` lacks, among those that no layer can lift.
@@ -13,7 +13,9 @@ pub(super) fn missing_denial(run: &Settings, now: &Settings) -> Option<&'static 
     let is_kept = |rule: &CommandRule| {
         had.rules.iter().any(|it| it.command == rule.command && it.decision >= rule.decision)
     };
+    let is_too_weak = |least: LeastLevel| !run.sandbox.isolation.meets(least);
     first([
+        ("sandbox.require", now.sandbox.required_of(run).is_some_and(is_too_weak)),
         ("policy.hidden", exceeds(&has.hidden, &had.hidden)),
         ("policy.rules", !has.rules.iter().all(|it| it.decision == Decision::Allow || is_kept(it))),
     ])
@@ -42,6 +44,10 @@ pub(super) fn lost_right(run: &Settings, now: &Settings) -> Option<&'static str>
     let has_an_old_action = (run.actions.iter())
         .any(|(name, had)| !now.actions.get(name).is_some_and(|has| does_no_more(had, has)));
     let (old, new) = (&run.sandbox, &now.sandbox);
+    // A token, the goal or the task itself may have raised the run's level.
+    let mut raised = new.clone();
+    let levels = [LeastLevel::Microvm, LeastLevel::Native];
+    raised.raise_to(levels.into_iter().find(|least| old.isolation.meets(*least)));
     let (sent, allowed) = (&run.deliver, &now.deliver);
     let delivers = !sent.to.is_empty();
     missing_denial(run, now).or(first([
@@ -54,8 +60,8 @@ pub(super) fn lost_right(run: &Settings, now: &Settings) -> Option<&'static str>
         ("workspace.include", exceeds(&run.workspace.include, &now.workspace.include)),
         ("verify.network", exceeds(&run.verify.network, &now.verify.network)),
         ("verify.setup_network", exceeds(&run.verify.setup_network, &now.verify.setup_network)),
-        ("sandbox.isolation", old.isolation != new.isolation || old.runtime != new.runtime),
-        ("sandbox.image", old.image != new.image),
+        ("sandbox.isolation", old.isolation != raised.isolation || old.runtime != raised.runtime),
+        ("sandbox.image", old.image != raised.image),
         ("sandbox.read_only", exceeds(&old.read_only, &new.read_only)),
         ("sandbox.pass_env", exceeds(&old.pass_env, &new.pass_env)),
         ("sandbox.env", has_other(&old.env, &new.env)),
@@ -96,6 +102,10 @@ pub(super) fn lowered_limit(run: &Settings, now: &Settings) -> Option<&'static s
         ("verify.timeout", run.verify.timeout > now.verify.timeout),
         ("sandbox.processes", old.processes > new.processes),
         ("sandbox.memory", old.memory > new.memory),
+        (
+            "sandbox.processors",
+            old.isolation.meets(LeastLevel::Microvm) && old.processors() > new.processors(),
+        ),
         ("sandbox.disk", old.disk > new.disk),
     ])
 }
@@ -171,6 +181,12 @@ mod tests {
             ("policy.network", json!({"policy": {"network": ["@pypi"]}}), nothing()),
             ("workspace.include", json!({"workspace": {"include": [".env"]}}), nothing()),
             ("verify.network", json!({"verify": {"network": ["@pypi"]}}), nothing()),
+            ("sandbox.isolation", nothing(), json!({"sandbox": {"isolation": "microvm"}})),
+            (
+                "sandbox.require",
+                nothing(),
+                json!({"sandbox": {"isolation": "microvm", "require": [{"level": "microvm"}]}}),
+            ),
             ("sandbox.env", json!({"sandbox": {"env": {"A": "b"}}}), nothing()),
             ("agent.provider_tools", json!({"agent": {"provider_tools": true}}), nothing()),
             ("agent.phases", nothing(), json!({"agent": {"phases": {"planned": ["@read"]}}})),

@@ -1,6 +1,7 @@
 mod detection;
 mod layers;
 mod mistakes;
+mod required;
 mod trust;
 
 use std::fs;
