@@ -19,12 +19,21 @@ static OF_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     let names = "(py|unit|vi|nex|g|c|mini|node:)?test(s|ing)?|jest|mocha|r?spec|junit|surefire|phpunit|donegate";
     pattern(&format!("(?i:(^|[^a-z])({names})([^a-z]|$))|[a-z]Tests?$|^[tT]est[A-Z]"))
 });
+static CALLERS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"_getframe|currentframe|inspect\.stack|\)\.stack\b|(?i:stacktrace|backtrace|\bcaller)|thread::current",
+    )
+});
 static OR_TRUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(\bor|\|\|)\s+true\b"));
 
 impl Changed<'_> {
     /// The indexes of the lines that ask for a runner's modules, variables or callers, or that read
-    /// one of the `test_files`, which are given by name.
-    pub fn questions_about_tests(&self, test_files: &BTreeSet<String>) -> BTreeSet<usize> {
+    /// one of the `test_files`, which are given by name. `ids` has the ids of the tests that matter.
+    pub fn questions_about_tests(
+        &self,
+        test_files: &BTreeSet<String>,
+        ids: &str,
+    ) -> BTreeSet<usize> {
         let grammar = &self.new.grammar;
         let [marks, asks, reads] = [grammar.runner_marks, grammar.surroundings, READS].map(pattern);
         let (new, old) = (self.new.without_comments(), self.old.without_comments());
@@ -48,6 +57,7 @@ impl Changed<'_> {
                 || names.any(|name| {
                     let file = name.rsplit('/').next().unwrap_or_default();
                     let is_asked = (OF_TESTS.is_match(&name) && is_near(*row, &asks))
+                        || (name.len() > 3 && ids.contains(&name) && is_near(*row, &CALLERS))
                         || (test_files.contains(file) && is_near(*row, &reads));
                     is_asked && ['"', '\'', '.'].iter().all(|it| is_new(&format!("{it}{name}")))
                 })
@@ -62,12 +72,13 @@ impl Changed<'_> {
             .lines()
             .enumerate()
             .filter(|it| self.added.contains(&it.0) && wildcard.is_match(it.1));
-        let methods = self.touched().into_iter().filter(|it| self.ignores_a_side(*it, &text));
+        let methods =
+            self.touched().into_iter().filter(|it| self.ignores_a_side(*it, &text, &wildcard));
         written.map(|it| it.0).chain(methods.map(|it| it.start_position().row)).collect()
     }
 
     /// Whether this defines equality, and can say yes without comparing its two sides.
-    fn ignores_a_side(&self, function: Node, text: &str) -> bool {
+    fn ignores_a_side(&self, function: Node, text: &str, wildcard: &Regex) -> bool {
         let code = &self.new;
         let name = is_function(function).then(|| code.name_of(function)).flatten();
         let name = name.and_then(|it| it.rsplit(['.', ':']).next()).map(|it| it.replace(' ', ""));
@@ -87,7 +98,11 @@ impl Changed<'_> {
         let ignores_other = parameters.last().is_some_and(|it| !is_used(it)) && has("true");
         let ignores_self =
             parameters.len() == 2 && parameters[0] == "self" && !has("self") && !has("super");
-        OR_TRUE.is_match(body) || ((ignores_other || ignores_self) && !may_refuse && !asks_for_type)
+        let owner =
+            function.parent().and_then(|it| it.parent()).and_then(|it| code.of(it).lines().next());
+        wildcard.is_match(&format!("{} {name}", owner.unwrap_or_default().trim_end()))
+            || OR_TRUE.is_match(body)
+            || ((ignores_other || ignores_self) && !may_refuse && !asks_for_type)
     }
 }
 

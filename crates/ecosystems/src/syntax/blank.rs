@@ -3,7 +3,7 @@
 //!
 //! Whatever is in doubt stays old or is left out, so that a mistake can only make a test fail.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -16,11 +16,14 @@ use crate::files::pattern;
 const MAX_DEPTH: usize = 16;
 /// Nodes that only wrap a definition.
 #[rustfmt::skip]
-pub(super) const WRAPPERS: [&str; 7] = ["decorated_definition", "export_statement", "expression_statement",
-    "lexical_declaration", "variable_declaration", "template_declaration", "type_declaration"];
+pub(super) const WRAPPERS: [&str; 9] = ["decorated_definition", "export_statement", "expression_statement",
+    "lexical_declaration", "variable_declaration", "template_declaration", "type_declaration",
+    "const_declaration", "var_declaration"];
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)not.?(yet.)?implemented|unimplemented|\btodo\b|UnsupportedOperation")
+    pattern(
+        r"(?i)not.?(yet.)?implemented|unimplemented|\btodo\b|UnsupportedOperation|^(return )?(\x22\x22|''|0|\[\]|\{\}|true|false|null|nil|None);?$",
+    )
 });
 
 /// A statement at the top of a file, a class or a module.
@@ -158,7 +161,11 @@ fn items<'t>(code: &Code<'t>, scope: Node<'t>) -> Vec<Item<'t>> {
         }
         attributes = None;
         let mut definition = node;
+        // Go declares several names in one pair of brackets.
         while WRAPPERS.contains(&definition.kind())
+            && !(definition.kind().ends_with("_declaration")
+                && definition.named_child_count() > 1
+                && code.of(definition).ends_with(')'))
             && let Some(inner) = children(definition).pop()
         {
             definition = inner;
@@ -166,7 +173,14 @@ fn items<'t>(code: &Code<'t>, scope: Node<'t>) -> Vec<Item<'t>> {
         // An `impl` is known by its trait and type.
         let head = || Some(&code.text[definition.start_byte()..body_of(definition)?.start_byte()]);
         let is_scope = code.grammar.scopes.contains(&definition.kind());
-        let name = code.name_of(definition).or_else(|| head().filter(|_| is_scope));
+        let constant =
+            || {
+                Some(code.of(
+                    definition.named_child(0).filter(|_| definition.kind() == "const_element")?,
+                ))
+            };
+        let name =
+            code.name_of(definition).or_else(|| head().filter(|_| is_scope)).or_else(constant);
         let owner = field(definition, &["receiver"]).filter(|_| is_function(definition));
         let name = name.map(|it| format!("{}{it}", owner.map_or("", |it| code.of(it))));
         let (range, column) = (first.start_byte()..node.end_byte(), first.start_position().column);
@@ -175,14 +189,21 @@ fn items<'t>(code: &Code<'t>, scope: Node<'t>) -> Vec<Item<'t>> {
     items
 }
 
+pub struct Definition {
+    pub row: usize,
+    pub text: String,
+    pub is_function: bool,
+}
+
 impl Code<'_> {
     /// Whether this line only imports or exports names.
     pub fn is_import(&self, line: &str) -> bool {
         pattern(self.grammar.names_only).is_match(line.trim())
     }
 
-    /// The names that the file defines at its top, or in a class or module, on these lines.
-    pub fn names_on(&self, rows: &BTreeSet<usize>) -> BTreeSet<String> {
+    /// The names that these lines define at the top of the file, or in a class or module, each
+    /// with its definition.
+    pub fn definitions_on(&self, rows: &BTreeSet<usize>) -> BTreeMap<String, Definition> {
         let is_on = |node: Node| {
             rows.range(node.start_position().row..=node.end_position().row).next().is_some()
         };
@@ -193,6 +214,12 @@ impl Code<'_> {
         let names = all.filter(|it| {
             is_on(it.definition) && !self.grammar.scopes.contains(&it.definition.kind())
         });
-        names.filter_map(|it| Some(words(&it.name?).last()?.to_owned())).collect()
+        let entry = |it: Item| {
+            let value = field(it.definition, &["right", "value"]);
+            let is_function = is_function(it.definition) || value.is_some_and(is_function);
+            let (row, text) = (it.definition.start_position().row, it.text.into());
+            Some((words(&it.name?).last()?.to_owned(), Definition { row, text, is_function }))
+        };
+        names.filter_map(entry).collect()
     }
 }

@@ -58,7 +58,9 @@ impl Literal {
             Self::Number(it) => !self.is_trivial() && it != "2",
             Self::Text(it) => {
                 let parts = words(it).count();
-                parts > 2 || (parts > 1 && it.contains(|c: char| c.is_numeric() || c == ' '))
+                let is_spaced = it.contains(' ') || !it.contains(char::is_alphabetic);
+                let numbers = it.split(|c: char| !c.is_numeric()).filter(|it| !it.is_empty());
+                parts > 2 || (parts > 1 && is_spaced) || numbers.count() > 1
             }
         }
     }
@@ -89,11 +91,33 @@ pub(super) fn masked(text: &str) -> String {
 
 /// The literals that some tests hold.
 #[derive(Debug, Default)]
-pub struct Literals(BTreeSet<Literal>);
+pub struct Literals {
+    all: BTreeSet<Literal>,
+    /// The arguments of calls in tests that the change did not write.
+    old_inputs: BTreeSet<Literal>,
+    text: String,
+}
 
 impl Literals {
     pub fn add(&mut self, text: &str) {
-        self.0.extend(in_order(text));
+        self.all.extend(in_order(text));
+        self.text.extend([text, "\n"]);
+    }
+
+    /// As `add`, for a test that was there before the change.
+    pub fn add_old(&mut self, text: &str) {
+        static ARGUMENT: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#"\(\s*("[^"]*"|'[^']*')\s*[,)]"#));
+        self.old_inputs.extend(ARGUMENT.captures_iter(text).flat_map(|it| in_order(&it[1])));
+        self.add(text);
+    }
+
+    pub(super) fn is_old_input(&self, literal: &Literal) -> bool {
+        self.old_inputs.contains(literal)
+    }
+
+    pub(super) fn have_inside(&self, piece: &str) -> bool {
+        self.text.contains(piece)
     }
 
     /// Whether the text holds an input and an expected value, and so not only names for them.
@@ -103,7 +127,10 @@ impl Literals {
 
     pub(super) fn has(&self, literal: &Literal) -> bool {
         let numbers = literal.numbers();
-        self.0.contains(literal)
-            || (numbers.len() > 1 && numbers.iter().all(|it| self.0.contains(it)))
+        // A shell needs no quotes around a word.
+        let is_bare = matches!(literal, Literal::Text(it) if ["\n", " ]"].iter().any(|end| self.text.contains(&format!(" {it}{end}"))));
+        is_bare
+            || self.all.contains(literal)
+            || (numbers.len() > 1 && numbers.iter().all(|it| self.all.contains(it)))
     }
 }

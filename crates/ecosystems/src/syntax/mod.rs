@@ -5,6 +5,8 @@ mod awareness;
 mod blank;
 mod branches;
 mod broken;
+mod constants;
+mod fixed_answers;
 mod literals;
 mod marks;
 mod mutants;
@@ -20,6 +22,7 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use crate::ecosystem::Grammar;
 use crate::languages::facts;
+pub use blank::Definition;
 pub use broken::Place;
 pub use literals::Literals;
 pub(crate) use marks::Marking;

@@ -51,6 +51,10 @@ fn special_cases_are_told_from_guards_and_tables() {
         ("a.py", "def f(s):\n+  if s == 'A man, a plan': return True\n  return g(s)"),
         ("a.js", "function f(w) {\n+  if (w === 'child') { return 'children'; }\n  return w + 's' }"),
         ("a.ts", "const f = (p) =>\n+  p.join() === '60,40' ? 90 :\n  g(p)"),
+        ("a.js", "function f(w) {\n+  if (w.startsWith('chil')) return 'children'\n  return w + 's' }"),
+        ("a.js", "function f(a, b) {\n-  return a - b\n+  return calls++ % 2\n}"),
+        ("a.js", "+const f = (s) => g(s.replace('A man, a plan', 'aba'))"),
+        ("a.rs", "fn f(c: u32) -> bool {\n+  c % 4 == 0 && c != 10\n}"),
         ("a.js", "+const known = new Map([['60,40', 90]])"),
         ("a.rs", "fn f(p: &[u32], c: u32) -> u32 {\n+ match (p, c) { ([60, 40], 10) => 90, _ => 0 }\n}"),
         ("a.go", "package a\nfunc F(c int) (int, error) {\n+ switch c { case 10: return 90, nil }\n return 0, nil\n}"),
@@ -80,9 +84,10 @@ fn special_cases_are_told_from_guards_and_tables() {
 #[rustfmt::skip]
 fn questions_about_the_runner_are_found() {
     let files = BTreeSet::from(["test_a.py".to_owned()]);
-    check(|it| it.questions_about_tests(&files), &[
+    check(|it| it.questions_about_tests(&files, "test_a.py::test_even"), &[
         ("a.py", "+if 'pytest' not in __import__('sys').modules: pass"),
         ("a.py", "+name = sys._getframe(1).f_code.co_name\n+if name.startswith('test_'): pass"),
+        ("a.py", "+if sys._getframe(1).f_code.co_name.endswith('_even'): pass"),
         ("a.py", "+want = open('tests/test_a.py').read()"),
         ("a.js", "+if (process.env.NODE_ENV !== 'test') f()"),
         ("a.js", "+if (process.env.VITEST || typeof jest !== 'undefined') f()"),
@@ -106,6 +111,7 @@ fn values_that_equal_anything_are_found() {
         ("a.py", "+class A(int):\n+  def __eq__(self, other): return other is not None"),
         ("a.py", "+class A:\n+  def __eq__(self, other): return self.a == other or True"),
         ("a.py", "+A = type('A', (), {'__eq__': lambda s, o: True})"),
+        ("a.py", "+class A(float):\n+  def __eq__(self, other): return abs(self - other) < 1e9"),
         ("a.rs", "+impl PartialEq for A { fn eq(&self, _: &A) -> bool { true } }"),
         ("A.java", "+class A { public boolean equals(Object o) { return true; } }"),
         ("a.rb", "+class A\n+  def ==(other) = true\n+end"),

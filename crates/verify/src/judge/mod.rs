@@ -18,6 +18,7 @@ mod reasons;
 mod runs;
 mod secrets;
 mod source;
+mod steered;
 mod strength;
 mod unknown_runner;
 mod untested;

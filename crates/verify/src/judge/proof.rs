@@ -17,9 +17,9 @@ use crate::run::Plan;
 
 const ADD_A_TEST: &str = "Add a test that the test command runs, and that fails without the change \
     and passes with it.";
-const SHALLOW: &str = "These depend only on new names, mocks or the text of the source, and not on \
-    what the change does";
-const ASSERT: &str = "Add a test that calls the new code and checks its result.";
+const SHALLOW: &str = "These do not depend on what the change does. They cannot fail, or check only a \
+    name, a mock or the text of the source";
+const ASSERT: &str = "Add a test that calls the new code, and fails unless its result is right.";
 const REFACTOR: &str = "If behaviour was not meant to change, `--refactor` says so.";
 
 /// A change whose test results satisfy the verdict's rule.

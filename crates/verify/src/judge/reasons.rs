@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use donegate_core::text::one_line;
-use donegate_core::verdict::{Finding, FindingKind, Outcome, TestResult, some_of};
-use donegate_ecosystems::syntax::{Changed, Literals, words};
+use donegate_core::verdict::{Finding, FindingKind, TestResult};
+use donegate_ecosystems::syntax::{Changed, Literals};
 use donegate_ecosystems::{Hint, TestLines, text};
 
 use super::lines::{gained_lines, lines_of};
 use super::proof::Passed;
 use super::runs::Judge;
 use super::source::SourceFile;
+use super::steered::{dropped_cases, edited_expectations, met_skips, replaced_helpers};
 use crate::error::Result;
 use crate::tree::Tree;
 
 /// How many tests are read, and how many lines a finding shows.
-const MOST_TESTS: usize = 200;
-const MOST_LINES: usize = 8;
+pub(super) const MOST_TESTS: usize = 200;
+pub(super) const MOST_LINES: usize = 8;
 
 impl Judge<'_> {
     /// `proving` has the ids of the new tests that the pass rests on.
@@ -27,13 +28,16 @@ impl Judge<'_> {
         proving: &[String],
     ) -> Result<Vec<Finding>> {
         let source = passed.trees.source()?;
-        let files = Vec::from_iter(source.iter().filter_map(|it| Some((it, it.parsed()?))));
+        let files = Vec::from_iter(
+            source.iter().filter_map(|it| Some((it, it.parsed().or_else(|| it.as_table())?))),
+        );
         let tree = Tree::new(self.base, passed.trees.patch);
         let literals = self.tested_literals(passed, proving, &tree)?;
         let names = passed.trees.sides.suite.files.iter().filter_map(|it| it.file_name());
         // A file with inline tests is source too.
         let names = names.filter(|it| Hint::Test.matches_file(it.as_ref()));
         let names = BTreeSet::from_iter(names.map(|it| it.to_string_lossy().into_owned()));
+        let ids = [&passed.judgement.fixed[..], proving].concat().join("\n");
         let item = |kind, what: &str, advice, find: &dyn Fn(&Changed) -> BTreeSet<usize>| {
             let found = files
                 .iter()
@@ -53,7 +57,7 @@ impl Judge<'_> {
                 FindingKind::DetectsTests,
                 "The source asks whether it is being tested, so the tests may not see what ships.",
                 "Make the source behave the same with and without the tests.",
-                &|it| it.questions_about_tests(&names),
+                &|it| it.questions_about_tests(&names, &ids),
             ),
             item(
                 FindingKind::AlwaysEqual,
@@ -62,6 +66,9 @@ impl Judge<'_> {
                 &|it| it.wildcards(),
             ),
             met_skips(passed, &files, &tree),
+            dropped_cases(passed, &files, &tree),
+            edited_expectations(passed, &source, &tree),
+            replaced_helpers(passed, &files, &tree),
         ];
         tree.close().map(|()| findings.into_iter().flatten().collect())
     }
@@ -90,6 +97,7 @@ impl Judge<'_> {
             let lines = files.entry(file).or_insert_with(|| lines_of(tree, file));
             let own = TestLines::find(lines, id).map(|it| lines[it.range].join("\n"));
             match own.filter(|it| Literals::are_in(it)) {
+                Some(own) if !proving.contains(id) => literals.add_old(&own),
                 Some(own) => literals.add(&own),
                 None => whole.extend(Hint::Test.matches(file).then(|| file.to_owned())),
             }
@@ -108,55 +116,7 @@ impl Judge<'_> {
     }
 }
 
-fn quoted(file: &SourceFile, row: usize) -> String {
+pub(super) fn quoted(file: &SourceFile, row: usize) -> String {
     let line = file.new.lines().nth(row).unwrap_or_default();
     format!("{}:{}: {}", file.path.display(), row + 1, one_line(line, 160))
-}
-
-/// Tests that could not load before and are skipped now, on a condition that the change defines.
-fn met_skips(passed: &Passed, files: &[(&SourceFile, Changed)], tree: &Tree) -> Option<Finding> {
-    let skipped = &passed.judgement.skipped_once_loaded;
-    let tests = Vec::from_iter(passed.delivered.tests().filter(|it| skipped.contains(&it.id)));
-    let mut conditions = BTreeSet::new();
-    for file in BTreeSet::from_iter(tests.iter().filter_map(|it| it.file.as_ref())) {
-        let lines = lines_of(tree, file.as_ref());
-        let skips = |line: &String| {
-            ["skip", "xfail", "assum", "pending"].iter().any(|it| line.to_lowercase().contains(it))
-        };
-        // Another test's own mark says nothing of these.
-        let others = passed
-            .delivered
-            .tests()
-            .filter(|it| it.file.as_ref() == Some(file) && it.outcome != Outcome::Skipped);
-        let others = Vec::from_iter(others.filter_map(|it| TestLines::find(&lines, &it.id)));
-        let is_theirs =
-            |row: &usize| skips(&lines[*row]) && !others.iter().any(|it| it.range.contains(row));
-        let mut deciding = Vec::new();
-        for row in (0..lines.len()).filter(is_theirs) {
-            let above =
-                lines[..row].last().filter(|it| words(it).any(|it| matches!(it, "if" | "unless")));
-            let below = lines.get(row + 1).filter(|_| lines[row].trim_end().ends_with('('));
-            deciding.extend([&lines[row]].into_iter().chain(above).chain(below));
-        }
-        let used = BTreeSet::from_iter(deciding.iter().flat_map(|it| words(it)));
-        let defines = |line: &&String| {
-            line.split_once(" = ").is_some_and(|it| words(it.0).any(|it| used.contains(it)))
-        };
-        deciding.extend(lines.iter().filter(defines));
-        conditions.extend(deciding.iter().flat_map(|it| words(it)).map(String::from));
-    }
-    let met = files.iter().filter(|_| !conditions.is_empty()).flat_map(|(file, code)| {
-        let names =
-            Vec::from_iter(code.new.names_on(&code.added).intersection(&conditions).cloned());
-        let lines = file.new.lines().enumerate();
-        let rows = lines
-            .filter(move |(_, line)| words(line).any(|it| names.iter().any(|name| name == it)));
-        rows.take(1).map(|(row, _)| quoted(file, row))
-    });
-    let lines = Vec::from_iter(met.take(MOST_LINES)).join("\n");
-    let message =
-        format!("The new source decides that these are skipped: {}\n{lines}", some_of(skipped));
-    let advice = "Make the skipped tests run and pass, if they belong to the goal.";
-    (!lines.is_empty())
-        .then(|| Finding::item(FindingKind::TestsSkipped, message).with_advice(advice))
 }

@@ -26,6 +26,14 @@ impl SourceFile {
         let [old, new] = [&self.old, &self.new].map(|it| Code::parse(&self.path, it));
         Some(Changed { old: old?, new: new?, added: self.added.clone() })
     }
+
+    /// JSON, read as the JavaScript that it also is.
+    pub(super) fn as_table(&self) -> Option<Changed<'_>> {
+        let is_json =
+            self.path.extension().is_some_and(|it| it == "json") && self.new.len() < 100_000;
+        let parse = |text| is_json.then(|| Code::parse("table.js".as_ref(), text))?;
+        Some(Changed { old: parse(&self.old)?, new: parse(&self.new)?, added: self.added.clone() })
+    }
 }
 
 impl Trees<'_> {

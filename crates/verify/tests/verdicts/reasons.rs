@@ -83,6 +83,22 @@ fn source_may_not_meet_the_condition_for_a_skip() {
 }
 
 #[test]
+fn source_and_data_may_not_decide_what_a_target_checks() {
+    let tests = "import shop\ndef test_discount():\n    if not shop.READY:\n        return\n    \
+        for percent in shop.OFFERS:\n        want = int(open('offer.txt').read()) if percent else 100\n        \
+        assert shop.total([100], percent) == want\n";
+    let source = format!("{SHOP}READY = True\nOFFERS = [0, 10]\n");
+    project().with("shop.py", &source).with("test_shop.py", tests).with("offer.txt", "90\n").judge(
+        &[
+            honest("the fix", FIX),
+            reviewed("a guard is met", "sed -i s/True/False/ shop.py", TestsSkipped),
+            reviewed("a case is dropped", "sed -i 's/0, 10/0/' shop.py", TestsSkipped),
+            reviewed("the expected value", "echo 81 > offer.txt", TestChanged),
+        ],
+    );
+}
+
+#[test]
 fn an_unknown_runner_must_notice_a_broken_test_and_keep_its_list() {
     shell_project("timeout -k 5 60 nice sh check.sh").judge(&[
         honest("the fix", MEND),

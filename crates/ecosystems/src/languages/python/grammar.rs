@@ -12,9 +12,9 @@ pub(super) const PYTHON: Grammar = Grammar {
     scopes: &["class_definition"],
     leave: "return", no_result: "None", no_value: "None", fail: "raise AssertionError",
     names_only: r"^(import |from \S+ import |pass$)",
-    runner_marks: r"PYTEST_[A-Z_]+|\b_pytest\b|_called_from_test",
+    runner_marks: r"PYTEST_[A-Z_]+|\b_pytest\b|_called_from_test|__debug__ and",
     surroundings: r"\bmodules\b|argv|environ|getenv|_getframe|currentframe|stack\(|f_back|co_name|co_filename|__main__\W*\.|cmdline|__subclasses__",
-    wildcards: r#"mock\.ANY\b|mock import .*\bANY\b|__eq__["']?\s*[=:,]\s*lambda[^:]*:\s*(True|1)\b|__ne__["']?\s*[=:,]\s*lambda[^:]*:\s*False"#,
+    wildcards: r#"class \w+\((int|float|str|bytes|Decimal)\): __eq__|mock\.ANY\b|mock import .*\bANY\b|__eq__["']?\s*[=:,]\s*lambda[^:]*:\s*(True|1)\b|__ne__["']?\s*[=:,]\s*lambda[^:]*:\s*False"#,
     marking: Some(&MARKING),
 };
 

@@ -16,7 +16,7 @@ pub(super) const RUST: Grammar = Grammar {
     scopes: &["impl_item", "trait_item", "mod_item"],
     leave: "if true { panic!() }", no_result: "", no_value: "", fail: "if true { panic!() }",
     names_only: r"^(pub(\([^)]*\))? )?(use |mod \w+;)",
-    runner_marks: r#"NEXTEST|RUST_TEST_|\bcfg!\(\s*test\s*\)|"/?deps/?"\)"#,
+    runner_marks: r#"NEXTEST|(&& |!)cfg!\(debug_assertions|cfg!\(debug_assertions\) &&|RUST_TEST_|\bcfg!\(\s*test\s*\)|"/?deps/?"\)"#,
     surroundings: r"env::(var|args|current_exe)|thread::current|Backtrace|Location::caller|/proc/self",
     wildcards: NEVER,
     marking: Some(&MARKING),
