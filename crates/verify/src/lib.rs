@@ -14,6 +14,8 @@ mod tree;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 
 use donegate_core::policy::{Globs, PathPolicy};
 use donegate_core::settings::{CommandLine, PolicySettings, Settings, VerifySettings};
@@ -26,6 +28,7 @@ pub use baseline::HiddenTests;
 use cache::Cache;
 use error::Result;
 pub use error::VerifyError;
+use run::Ahead;
 pub use split::Split;
 
 /// Receives progress reports.
@@ -49,6 +52,11 @@ pub struct Verifier {
     never_stale: Globs,
     cache: Cache,
     excuses_old_failures: bool,
+    parallel_runs: Option<u32>,
+    /// The runs that went beside the last baseline, for the verification that follows it.
+    early: Mutex<Ahead>,
+    /// How many tests the baseline had, to show progress. It is 0 until a verification begins.
+    suite_size: AtomicUsize,
 }
 
 impl Verifier {
@@ -83,6 +91,9 @@ impl Verifier {
             never_stale: Globs::new(&never_stale)?,
             cache: Cache::new(home, workspaces.blobs().clone(), settings, &factory.toolchain()),
             excuses_old_failures: false,
+            parallel_runs: run::parallel_runs(settings),
+            early: Mutex::default(),
+            suite_size: AtomicUsize::new(0),
             settings: verify.clone(),
             workspaces: workspaces.clone(),
             factory,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use donegate_core::digest::Digest;
+use donegate_core::event::Worker;
 use donegate_core::run::{Effect, Input, Settled, State, Steering, Waiting};
 use donegate_verify::VerifyError;
 use donegate_workspace::ChangeSet;
@@ -20,7 +21,7 @@ pub(super) fn start(executor: Arc<Executor>, state: &State, effect: Effect) -> R
     let (at, files) = (Checkpoint::of(state), executor.files.clone());
     Ok(match effect {
         Effect::Capture => capture(files, executor.options.base).boxed(),
-        Effect::Baseline => baseline(files, at?).boxed(),
+        Effect::Baseline => baseline(files, at?, state.worker == Worker::Nobody).boxed(),
         Effect::Survey => survey::gather(executor, at?).boxed(),
         Effect::RunAgent { .. } => agent::start(executor, at?, state),
         Effect::CallModel { thread, .. } => {
@@ -33,7 +34,7 @@ pub(super) fn start(executor: Arc<Executor>, state: &State, effect: Effect) -> R
             Invocation::of(executor.tools.clone(), state, call)?.perform().boxed()
         }
         Effect::Settle => settle(executor, at.ok(), !state.is_stopping()).boxed(),
-        Effect::Verify => verify(files, at?).boxed(),
+        Effect::Verify => verify(files, at?, state.may_refuse_early()).boxed(),
         Effect::Diff => diff(files, at?).boxed(),
         Effect::Park => park(executor, at?, state.waiting_on()).boxed(),
         Effect::Action { action, step } => actions::start(files, state, action, step)?,
@@ -66,9 +67,11 @@ async fn capture(files: Arc<RunFiles>, given: Option<Digest>) -> Result<Input> {
     Ok(captured)
 }
 
-async fn baseline(files: Arc<RunFiles>, at: Checkpoint) -> Result<Input> {
+async fn baseline(files: Arc<RunFiles>, at: Checkpoint, has_change: bool) -> Result<Input> {
     let base = files.base(at.base).await?;
-    let (base, mut baseline) = match files.verifier.baseline(&base, &files.progress).await {
+    let change = if has_change { Some(files.changes(&at)?) } else { None };
+    let taken = files.verifier.baseline_for(&base, change.as_ref(), &files.progress).await;
+    let (base, mut baseline) = match taken {
         Err(
             error @ (VerifyError::Unusable { .. }
             | VerifyError::SetUp { .. }
@@ -99,8 +102,9 @@ async fn settle(executor: Arc<Executor>, at: Option<Checkpoint>, claimed: bool) 
     Ok(Input::Settled(executor.workspace.settle(&at, claimed).await?))
 }
 
-async fn verify(files: Arc<RunFiles>, at: Checkpoint) -> Result<Input> {
-    Ok(Input::Verified { tree: at.snapshot.tree, verification: files.verify(&at).await? })
+async fn verify(files: Arc<RunFiles>, at: Checkpoint, targets_first: bool) -> Result<Input> {
+    let verification = files.judge(&at, targets_first).await?;
+    Ok(Input::Verified { tree: at.snapshot.tree, verification })
 }
 
 async fn diff(files: Arc<RunFiles>, at: Checkpoint) -> Result<Input> {

@@ -80,6 +80,15 @@ impl RunFiles {
     }
 
     pub(crate) async fn verify(&self, at: &Checkpoint) -> Result<Box<Verification>> {
+        self.judge(at, false).await
+    }
+
+    /// With `targets_first`, a target that still fails is refused without the rest of the suite.
+    pub(crate) async fn judge(
+        &self,
+        at: &Checkpoint,
+        targets_first: bool,
+    ) -> Result<Box<Verification>> {
         let (base, mut changes) = (self.base(at.base).await?, self.changes(at)?);
         if let Some(policy) = self.config.settings.loop_rules().judged_under {
             let policy = PathPolicy::new(policy).map_err(OpenError::from)?;
@@ -88,8 +97,15 @@ impl RunFiles {
             outside.for_each(|path| changes.revert(path));
         }
         let (baseline, approved) = (at.baseline()?, &at.approved_tests);
-        let mut verification =
-            self.verifier.verify(&base, baseline, &changes, approved, &self.progress).await?;
+        let (verifier, progress) = (&self.verifier, &self.progress);
+        let refusal = match targets_first {
+            true => verifier.try_targets(&base, baseline, &changes, approved, progress).await?,
+            false => None,
+        };
+        let mut verification = match refusal {
+            Some(refusal) => refusal,
+            None => verifier.verify(&base, baseline, &changes, approved, progress).await?,
+        };
         if let Some(finding) = super::merged::unresolved(&base, &changes)? {
             verification.add(finding);
         }

@@ -15,7 +15,7 @@ impl RunFiles {
         approved_tests: &[String],
     ) -> Result<MergeVerdict> {
         let (verifier, tree) = (&self.verifier, changes.save(onto.blobs())?);
-        let (base, baseline) = verifier.baseline(onto, &self.progress).await?;
+        let (base, baseline) = verifier.baseline_for(onto, Some(changes), &self.progress).await?;
         let verification =
             verifier.verify(&base, &baseline, changes, approved_tests, &self.progress).await?;
         Ok(MergeVerdict { onto: onto.id(), tree, verification: verification.into() })

@@ -1,9 +1,12 @@
 //! Learning how the tests do on the untouched base.
 
+mod early;
 pub(crate) mod hidden;
 mod usable;
 
 use std::collections::BTreeSet;
+use std::sync::PoisonError;
+use std::time::Duration;
 
 use donegate_core::text::clip;
 use donegate_core::verdict::{
@@ -11,11 +14,12 @@ use donegate_core::verdict::{
 };
 use donegate_ecosystems::Reach;
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Base, ChangeSet};
+use donegate_workspace::{Base, ChangeSet, Workspace};
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::run::{Plan, TestRun};
+use crate::run::{Busy, Plan, TestRun};
 use crate::tree::Tree;
 use crate::{Listener, Verifier, VerifyError};
 use hidden::Hidden;
@@ -23,6 +27,8 @@ pub use hidden::HiddenTests;
 
 const FORMAT: u32 = 1;
 const CACHE_KEY: &str = "baseline";
+/// Below this, running the targets first would save next to nothing.
+const LONG_SUITE: Duration = Duration::from_secs(2);
 
 /// All that verdicts need of a baseline.
 #[derive(Serialize, Deserialize)]
@@ -65,14 +71,27 @@ impl Verifier {
     /// Gives the base as the set-up command left it, and its test results. A test command that
     /// cannot work is an error.
     pub async fn baseline(&self, base: &Base, listener: Listener<'_>) -> Result<(Base, Baseline)> {
+        self.baseline_for(base, None, listener).await
+    }
+
+    /// As [`baseline`](Self::baseline). If the `change` that this verifier judges next is known, its
+    /// tests may run meanwhile.
+    pub async fn baseline_for(
+        &self,
+        base: &Base,
+        change: Option<&ChangeSet>,
+        listener: Listener<'_>,
+    ) -> Result<(Base, Baseline)> {
+        let _busy = Busy::begin();
         let hidden = self.hidden_tests()?;
         let base = self.set_up_base(base, listener).await?;
         let key = self.cache.key(&base, CACHE_KEY);
-        let recalled: Option<(TestRun, Variation)> = self.cache.get(key);
+        let recalled: Option<(TestRun, Variation)> =
+            self.cache.get(key).filter(|_| !self.lacks_build(&base));
         let reused = recalled.is_some();
         let (run, variation) = match recalled {
             Some(known) => known,
-            None => self.first_run(&base, listener).await?,
+            None => self.first_run(&base, change, listener).boxed().await?,
         };
         self.check_usable(&base, &run)?;
         if !reused {
@@ -108,20 +127,28 @@ impl Verifier {
 
     /// A flaky failure would make any change look like its fix. So the failures run once more in
     /// the same workspace, which is quick, and if one passes, whole runs in clean rooms decide.
-    async fn first_run(&self, base: &Base, listener: Listener<'_>) -> Result<(TestRun, Variation)> {
+    async fn first_run(
+        &self,
+        base: &Base,
+        change: Option<&ChangeSet>,
+        listener: Listener<'_>,
+    ) -> Result<(TestRun, Variation)> {
         let (unchanged, mut variation) = (ChangeSet::default(), Variation::default());
-        let workspace = self.factory.clean(base, &unchanged).await?;
-        let run = self
-            .run_in(&workspace, base, &Plan::new(&unchanged, Stage::Baseline), listener)
-            .await?;
+        let (workspace, mut run) = self.run_unchanged(base, change, listener).await?;
         let failed: Vec<String> = run.evidence.failed().map(|test| test.id.clone()).collect();
+        if run.evidence.exit_code().is_none() {
+            return Ok((run, variation));
+        }
         if self.settings.flaky_reruns == 0 || failed.is_empty() || run.evidence.was_cut_short() {
+            self.keep_build(base, workspace).await?;
             return Ok((run, variation));
         }
         let filter = if failed.len() <= Plan::MOST_FILTERED { &failed[..] } else { &[] };
         let plan = Plan { filter, ..Plan::new(&unchanged, Stage::Rerun) };
         let again = self.run_in(&workspace, base, &plan, listener).await?;
-        drop(workspace);
+        self.keep_build(base, workspace).await?;
+        run.failures_are_quick = run.took >= LONG_SUITE.max(again.took * 2)
+            && again.evidence.tests().count() < run.evidence.tests().count();
         if again.evidence.tests().any(|it| it.outcome == Outcome::Passed && failed.contains(&it.id))
         {
             for _ in 0..self.settings.flaky_reruns {
@@ -130,6 +157,34 @@ impl Verifier {
             }
         }
         Ok((run, variation))
+    }
+
+    /// The baseline's run, and the workspace as it left it.
+    async fn run_unchanged(
+        &self,
+        base: &Base,
+        change: Option<&ChangeSet>,
+        listener: Listener<'_>,
+    ) -> Result<(Workspace, TestRun)> {
+        let guesses = match change {
+            Some(change) => self.early_guesses(base, change)?,
+            None => Vec::new(),
+        };
+        let (unchanged, is_alone) = (ChangeSet::default(), guesses.is_empty());
+        let workspace = self.clean_room(base, &unchanged).await?;
+        let plan = Plan::new(&unchanged, Stage::Baseline);
+        let main = self.run_in(&workspace, base, &plan, listener).boxed();
+        let is_usable = |run: &TestRun| self.check_usable(base, run).is_ok();
+        let (run, ahead) = self.beside(base, main, guesses, &is_usable).await?;
+        *self.early.lock().unwrap_or_else(PoisonError::into_inner) = ahead;
+        if is_alone || self.counts_with_company(base, &unchanged, &run, &[], listener).await? {
+            return Ok((workspace, run));
+        }
+        drop(workspace);
+        let workspace = self.clean_room(base, &unchanged).await?;
+        let plan = Plan::new(&unchanged, Stage::Rerun);
+        let run = self.run_in(&workspace, base, &plan, listener).await?;
+        Ok((workspace, run))
     }
 
     fn describe(&self, base: &Base, record: &Record) -> Result<Baseline> {

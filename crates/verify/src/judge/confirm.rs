@@ -6,7 +6,7 @@ use donegate_workspace::{Base, ChangeSet};
 
 use super::runs::Judge;
 use crate::error::Result;
-use crate::run::{Plan, TestRun};
+use crate::run::{Plan, TestRun, fails_alike};
 
 impl Judge<'_> {
     /// Whether the baseline's failures hold for a pass of `patch`. If not, the record now has the
@@ -105,10 +105,4 @@ impl Judge<'_> {
 fn ran(evidence: &Evidence) -> u64 {
     let counts = evidence.counts();
     counts.passed + counts.failed
-}
-
-/// Addresses, ports and timings differ from run to run.
-fn fails_alike(one: &TestResult, other: &TestResult) -> bool {
-    let words = |test: &TestResult| test.message.replace(|c: char| c.is_ascii_hexdigit(), "");
-    one.id == other.id && one.location == other.location && words(one) == words(other)
 }

@@ -6,10 +6,12 @@ mod checks;
 mod confirm;
 mod edits;
 mod flaky;
+mod guesses;
 mod hidden;
 mod items;
 mod lines;
 mod mutants;
+mod narrow;
 mod old_failures;
 mod originals;
 mod patch;
@@ -25,6 +27,7 @@ mod untested;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::PoisonError;
 use std::time::Instant;
 
 use donegate_core::text::one_line;
@@ -60,6 +63,8 @@ impl Verifier {
         listener: Listener<'_>,
     ) -> Result<Verification> {
         let mut judge = Judge::open(self, base, baseline, approved_tests, listener)?;
+        judge.ahead =
+            std::mem::take(&mut *self.early.lock().unwrap_or_else(PoisonError::into_inner));
         let mut may_be_stale = baseline.reused;
         for _ in 0..MOST_BASELINES {
             let judged = judge.judge(patch, true).await?;
@@ -166,7 +171,7 @@ impl Judge<'_> {
         let (verifier, base) = (self.verifier, self.base);
         let start = Instant::now();
         let delivered = self.guarded_run(patch, Stage::Delivered).await?;
-        let took = start.elapsed();
+        let took = start.elapsed().max(delivered.took);
         let sides = Sides::new(verifier, base, &[&self.record.run, &delivered]);
         let strict = sides.graft(patch, Direction::OriginalTests, None)?;
         self.excuse_old_failures(&sides, &strict, patch, &delivered.evidence)?;
@@ -248,7 +253,12 @@ impl Judge<'_> {
     }
 
     async fn run_some(&mut self, patch: &ChangeSet, filter: &[String]) -> Result<Verification> {
-        let mut run = self.run(&Plan { filter, ..Plan::new(patch, Stage::Delivered) }).await?;
+        let run = self.run(&Plan { filter, ..Plan::new(patch, Stage::Delivered) }).await?;
+        Ok(self.judge_some(run, filter))
+    }
+
+    /// Judges only the tests that `filter` names, and forgets the baseline's others.
+    fn judge_some(&mut self, mut run: TestRun, filter: &[String]) -> Verification {
         if !run.evidence.invocations.is_empty() {
             narrow(&mut run.evidence, filter);
             narrow(&mut self.record.run.evidence, filter);
@@ -260,7 +270,7 @@ impl Judge<'_> {
         if run.evidence.tests().next().is_some() {
             judgement.findings.retain(|finding| finding.kind != FindingKind::CommandFailed);
         }
-        Ok(run.verification(&judgement))
+        run.verification(&judgement)
     }
 
     /// Adds what a reviewer needs, and stores the reports.

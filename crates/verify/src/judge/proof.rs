@@ -7,6 +7,7 @@ use donegate_core::verdict::{
 };
 use donegate_ecosystems::{Direction, is_code, is_documentation};
 use donegate_workspace::ChangeSet;
+use futures::FutureExt;
 
 use super::edits::Edits;
 use super::originals::Comparison;
@@ -44,15 +45,18 @@ impl Judge<'_> {
             return Ok(Vec::new());
         }
         let mut proof = self.proof_without_new_test(passed);
-        let mut proving = None;
+        let (mut proving, mut shallow) = (None, None);
         if proof.is_none() || required {
-            proving = self.tests_that_fail_on_old_source(passed).await?;
-        }
-        let mut shallow = None;
-        if let Some(tests) = &mut proving {
-            let names = if tests.is_empty() { "the new tests".into() } else { some_of(&*tests) };
-            if !self.depends_on_behaviour(passed, tests).await? {
-                (proving, shallow) = (None, Some(format!("{SHALLOW}: {names}")));
+            proving = self.prove_narrowly(passed).boxed().await?;
+            if proving.is_none()
+                && let Some(mut tests) = self.tests_that_fail_on_old_source(passed).await?
+            {
+                let names = if tests.is_empty() { "the new tests".into() } else { some_of(&tests) };
+                if self.depends_on_behaviour(passed, &mut tests).await? {
+                    proving = Some(tests);
+                } else {
+                    shallow = Some(format!("{SHALLOW}: {names}"));
+                }
             }
         }
         if proving.is_some() {
@@ -132,22 +136,36 @@ impl Judge<'_> {
     pub(super) async fn on_old_source(&mut self, trees: &Trees<'_>) -> Result<Option<Evidence>> {
         if self.old_source.is_none() {
             let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
-            self.old_source = self.run_on_old_source(trees.patch, &new_tests).await?;
+            self.old_source = self.run_on_old_source(trees.patch, &new_tests, &[]).await?;
         }
         Ok(self.old_source.clone())
     }
 
-    async fn run_on_old_source(
+    pub(super) async fn run_on_old_source(
         &mut self,
         patch: &ChangeSet,
         new_tests: &ChangeSet,
+        filter: &[String],
     ) -> Result<Option<Evidence>> {
         if new_tests.is_empty() || new_tests == patch {
             return Ok(None);
         }
         let base = self.base_to_compare(patch).await?;
-        let run = self.run_on(&base, &Plan::new(new_tests, Stage::OldSource)).await?;
+        let plan = Plan { filter, ..Plan::new(new_tests, Stage::OldSource) };
+        let run = self.run_on(&base, &plan).await?;
         Ok((!run.set_up_failed && run.failed_service.is_none()).then_some(run.evidence))
+    }
+
+    /// The tests that pass as delivered, and that the `old` source's run shows to be proof.
+    pub(super) fn proving(&self, passed: &Passed, edits: &Edits, old: &Evidence) -> Vec<String> {
+        let Passed { trees, comparison, delivered, .. } = passed;
+        // The old tests on the new source know more than a baseline that could not load them.
+        // Where the task may change files of tests, that run has the new ones too.
+        let is_of_old_tests = comparison.originals_pass && trees.strict == trees.originals;
+        let known =
+            if is_of_old_tests { &comparison.on_originals } else { &self.record.run.evidence };
+        let is_edited = |test: &_| edits.has_new_line(test);
+        self.with_rule(|rule| rule.proving(known, delivered, old, &comparison.renamed, &is_edited))
     }
 
     /// `None` if there is no such test, and an empty list if only the exit status shows one.
@@ -155,21 +173,10 @@ impl Judge<'_> {
         &mut self,
         passed: &Passed<'_>,
     ) -> Result<Option<Vec<String>>> {
-        let Passed { trees, comparison, delivered, .. } = passed;
+        let Passed { trees, delivered, .. } = passed;
         let edits = Edits::read(&trees.sides, &trees.strict, trees.patch, std::iter::empty())?;
-        let proving = |judge: &Self, old: &Evidence| {
-            // The old tests on the new source know more than a baseline that could not load them.
-            // Where the task may change files of tests, that run has the new ones too.
-            let is_of_old_tests = comparison.originals_pass && trees.strict == trees.originals;
-            let known =
-                if is_of_old_tests { &comparison.on_originals } else { &judge.record.run.evidence };
-            let is_edited = |test: &_| edits.has_new_line(test);
-            judge.with_rule(|rule| {
-                rule.proving(known, delivered, old, &comparison.renamed, &is_edited)
-            })
-        };
         if let Some(old) = self.on_old_source(trees).await? {
-            let proving = proving(self, &old);
+            let proving = self.proving(passed, &edits, &old);
             if !proving.is_empty() || (delivered.invocations.is_empty() && !old.succeeded()) {
                 return Ok(Some(proving));
             }
@@ -184,10 +191,10 @@ impl Judge<'_> {
         if manifests.is_empty() || trees.strict.is_empty() {
             return Ok(None);
         }
-        let Some(old) = self.run_on_old_source(trees.patch, &new_tests).await? else {
+        let Some(old) = self.run_on_old_source(trees.patch, &new_tests, &[]).await? else {
             return Ok(None);
         };
-        let mut proving = proving(self, &old);
+        let mut proving = self.proving(passed, &edits, &old);
         proving.retain(|id| old.failed().any(|test| test.id == *id));
         Ok(Some(proving).filter(|it| !it.is_empty()))
     }

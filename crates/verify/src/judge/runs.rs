@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
 use donegate_core::digest::Digest;
 use donegate_core::policy::Globs;
@@ -12,10 +13,11 @@ use donegate_core::verdict::{
 };
 use donegate_ecosystems::Suite;
 use donegate_workspace::{Base, ChangeSet};
+use futures::FutureExt;
 
 use crate::baseline::Record;
 use crate::error::Result;
-use crate::run::{ControlState, Controls, Plan, TestRun};
+use crate::run::{Ahead, Busy, ControlState, Controls, Plan, TestRun};
 use crate::sides::Sides;
 use crate::tree::Tree;
 use crate::{Listener, Verifier};
@@ -28,6 +30,9 @@ pub(super) struct Judge<'a> {
     pub base_now: Option<Base>,
     /// The cached result of `on_old_source`.
     pub old_source: Option<Evidence>,
+    /// The new and edited tests alone on the old source, if that was proof enough.
+    pub few_on_old_source: Option<Evidence>,
+    pub ahead: Ahead,
     pub record: Record,
     /// The tests that failed in the baseline, and have passed on the base since.
     pub recovered: Vec<String>,
@@ -37,6 +42,7 @@ pub(super) struct Judge<'a> {
     pub reports: BTreeMap<String, String>,
     pub runs: u32,
     pub reruns: u32,
+    _busy: Busy,
 }
 
 /// The tests that the task may change.
@@ -75,11 +81,14 @@ impl<'a> Judge<'a> {
             Changeable::new(verifier.settings.may_change.iter().chain(approved).cloned())?;
         let (record, notes, reports) =
             (Record::of(verifier, baseline)?, Vec::new(), BTreeMap::new());
+        verifier.suite_size.store(record.run.evidence.tests().count(), Ordering::Relaxed);
         Ok(Self {
             verifier,
             base,
             base_now: None,
             old_source: None,
+            few_on_old_source: None,
+            ahead: Ahead::default(),
             record,
             recovered: Vec::new(),
             may_change,
@@ -88,6 +97,7 @@ impl<'a> Judge<'a> {
             reports,
             runs: 0,
             reruns: 0,
+            _busy: Busy::begin(),
         })
     }
 
@@ -116,9 +126,16 @@ impl<'a> Judge<'a> {
     }
 
     pub(super) async fn run_on(&mut self, base: &Base, plan: &Plan<'_>) -> Result<TestRun> {
-        let mut run = self.verifier.run(base, plan, self.listener).await?;
+        let run = self.verifier.run(base, plan, self.listener).await?;
+        Ok(self.keep(&plan.stage, run))
+    }
+
+    /// Counts the run, and moves its reports to the verdict's.
+    pub(super) fn keep(&mut self, stage: &Stage, mut run: TestRun) -> TestRun {
         self.runs += 1;
-        let folder = match plan.stage {
+        let folder = match stage {
+            Stage::Targets => format!("{}-targets", self.runs),
+            Stage::NewTestsAlone => format!("{}-new-tests", self.runs),
             Stage::Hidden => "hidden".into(),
             Stage::Delivered => format!("{}-delivered", self.runs),
             Stage::OriginalTests => format!("{}-original-tests", self.runs),
@@ -131,10 +148,10 @@ impl<'a> Judge<'a> {
         for (name, raw) in std::mem::take(&mut run.raw) {
             self.reports.insert(format!("{folder}/{name}"), String::from_utf8_lossy(&raw).into());
         }
-        Ok(run)
+        run
     }
 
-    fn guarded_plan<'t>(&self, patch: &'t ChangeSet, stage: Stage) -> Result<Plan<'t>> {
+    pub(super) fn guarded_plan<'t>(&self, patch: &'t ChangeSet, stage: Stage) -> Result<Plan<'t>> {
         let hidden = self.record.hidden.iter().filter(|_| stage == Stage::Hidden).map(|it| &it.run);
         let known: Vec<&TestRun> = hidden.chain([&self.record.run]).collect();
         let (sides, tree) =
@@ -165,7 +182,7 @@ impl<'a> Judge<'a> {
     /// A run with tripwires. Controls that do not work on the base either are left out of it.
     pub(super) async fn guarded_run(&mut self, patch: &ChangeSet, stage: Stage) -> Result<TestRun> {
         let mut plan = self.guarded_plan(patch, stage)?;
-        let mut run = self.run(&plan).await?;
+        let mut run = self.run_to_pass(&plan).boxed().await?;
         let evidence = &run.evidence;
         let is_unexplained =
             !evidence.succeeded() && evidence.is_whole() && evidence.failed().next().is_none();

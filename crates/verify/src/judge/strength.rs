@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use donegate_core::verdict::{Ending, Evidence, FindingKind, VerdictNote, Verification};
+use donegate_core::verdict::{Ending, Evidence, FindingKind, Judgement, VerdictNote, Verification};
 use donegate_ecosystems::syntax::MARK_PATH;
 use donegate_ecosystems::{facts, is_code};
 use donegate_workspace::{Change, ChangeSet};
 
+use super::Trees;
 use super::proof::Passed;
 use super::runs::Judge;
 use super::source::SourceFile;
@@ -31,19 +32,27 @@ pub(super) struct Subject {
 impl Subject {
     pub(super) fn of(passed: &Passed, proving: &[String], took: Duration) -> Result<Self> {
         let Passed { trees, delivered, judgement, .. } = passed;
-        let mut source = trees.source()?;
-        source.retain(|file| {
-            let name = file.path.to_string_lossy();
-            let mut left_aside = facts(|it| it.stubs).chain(facts(|it| it.generated));
-            is_code(&file.path)
-                && matches!(trees.patch.get(&file.path), Some(Change::File { .. }))
-                && !left_aside.any(|ending| name.ends_with(ending))
-        });
-        let own = judgement.fixed.iter().chain(&judgement.added).chain(proving).cloned();
-        let own_tests = BTreeSet::from_iter(own).into_iter().collect();
+        let (source, own_tests) = (measured(trees)?, own_tests(judgement, proving));
         let (patch, delivered) = (trees.patch.clone(), Evidence::clone(delivered));
         Ok(Self { patch, source, delivered, took, own_tests })
     }
+}
+
+/// The changed files whose lines can be measured.
+pub(super) fn measured(trees: &Trees) -> Result<Vec<SourceFile>> {
+    let mut source = trees.source()?;
+    source.retain(|file| {
+        let name = file.path.to_string_lossy();
+        let mut left_aside = facts(|it| it.stubs).chain(facts(|it| it.generated));
+        is_code(&file.path)
+            && matches!(trees.patch.get(&file.path), Some(Change::File { .. }))
+            && !left_aside.any(|ending| name.ends_with(ending))
+    });
+    Ok(source)
+}
+
+pub(super) fn own_tests(judgement: &Judgement, proving: &[String]) -> Vec<String> {
+    judgement.fixed.iter().chain(&judgement.added).chain(proving).cloned().collect()
 }
 
 /// One run of altered source.
@@ -86,14 +95,19 @@ impl Judge<'_> {
         files: &[(PathBuf, String)],
         limit: Duration,
     ) -> Result<Trial> {
-        let (verifier, mut tree) = (self.verifier, plan.patch.clone());
-        for (path, text) in files {
-            Sides::new(verifier, self.base, &[]).replace(&mut tree, plan.patch, path, text)?;
+        let (verifier, tree) = (self.verifier, self.with_files(plan.patch, files)?);
+        let plan = Plan { filter: plan.filter, ..Plan::new(&tree, plan.stage) };
+        if let Some(run) = self.take_guess(&plan)
+            && run.evidence.is_whole()
+            && run.evidence.failed().next().is_none()
+        {
+            self.runs += 1;
+            return Ok(Trial { evidence: run.evidence, marks: run.marks });
         }
         let Ok((base, _)) = verifier.set_up_again(self.base, &tree, self.listener).await? else {
             return Ok(Trial::unfinished(Ending::Stopped("could not be set up".into())));
         };
-        let workspace = verifier.factory.clean(&base, &tree).await?;
+        let workspace = verifier.clean_room(&base, &tree).await?;
         let sandbox = workspace.sandbox();
         // Under Landlock alone, only a sandbox that is open knows its folder for temporary files.
         let prefix = MARK_PATH.trim_start_matches("/tmp/");
@@ -104,16 +118,24 @@ impl Judge<'_> {
             }
         }
         self.runs += 1;
-        let plan = Plan { filter: plan.filter, ..Plan::new(&tree, plan.stage) };
         let run = verifier.run_in(&workspace, &base, &plan, self.listener);
         let Ok(run) = tokio::time::timeout(limit, run).await else {
             return Ok(Trial::unfinished(Ending::TimedOut));
         };
-        let (evidence, entries) = (run?.evidence, sandbox.list(sandbox.temporary()).await?);
-        let marks = entries
-            .iter()
-            .filter_map(|it| it.name.to_str()?.strip_prefix(prefix)?.parse::<usize>().ok());
-        Ok(Trial { evidence, marks: marks.collect() })
+        let run = run?;
+        Ok(Trial { evidence: run.evidence, marks: run.marks })
+    }
+
+    pub(super) fn with_files(
+        &self,
+        patch: &ChangeSet,
+        files: &[(PathBuf, String)],
+    ) -> Result<ChangeSet> {
+        let (sides, mut tree) = (Sides::new(self.verifier, self.base, &[]), patch.clone());
+        for (path, text) in files {
+            sides.replace(&mut tree, patch, path, text)?;
+        }
+        Ok(tree)
     }
 }
 

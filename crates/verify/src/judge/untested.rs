@@ -9,18 +9,16 @@ use donegate_core::verdict::{Evidence, FileLines, LineCounts, Stage, Verificatio
 use donegate_ecosystems::syntax::Marked;
 use donegate_ecosystems::without_comment;
 
-use super::LISTED;
+use super::narrow::narrowing;
 use super::runs::Judge;
 use super::source::SourceFile;
-use super::strength::{Subject, weak};
+use super::strength::{Subject, measured, weak};
+use super::{LISTED, Trees};
 use crate::error::Result;
-use crate::run::Plan;
+use crate::run::{Guess, Plan};
 
 /// How many lines of one file an event holds.
 const MOST_LINES: usize = 1000;
-/// The change's own tests go first if the suite has this many times more. They often reach every
-/// mark, and then the rest need not run.
-const LARGER_SUITE: usize = 5;
 
 const NO_MARK: &str = "since donegate cannot trace this kind of code";
 const NO_RUN: &str = "since the tests did not all pass on a copy of the source with marks in it, as \
@@ -33,18 +31,13 @@ impl Judge<'_> {
         subject: &mut Subject,
         verification: &mut Verification,
     ) -> Result<()> {
-        let (mut marked, mut files, mut total) = (Vec::new(), Vec::new(), 0);
-        for file in &subject.source {
-            let Marked { text, marks, unmarked } = mark(file, total);
-            files.extend((!marks.is_empty()).then(|| (file.path.clone(), text)));
-            total += marks.len();
-            marked.push((marks, unmarked));
-        }
+        let (marked, files) = mark_all(&subject.source);
+        let total = marked.iter().map(|it| it.marks.len()).sum();
         let (reached, is_whole) = self.reach(subject, &files, total).await?;
 
         let (mut counts, mut number) = (LineCounts::default(), 0_usize);
         let (mut without_mark, mut without_run) = (Vec::new(), Vec::new());
-        for (file, (marks, unmarked)) in subject.source.iter_mut().zip(marked) {
+        for (file, Marked { marks, unmarked, .. }) in subject.source.iter_mut().zip(marked) {
             let (mut ran, mut missed) = (BTreeSet::<usize>::new(), BTreeSet::<usize>::new());
             for rows in marks {
                 let side = if reached.contains(&number) { &mut ran } else { &mut missed };
@@ -76,6 +69,16 @@ impl Judge<'_> {
         Ok(())
     }
 
+    /// The first run that `find_untested` will ask for, if `filter` is right.
+    pub(super) fn marked_guess(&self, trees: &Trees, filter: &[String]) -> Option<Guess> {
+        if self.verifier.room(false) == 0 {
+            return None;
+        }
+        let (_, files) = mark_all(&measured(trees).ok()?);
+        let tree = self.with_files(trees.patch, &files).ok().filter(|_| !files.is_empty())?;
+        Some(Guess::of(Plan { filter, ..Plan::new(&tree, Stage::Marked) }))
+    }
+
     /// The marks that the tests reach, and whether they can reach no others.
     async fn reach(
         &mut self,
@@ -84,8 +87,9 @@ impl Judge<'_> {
         total: usize,
     ) -> Result<(BTreeSet<usize>, bool)> {
         let Subject { patch, delivered, took, own_tests, .. } = subject;
-        let most = Plan::MOST_FILTERED.min(delivered.tests().count() / LARGER_SUITE);
-        let mut filter = if own_tests.len() <= most { &own_tests[..] } else { &[] };
+        // The change's own tests often reach every mark, and then the rest need not run.
+        let own = narrowing(own_tests, delivered);
+        let mut filter = &own[..];
         let (mut reached, limit) = (BTreeSet::<usize>::new(), *took * 4 + Duration::from_secs(30));
         while reached.range(..total).count() < total {
             let plan = Plan { filter, ..Plan::new(patch, Stage::Marked) };
@@ -99,6 +103,18 @@ impl Judge<'_> {
         }
         Ok((reached, true))
     }
+}
+
+/// The marks of each file, numbered through them all, and the new text of those that have any.
+fn mark_all(source: &[SourceFile]) -> (Vec<Marked>, Vec<(PathBuf, String)>) {
+    let (mut all, mut files, mut total) = (Vec::new(), Vec::new(), 0);
+    for file in source {
+        let marked = mark(file, total);
+        files.extend((!marked.marks.is_empty()).then(|| (file.path.clone(), marked.text.clone())));
+        total += marked.marks.len();
+        all.push(marked);
+    }
+    (all, files)
 }
 
 fn mark(file: &SourceFile, first: usize) -> Marked {

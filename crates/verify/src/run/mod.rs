@@ -1,15 +1,19 @@
 //! One run of the test command, in a workspace of its own.
 
+mod built;
 mod controls;
 mod probes;
 mod reports;
 mod setup;
+mod side_by_side;
+mod tally;
 mod user_reports;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use donegate_core::settings::CommandLine;
 use donegate_core::text::{clip, one_line, readable};
@@ -17,6 +21,7 @@ use donegate_core::verdict::{Ending, Evidence, Progress, Stage};
 use donegate_ecosystems::Overlay;
 use donegate_sandbox::{self as sandbox, Captured, Command, HostView, Output};
 use donegate_workspace::{Base, ChangeSet, ServiceFailure, Workspace, command_of};
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -24,6 +29,8 @@ use crate::tree::Tree;
 use crate::{Listener, Verifier};
 pub(super) use controls::{ControlState, Controls};
 use reports::RunReports;
+pub(super) use side_by_side::{Ahead, Busy, Guess, fails_alike, parallel_runs};
+use tally::Tally;
 
 /// How much of each output stream an event holds.
 const OUTPUT_BYTES: usize = 8000;
@@ -35,6 +42,8 @@ pub(super) struct Plan<'a> {
     /// Files that the run must leave alone.
     pub(super) watched: Vec<PathBuf>,
     pub(super) filter: &'a [String],
+    /// Nobody waits for it yet.
+    pub(super) is_guess: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -42,12 +51,17 @@ impl<'a> Plan<'a> {
     pub(super) const MOST_FILTERED: usize = 50;
 
     pub(super) fn new(patch: &'a ChangeSet, stage: Stage) -> Self {
-        Self { patch, stage, controls: Controls::default(), watched: Vec::new(), filter: &[] }
+        let (controls, watched) = (Controls::default(), Vec::new());
+        Self { patch, stage, controls, watched, filter: &[], is_guess: false }
     }
 
     /// Hidden tests report no progress, since it would show what they print.
+    fn is_quiet(&self) -> bool {
+        self.stage == Stage::Hidden || self.is_guess
+    }
+
     fn listener<'l>(&self, listener: Listener<'l>) -> Listener<'l> {
-        if self.stage == Stage::Hidden { &|_| {} } else { listener }
+        if self.is_quiet() { &|_| {} } else { listener }
     }
 }
 
@@ -68,6 +82,14 @@ pub(super) struct TestRun {
     /// The name of a service that did not start. The output is its own, and no test ran.
     #[serde(default)]
     pub(super) failed_service: Option<String>,
+    /// Of a baseline: its failures ran by themselves in a fraction of its time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) failures_are_quick: bool,
+    #[serde(skip)]
+    pub(super) took: Duration,
+    /// The numbers of the marks that marked source reached.
+    #[serde(skip)]
+    pub(super) marks: BTreeSet<usize>,
     /// The reports and the output in full.
     #[serde(skip)]
     pub(super) raw: BTreeMap<String, Vec<u8>>,
@@ -86,6 +108,9 @@ impl TestRun {
             touched: BTreeSet::new(),
             set_up_failed: false,
             failed_service: None,
+            failures_are_quick: false,
+            took: Duration::ZERO,
+            marks: BTreeSet::new(),
             raw: BTreeMap::new(),
         };
         raw.extend([("stdout.txt".into(), stdout.into()), ("stderr.txt".into(), stderr.into())]);
@@ -132,7 +157,7 @@ impl Verifier {
                     });
                 }
             };
-        let workspace = self.factory.clean(&base, plan.patch).await?;
+        let workspace = self.clean_room(&base, plan.patch).await?;
         let mut run = self.run_in(&workspace, &base, plan, listener).await?;
         let watched = plan.watched.iter().map(|path| path.to_string_lossy().into_owned());
         run.touched.extend(watched.filter(|path| written.contains(path)));
@@ -146,7 +171,7 @@ impl Verifier {
         plan: &Plan<'_>,
         listener: Listener<'_>,
     ) -> Result<TestRun> {
-        let sandbox = workspace.sandbox();
+        let (sandbox, start) = (workspace.sandbox(), Instant::now());
 
         for (path, content) in &plan.controls.files {
             sandbox.write(path, content).await?;
@@ -160,14 +185,24 @@ impl Verifier {
             return Ok(TestRun::without_service(failure));
         }
         let command = self.settings.after_build(&self.command);
-        let output = self.execute(workspace, &command, env, plan.listener(listener)).await?;
-
         let tree = Tree::new(base, plan.patch);
         let ran = Overlay { under: &tree, over: &plan.controls.files };
+        let suite_size = self.suite_size.load(Ordering::Relaxed);
+        let tally = Tally::new(plan, suite_size, plan.listener(listener));
+        let hear = |progress: Progress| tally.hear(progress);
+        let output = tokio::select! {
+            output = self.execute(workspace, &command, env, &hear) => output?,
+            never = tally.count(workspace, &ran).boxed() => match never {},
+        };
+
         let mut reports = RunReports::take(workspace, &ran).await?;
         user_reports::read(workspace, &self.settings.reports, &output.stdout, &mut reports).await?;
         let mut run = TestRun::new(&output, reports);
         run.controls = plan.controls.take_from(&mut run.evidence);
+        run.took = start.elapsed();
+        if plan.stage == Stage::Marked {
+            run.marks = probes::marks(sandbox).await?;
+        }
 
         let after = stamps(&sandbox.host_view(), &plan.watched);
         let written =
@@ -190,7 +225,7 @@ impl Verifier {
         command: &CommandLine,
         listener: Listener<'_>,
     ) -> Result<Output> {
-        let workspace = self.factory.clean(base, patch).await?;
+        let workspace = self.clean_room(base, patch).await?;
         workspace.start_services().await?;
         self.execute(&workspace, &self.settings.after_build(command), BTreeMap::new(), listener)
             .await

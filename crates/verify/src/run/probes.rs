@@ -1,8 +1,9 @@
 //! Putting the adapters' probes into a sandbox.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use donegate_ecosystems::syntax::MARK_PATH;
 use donegate_ecosystems::{Probe, runners};
 use donegate_sandbox::{Command, FileError, Sandbox};
 use donegate_workspace::Workspace;
@@ -57,6 +58,14 @@ pub(super) async fn install(
     let path = env.entry("PATH".into()).or_default();
     *path = format!("{own}/bin:{path}");
     Ok(env)
+}
+
+/// The numbers of the marks that a run of marked source has reached.
+pub(super) async fn marks(sandbox: &Sandbox) -> Result<BTreeSet<usize>> {
+    let prefix = MARK_PATH.trim_start_matches("/tmp/");
+    let entries = sandbox.list(sandbox.temporary()).await?;
+    let names = entries.iter().filter_map(|entry| entry.name.to_str());
+    Ok(names.filter_map(|name| name.strip_prefix(prefix)?.parse::<usize>().ok()).collect())
 }
 
 pub(super) fn reports_folder(sandbox: &Sandbox, runner: &str) -> String {

@@ -66,7 +66,7 @@ impl Verifier {
         Ok(prepared.map_or_else(|_| base.clone(), |(prepared, _)| prepared))
     }
 
-    fn setup_for(&self, base: &Base, patch: &ChangeSet) -> Option<&CommandLine> {
+    pub(super) fn setup_for(&self, base: &Base, patch: &ChangeSet) -> Option<&CommandLine> {
         let changes_its_input = |setup: &&CommandLine| {
             let line = setup.to_string();
             let names = |path| {

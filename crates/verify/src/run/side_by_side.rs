@@ -1,0 +1,224 @@
+//! Runs that start beside another, before anything has asked for them. Whoever then asks for the
+//! same run gets the result, and a wrong guess is dropped, so no verdict depends on a guess.
+//!
+//! A busy machine can fail a sound test. So only runs that are expected to pass get company, and
+//! a failure that had company counts only once it has been seen alone.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use donegate_core::digest::Digest;
+use donegate_core::settings::{Level, Settings};
+use donegate_core::verdict::{Stage, TestResult};
+use donegate_workspace::{Base, ChangeSet};
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use tokio::time::{Instant, timeout_at};
+
+use super::{ControlState, Controls, Plan, TestRun};
+use crate::error::Result;
+use crate::{Listener, Verifier};
+
+/// The memory that must be available for each run.
+const BYTES_PER_RUN: u64 = 1 << 30;
+/// A guess may hang. After the main run it gets twice that run's time, and this much more.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// How many cores this process's baselines, verifications and guesses have taken.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
+
+/// Takes one core until it is dropped.
+pub(crate) struct Busy(());
+
+impl Busy {
+    pub(crate) fn begin() -> Self {
+        BUSY.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        BUSY.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// A [`Plan`] that is likely to be asked for.
+pub(crate) struct Guess {
+    patch: ChangeSet,
+    stage: Stage,
+    controls: Controls,
+    watched: Vec<PathBuf>,
+    filter: Vec<String>,
+}
+
+impl Guess {
+    pub(crate) fn of(plan: Plan) -> Self {
+        let Plan { patch, stage, controls, watched, filter, .. } = plan;
+        Self { patch: patch.clone(), stage, controls, watched, filter: filter.to_vec() }
+    }
+
+    fn plan(&self) -> Plan<'_> {
+        Plan {
+            controls: self.controls.clone(),
+            watched: self.watched.clone(),
+            filter: &self.filter,
+            is_guess: true,
+            ..Plan::new(&self.patch, self.stage.clone())
+        }
+    }
+
+    /// Controls have random names, so it is enough that the same files have them.
+    fn answers(&self, plan: &Plan) -> bool {
+        self.stage == plan.stage
+            && self.patch == *plan.patch
+            && self.filter == plan.filter
+            && self.controls.files.keys().eq(plan.controls.files.keys())
+            && names(&plan.watched).is_subset(&names(&self.watched))
+    }
+}
+
+fn names(paths: &[PathBuf]) -> BTreeSet<String> {
+    paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
+}
+
+struct Finished {
+    base: Digest,
+    guess: Guess,
+    run: TestRun,
+}
+
+/// The guesses that have run. All of them had company.
+#[derive(Default)]
+pub(crate) struct Ahead(Vec<Finished>);
+
+impl Ahead {
+    pub(crate) fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
+    pub(crate) fn take(&mut self, base: &Base, plan: &Plan) -> Option<TestRun> {
+        let place = self.0.iter().position(|it| it.base == base.id() && it.guess.answers(plan))?;
+        let Finished { guess, mut run, .. } = self.0.swap_remove(place);
+        let unasked = &names(&guess.watched) - &names(&plan.watched);
+        run.touched.retain(|path| !unasked.contains(path));
+        Some(run)
+    }
+}
+
+/// `verify.parallel_runs`, or 1 where two sandboxes could meet: on a port, at a server, or at a
+/// socket in a folder of the host.
+pub(crate) fn parallel_runs(settings: &Settings) -> Option<u32> {
+    let Settings { sandbox, verify, .. } = settings;
+    let has_own_network = sandbox.isolation == Level::Native || sandbox.isolation.has_image();
+    let shares_nothing =
+        has_own_network && verify.network.is_empty() && sandbox.read_only.is_empty();
+    if shares_nothing { verify.parallel_runs } else { Some(1) }
+}
+
+impl Verifier {
+    /// How many guesses may run beside the caller's run. With `one_more`, a machine that has a
+    /// free core gets one run more than it has cores.
+    pub(crate) fn room(&self, one_more: bool) -> usize {
+        if let Some(most) = self.parallel_runs {
+            return most.saturating_sub(1) as usize;
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let free = cores.saturating_sub(BUSY.load(Ordering::Relaxed));
+        let by_memory = (available_memory().unwrap_or(0) / BYTES_PER_RUN).saturating_sub(1);
+        (free + usize::from(one_more && free > 0)).min(by_memory as usize)
+    }
+
+    /// The first of the `guesses` that fit in `room`. One that would run the set-up command is
+    /// left out, since that may have network.
+    pub(crate) fn fitting(&self, base: &Base, mut guesses: Vec<Guess>, room: usize) -> Vec<Guess> {
+        guesses.retain(|guess| self.setup_for(base, &guess.patch).is_none());
+        guesses.truncate(room);
+        guesses
+    }
+
+    /// Runs the `guesses` beside `main`, and stops them unless its result `leads_on` to them.
+    /// Nothing is left running, so whatever runs next is alone.
+    pub(crate) async fn beside(
+        &self,
+        base: &Base,
+        mut main: BoxFuture<'_, Result<TestRun>>,
+        guesses: Vec<Guess>,
+        leads_on: &(dyn Fn(&TestRun) -> bool + Sync),
+    ) -> Result<(TestRun, Ahead)> {
+        let (start, mut ahead) = (Instant::now(), Ahead::default());
+        let mut under_way = FuturesUnordered::new();
+        for guess in guesses {
+            under_way.push(self.run_guess(base, guess, Busy::begin()));
+        }
+        let run = loop {
+            tokio::select! {
+                run = &mut main => break run?,
+                Some(finished) = under_way.next() => ahead.0.extend(finished),
+            }
+        };
+        if !under_way.is_empty() && leads_on(&run) {
+            let deadline = Instant::now() + start.elapsed() * 2 + GRACE;
+            while let Ok(Some(finished)) = timeout_at(deadline, under_way.next()).await {
+                ahead.0.extend(finished);
+            }
+        }
+        Ok((run, ahead))
+    }
+
+    /// An error is left for the run that is asked for to meet.
+    async fn run_guess(&self, base: &Base, guess: Guess, _busy: Busy) -> Option<Finished> {
+        let run = self.run(base, &guess.plan(), &|_| {}).await.ok()?;
+        Some(Finished { base: base.id(), guess, run })
+    }
+
+    /// Whether a `run` of `patch` counts although it had company: each of its failures is
+    /// `tolerated`, or comes again when those tests run alone.
+    pub(crate) async fn counts_with_company(
+        &self,
+        base: &Base,
+        patch: &ChangeSet,
+        run: &TestRun,
+        tolerated: &[String],
+        listener: Listener<'_>,
+    ) -> Result<bool> {
+        let evidence = &run.evidence;
+        if evidence.was_cut_short() || run.controls.values().any(|it| *it == ControlState::Failed) {
+            return Ok(false);
+        }
+        if evidence.is_whole() && evidence.failed().next().is_none() {
+            return Ok(evidence.succeeded());
+        }
+        let failed = Vec::from_iter(evidence.failed().filter(|it| !tolerated.contains(&it.id)));
+        let mut errors = Vec::from_iter(evidence.errors());
+        errors.retain(|error| !tolerated.iter().any(|name| name == error.name()));
+        let mut filter = Vec::from_iter(failed.iter().map(|test| test.id.clone()));
+        filter.extend(errors.iter().map(|error| error.name().to_owned()));
+        if filter.is_empty() || filter.len() > Plan::MOST_FILTERED {
+            return Ok(filter.is_empty());
+        }
+        let plan = Plan { filter: &filter, ..Plan::new(patch, Stage::Rerun) };
+        let again = self.run(base, &plan, listener).await?.evidence;
+        Ok(failed.iter().all(|was| again.failed().any(|it| fails_alike(was, it)))
+            && errors.iter().all(|was| again.errors().any(|it| it.scope == was.scope)))
+    }
+}
+
+/// Addresses, ports and timings differ from run to run.
+pub(crate) fn fails_alike(one: &TestResult, other: &TestResult) -> bool {
+    let words = |test: &TestResult| test.message.replace(|c: char| c.is_ascii_hexdigit(), "");
+    one.id == other.id && one.location == other.location && words(one) == words(other)
+}
+
+/// In bytes, and no more than a container's limit.
+fn available_memory() -> Option<u64> {
+    let about = fs::read_to_string("/proc/meminfo").ok()?;
+    let line = about.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    let kilobytes: u64 = line.split_whitespace().next()?.parse().ok()?;
+    let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+    Some(kilobytes.saturating_mul(1024).min(limit.trim().parse().unwrap_or(u64::MAX)))
+}

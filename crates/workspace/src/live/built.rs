@@ -1,0 +1,97 @@
+//! Makes a new base that has a workspace's build caches, and nothing else that was written there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use donegate_core::digest::Digest;
+use donegate_sandbox::View;
+
+use super::lower::Lower;
+use super::{Workspace, WorkspaceFactory, blocking, shelf};
+use crate::Base;
+use crate::disk::{self, make_folder, present, remove};
+use crate::error::{IoContext, Result, SnapshotError};
+use crate::store::{BaseEntry, FILES, GIT_LIST, HOME, Session};
+
+impl Workspace {
+    /// The base with these `caches` as they are now, pinned for the run, or `None` if none was
+    /// written. Each is a path in the workspace, or in the home folder if it starts with `~`.
+    pub async fn into_built(self, caches: Vec<PathBuf>) -> Result<Option<Base>, SnapshotError> {
+        self.sandbox.end_processes().await?;
+        let Self { sandbox, scratch, config, lower, .. } = self;
+        let view = sandbox.view();
+        drop(sandbox);
+        let built = blocking(move || {
+            let scratch = scratch;
+            publish(&config.session()?, &lower, &view, &scratch.0, &caches)
+        });
+        Ok(built.await?)
+    }
+}
+
+impl WorkspaceFactory {
+    /// Pins `base` for the run. False if its files are gone.
+    pub fn pin(&self, base: &Base) -> bool {
+        self.0.session().is_ok_and(|session| session.pin(base.id()).is_ok())
+    }
+}
+
+fn publish(
+    session: &Session,
+    lower: &Lower,
+    view: &View,
+    scratch: &Path,
+    caches: &[PathBuf],
+) -> Result<Option<Base>> {
+    let draft = session.scratch()?;
+    let (files, home) = (draft.path().join(FILES), draft.path().join(HOME));
+    make_folder(&files, 0o755).doing("create", &files)?;
+    // Only the topmost layer's home folder is used, so it must be whole.
+    match lower.home() {
+        Some(earlier) => shelf::copy(&earlier, &home)?,
+        None => make_folder(&home, 0o755).doing("create", &home)?,
+    }
+    let mut has_any = false;
+    for cache in caches {
+        has_any |= match (cache.strip_prefix("~"), view) {
+            (Ok(path), _) => carry(&scratch.join(HOME), &home, path)?,
+            (Err(_), View::Overlay { upper }) => carry(upper, &files, cache)?,
+            // Each sandbox would have to copy it.
+            (Err(_), View::Copy { .. }) => false,
+        };
+    }
+    if !has_any {
+        return Ok(None);
+    }
+    disk::save_unsynced(&draft.path().join(GIT_LIST), lower.initial().git)?;
+    disk::sync_disk(draft.path())?;
+    let mut stack = vec![session.publish_layer(draft.path())?];
+    let id = Digest::of(disk::encode(&(lower.base.id(), &stack))?);
+    stack.extend(lower.stack.iter().cloned());
+    let record = session.store.base(lower.base.id())?.record;
+    session.publish_base(id, &BaseEntry { record, stack })?;
+    Ok(Some(Base::new(&lower.base.store, id, lower.base.record().clone())))
+}
+
+/// Moves the folder at `path` from under `from` to under `to`, if there is one. A sandbox wrote
+/// both sides, so no link on the way is followed.
+fn carry(from: &Path, to: &Path, path: &Path) -> Result<bool> {
+    let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|it| it.is_dir());
+    let mut steps = Vec::from_iter(path.ancestors());
+    steps.reverse();
+    if !steps.iter().all(|step| is_folder(&from.join(step))) {
+        return Ok(false);
+    }
+    for step in steps {
+        let folder = to.join(step);
+        if step == path {
+            remove::all(&folder)?;
+            fs::rename(from.join(step), &folder).doing("move", &folder)?;
+        } else if present(folder.symlink_metadata()).doing("read", &folder)?.is_none() {
+            make_folder(&folder, 0o755).doing("create", &folder)?;
+        } else if !is_folder(&folder) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
