@@ -101,6 +101,9 @@ pub struct Ecosystem {
     pub leftovers: List,
     /// Manifests, with the folder beside each to which its build tool writes.
     pub build_folders: Pairs,
+    /// Manifests, with the folders beside each, or under `~`, that its build tool checks against
+    /// the source before it uses them.
+    pub build_caches: Table,
     /// A folder of bytecode, what follows the source's stem in the names there, and the source's
     /// extension.
     pub bytecode: List<(&'static str, &'static str, &'static str)>,
@@ -181,7 +184,7 @@ impl Ecosystem {
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
         dependency_lists: &[], lock_files: &[], installers: &[], only_adding: &[],
         absences: &[], provided_by: &[], native_extensions: &[], mutators: &[], stubs: &[],
-        comment: None, suppressions: &[], toolchain: Toolchain::EMPTY,
+        comment: None, suppressions: &[], build_caches: &[], toolchain: Toolchain::EMPTY,
     };
 }
 

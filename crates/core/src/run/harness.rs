@@ -64,6 +64,15 @@ impl State {
         }
     }
 
+    /// Whether a refusal of the tree would only be feedback, and so may rest on part of the suite.
+    /// An agent that hands in the same tree again gets the whole.
+    pub fn may_refuse_early(&self) -> bool {
+        self.worker != Worker::Nobody
+            && self.attempts() < self.attempt_limit()
+            && self.judged_tree() != self.tree()
+            && self.settings.loop_rules().ends_unverified.is_none()
+    }
+
     /// Whether the run may finish as `verified`.
     pub(super) fn may_finish_verified(&self) -> bool {
         let may_verify = self.settings.loop_rules().ends_unverified.is_none();

@@ -66,6 +66,11 @@ pub struct VerifySettings {
     #[schemars(range(max = 10), extend("x-safe" = "any"))]
     #[default(2)]
     pub flaky_reruns: u8,
+    /// How many runs of the tests one verification may have at once; 1 runs them in turn. Unless
+    /// set, the free cores and memory decide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-safe" = "lower", "x-positive" = true, "x-unset" = 1))]
+    pub parallel_runs: Option<u32>,
     /// Files that may hold what looks like a secret, such as keys made for tests.
     #[schemars(extend("x-safe" = "any", "x-glob" = true))]
     pub allow_secrets: Vec<String>,

@@ -7,15 +7,25 @@ pub enum Progress {
     Began(Stage),
     /// The latest line that the running command printed. Hidden tests give none.
     Printed(String),
+    /// A run of the tests is under way, and has printed `line` last.
+    Running {
+        stage: Stage,
+        done: usize,
+        /// How many tests it is expected to have.
+        of: Option<usize>,
+        line: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stage {
     SetUp,
     Baseline,
+    Targets,
     Delivered,
     OriginalTests,
     OldSource,
+    NewTestsAlone,
     /// The new tests, on source that has the change's names or text and not its behaviour.
     Blanked,
     BrokenTest,
@@ -35,9 +45,11 @@ impl fmt::Display for Stage {
         f.write_str(match self {
             Self::SetUp => "running the set-up command",
             Self::Baseline => "running the tests before any change",
+            Self::Targets => "running the targets first",
             Self::Delivered => "running the tests on the change",
             Self::OriginalTests => "running the original tests on the new source",
             Self::OldSource => "running the new tests on the old source",
+            Self::NewTestsAlone => "running the new tests alone on the change",
             Self::Blanked => "seeing that the new tests depend on what the change does",
             Self::BrokenTest => "seeing that the command notices a broken test",
             Self::Marked => "seeing which changed lines the tests run",
@@ -64,6 +76,14 @@ impl fmt::Display for Progress {
         match self {
             Self::Began(stage) => stage.fmt(f),
             Self::Printed(line) => f.write_str(line),
+            Self::Running { stage, done, of, line } => {
+                match (*done, of) {
+                    (0, _) => {}
+                    (_, Some(of)) => write!(f, "{done} of {of} done · ")?,
+                    (_, None) => write!(f, "{done} done · ")?,
+                }
+                if line.is_empty() { stage.fmt(f) } else { write!(f, "{stage} · {line}") }
+            }
         }
     }
 }

@@ -83,7 +83,10 @@ impl Judge<'_> {
         let Passed { trees, delivered, judgement, .. } = passed;
         let ids = judgement.fixed.iter().chain(&judgement.loaded).chain(proving);
         let (ids, mut literals) = (BTreeSet::from_iter(ids), Literals::default());
-        let earlier = [&self.record.run.evidence].into_iter().chain(&self.old_source);
+        let earlier = [&self.record.run.evidence]
+            .into_iter()
+            .chain(&self.old_source)
+            .chain(&self.few_on_old_source);
         for test in
             earlier.flat_map(|it| it.failed()).filter(|it| ids.contains(&it.id)).take(MOST_TESTS)
         {

@@ -27,6 +27,7 @@ mod reasons;
 mod reports;
 mod review;
 mod ruby;
+mod speed;
 mod strength;
 mod table;
 mod unittest;

@@ -68,6 +68,8 @@ impl Project {
         let folder = tempfile::tempdir().unwrap();
         let mut settings = Settings { repo: folder.path().join("shop"), ..Settings::default() };
         settings.verify.command = Some(CommandLine::Shell(command.into()));
+        // Otherwise the order of the runs would depend on what the other tests are doing.
+        settings.verify.parallel_runs = Some(1);
         fs::create_dir(&settings.repo).unwrap();
         files
             .iter()
@@ -121,7 +123,7 @@ impl Project {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (base, baseline) =
             runtime.block_on(is_send(verifier.baseline(&base, &self.listener)))?;
-        Ok(Bench { project: self, verifier, factory, base, baseline, runtime })
+        Ok(Bench { project: self, workspaces, verifier, factory, base, baseline, runtime })
     }
 
     /// The toolchains, a home folder with nothing in it, and no other variable.
@@ -150,6 +152,7 @@ fn put(path: &Path, text: &str) {
 /// A project whose baseline has run.
 pub(crate) struct Bench<'a> {
     project: &'a Project,
+    workspaces: WorkspaceStore,
     verifier: Verifier,
     factory: WorkspaceFactory,
     pub(crate) base: Base,
@@ -182,6 +185,25 @@ impl Bench<'_> {
             &self.project.listener,
         );
         self.runtime.block_on(is_send(verdict)).unwrap()
+    }
+
+    /// The verdict as `check` reaches it, with no baseline cached.
+    pub(crate) fn check(&self, script: &str) -> Verification {
+        let Project { folder, settings, listener } = self.project;
+        let (tree, home) = (self.tree(script), folder.path().join("other"));
+        let verifier =
+            Verifier::new(&self.workspaces, self.factory.clone(), settings, &home).unwrap();
+        self.runtime.block_on(async {
+            let (base, baseline) =
+                verifier.baseline_for(&self.base, Some(&tree), listener).await.unwrap();
+            verifier.verify(&base, &baseline, &tree, &[], listener).await.unwrap()
+        })
+    }
+
+    pub(crate) fn try_targets(&self, script: &str) -> Option<Verification> {
+        let tree = self.tree(script);
+        let refusal = self.verifier.try_targets(&self.base, &self.baseline, &tree, &[], &|_| {});
+        self.runtime.block_on(is_send(refusal)).unwrap()
     }
 
     pub(crate) fn run_tests(&self, script: &str, filter: &[&str]) -> Feedback {

@@ -1,5 +1,6 @@
 //! A running workspace: its sandbox, and snapshots of what changes in it.
 
+mod built;
 mod factory;
 mod git_trace;
 mod lower;

@@ -37,6 +37,7 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     suppressions: &["//nolint", "//lint:ignore", "#nosec"],
     manifests: &["**/go.mod", "**/go.sum", "**/go.work", "**/go.work.sum"],
     leftovers: &["/coverage.out", "/cover.out"],
+    build_caches: &[("go.mod", &["~/.cache/go-build"])],
     dependency_folders: &["vendor/**"],
     admitted: &["go.sum", "go.work", "go.work.sum"],
     admitted_beside: &[("go.mod", &["vendor"])],

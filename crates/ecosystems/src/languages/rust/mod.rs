@@ -58,6 +58,12 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     leftovers: &["*.profraw"],
     package_folders: &["target"],
     build_folders: &[("Cargo.toml", "target")],
+    // Not the programs beside these, which would outlive their source.
+    build_caches: &[("Cargo.toml", &[
+        "target/debug/.fingerprint", "target/debug/build", "target/debug/deps",
+        "target/debug/examples", "target/debug/incremental", "target/release/.fingerprint",
+        "target/release/build", "target/release/deps", "target/release/examples",
+    ])],
     admitted: &["Cargo.lock", "rust-toolchain", "rust-toolchain.toml"],
     // Unlike other build output, `target` cannot go stale: cargo checks it against the source.
     admitted_beside: &[("Cargo.toml", &["target", "vendor"])],
