@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use donegate_core::digest::Digest;
-use donegate_core::event::Worker;
-use donegate_core::run::{Effect, Input, Settled, State, Steering, Waiting};
+use donegate_core::run::{Effect, Input, Settled, State, Steering, Waiting, Worker};
 use donegate_verify::VerifyError;
 use donegate_workspace::ChangeSet;
 use futures::FutureExt;
