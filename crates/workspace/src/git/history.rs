@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use donegate_core::digest::Digest;
+use donegate_store::blobs;
 use serde::{Deserialize, Serialize};
 
 use super::packs::{Tips, files_of};
@@ -92,7 +93,7 @@ impl Repository<'_> {
                     Err(GitError::Failed { .. }) if !scan.hidden.is_empty() => return Ok(None),
                     made => {
                         let known = made?;
-                        disk::sync_disk(cache)?;
+                        sync_history(cache, &folder, known.as_ref())?;
                         disk::save_unsynced(&memo, &(key, &known))?;
                         known
                     }
@@ -181,4 +182,14 @@ impl Repository<'_> {
         let files = name.iter().flat_map(|name| files_of(folder, name)).collect();
         Ok((staged.into_iter().collect(), files))
     }
+}
+
+/// Flushes only these files. Flushing their disk would also wait for a build's output.
+fn sync_history(cache: &Path, folder: &Path, history: Option<&CachedHistory>) -> Result<()> {
+    let mut written = vec![cache.to_owned()];
+    for entry in walkdir::WalkDir::new(folder) {
+        written.push(entry.doing("list", folder)?.into_path());
+    }
+    written.extend(history.iter().flat_map(|it| it.packs.keys().cloned()));
+    Ok(blobs::sync(cache, written.iter()).doing("flush", cache)?)
 }

@@ -1,5 +1,7 @@
 //! The `.git` that a sandbox gets: the repository's history where that is safe, else one commit.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -80,9 +82,11 @@ impl Repository<'_> {
         cache: &Path,
         histories: &Path,
     ) -> Result<Vec<Submodule>> {
+        let folders = scan.listing.iter().filter(|(_, item)| item.kind == Kind::Folder);
+        let folders: HashSet<&OsStr> = folders.map(|(path, _)| path.as_os_str()).collect();
         let places = |above: &Path, tracked: &Tracked| {
             let all = tracked.iter().map(|(path, _)| above.join(path));
-            Vec::from_iter(all.filter(|path| scan.listing.has_folder(path)))
+            Vec::from_iter(all.filter(|path| folders.contains(path.as_os_str())))
         };
         let (mut due, mut found) = (places(Path::new(""), tracked), Vec::new());
         let mut locked = vec![self.history_in(histories)];

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use bstr::ByteSlice;
+use bstr::{ByteSlice, Finder};
 use donegate_core::policy::Globs;
 use donegate_ecosystems::facts;
 use ignore::gitignore::Gitignore;
@@ -124,12 +124,15 @@ fn is_harmless(project: &Folder, part: &str) -> bool {
 
 /// Bytecode holds every constant of its source, so it stays only beside that source.
 pub(crate) fn drop_orphaned_bytecode(listing: &mut Listing) {
-    let kinds = Vec::from_iter(facts(|it| it.bytecode).map(|it| (format!("{}/", it.0), it)));
+    let finder = |folder: &str| Finder::new(&format!("{folder}/")).into_owned();
+    let kinds = Vec::from_iter(facts(|it| it.bytecode).map(|it| (finder(it.0), it)));
     let is_orphan = |(path, item): &(&PathBuf, &Item)| {
         let mut sources = kinds
             .iter()
             .filter_map(|(folder, (_, tag, extension))| {
-                let (above, name) = paths::bytes(path).split_once_str(folder)?;
+                let bytes = paths::bytes(path);
+                let (above, rest) = bytes.split_at(folder.find(bytes)?);
+                let name = &rest[folder.needle().len()..];
                 let stem = name.rsplit_once_str(tag).filter(|_| !name.contains(&b'/'));
                 Some(stem.map(|(stem, _)| [above, stem, b".", extension.as_bytes()].concat()))
             })
