@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 use bstr::ByteSlice;
@@ -36,6 +38,8 @@ pub(crate) struct Source<'a> {
     pub(super) outlook: Option<Outlook>,
     /// Whether this is the repository around the folder that a run was given.
     is_around: bool,
+    /// Whether the last base was that of an earlier capture, as the scan's stamps alone showed.
+    is_recalled: AtomicBool,
     pub(crate) root: Folder,
     pub(crate) git: Git,
     pub(crate) session: Session<'a>,
@@ -66,6 +70,9 @@ impl<'a> SourceRepo<'a> {
     }
 
     pub(super) fn tracked_paths(&self) -> HashSet<OsString> {
+        if self.prefix.as_os_str().is_empty() {
+            return self.tracked.iter().map(|it| it.0.as_os_str().to_owned()).collect();
+        }
         let inside = self.tracked.iter().filter_map(|it| it.0.strip_prefix(&self.prefix).ok());
         inside.map(Into::into).collect()
     }
@@ -85,6 +92,7 @@ impl<'a> Source<'a> {
             shown_at: None,
             outlook: None,
             is_around: false,
+            is_recalled: AtomicBool::new(false),
             root,
             git,
             session,
@@ -137,7 +145,12 @@ impl<'a> Source<'a> {
             let (repo, scan) = self.scan(hidden, include)?;
             repo.repository.iter().for_each(|it| stamps.add(&self.root, it.index_file()));
             stamps.0.extend(scan.listing.iter().map(|(at, it)| (at.clone(), it.stamp, it.counts)));
+            self.is_recalled.store(false, Ordering::Relaxed);
             let taken = take(&repo, scan);
+            // Two scans agree, so the files were all in that state at once. A third adds nothing.
+            if self.is_recalled.load(Ordering::Relaxed) {
+                return taken;
+            }
             match stamps.changed(&self.root) {
                 Some((path, true)) if tries == MOST_TRIES => {
                     return Err(CaptureError::KeepsChanging(path.into()));
@@ -155,7 +168,7 @@ impl<'a> Source<'a> {
         let (repo, prelisted) = std::thread::scope(|scope| {
             let listing = scope.spawn(|| Prelisted::of(root, hidden));
             let repo = SourceRepo::find(self).map(|it| (it.tracked_paths(), it));
-            (repo, listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (repo, result_of(listing))
         });
         let (tracked, repo) = repo?;
         let rules = match &repo.repository {
@@ -239,10 +252,15 @@ impl<'a> Source<'a> {
             let repository = repo.repository.as_ref();
             repository.map(|it| it.for_sandbox(scan, &repo.tracked, &cache, &histories)).transpose()
         };
-        let mut git = match whole {
-            Some((_, whole_repo, whole, _)) => git_of(whole_repo, whole)?,
-            None => git_of(repo, &scan)?,
-        };
+        let (git, latest) = std::thread::scope(|scope| {
+            let latest = scope.spawn(|| layers::latest_in(&cache));
+            let git = match whole {
+                Some((_, whole_repo, whole, _)) => git_of(whole_repo, whole),
+                None => git_of(repo, &scan),
+            };
+            (git, result_of(latest))
+        });
+        let mut git = git?;
         if let Some(files) = instead {
             replace_counted(&mut scan, files);
         }
@@ -256,7 +274,10 @@ impl<'a> Source<'a> {
                 listing.add_git(&submodule.place, &submodule.parts)?;
             }
         }
-        let stack = layers::build(&self.session, &cache, &self.root, &mut listing)?;
+        let layers::Built { stack, is_recalled } =
+            layers::build(&self.session, &cache, latest, &self.root, &mut listing)?;
+        // With other files in their place, the scan's own were not compared.
+        self.is_recalled.store(is_recalled && instead.is_none(), Ordering::Relaxed);
         let left_out = notes.left_out.into_iter().map(|path| (path, ())).collect();
         let record = Record {
             source: self.shown_at.as_ref().unwrap_or(&self.path).clone(),
@@ -291,6 +312,10 @@ impl Stamps {
         let changed = self.0.iter().zip(is_same).filter(|(_, is_same)| !is_same);
         changed.map(|((path, _, counts), _)| (path.as_path(), *counts)).max_by_key(|it| it.1)
     }
+}
+
+fn result_of<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn replace_counted(scan: &mut Scan, files: &Listing) {

@@ -88,6 +88,12 @@ impl Folder {
         Ok(sys::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?)
     }
 
+    /// A new file, open for reading and writing. The umask applies to `mode`.
+    pub(crate) fn create(&self, name: &Path, mode: u32) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        Ok(File::from(sys::openat(self, name, flags, Mode::from_raw_mode(mode))?))
+    }
+
     pub(crate) fn link(&self, name: &Path) -> io::Result<PathBuf> {
         match sys::readlinkat(self, name, Vec::new()) {
             Ok(target) => Ok(paths::from_bytes(target.as_bytes()).into()),

@@ -1,5 +1,6 @@
 //! File system primitives. Nothing here knows about bases or runs.
 
+pub(crate) mod copy;
 pub(crate) mod folder;
 mod lock;
 pub(crate) mod paths;

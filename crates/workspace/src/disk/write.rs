@@ -85,10 +85,13 @@ pub(crate) fn write_readable(path: &Path, mut content: impl io::Read, mode: u32)
 }
 
 pub(crate) fn set_modified(path: &Path, nanoseconds: i64) -> io::Result<()> {
+    Ok(rustix::fs::utimensat(CWD, path, &timestamps(nanoseconds), AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+pub(super) fn timestamps(nanoseconds: i64) -> Timestamps {
     let time = Timespec {
         tv_sec: nanoseconds.div_euclid(SECOND),
         tv_nsec: nanoseconds.rem_euclid(SECOND),
     };
-    let times = Timestamps { last_access: time, last_modification: time };
-    Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+    Timestamps { last_access: time, last_modification: time }
 }

@@ -13,7 +13,7 @@ use crate::base::{Base, Record};
 use crate::change_set::Change;
 use crate::disk::{self, present};
 use crate::error::{IoContext, Result, SnapshotError};
-use crate::store::{BaseEntry, FILES, GIT_LIST, HOME, Session};
+use crate::store::{BaseEntry, FILES, GIT_LIST, HOME, Session, measure_draft};
 
 /// The sandbox on `view` must have ended. The record keeps the user's files, so that patches still
 /// apply to the source, and lists the command's changes to them separately.
@@ -45,7 +45,7 @@ pub(super) fn publish(
     let git = lower.initial().git.overlaid(&git);
     disk::save_unsynced(&draft.path().join(GIT_LIST), &git)?;
     disk::sync_disk(draft.path())?;
-    let mut stack = vec![session.publish_layer(draft.path())?];
+    let mut stack = vec![session.publish_layer(draft.path(), measure_draft(draft.path()))?];
     // A command's output can differ between runs, so the id comes from the layer's name.
     let id = Digest::of(disk::encode(&(lower.base.id(), &stack))?);
     if matches!(view, View::Overlay { .. }) {

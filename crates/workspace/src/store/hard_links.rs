@@ -4,7 +4,7 @@
 //! two files in one workspace are ever the same inode.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -15,7 +15,7 @@ use donegate_store::blobs::digest_of;
 use super::layers::StoredItem;
 use super::{FILES, HISTORIES, LISTING, LocalStore, Stack};
 use crate::disk::{self, Folder, hand_over};
-use crate::listing::{Item, Kind, Listing};
+use crate::listing::{Item, Kind};
 
 /// A sandbox sees a file's link count, and `gzip` refuses a file with several links. So a source
 /// file below this size, which is cheap to copy, is never linked.
@@ -23,35 +23,39 @@ pub(crate) const MIN_LINKED_BYTES: u64 = 256 << 10;
 /// What a file costs besides its content.
 const BLOCK: u64 = 4096;
 
+/// A path of a new layer, and its item in the listing.
+pub(super) type Entry<'a> = (&'a PathBuf, &'a mut Item);
+
 /// Maps a path in the new layer to an identical file in the store.
 pub(crate) struct HardLinks(HashMap<PathBuf, PathBuf>);
 
 impl HardLinks {
     /// Fills in the digests of the files that it finds. The layers of `latest` are searched first.
-    pub(crate) fn find(
+    pub(super) fn find(
         store: &LocalStore,
         latest: &Stack,
         source: &Folder,
-        listing: &mut Listing,
-        wanted: &BTreeSet<PathBuf>,
+        entries: &mut [Entry],
     ) -> Self {
-        let (mut links, mut sought, mut budget) = (HashMap::new(), HashSet::new(), 0);
-        for path in wanted {
-            let Some(item) = listing.get_mut(path).filter(|it| may_share(it)) else { continue };
+        let (mut links, mut budget) = (HashMap::new(), 0_u64);
+        let mut sought = HashMap::<&Path, &mut Item>::new();
+        let histories = store.root.join(HISTORIES);
+        for entry in entries.iter_mut().filter(|entry| may_share(entry.1)) {
+            let (path, item) = (entry.0.as_path(), &mut *entry.1);
+            budget += item.stamp.size + BLOCK;
             let cached = item.origin.clone().filter(|origin| origin.starts_with(&store.root));
             // A cached git object can be linked too, unless a layer has an identical one.
             if let Some(origin) = cached.filter(|_| is_object(path))
                 && digest(item, source, path).is_some()
             {
-                links.insert(path.clone(), origin);
+                let is_history = origin.starts_with(&histories);
+                links.insert(path.to_owned(), origin);
+                if is_history {
+                    continue;
+                }
             }
-            sought.insert(path);
-            budget += item.stamp.size + BLOCK;
+            sought.insert(path, item);
         }
-        let histories = store.root.join(HISTORIES);
-        sought.retain(|path| {
-            !links.get(*path).is_some_and(|it: &PathBuf| it.starts_with(&histories))
-        });
         for layer in if sought.is_empty() { Vec::new() } else { likeliest_first(store, latest) } {
             // Searching must not cost more than the copying that it could save.
             let Ok(size) = layer.join(LISTING).metadata().map(|it| it.len()) else { continue };
@@ -59,13 +63,12 @@ impl HardLinks {
             budget = left;
             let held = disk::load::<Vec<StoredItem>>(&layer.join(LISTING)).ok().flatten();
             for StoredItem(path, old) in held.unwrap_or_default() {
-                if sought.contains(&path)
-                    && let Some(item) = listing.get_mut(&path)
+                if let Some(item) = sought.get_mut(path.as_path())
                     && looks_like(&path, item, &old)
                     && digest(item, source, &path).is_some_and(|it| Some(it) == old.digest)
                 {
-                    sought.remove(&path);
                     budget = budget.saturating_sub(item.stamp.size + BLOCK);
+                    sought.remove(path.as_path());
                     links.insert(path.clone(), layer.join(FILES).join(path));
                 }
             }

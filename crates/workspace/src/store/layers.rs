@@ -2,22 +2,17 @@
 //!
 //! A file that an earlier layer has is linked, not copied again.
 
-use std::collections::BTreeSet;
-use std::fs::{File, Permissions};
-use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use donegate_core::digest::Digest;
-use donegate_store::blobs::{self, copy_and_digest, digest_of};
+use donegate_store::blobs::digest_of;
 use serde::{Deserialize, Serialize};
 
-use super::hard_links::HardLinks;
+use super::draft::Draft;
 use super::{Session, Stack};
-use crate::disk::{
-    self, Folder, Scratch, hand_over, make_folder, paths, present, set_modified, white_out,
-};
-use crate::error::{IoContext, Result};
+use crate::disk::{self, Folder, hand_over, paths, white_out};
+use crate::error::Result;
 use crate::listing::{Item, Kind, Listing};
 
 /// The names inside a layer's folder.
@@ -26,10 +21,12 @@ pub(crate) const GIT_LIST: &str = "git";
 pub(crate) const HOME: &str = "home";
 /// The file that lists what the layer itself holds.
 pub(crate) const LISTING: &str = "listing";
+/// In a source's own folder.
+const LATEST: &str = "latest";
 
 /// The latest capture of a source, which is also its stat cache.
 #[derive(Serialize, Deserialize)]
-struct Latest<L> {
+pub(crate) struct Latest<L> {
     stack: Stack,
     listing: L,
 }
@@ -39,32 +36,42 @@ struct Latest<L> {
 pub(crate) struct StoredItem(#[serde(with = "paths::raw")] pub(crate) PathBuf, pub(crate) Item);
 
 pub(crate) fn bottom_of(cache: &Path) -> Option<String> {
-    disk::load::<Latest<()>>(&cache.join("latest")).ok()??.stack.pop()
+    disk::load::<Latest<()>>(&cache.join(LATEST)).ok()??.stack.pop()
 }
 
-/// Returns layers that hold `listing`, and fills in its digests. The caller holds the lock of
-/// `cache`, the source's own folder in the store.
+/// The caller holds the lock of `cache`, the source's own folder in the store.
+pub(crate) fn latest_in(cache: &Path) -> Option<Latest<Vec<StoredItem>>> {
+    disk::load(&cache.join(LATEST)).ok().flatten()
+}
+
+pub(crate) struct Built {
+    pub(crate) stack: Stack,
+    /// Whether the stamps alone showed that all is as at the latest capture, so no file was read.
+    pub(crate) is_recalled: bool,
+}
+
+/// Returns layers that hold `listing`, and fills in its digests. The caller has held the lock of
+/// `cache` since it read `latest`.
 pub(crate) fn build(
     session: &Session,
     cache: &Path,
+    latest: Option<Latest<Vec<StoredItem>>>,
     source: &Folder,
     listing: &mut Listing,
-) -> Result<Stack> {
-    let latest_path = cache.join("latest");
-    let latest = disk::load::<Latest<Vec<StoredItem>>>(&latest_path).ok().flatten();
+) -> Result<Built> {
     let last = latest.as_ref().map(|latest| latest.stack.clone()).unwrap_or_default();
     let (builder, mut stack) = (Builder { session, latest: &last, source }, None);
     if let Some(latest) = latest {
         let reread = recall_digests(source, listing, &latest.listing);
         let unchanged = is_same(listing, &latest.listing) && session.store.has(&last);
         if unchanged && !reread {
-            return Ok(latest.stack);
+            return Ok(Built { stack: latest.stack, is_recalled: true });
         }
         stack = if unchanged { Some(latest.stack) } else { builder.delta(listing)? };
     }
     let stack = stack.map_or_else(|| builder.full(listing), Ok)?;
-    disk::save_unsynced(&latest_path, &Latest { stack: stack.clone(), listing: &*listing })?;
-    Ok(stack)
+    disk::save_unsynced(&cache.join(LATEST), &Latest { stack: stack.clone(), listing: &*listing })?;
+    Ok(Built { stack, is_recalled: false })
 }
 
 /// Reuses the digests of files that look unchanged. Returns whether any file had to be read.
@@ -100,18 +107,18 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn full(&self, listing: &mut Listing) -> Result<Stack> {
-        let wanted = listing.keys().cloned().collect();
-        let draft = self.copy(listing, &wanted)?;
+        let draft = Draft::write(self.session, self.latest, self.source, listing, None)?;
         Ok(vec![draft.publish(self.session, listing)?])
     }
 
     /// `None` if a new full layer is cheaper, or is the only option.
     fn delta(&self, listing: &mut Listing) -> Result<Option<Stack>> {
         let Some(bottom) = self.latest.last() else { return Ok(None) };
-        let stored = disk::load::<Listing>(&self.session.store.layer(bottom).join(LISTING));
+        let stored = disk::load::<Vec<StoredItem>>(&self.session.store.layer(bottom).join(LISTING));
         let Ok(Some(below)) = stored else { return Ok(None) };
+        let by_path: ByPath = below.iter().map(|it| (it.0.as_os_str(), &it.1)).collect();
         let differs = |(path, item): &(&PathBuf, &Item)| {
-            !below.get(*path).is_some_and(|old| item.is_same(old))
+            !by_path.get(path.as_os_str()).is_some_and(|old| item.is_same(old))
         };
         let cost = |item: &Item| item.stamp.size + (32 << 10);
         let changed: Vec<(&PathBuf, &Item)> = listing.iter().filter(differs).collect();
@@ -119,11 +126,11 @@ impl Builder<'_> {
         if changed_cost > listing.values().map(cost).sum::<u64>() / 2 {
             return Ok(None);
         }
-        let touched = changed.iter().map(|(path, _)| *path).chain(gone(&below, listing));
-        let wanted = touched.flat_map(|path| paths::parents(path).chain([path.as_path()]));
-        let wanted = wanted.map(Into::into).collect();
-        let draft = self.copy(listing, &wanted)?;
-        for path in gone(&below, listing).map(|path| draft.files.join(path)) {
+        let touched = changed.iter().map(|(path, _)| path.as_path()).chain(gone(&below, listing));
+        let wanted = touched.flat_map(|path| paths::parents(path).chain([path]));
+        let part = Some(wanted.map(Path::to_path_buf).collect());
+        let draft = Draft::write(self.session, self.latest, self.source, listing, part)?;
+        for path in gone(&below, listing).into_iter().map(|path| draft.files.join(path)) {
             // Some file systems, an overlay among them, cannot hold a whiteout.
             if white_out(&path).and_then(|()| hand_over(&path)).is_err() {
                 return Ok(None);
@@ -131,83 +138,16 @@ impl Builder<'_> {
         }
         Ok(Some(vec![draft.publish(self.session, listing)?, bottom.clone()]))
     }
-
-    /// Copies the `wanted` part of `listing`, and takes out of it what has vanished meanwhile.
-    fn copy(&self, listing: &mut Listing, wanted: &BTreeSet<PathBuf>) -> Result<Draft> {
-        let Self { session, latest, source } = *self;
-        let scratch = session.scratch()?;
-        let files = scratch.path().join(FILES);
-        make_folder(&files, 0o755).doing("create", &files)?;
-        let links = HardLinks::find(session.store, latest, source, listing, wanted);
-        let mut written = Vec::new();
-        for path in wanted {
-            let Some(item) = listing.get_mut(path) else { continue };
-            let to = files.join(path);
-            let is_shared = links.link(path, item, &to).doing("create", &to)?;
-            match &item.kind {
-                _ if is_shared => {}
-                Kind::Folder => make_folder(&to, item.mode).doing("create", &to)?,
-                Kind::Link(target) => {
-                    symlink(target, &to).and_then(|()| hand_over(&to)).doing("create", &to)?
-                }
-                Kind::File => match present(item.open(source, path)).doing("read", path)? {
-                    Some(file) => {
-                        item.digest = Some(write_file(&to, file, item.mode).doing("write", &to)?)
-                    }
-                    None => {
-                        listing.remove(path);
-                        continue;
-                    }
-                },
-            }
-            written.push((path.clone(), is_shared));
-        }
-        Ok(Draft { scratch, files, written })
-    }
 }
+
+/// For looking up every path of a listing, which its own order makes slow.
+type ByPath<'a> = HashMap<&'a OsStr, &'a Item>;
 
 /// The topmost paths of `below` that would show through `listing`.
-fn gone<'a>(below: &'a Listing, listing: &'a Listing) -> impl Iterator<Item = &'a PathBuf> {
+fn gone<'a>(below: &'a [StoredItem], listing: &Listing) -> Vec<&'a Path> {
+    let now: ByPath = listing.iter().map(|(path, item)| (path.as_os_str(), item)).collect();
     let is_folder = |path: &Path| listing.get(path).is_some_and(|item| item.kind == Kind::Folder);
-    below.keys().filter(move |path| {
-        !listing.contains_key(*path) && paths::parents(path).next().is_none_or(is_folder)
-    })
-}
-
-struct Draft {
-    scratch: Scratch,
-    files: PathBuf,
-    /// Each path, and whether it is a hard link to another layer's file.
-    written: Vec<(PathBuf, bool)>,
-}
-
-impl Draft {
-    fn publish(self, session: &Session, listing: &Listing) -> Result<String> {
-        let mut unsynced = vec![self.files.clone()];
-        let mut held = Vec::new();
-        // Mtimes are set last, since writing into a folder changes the folder's.
-        for (path, is_shared) in &self.written {
-            let Some(item) = listing.get(path) else { continue };
-            let to = self.files.join(path);
-            held.push((paths::bytes(path), item));
-            if !is_shared {
-                set_modified(&to, item.stamp.modified).doing("set the time of", &to)?;
-            }
-            if !matches!(item.kind, Kind::Link(_)) {
-                unsynced.push(to);
-            }
-        }
-        blobs::sync(&self.files, unsynced.iter()).doing("flush", &self.files)?;
-        disk::save(&self.scratch.path().join(LISTING), &held)?;
-        disk::save(&self.scratch.path().join(GIT_LIST), &listing.git_files())?;
-        session.publish_layer(self.scratch.path())
-    }
-}
-
-fn write_file(path: &Path, content: File, mode: u32) -> io::Result<Digest> {
-    let file = File::create_new(path)?;
-    let digest = copy_and_digest(content, &file)?;
-    file.set_permissions(Permissions::from_mode(mode))?;
-    hand_over(path)?;
-    Ok(digest)
+    let absent =
+        below.iter().map(|it| it.0.as_path()).filter(|it| !now.contains_key(it.as_os_str()));
+    absent.filter(|path| paths::parents(path).next().is_none_or(is_folder)).collect()
 }

@@ -16,6 +16,7 @@
 //! ```
 
 mod archive;
+mod draft;
 mod hard_links;
 pub(crate) mod layers;
 mod remote;
@@ -43,7 +44,7 @@ pub(crate) use remote::{
     BASES, INPUTS, RemoteBase, RemoteFiles, decoded, load_archive, memo_name, remote_of, send_base,
     send_layer, shelf_area,
 };
-pub(crate) use usage::{USAGE, inodes};
+pub(crate) use usage::{USAGE, inodes, measure_draft};
 
 pub(crate) const HISTORIES: &str = "histories";
 /// The name prefix of an owner's folder that is being removed.
@@ -289,10 +290,10 @@ impl Session<'_> {
         save(&self.pin_path(id), &entry.stack)
     }
 
-    /// Makes a layer of a finished, durable draft.
-    pub(crate) fn publish_layer(&self, draft: &Path) -> Result<String> {
+    /// Makes a layer of a finished, durable draft, which adds `bytes` to the disk.
+    pub(crate) fn publish_layer(&self, draft: &Path, bytes: u64) -> Result<String> {
         let name = random_name();
-        self.store.tally_layer(draft);
+        self.store.tally_layer(bytes);
         disk::publish(draft, &self.store.layer(&name)).map(|()| name)
     }
 }

@@ -104,7 +104,7 @@ impl Session<'_> {
             load_archive(blobs, digest)?.unpack(remote_of(blobs)?, BLOBS, draft.path())?;
             disk::save_unsynced(&draft.path().join(memo), &digest)?;
             disk::sync_disk(draft.path())?;
-            self.store.tally_layer(draft.path());
+            self.store.tally_layer(super::measure_draft(draft.path()));
             disk::publish(draft.path(), &place)?;
         }
         Ok(name)

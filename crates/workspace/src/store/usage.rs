@@ -18,21 +18,34 @@ pub(crate) fn inodes(folder: &Path) -> impl Iterator<Item = (u64, u64, u64)> + u
     all.map(|it| (it.ino(), it.blocks() * 512, if it.is_dir() { 1 } else { it.nlink() }))
 }
 
+/// Git's objects have a second link in a cache.
+const OBJECTS: &str = ".git/objects";
+
+/// The bytes that a draft adds to the disk: those of the files that no layer shares.
+pub(crate) fn measure_draft(draft: &Path) -> u64 {
+    let objects = inodes(&draft.join(FILES).join(OBJECTS));
+    let objects: HashSet<u64> = objects.map(|(inode, ..)| inode).collect();
+    let is_new = |(inode, _, links): &(u64, u64, u64)| {
+        *links == 1 || (*links == 2 && objects.contains(inode))
+    };
+    inodes(draft).filter(is_new).map(|(_, bytes, _)| bytes).sum()
+}
+
+/// As [`measure_draft`], for one entry below `top`.
+pub(super) fn added_by(top: &Path, path: &Path) -> u64 {
+    let Ok(found) = top.join(path).symlink_metadata() else { return 0 };
+    let most_links = if path.starts_with(OBJECTS) { 2 } else { 1 };
+    if found.is_dir() || found.nlink() <= most_links { found.blocks() * 512 } else { 0 }
+}
+
 impl LocalStore {
     /// Call it before the layer is published. Without a tally, the next trim measures.
-    pub(super) fn tally_layer(&self, draft: &Path) {
+    pub(super) fn tally_layer(&self, size: u64) {
         let usage = self.root.join(USAGE);
         let is_first = !self.root.join("layers").exists();
         let Ok(mut tally) = File::options().append(true).create(is_first).open(&usage) else {
             return;
         };
-        // Git's objects have a second link in a cache.
-        let objects = inodes(&draft.join(FILES).join(".git/objects"));
-        let objects: HashSet<u64> = objects.map(|(inode, ..)| inode).collect();
-        let is_new = |(inode, _, links): &(u64, u64, u64)| {
-            *links == 1 || (*links == 2 && objects.contains(inode))
-        };
-        let size: u64 = inodes(draft).filter(is_new).map(|(_, bytes, _)| bytes).sum();
         let lines = format!("{}{size}\n", if is_first { "0\n0\n" } else { "" });
         if tally.write_all(lines.as_bytes()).is_err() {
             let _ = fs::remove_file(usage);

@@ -1,7 +1,9 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::*;
 use crate::capture::source::Source;
+use crate::store::{FILES, USAGE, measure_draft};
 use crate::{CaptureError, GitError};
 
 const SHOP_NAMES: [&str; 4] = [".gitignore", "src/shop.py", "src/tax.py", "tests/test_shop.py"];
@@ -241,5 +243,49 @@ fn a_source_that_changes_while_it_is_copied_is_copied_again() {
     };
     let copied = copy_during(2).unwrap().read("src/shop.py".as_ref()).unwrap();
     assert_eq!(copied.unwrap(), b"total = 1\n1\n2\n");
+    env.host("echo 3 >> src/shop.py");
     assert!(matches!(copy_during(usize::MAX), Err(CaptureError::KeepsChanging(_))));
+}
+
+#[test]
+fn a_source_that_is_as_it_was_is_scanned_once_and_a_later_edit_is_seen() {
+    let env = TestEnv::new(SHOP);
+    // A stamp proves nothing of a file that has only just been written.
+    std::thread::sleep(Duration::from_millis(50));
+    let first = env.capture();
+    let source = Source::open(&env.workspaces, "run", env.source()).unwrap();
+    let hidden = source.hidden(&PathPolicy::new(&env.settings.policy).unwrap(), &[]).unwrap();
+    let second = source.when_stable(&hidden, &[], |repo, scan| {
+        let base = source.publish(repo, scan, None);
+        env.host("echo later >> src/shop.py");
+        base
+    });
+    assert_eq!(second.unwrap().id(), first.id());
+    let edited = env.capture().read("src/shop.py".as_ref()).unwrap();
+    assert_eq!(edited.unwrap(), b"total = 1\nlater\n");
+}
+
+#[test]
+fn a_copy_keeps_modes_and_times_shares_no_inode_and_is_tallied() {
+    let env = TestEnv::repo(SHOP);
+    (0..300).for_each(|n| env.write(format!("many/{}/{}/{n}", n % 3, n % 7), n.to_string()));
+    env.host(
+        "seq 100000 > large; chmod 777 large; chmod 444 src/tax.py; mkdir -m 770 empty
+         ln -s large link; touch -h -d @1000000000.5 large link empty many/1 many/1/1/1",
+    );
+    let base = env.capture();
+    let store = &env.workspaces.store;
+    let layer = store.layer(&store.base(base.id()).unwrap().stack[0]);
+    let describe = r"find . -mindepth 1 -name .git -prune -o -printf '%p %y %m %T@ %l\n' | sort
+        find . -name .git -prune -o -type f -print | sort | xargs cksum";
+    assert_eq!(shell(&layer.join(FILES), describe), env.host(describe));
+
+    let large = fs::read(env.source().join("large")).unwrap();
+    env.host("printf changed | dd of=large conv=notrunc status=none");
+    assert_eq!(base.read("large".as_ref()).unwrap().unwrap(), large);
+
+    let tally = fs::read_to_string(store.root.join(USAGE)).unwrap();
+    let tallied: u64 = tally.lines().last().unwrap().parse().unwrap();
+    let measured = measure_draft(&layer);
+    assert!(tallied.abs_diff(measured) < measured / 10, "{tallied} against {measured}");
 }
