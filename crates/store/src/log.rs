@@ -9,6 +9,9 @@ use sqlx::AssertSqlSafe;
 use super::owner::Owner;
 use super::{Result, Store, StoreError, millis};
 
+/// A connection keeps a prepared statement for each count.
+const EVENTS_PER_INSERT: usize = 8;
+
 /// After an error the state is ahead of the store, so the log must be dropped.
 pub struct Log {
     pub(super) store: Store,
@@ -177,9 +180,16 @@ impl Log {
                 .bind(summary.submitter.clone());
             update.bind(id).execute(&mut *tx).await?;
         }
-        for (seq, body) in (stored + 1..).zip(bodies) {
-            let insert = sqlx::query("INSERT INTO events VALUES ($1, $2, $3)");
-            insert.bind(id).bind(seq).bind(body).execute(&mut *tx).await?;
+        // Each statement is a round trip, to a server or to SQLite's thread.
+        let (mut bodies, mut seq) = (bodies.into_iter(), stored);
+        while bodies.len() > 0 {
+            let count = bodies.len().min(EVENTS_PER_INSERT);
+            let mut insert = sqlx::query(AssertSqlSafe(insert_events(count))).bind(id);
+            for body in bodies.by_ref().take(count) {
+                seq += 1;
+                insert = insert.bind(seq).bind(body);
+            }
+            insert.execute(&mut *tx).await?;
         }
         if let CommitKind::Steering(message) = kind {
             let remove = sqlx::query("DELETE FROM inbox WHERE run = $1 AND letter = $2");
@@ -188,6 +198,12 @@ impl Log {
         tx.commit().await?;
         Ok(true)
     }
+}
+
+/// Takes the run's id, and then each event's number and body.
+fn insert_events(count: usize) -> String {
+    let rows = (1..=count).map(|row| format!("($1, ${}, ${})", 2 * row, 2 * row + 1));
+    format!("INSERT INTO events VALUES {}", Vec::from_iter(rows).join(", "))
 }
 
 /// Whether a service may take over a run that was not submitted to it. An eval resumes its own.

@@ -286,13 +286,25 @@ pub fn sync(
     }
     while paths.len() > 0 {
         let files = paths.by_ref().take(16).map(File::open).collect::<io::Result<Vec<_>>>()?;
-        // `fadvise` starts each file's writeback, so the fsyncs can share one journal commit.
-        for file in files.iter().skip(1) {
-            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
-        }
-        files.iter().try_for_each(File::sync_all)?;
+        sync_together(&files)?;
     }
     Ok(())
+}
+
+/// Fsyncs that wait side by side share a commit of the journal, and a flush of the disk's cache.
+fn sync_together(files: &[File]) -> io::Result<()> {
+    let Some((first, others)) = files.split_first() else { return Ok(()) };
+    std::thread::scope(|scope| {
+        let start = |index: usize| {
+            std::thread::Builder::new().spawn_scoped(scope, move || others[index].sync_all())
+        };
+        let threads = Vec::from_iter((0..others.len()).map(start));
+        first.sync_all()?;
+        others.iter().zip(threads).try_for_each(|(file, thread)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_no_thread) => file.sync_all(),
+        })
+    })
 }
 
 pub fn digest_of(content: impl Read) -> io::Result<Digest> {

@@ -1,6 +1,7 @@
 //! Tells the user which process keeps a query waiting. A background task polls for that.
 
 use std::path::Path;
+use std::time::Duration;
 
 use donegate_host::waiting::{self, NOTICE_DELAY};
 use tokio::task::AbortHandle;
@@ -46,14 +47,29 @@ impl Drop for Blockers {
 async fn blocker(pool: &Pool, place: &str) -> Option<String> {
     match pool {
         // A writer locks the index of the write-ahead log, and an exclusive user the file.
-        Pool::Sqlite(it) if is_busy(it) => waiting::writer(Path::new(&format!("{place}-shm")))
-            .or_else(|| waiting::writer(Path::new(place))),
+        Pool::Sqlite(it) => {
+            let writer = |suffix: &str| waiting::writer(Path::new(&format!("{place}{suffix}")));
+            if stays_busy(it).await { writer("-shm").or_else(|| writer("")) } else { None }
+        }
         #[cfg(feature = "fleet")]
         Pool::Postgres(it) if is_busy(it) => {
             sqlx::query_scalar::<_, String>(BLOCKING).fetch_optional(pool).await.ok().flatten()
         }
-        _ => None,
+        #[cfg(feature = "fleet")]
+        Pool::Postgres(_) => None,
     }
+}
+
+/// Finding a file's holder reads every process's descriptors, which is too much for each commit
+/// that happens to be under way.
+async fn stays_busy(pool: &sqlx::AnyPool) -> bool {
+    for _ in 0..10 {
+        if !is_busy(pool) {
+            return false;
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    true
 }
 
 fn is_busy<Engine: sqlx::Database>(pool: &sqlx::Pool<Engine>) -> bool {
