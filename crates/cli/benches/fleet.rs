@@ -89,6 +89,8 @@ fn waiting(bench: &Bench, size: usize) {
     let before = bench.cpu(&api, &workers);
     sleep(Duration::from_secs(10));
     report_cpu("a second, while all wait", before, bench.cpu(&api, &workers), 10.0);
+    let drives = workers.iter().map(|it| it.metric(r#"drives_total{ending="waiting"}"#));
+    report("drives a run", format!("{:.2}", drives.sum::<u64>() as f64 / size as f64));
     report("memory of a worker, MiB", memory_kib(workers[0].process.id()) / 1024);
 
     drop((api, workers));

@@ -10,7 +10,8 @@ use donegate_store::StoreError;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use crate::{Fleet, RESIGNAL_AFTER};
+use crate::Fleet;
+use crate::woken::PROMPT_AGAIN_AFTER;
 
 /// The eval's cost cap sees a run's spending up to this much later.
 const POLL: Duration = Duration::from_millis(250);
@@ -76,7 +77,7 @@ impl Fleet {
         options: &Options,
     ) -> Result<bool, RunError> {
         let (store, run) = (&self.runs.store, followed_run.state.id.clone());
-        if followed_run.last_activity.is_none_or(|at| at.elapsed() > RESIGNAL_AFTER) {
+        if followed_run.last_activity.is_none_or(|at| at.elapsed() > PROMPT_AGAIN_AFTER) {
             // Do not wait long: the run may be spending already, and the cost cap must see that.
             match tokio::time::timeout(SIGNAL_TIMEOUT, self.wake(&run)).await {
                 Ok(Ok(())) => followed_run.last_activity = Some(Instant::now()),

@@ -8,29 +8,27 @@ mod drive;
 mod error;
 mod eval;
 mod metrics;
+mod woken;
 mod worker;
 mod workflow;
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use donegate_runtime::runs::{Dispatch, RunError, Runs};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
+use temporalio_client::errors::WorkflowStartError;
 use temporalio_client::{Client, WorkflowStartOptions};
 
 use address::Address;
 pub use error::FleetError;
+use woken::{Prompt, Woken};
 pub use worker::WorkerConfig;
 use workflow::RunWorkflow;
 
 const QUEUE: &str = "donegate";
-
-/// An unchanged run is signalled at most once in this time. The service wakes every queued run each
-/// second, and each signal lengthens that run's Temporal history.
-const RESIGNAL_AFTER: Duration = Duration::from_mins(1);
 
 /// A connection to Temporal, for the runs of one store.
 #[derive(Clone)]
@@ -38,12 +36,6 @@ pub struct Fleet {
     runs: Runs,
     client: Client,
     woken: Arc<Mutex<Woken>>,
-}
-
-/// The length that each run's log had at its last signal.
-struct Woken {
-    lengths: HashMap<String, u64>,
-    since: Instant,
 }
 
 impl Fleet {
@@ -55,30 +47,30 @@ impl Fleet {
                           Set DONEGATE_DATABASE_URL and DONEGATE_BLOBS_URL too";
             return Err(FleetError::Setting(advice.into()));
         }
-        let woken = Arc::new(Mutex::new(Woken { lengths: HashMap::new(), since: Instant::now() }));
+        let woken = Arc::new(Mutex::new(Woken::new(Instant::now())));
         Ok(Some(Self { runs: runs.clone(), client: address.connect().await?, woken }))
     }
 
     async fn signal(self, run: String) -> Result<(), RunError> {
         let length = self.runs.store.length(&run).await?;
-        if self.woken().lengths.get(&run) == Some(&length) {
-            return Ok(());
-        }
+        let prompt = self.woken.lock().prompt_for(&run, length, Instant::now());
+        let Some(prompt) = prompt else { return Ok(()) };
         let options = WorkflowStartOptions::new(QUEUE, format!("donegate-{run}"));
         let options = options.task_timeout(workflow::TASK_TIMEOUT).build();
-        let (start, wake) = (RunWorkflow::run, RunWorkflow::wake);
-        let sent = self.client.signal_with_start_workflow(start, run.clone(), wake, (), options);
-        sent.await.map_err(|cause| RunError::Dispatch(error::root_cause(&cause)))?;
-        self.woken().lengths.insert(run, length);
-        Ok(())
-    }
-
-    fn woken(&self) -> MutexGuard<'_, Woken> {
-        let mut woken = self.woken.lock();
-        if woken.since.elapsed() > RESIGNAL_AFTER {
-            *woken = Woken { lengths: HashMap::new(), since: Instant::now() };
+        let (client, start, wake) = (&self.client, RunWorkflow::run, RunWorkflow::wake);
+        let failure = match prompt {
+            Prompt::Signal => {
+                client.signal_with_start_workflow(start, run.clone(), wake, (), options).await.err()
+            }
+            Prompt::Start => client.start_workflow(start, run.clone(), options).await.err(),
+        };
+        match failure {
+            Some(WorkflowStartError::AlreadyStarted { .. }) if prompt == Prompt::Start => {}
+            Some(cause) => return Err(RunError::Dispatch(error::root_cause(&cause))),
+            None => {}
         }
-        woken
+        self.woken.lock().note(run, length, prompt, Instant::now());
+        Ok(())
     }
 }
 
