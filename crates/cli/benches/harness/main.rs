@@ -5,9 +5,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod contender;
+mod copies;
+mod eval;
 mod project;
 
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -16,18 +18,22 @@ use contender::Contender::{self, Codex, Donegate, Mini};
 use donegate_testkit::{ScriptedModel, Turn};
 use project::{Project, wait_for};
 
-const MEASURES: [(&str, fn()); 6] = [
+const MEASURES: [(&str, fn()); 9] = [
     ("step", step),
+    ("shell", shell),
     ("start", start),
     ("long", || long_run(500)),
-    ("files", || many_files(50_000)),
+    ("files", || copies::many_files(50_000)),
+    ("target", || copies::large_target(3 << 10)),
+    ("eval", eval::two_jobs),
     ("memory", || memory(200)),
     ("size", size),
 ];
 /// Only when named, since they take long.
-const TENFOLD: [(&str, fn()); 3] = [
+const TENFOLD: [(&str, fn()); 4] = [
+    ("first-tenfold", || copies::growth(50_000)),
     ("long-tenfold", || long_run(5_000)),
-    ("files-tenfold", || many_files(500_000)),
+    ("files-tenfold", || copies::many_files(500_000)),
     ("memory-tenfold", || memory(2_000)),
 ];
 
@@ -38,6 +44,8 @@ fn main() -> ExitCode {
     let all = MEASURES.iter().chain(&TENFOLD);
     let find = |name: &String| all.clone().find(|it| it.0 == name).expect("a measure's name");
     let chosen = named.iter().map(find).chain(MEASURES.iter().filter(|_| named.is_empty()));
+    let chosen = Vec::from_iter(chosen);
+    let _projects = project::make_room();
     for (name, measure) in chosen {
         println!("\n{name}");
         measure();
@@ -46,20 +54,26 @@ fn main() -> ExitCode {
 }
 
 fn step() {
-    let project = Project::new(1);
-    let shell = median((0..50).map(|n| {
-        timed(
-            Command::new("bash")
-                .args(["-c", &writing(n)])
-                .current_dir(project.repo())
-                .stdout(Stdio::null()),
-        )
-    }));
-    time("a bare shell", shell);
     let [own, mini, codex] = [Donegate, Mini, Codex]
         .map(|it| time(&format!("a step: {it}"), around(&steps(it, &Project::new(1), 75), 50)));
     against("of the best peer", own.div_duration_f64(mini.min(codex)), 0.25);
-    println!("  {:<44}{:>9.2}", "of a bare shell", own.div_duration_f64(shell));
+}
+
+/// The two take turns, so that both meet the same disk and the same load.
+fn shell() {
+    let (project, mut bare, mut own) = (Project::new(1), Vec::new(), Vec::new());
+    for _ in 0..3 {
+        let command = |number| {
+            // As the sandbox starts it.
+            let mut bash = project.program("/bin/bash".into());
+            timed(bash.env("LANG", "C.UTF-8").args(["-c", &writing(number)]))
+        };
+        bare.push(median((0..50).map(command)));
+        own.push(around(&steps(Donegate, &project, 75), 50));
+    }
+    let bare = time("a bare shell", median(bare.into_iter()));
+    let own = time("a step", median(own.into_iter()));
+    against("of a bare shell", own.div_duration_f64(bare), 2.0);
 }
 
 fn start() {
@@ -80,31 +94,13 @@ fn long_run(length: usize) {
     let late = time(&format!("step {length}"), around(&gaps, length));
     match late.div_duration_f64(early) {
         // Each request holds the whole conversation, so far out its size decides.
-        ratio if length > 500 => println!("  {:<44}{ratio:>9.2}", "late against early"),
+        ratio if length > 500 => figure("late against early", ratio),
         ratio => against("late against early", ratio, 1.5),
     }
     let (model, began) = (ScriptedModel::playing([Turn::silence()]), Instant::now());
     let _run = project.resume(&model);
     wait_for(&model, 1);
     time("resuming, to the next request", model.requests()[0].arrived - began);
-}
-
-fn many_files(count: usize) {
-    let (tiny, large) = (Project::new(1), Project::new(count));
-    time("a first run, to its first request", first_request(Donegate, &large));
-    let [few, many] = [&tiny, &large].map(|it| around(&steps(Donegate, it, 75), 50));
-    time("a step in a tiny repository", few);
-    time(&format!("a step in {count} files"), many);
-    against("many against few", many.div_duration_f64(few), 1.5);
-    let whole = median((0..5).map(|_| {
-        let model = ScriptedModel::playing([Turn::sh("touch done"), Turn::finish()]);
-        timed(&mut large.command(Donegate, &model))
-    }));
-    let copy = median((0..3).map(|n| {
-        timed(Command::new("cp").arg("-a").arg(large.repo()).arg(large.path(&format!("copy{n}"))))
-    }));
-    let (whole, copy) = (time("a whole warm run, verified", whole), time("cp -a", copy));
-    against("of cp -a", whole.div_duration_f64(copy), 0.2);
 }
 
 fn memory(megabytes: u64) {
@@ -176,8 +172,16 @@ fn time(measure: &str, time: Duration) -> Duration {
     time
 }
 
+fn figure(measure: &str, value: f64) {
+    println!("  {measure:<44}{value:>9.2}");
+}
+
 fn against(measure: &str, value: f64, most: f64) {
-    HAS_MISSED.fetch_or(value > most, Relaxed);
-    let outcome = if value <= most { "met" } else { "MISSED" };
-    println!("  {measure:<44}{value:>9.2}     at most {most}: {outcome}");
+    judge(measure, value, &format!("at most {most}"), value <= most);
+}
+
+fn judge(measure: &str, value: f64, target: &str, is_met: bool) {
+    HAS_MISSED.fetch_or(!is_met, Relaxed);
+    let outcome = if is_met { "met" } else { "MISSED" };
+    println!("  {measure:<44}{value:>9.2}     {target}: {outcome}");
 }

@@ -1,9 +1,11 @@
 //! A repository of a given size, with a scratch home, and a contender at work in it.
 
 use std::fs;
+use std::io::{BufWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use donegate_core::settings::Api;
@@ -13,42 +15,91 @@ use tempfile::TempDir;
 
 use crate::contender::Contender;
 
-pub(crate) struct Project(TempDir);
+static ALL_PROJECTS: OnceLock<PathBuf> = OnceLock::new();
+
+/// The folder for every project. It is removed at the end, so that no measure runs while the disk
+/// frees the files of the one before.
+pub(crate) fn make_room() -> TempDir {
+    // Beside the build, which is on a real disk, where `/tmp` may be memory.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    ALL_PROJECTS.set(folder.path().into()).unwrap();
+    folder
+}
+
+pub(crate) struct Project {
+    folder: PathBuf,
+    /// How many state folders it has left behind.
+    fresh_starts: usize,
+}
 
 /// Killed when dropped, with all that it started.
 pub(crate) struct Running(Child);
 
 impl Project {
+    /// The files are committed, ten to a folder, and git has them in one pack as after a clone.
     pub(crate) fn new(files: usize) -> Self {
-        // Beside the build, which is on a real disk, where `/tmp` may be memory.
-        let project = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        let folder = tempfile::tempdir_in(ALL_PROJECTS.get().unwrap()).unwrap().keep();
+        let project = Self { folder, fresh_starts: 0 };
         fs::create_dir(project.path("home")).unwrap();
+        fs::create_dir(project.repo()).unwrap();
+        let script = "git init -qb main && git fast-import --quiet --depth=0 && \
+            git -c checkout.workers=0 reset -q --hard";
+        let mut git = project.program("sh".into());
+        let mut git = git.args(["-c", script]).stdin(Stdio::piped()).spawn().unwrap();
+        let mut commit = BufWriter::new(git.stdin.take().unwrap());
+        let committer = "committer bench <bench@example.invalid> 946684800 +0000";
+        writeln!(commit, "commit refs/heads/main\n{committer}\ndata 5\nStart").unwrap();
         for number in 0..files {
-            let parent = project.repo().join(format!("part{}/sub{}", number / 1000, number / 10));
-            fs::create_dir_all(&parent).unwrap();
-            let file = parent.join(format!("file{number}.py"));
-            fs::write(file, format!("VALUE = {number}\n")).unwrap();
+            let path = format!("part{}/sub{}/file{number}.py", number / 1000, number / 10);
+            let text = format!("VALUE = {number}\n");
+            writeln!(commit, "M 100644 inline {path}\ndata {}\n{text}", text.len()).unwrap();
         }
-        let commit = "git init -q && git add -A && git -c gc.auto=0 -c maintenance.auto=false \
-            -c user.name=bench -c user.email=bench@example.invalid commit -qm Start && git gc -q && sync";
-        assert!(project.program("sh".into()).args(["-c", commit]).status().unwrap().success());
+        drop(commit);
+        assert!(git.wait().unwrap().success());
+        project.flush();
         project
     }
 
+    /// A Rust project with a `target` of this size, in files of 1 MiB.
+    pub(crate) fn with_target(mebibytes: usize) -> Self {
+        let project = Self::new(1);
+        let (repo, mut content) = (project.repo(), vec![b'x'; 1 << 20]);
+        fs::write(repo.join("Cargo.toml"), "[package]\nname = 'built'\n").unwrap();
+        fs::write(repo.join(".gitignore"), "/target\n").unwrap();
+        fs::create_dir_all(repo.join("target/debug/deps")).unwrap();
+        for number in 0..mebibytes {
+            content[..8].copy_from_slice(&(number as u64).to_le_bytes());
+            fs::write(repo.join(format!("target/debug/deps/lib{number}.rlib")), &content).unwrap();
+        }
+        project.flush();
+        project
+    }
+
+    /// From now on donegate has never seen this project.
+    pub(crate) fn start_afresh(&mut self) {
+        self.fresh_starts += 1;
+    }
+
+    /// Waits for the disk, so that what is timed next does not pay for earlier writes.
+    pub(crate) fn flush(&self) {
+        rustix::fs::syncfs(fs::File::open(&self.folder).unwrap()).unwrap();
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.join(name)
     }
 
     pub(crate) fn repo(&self) -> PathBuf {
         self.path("repo")
     }
 
-    fn program(&self, program: PathBuf) -> Command {
+    pub(crate) fn program(&self, program: PathBuf) -> Command {
         let mut command = Command::new(program);
         let node = std::env::var("DONEGATE_BENCH_NODE").map(|it| format!(":{it}"));
         command.current_dir(self.repo()).env_clear().env("HOME", self.path("home"));
         command.env("PATH", format!("/usr/bin:/bin{}", node.unwrap_or_default()));
-        command.env("DONEGATE_HOME", self.path("state")).env("OPENAI_API_KEY", "none");
+        let state = self.path(&format!("state{}", self.fresh_starts));
+        command.env("DONEGATE_HOME", state).env("OPENAI_API_KEY", "none");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
         command
     }
