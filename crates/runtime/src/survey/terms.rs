@@ -14,13 +14,16 @@ pub(super) fn for_each_term(text: &str, mut visit: impl FnMut(&str)) {
         }
     };
     for word in words(text) {
-        if word.chars().any(is_unspaced) {
+        // Most words are plain, and have no parts to look for.
+        let is_plain = word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit());
+        if !is_plain && word.chars().any(is_unspaced) {
             pairs(word).for_each(&mut emit);
         } else if word.len() <= LONGEST_WORD {
             emit(word);
-            parts(word)
-                .filter(|part| part.len() < word.trim_matches('_').len())
-                .for_each(&mut emit);
+            if !is_plain {
+                let whole = word.trim_matches('_').len();
+                parts(word).filter(|part| part.len() < whole).for_each(&mut emit);
+            }
         }
     }
 }
@@ -78,7 +81,12 @@ fn pairs(run: &str) -> impl Iterator<Item = &str> {
 
 fn normalise(word: &str, term: &mut String) {
     term.clear();
-    term.extend(word.chars().filter(|c| *c != '_').flat_map(char::to_lowercase));
+    if word.is_ascii() && !word.contains('_') {
+        term.push_str(word);
+        term.make_ascii_lowercase();
+    } else {
+        term.extend(word.chars().filter(|c| *c != '_').flat_map(char::to_lowercase));
+    }
     let stem = ["ing", "ed", "er", "ers", "es", "e", "s"]
         .iter()
         .filter_map(|ending| term.strip_suffix(ending))
