@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::Machine;
 use crate::support::runs::assert_has;
+use crate::support::{Ended, Machine};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
@@ -35,6 +35,15 @@ fn each_agent_gets_what_its_plugin_has_and_loses_it_again() {
         assert!(changes("uninstall") && !changes("uninstall"), "{agent}");
         assert!(!machine.path(format!("repo/.{agent}")).exists(), "{agent}");
     }
+}
+
+/// Gemini CLI sends the agent back for any status above 1.
+#[test]
+fn a_missing_program_does_not_trap_gemini() {
+    let plugin: Value = serde_json::from_str(&packaged("plugins/gemini/hooks/hooks.json")).unwrap();
+    let line = plugin["hooks"]["AfterAgent"][0]["hooks"][0]["command"].as_str().unwrap();
+    let machine = Machine::new();
+    Ended::of(machine.program("/bin/sh").args(["-c", line]).env("PATH", "/nowhere")).exits(1);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use donegate_host::environment::Environment;
 pub(super) const START_EVENT: &str = "SessionStart";
 /// How long an agent is told to wait for an answer.
 pub(super) const TIMEOUT: Duration = Duration::from_hours(1);
+/// Gemini CLI takes any exit status above 1 for a refusal to stop, even the shell's for a missing
+/// program. So a committed hook would trap the agent of everyone who lacks donegate.
+pub(super) const NEVER_REFUSE: &str = " || exit 1";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Agent {
@@ -30,6 +33,12 @@ impl Agent {
 
     pub(super) fn stop_event(self) -> &'static str {
         if self == Self::Gemini { "AfterAgent" } else { "Stop" }
+    }
+
+    /// The shell's line for the hook. `program` is quoted already.
+    pub(super) fn command(self, program: &str) -> String {
+        let guard = if self == Self::Gemini { NEVER_REFUSE } else { "" };
+        format!("{program} hook {}{guard}", self.name())
     }
 
     /// [`TIMEOUT`], in the unit of the agent's settings.

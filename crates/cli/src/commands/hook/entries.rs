@@ -1,11 +1,11 @@
-//! Adds donegate's entries to an agent's JSON settings, or removes them, and keeps every other byte.
+//! Adds donegate's entries to an agent's JSON settings, or removes them, and keeps the rest.
 
 use std::path::Path;
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 
-use super::agent::{Agent, START_EVENT};
+use super::agent::{Agent, NEVER_REFUSE, START_EVENT};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -98,7 +98,7 @@ fn lists_in(groups: &CstArray) -> std::vec::IntoIter<(CstObject, CstArray)> {
 
 /// The entries that run donegate's hook, wherever the program was when they were written.
 fn own(list: &CstArray, agent: Agent, command: &str) -> Vec<CstObject> {
-    let is_own = |line: String| match shlex::split(&line).as_deref() {
+    let is_own = |line: String| match shlex::split(line.trim_end_matches(NEVER_REFUSE)).as_deref() {
         Some([program, verb, name]) if verb == "hook" && name == agent.name() => {
             line == command || Path::new(program).ends_with("donegate")
         }
@@ -116,7 +116,7 @@ fn command_of(entry: &CstObject) -> Option<String> {
 mod tests {
     use super::*;
 
-    const COMMAND: &str = "donegate hook gemini";
+    const COMMAND: &str = "donegate hook gemini || exit 1";
 
     #[test]
     fn installing_twice_and_undoing_keeps_every_other_byte() {

@@ -69,10 +69,13 @@ pub(super) fn install(args: Args, invocation: &Invocation) -> Result<Exit> {
                  the file, put it on PATH and run this again.",
             );
         }
-        if let Err(error) =
-            settings::load(&sources).and_then(|it| settings::require_test_command(&it))
-        {
-            print::note(format_args!("The hook can judge nothing here yet: {error}"));
+        let obstacle = match settings::load(&sources) {
+            Ok(it) if settings::require_test_command(&it).is_ok() => None,
+            Ok(_) => Some("there is no test command. Run `donegate init`".to_owned()),
+            Err(error) => Some(error.to_string()),
+        };
+        if let Some(why) = obstacle {
+            print::note(format_args!("The hook can judge nothing here yet: {why}"));
         }
     }
     let done = if changed { "Added the hook to" } else { "The hook is already in" };
@@ -114,7 +117,7 @@ impl Place {
         };
         let program = program(sources)?;
         let quoted = shlex::try_quote(&program).map_err(Failure::could_not_run)?;
-        let command = format!("{quoted} hook {}", agent.name());
+        let command = agent.command(&quoted);
         Ok(Self { agent, file: folder.join(agent.file()), folder, program, command })
     }
 
