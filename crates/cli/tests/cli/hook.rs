@@ -85,12 +85,60 @@ fn old_failures_are_no_task_until_their_tests_are_touched() {
     let passed = machine.stops_after(FIX);
     assert_told(&passed, "verified.\nTests that failed before the change pass with it.");
     assert_told(&passed, "test_discount");
+    assert_told(&passed, "These fail, as they did before: ");
     assert_eq!(machine.stops_after("touch shop.py"), json!({}));
     assert_eq!(machine.json(&["hook", "show", "-C", "repo"])["proof"], "fixed_tests");
     let restated = machine.stops_after("sed -i s/5/6/ shop.py test_shop.py");
     assert_told(&restated, "1 item for you to review");
     assert_told(&restated, "+ self.assertEqual(shop.fee(), 6)");
     assert_eq!(machine.json(&["list"]), json!([]));
+}
+
+#[test]
+fn a_special_case_goes_to_the_person_with_its_line() {
+    let machine = Machine::new();
+    machine.repo(PYTHON);
+    machine.session_starts();
+    let script = r"sed -i '1s/$/\n    if price == 100 and off == 10:\n        return 90/' shop.py";
+    let answer = machine.stops_after(script);
+    assert_told(&answer, "1 item for you to review.\n• The source seems");
+    assert_told(&answer, "shop.py:2: if price == 100 and off == 10:");
+}
+
+#[test]
+fn a_test_file_that_still_cannot_load_proves_nothing() {
+    let machine = Machine::new();
+    machine.repo(&[
+        ("donegate.toml", "verify.command = 'python3 -B -m unittest'\n"),
+        ("test_broken.py", "import not_installed\n"),
+        (
+            "test_sound.py",
+            "import unittest\n\nclass Sound(unittest.TestCase):\n    \
+             def test_sum(self):\n        self.assertEqual(1 + 1, 2)\n",
+        ),
+    ]);
+    machine.session_starts();
+    assert_told(&machine.stops_after("echo A shop. > README.md"), "Only documentation changed");
+}
+
+#[test]
+fn only_the_person_gives_new_attempts() {
+    let settings = format!("{}budget.attempts = 2\n", SETTINGS.1);
+    let machine = Machine::with_shop(&[("donegate.toml", settings.as_str())]).with_fix();
+    machine.session_starts();
+    let stops_with = |due: u32, is_continued: bool| {
+        machine.write("repo/checkout.sh", format!("total() {{ echo {due}; }}\n"));
+        let event = json!({
+            "hook_event_name": "Stop", "session_id": "../1", "cwd": machine.path("repo"),
+            "stop_hook_active": is_continued,
+        });
+        machine.hook_reads("claude", &event.to_string())
+    };
+    assert_sent_back(&stops_with(1, false), "due 1");
+    // A second copy of the hook gets the same event, while the first one's refusal stands.
+    assert_told(&stops_with(1, false), "no attempt left");
+    assert_told(&stops_with(2, true), "no attempt left");
+    assert_sent_back(&stops_with(1, false), "due 1");
 }
 
 #[test]
@@ -171,6 +219,16 @@ fn worktrees_stay_apart() {
 }
 
 #[test]
+fn a_failure_that_was_let_go_does_not_keep_a_worktree_from_being_judged() {
+    let settings = format!("{}budget.attempts = 1\n", SETTINGS.1);
+    let machine = Machine::with_shop(&[("donegate.toml", settings.as_str())]).with_fix();
+    machine.session_starts();
+    assert_told(&machine.stops_after("echo 'total() { echo 1; }' > checkout.sh"), "no attempt");
+    machine.git(&["worktree", "add", "-q", "../other"]);
+    assert_told(&machine.hook_event("claude", "Stop", "other"), "Changes from now on");
+}
+
+#[test]
 fn a_fault_lets_the_agent_stop_and_tells_the_person() {
     let mut machine = Machine::with_shop(&[]);
     assert_told(&machine.hook_reads("codex", "{"), "no hook event");
@@ -184,6 +242,8 @@ fn a_fault_lets_the_agent_stop_and_tells_the_person() {
     machine.hook_event("codex", "SessionStart", "repo");
     machine.shell_in("repo", shop::FIX);
     assert_told(&machine.hook_event("codex", "Stop", "repo"), "no-such-runner");
+    assert_told(&machine.hook_event("codex", "Stop", "repo"), "still not judged");
+    assert_eq!(machine.json(&["hook", "show", "-C", "repo"])["verdict"], "could_not_run");
     machine.env.retain(|name, _| name != "HOME" && name != "DONEGATE_HOME");
     assert_told(&machine.hook_event("codex", "Stop", "repo"), "was not judged");
 }

@@ -9,13 +9,13 @@ use donegate_core::verdict::{
 };
 use donegate_host::secrets::Secrets;
 use donegate_store::StoreError;
-use donegate_verify::Verifier;
+use donegate_verify::{Verifier, VerifyError};
 use donegate_workspace::{Base, ChangeSet};
 use serde::{Deserialize, Serialize};
 
 use super::folder::{BASELINE, Folder};
 use super::{Gate, Sessions};
-use crate::error::Result;
+use crate::error::{Result, RunError};
 use crate::execution::{ExecutionError, blocking};
 
 /// After this long, the verifier checks a baseline again before it blames a change.
@@ -78,23 +78,47 @@ impl<'a> Judge<'a> {
         Ok(blocking(move || workspaces.revive_for(&owner, &base, &settings)).await??)
     }
 
+    /// Tests that cannot run are a verdict too, so that no later stop waits for them again.
     pub(super) async fn verdict(&self, tree: Digest) -> Result<Verification> {
+        let verification = match self.verify(tree).await {
+            Err(RunError::Execution(error)) if is_about_the_tests(&error) => Verification {
+                verdict: Verdict::CouldNotRun,
+                findings: vec![Finding::new(FindingKind::CommandFailed, error.to_string())],
+                ..Verification::default()
+            },
+            other => other?,
+        };
+        let secrets = Secrets::of(&self.gate.settings, &self.sessions.sources.env);
+        Ok(secrets.redact_in(verification).map_err(StoreError::from)?)
+    }
+
+    async fn verify(&self, tree: Digest) -> Result<Verification> {
         let changes = ChangeSet::load(self.sessions.workspaces.blobs(), tree)?;
         let (base, baseline) = self.baseline().await?;
         let mut verification =
             Box::pin(self.verifier.verify(&base, &baseline, &changes, &[], &|_| {})).await?;
         excuse_old_faults(&mut verification, &baseline);
-        let settings = &self.gate.settings;
         if !verification.is_refusal() {
-            for criterion in &settings.criteria {
+            for criterion in &self.gate.settings.criteria {
                 let message =
                     format!("See that this criterion is met: {}", one_line(criterion, 600));
                 verification.add(Finding::item(FindingKind::Criterion, message));
             }
         }
-        let secrets = Secrets::of(settings, &self.sessions.sources.env);
-        Ok(secrets.redact_in(verification).map_err(StoreError::from)?)
+        Ok(verification)
     }
+}
+
+fn is_about_the_tests(error: &ExecutionError) -> bool {
+    let error: &VerifyError = match error {
+        ExecutionError::Verify(error) => error,
+        ExecutionError::LeftOut { source, .. } => source.as_ref(),
+        _ => return false,
+    };
+    matches!(
+        error,
+        VerifyError::Unusable { .. } | VerifyError::SetUp { .. } | VerifyError::Check { .. }
+    )
 }
 
 /// A command or a check that failed in the same way before, with no single test to blame, is not the

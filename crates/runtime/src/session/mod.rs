@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_core::settings::Settings;
-use donegate_core::verdict::Verification;
+use donegate_core::verdict::{Verdict, Verification};
 use donegate_store::Store;
 use donegate_workspace::{Glance, Watch, WorkspaceStore};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Result, RunError};
 use crate::execution::blocking;
 use crate::settings::{self, REPO_FILE, Sources};
 pub(crate) use folder::live_records;
@@ -38,10 +38,12 @@ pub enum Outcome {
         attempt: u32,
         attempts: u32,
     },
-    /// A pass, a matter for review, or a failure with no attempt left.
+    /// A pass, a matter for review, a failure with no attempt left, or tests that could not run.
     Judged(Box<Verification>),
     /// The tree is one that was let go with a failure.
     StillFails,
+    /// The tree is one whose tests could not run.
+    StillNotJudged,
     /// The session could not be pinned, for this reason.
     Off(String),
     /// Its start in this project was not seen, so it has been pinned only now. Holds what
@@ -70,6 +72,8 @@ struct Progress {
     /// How many stops in a row were refused. The agent's own flag for that is not reliable: Gemini
     /// CLI clears it at each tool call.
     sent_back: u32,
+    /// The last stop was let through with a failure.
+    gave_up: bool,
     said_off: bool,
 }
 
@@ -100,22 +104,24 @@ impl Sessions {
         Ok(())
     }
 
-    pub async fn stop(&self, session: &str) -> Result<Outcome> {
+    /// `is_continued` says that a hook, and not the person, last set the agent going.
+    pub async fn stop(&self, session: &str, is_continued: bool) -> Result<Outcome> {
         let (here, pins) = (settings::locate(&self.sources)?, self.pins(session)?);
         if let Some((folder, pin)) = holding(&pins, &here) {
-            return self.stop_in(folder, pin).await;
+            return self.stop_in(folder, pin, is_continued).await;
         }
         // The agent has left its project, which must not spare it the verdict.
         if let Some((folder, pin)) = pins.first() {
-            let outcome = self.stop_in(folder, pin).await?;
-            if !matches!(outcome, Outcome::Quiet) || !here.join(REPO_FILE).exists() {
+            let outcome = self.stop_in(folder, pin, is_continued).await?;
+            let is_news = matches!(outcome, Outcome::SentBack { .. } | Outcome::Judged(_));
+            if is_news || !here.join(REPO_FILE).exists() {
                 return Ok(outcome);
             }
         }
         let (folder, pin) = self.pin(session, here).await?;
         match pin.gate.is_ok() {
             true => Ok(Outcome::PinnedLate(folder.0)),
-            false => self.stop_in(&folder, &pin).await,
+            false => self.stop_in(&folder, &pin, is_continued).await,
         }
     }
 
@@ -159,7 +165,10 @@ impl Sessions {
 
     async fn capture(&self, folder: &Folder) -> Result<Gate> {
         let settings = settings::load(&self.sources)?;
-        settings::require_test_command(&settings)?;
+        if settings::require_test_command(&settings).is_err() {
+            // That error's own advice is a flag, which the hook does not take.
+            return Err(RunError::WrongCall("there is no test command (`verify.command`).".into()));
+        }
         settings::require_folders(&settings, &self.sources.env)?;
         let (watch, workspaces) = (Watch(folder.0.clone()), self.workspaces.clone());
         let (owner, used) = (self.owner.clone(), settings.clone());
@@ -167,7 +176,7 @@ impl Sessions {
         Ok(Gate { base: base.id(), settings })
     }
 
-    async fn stop_in(&self, folder: &Folder, pin: &Pin) -> Result<Outcome> {
+    async fn stop_in(&self, folder: &Folder, pin: &Pin, is_continued: bool) -> Result<Outcome> {
         let _stopping = folder.lock(PROGRESS).await?;
         folder.mark_used();
         let before: Progress = folder.read(PROGRESS)?.unwrap_or_default();
@@ -178,7 +187,13 @@ impl Sessions {
             }
             Err(why) => (Outcome::Off(why.clone()), Progress { said_off: true, ..before }),
             Ok(gate) => match self.judge(folder, gate).await? {
-                Some((tree, verdict)) => before.after(tree, verdict, gate.settings.budget.attempts),
+                Some((tree, verdict)) => {
+                    // Only the person gives an agent new attempts. If another hook could, or a
+                    // second copy of this one, the two would keep it going for ever.
+                    let is_spent = before.gave_up && is_continued;
+                    let attempts = if is_spent { 0 } else { gate.settings.budget.attempts };
+                    before.after(tree, verdict, attempts)
+                }
                 None => (Outcome::Quiet, Progress::default()),
             },
         };
@@ -225,9 +240,11 @@ impl Drop for Sessions {
 impl Progress {
     fn after(self, tree: Digest, verification: Verification, attempts: u32) -> (Outcome, Self) {
         let was_let_go = self.tree == Some(tree) && self.sent_back == 0;
-        let (fails, attempt) = (verification.is_refusal(), self.sent_back + 1);
+        let (fails, attempt) = (verification.verdict == Verdict::Fail, self.sent_back + 1);
+        let could_not_run = verification.verdict == Verdict::CouldNotRun;
         let verification = Box::new(verification);
         let (outcome, sent_back) = match (was_let_go, fails) {
+            (true, false) if could_not_run => (Outcome::StillNotJudged, 0),
             (true, true) => (Outcome::StillFails, 0),
             (true, false) => (Outcome::Quiet, 0),
             (false, true) if attempt < attempts => {
@@ -235,7 +252,8 @@ impl Progress {
             }
             (false, _) => (Outcome::Judged(verification), 0),
         };
-        (outcome, Self { tree: Some(tree), sent_back, ..self })
+        let gave_up = fails && sent_back == 0;
+        (outcome, Self { tree: Some(tree), sent_back, gave_up, ..self })
     }
 }
 

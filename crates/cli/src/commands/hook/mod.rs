@@ -61,6 +61,7 @@ struct Event {
     hook_event_name: String,
     session_id: String,
     cwd: Option<PathBuf>,
+    stop_hook_active: Option<bool>,
 }
 
 impl Args {
@@ -115,7 +116,7 @@ async fn answer_event(agent: Agent, invocation: &Invocation) -> Result<Answer> {
         }
         return Ok(Answer::default());
     }
-    let outcome = sessions.stop(&session).await?;
+    let outcome = sessions.stop(&session, event.stop_hook_active.unwrap_or_default()).await?;
     if let Outcome::PinnedLate(pinned) = &outcome {
         take_baseline_in_background(pinned, invocation);
     }
@@ -159,7 +160,8 @@ fn show(repo: RepoArgs, invocation: &Invocation) -> Result<Exit> {
         let title = match verification.verdict {
             Verdict::Pass => "Verified",
             Verdict::Review => "Needs review",
-            Verdict::Fail | Verdict::CouldNotRun => "Not verified",
+            Verdict::Fail => "Not verified",
+            Verdict::CouldNotRun => "Could not be verified",
         };
         render::section(title, verification.account())?;
     }
