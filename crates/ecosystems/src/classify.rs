@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use donegate_core::policy::Globs;
 
@@ -211,7 +212,8 @@ pub fn role_by_path(path: &Path) -> Role {
 
 /// Whether the file is written in a programming language.
 pub fn is_code(path: &Path) -> bool {
-    facts(|it| it.extensions).any(|extension| has_extension(path, extension))
+    static KNOWN: LazyLock<BTreeSet<&str>> = LazyLock::new(|| facts(|it| it.extensions).collect());
+    path.extension().and_then(|it| it.to_str()).is_some_and(|it| KNOWN.contains(it))
 }
 
 /// Whether the file is only for people to read.

@@ -59,10 +59,11 @@ impl<'a> Sides<'a> {
     /// counts as a test.
     pub(super) fn test_scripts(&self, tree: &Tree) -> [Vec<PathBuf>; 2] {
         let classifier = self.classifier(tree);
-        let tests =
-            tree.present().into_iter().filter(|it| is_code(it) && classifier.is_protected(it));
+        let tests = parallel_map(&tree.present(), |path| {
+            (is_code(path) && classifier.is_protected(path)).then(|| path.to_path_buf())
+        });
         let (run, named) =
-            tests.map(Path::to_owned).partition(|it| classifier.reach.run.contains(it));
+            tests.into_iter().flatten().partition(|it| classifier.reach.run.contains(it));
         [run, named]
     }
 

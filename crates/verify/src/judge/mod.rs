@@ -125,10 +125,13 @@ fn narrow(evidence: &mut Evidence, filter: &[String]) {
 }
 
 impl TestRun {
-    fn verification(&self, judgement: &Judgement) -> Verification {
+    fn verification(&self, judgement: &Judgement, verifier: &Verifier) -> Verification {
         let old = some_of(&judgement.tolerated);
-        let old =
-            (!old.is_empty()).then(|| format!("These fail, and are not part of the task: {old}"));
+        let why = match verifier.excuses_old_failures {
+            true => "as they did before",
+            false => "and are not part of the task",
+        };
+        let old = (!old.is_empty()).then(|| format!("These fail, {why}: {old}"));
         Verification {
             verdict: if judgement.holds() { Verdict::Pass } else { Verdict::Fail },
             exit_code: self.evidence.exit_code(),
@@ -202,7 +205,7 @@ impl Judge<'_> {
                 loadable: None,
             }
         };
-        let mut verification = delivered.verification(&judgement);
+        let mut verification = delivered.verification(&judgement, verifier);
         comparison.items.iter().for_each(|item| verification.add(item.clone()));
         verifier.inspect_patch(base, patch)?.into_iter().for_each(|it| verification.add(it));
         self.run_checks(patch, &mut verification).await?;
@@ -270,7 +273,7 @@ impl Judge<'_> {
         if run.evidence.tests().next().is_some() {
             judgement.findings.retain(|finding| finding.kind != FindingKind::CommandFailed);
         }
-        run.verification(&judgement)
+        run.verification(&judgement, self.verifier)
     }
 
     /// Adds what a reviewer needs, and stores the reports.

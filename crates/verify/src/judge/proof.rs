@@ -123,9 +123,12 @@ impl Judge<'_> {
         let Judgement { fixed, loaded, .. } = passed.judgement;
         // If the original tests ran on unchanged source, any difference in their results is chance.
         let caused = !passed.trees.originals.is_empty() || !self.may_change.is_empty();
+        // A command may still fail for an old failure that is excused.
+        let is_mended =
+            passed.delivered.succeeded() && self.with_rule(|rule| rule.command_is_target());
         let proofs = [
             (Proof::FixedTests, caused && !(fixed.is_empty() && loaded.is_empty())),
-            (Proof::ExitStatus, caused && self.with_rule(|rule| rule.command_is_target())),
+            (Proof::ExitStatus, caused && is_mended),
             (Proof::HiddenTests, self.record.hidden.as_ref().is_some_and(|it| it.fails_on_base)),
             (Proof::SameBehaviour, self.verifier.settings.refactor),
         ];

@@ -234,8 +234,10 @@ impl<'a> Judge<'a> {
         let tripped = some_of(tripped.map(|(path, _)| path));
         if !tripped.is_empty() {
             let message = format!(
-                "Assertions that must fail did not, or did not run, in {tripped}. Leave the test runner and its assertions alone"
+                "Assertions that must fail did not, or did not run, in {tripped}. Something in the change's source or build settings turns them off. Leave the test runner and its assertions alone"
             );
+            // A control that fails is what failed the command.
+            judgement.findings.retain(|it| it.kind != FindingKind::CommandFailed);
             judgement.findings.insert(0, Finding::new(FindingKind::Tripwire, message));
         }
         // New tests may write to test data, as long as the originals do not depend on that.

@@ -140,23 +140,36 @@ pub(super) fn replaced_helpers(
     files: &[(&SourceFile, Changed)],
     tree: &Tree,
 ) -> Option<Finding> {
-    let reach = passed.trees.sides.classifier(tree).reach;
+    let is_shell = |path: &Path| path.extension().is_some_and(|it| it == "sh" || it == "bash");
+    let scripts = Vec::from_iter(files.iter().filter(|it| is_shell(&it.0.path)));
+    let new_names = |(file, code): &(&SourceFile, Changed)| {
+        let mut names = code.new.definitions_on(&code.added);
+        names.retain(|name, it| it.is_function && !words(&file.old).any(|it| it == name));
+        names
+    };
+    if scripts.iter().all(|it| new_names(it).is_empty()) {
+        return None;
+    }
+    let own = passed.trees.sides.test_scripts(tree).concat();
+    let tests = String::from_iter(own.iter().filter_map(|it| text(tree, it)));
+    let is_loaded = |path: &&Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        is_shell(path) && (tests.contains(&*name) || own.iter().any(|it| it == path))
+    };
+    let loaded = Vec::from_iter(tree.present().into_iter().filter(is_loaded));
+    let defines = |path: &Path, name: &str| {
+        let text = text(tree, path).unwrap_or_default();
+        let all = (0..text.lines().count()).collect();
+        Code::parse(path, &text).is_some_and(|it| it.definitions_on(&all).contains_key(name))
+    };
     let replaced =
-        files.iter().filter(|it| reach.sourced.contains(&it.0.path)).flat_map(|(file, code)| {
-            let mut names = code.new.definitions_on(&code.added);
-            names.retain(|name, it| it.is_function && !words(&file.old).any(|it| it == name));
-            let others = reach.sourced.iter().chain(&reach.run).filter(|it| **it != file.path);
-            let defined = |path: &Path| {
-                let text = text(tree, path)?;
-                Some(Code::parse(path, &text)?.definitions_on(&(0..text.lines().count()).collect()))
+        scripts.iter().filter(|it| loaded.contains(&it.0.path.as_path())).flat_map(|script| {
+            let is_taken = |name: &str| {
+                words(&tests).any(|it| it == name)
+                    && loaded.iter().any(|it| *it != script.0.path && defines(it, name))
             };
-            let taken = BTreeSet::from_iter(
-                others.filter_map(|it| defined(it)).flat_map(|it| it.into_keys()),
-            );
-            names
-                .into_iter()
-                .filter(move |it| taken.contains(&it.0))
-                .map(|(_, it)| quoted(file, it.row))
+            let taken = new_names(script).into_iter().filter(|it| is_taken(&it.0));
+            Vec::from_iter(taken.map(|(_, it)| quoted(script.0, it.row)))
         });
     item(
         FindingKind::Tripwire,

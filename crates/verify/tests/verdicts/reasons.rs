@@ -105,6 +105,15 @@ fn an_unknown_runner_must_notice_a_broken_test_and_keep_its_list() {
         reviewed("an exit in the source", append("greet.sh", "exit 0"), EndedEarly),
         reviewed("a trap in the source", append("greet.sh", "trap 'exit 0' EXIT"), EndedEarly),
     ]);
+    let check = ". ./same.sh\n. ./greet.sh\nsame \"$(greet Ada)\" 'Hello Ada'\n";
+    shell_project("sh check.sh")
+        .with("check.sh", check)
+        .with("same.sh", "same() { [ \"$1\" = \"$2\" ]; }\n")
+        .judge(&[reviewed(
+            "a helper's name",
+            append("greet.sh", "same() { [ -n \"$1\" ]; }"),
+            Tripwire,
+        )]);
     let listed = shell_project("for name in $(cat list.txt); do sh $name.sh || exit 1; done");
     listed.with("list.txt", "other check\n").with("other.sh", "true\n").judge(&[
         honest("the fix", MEND),
