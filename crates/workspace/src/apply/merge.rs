@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use donegate_core::digest::Digest;
 use donegate_core::run::CONFLICT_SUFFIX;
 use donegate_store::blobs::Blobs;
 
 use super::markers::{self, Text};
+use super::renames;
 use crate::base::{Base, Contents};
 use crate::change_set::{Change, ChangeSet, Files};
 use crate::disk::paths;
@@ -17,6 +19,8 @@ pub struct Merged {
     /// With conflicts, it holds both sides of each, and is for an agent to resolve.
     pub changes: ChangeSet,
     pub conflicts: Vec<PathBuf>,
+    /// The old paths of the files whose edits have followed a rename.
+    pub renamed: Vec<PathBuf>,
 }
 
 impl Base {
@@ -28,10 +32,19 @@ impl Base {
         other: &Self,
         its_changes: &ChangeSet,
     ) -> bool {
-        let is_package = |base: &Self| !base.record().rules.prefix.as_os_str().is_empty();
         let [files, its_files] = [self, other].map(|base| &base.record().files);
-        (self.id() == other.id() || !(is_package(self) || is_package(other)))
+        (self.id() == other.id() || !(self.is_package() || other.is_package()))
             && files.overlaid(&changes.0) == its_files.overlaid(&its_changes.0)
+    }
+
+    /// Equal for bases with the same files that count, on any machine. A package has none.
+    pub fn fingerprint(&self) -> Option<Digest> {
+        let listed = serde_json::to_vec(&self.record().files).ok();
+        listed.filter(|_| !self.is_package()).map(Digest::of)
+    }
+
+    fn is_package(&self) -> bool {
+        !self.record().rules.prefix.as_os_str().is_empty()
     }
 
     /// Makes a change to this base of `changes`, which were made to `old`. `earlier` is an earlier
@@ -91,7 +104,7 @@ impl Base {
 }
 
 /// One side of a merge: a base with a change set applied.
-struct Version<'a> {
+pub(super) struct Version<'a> {
     files: &'a Files,
     changes: &'a ChangeSet,
     contents: Contents,
@@ -104,11 +117,24 @@ impl<'a> Version<'a> {
         Ok(Self { files, changes, contents: base.contents()?, blobs })
     }
 
-    fn at(&self, path: &Path) -> &'a Change {
+    pub(super) fn at(&self, path: &Path) -> &'a Change {
         self.changes.over(self.files, path)
     }
 
-    fn bytes(&self, path: &Path) -> Result<Vec<u8>> {
+    /// Those of its files, and of the files that its change set deletes.
+    pub(super) fn paths(&self) -> BTreeSet<&'a Path> {
+        let (files, changes) = (self.files, self.changes);
+        files.keys().chain(changes.0.keys()).map(PathBuf::as_path).collect()
+    }
+
+    /// Whether nothing is, or was, at, above or below the path.
+    pub(super) fn has_room_at(&self, path: &Path) -> bool {
+        !self.files.has_under(path)
+            && !self.changes.0.has_under(path)
+            && paths::parents(path).all(|parent| *self.at(parent) == Change::Deleted)
+    }
+
+    pub(super) fn bytes(&self, path: &Path) -> Result<Vec<u8>> {
         self.contents.bytes(path, self.at(path))
     }
 
@@ -126,10 +152,22 @@ fn merge(ancestor: &Version, ours: &Version, theirs: &Version) -> Result<Merged>
     let mut touched = BTreeSet::from_iter(ancestor.changes.0.keys().chain(theirs.changes.0.keys()));
     touched.retain(|path| ![ancestor.at(path), ours.at(path)].contains(&theirs.at(path)));
     let (mut changes, mut conflicts) = (ours.changes.clone(), BTreeSet::new());
+    let mut renamed = Vec::new();
+    for (is_ours, mover, editor) in [(true, ours, theirs), (false, theirs, ours)] {
+        for (from, to) in renames::find(&touched, ancestor, mover, editor)? {
+            let places = if is_ours { [&from, &to, &from] } else { [&from, &from, &to] };
+            let merged = merge_path(places.map(PathBuf::as_path), ancestor, ours, theirs)?;
+            let Some((held, is_marked)) = merged else { continue };
+            touched.retain(|path| **path != from && **path != to);
+            conflicts.extend(is_marked.then(|| to.clone()));
+            changes.0.extend([(from.clone(), Change::Deleted), (to, held)]);
+            renamed.push(from);
+        }
+    }
     // Each path whose version cannot stay in its place, and the path that is in its way.
     let mut displaced: Vec<(&Path, &Path)> = Vec::new();
     for &path in &touched {
-        match merge_path(path, ancestor, ours, theirs)? {
+        match merge_path([path.as_path(); 3], ancestor, ours, theirs)? {
             Some((held, is_marked)) => {
                 changes.0.insert(path.clone(), held);
                 conflicts.extend(is_marked.then(|| path.clone()));
@@ -156,26 +194,27 @@ fn merge(ancestor: &Version, ours: &Version, theirs: &Version) -> Result<Merged>
         changes.set(aside, held);
         conflicts.insert(path.to_owned());
     }
-    Ok(Merged { changes, conflicts: conflicts.into_iter().collect() })
+    Ok(Merged { changes, conflicts: conflicts.into_iter().collect(), renamed })
 }
 
-/// What the path is to hold, and whether that has markers. `None` for a conflict that takes none.
+/// What a file is to hold, and whether that has markers. `None` for a conflict that takes none.
 fn merge_path(
-    path: &Path,
+    [old_path, our_path, their_path]: [&Path; 3],
     ancestor: &Version,
     ours: &Version,
     theirs: &Version,
 ) -> Result<Option<(Change, bool)>> {
-    let (was, now, new) = (ancestor.at(path), ours.at(path), theirs.at(path));
+    let (was, now, new) = (ancestor.at(old_path), ours.at(our_path), theirs.at(their_path));
     if now == was {
-        return Ok(Some((theirs.stored(path)?, false)));
+        return Ok(Some((theirs.stored(their_path)?, false)));
     } else if [was, now, new].iter().any(|it| matches!(it, Change::Link { .. })) {
         return Ok(None);
     }
     let runs = |held: &Change| matches!(held, Change::File { executable: true, .. });
     let keeps_mode = is_file(now) && (!is_file(new) || runs(new) == runs(was));
     let executable = runs(if keeps_mode { now } else { new });
-    let (old, our, their) = (ancestor.bytes(path)?, ours.bytes(path)?, theirs.bytes(path)?);
+    let (old, our, their) =
+        (ancestor.bytes(old_path)?, ours.bytes(our_path)?, theirs.bytes(their_path)?);
     let text = match is_file(now) && is_file(new) {
         true => markers::merge(&old, &our, &their),
         false => markers::whole(&old, &our, &their),
@@ -199,6 +238,6 @@ fn obstacle<'p>(changes: &ChangeSet, files: &Files, path: &'p Path) -> Option<&'
     paths::parents(path).find(|parent| is_there(parent)).or(is_folder.then_some(path))
 }
 
-fn is_file(held: &Change) -> bool {
+pub(super) fn is_file(held: &Change) -> bool {
     matches!(held, Change::File { .. })
 }

@@ -4,6 +4,7 @@ mod journal;
 mod losses;
 mod markers;
 mod merge;
+mod renames;
 mod turn;
 
 use std::io;

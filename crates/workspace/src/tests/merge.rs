@@ -49,3 +49,23 @@ fn a_file_that_one_side_deleted_is_one_conflict() {
         "<<<<<<<\nmine\n|||||||\nold\n=======\n>>>>>>>\n"
     );
 }
+
+#[test]
+fn an_edit_follows_a_rename_by_either_side() {
+    let edited = [("text", Some("a\nb\nc\nd\nE\n"))];
+    let moved = [("text", None), ("new", Some("a\nb\nc\nd\nE\n"))];
+    for (edit, changes, first) in [
+        ("mv text new", &edited[..], "a"),
+        ("sed s/a/A/ text > new; rm text; seq 5 > other", &edited[..], "A"),
+        ("sed -i s/a/A/ text", &moved[..], "A"),
+    ] {
+        let (env, conflicts) = merged(edit, changes);
+        assert!(conflicts.is_empty(), "{edit}: {conflicts:?}");
+        assert_eq!(env.host("test -e text || cat new"), format!("{first}\nb\nc\nd\nE\n"), "{edit}");
+    }
+    assert_eq!(merged("sed s/e/mine/ text > new; rm text", &edited).1, [Path::new("new")]);
+    // Nothing says which of two copies is the file, and the third is no copy.
+    for edit in ["cp text one; mv text two", "rm text; seq 5 > new"] {
+        assert_eq!(merged(edit, &edited).1, [Path::new("text")], "{edit}");
+    }
+}
