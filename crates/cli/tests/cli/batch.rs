@@ -92,6 +92,10 @@ fn a_mistake_or_an_untrusted_key_in_any_task_starts_nothing() {
     batch(&machine, &["missing"]).exits(2).says("cannot be read");
     batch(&machine, &["--label", " "]).exits(2).says("not one label");
     assert_eq!(run_count(&machine), 0);
+    // A file that the user names is trusted.
+    add_task(&machine, "z", json!({"agent": shell_agent(shop::FIX), "budget": {"attempts": 9}}));
+    batch(&machine, &["tasks"]).exits(2).says("donegate trust");
+    batch(&machine, &["tasks/z.toml"]).exits(0);
 }
 
 #[test]
@@ -147,6 +151,31 @@ fn one_cost_cap_holds_for_all_runs_and_across_commands() {
     }
     let report = batch(&machine, &["goals", "--max-cost", "20"]).exits(0).json();
     assert_eq!((&report["cost_usd"], run_count(&machine)), (&json!(6.0), 3));
+}
+
+#[test]
+fn tasks_share_the_cap_once_their_cost_is_known_and_one_that_needs_more_gets_it() {
+    let model = ScriptedModel::answering(|request| {
+        let turn = match replies_in(request) {
+            0 => Turn::sh(shop::FIX),
+            step @ 1..=4 if request.conversation().contains("Dear goal") => {
+                Turn::sh(&format!("echo {step}"))
+            }
+            _ => Turn::finish(),
+        };
+        turn.usage(Tokens { output: 1000, ..Tokens::default() })
+    });
+    let machine = Machine::with_shop(&[]);
+    machine.write("goals", "One\nDear goal\nThree\nFour\n");
+    let priced = json!({"price": {"input": 0, "output": 1000}, "max_output_tokens": 1000});
+    let settings = json!({"models": {"scripted": priced}, "budget": {"cost_usd": 14.0}});
+    machine.configure(driven_by(&model, settings));
+    let report = batch(&machine, &["goals", "--max-cost", "14", "--jobs", "3"]).exits(0).json();
+    let starts = events(&machine, &report, "run_start");
+    let budgets =
+        Vec::from_iter(starts.iter().map(|it| it["settings"]["budget"]["cost_usd"].as_f64()));
+    assert_eq!(budgets, [14.0, 4.0, 4.0, 4.0].map(Some));
+    assert_eq!((&report["cost_usd"], run_count(&machine)), (&json!(12.0), 4));
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl Backlog {
         let path = sources.cwd.join(path);
         // A pipe has no canonical name.
         let path = path.canonicalize().unwrap_or(path);
-        let of_file = |file: &PathBuf| Task::of_file(file, sources);
+        let of_file = |file: &PathBuf| Task::of_file(file, path.is_dir(), sources);
         let (origin, tasks) = if path.is_dir() {
             let tasks = settings::task_files(&path)?.iter().map(of_file).collect::<Result<_>>()?;
             (Origin::Files(path.clone()), tasks)
@@ -93,13 +93,14 @@ impl Runs {
 }
 
 impl Task {
-    /// A folder of tasks may come from anyone, so it has the rights of a suite.
-    fn of_file(file: &Path, sources: &Sources) -> Result<Self> {
+    /// A file that the user names is trusted, as with `--task`. A folder may gain files that they
+    /// never saw, from a pull or an applied patch, so it has the rights of a suite.
+    fn of_file(file: &Path, task_is_in_suite: bool, sources: &Sources) -> Result<Self> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         Ok(Self {
             name: one_line(&name, 60),
             content: Digest::of(format!("{name}/{}", text_of(file)?)),
-            sources: Sources { task: Some(file.into()), task_is_in_suite: true, ..sources.clone() },
+            sources: Sources { task: Some(file.into()), task_is_in_suite, ..sources.clone() },
         })
     }
 

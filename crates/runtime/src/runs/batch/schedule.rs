@@ -1,7 +1,8 @@
 //! Which task goes next, and with how much of the batch's money.
 //!
 //! The cap is kept by the runs' own budgets. A run begins once its whole budget is free, or, when
-//! no other run can spend, with what is left.
+//! no other run can spend, with what is left. Once a run has shown what a task costs, a share that
+//! is ample for that will do too, so that more can work at once.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
@@ -37,6 +38,9 @@ struct Batch<'a, E> {
 enum Grant {
     /// The run's own budget, if it calls a model.
     Whole(Option<f64>),
+    /// Less than that, to leave some for others. If it runs out, the task waits for more.
+    Share(f64),
+    /// All that is left.
     Part(f64),
 }
 
@@ -44,7 +48,7 @@ impl Grant {
     fn budget(self) -> Option<f64> {
         match self {
             Self::Whole(budget) => budget,
-            Self::Part(budget) => Some(budget),
+            Self::Share(budget) | Self::Part(budget) => Some(budget),
         }
     }
 }
@@ -171,7 +175,8 @@ impl<E: From<RunError> + std::fmt::Display> Batch<'_, E> {
             while let Some(task) =
                 queue.front().copied().filter(|_| steps.len() < self.options.jobs)
             {
-                match self.grant(task, drivers.budget(task)) {
+                let places = queue.len().min(self.options.jobs - steps.len());
+                match self.grant(task, drivers.budget(task), places) {
                     Some(grant) => steps.push(take(drivers, task, self.begin(task, grant)?)),
                     None if self.may_spend() => break,
                     None => self.tasks[task].is_at_cap = true,
@@ -179,7 +184,7 @@ impl<E: From<RunError> + std::fmt::Display> Batch<'_, E> {
                 queue.pop_front();
             }
             let Some((task, outcome)) = steps.next().await else { return Ok(()) };
-            if let Some(step) = self.note(task, outcome)? {
+            if let Some(step) = self.note(task, outcome, &mut queue)? {
                 steps.push(take(drivers, task, step));
             }
         }
@@ -190,8 +195,8 @@ impl<E: From<RunError> + std::fmt::Display> Batch<'_, E> {
         self.working.values().any(|grant| grant.budget().is_some())
     }
 
-    /// `None` if the cap leaves nothing for the task now.
-    fn grant(&self, task: usize, own: Option<f64>) -> Option<Grant> {
+    /// `None` if the cap leaves nothing for the task now. `places` tasks could begin.
+    fn grant(&self, task: usize, own: Option<f64>, places: usize) -> Option<Grant> {
         let (Some(cap), Some(budget)) = (self.options.max_cost_usd, own) else {
             return Some(Grant::Whole(own));
         };
@@ -203,6 +208,8 @@ impl<E: From<RunError> + std::fmt::Display> Batch<'_, E> {
         // What a run could not make do with would only start more runs that stop at once.
         if self.tasks.iter().any(|it| it.is_at_cap) {
             None
+        } else if let Some(share) = self.share(task, free, places).filter(|it| *it < budget) {
+            Some(Grant::Share(share))
         } else if used + free >= budget {
             Some(Grant::Whole(own))
         } else {
@@ -210,10 +217,19 @@ impl<E: From<RunError> + std::fmt::Display> Batch<'_, E> {
         }
     }
 
+    /// For a new run: an equal part of what is free, and at least twice the cost of the dearest run.
+    fn share(&self, task: usize, free: f64, places: usize) -> Option<f64> {
+        let has_ended = |it: &&Outcome| it.run.iter().any(|run| run.stop_reason.is_some());
+        let costs = self.tasks.iter().filter(has_ended).map(Outcome::cost_usd);
+        let ample = 2.0 * costs.fold(0.0, f64::max);
+        (self.tasks[task].run.is_none() && ample > 0.0 && free >= ample)
+            .then(|| ample.max(free / places as f64))
+    }
+
     fn begin(&mut self, task: usize, grant: Grant) -> Result<Step, RunError> {
         let is_set = self.options.max_cost_usd.is_some() || self.entry(task).is_capped;
         let budget = grant.budget().filter(|_| is_set);
-        if matches!(grant, Grant::Part(_)) {
+        if !matches!(grant, Grant::Whole(_)) {
             self.entry(task).is_capped = true;
             self.file.save(&self.record)?;
         }
@@ -226,7 +242,12 @@ impl<E: From<RunError> + std::fmt::Display> Batch<'_, E> {
     }
 
     /// Records what a step gave, and returns the task's next step unless its turn is over.
-    fn note(&mut self, task: usize, outcome: Result<RunResult, E>) -> Result<Option<Step>, E> {
+    fn note(
+        &mut self,
+        task: usize,
+        outcome: Result<RunResult, E>,
+        queue: &mut VecDeque<usize>,
+    ) -> Result<Option<Step>, E> {
         match outcome {
             Ok(run) => {
                 let had_all = matches!(self.working.get(&task), Some(Grant::Whole(_)));
@@ -250,8 +271,12 @@ impl<E: From<RunError> + std::fmt::Display> Batch<'_, E> {
                 self.first_error.get_or_insert(error);
             }
         }
-        self.working.remove(&task);
-        (self.options.progress)(BatchProgress::Ended(task, &self.tasks[task]));
+        let had_share = matches!(self.working.remove(&task), Some(Grant::Share(_)));
+        if had_share && std::mem::take(&mut self.tasks[task].is_at_cap) {
+            queue.push_front(task);
+        } else {
+            (self.options.progress)(BatchProgress::Ended(task, &self.tasks[task]));
+        }
         Ok(None)
     }
 
