@@ -7,7 +7,7 @@ use donegate_core::conversation::Reply;
 use donegate_core::run::{ActionOutcome, Charge, Event, Record, RequestKind, Resolution};
 use donegate_core::run::{StopReason, Worker};
 use donegate_core::text::without_data_tags;
-use donegate_core::verdict::Verdict;
+use donegate_core::verdict::{Verdict, Verification, some_of};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
@@ -206,20 +206,24 @@ impl Timeline {
                     .with_details("Output", summary)
             }
             Event::TreeChange(change) if !change.changed.is_empty() => {
-                let names = donegate_core::verdict::some_of(&change.changed);
-                new_entry(Plain, "Files changed", names)
+                new_entry(Plain, "Files changed", some_of(&change.changed))
             }
-            Event::Verification { verification: it, .. } => {
-                let (tone, title) = match it.verdict {
-                    Verdict::Pass => (Good, "Verdict: pass"),
-                    Verdict::Review => (Warning, "Verdict: review"),
-                    Verdict::Fail => (Bad, "Verdict: fail"),
-                    Verdict::CouldNotRun => (Bad, "Verdict: could not run"),
-                };
-                let text = it.proof.iter().map(ToString::to_string).chain(it.remaining());
-                let text = Vec::from_iter(text).join("\n");
-                new_entry(tone, title, text)
-                    .with_details("Output", &format!("{}\n{}", it.stdout, it.stderr))
+            Event::Verification { verification, .. } => verdict_entry("Verdict", verification),
+            Event::MergeVerification(it) => {
+                verdict_entry("Verdict on the merged tree", &it.verification)
+            }
+            Event::Rebase { conflicts } if conflicts.is_empty() => {
+                new_entry(Plain, "Rebased with no conflict", "")
+            }
+            Event::Rebase { conflicts } => {
+                new_entry(Warning, "Rebased with conflicts", some_of(conflicts))
+            }
+            Event::Apply(it) => new_entry(Good, format!("Applied by {}", it.by), &it.to),
+            Event::Comparison(it) => {
+                let ranking = Vec::from_iter(it.candidates.iter().map(ToString::to_string));
+                let tests = Vec::from_iter(it.disagreements.iter().map(ToString::to_string));
+                new_entry(Plain, "Candidates, the best first", ranking.join("\n"))
+                    .with_details("Where they disagree", &tests.join("\n"))
             }
             Event::Review(review) => new_entry(Plain, "Review", review.to_string()),
             Event::Accept(it) => new_entry(Good, format!("Accepted by {}", it.by), ""),
@@ -281,6 +285,18 @@ impl Timeline {
     }
 }
 
+fn verdict_entry(title: &str, it: &Verification) -> Entry {
+    let (tone, verdict) = match it.verdict {
+        Verdict::Pass => (Tone::Good, "pass"),
+        Verdict::Review => (Tone::Warning, "review"),
+        Verdict::Fail => (Tone::Bad, "fail"),
+        Verdict::CouldNotRun => (Tone::Bad, "could not run"),
+    };
+    let text = Vec::from_iter(it.proof.iter().map(ToString::to_string).chain(it.remaining()));
+    new_entry(tone, format!("{title}: {verdict}"), text.join("\n"))
+        .with_details("Output", &format!("{}\n{}", it.stdout, it.stderr))
+}
+
 fn new_entry(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> Entry {
     Entry { tone, title: title.into(), text: text.into(), ..Entry::default() }
 }
@@ -288,5 +304,36 @@ fn new_entry(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> E
 impl Entry {
     fn with_details(self, fold: &'static str, text: &str) -> Self {
         Self { fold, folded: text.trim().into(), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use donegate_core::digest::Digest;
+    use donegate_core::run::{Application, MergeVerdict};
+
+    use super::*;
+
+    #[test]
+    fn a_landing_has_its_entries() {
+        let tree = Digest::of("");
+        let verification = Verification { verdict: Verdict::Fail, ..Default::default() }.into();
+        let events = [
+            Event::MergeVerification(MergeVerdict { onto: tree, tree, verification }),
+            Event::Rebase { conflicts: vec!["NEWS".into()] },
+            Event::Apply(Application { to: "/shop".into(), tree, by: "ci".into() }),
+        ];
+        let (at, paused) = (SystemTime::UNIX_EPOCH, Duration::ZERO);
+        let entries = of(&events.map(|event| Record { seq: 1, at, paused, event }));
+        assert_eq!(
+            Vec::from_iter(entries.iter().map(|it| (it.title.as_str(), it.text.as_str()))),
+            [
+                ("Verdict on the merged tree: fail", ""),
+                ("Rebased with conflicts", "NEWS"),
+                ("Applied by ci", "/shop"),
+            ]
+        );
     }
 }
