@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use donegate_core::run::RunResult;
 use donegate_core::settings::Settings;
+use donegate_core::text::one_line;
 use donegate_runtime::delivery::issue_flags;
 use donegate_runtime::driver::Options;
 use donegate_runtime::runs::{ApplyRequest, Landed, NotLanded, RunError, Runs};
@@ -23,12 +24,14 @@ impl Backend {
         names: Vec<String>,
         repo: Option<PathBuf>,
     ) -> Result<Vec<String>> {
-        if self.server.is_some() && names.len() > 1 {
-            return Err(not_on_a_server("`donegate apply` of several runs"));
-        }
-        let mut ids = Vec::new();
+        let (is_alone, mut ids) = (names.len() == 1, Vec::new());
         for run in names {
-            let id = self.find(&RunArg { run, repo: repo.clone() }, Purpose::Apply).await?;
+            let run = RunArg { run, repo: repo.clone() };
+            // A server is asked about a single run as it is applied.
+            let id = match is_alone {
+                true => self.find(&run, Purpose::Apply).await?,
+                false => self.id(&run, Purpose::Apply).await?,
+            };
             if !ids.contains(&id) {
                 ids.push(id);
             }
@@ -47,43 +50,34 @@ impl Backend {
             Local(runs) => Ok((id.into(), runs.apply(id, request, options).await?)),
             Remote(server) => {
                 let run = server.result(id).await?;
-                let landed = self.apply_from(server, &run, request).await?;
+                let landed = self.apply_from(server, &run, request, options).await?;
                 Ok((run.run_id, landed))
             }
         }
     }
 
-    /// A server sends only the changed files, and its settings must not run anything here.
     async fn apply_from(
         &self,
         server: &Server,
         run: &RunResult,
         request: &ApplyRequest,
+        options: &Options,
     ) -> Result<Landed> {
-        let check =
-            |status| NotLanded::for_status(&run.run_id, status).filter(|_| !request.unverified);
-        if let Some(refusal) = check(run.status) {
+        let refusal = NotLanded::for_status(&run.run_id, run.status);
+        if let Some(refusal) = refusal.filter(|_| !request.unverified) {
             return Ok(refusal.into());
         }
-        let (base, changes, status) =
-            server.change(run, request.to.as_deref(), &self.invocation).await?;
-        // The run may have been continued between the two requests.
-        if let Some(refusal) = check(status) {
-            return Ok(refusal.into());
-        } else if !request.discard
-            && let Some(refusal) = NotLanded::for_losses(run, &base, &changes)?
+        let invocation = &self.invocation;
+        let sent = server.change(run, request.to.as_deref(), invocation).await?;
+        let runs = self.runs.get_or_try_init(|| invocation.runs()).await?;
+        let landed = runs.apply_sent(run, &sent, invocation.sources(), request, options).await?;
+        if landed.refusal.is_none()
+            && let Err(failure) = server.note_applied(run).await
         {
-            return Ok(refusal.into());
+            let cause = one_line(&failure.message, 300);
+            print::note(format_args!("The server will not list the run as applied: {cause}"));
         }
-        let applied = base.apply(&changes)?;
-        print::note(
-            "The verdict is about the server's copy, and your other files were not compared with \
-             it. To judge yours: donegate check --server '' --base HEAD",
-        );
-        let names =
-            |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| it.display().to_string()));
-        let (changed, already) = (names(&applied.changed), names(&applied.already));
-        Ok(Landed { source: base.source().into(), changed, already, ..Landed::default() })
+        Ok(landed)
     }
 
     /// The settings of each candidate, and the store to run them in. `issue` holds their goal.

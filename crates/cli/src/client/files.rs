@@ -5,10 +5,10 @@ use std::path::{Component, Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_core::run::{RunResult, Status};
-use donegate_runtime::runs::write_evidence;
+use donegate_runtime::runs::{SentChange, write_evidence};
 use donegate_service::cases::Evidence;
 use donegate_store::blobs::Blobs;
-use donegate_workspace::{Base, ChangeSet, WorkspaceStore};
+use donegate_workspace::WorkspaceStore;
 use reqwest::Method;
 
 use super::Server;
@@ -16,21 +16,28 @@ use crate::exit::{Failure, Result};
 use crate::invocation::Invocation;
 
 impl Server {
-    /// The run's change to `folder`, and whether exactly that change is verified.
+    /// The run's change to `folder`.
     pub(crate) async fn change(
         &self,
         run: &RunResult,
         folder: Option<&Path>,
         invocation: &Invocation,
-    ) -> Result<(Base, ChangeSet, Status)> {
+    ) -> Result<SentChange> {
         let folder = target(run, folder, invocation)?;
         let call = self.call(Method::GET, &["runs", &run.run_id, "files"])?;
         let (headers, bundle) = call.bytes().await?;
-        let status = headers.get("donegate-status").and_then(|it| it.to_str().ok());
-        let status = serde_json::from_value(status.into()).unwrap_or(Status::Failed);
+        let header = |name: &str| headers.get(name).and_then(|it| it.to_str().ok());
+        let status = serde_json::from_value(header("donegate-status").into());
+        let fingerprint = header("donegate-base").and_then(|it| it.parse::<Digest>().ok());
         // Unpacked in the state folder, which holds the journal that undoes an interrupted apply.
         let (base, changes) = invocation.workspaces()?.unbundle(&bundle[..], folder)?;
-        Ok((base, changes, status))
+        Ok(SentChange { base, changes, status: status.unwrap_or(Status::Failed), fingerprint })
+    }
+
+    pub(crate) async fn note_applied(&self, run: &RunResult) -> Result<()> {
+        let Some(tree) = run.tree.as_deref() else { return Ok(()) };
+        let call = self.call(Method::POST, &["runs", &run.run_id, "applied"])?;
+        call.query(&[("tree", tree)]).json::<RunResult>().await.map(drop)
     }
 
     pub(crate) async fn patch(&self, id: &str) -> Result<Vec<u8>> {

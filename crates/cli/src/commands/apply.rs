@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use donegate_core::text::one_line;
-use donegate_core::verdict::{Progress, Verdict, count};
+use donegate_core::verdict::{FindingKind, Progress, Verdict, count};
 use donegate_runtime::driver::{Options, Update};
 use donegate_runtime::runs::{ApplyRequest, Landed, NotLanded};
 use indicatif::ProgressBar;
@@ -104,6 +104,8 @@ fn show(landed: &Landed, run: Option<&str>) -> Result<()> {
             (!verification.runners.is_empty()).then(|| format!(" ({})", verification.tests));
         let tests = tests.unwrap_or_default();
         print::line(format_args!("The repository had changed. The merged tree {how}{tests}."))?;
+        let old = verification.notes.iter().filter(|it| it.kind == FindingKind::OldFailures);
+        render::section("Notes", old.map(|it| it.message.clone()))?;
     }
     render::files("Changed", &landed.changed)?;
     render::files("Already so", &landed.already)?;

@@ -54,12 +54,16 @@ fn twenty_tasks_land_once_each_and_green_although_every_landing_is_killed() {
     let machine = Machine::with_stubs(20);
     let conflicts = |n: usize| n % 4 == 3;
     let notes_of = |n: usize| format!("notes{}", n - usize::from(conflicts(n)));
-    let ids = Vec::from_iter((0..20).map(|n| {
+    for n in 0..20 {
         let (notes, change) = (notes_of(n), implement(n));
-        machine.work(&format!(
+        let script = format!(
             "if [ -e {notes} ]; then {DROP_MARKERS} {notes}; else {change}; echo {n} > {notes}; fi"
-        ))
-    }));
+        );
+        let task = json!({"goal": format!("Write w{n}."), "agent": shell_agent(&script)});
+        machine.write(format!("tasks/{n:02}.toml"), toml::to_string(&task).unwrap());
+    }
+    let batch = machine.json(&["batch", "tasks", "-C", "repo", "--verify", SUITE, "--jobs", "4"]);
+    let ids = Vec::from_iter(batch["runs"].as_array().unwrap().iter().map(id_of));
     // The first needs no merge, and a rebased one needs no verdict, so those have two points fewer.
     let (mut points, mut early) = ((1..=POINTS).cycle(), [1, 2, 7, 11, 17].into_iter());
     for (n, id) in ids.iter().map(String::as_str).enumerate() {
@@ -84,8 +88,11 @@ fn twenty_tasks_land_once_each_and_green_although_every_landing_is_killed() {
         let notes = if conflicts(n) { format!("{}\n{n}\n", n - 1) } else { format!("{n}\n") };
         assert_eq!(machine.read(format!("repo/{}", notes_of(n))), notes);
         let events = machine.json(&["trace", id]);
-        let applies = events.as_array().unwrap().iter().filter(|it| it["type"] == "apply");
-        assert_eq!(applies.count(), 1, "task {n}, point {point}");
+        let count =
+            |kind: &str| events.as_array().unwrap().iter().filter(|it| it["type"] == kind).count();
+        assert_eq!(count("apply"), 1, "task {n}, point {point}");
+        let verdicts = usize::from(n > 0 && !conflicts(n));
+        assert_eq!(count("merge_verification"), verdicts, "task {n}, point {point}");
     }
     assert!(!machine.git(&["status", "--porcelain"]).contains("donegate"));
     let listed = machine.json(&["list"]);
@@ -211,4 +218,53 @@ fn a_model_resolves_a_conflict_in_its_own_conversation_and_may_leave_no_marker()
     machine.json(&["apply", "last"]);
     assert_eq!(machine.read("repo/NEWS"), "old\r\nmine\r\nfixed\r\n");
     machine.json(&["replay", "last"]);
+}
+
+#[test]
+fn a_failed_rebase_keeps_the_verified_tree_to_try_again_from_and_to_go_back_to() {
+    let machine = Machine::with_shop(&[]);
+    let agent = shell_agent(&format!("[ $DONEGATE_ATTEMPT != 1 ] || {}", shop::FIX));
+    machine.run(on_shop(json!({"agent": agent, "budget": {"attempts": 1}}))).exits(0);
+    let (verified, undo) = (machine.patch(), ["rebase", "last", "--undo"]);
+    machine.donegate(&undo).exits(2).says("no tree from before");
+    for _ in 0..2 {
+        machine.by_hand("sed -i 's/AGAIN/AGAIN!/' checkout.sh");
+        assert_has(&machine.donegate(&["rebase", "last"]).exits(1).stdout, "--undo");
+        assert_eq!(machine.patch().matches("<<<<<<<").count(), 1);
+    }
+    let undone = machine.json(&undo);
+    assert_eq!((&undone["status"], &undone["attempts"]), (&json!("verified"), &json!(3)));
+    assert_eq!(machine.patch(), verified);
+    machine.git(&["checkout", "."]);
+    assert_eq!(machine.json(&["apply", "last"])["changed_files"], json!(["checkout.sh"]));
+}
+
+#[test]
+fn a_change_follows_a_rename_and_lands_beside_a_failing_test_that_it_has_no_part_in() {
+    let test = |module: &str, name: &str, expected: &str| {
+        format!(
+            "import unittest\nimport {module}\n\n\nclass Words(unittest.TestCase):\n    \
+             def test_{name}(self) -> None:\n        self.assertEqual({module}.{name}('a'), {expected})\n"
+        )
+    };
+    let words = "def loud(text: str) -> str:\n    return text  # BUG\n\n\n\
+                 def twice(text: str) -> str:\n    return text\n";
+    let machine = Machine::new();
+    machine.repo(&[
+        ("words.py", words),
+        ("test_loud.py", &test("words", "loud", "'A'")),
+        (".gitignore", "__pycache__/\n"),
+    ]);
+    let agent = shell_agent("sed -i 's/text  # BUG/text.upper()/' words.py");
+    machine.run(json!({"verify": {"command": "python3 -m unittest"}, "agent": agent})).exits(0);
+    machine.by_hand("mv words.py texts.py; sed -i s/words/texts/ test_loud.py");
+
+    machine.write("repo/test_draft.py", test("texts", "loud", "'b'"));
+    machine.donegate(&["apply", "last"]).exits(1).says("test_draft");
+    machine.write("repo/test_draft.py", test("texts", "twice", "'aa'"));
+    let landed = machine.json(&["apply", "last"]);
+    assert_eq!((&landed["changed_files"], &landed["already"]), (&json!(["texts.py"]), &json!([])));
+    assert_eq!(landed["verification"]["tests"]["failed"], 1);
+    assert_has(&machine.read("repo/texts.py"), "text.upper()");
+    assert!(!machine.path("repo/words.py").exists());
 }

@@ -121,6 +121,30 @@ fn a_run_reads_as_it_does_on_the_server_and_its_change_comes_home() {
 }
 
 #[test]
+fn a_servers_run_is_judged_again_on_a_copy_that_has_moved() {
+    let host = Machine::with_shop(&[]);
+    host.configure(on_shop(json!({"agent": shell_agent(shop::FIX)})));
+    let server = host.serve(&[]);
+    let client = client_of(&server, &host);
+    client.json(&["run", "--task", "task.toml"]);
+    let apply = ["apply", "last", "-C", "repo"];
+    let test = client.read("repo/test.sh");
+    client.write("repo/test.sh", test.replace("90", "80"));
+    client.donegate(&apply).exits(1).says("no test command");
+    client.configure(on_shop(json!({})));
+    client.donegate(&apply).exits(1).says("does not pass with yours");
+    assert_has(&client.read("repo/checkout.sh"), "AGAIN");
+    assert_eq!(host.json(&["show", "last"])["applied"], false);
+
+    client.write("repo/test.sh", format!("{test}# mine\n"));
+    assert_eq!(client.json(&apply)["verification"]["verdict"], "pass");
+    assert!(!client.read("repo/checkout.sh").contains("AGAIN"));
+    assert_eq!(client.json(&apply)["already"], json!(["checkout.sh"]));
+    assert_eq!(host.json(&["show", "last"])["applied"], true);
+    assert_eq!(host.events("apply").len(), 1);
+}
+
+#[test]
 fn requests_are_answered_by_command_or_in_place_and_a_budget_is_raised() {
     let question = Turn::call("ask_user", json!({"question": "Which currency?"}));
     let model = by_history(then_fix([Turn::sh("touch no"), question, Turn::sh("touch yes")]));

@@ -154,7 +154,12 @@ fn a_servers_files_land_inside_the_folder_or_not_at_all() {
         let head = format!("200 OK\r\ndonegate-status: {status}");
         [ok(result(json!({}))), reply(&head, format!("{listing}\n{content}"))]
     };
-    let apply = ["apply", "abc", "-C", "repo"];
+    let apply = ["apply", "abc", "-C", "repo", "--unverified"];
+    // A server that names no base has not shown that its verdict is about these files.
+    for (status, words) in [("running", "not verified"), ("verified", "no test command")] {
+        let (ended, _) = server.meets(&machine, &apply[..4], &replies(status, "new", "new"));
+        ended.exits(1).says(words);
+    }
     let absolute = machine.path("outside/new").display().to_string();
     for (status, path, content, words) in [
         ("verified", "../outside/new", "new", "may not touch"),
@@ -163,7 +168,6 @@ fn a_servers_files_land_inside_the_folder_or_not_at_all() {
         ("verified", "away/new", "new", "nothing was applied"),
         ("verified", "test.sh", "new", "nothing was applied"),
         ("verified", "new", "ne", "damaged"),
-        ("running", "new", "new", "not verified"),
     ] {
         let (ended, _) = server.meets(&machine, &apply, &replies(status, path, content));
         assert_ne!(ended.says(words).exit, Some(0));

@@ -143,6 +143,13 @@ impl State {
             let line = one_line(line, 300);
             format!("The agent could not start a program. Try it with `donegate exec`: {line}")
         }));
+        left.extend(self.tree_before_failed_rebase().map(|_| {
+            format!(
+                "The rebase has not passed. The tree from before it is kept: `donegate rebase {0}` \
+                 tries again from that, and `donegate rebase {0} --undo` goes back to it.",
+                self.id
+            )
+        }));
         left.extend(self.connections.advice().chain(self.gateway.advice()));
         left
     }

@@ -37,4 +37,4 @@ pub use input::{Input, Refused, Settled, Steering};
 pub use rebase::CONFLICT_SUFFIX;
 pub use result::{ActionReport, RunResult, Waiting};
 use state::Phase;
-pub use state::State;
+pub use state::{SoundTree, State};

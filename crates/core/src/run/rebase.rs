@@ -1,9 +1,9 @@
 //! Moving a run onto a newer base. It keeps its log, and so its id and its conversation.
 
-use super::{Action, State};
+use super::{Action, SoundTree, State};
 use crate::context::{Piece, PieceKind};
 use crate::digest::Digest;
-use crate::event::{Acceptance, Event, TreeChange};
+use crate::event::{Acceptance, Event, MergeVerdict, TreeChange};
 use crate::usage::Meter;
 
 /// Ends the name under which a rebase leaves the run's version of a file that takes no markers.
@@ -21,6 +21,30 @@ impl State {
     /// The tree that was last applied to this folder, if one on the present base was.
     pub fn tree_applied_to(&self, folder: &str) -> Option<Digest> {
         self.landing.applications.iter().rfind(|it| it.to == folder).map(|it| it.tree)
+    }
+
+    pub fn merge_verdict(&self) -> Option<&MergeVerdict> {
+        self.landing.merge_verdict.as_ref()
+    }
+
+    /// What the run had before it was rebased, which it can go back to.
+    pub fn tree_before_rebase(&self) -> Option<&SoundTree> {
+        self.landing.sound.as_ref().filter(|it| Some(it.base) != self.files.captured)
+    }
+
+    /// The same, as long as the rebase has given no tree that could land.
+    pub fn tree_before_failed_rebase(&self) -> Option<&SoundTree> {
+        self.tree_before_rebase().filter(|_| !self.is_verified() && !self.needs_review())
+    }
+
+    /// Folds the resume with which a rebase begins, before its settings and its base are replaced.
+    pub(super) fn remember_sound_tree(&mut self) {
+        let rests = self.lifecycle.finished.is_some() || self.lifecycle.suspended;
+        let is_sound = rests && (self.is_verified() || self.needs_review());
+        if let Some((base, tree)) = self.files.captured.zip(self.tree()).filter(|_| is_sound) {
+            let revision = self.settings.revision.clone();
+            self.landing.sound = Some(SoundTree { base, tree, revision });
+        }
     }
 
     pub(super) fn is_applied(&self) -> bool {

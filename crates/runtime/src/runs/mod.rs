@@ -40,7 +40,7 @@ pub use build::harness_version;
 pub use check::Subject;
 pub use copy::Copied;
 pub use export::write_evidence;
-pub use landing::{ApplyRequest, Landed, NotLanded};
+pub use landing::{ApplyRequest, Landed, NotLanded, SentChange};
 pub use queue::{Authorization, Dispatch};
 pub use steer::Steered;
 pub use upkeep::Emptied;

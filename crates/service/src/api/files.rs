@@ -14,7 +14,8 @@ pub(super) struct FilesQuery {
 
 /// Get a run's files, as `donegate apply` and `donegate checkout` read them
 ///
-/// The format is the command line's own. `Donegate-Status` has the run's status with these files.
+/// The format is the command line's own. `Donegate-Status` has the run's status with these files,
+/// and `Donegate-Base` a fingerprint of those that it began with.
 #[utoipa::path(
     get, path = "/v1/runs/{run}/files", params(FilesQuery),
     responses((status = 200, body = String, content_type = "application/octet-stream")),
@@ -24,6 +25,7 @@ pub(super) async fn bundle_files(
     PathParams(run): PathParams<String>,
     QueryParams(FilesQuery { whole }): QueryParams<FilesQuery>,
 ) -> Result<impl IntoResponse> {
-    let (status, bundle) = service.files(&caller, &run, whole.unwrap_or_default()).await?;
-    Ok(([("donegate-status", status.to_string())], bundle))
+    let (status, base, bundle) = service.files(&caller, &run, whole.unwrap_or_default()).await?;
+    let base = base.map(|it| it.to_string()).unwrap_or_default();
+    Ok(([("donegate-status", status.to_string()), ("donegate-base", base)], bundle))
 }

@@ -41,6 +41,7 @@ fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(output::list_output))
         .routes(routes!(runs::diff_run))
         .routes(routes!(files::bundle_files))
+        .routes(routes!(runs::note_applied))
         .routes(routes!(runs::show_evidence))
         .routes(routes!(runs::show_context))
         .routes(routes!(runs::cancel_run))

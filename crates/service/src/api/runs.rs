@@ -95,6 +95,19 @@ pub(super) async fn diff_run(
     Ok(([(header::CONTENT_TYPE, "text/x-diff")], service.diff(&caller, &run, tree).await?))
 }
 
+/// Record that you have applied a run to a copy of your own
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/applied", params(Seen),
+    responses((status = 200, body = ref("#/components/schemas/RunResult"))),
+)]
+pub(super) async fn note_applied(
+    Auth(service, caller): Auth,
+    PathParams(run): PathParams<String>,
+    QueryParams(Seen { tree }): QueryParams<Seen>,
+) -> Result<Json<RunResult>> {
+    service.note_applied(&caller, &run, tree).await.map(Json)
+}
+
 /// Get a run's summary, hashes, settings and test reports
 #[utoipa::path(
     get, path = "/v1/runs/{run}/evidence",

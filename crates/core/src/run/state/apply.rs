@@ -61,6 +61,7 @@ impl State {
                 }
             }
             Event::Resume => {
+                self.remember_sound_tree();
                 // After a crash, the shelf of an earlier suspension is out of date.
                 self.files.shelf = self.files.shelf.filter(|_| self.lifecycle.suspended);
                 if finished {

@@ -1,6 +1,17 @@
 //! Where the run's change has been applied, and how far a rebase has come.
 
-use crate::event::{Acceptance, Application, Comparison, Event};
+use crate::digest::Digest;
+use crate::event::{Acceptance, Application, Comparison, Event, MergeVerdict};
+
+/// A tree with which the run once ended verified, or in need of review.
+#[derive(Clone, Debug)]
+pub struct SoundTree {
+    /// As it was copied.
+    pub base: Digest,
+    pub tree: Digest,
+    /// The base's commit, for a run that began at an address.
+    pub revision: Option<String>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Landing {
@@ -13,6 +24,10 @@ pub(crate) struct Landing {
     /// The acceptance from before a rebase, for as long as no agent has touched the change.
     pub(crate) accepted_before: Option<Acceptance>,
     pub(crate) comparison: Comparison,
+    /// The last one that the run has gone on from.
+    pub(crate) sound: Option<SoundTree>,
+    /// The last verdict on a merge, under the present settings.
+    pub(crate) merge_verdict: Option<MergeVerdict>,
 }
 
 impl Landing {
@@ -20,6 +35,8 @@ impl Landing {
         match event {
             Event::Apply(application) => self.applications.push(application.clone()),
             Event::Comparison(comparison) => self.comparison = comparison.clone(),
+            Event::MergeVerification(verdict) => self.merge_verdict = Some(verdict.clone()),
+            Event::SettingsChange { .. } => self.merge_verdict = None,
             Event::Fork { .. } => {
                 self.applications.clear();
                 self.comparison = Comparison::default();

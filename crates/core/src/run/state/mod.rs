@@ -25,6 +25,7 @@ use files::Files;
 use harness::HarnessState;
 pub(crate) use harness::Phase;
 use landing::Landing;
+pub use landing::SoundTree;
 use lifecycle::Lifecycle;
 
 /// Only `apply` changes a state. Each part folds the events that concern it.

@@ -86,7 +86,7 @@ impl Runs {
         request: &ApplyRequest,
         options: &Options,
     ) -> Result<Landed> {
-        let (state, mut judged) = (log.state().clone(), None::<(Base, Box<Verification>)>);
+        let state = log.state().clone();
         if let Some(refusal) = request.refusal_of(&state) {
             return Ok(refusal.into());
         }
@@ -94,23 +94,30 @@ impl Runs {
         let repo = turn.source().to_owned();
         let settings = Settings { repo, revision: None, ..(*state.settings).clone() };
         settings::require_source(&settings, &self.env)?;
-        let mut verdicts = 0;
+        // An apply that was cut off may have left a verdict on this very merge.
+        let allows = |it: &&MergeVerdict| it.objections(result.acceptance.as_ref()).is_none();
+        let (mut judged, mut verdicts) = (state.merge_verdict().filter(allows).cloned(), 0);
         // After a verdict the source is copied again, since it may have changed during the tests.
-        let (now, changes, verification) = loop {
-            let Carried { now, merged, is_own_tree } = self.carry_onto(&state, &settings).await?;
+        let (now, changes, renamed, verification) = loop {
+            let Carried { now, merged, is_own_tree } =
+                self.carry_onto(&state, None, &settings).await?;
             if !merged.conflicts.is_empty() {
                 return Ok(NotLanded::Conflict { run, files: names(&merged.conflicts) }.into());
             }
-            let changes = merged.changes;
+            let (changes, renamed) = (merged.changes, names(&merged.renamed));
             if !request.discard
                 && let Some(refusal) = NotLanded::for_losses(&result, &now, &changes)?
             {
                 return Ok(refusal.into());
             }
-            let is_judged = |it: &(Base, _)| it.0.has_same_tree(&unchanged, &now, &unchanged);
-            let verification = judged.take().filter(is_judged).map(|it| it.1);
+            let tree = changes.save(now.blobs())?;
+            let is_as_now = |onto: Base| onto.has_same_tree(&unchanged, &now, &unchanged);
+            let is_judged = |it: &MergeVerdict| {
+                it.tree == tree && self.workspaces.open(it.onto).is_ok_and(is_as_now)
+            };
+            let verification = judged.take().filter(is_judged).map(|it| it.verification);
             if verification.is_some() || is_own_tree || changes.is_empty() || request.unverified {
-                break (now, changes, verification);
+                break (now, changes, renamed, verification);
             } else if verdicts == MOST_VERDICTS {
                 return Ok(NotLanded::KeepsMoving(run).into());
             }
@@ -123,14 +130,14 @@ impl Runs {
                 };
                 return Ok(Landed { verification: Some(verdict.verification), ..refusal.into() });
             }
-            judged = Some((now, verdict.verification));
+            judged = Some(verdict);
         };
         if options.cancel.is_cancelled() {
             return Err(RunError::Interrupted);
         }
         let changed = self.write(log, turn, (now, changes), &request.by).await?;
         let mut already = result.changed_files;
-        already.retain(|file| !changed.contains(file));
+        already.retain(|file| !changed.contains(file) && !renamed.contains(file));
         Ok(Landed { changed, already, verification, ..Landed::default() })
     }
 
@@ -144,10 +151,11 @@ impl Runs {
     ) -> Result<MergeVerdict> {
         let state = log.state();
         let files = self.files_to_judge(state, settings, options)?;
-        let judged = Box::pin(files.judge_merge(now, changes, &state.agent.approved_tests));
+        let config = files.config.clone();
+        let judged = Box::pin(files.judge_landing(now, changes, state));
         let judged = options.cancel.run_until_cancelled(judged).await;
         let verdict = judged.ok_or(RunError::Interrupted)??;
-        let verdict = files.config.secrets.redact_in(verdict).map_err(StoreError::from)?;
+        let verdict = config.secrets.redact_in(verdict).map_err(StoreError::from)?;
         self.record(log, Input::MergeVerified(verdict.clone())).await?;
         Ok(verdict)
     }

@@ -3,10 +3,11 @@
 mod apply;
 mod rebase;
 mod refusal;
+mod sent;
 
 use std::path::PathBuf;
 
-use donegate_core::run::{Application, Input, State};
+use donegate_core::run::{Application, Input, SoundTree, State};
 use donegate_core::settings::Settings;
 use donegate_store::StoreError;
 use donegate_workspace::{Base, ChangeSet, Merged, Turn};
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{ExecutionError, Result, Runs, blocking};
 pub use apply::{ApplyRequest, Landed};
 pub use refusal::NotLanded;
+pub use sent::SentChange;
 
 /// What a run's log is to be told of an apply that is final.
 #[derive(Serialize, Deserialize)]
@@ -53,16 +55,28 @@ impl Runs {
         Ok(turn)
     }
 
-    /// Copies the source that `settings` name, and merges the run's change onto the copy.
-    async fn carry_onto(&self, state: &State, settings: &Settings) -> Result<Carried> {
+    /// Copies the source that `settings` name, and merges the run's change onto the copy. With
+    /// `earlier`, that is the change, and not the one that the run has now.
+    async fn carry_onto(
+        &self,
+        state: &State,
+        earlier: Option<SoundTree>,
+        settings: &Settings,
+    ) -> Result<Carried> {
         let (runs, state, settings) = (self.clone(), state.clone(), settings.clone());
         blocking(move || -> Result<Carried> {
-            let (_, changes) = runs.files(&state)?;
-            let captured = state.files.captured.ok_or(ExecutionError::Missing("base"))?;
+            let (captured, changes, applied) = match earlier {
+                Some(it) => (it.base, ChangeSet::load(runs.workspaces.blobs(), it.tree)?, None),
+                None => {
+                    let (_, changes) = runs.files(&state)?;
+                    let captured = state.files.captured.ok_or(ExecutionError::Missing("base"))?;
+                    (captured, changes, state.tree_applied_to(&settings.repo.to_string_lossy()))
+                }
+            };
             let old = runs.workspaces.open(captured)?;
             let now = runs.workspaces.capture_for(&state.id, &settings)?;
             // What has landed is the ancestor of the merge, so it does not land again.
-            let mut landed = match state.tree_applied_to(&settings.repo.to_string_lossy()) {
+            let mut landed = match applied {
                 Some(tree) => ChangeSet::load(old.blobs(), tree)?,
                 None => ChangeSet::default(),
             };

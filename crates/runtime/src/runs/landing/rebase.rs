@@ -1,8 +1,8 @@
 //! Moving a run onto the source as it is now.
 
-use donegate_core::run::{Input, RunResult, State, Worker};
+use donegate_core::run::{Input, RunResult, SoundTree, State, Worker};
 use donegate_core::settings::Settings;
-use donegate_workspace::{GitAddress, clone};
+use donegate_workspace::{ChangeSet, GitAddress, clone};
 
 use super::{Carried, names};
 use crate::driver::Options;
@@ -13,7 +13,8 @@ use crate::settings::Flag;
 
 impl Runs {
     /// The merged tree is judged, and a conflict or a failure goes to the run's agent. If the source
-    /// has not moved, the run stays as it is.
+    /// has not moved, the run stays as it is. After a rebase that failed, it begins again from the
+    /// tree before that.
     pub async fn rebase(&self, id: &str, flags: &[Flag], options: Options) -> Result<RunResult> {
         let state = self.store.state(id).await?;
         refuse_unless_movable(&state)?;
@@ -37,6 +38,34 @@ impl Runs {
         }
     }
 
+    /// Moves the run back onto the base and the tree that it had, where it is judged again.
+    pub async fn undo_rebase(&self, id: &str, options: Options) -> Result<RunResult> {
+        refuse_unless_movable(&self.store.state(id).await?)?;
+        let log = self.store.claim(id).await?;
+        match self.plan_undo(log.state()) {
+            Ok((settings, input)) => self.driver(log, &settings, options)?.drive(vec![input]).await,
+            Err(error) => {
+                log.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    fn plan_undo(&self, state: &State) -> Result<(Settings, Input)> {
+        refuse_unless_movable(state)?;
+        let Some(SoundTree { base, tree, revision }) = state.tree_before_rebase().cloned() else {
+            return Err(RunError::WrongCall(format!(
+                "run {0} has no tree from before a rebase to go back to. See `donegate show {0}`",
+                state.id
+            )));
+        };
+        let changes = ChangeSet::load(self.workspaces.blobs(), tree)?;
+        let change = first_change(&self.workspaces.open(base)?, &changes)?;
+        let settings = Settings { revision, ..(*state.settings).clone() };
+        let changed = (settings != *state.settings).then(|| Box::new(settings.clone()));
+        Ok((settings, Input::Rebase { settings: changed, base, change, conflicts: Vec::new() }))
+    }
+
     /// `None` if the source is as the run copied it.
     async fn plan_rebase(
         &self,
@@ -46,9 +75,12 @@ impl Runs {
         refuse_unless_movable(state)?;
         let amended = self.settings_with(state, flags)?;
         let settings = self.at_tip(amended.unwrap_or_else(|| (*state.settings).clone())).await?;
-        let Carried { now, merged, .. } = self.carry_onto(state, &settings).await?;
+        // A failed rebase may have left markers, which another merge would only nest.
+        let earlier = state.tree_before_failed_rebase().cloned();
+        let is_retry = earlier.is_some();
+        let Carried { now, merged, .. } = self.carry_onto(state, earlier, &settings).await?;
         let (id, result) = (&state.id, state.result());
-        if state.files.captured == Some(now.id()) {
+        if !is_retry && state.files.captured == Some(now.id()) {
             return Ok(None);
         } else if merged.changes.is_empty() && !result.changed_files.is_empty() {
             return Err(RunError::WrongCall(format!(

@@ -45,6 +45,18 @@ pub enum NotLanded {
          tree was judged. Stop what writes to it, and try again"
     )]
     KeepsMoving(String),
+    #[error(
+        "nothing of run {0} was applied, because your files are not those that the server judged \
+         it with, and this machine has no test command to judge them. Run `donegate init`, or pass \
+         --unverified"
+    )]
+    Unjudged(String),
+    #[error(
+        "nothing of run {run} was applied, because your files are not those that the server judged \
+         it with, and it does not pass with yours:\n  {}\nSee `donegate show {check} --server ''`",
+        reasons.join("\n  ")
+    )]
+    FailsHere { run: String, check: String, reasons: Vec<String> },
 }
 
 impl NotLanded {
