@@ -42,7 +42,8 @@ impl RunFiles {
     ) -> Result<(Baseline, MergeVerdict)> {
         let (verifier, tree) = (&self.verifier, changes.save(onto.blobs())?);
         // Boxed, or callers' futures nest deeper than the compiler allows.
-        let (base, baseline) = Box::pin(verifier.baseline_for(onto, Some(changes), &self.progress)).await?;
+        let (base, baseline) =
+            Box::pin(verifier.baseline_for(onto, Some(changes), &self.progress)).await?;
         let judged = verifier.verify(&base, &baseline, changes, approved_tests, &self.progress);
         let verification = Box::new(Box::pin(judged).await?);
         Ok((baseline, MergeVerdict { onto: onto.id(), tree, verification }))
