@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::{lost, no_file};
+use super::{in_time, no_file};
 use crate::protocol::{Entry, Errno, FILE_REQUEST, FileReply, FileRequest};
 use crate::{FileError, Sandbox, SandboxError, wire};
 
@@ -103,8 +103,8 @@ impl Sandbox {
         request: FileRequest,
     ) -> Result<io::Result<(FileReply, Option<OwnedFd>)>, SandboxError> {
         let mut socket = self.send_request(FILE_REQUEST, &request, &[]).await?;
-        let (reply, file) =
-            wire::receive_async::<Result<FileReply, Errno>>(&mut socket).await.map_err(lost)?;
+        let answer = wire::receive_async::<Result<FileReply, Errno>>(&mut socket);
+        let (reply, file) = in_time(self.answer_limit(), answer).await?;
         Ok(reply.map(|reply| (reply, file)).map_err(io::Error::from))
     }
 }

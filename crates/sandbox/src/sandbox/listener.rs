@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use tokio::io::{AsyncRead, AsyncWrite, Interest};
 use tokio::net::{TcpListener, UnixStream};
 
-use super::{lost, no_file};
+use super::{in_time, no_file};
 use crate::protocol::{Errno, FileRequest, LISTEN_REQUEST};
 use crate::{Isolation, Sandbox, SandboxError, wire};
 
@@ -40,8 +40,8 @@ impl Sandbox {
             }
             Isolation::Container(_) | Isolation::Microvm(_) => {
                 let mut socket = self.send_request(LISTEN_REQUEST, &port, &[]).await?;
-                let (port, _) =
-                    wire::receive_async::<Result<u16, Errno>>(&mut socket).await.map_err(lost)?;
+                let answer = wire::receive_async::<Result<u16, Errno>>(&mut socket);
+                let (port, _) = in_time(self.answer_limit(), answer).await?;
                 let port = port.map_err(io::Error::from)?;
                 Ok(Listener { port, source: Source::Tunnel(socket) })
             }

@@ -15,12 +15,17 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::net::UnixStream;
 
 use crate::protocol::{MARKER, PROCESS_REQUEST, ProcessRequest, Ready, Step, StepError};
-use crate::{HostView, Isolation, Limits, SandboxError, Spec, View, plan, wire};
+use crate::{HostView, Isolation, Limits, SandboxError, Spec, View, awake, plan, wire};
+
+/// A guest can hang in part, as when its file server stalls, and still keep its tunnel alive. An
+/// emulated one may need minutes to remove a large folder.
+const TO_ANSWER: Duration = Duration::from_secs(600);
 
 /// A running sandbox. Dropping it kills everything inside, and returns once all is gone.
 pub struct Sandbox {
@@ -126,7 +131,7 @@ impl Sandbox {
     /// Kills every process that any command started, and waits until they are gone.
     pub async fn end_processes(&self) -> Result<(), SandboxError> {
         let mut socket = self.send_request(PROCESS_REQUEST, &ProcessRequest::EndAll, &[]).await?;
-        wire::receive_async::<()>(&mut socket).await.map_err(lost)?;
+        in_time(self.answer_limit(), wire::receive_async::<()>(&mut socket)).await?;
         Ok(())
     }
 
@@ -166,9 +171,22 @@ impl Sandbox {
         wire::send_async(&self.control, &[kind], &files).await.map_err(lost)?;
         drop(theirs);
         let socket = UnixStream::from_std(ours)?;
-        wire::send_async(&socket, &frame[sent..], &[]).await.map_err(lost)?;
+        in_time(self.answer_limit(), wire::send_async(&socket, &frame[sent..], &[])).await?;
         Ok(socket)
     }
+
+    fn answer_limit(&self) -> Option<Duration> {
+        self.isolation.is_tunnelled().then_some(TO_ANSWER)
+    }
+}
+
+async fn in_time<T>(
+    limit: Option<Duration>,
+    exchange: impl Future<Output = io::Result<T>>,
+) -> Result<T, SandboxError> {
+    let Some(limit) = limit else { return exchange.await.map_err(lost) };
+    let hung = |_| io::Error::new(io::ErrorKind::TimedOut, "it left a request unanswered");
+    awake::timeout(limit, exchange).await.map_err(hung)?.map_err(lost)
 }
 
 /// Treats a closed socket as the end of the sandbox.
@@ -183,4 +201,16 @@ fn lost(error: io::Error) -> SandboxError {
 /// The kernel drops a descriptor in transit when the receiver has too many open.
 fn no_file() -> SandboxError {
     SandboxError::Io(rustix::io::Errno::MFILE.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_that_a_guest_never_answers_is_an_error() {
+        let (mut ours, _silent) = UnixStream::pair().unwrap();
+        let answer = in_time(Some(Duration::ZERO), wire::receive_async::<()>(&mut ours)).await;
+        assert!(answer.unwrap_err().to_string().contains("unanswered"));
+    }
 }

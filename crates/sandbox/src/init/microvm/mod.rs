@@ -43,6 +43,8 @@ pub(super) fn supervise(
 ) -> Result<(), StepError> {
     sys::ignore_broken_pipes();
     let (channel, their_channel) = UnixStream::pair().step("make a socket")?;
+    // A guest that never reads its plan must not hold the supervisor, and with it the monitor.
+    channel.set_write_timeout(Some(TO_BOOT_EMULATED)).step("make a socket")?;
     let (log, their_log) = io::pipe().step("make a pipe")?;
     let jail = Jail::prepare(plan, microvm, their_channel, their_log)?;
     let Some((namespaces, to_jail)) = supervisor::fork_namespaces(plan, |to_supervisor| {

@@ -64,14 +64,15 @@ async fn a_microvm_has_its_own_kernel_and_hard_limits_and_its_monitor_is_confine
     assert_eq!(around(&project.root), []);
 }
 
-/// Sends a signal to a part of this test's own sandbox, during a command that would succeed.
-async fn ends_with_an_error(signal: &str, program: &str) {
+/// Sends a signal to parts of this test's own sandbox, during a command that would succeed.
+async fn ends_with_an_error(signal: &str, programs: &[&str]) {
     let project = Project::new(&[]);
     let sandbox = Level::Microvm(emulated()).start(&project).await;
     let interfere = async {
         eventually(|| sandbox.host_view().open("begun".as_ref()).is_ok()).await;
         let mut kill = std::process::Command::new("sh");
-        kill.args(["-c", r#"kill "$@""#, "kill", signal]).args(processes(&project, program));
+        let ids = programs.iter().flat_map(|program| processes(&project, program));
+        kill.args(["-c", r#"kill "$@""#, "kill", signal]).args(ids);
         kill.status().unwrap();
     };
     let command = sandbox.run(Command::shell(": >begun; sleep 30"));
@@ -82,12 +83,13 @@ async fn ends_with_an_error(signal: &str, program: &str) {
 
 #[tokio::test]
 async fn a_guest_that_hangs_is_an_error() {
-    ends_with_an_error("-STOP", "qemu").await;
+    // The jail would notice that its child has stopped. Without it, only the silence tells.
+    ends_with_an_error("-STOP", &["donegate-box", "qemu"]).await;
 }
 
 #[tokio::test]
 async fn a_guest_that_loses_its_file_server_is_an_error() {
-    ends_with_an_error("-KILL", "virtiofsd").await;
+    ends_with_an_error("-KILL", &["virtiofsd"]).await;
 }
 
 #[tokio::test]
