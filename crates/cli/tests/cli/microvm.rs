@@ -3,9 +3,10 @@
 use donegate_testkit::{guest_kernel, installed};
 use serde_json::{Value, json};
 
-use crate::support::runs::assert_has;
+use crate::support::runs::{assert_has, on_shop};
+use crate::support::server::ADMIN;
 use crate::support::site::Site;
-use crate::support::{Machine, shell_agent};
+use crate::support::{Ended, Machine, shell_agent, shop};
 
 fn emulated() -> Value {
     json!({
@@ -79,6 +80,41 @@ fn a_required_microvm_that_lacks_a_part_stops_the_command() {
     assert_eq!(ended.exits(4).says("sandbox.kernel").stdout, "");
     let report = machine.donegate(&["doctor", "--task", "task.toml"]).exits(4).stdout;
     assert_has(&report, "Install a kernel package");
+    let from_the_top = Ended::of(machine.command(&["doctor"]).current_dir("/"));
+    assert_has(&from_the_top.exits(4).stdout, "Install a kernel package");
+}
+
+#[test]
+fn an_older_run_does_not_go_on_below_the_level_that_is_required_now() {
+    let machine = Machine::with_shop(&[]);
+    let id = machine.fix("repo");
+    let id = id.as_str();
+    machine.write("repo/test.sh", machine.read("repo/test.sh") + "# mine\n");
+    machine.configure(json!({"sandbox": {"require": [{"level": "microvm"}]}}));
+    for args in [
+        &["apply", id][..],
+        &["rebase", id],
+        &["recheck", id, "--set", "verify.timeout=9m"],
+        &["fork", id, "--at", "0"],
+        &["continue", id, "Once more."],
+    ] {
+        machine.donegate(args).exits(2).says("`sandbox.require`");
+    }
+}
+
+#[test]
+fn a_servers_run_is_outside_text_to_the_machine_that_judges_it_again() {
+    let (host, mut client) = (Machine::with_shop(&[]), Machine::with_shop(&[]));
+    host.configure(on_shop(json!({"agent": shell_agent(shop::FIX)})));
+    let server = host.serve(&[]);
+    client.set("DONEGATE_SERVER", &server.url);
+    client.set("DONEGATE_TOKEN", ADMIN);
+    client.task(host.sent(json!({})));
+    client.json(&["run", "--task", "task.toml"]);
+    client.write("repo/test.sh", client.read("repo/test.sh") + "# mine\n");
+    let require = json!([{"level": "microvm", "outside_text": true}]);
+    client.configure(on_shop(json!({"sandbox": {"require": require, "kernel": "/absent"}})));
+    client.donegate(&["apply", "last", "-C", "repo"]).exits(4).says("sandbox.kernel");
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod scripts;
 use std::path::Path;
 
 use console::style;
-use donegate_core::settings::{Isolation, Level, SandboxSettings};
+use donegate_core::settings::{Isolation, LeastLevel, Level, SandboxSettings};
 use donegate_core::text::inert;
 use donegate_host::isolation;
 use donegate_runtime::settings;
@@ -63,7 +63,10 @@ pub(crate) async fn execute(args: Args, invocation: &Invocation) -> Result<Exit>
 }
 
 async fn examine(fixture: &Fixture, chosen: &SandboxSettings, invocation: &Invocation) -> Report {
-    let host = match isolation::host(chosen, &invocation.env, &invocation.cwd) {
+    // No program may come from the project, so a folder such as `/` must not be taken for one.
+    let holds_the_system = Path::new("/usr/bin").starts_with(&invocation.cwd);
+    let source = if holds_the_system { fixture.project() } else { invocation.cwd.clone() };
+    let host = match isolation::host(chosen, &invocation.env, &source) {
         Ok(host) => host,
         Err(error) => {
             let (name, property) = match chosen.isolation {
@@ -97,6 +100,10 @@ async fn examine(fixture: &Fixture, chosen: &SandboxSettings, invocation: &Invoc
         }
         Err(_) => {}
     }
+    let may_need_a_microvm = chosen.require.iter().any(|it| it.level == LeastLevel::Microvm);
+    if may_need_a_microvm && chosen.isolation != Level::Microvm {
+        report.notes.push(MICROVM_UNTRIED);
+    }
     report.success = report.checks.iter().all(|check| check.holds);
     if !report.success && report.repairs.is_empty() {
         report.repairs.push(repairs::general_advice(chosen.isolation).into());
@@ -108,6 +115,10 @@ const WEAKER_UNDER_LANDLOCK: &str = "\
 Landlock alone stops less than the other levels. Commands can see the host's processes and which \
 files exist, and can change the modes and times of your files. They have no sockets, terminals or \
 /dev/shm, and the workspace is not at the repository's path.";
+
+const MICROVM_UNTRIED: &str = "\
+`sandbox.require` sends some runs to a microVM, which was not tried. Try it with \
+`donegate doctor --set sandbox.isolation=microvm`.";
 
 const EMULATED: &str = "\
 The processor is emulated, so commands are many times slower, and time limits may need raising. \

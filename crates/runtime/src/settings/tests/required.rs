@@ -50,3 +50,34 @@ fn an_untrusted_file_may_raise_its_level_and_never_lower_it() {
         assert_eq!(error.kind, ErrorKind::Untrusted, "{line}: {error}");
     }
 }
+
+#[test]
+fn an_address_covers_its_clones_and_one_without_a_scheme_is_refused() {
+    let fixture = requiring("level = 'microvm', repo = 'https://forge.invalid/team/shop'");
+    let git = |args: &[&str]| {
+        let mut git = std::process::Command::new("git");
+        git.env_clear().env("PATH", "/usr/bin:/bin").current_dir(fixture.path("repo"));
+        assert!(git.args(args).output().unwrap().status.success());
+    };
+    git(&["init"]);
+    git(&["remote", "add", "origin", "git@forge.invalid:team/shop-two.git"]);
+    assert_eq!(level(&fixture), Level::Native);
+    git(&["remote", "add", "upstream", "git@forge.invalid:team/shop.git"]);
+    assert_eq!(level(&fixture), Level::Microvm);
+
+    let error = requiring("level = 'microvm', repo = 'forge.invalid/team/shop'").error();
+    assert!(error.to_string().contains("https://HOST/PATH"), "{error}");
+}
+
+#[test]
+fn no_flag_takes_a_run_out_of_its_microvm_or_makes_its_goal_the_users() {
+    for (key, began, lower) in
+        [("sandbox.isolation", "microvm", "native"), ("goal_is_outside_text", "true", "false")]
+    {
+        let run = Fixture::new().set(&format!("{key}={began}")).settings();
+        let with = |flag: &str| amend(&run, &[Flag::parse(flag).unwrap()], &Env::new());
+        let error = with(&format!("{key}={lower}")).unwrap_err().to_string();
+        assert!(error.contains(key) && error.contains("cannot be lowered"), "{error}");
+        assert!(with("sandbox.emulate=true").is_ok());
+    }
+}
