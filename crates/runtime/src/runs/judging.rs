@@ -10,6 +10,7 @@ use donegate_verify::Verifier;
 use super::{Result, Runs};
 use crate::driver::{Options, Update};
 use crate::execution::RunFiles;
+use crate::settings::require_level;
 
 impl Runs {
     /// What it copies stays pinned for the run, until that is released.
@@ -19,6 +20,7 @@ impl Runs {
         settings: &Settings,
         options: &Options,
     ) -> Result<RunFiles> {
+        require_level(settings, &self.env)?;
         let (id, workspaces) = (&state.id, &self.workspaces);
         let mut pinned = settings.clone();
         pinned.sandbox.image = state.image_id().map(Into::into).or(pinned.sandbox.image);

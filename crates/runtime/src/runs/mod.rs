@@ -155,12 +155,17 @@ impl Runs {
         self.settings_with(state, flags)
     }
 
-    /// Refuses `flags` that change a setting which is fixed once a run has begun.
+    /// Refuses `flags` that change a setting which is fixed once a run has begun, and a run whose
+    /// isolation is less than is required today.
     pub fn settings_with(&self, state: &State, flags: &[Flag]) -> Result<Option<Settings>> {
         if flags.is_empty() {
+            if !state.is_stopping() {
+                settings::require_level(&state.settings, &self.env)?;
+            }
             return Ok(None);
         }
         let amended = settings::amend(&state.settings, flags, &self.env)?;
+        settings::require_level(&amended, &self.env)?;
         match state.fixed_key_changed_in(&amended) {
             Some(key) => Err(RunError::WrongCall(format!(
                 "`{key}` cannot change once a run has begun. Start a new run"

@@ -131,6 +131,9 @@ impl Runs {
         {
             return Err(RunError::WrongCall(reason));
         }
+        if !state.is_stopping() {
+            settings::require_level(&state.settings, &self.env)?;
+        }
         if state.files.base.is_none() && !state.is_stopping() {
             require_program(&state.settings, &self.env)?;
             settings::require_folders(&state.settings, &self.env)?;

@@ -60,6 +60,7 @@ impl Runs {
             return Err(RunError::WrongCall(advice));
         }
         settings::require_test_command(&settings)?;
+        settings::require_level(&settings, &self.env)?;
         if changes.iter().any(|it| it.key == "verify.hidden") {
             settings::require_folders(&settings, &self.env)?;
         }

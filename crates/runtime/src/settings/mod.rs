@@ -50,6 +50,7 @@ pub(crate) use ready::{require_goal, require_source};
 pub(crate) use release::differences;
 pub use release::{Pinned, Pins};
 pub use repo::{REPO_FILE, is_project_top};
+pub(crate) use required::require_level;
 pub use schema::json_schema;
 use stack::{Stack, Trust};
 pub use suite::{TaskFile, task_files};
@@ -108,9 +109,8 @@ pub fn load_with<E: From<SettingsError>>(
         Some(pinned) => release = Some(pinned.push_under(&above, &mut stack)?),
         None => above.iter().try_for_each(|(layer, trust)| stack.push(layer, *trust))?,
     }
-    Ok(required::raise(
-        origin.settle(Settings { release, ..checks::finish(stack, &sources.env)? })?,
-    ))
+    let settings = origin.settle(Settings { release, ..checks::finish(stack, &sources.env)? })?;
+    Ok(required::raise(settings, &sources.env))
 }
 
 /// The repository that [`load`] would work on.
@@ -132,7 +132,8 @@ pub fn amend(settings: &Settings, flags: &[Flag], env: &Env) -> Result<Settings>
     let before = stack.value.clone();
     stack.push(&layer, Trust::Trusted)?;
     let overrides = release::pinned_changes(&before, &release::normal(&stack)?);
-    let mut amended = required::raise(checks::finish(stack, env)?);
+    let mut amended = required::raise(checks::finish(stack, env)?, env);
+    required::refuse_lowering(settings, &amended, &layer.places)?;
     if let Some(release) = &mut amended.release {
         release.overrides.extend(overrides);
     }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use donegate_workspace::{FOREIGN_GIT_VARIABLES, GitAddress, git_program};
 
 use super::detect::has_manifest;
-use super::{Result, Sources, is_project_top};
+use super::{Env, Result, Sources, is_project_top};
 
 pub struct Project {
     /// A canonical folder, or the name that a repository has on another machine.
@@ -28,7 +28,8 @@ impl Project {
         }
         let top = Sources { cwd, ..sources.clone() }.project_around()?;
         let is_marked = is_project_top(&top) || has_manifest(&top);
-        let addresses = if top.join(".git").exists() { remotes(&top, sources) } else { Vec::new() };
+        let addresses =
+            if top.join(".git").exists() { remotes(&top, &sources.env) } else { Vec::new() };
         Ok(Self { top, is_marked, addresses })
     }
 
@@ -48,11 +49,11 @@ impl Project {
 }
 
 /// Empty without git. `git config` only reads settings, and starts no program that they name.
-fn remotes(top: &Path, sources: &Sources) -> Vec<String> {
-    let path = sources.env.get(std::ffi::OsStr::new("PATH"));
+pub(super) fn remotes(top: &Path, env: &Env) -> Vec<String> {
+    let path = env.get(std::ffi::OsStr::new("PATH"));
     let Some(git) = git_program(path.map(AsRef::as_ref), top) else { return Vec::new() };
     let mut git = Command::new(git);
-    git.env_clear().envs(&sources.env).current_dir(top).stdin(Stdio::null());
+    git.env_clear().envs(env).current_dir(top).stdin(Stdio::null());
     for name in FOREIGN_GIT_VARIABLES {
         git.env_remove(name);
     }

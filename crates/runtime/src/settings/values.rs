@@ -33,10 +33,12 @@ pub(super) fn prepare(layer: &mut Layer, user_home: Option<&Path>) -> Result<()>
         {
             GitAddress::parse(address).map_err(|fault| invalid(fault.into()))?;
         } else if let Some(start) =
-            value.as_str().filter(|it| is_required_repo(key) && GitAddress::is_meant(it))
+            value.as_str().filter(|it| is_required_repo(key) && !it.starts_with(['/', '~']))
         {
-            if !GitAddress::is_prefix(start) {
-                return Err(invalid("must be like https://HOST or https://HOST/PATH".into()));
+            // Taken for a folder, `HOST/PATH` would cover no run, and nobody would be told.
+            if !(GitAddress::is_meant(start) && GitAddress::is_prefix(start)) {
+                let forms = "https://HOST, https://HOST/PATH, /FOLDER or ~/FOLDER";
+                return Err(invalid(format!("must be like {forms}")));
             }
         } else if schema.has("x-path") {
             anchor(value, folder, user_home).map_err(invalid)?;

@@ -9,7 +9,7 @@ use crate::driver::Options;
 use crate::error::{Result, RunError};
 use crate::execution::{blocking, first_change};
 use crate::runs::Runs;
-use crate::settings::Flag;
+use crate::settings::{Flag, require_level};
 
 impl Runs {
     /// The merged tree is judged, and a conflict or a failure goes to the run's agent. If the source
@@ -59,6 +59,7 @@ impl Runs {
                 state.id
             )));
         };
+        require_level(&state.settings, &self.env)?;
         let changes = ChangeSet::load(self.workspaces.blobs(), tree)?;
         let change = first_change(&self.workspaces.open(base)?, &changes)?;
         let settings = Settings { revision, ..(*state.settings).clone() };

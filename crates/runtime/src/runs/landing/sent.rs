@@ -2,7 +2,7 @@
 
 use donegate_core::digest::Digest;
 use donegate_core::run::{Acceptance, Application, Input, RunResult, Status, Worker};
-use donegate_core::settings::Settings;
+use donegate_core::settings::{LeastLevel, Level, Settings};
 use donegate_store::Store;
 use donegate_workspace::{ApplyError, Base, Change, ChangeSet};
 
@@ -11,7 +11,7 @@ use crate::driver::Options;
 use crate::error::{Result, RunError};
 use crate::execution::{blocking, first_change};
 use crate::runs::{Runs, keep_only_the_reviewer, start};
-use crate::settings::{self, Sources};
+use crate::settings::{self, Flag, Sources};
 
 /// Stands for a folder on another machine, whose path would mean nothing here.
 const ELSEWHERE: &str = "a copy on another machine";
@@ -69,9 +69,14 @@ impl Runs {
             return write(sent);
         }
         let repo = turn.source().to_owned();
+        let mut sources = Sources { repo: Some(repo.clone()), ..sources };
+        // This machine cannot tell who wrote the goal.
+        sources.flags.push(Flag::new("apply", "goal_is_outside_text", true));
         // Only a check needs settings, so a fault in them is not yet an error.
-        let loaded = settings::load(&Sources { repo: Some(repo.clone()), ..sources });
-        let settings = Settings { repo, ..loaded.as_ref().ok().cloned().unwrap_or_default() };
+        let loaded = settings::load(&sources);
+        let mut settings = Settings { repo, ..loaded.as_ref().ok().cloned().unwrap_or_default() };
+        let was_in_microvm = run.isolation.level == Level::Microvm;
+        settings.sandbox.raise_to(was_in_microvm.then_some(LeastLevel::Microvm));
         let (workspaces, owner, wanted) =
             (self.workspaces.clone(), check.to_owned(), settings.clone());
         let now = blocking(move || workspaces.capture_for(&owner, &wanted)).await??;
