@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::ScopedJoinHandle;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
 use donegate_core::digest::Digest;
@@ -40,6 +40,8 @@ pub(crate) struct Source<'a> {
     is_around: bool,
     /// Whether the last base was that of an earlier capture, as the scan's stamps alone showed.
     is_recalled: AtomicBool,
+    /// Before any scan.
+    opened: SystemTime,
     pub(crate) root: Folder,
     pub(crate) git: Git,
     pub(crate) session: Session<'a>,
@@ -93,6 +95,7 @@ impl<'a> Source<'a> {
             outlook: None,
             is_around: false,
             is_recalled: AtomicBool::new(false),
+            opened: SystemTime::now(),
             root,
             git,
             session,
@@ -147,7 +150,7 @@ impl<'a> Source<'a> {
             stamps.0.extend(scan.listing.iter().map(|(at, it)| (at.clone(), it.stamp, it.counts)));
             self.is_recalled.store(false, Ordering::Relaxed);
             let taken = take(&repo, scan);
-            // Two scans agree, so the files were all in that state at once. A third adds nothing.
+            // The scans before and after that copy agree, so a third adds nothing.
             if self.is_recalled.load(Ordering::Relaxed) {
                 return taken;
             }
@@ -276,8 +279,10 @@ impl<'a> Source<'a> {
         }
         let layers::Built { stack, is_recalled } =
             layers::build(&self.session, &cache, latest, &self.root, &mut listing)?;
-        // With other files in their place, the scan's own were not compared.
-        self.is_recalled.store(is_recalled && instead.is_none(), Ordering::Relaxed);
+        // With other files in their place, the scan's own were not compared. And a copy that ended
+        // after this scan began may hold half of an edit that neither scan saw.
+        let is_proved = instead.is_none() && layers::was_copied_by(&cache, self.opened);
+        self.is_recalled.store(is_recalled && is_proved, Ordering::Relaxed);
         let left_out = notes.left_out.into_iter().map(|path| (path, ())).collect();
         let record = Record {
             source: self.shown_at.as_ref().unwrap_or(&self.path).clone(),

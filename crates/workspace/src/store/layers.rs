@@ -5,13 +5,14 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use donegate_store::blobs::digest_of;
 use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
 use super::{Session, Stack};
-use crate::disk::{self, Folder, hand_over, paths, white_out};
+use crate::disk::{self, Folder, Stamp, hand_over, paths, white_out};
 use crate::error::Result;
 use crate::listing::{Item, Kind, Listing};
 
@@ -42,6 +43,12 @@ pub(crate) fn bottom_of(cache: &Path) -> Option<String> {
 /// The caller holds the lock of `cache`, the source's own folder in the store.
 pub(crate) fn latest_in(cache: &Path) -> Option<Latest<Vec<StoredItem>>> {
     disk::load(&cache.join(LATEST)).ok().flatten()
+}
+
+/// Whether the latest capture had copied all its files by `time`.
+pub(crate) fn was_copied_by(cache: &Path, time: SystemTime) -> bool {
+    let stat = Folder::open(cache).and_then(|it| it.stat(Path::new(LATEST)));
+    stat.is_ok_and(|it| Stamp::of(&it).is_settled(time))
 }
 
 pub(crate) struct Built {

@@ -253,6 +253,7 @@ fn a_source_that_is_as_it_was_is_scanned_once_and_a_later_edit_is_seen() {
     // A stamp proves nothing of a file that has only just been written.
     std::thread::sleep(Duration::from_millis(50));
     let first = env.capture();
+    std::thread::sleep(Duration::from_millis(50));
     let source = Source::open(&env.workspaces, "run", env.source()).unwrap();
     let hidden = source.hidden(&PathPolicy::new(&env.settings.policy).unwrap(), &[]).unwrap();
     let second = source.when_stable(&hidden, &[], |repo, scan| {
@@ -263,6 +264,24 @@ fn a_source_that_is_as_it_was_is_scanned_once_and_a_later_edit_is_seen() {
     assert_eq!(second.unwrap().id(), first.id());
     let edited = env.capture().read("src/shop.py".as_ref()).unwrap();
     assert_eq!(edited.unwrap(), b"total = 1\nlater\n");
+}
+
+#[test]
+fn a_copy_that_another_capture_made_during_a_save_is_not_reused() {
+    let env = TestEnv::new(SHOP);
+    std::thread::sleep(Duration::from_millis(50));
+    let source = Source::open(&env.workspaces, "run", env.source()).unwrap();
+    let hidden = source.hidden(&PathPolicy::new(&env.settings.policy).unwrap(), &[]).unwrap();
+    let mut is_first = true;
+    let base = source.when_stable(&hidden, &[], |repo, scan| {
+        if std::mem::take(&mut is_first) {
+            env.host("printf half > src/shop.py");
+            source.publish(repo, scan.clone(), None).unwrap();
+            env.host("printf whole > src/shop.py");
+        }
+        source.publish(repo, scan, None)
+    });
+    assert_eq!(base.unwrap().read("src/shop.py".as_ref()).unwrap().unwrap(), b"whole");
 }
 
 #[test]
