@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use donegate_core::verdict::{FindingKind, Progress, Reading, Stage, VerdictNote, some_of};
+use donegate_core::verdict::{Ending, Finding, FindingKind, Progress, Reading, Stage};
 use donegate_ecosystems::{Direction, Hint, is_code};
 use donegate_workspace::ChangeSet;
 use futures::FutureExt;
@@ -13,6 +13,11 @@ use super::runs::Judge;
 use crate::error::Result;
 use crate::run::{Guess, Plan, TestRun};
 use crate::sides::Sides;
+
+/// Company is taken to make a run at most this many times as long.
+const SLOWDOWN: u32 = 4;
+const ADVICE: &str = "If the change or its tests depend on timing or on chance, mend that.";
+const REMEDY: &str = "If the tests need a quiet machine, set `verify.parallel_runs = 1`.";
 
 impl Judge<'_> {
     /// A run whose failures would count against the change.
@@ -31,16 +36,25 @@ impl Judge<'_> {
             return Ok(self.keep(&plan.stage, run));
         }
         let alone = self.run(plan).await?;
-        let mut failed = Vec::from_iter(run.evidence.failed().map(|test| &test.id));
-        failed.retain(|id| !alone.evidence.failed().any(|it| it.id == **id));
-        if !failed.is_empty() && alone.evidence.is_whole() {
-            let message = format!(
-                "These failed beside another run of the tests, and not alone: {}",
-                some_of(failed)
-            );
-            self.notes.push(VerdictNote::new(FindingKind::Flaky, message));
-        }
+        let item = self.not_seen_alone(plan, &run, &alone);
+        self.unrepeated.extend(item);
         Ok(alone)
+    }
+
+    /// The load may be to blame, or the change may fail now and then. So a second run cannot make a
+    /// pass of the first.
+    fn not_seen_alone(&self, plan: &Plan<'_>, run: &TestRun, alone: &TestRun) -> Option<Finding> {
+        let is_slow = alone.took * SLOWDOWN > self.verifier.settings.timeout;
+        if is_slow && run.evidence.ending == Ending::TimedOut {
+            return None;
+        }
+        let [first, again] = [run, alone].map(|it| self.apply_rule(it, reading_of(plan)).findings);
+        let gone = first.iter().find(|it| !again.contains(it))?;
+        let message = format!(
+            "The tests did worse beside another run of them than alone. {}",
+            gone.headline()
+        );
+        Some(Finding::item(FindingKind::Flaky, message).with_advice(ADVICE).with_remedy(REMEDY))
     }
 
     pub(super) fn take_guess(&mut self, plan: &Plan<'_>) -> Option<TestRun> {
@@ -77,11 +91,7 @@ impl Judge<'_> {
     }
 
     async fn counts(&self, plan: &Plan<'_>, run: &TestRun) -> Result<bool> {
-        let reading = match plan.stage {
-            Stage::OriginalTests => Reading::Originals,
-            _ => Reading::Delivered,
-        };
-        let (verifier, judgement) = (self.verifier, self.apply_rule(run, reading));
+        let (verifier, judgement) = (self.verifier, self.apply_rule(run, reading_of(plan)));
         // These get whole reruns in any case, and must not escape that rule by one more.
         if judgement.may_be_flaky() && verifier.settings.flaky_reruns > 0 {
             return Ok(true);
@@ -116,4 +126,8 @@ impl Judge<'_> {
         let trees = Trees { patch, sides, strict: originals.clone(), originals };
         Ok(Vec::from_iter(self.marked_guess(&trees, &narrowing(&targets, before))))
     }
+}
+
+fn reading_of(plan: &Plan<'_>) -> Reading {
+    if plan.stage == Stage::OriginalTests { Reading::Originals } else { Reading::Delivered }
 }

@@ -100,6 +100,7 @@ impl Judge<'_> {
             return Ok(None);
         }
         let mut proving = self.proving(passed, &edits, &old);
+        self.few_on_old_source = Some(old);
         proving.retain(|id| filter.iter().any(|entry| id.starts_with(entry.as_str())));
         if proving.is_empty() {
             return Ok(None);
@@ -115,8 +116,13 @@ impl Judge<'_> {
         if proving.len() < found || !self.depends_on_behaviour(passed, &mut proving).await? {
             return Ok(None);
         }
-        self.few_on_old_source = Some(old);
         Ok(Some(proving))
+    }
+
+    /// Such a test is no proof. The whole suite would only give it a second chance to fail there.
+    pub(super) fn has_passed_on_old_source(&self, id: &str) -> bool {
+        let tests = self.few_on_old_source.iter().flat_map(|old| old.tests());
+        tests.filter(|it| it.id == id).map(|it| it.outcome).max() == Some(Outcome::Passed)
     }
 }
 

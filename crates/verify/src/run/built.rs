@@ -1,11 +1,13 @@
 //! What the baseline compiled, kept for the later sandboxes on its base. No change has run there,
-//! and the tools check these caches against the source. What a later sandbox adds is lost with it.
+//! and a tree gets it only if the tools would notice all that differs. What a later sandbox adds is
+//! lost with it.
 
 use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
-use donegate_ecosystems::{ECOSYSTEMS, facts, is_native_source};
-use donegate_workspace::{Base, ChangeSet, Workspace};
+use donegate_ecosystems::{ECOSYSTEMS, Ecosystem, facts, is_documentation, is_native_source};
+use donegate_sandbox::Command;
+use donegate_workspace::{Base, Change, ChangeSet, Workspace};
 
 use crate::Verifier;
 use crate::error::Result;
@@ -15,8 +17,8 @@ const CACHE_KEY: &str = "built";
 impl Verifier {
     /// A new sandbox with `patch` on the base.
     pub(crate) async fn clean_room(&self, base: &Base, patch: &ChangeSet) -> Result<Workspace> {
-        let is_foreign = patch.changes().any(|(path, _)| may_go_unnoticed(path));
-        let built = if is_foreign { None } else { self.built(base) };
+        let built =
+            self.built(base).filter(|_| ECOSYSTEMS.iter().all(|it| notices(it, base, patch)));
         Ok(self.factory.clean(built.as_ref().unwrap_or(base), patch).await?)
     }
 
@@ -26,6 +28,9 @@ impl Verifier {
         if caches.is_empty() || self.built(base).is_some() {
             return Ok(());
         }
+        let expire = Vec::from_iter(facts(|it| it.expiring_results)).join(" && ");
+        let has_expired = workspace.sandbox().run(Command::shell(&expire)).await?.ending.success();
+        let caches = if has_expired { caches } else { Vec::new() };
         let built = workspace.into_built(caches).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "each run will compile afresh");
             None
@@ -67,9 +72,22 @@ fn build_caches(base: &Base) -> Vec<PathBuf> {
     found
 }
 
-/// Neither cgo nor a cargo build script is sure to notice a change to, say, a C header.
-fn may_go_unnoticed(path: &Path) -> bool {
-    let compiled = ECOSYSTEMS.iter().filter(|it| !it.build_caches.is_empty());
-    let mut own = compiled.flat_map(|it| it.extensions);
-    is_native_source(path) && !own.any(|it| path.extension().is_some_and(|ending| ending == *it))
+/// Whether the build tool of `language` would rebuild all that `patch` outdates.
+fn notices(language: &Ecosystem, base: &Base, patch: &ChangeSet) -> bool {
+    let mut used = Vec::from_iter(language.build_caches);
+    used.retain(|(manifest, _)| base.files().any(|path| path.ends_with(manifest)));
+    // A cache in the home folder serves every project, so it goes by content.
+    let by_content = used.iter().flat_map(|it| it.1).all(|cache| cache.starts_with('~'));
+    let is_noticed = |(path, change): (&Path, &Change)| {
+        let is_own = language.extensions.iter().any(|it| path.extension() == Some(it.as_ref()));
+        if by_content {
+            // It misses a C header outside the package.
+            return is_own || !is_native_source(path);
+        }
+        // The others go by the times of the files that the compiler read. A script or a macro may
+        // read any other, a link has its target's time, and output outlives a deleted file.
+        matches!(change, Change::File { .. })
+            && (is_own || (is_documentation(path) && base.get(path).is_some()))
+    };
+    used.is_empty() || patch.changes().all(is_noticed)
 }

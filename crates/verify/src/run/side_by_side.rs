@@ -2,7 +2,7 @@
 //! same run gets the result, and a wrong guess is dropped, so no verdict depends on a guess.
 //!
 //! A busy machine can fail a sound test. So only runs that are expected to pass get company, and
-//! a failure that had company counts only once it has been seen alone.
+//! a failure that had company refuses a change only once it has been seen alone.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -187,8 +187,12 @@ impl Verifier {
         listener: Listener<'_>,
     ) -> Result<bool> {
         let evidence = &run.evidence;
-        if evidence.was_cut_short() || run.controls.values().any(|it| *it == ControlState::Failed) {
+        if evidence.was_cut_short() {
             return Ok(false);
+        }
+        // No load makes a false assertion hold.
+        if run.controls.values().any(|it| *it == ControlState::Failed) {
+            return Ok(true);
         }
         if evidence.is_whole() && evidence.failed().next().is_none() {
             return Ok(evidence.succeeded());

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -15,6 +17,7 @@ use crate::table::{Project, append, reviewed};
 use crate::unittest::{COMMAND, case, project};
 
 const DOUBLES: &str = "assert prices.double(2) == 4";
+const MOOD: &str = "os.stat('mood').st_mtime";
 const WRONG_FIX: &str = "sed -i 's/tax .= 2/tax *= 3/' prices.py";
 
 /// Each report of progress, with its time in nanoseconds.
@@ -47,6 +50,21 @@ fn larger(project: Project) -> Project {
     let more = (1..10).map(|number| format!("    def test_{number}(self): pass\n"));
     let tests = case("first", "prices.ready = True") + &String::from_iter(more);
     project.with("tests/test_many.py", &tests)
+}
+
+/// [`MOOD`] turns to 0 when `stage` begins for the `nth` time. A folder that the sandbox may read
+/// would make the runs take turns, so it is the time of a file in the base's layer.
+fn moody(project: Project, stage: Stage, nth: usize) -> Project {
+    let mut project = project.with("mood", "");
+    let (state, count) = (project.root().with_file_name("state"), AtomicUsize::new(1));
+    project.listener = Box::new(move |progress| {
+        let has_begun = matches!(progress, Progress::Began(it) if it == stage);
+        if has_begun && count.fetch_add(1, Ordering::SeqCst) == nth {
+            let touch = ["-path", "*/layers/*/mood", "-exec", "touch", "-d", "@0", "{}", "+"];
+            Command::new("find").arg(&state).args(touch).output().unwrap();
+        }
+    });
+    project
 }
 
 #[test]
@@ -99,6 +117,20 @@ fn a_failure_that_had_company_is_seen_again_alone() {
 }
 
 #[test]
+fn a_flaky_new_test_gets_no_second_chance_to_pass() {
+    let project = moody(green().set(|it| it.parallel_runs = Some(2)), Stage::Rerun, 1);
+    let script = feature() + &new_test(&format!("{DOUBLES} and not {MOOD}"));
+    project.judge(&[reviewed("it fails only at first", script, Flaky)]);
+}
+
+#[test]
+fn a_flaky_new_test_gets_no_second_chance_to_fail_on_the_old_source() {
+    let project = moody(larger(green()), Stage::OldSource, 2);
+    let script = feature() + &new_test(&format!("assert {MOOD}"));
+    project.judge(&[reviewed("it fails only at last", script, NothingProved)]);
+}
+
+#[test]
 fn the_old_source_gets_only_the_new_tests_unless_they_cannot_run_alone() {
     let project = larger(green()).set(|it| it.parallel_runs = Some(2));
     let bench = project.bench();
@@ -137,7 +169,8 @@ fn cargo_keeps_what_the_baseline_compiled_and_nothing_else() {
     let project = crate::cargo::project(command)
         .with("Cargo.toml", manifest)
         .with("helper/Cargo.toml", "[package]\nname = 'helper'\nversion = '1.0.0'\n")
-        .with("helper/src/lib.rs", "");
+        .with("helper/src/lib.rs", "")
+        .with("spare.rs", "");
     let bench = project.bench();
     let got = bench.verify(crate::cargo::FIX);
     assert_eq!(got.verdict, Verdict::Pass, "{}", got.feedback());
@@ -145,19 +178,35 @@ fn cargo_keeps_what_the_baseline_compiled_and_nothing_else() {
     assert!(!got.stderr.contains("Compiling helper"), "{}", got.stderr);
     assert!(!got.stdout.contains("left"), "{}", got.stdout);
     // The fix's build has gone with its sandbox.
-    assert_eq!(bench.verify("echo >> README").findings[0].kind, TestsFailed);
+    assert_eq!(bench.verify("echo >> spare.rs").findings[0].kind, TestsFailed);
+
+    for unnoticed in ["echo 21 > rate", "ln -sf src/lib.rs spare.rs", "rm spare.rs"] {
+        let printed = bench.run_tests(unnoticed, &["taxed"]).stderr;
+        assert!(printed.contains("Compiling helper"), "{unnoticed}: {printed}");
+    }
 }
 
 #[test]
-fn go_starts_warm_unless_a_header_has_changed() {
+fn a_build_of_source_that_the_baseline_rewrote_is_not_kept() {
+    let command = "cargo test --lib; status=$?; sed -i /BUG/d src/lib.rs; exit $status";
+    let project = crate::cargo::project(command).set(|it| it.flaky_reruns = 1);
+    // The rerun in the same workspace compiles the fix, and a clean room must not find that.
+    assert_eq!(project.bench().baseline.targets.first.len(), 1);
+}
+
+#[test]
+fn go_starts_warm_with_no_old_results_unless_a_header_has_changed() {
     let files = [
         ("go.mod", "module shop\ngo 1.18\n"),
         ("shop_test.go", "package shop\nimport \"testing\"\nfunc TestOne(t *testing.T) {}\n"),
     ];
-    let command = "test -d ~/.cache/go-build && echo warm; go test -vet=off ./...";
+    // The second `go` passes the adapter by, as one with a full path would.
+    let command = "test -d ~/.cache/go-build && echo warm; go test -vet=off ./... && \
+        DONEGATE_INSIDE_TEST=1 go test -vet=off ./...";
     let project = Project::new(command, &files);
     let bench = project.bench();
-    let is_warm = |script: &str| bench.run_tests(script, &["TestOne"]).stdout.contains("warm");
-    assert!(is_warm("echo 'package shop' > shop.go"));
-    assert!(!is_warm("mkdir include; echo > include/shop.h"));
+    let printed = |script: &str| bench.run_tests(script, &["TestOne"]).stdout;
+    let with_script = printed("echo exit 1 > started.sh");
+    assert!(with_script.contains("warm") && !with_script.contains("(cached)"), "{with_script}");
+    assert!(!printed("mkdir include; echo > include/shop.h").contains("warm"));
 }

@@ -11,7 +11,7 @@ use super::{Workspace, WorkspaceFactory, blocking, shelf};
 use crate::Base;
 use crate::disk::{self, make_folder, present, remove};
 use crate::error::{IoContext, Result, SnapshotError};
-use crate::store::{BaseEntry, FILES, GIT_LIST, HOME, Session};
+use crate::store::{BaseEntry, FILES, GIT_LIST, HOME, Session, measure_draft};
 
 impl Workspace {
     /// The base with these `caches` as they are now, pinned for the run, or `None` if none was
@@ -51,13 +51,17 @@ fn publish(
         Some(earlier) => shelf::copy(&earlier, &home)?,
         None => make_folder(&home, 0o755).doing("create", &home)?,
     }
+    let upper = match view {
+        View::Overlay { upper } if !has_written_to_base(lower, view)? => Some(upper),
+        // Without an overlay, each sandbox would have to copy the build.
+        _ => None,
+    };
     let mut has_any = false;
     for cache in caches {
-        has_any |= match (cache.strip_prefix("~"), view) {
+        has_any |= match (cache.strip_prefix("~"), upper) {
             (Ok(path), _) => carry(&scratch.join(HOME), &home, path)?,
-            (Err(_), View::Overlay { upper }) => carry(upper, &files, cache)?,
-            // Each sandbox would have to copy it.
-            (Err(_), View::Copy { .. }) => false,
+            (Err(_), Some(upper)) => carry(upper, &files, cache)?,
+            (Err(_), None) => false,
         };
     }
     if !has_any {
@@ -65,12 +69,18 @@ fn publish(
     }
     disk::save_unsynced(&draft.path().join(GIT_LIST), lower.initial().git)?;
     disk::sync_disk(draft.path())?;
-    let mut stack = vec![session.publish_layer(draft.path())?];
+    let mut stack = vec![session.publish_layer(draft.path(), measure_draft(draft.path()))?];
     let id = Digest::of(disk::encode(&(lower.base.id(), &stack))?);
     stack.extend(lower.stack.iter().cloned());
     let record = session.store.base(lower.base.id())?.record;
     session.publish_base(id, &BaseEntry { record, stack })?;
     Ok(Some(Base::new(&lower.base.store, id, lower.base.record().clone())))
+}
+
+/// Then a build may be of other source than the base's, and would pass for it by being newer.
+fn has_written_to_base(lower: &Lower, view: &View) -> Result<bool> {
+    let (written, files) = (lower.scan(view)?.seen.files, lower.initial().files);
+    Ok(written.keys().any(|path| files.contains_key(path.as_path())))
 }
 
 /// Moves the folder at `path` from under `from` to under `to`, if there is one. A sandbox wrote
