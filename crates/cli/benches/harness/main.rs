@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use contender::Contender::{self, Codex, Donegate, Mini};
 use donegate_testkit::{ScriptedModel, Turn};
-use project::{Project, wait_for};
+use project::Project;
 
 const MEASURES: [(&str, fn()); 9] = [
     ("step", step),
@@ -48,7 +48,8 @@ fn main() -> ExitCode {
     let _projects = project::make_room();
     for (name, measure) in chosen {
         println!("\n{name}");
-        measure();
+        // One that fails does not keep the others from being taken.
+        HAS_MISSED.fetch_or(std::panic::catch_unwind(*measure).is_err(), Relaxed);
     }
     ExitCode::from(u8::from(HAS_MISSED.load(Relaxed)))
 }
@@ -98,8 +99,8 @@ fn long_run(length: usize) {
         ratio => against("late against early", ratio, 1.5),
     }
     let (model, began) = (ScriptedModel::playing([Turn::silence()]), Instant::now());
-    let _run = project.resume(&model);
-    wait_for(&model, 1);
+    let mut run = project.resume(&model);
+    run.wait_for(&model, 1);
     time("resuming, to the next request", model.requests()[0].arrived - began);
 }
 
@@ -107,8 +108,8 @@ fn memory(megabytes: u64) {
     let [own, _] = [Donegate, Codex].map(|it| {
         let flood = it.shell(&format!("yes | head -c {megabytes}000000; echo $((6*7))done"));
         let (project, model) = (Project::new(1), ScriptedModel::playing([flood, Turn::silence()]));
-        let run = project.start(it, &model);
-        wait_for(&model, 2);
+        let mut run = project.start(it, &model);
+        run.wait_for(&model, 2);
         assert!(model.requests()[1].body.to_string().contains("42done"), "{it} ran no command");
         let [peak, sum] = run.peak_mebibytes();
         println!("  {:<44}{peak:>9.1} MiB", format!("peak with {megabytes} MB of output: {it}"));
@@ -138,16 +139,16 @@ fn steps(contender: Contender, project: &Project, count: usize) -> Vec<Duration>
         }
     })
     .forgetful();
-    let _run = project.start(contender, &model);
-    wait_for(&model, count + 1);
+    let mut run = project.start(contender, &model);
+    run.wait_for(&model, count + 1);
     assert!(last.recv().unwrap().contains(&format!("{count}done")), "{contender} ran no command");
     model.gaps()
 }
 
 fn first_request(contender: Contender, project: &Project) -> Duration {
     let (model, began) = (ScriptedModel::playing([Turn::silence()]), Instant::now());
-    let _run = project.start(contender, &model);
-    wait_for(&model, 1);
+    let mut run = project.start(contender, &model);
+    run.wait_for(&model, 1);
     model.requests()[0].arrived - began
 }
 

@@ -128,6 +128,16 @@ impl Project {
 }
 
 impl Running {
+    pub(crate) fn wait_for(&mut self, model: &ScriptedModel, requests: usize) {
+        let deadline = Instant::now() + Duration::from_mins(15);
+        while model.request_count() < requests {
+            assert_eq!(model.refusals(), [""; 0]);
+            assert_eq!(self.0.try_wait().unwrap(), None, "it ended before request {requests}");
+            assert!(Instant::now() < deadline, "it stopped at request {}", model.request_count());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
     /// The peaks of its process and all below it, added up: with the pages of its own program
     /// counted once, and in each process that runs it.
     pub(crate) fn peak_mebibytes(&self) -> [f64; 2] {
@@ -147,15 +157,6 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
         self.0.wait().unwrap();
-    }
-}
-
-pub(crate) fn wait_for(model: &ScriptedModel, requests: usize) {
-    let deadline = Instant::now() + Duration::from_mins(15);
-    while model.request_count() < requests {
-        assert_eq!(model.refusals(), [""; 0]);
-        assert!(Instant::now() < deadline, "it stopped at request {}", model.request_count());
-        std::thread::sleep(Duration::from_millis(20));
     }
 }
 
