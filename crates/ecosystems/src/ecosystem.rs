@@ -104,6 +104,8 @@ pub struct Ecosystem {
     /// Manifests, with the folders beside each, or under `~`, that its build tool checks against
     /// the source before it uses them.
     pub build_caches: Table,
+    /// Shell commands after which those folders give no result of an earlier test.
+    pub expiring_results: List,
     /// A folder of bytecode, what follows the source's stem in the names there, and the source's
     /// extension.
     pub bytecode: List<(&'static str, &'static str, &'static str)>,
@@ -184,7 +186,8 @@ impl Ecosystem {
         harmless_lines: &[], environments: &[], environment_links: &[], registries: &[],
         dependency_lists: &[], lock_files: &[], installers: &[], only_adding: &[],
         absences: &[], provided_by: &[], native_extensions: &[], mutators: &[], stubs: &[],
-        comment: None, suppressions: &[], build_caches: &[], toolchain: Toolchain::EMPTY,
+        comment: None, suppressions: &[], build_caches: &[], expiring_results: &[],
+        toolchain: Toolchain::EMPTY,
     };
 }
 

@@ -245,6 +245,7 @@ impl Judge<'_> {
         }
         let Passed { trees, delivered, comparison, .. } = passed;
         let mut items = self.wrong_reasons(passed, proving)?;
+        items.extend(self.unrepeated.iter().cloned());
         if delivered.invocations.is_empty() && comparison.items.is_empty() {
             items.extend(self.steering_changes(trees)?);
         }

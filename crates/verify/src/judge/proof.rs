@@ -179,7 +179,8 @@ impl Judge<'_> {
         let Passed { trees, delivered, .. } = passed;
         let edits = Edits::read(&trees.sides, &trees.strict, trees.patch, std::iter::empty())?;
         if let Some(old) = self.on_old_source(trees).await? {
-            let proving = self.proving(passed, &edits, &old);
+            let mut proving = self.proving(passed, &edits, &old);
+            proving.retain(|id| !self.has_passed_on_old_source(id));
             if !proving.is_empty() || (delivered.invocations.is_empty() && !old.succeeded()) {
                 return Ok(Some(proving));
             }

@@ -30,9 +30,11 @@ pub(super) struct Judge<'a> {
     pub base_now: Option<Base>,
     /// The cached result of `on_old_source`.
     pub old_source: Option<Evidence>,
-    /// The new and edited tests alone on the old source, if that was proof enough.
+    /// The new and edited tests alone on the old source, if they have run so.
     pub few_on_old_source: Option<Evidence>,
     pub ahead: Ahead,
+    /// An item for each failure that had company, and did not come again alone.
+    pub unrepeated: Vec<Finding>,
     pub record: Record,
     /// The tests that failed in the baseline, and have passed on the base since.
     pub recovered: Vec<String>,
@@ -89,6 +91,7 @@ impl<'a> Judge<'a> {
             old_source: None,
             few_on_old_source: None,
             ahead: Ahead::default(),
+            unrepeated: Vec::new(),
             record,
             recovered: Vec::new(),
             may_change,

@@ -38,6 +38,8 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     manifests: &["**/go.mod", "**/go.sum", "**/go.work", "**/go.work.sum"],
     leftovers: &["/coverage.out", "/cover.out"],
     build_caches: &[("go.mod", &["~/.cache/go-build"])],
+    // As `go clean -testcache` does. A cached pass knows nothing of the programs that it started.
+    expiring_results: &["(! cd ~/.cache/go-build || echo 9000000000000000000 >testexpire.txt)"],
     dependency_folders: &["vendor/**"],
     admitted: &["go.sum", "go.work", "go.work.sum"],
     admitted_beside: &[("go.mod", &["vendor"])],
