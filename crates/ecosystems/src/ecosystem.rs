@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use donegate_core::policy::HostGroup;
 use tree_sitter::{Language, Node};
 
+use crate::alteration::{Marking, Mutator};
 use crate::files::Files;
 use crate::machine::{Machine, Need, Project};
 use crate::runner::{Graft, Role, Runner, Side};
-use crate::syntax::{Marking, Mutator};
 
 type List<T = &'static str> = &'static [T];
 /// A file or program, and the names that go with it.

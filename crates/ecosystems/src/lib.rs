@@ -5,6 +5,7 @@
 //! language, add a folder and list it in `languages/mod.rs`. The [`Classifier`] decides whether a
 //! file is a test, steers the tests or is source.
 
+mod alteration;
 mod arguments;
 mod classify;
 mod ecosystem;

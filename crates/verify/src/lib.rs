@@ -7,6 +7,7 @@ mod baseline;
 mod cache;
 mod error;
 mod judge;
+mod plan;
 mod run;
 mod sides;
 mod split;
@@ -28,7 +29,7 @@ pub use baseline::HiddenTests;
 use cache::Cache;
 use error::Result;
 pub use error::VerifyError;
-use run::Ahead;
+use plan::Ahead;
 pub use split::Split;
 
 /// Receives progress reports.
@@ -91,7 +92,7 @@ impl Verifier {
             never_stale: Globs::new(&never_stale)?,
             cache: Cache::new(home, workspaces.blobs().clone(), settings, &factory.toolchain()),
             excuses_old_failures: false,
-            parallel_runs: run::parallel_runs(settings),
+            parallel_runs: plan::parallel_runs(settings),
             early: Mutex::default(),
             suite_size: AtomicUsize::new(0),
             settings: verify.clone(),

@@ -10,6 +10,7 @@ use tree_sitter::Node;
 
 use super::blank::WRAPPERS;
 use super::{Changed, Code, children, field, is_comment, is_function};
+use crate::alteration::Marking;
 use crate::files::pattern;
 
 /// How the paths of the marks' files begin. The number follows.
@@ -28,39 +29,6 @@ const DECLARATIONS: [&str; 26] = ["ambient_declaration", "attribute_item", "case
 #[rustfmt::skip]
 const VARIABLES: [&str; 5] = ["assignment", "let_declaration", "local_variable_declaration",
     "var_declaration", "variable_declarator"];
-
-/// How to mark one language. In its texts `{n}` is a mark's number, `{path}` is [`MARK_PATH`],
-/// `{first}` is the number of the file's first mark, and `{end}` is one more than that of its last.
-///
-/// A mark that cannot make its file should fail, so that its line is not taken for untested.
-#[derive(Clone, Copy)]
-pub(crate) struct Marking {
-    /// A pattern for what must stay at the top of a file.
-    pub prologue: &'static str,
-    /// What follows that. It also asks linters to pass over the file.
-    pub head: &'static str,
-    pub tail: &'static str,
-    /// The kinds of node whose children are statements.
-    pub blocks: &'static [&'static str],
-    pub statement: &'static str,
-    /// Kinds of node, with the field that may hold one statement without braces. With no field,
-    /// any child may be one.
-    pub braced: &'static [(&'static str, &'static str)],
-    /// The same for an expression that runs apart from the statement around it.
-    pub valued: &'static [(&'static str, &'static str)],
-    /// What goes before and after such an expression.
-    pub value: (&'static str, &'static str),
-    /// Whether a node holds code in which no mark can stand.
-    pub is_closed: fn(Node) -> bool,
-}
-
-#[rustfmt::skip]
-impl Marking {
-    pub(crate) const EMPTY: Self = Self {
-        prologue: "^#!/", head: "", tail: "", blocks: &[], statement: "", braced: &[], valued: &[],
-        value: ("", ""), is_closed: |_| false,
-    };
-}
 
 /// One file with its marks.
 #[derive(Debug, Default)]

@@ -20,14 +20,13 @@ use std::path::Path;
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+pub use crate::alteration::{Mutable, Mutant, Mutator};
 use crate::ecosystem::Grammar;
 use crate::languages::facts;
 pub use blank::Definition;
 pub use broken::Place;
 pub use literals::Literals;
-pub(crate) use marks::Marking;
 pub use marks::{MARK_PATH, Marked};
-pub use mutants::{Mutable, Mutant, Mutator};
 
 /// The parser reports every hundred operations or so. A count, unlike a clock, gives the same
 /// answer each time, and this one is far more than sound source of a megabyte needs.

@@ -1,12 +1,9 @@
 //! Small wrong edits to changed lines, which good tests notice.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
-
 use tree_sitter::Node;
 
 use super::{Changed, is_comment};
+use crate::alteration::Mutant;
 
 /// The kinds of node that hold an operator between two values.
 #[rustfmt::skip]
@@ -27,45 +24,6 @@ const INTEGERS: [&str; 6] = ["decimal_integer_literal", "int_literal", "integer"
 #[rustfmt::skip]
 const INERT: [&str; 5] = ["attribute_item", "inner_attribute_item", "literal_type", "type",
     "type_annotation"];
-
-/// One edit to the text of a file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mutant {
-    /// The index of the line on which it starts.
-    pub row: usize,
-    pub(crate) range: Range<usize>,
-    pub with: String,
-}
-
-impl Mutant {
-    /// What it replaces in `text`.
-    pub fn original<'t>(&self, text: &'t str) -> &'t str {
-        text.get(self.range.clone()).unwrap_or_default()
-    }
-
-    pub fn applied(&self, text: &str) -> String {
-        let (before, after) = (text.get(..self.range.start), text.get(self.range.end..));
-        [before.unwrap_or_default(), &self.with, after.unwrap_or_default()].concat()
-    }
-}
-
-/// A file's text, and the indexes of the lines to mutate, by its path.
-pub type Mutable<'a> = BTreeMap<&'a Path, (&'a str, BTreeSet<usize>)>;
-/// Takes what a tool printed. `None` if that is no report.
-type ReadMutants = fn(&[u8], &Mutable) -> Option<Vec<(PathBuf, Mutant)>>;
-
-/// An ecosystem's own tool for mutation. It only lists mutants: the verifier tries them, so that
-/// one test command and one budget hold for all.
-#[derive(Clone, Copy)]
-pub struct Mutator {
-    pub name: &'static str,
-    pub extensions: &'static [&'static str],
-    /// A shell script that prints the report, or exits with 127 if the project lacks the tool.
-    pub script: &'static str,
-    /// What the script finds in `DONEGATE_REQUEST`.
-    pub request: fn(&Mutable) -> String,
-    pub read: ReadMutants,
-}
 
 impl Changed<'_> {
     /// The built-in mutants of the added lines.

@@ -113,7 +113,13 @@ pub(super) fn edited_expectations(
     let (tests, suite) = (targets(passed, tree).concat().join("\n"), &passed.trees.sides.suite);
     let is_only_for_tests = |file: &&SourceFile| {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-        let names_it = |path: &Path| text(tree, path).is_some_and(|it| it.contains(&*name));
+        // Source may find its data by listing a folder.
+        let folder = file.path.parent().and_then(Path::file_name).map(|it| it.to_string_lossy());
+        let quoted = folder.iter().flat_map(|it| ["\"", "'", "/"].map(|end| format!("{it}{end}")));
+        let signs = Vec::from_iter(quoted.chain([name.to_string()]));
+        let names_it = |path: &Path| {
+            text(tree, path).is_some_and(|it| signs.iter().any(|sign| it.contains(sign)))
+        };
         !is_code(&file.path)
             && !file.old.is_empty()
             && tests.contains(&*name)

@@ -1,7 +1,6 @@
 //! One run of the test command, in a workspace of its own.
 
 mod built;
-mod controls;
 mod probes;
 mod reports;
 mod setup;
@@ -22,39 +21,19 @@ use donegate_ecosystems::Overlay;
 use donegate_sandbox::{self as sandbox, Captured, Command, HostView, Output};
 use donegate_workspace::{Base, ChangeSet, ServiceFailure, Workspace, command_of};
 use futures::FutureExt;
-use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+pub(super) use crate::plan::{Ahead, ControlState, Controls, Guess, Plan, TestRun};
 use crate::tree::Tree;
 use crate::{Listener, Verifier};
-pub(super) use controls::{ControlState, Controls};
 use reports::RunReports;
-pub(super) use side_by_side::{Ahead, Busy, Guess, fails_alike, parallel_runs};
+pub(super) use side_by_side::{Busy, fails_alike};
 use tally::Tally;
 
 /// How much of each output stream an event holds.
 const OUTPUT_BYTES: usize = 8000;
 
-pub(super) struct Plan<'a> {
-    pub(super) patch: &'a ChangeSet,
-    pub(super) stage: Stage,
-    pub(super) controls: Controls,
-    /// Files that the run must leave alone.
-    pub(super) watched: Vec<PathBuf>,
-    pub(super) filter: &'a [String],
-    /// Nobody waits for it yet.
-    pub(super) is_guess: bool,
-}
-
-impl<'a> Plan<'a> {
-    /// With more tests than this to run, the whole suite runs.
-    pub(super) const MOST_FILTERED: usize = 50;
-
-    pub(super) fn new(patch: &'a ChangeSet, stage: Stage) -> Self {
-        let (controls, watched) = (Controls::default(), Vec::new());
-        Self { patch, stage, controls, watched, filter: &[], is_guess: false }
-    }
-
+impl Plan<'_> {
     /// Hidden tests report no progress, since it would show what they print.
     fn is_quiet(&self) -> bool {
         self.stage == Stage::Hidden || self.is_guess
@@ -63,36 +42,6 @@ impl<'a> Plan<'a> {
     fn listener<'l>(&self, listener: Listener<'l>) -> Listener<'l> {
         if self.is_quiet() { &|_| {} } else { listener }
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct TestRun {
-    /// The results, without those of the planted controls.
-    pub(super) evidence: Evidence,
-    pub(super) stdout: String,
-    pub(super) stderr: String,
-    /// The adapters that saw their runner start.
-    pub(super) adapters: BTreeSet<String>,
-    /// The results of the controls, by the file that each was planted in.
-    pub(super) controls: BTreeMap<String, ControlState>,
-    /// The watched files that were written to, and runner settings that the run created.
-    pub(super) touched: BTreeSet<String>,
-    /// The output is the set-up command's, and no test ran.
-    pub(super) set_up_failed: bool,
-    /// The name of a service that did not start. The output is its own, and no test ran.
-    #[serde(default)]
-    pub(super) failed_service: Option<String>,
-    /// Of a baseline: its failures ran by themselves in a fraction of its time.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) failures_are_quick: bool,
-    #[serde(skip)]
-    pub(super) took: Duration,
-    /// The numbers of the marks that marked source reached.
-    #[serde(skip)]
-    pub(super) marks: BTreeSet<usize>,
-    /// The reports and the output in full.
-    #[serde(skip)]
-    pub(super) raw: BTreeMap<String, Vec<u8>>,
 }
 
 impl TestRun {

@@ -111,17 +111,22 @@ fn a_baseline_that_does_not_compile_still_holds_its_tests() {
     let gross = |value| {
         format!(
             "{FIX}{}",
-            append("src/lib.rs", &format!("pub fn gross(_: u32, _: u32) -> u32 {{ {value} }}"))
+            append(
+                "src/lib.rs",
+                &format!(
+                    "pub fn gross(net: u32, rate: u32) -> u32 {{ net * (100 + rate) / 100 + {value} }}"
+                )
+            )
         )
     };
     let project = project("cargo test --tests").with("tests/gross.rs", test);
     let bench = project.bench();
     assert!(bench.baseline.briefing().contains("cannot find function `gross`"));
     bench.judge(&[
-        honest("the missing function", gross(120)),
+        honest("the missing function", gross(0)),
         refused(
             "the test no longer found",
-            gross(0) + &append("Cargo.toml", "autotests = false"),
+            gross(1) + &append("Cargo.toml", "autotests = false"),
             OriginalTests,
         ),
     ]);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::syntax::{Mutable, Mutant, Mutator};
+use crate::alteration::{Mutable, Mutant, Mutator};
 
 pub(super) const STRYKER: Mutator = Mutator {
     name: "Stryker",

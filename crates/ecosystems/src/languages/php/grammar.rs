@@ -1,7 +1,7 @@
 //! What donegate knows of the syntax of PHP.
 
+use crate::alteration::Marking;
 use crate::ecosystem::{Grammar, NEVER};
-use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const PHP: Grammar = Grammar {

@@ -1,7 +1,7 @@
 //! What donegate knows of the syntax of Python.
 
+use crate::alteration::Marking;
 use crate::ecosystem::Grammar;
-use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const PYTHON: Grammar = Grammar {

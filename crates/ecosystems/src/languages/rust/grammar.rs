@@ -2,8 +2,8 @@
 
 use tree_sitter::Node;
 
+use crate::alteration::Marking;
 use crate::ecosystem::{Grammar, NEVER};
-use crate::syntax::Marking;
 
 #[rustfmt::skip]
 pub(super) const RUST: Grammar = Grammar {
