@@ -39,7 +39,9 @@ pub(super) fn read(text: &str, limits: &ReportLimits) -> Result<Invocation, Repo
             _ => false,
         }
     };
-    let complete = document.is_whole() && document.all(&["ResultSummary"]).iter().any(has_ended);
+    // Other tools that write this format may leave the summary out.
+    let summaries = document.all(&["ResultSummary"]);
+    let complete = document.is_whole() && (summaries.is_empty() || summaries.iter().any(has_ended));
     Ok(Invocation { runner: "trx".into(), tests, complete, ..Invocation::default() })
 }
 
@@ -87,6 +89,8 @@ mod tests {
         assert_eq!(found, expected);
         assert_eq!(report.tests[1].message, "81 < 90\nat CartTests.cs:line 7");
         assert!(report.complete);
+        let summary = r#"<ResultSummary outcome="Failed"></ResultSummary>"#;
+        assert!(read(&REPORT.replace(summary, "")).complete);
     }
 
     #[test]
