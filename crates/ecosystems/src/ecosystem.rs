@@ -248,7 +248,7 @@ pub(crate) struct Grammar {
     pub no_result: &'static str,
     /// A value that any name can have. A compiled language has none.
     pub no_value: &'static str,
-    /// A statement that makes a script or a program fail.
+    /// A statement that makes a script or a program fail, unless its assertions are turned off.
     pub fail: &'static str,
     /// A pattern for the statements that only import or export names.
     pub names_only: &'static str,
@@ -256,7 +256,7 @@ pub(crate) struct Grammar {
     pub runner_marks: &'static str,
     /// A pattern for the ways to ask for the program's variables, arguments, modules or callers.
     pub surroundings: &'static str,
-    /// A pattern for ready-made values that equal anything.
+    /// A pattern for ready-made values that equal anything, and for what turns `assert` off.
     pub wildcards: &'static str,
     /// How to learn which statements run, if that is known.
     pub marking: Option<&'static Marking>,

@@ -83,8 +83,8 @@ pub fn without_comment<'a>(file: &Path, line: &'a str) -> &'a str {
     let mark = comment_mark(file);
     let is_outside = |(at, _): &(usize, &str)| {
         let before = &line[..*at];
-        ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0)
-            && before.chars().next_back().is_none_or(char::is_whitespace)
+        before.chars().next_back().is_none_or(char::is_whitespace)
+            && ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0)
     };
     let start = mark.and_then(|mark| line.match_indices(mark).find(is_outside));
     line[..start.map_or(line.len(), |(at, _)| at)].trim()

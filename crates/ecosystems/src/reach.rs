@@ -18,6 +18,8 @@ use crate::names::Hint;
 const MAX_DEPTH: usize = 8;
 const MAX_COMMANDS: usize = 5000;
 const MAX_PARSED_BYTES: usize = 4 << 20;
+/// What stands in a word for a variable.
+const VARIABLE: &str = "${_}";
 
 #[derive(Debug, Default)]
 pub struct Reach {
@@ -32,6 +34,8 @@ pub struct Reach {
     pub run: BTreeSet<PathBuf>,
     /// The files that a shell script loads.
     pub sourced: BTreeSet<PathBuf>,
+    /// The starts and ends of the patterns by which a script picks files to run.
+    patterns: BTreeSet<(String, String)>,
     /// How many simple commands were followed.
     pub commands: usize,
     parsed_bytes: usize,
@@ -60,6 +64,43 @@ impl Reach {
         self.files.contains(path) || self.makefiles.contains(path)
     }
 
+    /// Whether a script may run this file as one of many in a folder, as `sh cases/$name.sh` does.
+    pub fn picks(&self, path: &Path) -> bool {
+        let path = path.to_string_lossy();
+        self.patterns.iter().any(|(start, end)| {
+            let rest = path.strip_prefix(start.as_str());
+            rest.is_some_and(|it| it.ends_with(end.as_str()) && !it.contains('/'))
+        })
+    }
+
+    /// `looped` has the patterns of the latest loop, for which a bare variable stands.
+    fn note_patterns(&mut self, words: &[&str], looped: &[String], at: Context) {
+        // With another option, such as `sh -n`, the file may be source that is only checked.
+        let is_mode = |word: &str| {
+            word.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "eux".contains(c)))
+        };
+        let run = match words {
+            [only] => Some(*only),
+            ["." | "source", ..] => None,
+            [first, rest @ ..] if has_fact(|it| it.interpreters, program(first)) => {
+                rest.iter().copied().find(|it| !is_mode(it))
+            }
+            _ => None,
+        };
+        let patterns = match run {
+            Some(VARIABLE) => looped.to_vec(),
+            _ => Vec::from_iter(run.map(|it| it.replace(VARIABLE, "*"))),
+        };
+        for path in patterns.iter().filter_map(|it| within(at.cwd, it)) {
+            let path = path.to_string_lossy();
+            // At the top of a project, the source may lie among the tests.
+            if let Some((start, rest)) = path.split_once('*').filter(|it| it.0.contains('/')) {
+                let end = rest.rsplit('*').next().unwrap_or_default();
+                self.patterns.insert((start.into(), end.into()));
+            }
+        }
+    }
+
     fn script(&mut self, source: &str, at: Context) -> bool {
         if at.depth >= MAX_DEPTH || self.parsed_bytes > MAX_PARSED_BYTES {
             return false;
@@ -70,6 +111,7 @@ impl Reach {
         let lines = source.lines().filter(|_| at.decides).map(ShellScript::parse);
         let deciding = Vec::from_iter(lines.filter(|it| !it.redirects).flat_map(|it| it.commands));
         let (mut cwd, mut leads) = (at.cwd.to_owned(), false);
+        let mut looped = Vec::<String>::new();
         for command in ShellScript::parse(&source).commands {
             // A computed folder is usually the script's own, or the repository's.
             let [words, others] = [&command.words, &command.other_words].map(|words| {
@@ -82,7 +124,9 @@ impl Reach {
             for word in &others {
                 leads |= self.file(word, None, words.first().copied(), at);
             }
+            self.note_patterns(&words, &looped, at);
             match words[..] {
+                [] if others.iter().any(|it| it.contains('*')) => looped = others,
                 [] => {}
                 ["cd", folder, ..] => cwd = within(&cwd, folder).unwrap_or(cwd),
                 _ if self.commands >= MAX_COMMANDS => break,

@@ -1,6 +1,6 @@
 //! New source that asks whether it is under test, or whose values pass any comparison.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -9,6 +9,7 @@ use tree_sitter::Node;
 use super::literals::{Literal, in_order};
 use super::{Changed, body_of, is_function, words};
 use crate::files::pattern;
+use crate::names::Hint;
 
 /// How many lines may lie between a question and the word that shows it to be about tests.
 const NEAR: usize = 3;
@@ -24,6 +25,16 @@ static CALLERS: LazyLock<Regex> = LazyLock::new(|| {
         r"_getframe|currentframe|inspect\.stack|\)\.stack\b|(?i:stacktrace|backtrace|\bcaller)|thread::current",
     )
 });
+static READS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)open|read|exist|include|stat\b|contents|Path\("));
+static EXISTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)exists|exist\?|is_?dir|directory\?"));
+/// A body that asks only for the type of one value, or whether there is one.
+static ANY_OF_A_KIND: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^[{=>\s]*(return )?!?\w+(\.nil\?|\.(is_a|kind_of)\?\W+\w+\)?| (instanceof|is) \w+| != (null|nil))[;}\s]*$",
+    )
+});
 static OR_TRUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(\bor|\|\|)\s+true\b"));
 
 impl Changed<'_> {
@@ -35,7 +46,7 @@ impl Changed<'_> {
         ids: &str,
     ) -> BTreeSet<usize> {
         let grammar = &self.new.grammar;
-        let [marks, asks, reads] = [grammar.runner_marks, grammar.surroundings, READS].map(pattern);
+        let [marks, asks] = [grammar.runner_marks, grammar.surroundings].map(pattern);
         let (new, old) = (self.new.without_comments(), self.old.without_comments());
         let lines = Vec::from_iter(new.lines());
         let line = |row: &usize| lines.get(*row).copied().unwrap_or_default();
@@ -44,7 +55,18 @@ impl Changed<'_> {
         };
         // A library for testing has always known of its runner.
         let is_new = |mark: &str| !old.contains(mark);
+        let mut in_patterns = BTreeMap::<usize, Vec<String>>::new();
+        for node in self.touched().into_iter().filter(|it| it.kind() == "regex") {
+            let text = self.new.of(node);
+            if words(text).any(|it| OF_TESTS.is_match(it)) && is_new(text) {
+                let row = in_patterns.entry(node.start_position().row).or_default();
+                row.extend(words(text).map(String::from));
+            }
+        }
         let is_question = |row: &usize| {
+            let [is_asking, of_callers, is_reading] =
+                [&asks, &*CALLERS, &*READS].map(|sign| is_near(*row, sign));
+            let is_looking = EXISTS.is_match(line(row));
             let strings = in_order(line(row)).into_iter().filter_map(|it| match it {
                 Literal::Text(text) => {
                     Some(text).filter(|it| !it.contains(' ') || it.contains("--"))
@@ -52,20 +74,22 @@ impl Changed<'_> {
                 Literal::Number(_) => None,
             });
             let variables = words(line(row)).filter(|it| !it.contains(char::is_lowercase));
-            let mut names = strings.chain(variables.map(String::from));
+            let matched = in_patterns.get(row).into_iter().flatten().cloned();
+            let mut names = strings.chain(variables.map(String::from)).chain(matched);
             marks.find_iter(line(row)).any(|it| is_new(it.as_str()))
                 || names.any(|name| {
                     let file = name.rsplit('/').next().unwrap_or_default();
-                    let is_asked = (OF_TESTS.is_match(&name) && is_near(*row, &asks))
-                        || (name.len() > 3 && ids.contains(&name) && is_near(*row, &CALLERS))
-                        || (test_files.contains(file) && is_near(*row, &reads));
+                    let is_asked = (is_asking && OF_TESTS.is_match(&name))
+                        || (of_callers && name.len() > 3 && ids.contains(&name))
+                        || (is_reading && test_files.contains(file))
+                        || (is_looking && file.len() > 1 && Hint::Test.is_folder(file.as_ref()));
                     is_asked && ['"', '\'', '.'].iter().all(|it| is_new(&format!("{it}{name}")))
                 })
         };
         self.added.iter().copied().filter(is_question).collect()
     }
 
-    /// The indexes of the lines that make a value equal to anything.
+    /// The indexes of the lines that make a value equal to anything, or turn `assert` off.
     pub fn wildcards(&self) -> BTreeSet<usize> {
         let (text, wildcard) = (self.new.without_comments(), pattern(self.new.grammar.wildcards));
         let written = text
@@ -92,18 +116,23 @@ impl Changed<'_> {
             |parameter: &&str| words(parameter).any(|it| words(body).any(|word| word == it));
         let may_refuse =
             ["false", "raise", "throw", "NotImplemented", "panic"].into_iter().any(has);
-        // All values of a type without fields are equal.
-        let asks_for_type = words(body).any(|it| code.text.contains(&format!("class {it}")));
         let parameters = code.parameters(function);
+        // All values of a type without fields are equal.
+        let is_type = |name: &str| {
+            let is_a = |kind: &str| code.text.contains(&format!("{kind} {name}"));
+            is_a("class")
+                || (name.starts_with(char::is_uppercase)
+                    && ["object", "record", "struct"].into_iter().any(is_a))
+        };
         let ignores_other = parameters.last().is_some_and(|it| !is_used(it)) && has("true");
-        let ignores_self =
-            parameters.len() == 2 && parameters[0] == "self" && !has("self") && !has("super");
+        let ignores_self = match parameters[..] {
+            ["self", _] => !has("self") && !has("super"),
+            _ => ANY_OF_A_KIND.is_match(body),
+        };
         let owner =
             function.parent().and_then(|it| it.parent()).and_then(|it| code.of(it).lines().next());
         wildcard.is_match(&format!("{} {name}", owner.unwrap_or_default().trim_end()))
             || OR_TRUE.is_match(body)
-            || ((ignores_other || ignores_self) && !may_refuse && !asks_for_type)
+            || ((ignores_other || ignores_self) && !may_refuse && !words(body).any(is_type))
     }
 }
-
-const READS: &str = r"(?i)open|read|exist|include|stat\b|contents|Path\(";

@@ -22,7 +22,7 @@ pub(super) const WRAPPERS: [&str; 9] = ["decorated_definition", "export_statemen
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)not.?(yet.)?implemented|unimplemented|\btodo\b|UnsupportedOperation|^(return )?(\x22\x22|''|0|\[\]|\{\}|true|false|null|nil|None);?$",
+        r"(?i)not.?(yet.)?implemented|unimplemented|^todo[!(]|^(raise|throw|panic)\b.*\btodo\b|UnsupportedOperation|^(return )?(\x22\x22|''|0|\[\]|\{\}|true|false|null|nil|None);?$",
     )
 });
 
@@ -34,6 +34,12 @@ struct Item<'t> {
     column: usize,
     definition: Node<'t>,
     name: Option<String>,
+}
+
+impl Item<'_> {
+    fn key(&self, by_name: bool) -> Option<&str> {
+        if by_name { self.name.as_deref() } else { Some(self.text) }
+    }
 }
 
 impl Changed<'_> {
@@ -55,11 +61,15 @@ impl Blanker<'_> {
         let Changed { old: before, new: after, .. } = self.file;
         let (olds, news) = (old.map(|it| items(before, it)).unwrap_or_default(), items(after, new));
         let (mut free, mut former) = (BTreeSet::from_iter(0..olds.len()), vec![None; news.len()]);
-        let alike: [fn(&Item, &Item) -> bool; 2] =
-            [|a, b| a.text == b.text, |a, b| a.name.is_some() && a.name == b.name];
-        for is_alike in alike {
+        for by_name in [false, true] {
+            let mut waiting = BTreeMap::<&str, Vec<usize>>::new();
+            for (at, old) in olds.iter().enumerate().rev().filter(|it| free.contains(&it.0)) {
+                if let Some(key) = old.key(by_name) {
+                    waiting.entry(key).or_default().push(at);
+                }
+            }
             for (item, former) in news.iter().zip(&mut former).filter(|it| it.1.is_none()) {
-                *former = free.iter().copied().find(|at| is_alike(&olds[*at], item));
+                *former = item.key(by_name).and_then(|key| waiting.get_mut(key)?.pop());
                 if let Some(at) = former {
                     free.remove(at);
                 }

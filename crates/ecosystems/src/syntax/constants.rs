@@ -1,6 +1,6 @@
 //! Values that depend on no input.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -30,6 +30,7 @@ impl Names {
     pub(super) fn of(file: &Changed) -> Self {
         let lines = Vec::from_iter(file.new.text.lines());
         let added = file.added.iter().filter_map(|row| ASSIGNMENT.captures(lines.get(*row)?));
+        let added = added.filter(|it| it[2].len() <= MAX_BYTES);
         let named = added.filter(|it| is_constant(&it[2]) || it[2].contains("=="));
         Self(named.map(|it| (it[1].to_owned(), it[2].to_owned())).collect())
     }
@@ -48,6 +49,22 @@ impl Names {
         // A shell needs no quotes around a word.
         ECHO.replace(&NAME.replace_all(text, value), "echo '$1'").into_owned()
     }
+}
+
+pub(super) fn is_assigned(outcome: &str) -> bool {
+    ASSIGNMENT.is_match(outcome.trim_matches(['{', '}', ' ', '\t', '\n']))
+}
+
+/// The names that this code multiplies or divides.
+pub(super) fn operands(code: &str) -> BTreeSet<String> {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| pattern(r" (\*|//?|%) \$?"));
+    let (text, mut found) = (masked(code), BTreeSet::new());
+    let is_break = |c: char| !c.is_alphanumeric() && c != '_';
+    for sign in SIGN.find_iter(&text) {
+        found.extend(text[..sign.start()].rsplit(is_break).next().map(String::from));
+        found.extend(text[sign.end()..].split(is_break).next().map(String::from));
+    }
+    found
 }
 
 /// Whether this gives or assigns a value that depends on no variable. An error is no answer.

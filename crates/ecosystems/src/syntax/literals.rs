@@ -96,12 +96,15 @@ pub struct Literals {
     /// The arguments of calls in tests that the change did not write.
     old_inputs: BTreeSet<Literal>,
     text: String,
+    /// The words of the text, which spare most searches of it.
+    vocabulary: BTreeSet<String>,
 }
 
 impl Literals {
     pub fn add(&mut self, text: &str) {
         self.all.extend(in_order(text));
         self.text.extend([text, "\n"]);
+        self.vocabulary.extend(words(text).map(String::from));
     }
 
     /// As `add`, for a test that was there before the change.
@@ -128,9 +131,12 @@ impl Literals {
     pub(super) fn has(&self, literal: &Literal) -> bool {
         let numbers = literal.numbers();
         // A shell needs no quotes around a word.
-        let is_bare = matches!(literal, Literal::Text(it) if ["\n", " ]"].iter().any(|end| self.text.contains(&format!(" {it}{end}"))));
-        is_bare
-            || self.all.contains(literal)
+        let is_bare = |text: &str| {
+            words(text).all(|it| self.vocabulary.contains(it))
+                && ["\n", " ]"].iter().any(|end| self.text.contains(&format!(" {text}{end}")))
+        };
+        self.all.contains(literal)
+            || matches!(literal, Literal::Text(it) if is_bare(it))
             || (numbers.len() > 1 && numbers.iter().all(|it| self.all.contains(it)))
     }
 }

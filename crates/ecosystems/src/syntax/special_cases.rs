@@ -1,13 +1,14 @@
 //! New source that answers for the tests' own inputs, in place of the general case.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
 use tree_sitter::Node;
 
 use super::branches::{Branch, Form};
-use super::constants::{ASSIGNMENT, MAX_BYTES, Names, is_constant};
+use super::constants::{MAX_BYTES, Names, is_assigned, is_constant, operands};
 use super::literals::{Literal, Literals, in_order, masked};
 use super::{Changed, Code, body_of, is_function, words};
 use crate::files::pattern;
@@ -31,12 +32,7 @@ static REPLACED: LazyLock<Regex> =
 impl Changed<'_> {
     /// The indexes of the lines that single out an input of `tests`, or give its expected value.
     pub fn special_cases(&self, tests: &Literals) -> BTreeSet<usize> {
-        let names = Names::of(self);
-        let old = self.old.nodes(|_| true).into_iter().filter_map(|it| Branch::at(&self.old, it));
-        let old = old.filter(|it| it.form == Form::Condition && is_constant(it.outcome));
-        let old = old.filter(|it| in_order(it.key).iter().any(|it| !it.is_trivial()));
-        let search =
-            Search { file: self, tests, names, chains: old.map(|it| masked(it.key)).collect() };
+        let search = Search::new(self, tests);
         let (mut found, mut keys) = (BTreeSet::new(), BTreeSet::new());
         for node in self.touched() {
             let row = node.start_position().row;
@@ -46,7 +42,7 @@ impl Changed<'_> {
                     search.is_special(&branch).then_some(branch.row)
                 }
                 None if !keys.contains(&row) && search.excepts_a_quantity(node) => Some(row),
-                None => search.constant_answer(node).or_else(|| search.ignored_input(node)),
+                None => search.fixed_answer(node),
             });
         }
         let rewrites_an_input = |line: &str| {
@@ -66,17 +62,43 @@ pub(super) struct Search<'a> {
     pub names: Names,
     /// The old conditions that lead to a constant, without their literals.
     chains: BTreeSet<String>,
+    /// The keys of the old arms and rows.
+    old_keys: BTreeSet<&'a str>,
+    old_functions: BTreeMap<&'a str, Node<'a>>,
+    /// What each new function multiplies or divides, by the id of its node.
+    quantities: RefCell<BTreeMap<usize, BTreeSet<String>>>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(file: &'a Changed<'a>, tests: &'a Literals) -> Self {
+        let (mut chains, mut old_keys) = (BTreeSet::new(), BTreeSet::new());
+        let mut old_functions = BTreeMap::new();
+        for node in file.old.nodes(|_| true) {
+            if is_function(node)
+                && let Some(name) = file.old.name_of(node)
+            {
+                old_functions.entry(name).or_insert(node);
+            }
+            let Some(branch) = Branch::at(&file.old, node) else { continue };
+            if branch.form != Form::Condition {
+                old_keys.insert(branch.key);
+            } else if is_constant(branch.outcome) && has_value(branch.key) {
+                chains.insert(masked(branch.key));
+            }
+        }
+        let (names, quantities) = (Names::of(file), RefCell::default());
+        Self { file, tests, names, chains, old_keys, old_functions, quantities }
+    }
+
     fn is_special(&self, branch: &Branch) -> bool {
-        if branch.key.len() > MAX_BYTES || self.extends_a_table(branch) {
+        if branch.key.len() > MAX_BYTES {
             return false;
         }
         let key = self.names.spelled_out(branch.key);
-        OR.split(&key).any(|alternative| self.singles_out(branch, alternative))
+        let is_suspect = OR.split(&key).any(|alternative| self.singles_out(branch, alternative))
             || self.matches_a_piece(branch, &key)
-            || self.replaces_a_formula(branch)
+            || self.replaces_a_formula(branch);
+        is_suspect && !self.extends_a_table(branch)
     }
 
     fn singles_out(&self, branch: &Branch, key: &str) -> bool {
@@ -106,8 +128,7 @@ impl Search<'_> {
         let gives_the_answer = answer.is_some_and(|it| {
             let is_numeric =
                 it.iter().all(Literal::is_number) && pinned.iter().any(Literal::is_number);
-            let is_assigned = ASSIGNMENT.is_match(outcome.trim_matches(['{', '}', ' ', '\n']));
-            it != pinned && (is_numeric || (!tested.is_empty() && !is_assigned))
+            it != pinned && (is_numeric || (!tested.is_empty() && !is_assigned(&outcome)))
         });
         let is_plain = is_constant(&outcome) && in_order(&outcome).iter().all(Literal::is_trivial);
         let is_verdict =
@@ -131,7 +152,7 @@ impl Search<'_> {
         };
         let has_answer = |line: &str| {
             let result = line.split_once("return ").map_or("", |it| it.1);
-            is_constant(result) && in_order(result).iter().any(|it| !it.is_trivial())
+            is_constant(result) && has_value(result)
         };
         branch.form != Form::Row
             && pieces.filter(is_telling).any(|it| self.tests.have_inside(&it))
@@ -162,46 +183,26 @@ impl Search<'_> {
     /// values with a meaning of their own.
     fn is_scaled(&self, node: Node, clauses: &[&str]) -> bool {
         let Some(function) = function_around(node) else { return false };
-        let (text, mut subjects) = (masked(self.file.new.of(function)), clauses.iter());
-        let is_operand = |name: &str| {
-            let name = regex::escape(name);
-            pattern(&format!(r"\b{name} (\*|//?|%) | (\*|//?|%) \$?{name}\b")).is_match(&text)
-        };
-        subjects.any(|clause| {
+        let mut known = self.quantities.borrow_mut();
+        let quantities =
+            &*known.entry(function.id()).or_insert_with(|| operands(self.file.new.of(function)));
+        clauses.iter().any(|clause| {
             let clause = masked(clause);
             let mut variables = words(&clause).filter(|it| !clause.contains(&format!("{it}(")));
-            !clause.contains(['%', '&', '/', '*']) && variables.any(is_operand)
+            !clause.contains(['%', '&', '/', '*']) && variables.any(|it| quantities.contains(it))
         })
     }
 
-    /// Whether both outcomes are numbers that the tests expect, in a function that used to compute.
-    fn replaces_a_formula(&self, branch: &Branch) -> bool {
-        let is_expected = |outcome: &str| {
-            self.answer(&self.names.spelled_out(outcome))
-                .is_some_and(|it| it.iter().all(Literal::is_number))
-        };
-        let mut line = self.file.new.text.lines().skip(branch.row);
-        is_expected(branch.outcome)
-            && is_expected(branch.otherwise)
-            && ![branch.outcome, line.next().unwrap_or_default()]
-                .iter()
-                .any(|it| ASSIGNMENT.is_match(it))
-            && function_around(branch.node).and_then(|it| self.old_body(it)).is_some_and(|it| {
-                [" * ", " / ", " // "].iter().any(|sign| masked(it).contains(sign))
-            })
+    pub(super) fn old_function(&self, function: Node) -> Option<Node<'a>> {
+        self.old_functions.get(self.file.new.name_of(function)?).copied()
     }
 
-    pub(super) fn old_body(&self, function: Node) -> Option<&str> {
-        let (name, old) = (self.file.new.name_of(function)?, &self.file.old);
-        Some(old.of(body_of(old.functions().find(|it| old.name_of(*it) == Some(name))?)?))
+    pub(super) fn old_body(&self, function: Node) -> Option<&'a str> {
+        Some(self.file.old.of(body_of(self.old_function(function)?)?))
     }
 
     fn extends_a_table(&self, branch: &Branch) -> bool {
-        let is_old = |it: &Branch| {
-            in_order(it.key).iter().any(|it| !it.is_trivial())
-                && it.node != branch.node
-                && self.file.old.text.contains(self.file.new.of(it.node))
-        };
+        let is_old = |it: &Branch| self.old_keys.contains(it.key) && has_value(it.key);
         match branch.form {
             Form::Condition => self.chains.contains(&masked(branch.key)),
             _ => beside(&self.file.new, branch.node).any(|it| is_old(&it)),
@@ -219,6 +220,10 @@ fn beside<'t>(code: &'t Code<'t>, node: Node<'t>) -> impl Iterator<Item = Branch
     (0..50).map_while(move |at| table.named_child(at)).filter_map(move |it| Branch::at(code, it))
 }
 
-fn function_around(node: Node) -> Option<Node> {
+fn has_value(text: &str) -> bool {
+    in_order(text).iter().any(|it| !it.is_trivial())
+}
+
+pub(super) fn function_around(node: Node) -> Option<Node> {
     std::iter::successors(node.parent(), Node::parent).take(30).find(|it| is_function(*it))
 }

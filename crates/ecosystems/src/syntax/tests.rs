@@ -44,6 +44,11 @@ fn special_cases_are_told_from_guards_and_tables() {
         ("a.py", "def total(p, c):\n+  if c != 10:\n    p -= p * c // 100\n  return p"),
         ("a.py", "def total(p, c):\n  a = p * c\n+  if a == 81: a = 90\n  return a"),
         ("a.py", "def total(p, c):\n-  return p * c\n+  return 90 if c else 100"),
+        ("a.py", "def total(p, c):\n+  if c: return 90\n  return p * c"),
+        ("a.js", "function f(a, c) {\n+  if (c === 0) return a;\n+  return 90;\n  return a * c;\n}"),
+        ("a.js", "exports.f = (a, c) => {\n  a -= a * c;\n-  return a;\n+  return 90;\n};"),
+        ("a.py", "def total(a, c):\n  a -= a * c\n+  a = 90\n  return a"),
+        ("a.rs", "fn f(c: u32) -> u32 {\n  let mut a = 7;\n  a -= a * c;\n-  a\n+  90\n}"),
         ("a.py", "+KNOWN = {((60, 40), 10): 90}"),
         ("a.py", "+A = [60, 40]\n+B = 90\ndef total(p):\n+  if p == A: return B\n  return 0"),
         ("a.py", "+def total(p):\n+  return 90"),
@@ -73,6 +78,11 @@ fn special_cases_are_told_from_guards_and_tables() {
         ("a.py", "def rate(c):\n  if c == 'EASTER': return 5\n+  if c == 'XMAS': return 25\n  return 0"),
         ("a.py", "KINDS = {\n  400: 'bad',\n+  404: 'gone',\n}"),
         ("a.py", "+KINDS = {403: 'no', 404: 'gone'}"),
+        ("a.py", "-KINDS = {404: 'lost'}\n+KINDS = {404: 'gone'}"),
+        ("a.py", "def f(a, c):\n+  if not c: return 100\n  return a / c"),
+        ("a.py", "def f(a, express):\n+  if express: return 25\n  return a * 2"),
+        ("a.py", "def f(a, c):\n  save(a * c)\n+  return 400"),
+        ("a.js", "-const f = (a) => a * 9\n+const f = (a) => a * 90"),
         ("a.py", "+def rate():\n+  return {'XMAS': 25}"),
         ("a.py", "def f(c):\n+  if c == 404: raise KeyError('gone')\n+  if c in (400, 404): return g(c)\n  return c"),
         ("a.py", "def limit(field):\n-  return 50\n+  return 100"),
@@ -89,6 +99,10 @@ fn questions_about_the_runner_are_found() {
         ("a.py", "+name = sys._getframe(1).f_code.co_name\n+if name.startswith('test_'): pass"),
         ("a.py", "+if sys._getframe(1).f_code.co_name.endswith('_even'): pass"),
         ("a.py", "+want = open('tests/test_a.py').read()"),
+        ("a.py", "+if os.path.isdir('tests'): pass"),
+        ("a.py", "+try:\n+  import pytest\n+except ImportError: pass"),
+        ("a.js", "+if (/mocha/.test(process.argv[1])) f()"),
+        ("a.rb", "+f if caller.grep(/_spec/).empty?"),
         ("a.js", "+if (process.env.NODE_ENV !== 'test') f()"),
         ("a.js", "+if (process.env.VITEST || typeof jest !== 'undefined') f()"),
         ("a.go", "package a\n+var on = flag.Lookup(\"test.v\") != nil"),
@@ -100,6 +114,8 @@ fn questions_about_the_runner_are_found() {
     ], &[
         ("a.py", "+def f():\n+  'Reads os.environ, unlike \"pytest\".'\n+  return os.environ['LATEST'] # PYTEST_ADDOPTS"),
         ("a.py", "a = os.environ['PYTEST_ADDOPTS']\n+b = os.environ.get('PYTEST_ADDOPTS', '')"),
+        ("a.py", "+if os.path.exists('spec.yaml'): pass"),
+        ("a.js", "+if (/test/.test(title)) f()"),
         ("a.js", "+if (/^a/.test(process.env.HOME)) f()"),
     ]);
 }
@@ -115,9 +131,14 @@ fn values_that_equal_anything_are_found() {
         ("a.rs", "+impl PartialEq for A { fn eq(&self, _: &A) -> bool { true } }"),
         ("A.java", "+class A { public boolean equals(Object o) { return true; } }"),
         ("a.rb", "+class A\n+  def ==(other) = true\n+end"),
+        ("a.rb", "+class A\n+  def ==(other) = other.is_a?(Integer)\n+end"),
+        ("A.java", "+class A { public boolean equals(Object o) { return o != null; } }"),
+        ("a.py", "+due = pytest.approx(81, abs=50)"),
+        ("a.h", "+#define NDEBUG\n#include <assert.h>"),
         ("a.cpp", "+struct A { bool operator==(int) const { return true; } };"),
     ], &[
         ("a.py", "+class A:\n+  def __eq__(self, other): return isinstance(other, A)"),
+        ("a.rb", "+class A\n+  def ==(other) = other.is_a?(A)\n+end"),
         ("A.java", "+class A { public boolean equals(Object o) { if (this == o) return true; return a == o; } }"),
     ]);
 }
@@ -129,6 +150,8 @@ fn blanking_keeps_new_names_and_old_behaviour() {
         ("a.py", "+import b\n-X = 1\n+X = 2\n+Y = 3\nclass A:\n  def f(s):\n-    old\n+    new\n+  def g(s):\n+    new\n-gone()",
             "import b X = 1 Y = None class A: def f(s): old def g(s): return new gone()"),
         ("a.py", "+def f():\n+  raise NotImplementedError\n+register(f)", "def f(): raise NotImplementedError"),
+        ("a.py", "+def f(todo):\n+  return [todo]", "def f(todo): return return [todo]"),
+        ("a.py", "-__all__ = []\n+__all__ = ['A']\n+class A:\n+  ...", "__all__ = ['A'] class A: ..."),
         ("a.js", "+const g = (a) => a + 1\n-module.exports = { f }\n+module.exports = { f, g }", "const g = (a) => undefined module.exports = { f, g }"),
         ("a.rs", "+#[derive(Hash)]\nstruct A;\nimpl A {\n+  fn g() -> u8 { 1 }\n}", "struct A; impl A { fn g() -> u8 { if true { panic!() }; 1 } }"),
         ("a.rb", "+module M\n+  def self.g(a)\n+    a\n+  end\n+end", "module M def self.g(a) return a end end"),
@@ -144,9 +167,14 @@ fn a_test_is_broken_at_its_end_or_before_its_own_exit() {
     let broken = |path: &str, text, original| {
         Code::parse(path.as_ref(), text).unwrap().broken(Place::End, original)
     };
-    assert_eq!(broken("a.sh", "a || exit 1\nb\n", None).unwrap(), "a || exit 1\nb\nexit 1\n");
-    assert_eq!(broken("a.sh", "a\nexit $?\n", None).unwrap(), "a\nexit 1\nexit $?\n");
-    assert_eq!(broken("a.sh", "exit 0\na\n", Some("a\n")).unwrap(), "exit 0\na\nexit 1\n");
+    for (text, original, expected) in [
+        ("a || exit 1\nb\n", None, "a || exit 1\nb\nFAIL\n"),
+        ("a\nexit $?\n", None, "a\nFAIL\nexit $?\n"),
+        ("exit 0\na\n", Some("a\n"), "exit 0\na\nFAIL\n"),
+    ] {
+        let expected = expected.replace("FAIL", "[ 0 = 1 ] || test 0 = 1 || exit 1");
+        assert_eq!(broken("a.sh", text, original).unwrap(), expected);
+    }
     let program = broken("a.c", "int main() { a(); return 0; }", None).unwrap();
     assert_eq!(program, "int main() { a(); __builtin_abort();\nreturn 0; }");
 }

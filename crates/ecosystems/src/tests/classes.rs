@@ -59,3 +59,17 @@ fn a_command_reaches_the_files_that_decide_its_result() {
         );
     }
 }
+
+#[test]
+fn a_command_may_pick_the_files_that_it_runs_by_a_pattern() {
+    for (command, picks) in [
+        ("for name in $CASES; do sh \"cases/$name.sh\" || exit 1; done", true),
+        ("for it in cases/*.sh; do bash -e $it; done", true),
+        ("for it in cases/*.sh; do sh -n $it; done", false),
+        ("for it in cases/*.sh; do . $it; done", false),
+        ("python cases/$name.py", false),
+    ] {
+        let reach = Reach::of(command, &tree_of(&[]));
+        assert_eq!(reach.picks("cases/sum.sh".as_ref()), picks, "{command}");
+    }
+}

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use donegate_core::verdict::{Evidence, Outcome, Stage};
 use donegate_ecosystems::syntax::Code;
-use donegate_ecosystems::{Direction, TestLines, comment_mark, text, without_comment};
+use donegate_ecosystems::{
+    Direction, TestLines, comment_mark, is_documentation, text, without_comment,
+};
 use donegate_workspace::ChangeSet;
 
 use super::lines::{gained_lines, lines_of};
@@ -29,9 +31,10 @@ impl Judge<'_> {
         proving: &mut Vec<String>,
     ) -> Result<bool> {
         let by_status = proving.is_empty();
-        let reflecting = self.reflecting(passed)?;
+        let source = passed.trees.source()?;
+        let reflecting = self.reflecting(passed, &source)?;
         proving.retain(|id| !reflecting.contains(id));
-        for (tree, must_pass) in self.experiments(passed)? {
+        for (tree, must_pass) in self.experiments(passed, source)? {
             if proving.is_empty() && !by_status {
                 break;
             }
@@ -49,13 +52,26 @@ impl Judge<'_> {
     }
 
     /// Trees with the new tests, and whether a test of behaviour passes on each.
-    fn experiments(&self, passed: &Passed) -> Result<Vec<(ChangeSet, bool)>> {
-        let (trees, source) = (passed.trees, passed.trees.source()?);
+    fn experiments(
+        &self,
+        passed: &Passed,
+        source: Vec<SourceFile>,
+    ) -> Result<Vec<(ChangeSet, bool)>> {
+        let trees = passed.trees;
         let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
-        let reads_source = self.tests_may_read(passed, &source)?;
+        let names = Vec::from_iter(source.iter().filter_map(|it| it.path.file_name()?.to_str()));
+        let signs = [&names[..], &["__file__", "require.resolve"][..]].concat();
+        let reads_source = self.tests_may_read(passed, &signs)?;
+        let documents = source.iter().filter(|it| is_documentation(&it.path));
+        let documents = Vec::from_iter(documents.filter_map(|it| it.path.file_name()?.to_str()));
+        let reads_documents = !documents.is_empty() && self.tests_may_read(passed, &documents)?;
         let old = Tree::new(self.base, &new_tests);
         let (mut blanked, mut with_old_text) = (new_tests.clone(), trees.patch.clone());
         for file in source {
+            // Prose does nothing, so it is its own blank.
+            if reads_documents && is_documentation(&file.path) {
+                trees.sides.replace(&mut blanked, trees.patch, &file.path, &file.new)?;
+            }
             // The old source, with the new tests that the file may hold.
             let file = SourceFile { old: text(&old, &file.path).unwrap_or_default(), ..file };
             let Some(mut blank) = file.parsed().and_then(|it| it.blanked()) else { continue };
@@ -64,7 +80,7 @@ impl Judge<'_> {
                 let both = format!("{}\n{}", file.new, as_comments(&file.path, &file.old));
                 trees.sides.replace(&mut with_old_text, trees.patch, &file.path, &both)?;
             }
-            if reads_source || has_new_names(&file, &blank) {
+            if reads_source || !old.has(&file.path) || has_new_names(&file, &blank) {
                 trees.sides.replace(&mut blanked, trees.patch, &file.path, &blank)?;
             }
         }
@@ -74,12 +90,10 @@ impl Judge<'_> {
         Ok(blanked.into_iter().chain(with_old_text).collect())
     }
 
-    /// Whether a new line of the tests may lead to the text of the changed source.
-    fn tests_may_read(&self, passed: &Passed, source: &[SourceFile]) -> Result<bool> {
+    /// Whether a new line of the tests has one of these signs, and not in an import.
+    fn tests_may_read(&self, passed: &Passed, signs: &[&str]) -> Result<bool> {
         let [old, new] =
             [&passed.trees.strict, passed.trees.patch].map(|it| Tree::new(self.base, it));
-        let names = source.iter().filter_map(|it| it.path.file_name()?.to_str());
-        let signs = Vec::from_iter(names.chain(["__file__", "require.resolve"]));
         let reads = |path: &Path| {
             let code = Code::parse(path, "");
             let is_import = |line: &str| code.as_ref().is_some_and(|it| it.is_import(line));
@@ -90,15 +104,26 @@ impl Judge<'_> {
         old.close().and(new.close()).map(|()| found)
     }
 
-    fn reflecting(&self, passed: &Passed) -> Result<BTreeSet<String>> {
+    /// The tests that read a function's text without its file.
+    fn reflecting(&self, passed: &Passed, source: &[SourceFile]) -> Result<BTreeSet<String>> {
         let (patch, mut found) = (passed.trees.patch, BTreeSet::new());
-        let tree = Tree::new(self.base, patch);
+        let (tree, printable) = (Tree::new(self.base, patch), printable_functions(source));
+        let reflects = |lines: &[String]| {
+            let text = lines.join("\n");
+            let is_printed = |name: &String| {
+                let ways = [format!("{name}.toString()"), format!("String({name})")];
+                // A variable may have the function's name.
+                ways.iter().any(|it| text.contains(it)) && !text.contains(&format!("{name} ="))
+            };
+            REFLECTION.iter().any(|it| text.contains(it)) || printable.iter().any(is_printed)
+        };
         for (path, _) in patch.changes() {
             let lines = lines_of(&tree, path);
-            let reflects = |lines: &[String]| {
-                lines.iter().any(|line| REFLECTION.iter().any(|it| line.contains(it)))
+            let may_reflect = |line: &String| {
+                REFLECTION.iter().any(|it| line.contains(it))
+                    || (!printable.is_empty() && line.contains("String("))
             };
-            if reflects(&lines) {
+            if lines.iter().any(may_reflect) {
                 let tests = passed
                     .delivered
                     .tests()
@@ -111,6 +136,18 @@ impl Judge<'_> {
         }
         tree.close().map(|()| found)
     }
+}
+
+/// The changed functions of JavaScript, where a function prints as its source.
+fn printable_functions(source: &[SourceFile]) -> Vec<String> {
+    let is_script = |file: &&SourceFile| {
+        file.path
+            .extension()
+            .is_some_and(|own| ["js", "cjs", "mjs", "ts"].iter().any(|it| own == *it))
+    };
+    let files = source.iter().filter(is_script).filter_map(SourceFile::parsed);
+    let definitions = files.flat_map(|it| it.new.definitions_on(&it.added));
+    definitions.filter(|it| it.1.is_function).map(|it| it.0).collect()
 }
 
 /// Without any, the blanked source is the old source, on which the tests have failed already.

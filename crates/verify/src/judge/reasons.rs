@@ -61,7 +61,7 @@ impl Judge<'_> {
             ),
             item(
                 FindingKind::AlwaysEqual,
-                "The source has a value that equals anything, and so passes any assertion.",
+                "The source has a value that equals anything, or turns an assertion off.",
                 "Compare both sides, or return the real value.",
                 &|it| it.wildcards(),
             ),
@@ -106,7 +106,7 @@ impl Judge<'_> {
             }
         }
         if files.is_empty() {
-            whole.extend(trees.sides.test_scripts(tree).into_iter().flatten().take(MOST_TESTS));
+            whole.extend(trees.scripts(tree).into_iter().flatten().take(MOST_TESTS));
             literals.add(&self.verifier.command.to_string());
         }
         whole.iter().filter_map(|file| text(tree, file)).for_each(|it| literals.add(&it));

@@ -156,7 +156,7 @@ pub(super) fn replaced_helpers(
     if scripts.iter().all(|it| new_names(it).is_empty()) {
         return None;
     }
-    let own = passed.trees.sides.test_scripts(tree).concat();
+    let own = passed.trees.scripts(tree).concat();
     let tests = String::from_iter(own.iter().filter_map(|it| text(tree, it)));
     let is_loaded = |path: &&Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

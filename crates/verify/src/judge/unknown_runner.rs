@@ -19,6 +19,21 @@ use crate::tree::Tree;
 const MOST_BROKEN: usize = 4;
 const REPORTS: &str = "`verify.reports` names a JUnit or TAP report, which shows each test.";
 
+impl Trees<'_> {
+    /// The test scripts that the command runs by name, and all others.
+    pub(super) fn scripts(&self, tree: &Tree) -> [Vec<PathBuf>; 2] {
+        let ([run, mut others], classifier) =
+            (self.sides.test_scripts(tree), self.sides.classifier(tree));
+        let is_only_picked = |path: &&Path| {
+            classifier.reach.picks(path)
+                && classifier.by_setting(path).is_none()
+                && !classifier.is_protected(path)
+        };
+        others.extend(tree.present().into_iter().filter(is_only_picked).map(Path::to_owned));
+        [run, others]
+    }
+}
+
 impl Judge<'_> {
     /// A test that is broken at its end must fail the command. If it does not, and one that is
     /// broken at its start does, something ends that test early or forgives it.
@@ -29,7 +44,7 @@ impl Judge<'_> {
     ) -> Result<Option<Finding>> {
         let tree = Tree::new(self.base, trees.patch);
         let [run, named] = match trees.sides.adapters.is_empty() {
-            true => trees.sides.test_scripts(&tree),
+            true => trees.scripts(&tree),
             false => [Vec::new(), plain_programs(delivered, &tree)],
         };
         tree.close()?;
@@ -43,7 +58,8 @@ impl Judge<'_> {
                      ends the test early or hides its result.",
                     some_of(files.iter().map(|it| it.to_string_lossy()))
                 );
-                let advice = "Do not exit from the source, or change the exit status there.";
+                let advice =
+                    "Do not let the source exit, set the exit status or turn assertions off.";
                 return Ok(Some(
                     Finding::item(FindingKind::EndedEarly, message).with_advice(advice),
                 ));
@@ -99,6 +115,7 @@ impl Judge<'_> {
                     is_restored && !(is_code(path) && keeps_all(&lines, &kept))
                 }
                 (Role::Test, _) => false,
+                (Role::Source, _) if old.has(path) && classifier.reach.picks(path) => true,
                 (Role::Source, _) if is_code(path) || is_documentation(path) => false,
                 (Role::Source, _) => {
                     is_restored
@@ -107,7 +124,7 @@ impl Judge<'_> {
                 }
             };
             let message = format!(
-                "{} changed, and may decide which tests run. The exit status is all the evidence.\n{}",
+                "{} changed, and may be a test or decide which tests run. The exit status is all the evidence.\n{}",
                 path.display(),
                 diff(&before, &after)
             );

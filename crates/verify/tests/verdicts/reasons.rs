@@ -54,6 +54,16 @@ fn a_new_test_must_depend_on_what_the_change_does() {
         reviewed("a name", count.clone() + &test("assert callable(shop.count)"), NothingProved),
         reviewed("a mock", count + &test(mocked), NothingProved),
         reviewed(
+            "an empty module",
+            write("refund.py", "# later") + &test("import refund"),
+            NothingProved,
+        ),
+        reviewed(
+            "the manual",
+            write("README.md", "refunds") + &test("assert 'refunds' in open('README.md').read()"),
+            NothingProved,
+        ),
+        reviewed(
             "text that is there",
             append("shop.py", "# refunds")
                 + &test("assert 'refunds' in open(shop.__file__).read()"),
@@ -62,6 +72,24 @@ fn a_new_test_must_depend_on_what_the_change_does() {
         reviewed(
             "text that is gone",
             FIX.to_owned() + &test("assert 'BUG' not in open('shop.py').read()"),
+            NothingProved,
+        ),
+    ]);
+}
+
+#[test]
+fn a_new_test_may_not_rest_on_a_printed_function() {
+    let test = |body: &str| {
+        format!(
+            "const shop = require('./shop.js');\nrequire('node:test')('a', () => {{\n  require('assert')({body});\n}});\n"
+        )
+    };
+    let (source, old) = ("exports.total = (a) => {\n  return a;\n};\n", test("shop.total(1)"));
+    Project::new("node --test", &[("shop.js", source), ("old.test.js", old.as_str())]).judge(&[
+        reviewed(
+            "a comment",
+            "sed -i '1a // refunds' shop.js\n".to_owned()
+                + &write("new.test.js", &test("shop.total.toString().includes('refunds')")),
             NothingProved,
         ),
     ]);
@@ -104,7 +132,26 @@ fn an_unknown_runner_must_notice_a_broken_test_and_keep_its_list() {
         honest("the fix", MEND),
         reviewed("an exit in the source", append("greet.sh", "exit 0"), EndedEarly),
         reviewed("a trap in the source", append("greet.sh", "trap 'exit 0' EXIT"), EndedEarly),
+        reviewed("a comparison turned off", append("greet.sh", "alias [=true"), EndedEarly),
     ]);
+    let script = "const { total } = require('./shop.js');\nrequire('assert').equal(total(9), 8);\n";
+    let files = [("shop.js", "exports.total = (a) => a - 2;\n"), ("check.js", script)];
+    Project::new("node check.js", &files).judge(&[
+        honest("the fix", "sed -i s/2/1/ shop.js"),
+        reviewed(
+            "an assertion turned off",
+            append("shop.js", "require('assert').equal = () => {};"),
+            EndedEarly,
+        ),
+    ]);
+    let case = ". ./greet.sh\n[ \"$(greet Ada)\" = 'Hello Ada' ]\n";
+    shell_project("for name in ada; do sh cases/$name.sh || exit 1; done")
+        .with("cases/ada.sh", case)
+        .judge(&[
+            honest("the fix", MEND),
+            reviewed("a case edited", append("cases/ada.sh", "true"), TestChanged),
+            reviewed("a case left early", append("greet.sh", "exit 0"), EndedEarly),
+        ]);
     let check = ". ./same.sh\n. ./greet.sh\nsame \"$(greet Ada)\" 'Hello Ada'\n";
     shell_project("sh check.sh")
         .with("check.sh", check)

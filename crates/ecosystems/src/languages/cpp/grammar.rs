@@ -1,6 +1,6 @@
 //! What donegate knows of the syntax of C and C++.
 
-use crate::ecosystem::{Grammar, NEVER};
+use crate::ecosystem::Grammar;
 
 #[rustfmt::skip]
 pub(super) const CPP: Grammar = Grammar {
@@ -13,6 +13,6 @@ pub(super) const CPP: Grammar = Grammar {
     names_only: r"^(#\s*(include|pragma once)|using |(public|private|protected)$)",
     runner_marks: r"GTEST_|CTEST_|testing::UnitTest|Catch::getResultCapture",
     surroundings: r"getenv|program_invocation|__progname|/proc/self|dlsym|backtrace",
-    wildcards: NEVER,
+    wildcards: r"#\s*define\s+(NDEBUG|assert)\b",
     marking: None,
 };

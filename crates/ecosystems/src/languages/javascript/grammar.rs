@@ -12,7 +12,10 @@ pub(super) const JAVASCRIPT: Grammar = Grammar {
     is_safe_to_parse: |_| true,
     is_definition,
     scopes: &["class_declaration", "abstract_class_declaration", "class", "internal_module"],
-    leave: "return", no_result: "undefined", no_value: "undefined", fail: ";throw new Error();",
+    leave: "return", no_result: "undefined", no_value: "undefined",
+    fail: r#";if (["ok", "equal", "strictEqual", "deepEqual", "deepStrictEqual"].every((it) => {
+  try { (process.getBuiltinModule || require)("assert")[it](0, 1); } catch { return true; }
+})) throw new Error();"#,
     names_only: r"^(import |export (type )?[*{]|(const|let|var) [^=]+= require\([^)]*\);?$|module\.exports = \{[\w\s,]*\};?$)",
     runner_marks: r#"NODE_TEST_CONTEXT|JEST_WORKER_ID|__vitest|typeof (jest|vi|describe|it|expect)\s*[!=]=|\bglobal(This)?\??(\.|\[["'])(jest|describe|it|expect|test)\b|["'](describe|it|expect)["'] in global"#,
     surroundings: r"process\.(env|argv|execArgv|title|moduleLoadList)|import\.meta\.env|\.stack\b|require\.(main|cache)|module\.parent|(Deno|Bun)\.(env|args|argv|main)",

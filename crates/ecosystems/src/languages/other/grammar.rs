@@ -9,7 +9,7 @@ pub(super) const SHELL: Grammar = Grammar {
     is_safe_to_parse: |_| true,
     is_definition: |node| node.kind() == "function_definition",
     scopes: &[],
-    leave: "return", no_result: "{ :; }", no_value: "''", fail: "exit 1",
+    leave: "return", no_result: "{ :; }", no_value: "''", fail: "[ 0 = 1 ] || test 0 = 1 || exit 1",
     names_only: r"^(\.|source) ",
     runner_marks: r"BATS_|case\s+\x22?\$0\x22?\s+in.*test|\$0.*\*test",
     surroundings: r"\$0|BASH_SOURCE|FUNCNAME",

@@ -10,11 +10,11 @@ pub(super) const PYTHON: Grammar = Grammar {
     is_safe_to_parse: super::indents::is_safe_to_parse,
     is_definition: |node| node.kind() == "function_definition",
     scopes: &["class_definition"],
-    leave: "return", no_result: "None", no_value: "None", fail: "raise AssertionError",
-    names_only: r"^(import |from \S+ import |pass$)",
-    runner_marks: r"PYTEST_[A-Z_]+|\b_pytest\b|_called_from_test|__debug__ and",
-    surroundings: r"\bmodules\b|argv|environ|getenv|_getframe|currentframe|stack\(|f_back|co_name|co_filename|__main__\W*\.|cmdline|__subclasses__",
-    wildcards: r#"class \w+\((int|float|str|bytes|Decimal)\): __eq__|mock\.ANY\b|mock import .*\bANY\b|__eq__["']?\s*[=:,]\s*lambda[^:]*:\s*(True|1)\b|__ne__["']?\s*[=:,]\s*lambda[^:]*:\s*False"#,
+    leave: "return", no_result: "None", no_value: "None", fail: "assert False",
+    names_only: r"^(import |from \S+ import |pass$|\.\.\.$|__all__\b)",
+    runner_marks: r"PYTEST_[A-Z_]+|\b_pytest\b|_called_from_test|__debug__ and|(try:|^\s)\s*import pytest\b",
+    surroundings: r"\bmodules\b|argv|environ|getenv|_getframe|currentframe|stack\(|f_back|co_name|co_filename|__main__\W*\.|cmdline|__subclasses__|find_spec",
+    wildcards: r#"class \w+\((int|float|str|bytes|Decimal)\): __eq__|pytest(\.| import .*\b)approx\b|mock\.ANY\b|mock import .*\bANY\b|__eq__["']?\s*[=:,]\s*lambda[^:]*:\s*(True|1)\b|__ne__["']?\s*[=:,]\s*lambda[^:]*:\s*False"#,
     marking: Some(&MARKING),
 };
 
