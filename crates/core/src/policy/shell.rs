@@ -53,6 +53,9 @@ impl ShellScript {
 
 /// Policy cannot tell what `sh "$HERE/x"` runs, but a caller may find the file.
 fn runs_computed_file(words: &[Word]) -> bool {
-    let is_file = |word: &Word| word.text.starts_with(ShellScript::COMPUTED_FOLDER);
+    let is_file = |word: &Word| {
+        word.text.starts_with(ShellScript::COMPUTED_FOLDER)
+            || (word.computed && !word.text.contains(' '))
+    };
     words.first().is_some_and(|it| it.text.ends_with("sh")) && words.iter().any(is_file)
 }
