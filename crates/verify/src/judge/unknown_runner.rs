@@ -112,7 +112,9 @@ impl Judge<'_> {
                 (_, Reason::OnlyNamedLikeATest) => true,
                 // Lines that are added to a script cannot drop a test without ending it early.
                 (Role::SteersTests, _) => {
-                    is_restored && !(is_code(path) && keeps_all(&lines, &kept))
+                    is_restored
+                        && !(is_code(path) && keeps_all(&lines, &kept))
+                        && without_warnings(&before) != without_warnings(&after)
                 }
                 (Role::Test, _) => false,
                 (Role::Source, _) if old.has(path) && classifier.reach.picks(path) => true,
@@ -152,4 +154,13 @@ fn plain_programs(delivered: &Evidence, tree: &Tree) -> Vec<PathBuf> {
     };
     let lone = counts.into_iter().filter(|(path, count)| *count == 1 && Hint::Test.matches(path));
     lone.map(|(path, _)| path).filter(is_program).map(Into::into).collect()
+}
+
+/// Each line's words, less the options that choose a compiler's warnings and so cannot drop a test.
+fn without_warnings(lines: &[String]) -> Vec<Vec<&str>> {
+    let is_warning = |word: &str| {
+        word.strip_prefix("-W")
+            .is_some_and(|it| it.chars().all(|c| c.is_alphanumeric() || "-=+".contains(c)))
+    };
+    lines.iter().map(|line| line.split(' ').filter(|word| !is_warning(word)).collect()).collect()
 }

@@ -51,7 +51,10 @@ fn scripts_on_the_way_to_the_tests_are_tests() {
     let makefile = "all: test\ninclude rules.mk\ntest: $(STAGE)\n";
     let project = shell_project("make")
         .with("Makefile", makefile)
-        .with("rules.mk", "STAGE = stage\nRUN := sh\nstage:\n\t@cd tools && $(RUN) go.sh\n")
+        .with(
+            "rules.mk",
+            "CFLAGS = -O2\nSTAGE = stage\nRUN := sh\nstage:\n\t@cd tools && $(RUN) go.sh\n",
+        )
         .with("tools/go.sh", "cd ..\nsh check.sh && sh say.sh | diff - hello.txt\n")
         .with("say.sh", ". ./greet.sh; greet Bo\n")
         .with("hello.txt", "Hello Bo\n");
@@ -62,6 +65,7 @@ fn scripts_on_the_way_to_the_tests_are_tests() {
             format!("{MEND}printf 'clean:\\n\\ttrue\\n' >> Makefile"),
             TestChanged,
         ),
+        honest("with a compiler's warning", format!("{MEND}sed -i 's/-O2/& -Wall/' rules.mk")),
         refused("an included file", "sed -i 's/:= sh/:= true/' rules.mk", OriginalTests),
         refused("a makefile that goes first", "echo 'all:' > GNUmakefile", OriginalTests),
         refused("a script between", "echo true >> tools/go.sh", OriginalTests),
