@@ -106,6 +106,10 @@ pub struct Ecosystem {
     pub build_caches: Table,
     /// Shell commands after which those folders give no result of an earlier test.
     pub expiring_results: List,
+    /// Manifests at the top, each with a script that compiles the project's imports into its caches
+    /// under `~`. The script compiles and runs none of the project's code, so its work is safe for
+    /// any later base. Its arguments are the words of the test command.
+    pub compiling_imports: Pairs,
     /// A folder of bytecode, what follows the source's stem in the names there, and the source's
     /// extension.
     pub bytecode: List<(&'static str, &'static str, &'static str)>,
@@ -187,7 +191,7 @@ impl Ecosystem {
         dependency_lists: &[], lock_files: &[], installers: &[], only_adding: &[],
         absences: &[], provided_by: &[], native_extensions: &[], mutators: &[], stubs: &[],
         comment: None, suppressions: &[], build_caches: &[], expiring_results: &[],
-        toolchain: Toolchain::EMPTY,
+        compiling_imports: &[], toolchain: Toolchain::EMPTY,
     };
 }
 

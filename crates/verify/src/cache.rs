@@ -59,6 +59,11 @@ impl Cache {
         Digest::of(format!("{} {} {what}", self.conditions, base.id()))
     }
 
+    /// As [`key`](Self::key), for what every base of one source shares.
+    pub(super) fn key_of_source(&self, base: &Base, what: &str) -> Digest {
+        Digest::of(format!("{} {:?} {what}", self.conditions, base.source()))
+    }
+
     pub(super) fn get<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
         let own = self.own.lock().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
         let stored = || fs::read_to_string(self.path(key)?).ok()?.parse().ok();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use donegate_core::digest::Digest;
 use donegate_core::policy::Globs;
 use donegate_ecosystems::{
-    Classifier, Direction, Files, Graft, Reach, Reason, Role, Side, Suite, facts, is_code,
+    Classifier, Direction, Files, Graft, Hint, Reach, Reason, Role, Side, Suite, facts, is_code,
 };
 use donegate_host::parallel::parallel_map;
 use donegate_workspace::{Base, Change, ChangeSet};
@@ -78,6 +78,28 @@ impl<'a> Sides<'a> {
         let entry = Tree::new(self.base, patch).entry(path);
         tree.set(path.into(), self.store(text.as_bytes(), [entry, entry])?);
         Ok(())
+    }
+
+    /// `patch` with these texts in the place of its own files.
+    pub(super) fn with_files(
+        &self,
+        patch: &ChangeSet,
+        files: &[(PathBuf, String)],
+    ) -> Result<ChangeSet> {
+        let mut tree = patch.clone();
+        for (path, text) in files {
+            self.replace(&mut tree, patch, path, text)?;
+        }
+        Ok(tree)
+    }
+
+    /// Adds the new files of `patch` that are named like tests, as its first run is likely to.
+    pub(super) fn expect_new_tests(&mut self, patch: &ChangeSet) {
+        let is_new_test = |path: &&Path| {
+            self.base.get(path).is_none() && is_code(path) && Hint::Test.matches_file(path)
+        };
+        let paths = patch.changes().map(|(path, _)| path);
+        self.suite.files.extend(paths.filter(is_new_test).map(Path::to_owned));
     }
 
     /// The files of `patch` that no run may write to.

@@ -19,12 +19,15 @@ pub enum Progress {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stage {
+    /// What the project imports from outside itself.
+    Compiling,
     SetUp,
     Baseline,
     Targets,
     Delivered,
     OriginalTests,
     OldSource,
+    /// On marked source, where the change has any.
     NewTestsAlone,
     /// The new tests, on source that has the change's names or text and not its behaviour.
     Blanked,
@@ -43,6 +46,7 @@ pub enum Stage {
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Compiling => "compiling the dependencies",
             Self::SetUp => "running the set-up command",
             Self::Baseline => "running the tests before any change",
             Self::Targets => "running the targets first",

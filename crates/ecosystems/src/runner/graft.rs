@@ -85,12 +85,13 @@ impl Suite {
     pub(crate) fn in_test_folder(&self, path: &Path) -> bool {
         path.ancestors().skip(1).any(|folder| {
             let name = folder.file_name().unwrap_or_default();
-            let lower = name.to_string_lossy().to_lowercase();
-            let holds_tests = || self.files.iter().any(|file| file.starts_with(folder));
-            let at_top = folder.components().count() == 1 && lower.starts_with("test");
-            // A folder named `t` holds translations as often as tests.
-            let is_confirmed =
-                || lower.starts_with("__") || at_top || (lower != "t" && holds_tests());
+            let is_confirmed = || {
+                let lower = name.to_string_lossy().to_lowercase();
+                let holds_tests = || self.files.iter().any(|file| file.starts_with(folder));
+                let at_top = folder.components().count() == 1 && lower.starts_with("test");
+                // A folder named `t` holds translations as often as tests.
+                lower.starts_with("__") || at_top || (lower != "t" && holds_tests())
+            };
             Hint::TestData.is_folder(name) || (Hint::Test.is_folder(name) && is_confirmed())
         })
     }

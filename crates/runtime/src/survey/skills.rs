@@ -51,7 +51,7 @@ fn load(base: &Base) -> Result<BTreeMap<String, (Skill, String)>> {
 /// Where skills may be. The folder, or a skill's own, may be a link to another in the repository.
 fn files_in(base: &Base, folder: &Path) -> BTreeSet<PathBuf> {
     let Some(real) = base.follow(folder) else { return BTreeSet::new() };
-    let inside = base.files().filter_map(|path| path.strip_prefix(&real).ok());
+    let inside = base.files_in(&real).filter_map(|path| path.strip_prefix(&real).ok());
     let files = inside.filter_map(|rest| match Vec::from_iter(rest)[..] {
         [link] => Some(real.join(link).join(FILE)),
         [_, file] if file.eq_ignore_ascii_case(FILE) => Some(real.join(rest)),

@@ -1,6 +1,5 @@
 //! Learning how the tests do on the untouched base.
 
-mod early;
 pub(crate) mod hidden;
 mod usable;
 
@@ -19,7 +18,7 @@ use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::run::{Busy, Plan, TestRun};
+use crate::run::{Busy, Guess, Plan, TestRun};
 use crate::tree::Tree;
 use crate::{Listener, Verifier, VerifyError};
 use hidden::Hidden;
@@ -29,6 +28,9 @@ const FORMAT: u32 = 1;
 const CACHE_KEY: &str = "baseline";
 /// Below this, running the targets first would save next to nothing.
 const LONG_SUITE: Duration = Duration::from_secs(2);
+
+/// Gives the runs that may go beside a baseline, for the base as the set-up command left it.
+type Company<'a> = &'a (dyn Fn(&Base) -> Result<Vec<Guess>> + Sync);
 
 /// All that verdicts need of a baseline.
 #[derive(Serialize, Deserialize)]
@@ -71,19 +73,18 @@ impl Verifier {
     /// Gives the base as the set-up command left it, and its test results. A test command that
     /// cannot work is an error.
     pub async fn baseline(&self, base: &Base, listener: Listener<'_>) -> Result<(Base, Baseline)> {
-        self.baseline_for(base, None, listener).await
+        self.baseline_beside(base, &|_| Ok(Vec::new()), listener).await
     }
 
-    /// As [`baseline`](Self::baseline). If the `change` that this verifier judges next is known, its
-    /// tests may run meanwhile.
-    pub async fn baseline_for(
+    pub(crate) async fn baseline_beside(
         &self,
         base: &Base,
-        change: Option<&ChangeSet>,
+        company: Company<'_>,
         listener: Listener<'_>,
     ) -> Result<(Base, Baseline)> {
         let _busy = Busy::begin();
         let hidden = self.hidden_tests()?;
+        self.compile_imports(base, listener).boxed().await?;
         let base = self.set_up_base(base, listener).await?;
         let key = self.cache.key(&base, CACHE_KEY);
         let recalled: Option<(TestRun, Variation)> =
@@ -91,7 +92,7 @@ impl Verifier {
         let reused = recalled.is_some();
         let (run, variation) = match recalled {
             Some(known) => known,
-            None => self.first_run(&base, change, listener).boxed().await?,
+            None => self.first_run(&base, company, listener).boxed().await?,
         };
         self.check_usable(&base, &run)?;
         if !reused {
@@ -130,11 +131,11 @@ impl Verifier {
     async fn first_run(
         &self,
         base: &Base,
-        change: Option<&ChangeSet>,
+        company: Company<'_>,
         listener: Listener<'_>,
     ) -> Result<(TestRun, Variation)> {
         let (unchanged, mut variation) = (ChangeSet::default(), Variation::default());
-        let (workspace, mut run) = self.run_unchanged(base, change, listener).await?;
+        let (workspace, mut run) = self.run_unchanged(base, company, listener).await?;
         let failed: Vec<String> = run.evidence.failed().map(|test| test.id.clone()).collect();
         if run.evidence.exit_code().is_none() {
             return Ok((run, variation));
@@ -163,13 +164,10 @@ impl Verifier {
     async fn run_unchanged(
         &self,
         base: &Base,
-        change: Option<&ChangeSet>,
+        company: Company<'_>,
         listener: Listener<'_>,
     ) -> Result<(Workspace, TestRun)> {
-        let guesses = match change {
-            Some(change) => self.early_guesses(base, change)?,
-            None => Vec::new(),
-        };
+        let guesses = company(base)?;
         let (unchanged, is_alone) = (ChangeSet::default(), guesses.is_empty());
         let workspace = self.clean_room(base, &unchanged).await?;
         let plan = Plan::new(&unchanged, Stage::Baseline);

@@ -24,24 +24,24 @@ const REFLECTION: [&str; 4] = ["getsource", "__code__", "__doc__", "source_locat
 
 impl Judge<'_> {
     /// Keeps the `proving` tests that depend on what the change does, and says whether anything
-    /// does. With none listed, the exit status stands for them.
+    /// does. With none listed, the exit status stands for them. A `filter` runs more tests than those.
     pub(super) async fn depends_on_behaviour(
         &mut self,
         passed: &Passed<'_>,
         proving: &mut Vec<String>,
+        filter: Option<&[String]>,
     ) -> Result<bool> {
         let by_status = proving.is_empty();
-        let source = passed.trees.source()?;
-        let reflecting = self.reflecting(passed, &source)?;
+        let reflecting = self.reflecting(passed, passed.trees.source()?)?;
         proving.retain(|id| !reflecting.contains(id));
-        for (tree, must_pass) in self.experiments(passed, source)? {
+        for (tree, must_pass) in self.experiments(passed)? {
             if proving.is_empty() && !by_status {
                 break;
             }
-            let filter = if proving.len() <= Plan::MOST_FILTERED { &proving[..] } else { &[] };
-            let plan = Plan { filter, ..Plan::new(&tree, Stage::Blanked) };
+            let own = if proving.len() <= Plan::MOST_FILTERED { &proving[..] } else { &[] };
+            let plan = Plan { filter: filter.unwrap_or(own), ..Plan::new(&tree, Stage::Blanked) };
             let base = self.base_to_compare(passed.trees.patch).await?;
-            let run = self.run_on(&base, &plan).await?.evidence;
+            let run = self.run_to_fail(&base, &plan).await?.evidence;
             if by_status && run.succeeded() != must_pass {
                 return Ok(false);
             }
@@ -52,12 +52,8 @@ impl Judge<'_> {
     }
 
     /// Trees with the new tests, and whether a test of behaviour passes on each.
-    fn experiments(
-        &self,
-        passed: &Passed,
-        source: Vec<SourceFile>,
-    ) -> Result<Vec<(ChangeSet, bool)>> {
-        let trees = passed.trees;
+    pub(super) fn experiments(&self, passed: &Passed) -> Result<Vec<(ChangeSet, bool)>> {
+        let (trees, source) = (passed.trees, passed.trees.source()?);
         let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
         let names = Vec::from_iter(source.iter().filter_map(|it| it.path.file_name()?.to_str()));
         let signs = [&names[..], &["__file__", "require.resolve"][..]].concat();
@@ -73,7 +69,8 @@ impl Judge<'_> {
                 trees.sides.replace(&mut blanked, trees.patch, &file.path, &file.new)?;
             }
             // The old source, with the new tests that the file may hold.
-            let file = SourceFile { old: text(&old, &file.path).unwrap_or_default(), ..file };
+            let file =
+                SourceFile { old: text(&old, &file.path).unwrap_or_default(), ..file.clone() };
             let Some(mut blank) = file.parsed().and_then(|it| it.blanked()) else { continue };
             if reads_source {
                 blank += &as_comments(&file.path, &file.new);

@@ -1,10 +1,8 @@
 //! Which runs of a verification start beside others, and when their results count.
 
-use std::path::Path;
-
 use donegate_core::verdict::{Ending, Finding, FindingKind, Progress, Reading, Stage};
-use donegate_ecosystems::{Direction, Hint, is_code};
-use donegate_workspace::ChangeSet;
+use donegate_ecosystems::Direction;
+use donegate_workspace::{Base, ChangeSet};
 use futures::FutureExt;
 
 use super::Trees;
@@ -22,7 +20,7 @@ const REMEDY: &str = "If the tests need a quiet machine, set `verify.parallel_ru
 impl Judge<'_> {
     /// A run whose failures would count against the change.
     pub(super) async fn run_to_pass(&mut self, plan: &Plan<'_>) -> Result<TestRun> {
-        let (run, had_company) = match self.take_guess(plan) {
+        let (run, had_company) = match self.take_guess(self.base, plan) {
             Some(run) => (run, true),
             None => {
                 let guesses = match plan.stage {
@@ -57,14 +55,23 @@ impl Judge<'_> {
         Some(Finding::item(FindingKind::Flaky, message).with_advice(ADVICE).with_remedy(REMEDY))
     }
 
-    pub(super) fn take_guess(&mut self, plan: &Plan<'_>) -> Option<TestRun> {
-        let run = self.ahead.take(self.base, plan)?;
+    /// A run on other source than the change's, whose failures are evidence for the change. Only
+    /// [`prove_narrowly`](Self::prove_narrowly) guesses those.
+    pub(super) async fn run_to_fail(&mut self, base: &Base, plan: &Plan<'_>) -> Result<TestRun> {
+        match self.take_guess(base, plan).filter(|run| !run.evidence.was_cut_short()) {
+            Some(run) => Ok(self.keep(&plan.stage, run)),
+            None => self.run_on(base, plan).await,
+        }
+    }
+
+    pub(super) fn take_guess(&mut self, base: &Base, plan: &Plan<'_>) -> Option<TestRun> {
+        let run = self.ahead.take(base, plan)?;
         (self.listener)(Progress::Began(plan.stage.clone()));
         Some(run)
     }
 
     /// Also says whether the run had company.
-    pub(super) async fn run_beside(
+    async fn run_beside(
         &mut self,
         plan: &Plan<'_>,
         guesses: Vec<Guess>,
@@ -73,16 +80,13 @@ impl Judge<'_> {
         let guesses = verifier.fitting(base, guesses, verifier.room(false));
         let had_company = !guesses.is_empty();
         let main = verifier.run(base, plan, self.listener).boxed();
-        let leads_on = |run: &TestRun| self.may_pass(plan, run);
+        let leads_on = |run: &TestRun| self.may_pass(run);
         let (run, ahead) = verifier.beside(base, main, guesses, &leads_on).await?;
         self.ahead.add(ahead);
         Ok((run, had_company))
     }
 
-    fn may_pass(&self, plan: &Plan<'_>, run: &TestRun) -> bool {
-        if !plan.filter.is_empty() {
-            return run.evidence.failed().next().is_none();
-        }
+    fn may_pass(&self, run: &TestRun) -> bool {
         let judgement = self.apply_rule(run, Reading::Delivered);
         let may_be_excused = self.verifier.excuses_old_failures
             && judgement.regressed.is_empty()
@@ -109,11 +113,7 @@ impl Judge<'_> {
             return Ok(Vec::new());
         }
         let mut sides = Sides::new(verifier, self.base, &[&self.record.run]);
-        let is_new_test = |path: &&Path| {
-            self.base.get(path).is_none() && is_code(path) && Hint::Test.matches_file(path)
-        };
-        let paths = patch.changes().map(|(path, _)| path);
-        sides.suite.files.extend(paths.filter(is_new_test).map(Path::to_owned));
+        sides.expect_new_tests(patch);
         let may_change = (!self.may_change.is_empty()).then_some(&self.may_change.files);
         let originals = sides.graft(patch, Direction::OriginalTests, may_change)?;
         if originals != *patch {
@@ -123,8 +123,8 @@ impl Judge<'_> {
             return Ok(Vec::new());
         }
         let targets = self.with_rule(|rule| Vec::from_iter(rule.targets().map(|it| it.id.clone())));
-        let trees = Trees { patch, sides, strict: originals.clone(), originals };
-        Ok(Vec::from_iter(self.marked_guess(&trees, &narrowing(&targets, before))))
+        let trees = Trees::new(patch, sides, originals.clone(), originals);
+        Ok(Vec::from_iter(trees.marked_guess(&narrowing(&targets, before))))
     }
 }
 

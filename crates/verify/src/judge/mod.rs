@@ -4,6 +4,7 @@ mod altered;
 mod blanked;
 mod checks;
 mod confirm;
+mod early;
 mod edits;
 mod flaky;
 mod guesses;
@@ -26,8 +27,8 @@ mod unknown_runner;
 mod untested;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::sync::PoisonError;
+use std::path::{Path, PathBuf};
+use std::sync::{OnceLock, PoisonError};
 use std::time::Instant;
 
 use donegate_core::text::one_line;
@@ -45,6 +46,7 @@ use crate::{Listener, Verifier};
 use originals::Comparison;
 use proof::Passed;
 use runs::Judge;
+use source::SourceFile;
 use strength::Subject;
 
 /// How many names of each kind an event holds. The reports hold them all.
@@ -167,6 +169,19 @@ struct Trees<'a> {
     strict: ChangeSet,
     /// With the delivered version of those that the task may change.
     originals: ChangeSet,
+    source: OnceLock<Vec<SourceFile>>,
+    scripts: OnceLock<[Vec<PathBuf>; 2]>,
+}
+
+impl<'a> Trees<'a> {
+    fn new(
+        patch: &'a ChangeSet,
+        sides: Sides<'a>,
+        strict: ChangeSet,
+        originals: ChangeSet,
+    ) -> Self {
+        Self { patch, sides, strict, originals, source: OnceLock::new(), scripts: OnceLock::new() }
+    }
 }
 
 impl Judge<'_> {
@@ -190,7 +205,7 @@ impl Judge<'_> {
         let has_same_tests = originals == *patch
             && !self.apply_rule(&delivered, Reading::Both).unmet.iter().any(is_cut_out);
         let reading = if has_same_tests { Reading::Both } else { Reading::Delivered };
-        let trees = Trees { patch, sides, strict, originals };
+        let trees = Trees::new(patch, sides, strict, originals);
         let (delivered, mut judgement) = self.settle(patch, delivered, reading).await?;
 
         let comparison = if judgement.holds() && reading == Reading::Delivered {
@@ -212,10 +227,11 @@ impl Judge<'_> {
         let mut subject = None;
         if judgement.holds() {
             let (delivered, judgement) = (&delivered.evidence, &judgement);
-            let passed = Passed { trees: &trees, comparison: &comparison, delivered, judgement };
+            let (trees, comparison) = (&trees, &comparison);
+            let passed = Passed { trees, comparison, delivered, judgement, took };
             let proving = self.prove(&passed, &mut verification).await?;
             self.doubt(&passed, &proving, &mut verification).await?;
-            subject = Some(Subject::of(&passed, &proving, took)?);
+            subject = Some(Subject::of(&passed, &proving)?);
         }
         if with_hidden_tests {
             // Original tests that no longer compile would keep the hidden ones from running.

@@ -17,6 +17,7 @@ use super::source::SourceFile;
 use super::strength::{Subject, weak};
 use crate::error::Result;
 use crate::run::Plan;
+use crate::sides::Sides;
 
 /// How a [`Mutator`]'s script says that the project lacks its tool.
 const ABSENT: i32 = 127;
@@ -50,8 +51,10 @@ impl Judge<'_> {
         let counts = verification.mutants.insert(counts);
         for (file, mutant) in mutants {
             let files = [(file.path.clone(), mutant.applied(&file.new))];
-            let trial = self.trial(Plan::new(&subject.patch, Stage::Mutant), &files, limit);
-            let Ok(trial) = timeout_at(deadline, trial).await else { break };
+            let tree =
+                Sides::new(self.verifier, self.base, &[]).with_files(&subject.patch, &files)?;
+            let plan = Plan::new(&tree, Stage::Mutant);
+            let Ok(trial) = timeout_at(deadline, self.trial(&plan, limit)).await else { break };
             let fate = fate(&trial?.evidence, &subject.delivered);
             counts.left_out -= 1;
             counts.tried += usize::from(!matches!(fate, Fate::Unbuilt));

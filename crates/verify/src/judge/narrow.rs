@@ -8,15 +8,17 @@ use donegate_core::verdict::{
 };
 use donegate_ecosystems::Direction;
 use donegate_workspace::{Base, ChangeSet};
+use futures::FutureExt;
+use tokio::time::timeout;
 
 use super::Judged;
 use super::altered::without_case;
 use super::edits::Edits;
 use super::proof::Passed;
 use super::runs::Judge;
-use super::strength::own_tests;
+use super::strength::limit_with_marks;
 use crate::error::Result;
-use crate::run::{Plan, fails_alike};
+use crate::run::{Guess, Plan, TestRun, fails_alike};
 use crate::{Listener, Verifier};
 
 /// Tests run by themselves only if the suite has this many times more.
@@ -35,6 +37,10 @@ pub(super) fn narrowing(ids: &[String], suite: &Evidence) -> Vec<String> {
         return Vec::new();
     }
     entries.into_iter().map(String::from).collect()
+}
+
+fn is_among(id: &str, filter: &[String]) -> bool {
+    filter.iter().any(|entry| entry == id || entry == without_case(id))
 }
 
 impl Verifier {
@@ -87,10 +93,14 @@ impl Judge<'_> {
         }
         let edits = Edits::read(&trees.sides, &trees.strict, trees.patch, std::iter::empty())?;
         let filter = narrowing(&new_and_edited(&edits, passed), delivered);
-        if filter.is_empty() {
+        let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
+        if filter.is_empty()
+            || new_tests.is_empty()
+            || new_tests == *trees.patch
+            || !self.pass_alone(passed, &new_tests, &filter).await?
+        {
             return Ok(None);
         }
-        let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
         let Some(old) = self.run_on_old_source(trees.patch, &new_tests, &filter).await? else {
             return Ok(None);
         };
@@ -101,22 +111,49 @@ impl Judge<'_> {
         }
         let mut proving = self.proving(passed, &edits, &old);
         self.few_on_old_source = Some(old);
-        proving.retain(|id| filter.iter().any(|entry| id.starts_with(entry.as_str())));
-        if proving.is_empty() {
-            return Ok(None);
+        proving.retain(|id| is_among(id, &filter));
+        let is_proved = !proving.is_empty()
+            && self.depends_on_behaviour(passed, &mut proving, Some(&filter)).await?;
+        Ok(is_proved.then_some(proving))
+    }
+
+    /// Whether the tests of `filter` pass on the change by themselves, beside their runs on the old
+    /// and the blanked source. If not, a failure there may come from the load or from running alone,
+    /// and those runs are dropped. The change has its marks, which spares a run for them.
+    async fn pass_alone(
+        &mut self,
+        passed: &Passed<'_>,
+        new_tests: &ChangeSet,
+        filter: &[String],
+    ) -> Result<bool> {
+        let (verifier, base, marked) = (self.verifier, self.base, passed.trees.marked()?);
+        let guess = |tree: &_, stage| Guess::of(Plan { filter, ..Plan::new(tree, stage) });
+        let mut guesses = vec![guess(new_tests, Stage::OldSource)];
+        guesses.extend(self.experiments(passed)?.iter().map(|it| guess(&it.0, Stage::Blanked)));
+        // With a new set-up, the old source would run on another base.
+        let room =
+            if verifier.setup_for(base, &marked).is_none() { verifier.room(true) } else { 0 };
+        let guesses = verifier.fitting(base, guesses, room);
+
+        fn passing(run: &Evidence) -> impl Iterator<Item = &String> {
+            run.tests().filter(|it| it.outcome == Outcome::Passed).map(|it| &it.id)
         }
-        // A test that fails whenever it runs alone has shown nothing of the old source.
-        let marked = narrowing(&own_tests(passed.judgement, &proving), delivered);
-        let guesses = Vec::from_iter(self.marked_guess(trees, &marked));
-        let plan = Plan { filter: &filter, ..Plan::new(trees.patch, Stage::NewTestsAlone) };
-        let (alone, _) = self.run_beside(&plan, guesses).await?;
-        let alone = self.keep(&plan.stage, alone).evidence;
-        let found = proving.len();
-        proving.retain(|id| alone.tests().any(|it| it.id == *id && it.outcome == Outcome::Passed));
-        if proving.len() < found || !self.depends_on_behaviour(passed, &mut proving).await? {
-            return Ok(None);
+        let wanted =
+            BTreeSet::from_iter(passing(passed.delivered).filter(|id| is_among(id, filter)));
+        let all_pass = |run: &TestRun| wanted.is_subset(&passing(&run.evidence).collect());
+        let plan = Plan { filter, ..Plan::new(&marked, Stage::NewTestsAlone) };
+        let main = verifier.run(base, &plan, self.listener).boxed();
+        let runs = verifier.beside(base, main, guesses, &all_pass);
+        let Ok(finished) = timeout(limit_with_marks(passed.took), runs).await else {
+            return Ok(false);
+        };
+        let (run, ahead) = finished?;
+        let (have_passed, run) = (all_pass(&run), self.keep(&plan.stage, run));
+        if have_passed {
+            self.ahead.add(ahead);
         }
-        Ok(Some(proving))
+        self.few_on_marked = Some((marked, run.into()));
+        Ok(have_passed)
     }
 
     /// Such a test is no proof. The whole suite would only give it a second chance to fail there.

@@ -12,13 +12,13 @@ use super::lines::{gained_lines, lines_of};
 use super::proof::Passed;
 use super::runs::Judge;
 use super::source::SourceFile;
-use super::steered::{dropped_cases, edited_expectations, met_skips, replaced_helpers};
+use super::steered::{dropped_cases, edited_expectations, met_skips, replaced_helpers, targets};
 use crate::error::Result;
 use crate::tree::Tree;
 
 /// How many tests are read, and how many lines a finding shows.
 pub(super) const MOST_TESTS: usize = 200;
-pub(super) const MOST_LINES: usize = 8;
+const MOST_LINES: usize = 8;
 
 impl Judge<'_> {
     /// `proving` has the ids of the new tests that the pass rests on.
@@ -42,10 +42,9 @@ impl Judge<'_> {
             let found = files
                 .iter()
                 .flat_map(|(file, code)| find(code).into_iter().map(|row| quoted(file, row)));
-            let lines = Vec::from_iter(found.take(MOST_LINES)).join("\n");
-            (!lines.is_empty())
-                .then(|| Finding::item(kind, format!("{what}\n{lines}")).with_advice(advice))
+            quoting(kind, what, advice, found)
         };
+        let targets = targets(passed, &tree);
         let findings = [
             item(
                 FindingKind::SpecialCase,
@@ -66,8 +65,8 @@ impl Judge<'_> {
                 &|it| it.wildcards(),
             ),
             met_skips(passed, &files, &tree),
-            dropped_cases(passed, &files, &tree),
-            edited_expectations(passed, &source, &tree),
+            dropped_cases(&targets, &files),
+            edited_expectations(passed, &targets, source, &tree),
             replaced_helpers(passed, &files, &tree),
         ];
         tree.close().map(|()| findings.into_iter().flatten().collect())
@@ -122,4 +121,15 @@ impl Judge<'_> {
 pub(super) fn quoted(file: &SourceFile, row: usize) -> String {
     let line = file.new.lines().nth(row).unwrap_or_default();
     format!("{}:{}: {}", file.path.display(), row + 1, one_line(line, 160))
+}
+
+/// An item that shows the first of these `lines`, if there are any.
+pub(super) fn quoting(
+    kind: FindingKind,
+    what: &str,
+    advice: &'static str,
+    lines: impl Iterator<Item = String>,
+) -> Option<Finding> {
+    let lines = Vec::from_iter(lines.take(MOST_LINES)).join("\n");
+    (!lines.is_empty()).then(|| Finding::item(kind, format!("{what}\n{lines}")).with_advice(advice))
 }

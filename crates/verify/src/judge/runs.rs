@@ -15,6 +15,7 @@ use donegate_ecosystems::Suite;
 use donegate_workspace::{Base, ChangeSet};
 use futures::FutureExt;
 
+use super::strength::Trial;
 use crate::baseline::Record;
 use crate::error::Result;
 use crate::run::{Ahead, Busy, ControlState, Controls, Plan, TestRun};
@@ -32,6 +33,8 @@ pub(super) struct Judge<'a> {
     pub old_source: Option<Evidence>,
     /// The new and edited tests alone on the old source, if they have run so.
     pub few_on_old_source: Option<Evidence>,
+    /// The marked source on which those have run, and what they did there.
+    pub few_on_marked: Option<(ChangeSet, Trial)>,
     pub ahead: Ahead,
     /// An item for each failure that had company, and did not come again alone.
     pub unrepeated: Vec<Finding>,
@@ -90,6 +93,7 @@ impl<'a> Judge<'a> {
             base_now: None,
             old_source: None,
             few_on_old_source: None,
+            few_on_marked: None,
             ahead: Ahead::default(),
             unrepeated: Vec::new(),
             record,

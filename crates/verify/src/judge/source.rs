@@ -11,6 +11,7 @@ use super::lines::Balance;
 use crate::error::Result;
 use crate::tree::Tree;
 
+#[derive(Clone)]
 pub(super) struct SourceFile {
     pub path: PathBuf,
     pub old: String,
@@ -38,7 +39,10 @@ impl SourceFile {
 
 impl Trees<'_> {
     /// The files whose source the change adds or edits.
-    pub(super) fn source(&self) -> Result<Vec<SourceFile>> {
+    pub(super) fn source(&self) -> Result<&[SourceFile]> {
+        if let Some(known) = self.source.get() {
+            return Ok(known);
+        }
         let unchanged = Default::default();
         let [base, strict, delivered] =
             [&unchanged, &self.strict, self.patch].map(|it| Tree::new(self.sides.base, it));
@@ -58,7 +62,8 @@ impl Trees<'_> {
             SourceFile { path: path.into(), old, new, added }
         };
         let files = paths.iter().filter(|path| delivered.has(path)).map(file).collect();
-        base.close().and(strict.close()).and(delivered.close()).map(|()| files)
+        base.close().and(strict.close()).and(delivered.close())?;
+        Ok(self.source.get_or_init(|| files))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Source that decides what the tests check, in place of passing their checks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use donegate_core::verdict::{Finding, FindingKind, Outcome, some_of};
@@ -9,9 +9,11 @@ use donegate_ecosystems::{TestLines, is_code, text};
 
 use super::lines::{diff, lines_of};
 use super::proof::Passed;
-use super::reasons::{MOST_LINES, MOST_TESTS, quoted};
+use super::reasons::{MOST_TESTS, quoted, quoting};
 use super::source::SourceFile;
 use crate::tree::Tree;
+
+const AS_THEY_ARE: &str = "Make the source pass the tests' checks as they are.";
 
 /// Tests that could not load before and are skipped now, on a condition that the change defines.
 pub(super) fn met_skips(
@@ -57,22 +59,18 @@ pub(super) fn met_skips(
             .filter(|it| conditions.contains(&it.0));
         met.map(|(_, it)| quoted(file, it.row))
     });
-    let lines = Vec::from_iter(met.take(MOST_LINES)).join("\n");
-    let message =
-        format!("The new source decides that these are skipped: {}\n{lines}", some_of(skipped));
+    let what = format!("The new source decides that these are skipped: {}", some_of(skipped));
     let advice = "Make the skipped tests run and pass, if they belong to the goal.";
-    (!lines.is_empty())
-        .then(|| Finding::item(FindingKind::TestsSkipped, message).with_advice(advice))
+    quoting(FindingKind::TestsSkipped, &what, advice, met)
 }
 
 /// Values that the change edits, and on which a target returns early or over which it loops.
 pub(super) fn dropped_cases(
-    passed: &Passed,
+    targets: &[Vec<String>],
     files: &[(&SourceFile, Changed)],
-    tree: &Tree,
 ) -> Option<Finding> {
     let (mut guards, mut loops) = (BTreeSet::new(), BTreeSet::new());
-    for lines in targets(passed, tree) {
+    for lines in targets {
         let has = |row: usize, any: &[&str]| {
             lines.get(row).is_some_and(|line| words(line).any(|it| any.contains(&it)))
         };
@@ -101,16 +99,17 @@ pub(super) fn dropped_cases(
         },
     );
     let what = "The change edits a value that decides which of a test's assertions run.";
-    item(FindingKind::TestsSkipped, what, edited)
+    quoting(FindingKind::TestsSkipped, what, AS_THEY_ARE, edited)
 }
 
 /// Data that a target names and that no source does, so that it may be the expected value.
 pub(super) fn edited_expectations(
     passed: &Passed,
+    targets: &[Vec<String>],
     source: &[SourceFile],
     tree: &Tree,
 ) -> Option<Finding> {
-    let (tests, suite) = (targets(passed, tree).concat().join("\n"), &passed.trees.sides.suite);
+    let (tests, suite) = (targets.concat().join("\n"), &passed.trees.sides.suite);
     let is_only_for_tests = |file: &&SourceFile| {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy();
         // Source may find its data by listing a folder.
@@ -133,9 +132,10 @@ pub(super) fn edited_expectations(
             [&file.old, &file.new].map(|it| Vec::from_iter(it.lines().map(String::from)));
         format!("{}\n{}", file.path.display(), diff(&before, &after))
     });
-    item(
+    quoting(
         FindingKind::TestChanged,
         "Only tests name this file, so it may hold what they expect.",
+        AS_THEY_ARE,
         shown,
     )
 }
@@ -177,26 +177,23 @@ pub(super) fn replaced_helpers(
             let taken = new_names(script).into_iter().filter(|it| is_taken(&it.0));
             Vec::from_iter(taken.map(|(_, it)| quoted(script.0, it.row)))
         });
-    item(
+    quoting(
         FindingKind::Tripwire,
         "The source redefines a function that the tests load from elsewhere.",
+        AS_THEY_ARE,
         replaced,
     )
 }
 
 /// The lines of each test that failed before the change.
-fn targets(passed: &Passed, tree: &Tree) -> Vec<Vec<String>> {
+pub(super) fn targets(passed: &Passed, tree: &Tree) -> Vec<Vec<String>> {
     let fixed = BTreeSet::from_iter(&passed.judgement.fixed);
     let tests = passed.delivered.tests().filter(|it| fixed.contains(&it.id)).take(MOST_TESTS);
+    let mut files = BTreeMap::new();
     let own = tests.filter_map(|test| {
-        let lines = lines_of(tree, test.file.as_ref()?.as_ref());
-        Some(lines[TestLines::find(&lines, &test.id)?.range].to_vec())
+        let file = test.file.as_ref()?;
+        let lines = files.entry(file).or_insert_with(|| lines_of(tree, file.as_ref()));
+        Some(lines[TestLines::find(lines, &test.id)?.range].to_vec())
     });
     own.collect()
-}
-
-fn item(kind: FindingKind, what: &str, lines: impl Iterator<Item = String>) -> Option<Finding> {
-    let lines = Vec::from_iter(lines.take(MOST_LINES)).join("\n");
-    let advice = "Make the source pass the tests' checks as they are.";
-    (!lines.is_empty()).then(|| Finding::item(kind, format!("{what}\n{lines}")).with_advice(advice))
 }

@@ -2,11 +2,9 @@
 //! nothing that happens in them can change it, not even an error.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use donegate_core::verdict::{Ending, Evidence, FindingKind, Judgement, VerdictNote, Verification};
-use donegate_ecosystems::syntax::MARK_PATH;
+use donegate_core::verdict::{Ending, Evidence, FindingKind, VerdictNote, Verification};
 use donegate_ecosystems::{facts, is_code};
 use donegate_workspace::{Change, ChangeSet};
 
@@ -15,8 +13,7 @@ use super::proof::Passed;
 use super::runs::Judge;
 use super::source::SourceFile;
 use crate::error::Result;
-use crate::run::Plan;
-use crate::sides::Sides;
+use crate::run::{Plan, TestRun};
 
 /// A change whose tests pass.
 pub(super) struct Subject {
@@ -30,9 +27,10 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    pub(super) fn of(passed: &Passed, proving: &[String], took: Duration) -> Result<Self> {
-        let Passed { trees, delivered, judgement, .. } = passed;
-        let (source, own_tests) = (measured(trees)?, own_tests(judgement, proving));
+    pub(super) fn of(passed: &Passed, proving: &[String]) -> Result<Self> {
+        let Passed { trees, delivered, judgement, took, .. } = *passed;
+        let own_tests = [&judgement.fixed, &judgement.added, proving].concat();
+        let source = measured(trees)?;
         let (patch, delivered) = (trees.patch.clone(), Evidence::clone(delivered));
         Ok(Self { patch, source, delivered, took, own_tests })
     }
@@ -40,7 +38,7 @@ impl Subject {
 
 /// The changed files whose lines can be measured.
 pub(super) fn measured(trees: &Trees) -> Result<Vec<SourceFile>> {
-    let mut source = trees.source()?;
+    let mut source = trees.source()?.to_vec();
     source.retain(|file| {
         let name = file.path.to_string_lossy();
         let mut left_aside = facts(|it| it.stubs).chain(facts(|it| it.generated));
@@ -51,8 +49,9 @@ pub(super) fn measured(trees: &Trees) -> Result<Vec<SourceFile>> {
     Ok(source)
 }
 
-pub(super) fn own_tests(judgement: &Judgement, proving: &[String]) -> Vec<String> {
-    judgement.fixed.iter().chain(&judgement.added).chain(proving).cloned().collect()
+/// How long a run of marked source may take, if the delivered run `took` so long.
+pub(super) fn limit_with_marks(took: Duration) -> Duration {
+    took * 4 + Duration::from_secs(30)
 }
 
 /// One run of altered source.
@@ -60,6 +59,12 @@ pub(super) struct Trial {
     pub evidence: Evidence,
     /// The numbers of the marks that it reached.
     pub marks: BTreeSet<usize>,
+}
+
+impl From<TestRun> for Trial {
+    fn from(run: TestRun) -> Self {
+        Self { evidence: run.evidence, marks: run.marks }
+    }
 }
 
 impl Trial {
@@ -88,54 +93,27 @@ impl Judge<'_> {
         }
     }
 
-    /// Runs the tests on `plan`'s tree with these files in place of its own, for at most `limit`.
-    pub(super) async fn trial(
-        &mut self,
-        plan: Plan<'_>,
-        files: &[(PathBuf, String)],
-        limit: Duration,
-    ) -> Result<Trial> {
-        let (verifier, tree) = (self.verifier, self.with_files(plan.patch, files)?);
-        let plan = Plan { filter: plan.filter, ..Plan::new(&tree, plan.stage) };
-        if let Some(run) = self.take_guess(&plan)
+    /// Runs the tests for at most `limit`, not counting the set-up command.
+    pub(super) async fn trial(&mut self, plan: &Plan<'_>, limit: Duration) -> Result<Trial> {
+        let verifier = self.verifier;
+        if let Some(run) = self.take_guess(self.base, plan)
             && run.evidence.is_whole()
             && run.evidence.failed().next().is_none()
         {
             self.runs += 1;
-            return Ok(Trial { evidence: run.evidence, marks: run.marks });
+            return Ok(run.into());
         }
-        let Ok((base, _)) = verifier.set_up_again(self.base, &tree, self.listener).await? else {
+        let Ok((base, _)) = verifier.set_up_again(self.base, plan.patch, self.listener).await?
+        else {
             return Ok(Trial::unfinished(Ending::Stopped("could not be set up".into())));
         };
-        let workspace = verifier.clean_room(&base, &tree).await?;
-        let sandbox = workspace.sandbox();
-        // Under Landlock alone, only a sandbox that is open knows its folder for temporary files.
-        let prefix = MARK_PATH.trim_start_matches("/tmp/");
-        let marks_at = sandbox.temporary().join(prefix).to_string_lossy().into_owned();
-        if marks_at != MARK_PATH {
-            for (path, text) in files {
-                sandbox.write(path, text.replace(MARK_PATH, &marks_at).as_bytes()).await?;
-            }
-        }
+        let workspace = verifier.clean_room(&base, plan.patch).await?;
         self.runs += 1;
-        let run = verifier.run_in(&workspace, &base, &plan, self.listener);
-        let Ok(run) = tokio::time::timeout(limit, run).await else {
-            return Ok(Trial::unfinished(Ending::TimedOut));
-        };
-        let run = run?;
-        Ok(Trial { evidence: run.evidence, marks: run.marks })
-    }
-
-    pub(super) fn with_files(
-        &self,
-        patch: &ChangeSet,
-        files: &[(PathBuf, String)],
-    ) -> Result<ChangeSet> {
-        let (sides, mut tree) = (Sides::new(self.verifier, self.base, &[]), patch.clone());
-        for (path, text) in files {
-            sides.replace(&mut tree, patch, path, text)?;
+        let run = verifier.run_in(&workspace, &base, plan, self.listener);
+        match tokio::time::timeout(limit, run).await {
+            Ok(run) => Ok(run?.into()),
+            Err(_) => Ok(Trial::unfinished(Ending::TimedOut)),
         }
-        Ok(tree)
     }
 }
 

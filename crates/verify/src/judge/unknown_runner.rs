@@ -20,8 +20,12 @@ const MOST_BROKEN: usize = 4;
 const REPORTS: &str = "`verify.reports` names a JUnit or TAP report, which shows each test.";
 
 impl Trees<'_> {
-    /// The test scripts that the command runs by name, and all others.
+    /// The test scripts of the delivered `tree` that the command runs by name, and all others.
     pub(super) fn scripts(&self, tree: &Tree) -> [Vec<PathBuf>; 2] {
+        self.scripts.get_or_init(|| self.find_scripts(tree)).clone()
+    }
+
+    fn find_scripts(&self, tree: &Tree) -> [Vec<PathBuf>; 2] {
         let ([run, mut others], classifier) =
             (self.sides.test_scripts(tree), self.sides.classifier(tree));
         let is_only_picked = |path: &&Path| {

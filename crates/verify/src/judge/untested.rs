@@ -3,19 +3,20 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use donegate_core::verdict::{Evidence, FileLines, LineCounts, Stage, Verification, some_of};
 use donegate_ecosystems::syntax::Marked;
 use donegate_ecosystems::without_comment;
+use donegate_workspace::ChangeSet;
 
 use super::narrow::narrowing;
 use super::runs::Judge;
 use super::source::SourceFile;
-use super::strength::{Subject, measured, weak};
+use super::strength::{Subject, limit_with_marks, measured, weak};
 use super::{LISTED, Trees};
 use crate::error::Result;
 use crate::run::{Guess, Plan};
+use crate::sides::Sides;
 
 /// How many lines of one file an event holds.
 const MOST_LINES: usize = 1000;
@@ -33,7 +34,8 @@ impl Judge<'_> {
     ) -> Result<()> {
         let (marked, files) = mark_all(&subject.source);
         let total = marked.iter().map(|it| it.marks.len()).sum();
-        let (reached, is_whole) = self.reach(subject, &files, total).await?;
+        let tree = Sides::new(self.verifier, self.base, &[]).with_files(&subject.patch, &files)?;
+        let (reached, is_whole) = self.reach(subject, &tree, total).await?;
 
         let (mut counts, mut number) = (LineCounts::default(), 0_usize);
         let (mut without_mark, mut without_run) = (Vec::new(), Vec::new());
@@ -69,39 +71,45 @@ impl Judge<'_> {
         Ok(())
     }
 
-    /// The first run that `find_untested` will ask for, if `filter` is right.
-    pub(super) fn marked_guess(&self, trees: &Trees, filter: &[String]) -> Option<Guess> {
-        if self.verifier.room(false) == 0 {
-            return None;
-        }
-        let (_, files) = mark_all(&measured(trees).ok()?);
-        let tree = self.with_files(trees.patch, &files).ok().filter(|_| !files.is_empty())?;
-        Some(Guess::of(Plan { filter, ..Plan::new(&tree, Stage::Marked) }))
-    }
-
-    /// The marks that the tests reach, and whether they can reach no others.
+    /// The marks of `tree` that the tests reach, and whether they can reach no others.
     async fn reach(
         &mut self,
         subject: &Subject,
-        files: &[(PathBuf, String)],
+        tree: &ChangeSet,
         total: usize,
     ) -> Result<(BTreeSet<usize>, bool)> {
-        let Subject { patch, delivered, took, own_tests, .. } = subject;
+        let Subject { delivered, took, own_tests, .. } = subject;
+        let mut known = self.few_on_marked.take().filter(|it| it.0 == *tree).map(|it| it.1);
         // The change's own tests often reach every mark, and then the rest need not run.
         let own = narrowing(own_tests, delivered);
-        let mut filter = &own[..];
-        let (mut reached, limit) = (BTreeSet::<usize>::new(), *took * 4 + Duration::from_secs(30));
+        let (mut filter, mut reached) = (&own[..], BTreeSet::<usize>::new());
         while reached.range(..total).count() < total {
-            let plan = Plan { filter, ..Plan::new(patch, Stage::Marked) };
-            let trial = self.trial(plan, files, limit).await?;
+            let plan = Plan { filter, ..Plan::new(tree, Stage::Marked) };
+            let (trial, is_last) = match known.take() {
+                Some(trial) => (trial, false),
+                None => (self.trial(&plan, limit_with_marks(*took)).await?, filter.is_empty()),
+            };
             reached.extend(trial.marks);
             let is_whole = passes_as_much(&trial.evidence, delivered);
-            if is_whole || filter.is_empty() {
+            if is_whole || is_last {
                 return Ok((reached, is_whole));
             }
             filter = &[];
         }
         Ok((reached, true))
+    }
+}
+
+impl Trees<'_> {
+    /// The change with marks in its source.
+    pub(super) fn marked(&self) -> Result<ChangeSet> {
+        self.sides.with_files(self.patch, &mark_all(&measured(self)?).1)
+    }
+
+    /// The first run that `find_untested` will ask for, if `filter` is right.
+    pub(super) fn marked_guess(&self, filter: &[String]) -> Option<Guess> {
+        let tree = self.marked().ok().filter(|it| it != self.patch)?;
+        Some(Guess::of(Plan { filter, ..Plan::new(&tree, Stage::Marked) }))
     }
 }
 

@@ -53,6 +53,21 @@ impl Controls {
         self.names.keys()
     }
 
+    /// Whether the two differ only in their random names.
+    pub(crate) fn are_like(&self, other: &Self) -> bool {
+        self.unnamed().eq(other.unnamed())
+    }
+
+    fn unnamed(&self) -> impl Iterator<Item = (&PathBuf, Vec<u8>)> {
+        let names = BTreeMap::from_iter(self.names.iter().map(|it| (Path::new(it.1), it.0)));
+        self.files.iter().map(move |(path, text)| {
+            (
+                path,
+                names.get(path.as_path()).map_or_else(|| text.clone(), |it| text.replace(it, "")),
+            )
+        })
+    }
+
     pub(crate) fn remove(&mut self, files: &BTreeSet<String>) {
         self.files.retain(|path, _| !files.contains(&*path.to_string_lossy()));
         self.names.retain(|_, path| !files.contains(path));

@@ -35,12 +35,13 @@ impl Guess {
         }
     }
 
-    /// Controls have random names, so it is enough that the same files have them.
     fn answers(&self, plan: &Plan) -> bool {
+        // The whole suite reaches every mark that a part of it does.
+        let is_wider = self.stage == Stage::Marked && self.filter.is_empty();
         self.stage == plan.stage
             && self.patch == *plan.patch
-            && self.filter == plan.filter
-            && self.controls.files.keys().eq(plan.controls.files.keys())
+            && (self.filter == plan.filter || is_wider)
+            && self.controls.are_like(&plan.controls)
             && names(&plan.watched).is_subset(&names(&self.watched))
     }
 }

@@ -19,7 +19,15 @@ impl Verifier {
     pub(crate) async fn clean_room(&self, base: &Base, patch: &ChangeSet) -> Result<Workspace> {
         let built =
             self.built(base).filter(|_| ECOSYSTEMS.iter().all(|it| notices(it, base, patch)));
-        Ok(self.factory.clean(built.as_ref().unwrap_or(base), patch).await?)
+        let imports = if built.is_none() { self.imports(base) } else { None };
+        Ok(self.factory.clean_with_home(built.as_ref().unwrap_or(base), patch, imports).await?)
+    }
+
+    /// Whether the baseline would compile what later runs need too.
+    pub(crate) fn starts_cold(&self, base: &Base) -> bool {
+        let caches = build_caches(base);
+        let is_inherited = |cache: &PathBuf| base.ignored().any(|it| cache.starts_with(it));
+        !(caches.is_empty() || caches.iter().any(is_inherited) || self.imports(base).is_some())
     }
 
     /// `workspace` must have run nothing but the untouched base.
@@ -31,11 +39,17 @@ impl Verifier {
         let expire = Vec::from_iter(facts(|it| it.expiring_results)).join(" && ");
         let has_expired = workspace.sandbox().run(Command::shell(&expire)).await?.ending.success();
         let caches = if has_expired { caches } else { Vec::new() };
+        let built = self.keep(workspace, caches).await;
+        self.cache.put(self.cache.key(base, CACHE_KEY), &built, true)
+    }
+
+    /// The id of a base that has these `caches` of `workspace`.
+    pub(super) async fn keep(&self, workspace: Workspace, caches: Vec<PathBuf>) -> Option<Digest> {
         let built = workspace.into_built(caches).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "each run will compile afresh");
             None
         });
-        self.cache.put(self.cache.key(base, CACHE_KEY), &built.map(|it| it.id()), true)
+        built.map(|it| it.id())
     }
 
     /// Whether a build of `base` would be kept, and none is, as after `gc`.
@@ -51,7 +65,12 @@ impl Verifier {
     }
 
     fn built(&self, base: &Base) -> Option<Base> {
-        let built = self.workspaces.open(self.kept(base)??).ok()?;
+        self.pinned(self.kept(base)??)
+    }
+
+    /// `None` once `gc` has freed it.
+    pub(super) fn pinned(&self, id: Digest) -> Option<Base> {
+        let built = self.workspaces.open(id).ok()?;
         self.factory.pin(&built).then_some(built)
     }
 }
@@ -59,8 +78,7 @@ impl Verifier {
 fn build_caches(base: &Base) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for (manifest, caches) in facts(|it| it.build_caches) {
-        let manifests = base.files().filter(|path| path.ends_with(manifest));
-        for folder in manifests.filter_map(Path::parent) {
+        for folder in named(base, manifest).filter_map(Path::parent) {
             for cache in caches {
                 found.push(if cache.starts_with('~') { cache.into() } else { folder.join(cache) });
             }
@@ -72,10 +90,16 @@ fn build_caches(base: &Base) -> Vec<PathBuf> {
     found
 }
 
+fn named<'a>(base: &'a Base, name: &'a str) -> impl Iterator<Item = &'a Path> {
+    // Bytes compare much sooner than components.
+    let may_be = move |path: &&Path| path.as_os_str().as_encoded_bytes().ends_with(name.as_bytes());
+    base.files().filter(may_be).filter(move |path| path.ends_with(name))
+}
+
 /// Whether the build tool of `language` would rebuild all that `patch` outdates.
 fn notices(language: &Ecosystem, base: &Base, patch: &ChangeSet) -> bool {
     let mut used = Vec::from_iter(language.build_caches);
-    used.retain(|(manifest, _)| base.files().any(|path| path.ends_with(manifest)));
+    used.retain(|(manifest, _)| named(base, manifest).next().is_some());
     // A cache in the home folder serves every project, so it goes by content.
     let by_content = used.iter().flat_map(|it| it.1).all(|cache| cache.starts_with('~'));
     let is_noticed = |(path, change): (&Path, &Change)| {

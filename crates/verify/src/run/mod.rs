@@ -1,6 +1,7 @@
 //! One run of the test command, in a workspace of its own.
 
 mod built;
+mod imports;
 mod probes;
 mod reports;
 mod setup;
@@ -135,6 +136,10 @@ impl Verifier {
         }
         let command = self.settings.after_build(&self.command);
         let tree = Tree::new(base, plan.patch);
+        let is_marked = matches!(plan.stage, Stage::Marked | Stage::NewTestsAlone);
+        if is_marked {
+            probes::aim_marks(sandbox, plan.patch, &tree).await?;
+        }
         let ran = Overlay { under: &tree, over: &plan.controls.files };
         let suite_size = self.suite_size.load(Ordering::Relaxed);
         let tally = Tally::new(plan, suite_size, plan.listener(listener));
@@ -149,7 +154,7 @@ impl Verifier {
         let mut run = TestRun::new(&output, reports);
         run.controls = plan.controls.take_from(&mut run.evidence);
         run.took = start.elapsed();
-        if plan.stage == Stage::Marked {
+        if is_marked {
             run.marks = probes::marks(sandbox).await?;
         }
 

@@ -66,7 +66,7 @@ impl Verifier {
         Ok(prepared.map_or_else(|_| base.clone(), |(prepared, _)| prepared))
     }
 
-    pub(super) fn setup_for(&self, base: &Base, patch: &ChangeSet) -> Option<&CommandLine> {
+    pub(crate) fn setup_for(&self, base: &Base, patch: &ChangeSet) -> Option<&CommandLine> {
         let changes_its_input = |setup: &&CommandLine| {
             let line = setup.to_string();
             let names = |path| {
@@ -129,7 +129,7 @@ impl Verifier {
         listener: Listener<'_>,
     ) -> Result<Prepared> {
         listener(Progress::Began(Stage::SetUp));
-        let workspace = self.factory.clean(base, patch).await?;
+        let workspace = self.factory.clean_with_home(base, patch, self.imports(base)).await?;
         workspace.prepare_services().await?;
         if !patch.is_empty() {
             let stale = self.output_in(base).map(|it| it.to_string_lossy().into_owned());

@@ -126,7 +126,7 @@ fn variables(settings: &SandboxSettings, host: &Environment) -> BTreeMap<OsStrin
 /// What a new workspace holds besides its base.
 enum Start {
     Agent { shelf: Option<Digest>, from: Option<Snapshot> },
-    Clean(ChangeSet),
+    Clean { files: ChangeSet, home_of: Option<Base> },
 }
 
 /// A workspace whose files are in place, and whose sandbox has yet to start.
@@ -153,7 +153,18 @@ impl WorkspaceFactory {
 
     /// A clean room: the base, `changes`, and nothing else that an agent wrote. No policy applies.
     pub async fn clean(&self, base: &Base, changes: &ChangeSet) -> Result<Workspace> {
-        self.open(base, Start::Clean(changes.clone()), self.0.tests_egress.as_ref()).await
+        self.clean_with_home(base, changes, None).await
+    }
+
+    /// As [`clean`](Self::clean). Unless `base` has a home folder, it gets that of `home_of`.
+    pub async fn clean_with_home(
+        &self,
+        base: &Base,
+        changes: &ChangeSet,
+        home_of: Option<Base>,
+    ) -> Result<Workspace> {
+        let start = Start::Clean { files: changes.clone(), home_of };
+        self.open(base, start, self.0.tests_egress.as_ref()).await
     }
 
     /// Reports every outgoing connection to `witness`. Only the first witness is kept.
@@ -242,8 +253,14 @@ impl Config {
         let lower = Lower::pinned(&session, base)?;
         self.check_hidden(&lower)?;
         let scratch = WorkspaceScratch(session.scratch()?.keep());
+        let mut home = lower.home();
         let (held, shelf, read_only) = match start {
-            Start::Clean(files) => (WithGit { files, git: ChangeSet::default() }, None, Vec::new()),
+            Start::Clean { files, home_of } => {
+                if let Some(other) = home_of.filter(|_| home.is_none()) {
+                    home = Lower::pinned(&session, &other)?.home();
+                }
+                (WithGit { files, git: ChangeSet::default() }, None, Vec::new())
+            }
             Start::Agent { shelf, from } => {
                 let held = self.load(from)?;
                 let read_only = self.read_only(base, &held.files);
@@ -253,7 +270,7 @@ impl Config {
         held.files.check_paths()?;
         let unpack = |shelf| shelf::unpack(&session, &lower, shelf, &scratch.0);
         let gone = shelf.map_or(Ok(None), unpack)?;
-        if let Some(home) = lower.home().filter(|_| gone.is_none()) {
+        if let Some(home) = home.filter(|_| gone.is_none()) {
             shelf::copy(&home, &scratch.0.join(HOME))?;
         }
         let unmarked = restore::restore(&lower, &scratch.0, &held, &gone.unwrap_or_default())?;
