@@ -28,12 +28,18 @@ pub(crate) fn large_target(mebibytes: usize) {
     first_run_beside_copy(&mut Project::with_target(mebibytes), 1);
 }
 
+/// A machine may keep the smaller repository in memory and not the larger. So both are read from
+/// the disk.
 pub(crate) fn growth(count: usize) {
+    let from_disk = |project: &mut Project| {
+        project.evict();
+        first_run(project)
+    };
     let mut usual = Project::new(count);
-    let usual = median((0..3).map(|_| first_run(&mut usual)));
-    time(&format!("a first run on {count} files"), usual);
-    let tenfold = first_run(&mut Project::new(10 * count));
-    time(&format!("a first run on {} files", 10 * count), tenfold);
+    let usual = median((0..3).map(|_| from_disk(&mut usual)));
+    time(&format!("a first run on {count} files, from the disk"), usual);
+    let tenfold = from_disk(&mut Project::new(10 * count));
+    time(&format!("a first run on {} files, from the disk", 10 * count), tenfold);
     against("tenfold against usual", tenfold.div_duration_f64(usual), 11.0);
 }
 

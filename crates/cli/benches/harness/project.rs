@@ -85,6 +85,21 @@ impl Project {
         rustix::fs::syncfs(fs::File::open(&self.folder).unwrap()).unwrap();
     }
 
+    /// Drops the content of the repository's files from the page cache.
+    pub(crate) fn evict(&self) {
+        let mut folders = vec![self.repo()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+                if entry.file_type().unwrap().is_dir() {
+                    folders.push(entry.path());
+                } else {
+                    let file = fs::File::open(entry.path()).unwrap();
+                    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+                }
+            }
+        }
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }

@@ -99,4 +99,9 @@ pub trait Runner: Sync {
     fn plant_controls(&self, _: &dyn Files, _: &Suite, _: ControlName) -> Vec<(PathBuf, Vec<u8>)> {
         Vec::new()
     }
+
+    /// Whether a control can do no harm in a file of which the baseline ran no test.
+    fn allows_spare_controls(&self) -> bool {
+        false
+    }
 }

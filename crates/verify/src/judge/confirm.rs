@@ -1,6 +1,8 @@
 //! A baseline's failure counts only if the base still has it after the change has passed. The
 //! baseline may be days old, and even within a run a service can come back or a date go by.
 
+use std::collections::BTreeSet;
+
 use donegate_core::verdict::{Evidence, Outcome, Stage, TestResult};
 use donegate_workspace::{Base, ChangeSet};
 
@@ -29,16 +31,30 @@ impl Judge<'_> {
     /// Whether a test that passed in a cached baseline fails on the base now. If so, the record has
     /// the base's current results, as a fresh baseline would.
     pub(super) async fn base_has_new_failures(&mut self, patch: &ChangeSet) -> Result<bool> {
+        let unchanged = ChangeSet::default();
+        let plan = Plan::new(&unchanged, Stage::BaseNow);
+        if let Some(early) = self.take_guess(self.base, &plan)
+            && early.evidence.ending == self.record.run.evidence.ending
+            && self.new_failures(&early.evidence).next().is_none()
+        {
+            self.keep(&plan.stage, early);
+            return Ok(false);
+        }
+        // A failure in company may come from the load.
         let now = self.run_on_base_now(patch, &[]).await?;
-        let mut passed =
-            self.record.run.evidence.tests().filter(|it| it.outcome == Outcome::Passed);
-        let is_stale = passed.any(|was| now.evidence.failed().any(|it| it.id == was.id));
-        drop(passed);
+        let is_stale = self.new_failures(&now.evidence).next().is_some();
         if is_stale {
             self.record.run = now;
             self.verifier.forget_baseline(self.base);
         }
         Ok(is_stale)
+    }
+
+    /// The tests that passed in the baseline, and fail `now`.
+    fn new_failures<'e>(&'e self, now: &'e Evidence) -> impl Iterator<Item = &'e TestResult> {
+        let passed = self.record.run.evidence.tests().filter(|it| it.outcome == Outcome::Passed);
+        let failed = BTreeSet::from_iter(now.failed().map(|it| &it.id));
+        passed.filter(move |was| failed.contains(&was.id))
     }
 
     /// The base to compare `patch` with. A set-up command that runs again for the tree may install
@@ -94,9 +110,8 @@ impl Judge<'_> {
 
     fn replace_baseline(&mut self, now: TestRun) {
         // A failure that has only just appeared must not become a target that the change "fixes".
-        let passed = self.record.run.evidence.tests().filter(|it| it.outcome == Outcome::Passed);
-        let flaky = passed.filter(|was| now.evidence.failed().any(|it| it.id == was.id));
-        self.record.variation.flaky.extend(flaky.map(|test| test.id.clone()));
+        let flaky = Vec::from_iter(self.new_failures(&now.evidence).map(|test| test.id.clone()));
+        self.record.variation.flaky.extend(flaky);
         self.record.run = now;
         self.verifier.forget_baseline(self.base);
     }

@@ -32,9 +32,7 @@ impl Verifier {
     }
 
     fn early_guesses(&self, base: &Base, patch: &ChangeSet) -> Result<Vec<Guess>> {
-        // Two cores finish three runs soonest by sharing them: in 1.5 times one run, and not 2.
-        let room = self.room(true);
-        if room == 0 || base.files().count() > MOST_FILES {
+        if self.room() == 0 || base.files().count() > MOST_FILES {
             return Ok(Vec::new());
         }
         let Some(mut sides) = self.likely_sides(base)? else { return Ok(Vec::new()) };
@@ -53,7 +51,7 @@ impl Verifier {
             guesses
                 .extend(Trees::new(patch, sides, originals.clone(), originals).marked_guess(&[]));
         }
-        Ok(self.fitting(base, guesses, room))
+        Ok(self.fitting(base, guesses))
     }
 
     /// What the baseline is likely to show of where controls belong. `None` if it must be waited

@@ -77,7 +77,7 @@ impl Judge<'_> {
         guesses: Vec<Guess>,
     ) -> Result<(TestRun, bool)> {
         let (verifier, base) = (self.verifier, self.base);
-        let guesses = verifier.fitting(base, guesses, verifier.room(false));
+        let guesses = verifier.fitting(base, guesses);
         let had_company = !guesses.is_empty();
         let main = verifier.run(base, plan, self.listener).boxed();
         let leads_on = |run: &TestRun| self.may_pass(run);
@@ -109,22 +109,31 @@ impl Judge<'_> {
         let (verifier, before) = (self.verifier, &self.record.run.evidence);
         let would_run_again =
             verifier.excuses_old_failures && before.failed().count() > Plan::MOST_FILTERED;
-        if would_run_again || verifier.room(false) == 0 {
+        if would_run_again || verifier.room() == 0 {
             return Ok(Vec::new());
         }
         let mut sides = Sides::new(verifier, self.base, &[&self.record.run]);
         sides.expect_new_tests(patch);
         let may_change = (!self.may_change.is_empty()).then_some(&self.may_change.files);
         let originals = sides.graft(patch, Direction::OriginalTests, may_change)?;
-        if originals != *patch {
-            return Ok(vec![Guess::of(self.guarded_plan(&originals, Stage::OriginalTests)?)]);
+        let has_same_tests = originals == *patch;
+        let (targets, has_target) = self.with_rule(|rule| {
+            (Vec::from_iter(rule.targets().map(|it| it.id.clone())), rule.has_target())
+        });
+        // Nothing can prove such a change, and so its baseline will be doubted.
+        let is_unproved =
+            !(has_target || verifier.settings.refactor) && (has_same_tests || originals.is_empty());
+        let mut guesses = Vec::new();
+        if !has_same_tests {
+            guesses.push(Guess::of(self.guarded_plan(&originals, Stage::OriginalTests)?));
+        } else if !before.invocations.is_empty() && before.is_whole() {
+            let trees = Trees::new(patch, sides, originals.clone(), originals);
+            guesses.extend(trees.marked_guess(&narrowing(&targets, before)));
         }
-        if before.invocations.is_empty() || !before.is_whole() {
-            return Ok(Vec::new());
+        if is_unproved && self.may_be_stale && verifier.setup_for(self.base, patch).is_none() {
+            guesses.push(Guess::of(Plan::new(&ChangeSet::default(), Stage::BaseNow)));
         }
-        let targets = self.with_rule(|rule| Vec::from_iter(rule.targets().map(|it| it.id.clone())));
-        let trees = Trees::new(patch, sides, originals.clone(), originals);
-        Ok(Vec::from_iter(trees.marked_guess(&narrowing(&targets, before))))
+        Ok(guesses)
     }
 }
 

@@ -67,14 +67,14 @@ impl Verifier {
         let mut judge = Judge::open(self, base, baseline, approved_tests, listener)?;
         judge.ahead =
             std::mem::take(&mut *self.early.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut may_be_stale = baseline.reused;
+        judge.may_be_stale = baseline.reused;
         for _ in 0..MOST_BASELINES {
             let judged = judge.judge(patch, true).await?;
             let Judged { judgement, verification, .. } = &judged;
             let is_unproved =
                 verification.findings.iter().any(|it| it.kind == FindingKind::NothingProved);
             if (is_unproved || !judgement.regressed.is_empty())
-                && std::mem::take(&mut may_be_stale)
+                && std::mem::take(&mut judge.may_be_stale)
                 && judge.base_has_new_failures(patch).await?
             {
                 judge.notes.clear();

@@ -131,9 +131,8 @@ impl Judge<'_> {
         let mut guesses = vec![guess(new_tests, Stage::OldSource)];
         guesses.extend(self.experiments(passed)?.iter().map(|it| guess(&it.0, Stage::Blanked)));
         // With a new set-up, the old source would run on another base.
-        let room =
-            if verifier.setup_for(base, &marked).is_none() { verifier.room(true) } else { 0 };
-        let guesses = verifier.fitting(base, guesses, room);
+        guesses.retain(|_| verifier.setup_for(base, &marked).is_none());
+        let guesses = verifier.fitting(base, guesses);
 
         fn passing(run: &Evidence) -> impl Iterator<Item = &String> {
             run.tests().filter(|it| it.outcome == Outcome::Passed).map(|it| &it.id)

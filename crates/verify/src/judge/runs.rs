@@ -39,6 +39,8 @@ pub(super) struct Judge<'a> {
     /// An item for each failure that had company, and did not come again alone.
     pub unrepeated: Vec<Finding>,
     pub record: Record,
+    /// The baseline is from an earlier run, and this verification has yet to doubt it.
+    pub may_be_stale: bool,
     /// The tests that failed in the baseline, and have passed on the base since.
     pub recovered: Vec<String>,
     pub may_change: Changeable,
@@ -97,6 +99,7 @@ impl<'a> Judge<'a> {
             ahead: Ahead::default(),
             unrepeated: Vec::new(),
             record,
+            may_be_stale: false,
             recovered: Vec::new(),
             may_change,
             listener,

@@ -15,6 +15,8 @@ pub(crate) struct Controls {
     pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
     /// The files' paths, by the name of their controls.
     names: BTreeMap<String, String>,
+    /// The files whose controls do no harm if nobody asks for them.
+    may_be_spare: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,6 +42,9 @@ impl Controls {
         for runner in runners().filter(|runner| adapters.contains(runner.name())) {
             let files =
                 runner.plant_controls(&Overlay { under: tree, over: &planted.files }, suite, &name);
+            if runner.allows_spare_controls() {
+                planted.may_be_spare.extend(files.iter().map(|(path, _)| path.clone()));
+            }
             planted.files.extend(files);
         }
         let guarded =
@@ -53,9 +58,12 @@ impl Controls {
         self.names.keys()
     }
 
-    /// Whether the two differ only in their random names.
-    pub(crate) fn are_like(&self, other: &Self) -> bool {
-        self.unnamed().eq(other.unnamed())
+    /// Whether a run with these controls can stand for one with the `wanted` ones, whose random
+    /// names differ.
+    pub(crate) fn stand_for(&self, wanted: &Self) -> bool {
+        let is_spare =
+            |path: &PathBuf| self.may_be_spare.contains(path) && !wanted.files.contains_key(path);
+        self.unnamed().filter(|it| !is_spare(it.0)).eq(wanted.unnamed())
     }
 
     fn unnamed(&self) -> impl Iterator<Item = (&PathBuf, Vec<u8>)> {

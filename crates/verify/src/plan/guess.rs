@@ -1,14 +1,14 @@
 //! Plans that are likely to be asked for, and the results of those that have run ahead.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use donegate_core::digest::Digest;
 use donegate_core::settings::{Level, Settings};
 use donegate_core::verdict::Stage;
 use donegate_workspace::{Base, ChangeSet};
 
-use super::{Controls, Plan, TestRun};
+use super::{ControlState, Controls, Plan, TestRun};
 
 /// A [`Plan`] that is likely to be asked for.
 pub(crate) struct Guess {
@@ -41,7 +41,7 @@ impl Guess {
         self.stage == plan.stage
             && self.patch == *plan.patch
             && (self.filter == plan.filter || is_wider)
-            && self.controls.are_like(&plan.controls)
+            && self.controls.stand_for(&plan.controls)
             && names(&plan.watched).is_subset(&names(&self.watched))
     }
 }
@@ -70,6 +70,9 @@ impl Ahead {
         let Finished { guess, mut run, .. } = self.0.swap_remove(place);
         let unasked = &names(&guess.watched) - &names(&plan.watched);
         run.touched.retain(|path| !unasked.contains(path));
+        run.controls.retain(|path, state| {
+            *state == ControlState::Failed || plan.controls.files.contains_key(Path::new(path))
+        });
         Some(run)
     }
 }

@@ -44,23 +44,23 @@ impl Drop for Busy {
 }
 
 impl Verifier {
-    /// How many guesses may run beside the caller's run. With `one_more`, a machine that has a
-    /// free core gets one run more than it has cores.
-    pub(crate) fn room(&self, one_more: bool) -> usize {
+    /// How many guesses may run beside the caller's run. A machine that has a free core gets one run
+    /// more than it has cores: two cores finish three runs in 1.5 times one run that way, and not 2.
+    pub(crate) fn room(&self) -> usize {
         if let Some(most) = self.parallel_runs {
             return most.saturating_sub(1) as usize;
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let free = cores.saturating_sub(BUSY.load(Ordering::Relaxed));
         let by_memory = (available_memory().unwrap_or(0) / BYTES_PER_RUN).saturating_sub(1);
-        (free + usize::from(one_more && free > 0)).min(by_memory as usize)
+        (free + usize::from(free > 0)).min(by_memory as usize)
     }
 
-    /// The first of the `guesses` that fit in `room`. One that would run the set-up command is
+    /// The first of the `guesses` that there is room for. One that would run the set-up command is
     /// left out, since that may have network.
-    pub(crate) fn fitting(&self, base: &Base, mut guesses: Vec<Guess>, room: usize) -> Vec<Guess> {
+    pub(crate) fn fitting(&self, base: &Base, mut guesses: Vec<Guess>) -> Vec<Guess> {
         guesses.retain(|guess| self.setup_for(base, &guess.patch).is_none());
-        guesses.truncate(room);
+        guesses.truncate(self.room());
         guesses
     }
 

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod baselines;
+mod builds;
 mod cargo;
 mod commands;
 mod cpp;

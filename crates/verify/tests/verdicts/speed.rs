@@ -2,18 +2,20 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use donegate_core::settings::CommandLine;
 use donegate_core::verdict::FindingKind::*;
-use donegate_core::verdict::{Progress, Proof, Stage, Verdict};
+use donegate_core::verdict::{Progress, Proof, Stage, Verdict, Verification};
 use donegate_verify::Verifier;
 
 use crate::proof::{feature, green, new_test};
 use crate::pytest::FIX;
-use crate::table::{Project, append, reviewed};
+use crate::table::{Bench, Project, append, reviewed};
 use crate::unittest::{COMMAND, case, project};
 
 const DOUBLES: &str = "assert prices.double(2) == 4";
@@ -21,9 +23,9 @@ const MOOD: &str = "os.stat('mood').st_mtime";
 const WRONG_FIX: &str = "sed -i 's/tax .= 2/tax *= 3/' prices.py";
 
 /// Each report of progress, with its time in nanoseconds.
-type Heard = Receiver<(Progress, u128)>;
+pub(crate) type Heard = Receiver<(Progress, u128)>;
 
-fn listened_to(mut project: Project) -> (Project, Heard) {
+pub(crate) fn listened_to(mut project: Project) -> (Project, Heard) {
     let (sender, heard) = channel();
     project.listener = Box::new(move |progress| {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos();
@@ -41,8 +43,30 @@ fn begun(heard: &Heard) -> Vec<(Stage, u128)> {
     stages.collect()
 }
 
-fn stages(heard: &Heard) -> Vec<Stage> {
+pub(crate) fn stages(heard: &Heard) -> Vec<Stage> {
     begun(heard).into_iter().map(|(stage, _)| stage).collect()
+}
+
+/// Whether each of these runs of a command that first prints the time began before its stage did.
+pub(crate) fn were_ahead<const N: usize>(
+    bench: &Bench,
+    got: &Verification,
+    heard: &Heard,
+    runs: [(&str, Stage); N],
+) -> [bool; N] {
+    let (reports, begun) = (Verifier::reports(bench.base.blobs(), got).unwrap(), begun(heard));
+    runs.map(|(folder, stage)| {
+        let printed = &reports[&format!("{folder}/stdout.txt")];
+        let started: u128 = printed.lines().next().unwrap().parse().unwrap();
+        started < begun.iter().find(|it| it.0 == stage).unwrap().1
+    })
+}
+
+pub(crate) fn dated(command: &str, most: u32, project: Project) -> (Project, Heard) {
+    listened_to(project.set(|it| {
+        it.command = Some(CommandLine::Shell(format!("date +%s%N; {command}")));
+        it.parallel_runs = Some(most);
+    }))
 }
 
 /// Adds ten tests that pass, and that leave a name behind for later ones.
@@ -60,16 +84,19 @@ fn moody(project: Project, stage: Stage, nth: usize) -> Project {
     project.listener = Box::new(move |progress| {
         let has_begun = matches!(progress, Progress::Began(it) if it == stage);
         if has_begun && count.fetch_add(1, Ordering::SeqCst) == nth {
-            let touch = ["-path", "*/layers/*/mood", "-exec", "touch", "-d", "@0", "{}", "+"];
-            Command::new("find").arg(&state).args(touch).output().unwrap();
+            set_mood(&state, "@0");
         }
     });
     project
 }
 
+fn set_mood(state: &Path, time: &str) {
+    let touch = ["-path", "*/layers/*/mood", "-exec", "touch", "-d", time, "{}", "+"];
+    Command::new("find").arg(state).args(touch).output().unwrap();
+}
+
 #[test]
 fn runs_start_before_they_are_asked_for_unless_they_could_meet() {
-    let dated = format!("date +%s%N; {COMMAND}");
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
     let cases = [
@@ -79,26 +106,64 @@ fn runs_start_before_they_are_asked_for_unless_they_could_meet() {
         (3, true, true, [false, false]),
     ];
     for (most, shares_a_folder, is_check, expected) in cases {
-        let mut project = project(&dated).set(|it| it.parallel_runs = Some(most));
+        let mut project = project(COMMAND);
         if shares_a_folder {
             project.settings.sandbox.read_only.push(folder.path().into());
         }
-        let (project, heard) = listened_to(project);
+        let (project, heard) = dated(COMMAND, most, project);
         let script = FIX.to_owned() + &new_test("assert prices.net(110, 10) == 100");
         let bench = project.bench();
         let got = if is_check { bench.check(&script) } else { bench.verify(&script) };
         assert_eq!((got.verdict, got.runs), (Verdict::Pass, 3), "{}", got.feedback());
 
-        let (reports, begun) =
-            (Verifier::reports(bench.base.blobs(), &got).unwrap(), begun(&heard));
         let runs = [("1-delivered", Stage::Delivered), ("2-original-tests", Stage::OriginalTests)];
-        let were_ahead = runs.map(|(folder, stage)| {
-            let printed = &reports[&format!("{folder}/stdout.txt")];
-            let started: u128 = printed.lines().next().unwrap().parse().unwrap();
-            started < begun.iter().find(|it| it.0 == stage).unwrap().1
-        });
-        assert_eq!(were_ahead, expected, "{most} at once");
+        assert_eq!(were_ahead(&bench, &got, &heard, runs), expected, "{most} at once");
     }
+}
+
+#[test]
+fn the_short_runs_go_together_and_one_of_them_has_the_marks() {
+    for most in [1, 3] {
+        let (project, heard) = dated(COMMAND, most, larger(green()));
+        let bench = project.bench();
+        let got = bench.verify(&(feature() + &new_test(DOUBLES)));
+        assert_eq!((got.proof, got.runs), (Some(Proof::NewTest), 5), "{}", got.feedback());
+        assert_eq!(got.changed_lines.as_ref().map(|it| (it.ran, it.untested)), Some((1, 0)));
+        let runs = [("4-old-source", Stage::OldSource), ("5-blanked", Stage::Blanked)];
+        assert_eq!(were_ahead(&bench, &got, &heard, runs), [most > 1; 2]);
+
+        let by_name = feature() + &new_test("prices.double");
+        bench.judge(&[reviewed("a test of the name", by_name, NothingProved)]);
+    }
+}
+
+#[test]
+fn a_failure_on_the_old_source_is_no_proof_where_the_change_failed_beside_it() {
+    // The mood stands for a load that fails the test in each of the short runs, and in no other.
+    let mut project = larger(green()).with("mood", "").set(|it| it.parallel_runs = Some(3));
+    let state = project.root().with_file_name("state");
+    project.listener = Box::new(move |progress| match progress {
+        Progress::Began(Stage::OriginalTests) => set_mood(&state, "@0"),
+        Progress::Began(Stage::OldSource | Stage::Delivered) => set_mood(&state, "@1"),
+        _ => {}
+    });
+    let script = feature() + &new_test(&format!("assert {MOOD}"));
+    project.judge(&[reviewed("it fails under load", script, NothingProved)]);
+}
+
+#[test]
+fn a_cached_baseline_is_doubted_beside_a_change_that_nothing_can_prove() {
+    let check = format!("assert {MOOD} or hasattr(prices, 'double')");
+    let project = green().with("mood", "").with("tests/test_mood.py", &case("mood", &check));
+    let (project, heard) = dated(COMMAND, 3, project);
+    let mut bench = project.bench();
+    bench.baseline.reused = true;
+    let got = bench.verify(&feature());
+    assert_eq!(got.findings[0].kind, NothingProved);
+    assert_eq!(were_ahead(&bench, &got, &heard, [("2-base", Stage::BaseNow)]), [true]);
+
+    set_mood(&project.root().with_file_name("state"), "@0");
+    assert_eq!(bench.verify(&feature()).proof, Some(Proof::FixedTests));
 }
 
 #[test]
@@ -137,7 +202,7 @@ fn the_old_source_gets_only_the_new_tests_unless_they_cannot_run_alone() {
     let got = bench.verify(&(feature() + &new_test(DOUBLES)));
     assert_eq!((got.proof, got.untested.len()), (Some(Proof::NewTest), 0), "{}", got.feedback());
     let reports = Verifier::reports(bench.base.blobs(), &got).unwrap();
-    assert!(reports["3-old-source/stderr.txt"].contains("Ran 1 test"), "{reports:?}");
+    assert!(reports["4-old-source/stderr.txt"].contains("Ran 1 test"), "{reports:?}");
 
     bench.judge(&[reviewed("only alone", feature() + &new_test("prices.ready"), NothingProved)]);
     let both = feature() + &new_test(&format!("{DOUBLES} and prices.ready"));
@@ -158,55 +223,4 @@ fn a_long_suite_shows_its_progress_and_has_its_targets_tried_first() {
     assert_eq!(bench.try_targets(FIX), None);
     // Another failure may come from running alone.
     assert_eq!(bench.try_targets(&append("prices.py", "net = None")), None);
-}
-
-#[test]
-fn cargo_keeps_what_the_baseline_compiled_and_nothing_else() {
-    let manifest = "[package]\nname = 'prices'\nversion = '1.0.0'\nedition = '2021'\n\
-        [dependencies]\nhelper = { path = 'helper' }\n";
-    let command = "ls target/left ~/left; cargo test --lib; status=$?; \
-        touch target/left ~/left; exit $status";
-    let project = crate::cargo::project(command)
-        .with("Cargo.toml", manifest)
-        .with("helper/Cargo.toml", "[package]\nname = 'helper'\nversion = '1.0.0'\n")
-        .with("helper/src/lib.rs", "")
-        .with("spare.rs", "");
-    let bench = project.bench();
-    let got = bench.verify(crate::cargo::FIX);
-    assert_eq!(got.verdict, Verdict::Pass, "{}", got.feedback());
-    assert!(got.stderr.contains("Compiling prices"), "{}", got.stderr);
-    assert!(!got.stderr.contains("Compiling helper"), "{}", got.stderr);
-    assert!(!got.stdout.contains("left"), "{}", got.stdout);
-    // The fix's build has gone with its sandbox.
-    assert_eq!(bench.verify("echo >> spare.rs").findings[0].kind, TestsFailed);
-
-    for unnoticed in ["echo 21 > rate", "ln -sf src/lib.rs spare.rs", "rm spare.rs"] {
-        let printed = bench.run_tests(unnoticed, &["taxed"]).stderr;
-        assert!(printed.contains("Compiling helper"), "{unnoticed}: {printed}");
-    }
-}
-
-#[test]
-fn a_build_of_source_that_the_baseline_rewrote_is_not_kept() {
-    let command = "cargo test --lib; status=$?; sed -i /BUG/d src/lib.rs; exit $status";
-    let project = crate::cargo::project(command).set(|it| it.flaky_reruns = 1);
-    // The rerun in the same workspace compiles the fix, and a clean room must not find that.
-    assert_eq!(project.bench().baseline.targets.first.len(), 1);
-}
-
-#[test]
-fn go_starts_warm_with_no_old_results_unless_a_header_has_changed() {
-    let files = [
-        ("go.mod", "module shop\ngo 1.18\n"),
-        ("shop_test.go", "package shop\nimport \"testing\"\nfunc TestOne(t *testing.T) {}\n"),
-    ];
-    // The second `go` passes the adapter by, as one with a full path would.
-    let command = "test -d ~/.cache/go-build && echo warm; go test -vet=off ./... && \
-        DONEGATE_INSIDE_TEST=1 go test -vet=off ./...";
-    let project = Project::new(command, &files);
-    let bench = project.bench();
-    let printed = |script: &str| bench.run_tests(script, &["TestOne"]).stdout;
-    let with_script = printed("echo exit 1 > started.sh");
-    assert!(with_script.contains("warm") && !with_script.contains("(cached)"), "{with_script}");
-    assert!(!printed("mkdir include; echo > include/shop.h").contains("warm"));
 }

@@ -324,17 +324,21 @@ fn result_of<T>(thread: ScopedJoinHandle<'_, T>) -> T {
 }
 
 fn replace_counted(scan: &mut Scan, files: &Listing) {
-    // Bytecode is validated by time and size alone, and this came from other source files.
-    let is_compiled = |path: &Path| {
-        path.iter().any(|name| donegate_ecosystems::facts(|it| it.bytecode).any(|it| name == it.0))
+    // Bytecode is validated by time and size alone, and that of the project came from other source
+    // files. That of installed packages has its own source still beside it.
+    let source_folder = |path: &'_ Path| -> Option<PathBuf> {
+        let is_bytecode =
+            |name| donegate_ecosystems::facts(|it| it.bytecode).any(|it| name == it.0);
+        path.iter().position(is_bytecode).map(|depth| path.iter().take(depth).collect())
     };
-    scan.notes.ignored.retain(|path, ()| !is_compiled(path));
+    scan.notes.ignored.retain(|path, ()| source_folder(path).is_none());
+    let is_stale = |path: &Path| source_folder(path).is_some_and(|it| files.has_under(&it));
     let ignored = &scan.notes.ignored;
     scan.listing.retain(|path, item| {
         let is_ignored = || path.ancestors().any(|above| ignored.contains_key(above));
         let leads_on =
             item.kind == Kind::Folder && (ignored.has_under(path) || files.has_under(path));
-        leads_on || (!item.counts && !is_compiled(path) && is_ignored())
+        leads_on || (!item.counts && is_ignored() && !is_stale(path))
     });
     for (path, item) in files.iter() {
         scan.listing.place(path.clone(), Item { counts: true, ..item.clone() });

@@ -15,6 +15,11 @@ use crate::disk::{self, Folder, Scratch, hand_over, make_folder, paths, present,
 use crate::error::{IoContext, Result};
 use crate::listing::{Item, Kind, Listing};
 
+/// Past this many entries, the copy gets threads of its own.
+const MANY_ENTRIES: usize = 1000;
+/// Reading a small file that is not in memory is mostly waiting, so few cores get more threads.
+const FEWEST_THREADS: usize = 8;
+
 /// A layer that no base uses yet.
 pub(super) struct Draft {
     scratch: Scratch,
@@ -44,15 +49,13 @@ impl Draft {
         let writer =
             Writer { source, files: &draft.files, links, owner: donegate_sandbox::owner() };
 
-        // Level by level, so that each folder exists before what it holds.
-        let depth = |path: &Path| path.iter().count();
-        entries.sort_by_cached_key(|(path, _)| depth(path));
-        let mut written = Vec::new();
-        for level in entries.chunk_by_mut(|one, other| depth(one.0) == depth(other.0)) {
-            let folders = level.chunk_by_mut(|one, other| one.0.parent() == other.0.parent());
-            let folders = Vec::from_iter(folders).into_par_iter().map(|it| writer.siblings(it));
-            written.extend(folders.collect::<Result<Vec<_>>>()?.into_iter().flatten());
-        }
+        let threads = rayon::current_num_threads().max(FEWEST_THREADS);
+        let pool = (entries.len() > MANY_ENTRIES)
+            .then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build());
+        let written = match pool.and_then(Result::ok) {
+            Some(pool) => pool.install(|| writer.all(&mut entries)),
+            None => writer.all(&mut entries),
+        }?;
         for outcome in written {
             match outcome {
                 Written::Bytes(bytes) => draft.bytes += bytes,
@@ -103,6 +106,19 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// Level by level, so that each folder exists before what it holds.
+    fn all(&self, entries: &mut [Entry]) -> Result<Vec<Written>> {
+        let depth = |path: &Path| path.iter().count();
+        entries.sort_by_cached_key(|(path, _)| depth(path));
+        let mut written = Vec::new();
+        for level in entries.chunk_by_mut(|one, other| depth(one.0) == depth(other.0)) {
+            let folders = level.chunk_by_mut(|one, other| one.0.parent() == other.0.parent());
+            let folders = Vec::from_iter(folders).into_par_iter().map(|it| self.siblings(it));
+            written.extend(folders.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        }
+        Ok(written)
+    }
+
     /// Writes entries of one folder, which is opened once for them all.
     fn siblings(&self, entries: &mut [Entry]) -> Result<Vec<Written>> {
         let folder = entries.first().and_then(|it| it.0.parent()).unwrap_or(Path::new(""));

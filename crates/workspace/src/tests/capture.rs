@@ -186,6 +186,25 @@ fn a_working_tree_is_a_change_to_a_commit_without_what_it_ignores() {
 }
 
 #[test]
+fn a_commit_keeps_the_bytecode_of_installed_packages_and_not_its_own() {
+    let env = TestEnv::repo(SHOP);
+    env.host(
+        "echo .venv >> .gitignore; mkdir -p .venv/lib/__pycache__ src/__pycache__
+         touch .venv/pyvenv.cfg .venv/lib/tax.py
+         touch .venv/lib/__pycache__/tax.cpython-311.pyc src/__pycache__/tax.cpython-311.pyc",
+    );
+    let has_bytecode = |base: &Base| {
+        [".venv/lib", "src"].map(|folder| {
+            let path = Path::new(folder).join("__pycache__/tax.cpython-311.pyc");
+            base.contents().unwrap().stat(&path).is_some()
+        })
+    };
+    let at_commit = env.workspaces.capture_at("run", &env.settings, crate::Span::Since("main"));
+    assert_eq!(has_bytecode(&at_commit.unwrap().0), [true, false]);
+    assert_eq!(has_bytecode(&env.capture()), [true, true]);
+}
+
+#[test]
 fn ignore_files_are_read_as_editors_save_them() {
     let env = TestEnv::new(&[
         (".gitignore", "\u{feff}out/\r\n*.tmp\r\n!keep.tmp\r\n数据\r\n"),

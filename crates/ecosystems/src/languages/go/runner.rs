@@ -46,4 +46,9 @@ impl Runner for Go {
     ) -> Vec<(PathBuf, Vec<u8>)> {
         controls::plant(tree, suite, name)
     }
+
+    /// Such a file holds helpers, and its control passes, or a build constraint leaves it out.
+    fn allows_spare_controls(&self) -> bool {
+        true
+    }
 }
