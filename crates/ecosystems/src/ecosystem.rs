@@ -106,10 +106,7 @@ pub struct Ecosystem {
     pub build_caches: Table,
     /// Shell commands after which those folders give no result of an earlier test.
     pub expiring_results: List,
-    /// Manifests at the top, each with a script that compiles the project's imports into its caches
-    /// under `~`. The script compiles and runs none of the project's code, so its work is safe for
-    /// any later base. Its arguments are the words of the test command.
-    pub compiling_imports: Pairs,
+    pub imports: Option<Imports>,
     /// A folder of bytecode, what follows the source's stem in the names there, and the source's
     /// extension.
     pub bytecode: List<(&'static str, &'static str, &'static str)>,
@@ -177,6 +174,17 @@ pub struct Toolchain {
     pub for_project: FindNeeds,
 }
 
+/// How what a project imports from outside itself is compiled into the build caches under `~`.
+pub struct Imports {
+    /// The files at the top that choose the versions. A project has at least the first.
+    pub manifests: List,
+    /// A command that prints the imports. It runs on the project, so its output is not trusted.
+    pub list: &'static str,
+    /// A script that runs in a folder with only the manifests, and that output as `imports`. Its
+    /// arguments are the words of the test command.
+    pub compile: &'static str,
+}
+
 #[rustfmt::skip]
 impl Ecosystem {
     pub(crate) const EMPTY: Self = Self {
@@ -191,7 +199,7 @@ impl Ecosystem {
         dependency_lists: &[], lock_files: &[], installers: &[], only_adding: &[],
         absences: &[], provided_by: &[], native_extensions: &[], mutators: &[], stubs: &[],
         comment: None, suppressions: &[], build_caches: &[], expiring_results: &[],
-        compiling_imports: &[], toolchain: Toolchain::EMPTY,
+        imports: None, toolchain: Toolchain::EMPTY,
     };
 }
 

@@ -100,7 +100,8 @@ pub trait Runner: Sync {
         Vec::new()
     }
 
-    /// Whether a control can do no harm in a file of which the baseline ran no test.
+    /// Whether a control can do no harm in a file of which the baseline ran no test, if it ran one
+    /// in the same folder.
     fn allows_spare_controls(&self) -> bool {
         false
     }

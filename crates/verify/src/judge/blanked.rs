@@ -24,12 +24,13 @@ const REFLECTION: [&str; 4] = ["getsource", "__code__", "__doc__", "source_locat
 
 impl Judge<'_> {
     /// Keeps the `proving` tests that depend on what the change does, and says whether anything
-    /// does. With none listed, the exit status stands for them. A `filter` runs more tests than those.
+    /// does. With none listed, the exit status stands for them. The `doubted` ones failed on the old
+    /// source beside another run, so they must run and fail here too.
     pub(super) async fn depends_on_behaviour(
         &mut self,
         passed: &Passed<'_>,
         proving: &mut Vec<String>,
-        filter: Option<&[String]>,
+        doubted: &[String],
     ) -> Result<bool> {
         let by_status = proving.is_empty();
         let reflecting = self.reflecting(passed, passed.trees.source()?)?;
@@ -38,15 +39,17 @@ impl Judge<'_> {
             if proving.is_empty() && !by_status {
                 break;
             }
-            let own = if proving.len() <= Plan::MOST_FILTERED { &proving[..] } else { &[] };
-            let plan = Plan { filter: filter.unwrap_or(own), ..Plan::new(&tree, Stage::Blanked) };
+            let filter = if proving.len() <= Plan::MOST_FILTERED { &proving[..] } else { &[] };
+            let plan = Plan { filter, ..Plan::new(&tree, Stage::Blanked) };
             let base = self.base_to_compare(passed.trees.patch).await?;
-            let run = self.run_to_fail(&base, &plan).await?.evidence;
+            let run = self.run_on(&base, &plan).await?.evidence;
             if by_status && run.succeeded() != must_pass {
                 return Ok(false);
             }
             let telling = if must_pass { Outcome::Failed } else { Outcome::Passed };
             proving.retain(|id| !has(&run, id, telling));
+            proving
+                .retain(|id| must_pass || !doubted.contains(id) || has(&run, id, Outcome::Failed));
         }
         Ok(by_status || !proving.is_empty())
     }

@@ -33,7 +33,7 @@ impl Judge<'_> {
     pub(super) async fn base_has_new_failures(&mut self, patch: &ChangeSet) -> Result<bool> {
         let unchanged = ChangeSet::default();
         let plan = Plan::new(&unchanged, Stage::BaseNow);
-        if let Some(early) = self.take_guess(self.base, &plan)
+        if let Some(early) = self.take_guess(&plan)
             && early.evidence.ending == self.record.run.evidence.ending
             && self.new_failures(&early.evidence).next().is_none()
         {

@@ -2,7 +2,7 @@
 
 use donegate_core::verdict::{Ending, Finding, FindingKind, Progress, Reading, Stage};
 use donegate_ecosystems::Direction;
-use donegate_workspace::{Base, ChangeSet};
+use donegate_workspace::ChangeSet;
 use futures::FutureExt;
 
 use super::Trees;
@@ -20,7 +20,7 @@ const REMEDY: &str = "If the tests need a quiet machine, set `verify.parallel_ru
 impl Judge<'_> {
     /// A run whose failures would count against the change.
     pub(super) async fn run_to_pass(&mut self, plan: &Plan<'_>) -> Result<TestRun> {
-        let (run, had_company) = match self.take_guess(self.base, plan) {
+        let (run, had_company) = match self.take_guess(plan) {
             Some(run) => (run, true),
             None => {
                 let guesses = match plan.stage {
@@ -55,17 +55,8 @@ impl Judge<'_> {
         Some(Finding::item(FindingKind::Flaky, message).with_advice(ADVICE).with_remedy(REMEDY))
     }
 
-    /// A run on other source than the change's, whose failures are evidence for the change. Only
-    /// [`prove_narrowly`](Self::prove_narrowly) guesses those.
-    pub(super) async fn run_to_fail(&mut self, base: &Base, plan: &Plan<'_>) -> Result<TestRun> {
-        match self.take_guess(base, plan).filter(|run| !run.evidence.was_cut_short()) {
-            Some(run) => Ok(self.keep(&plan.stage, run)),
-            None => self.run_on(base, plan).await,
-        }
-    }
-
-    pub(super) fn take_guess(&mut self, base: &Base, plan: &Plan<'_>) -> Option<TestRun> {
-        let run = self.ahead.take(base, plan)?;
+    pub(super) fn take_guess(&mut self, plan: &Plan<'_>) -> Option<TestRun> {
+        let run = self.ahead.take(self.base, plan)?;
         (self.listener)(Progress::Began(plan.stage.clone()));
         Some(run)
     }

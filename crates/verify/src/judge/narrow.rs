@@ -18,7 +18,7 @@ use super::proof::Passed;
 use super::runs::Judge;
 use super::strength::limit_with_marks;
 use crate::error::Result;
-use crate::run::{Guess, Plan, TestRun, fails_alike};
+use crate::run::{Guess, Plan, fails_alike};
 use crate::{Listener, Verifier};
 
 /// Tests run by themselves only if the suite has this many times more.
@@ -37,10 +37,6 @@ pub(super) fn narrowing(ids: &[String], suite: &Evidence) -> Vec<String> {
         return Vec::new();
     }
     entries.into_iter().map(String::from).collect()
-}
-
-fn is_among(id: &str, filter: &[String]) -> bool {
-    filter.iter().any(|entry| entry == id || entry == without_case(id))
 }
 
 impl Verifier {
@@ -94,65 +90,73 @@ impl Judge<'_> {
         let edits = Edits::read(&trees.sides, &trees.strict, trees.patch, std::iter::empty())?;
         let filter = narrowing(&new_and_edited(&edits, passed), delivered);
         let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
-        if filter.is_empty()
-            || new_tests.is_empty()
-            || new_tests == *trees.patch
-            || !self.pass_alone(passed, &new_tests, &filter).await?
-        {
+        if filter.is_empty() || new_tests.is_empty() || new_tests == *trees.patch {
             return Ok(None);
         }
-        let Some(old) = self.run_on_old_source(trees.patch, &new_tests, &filter).await? else {
-            return Ok(None);
+        let on_old = Plan { filter: &filter, ..Plan::new(&new_tests, Stage::OldSource) };
+        // A run that is alone must have the last word, and with new names that is the blanked one.
+        let has_blanked = self.experiments(passed)?.iter().any(|(_, must_pass)| !must_pass);
+        let company = has_blanked.then(|| Guess::of(Plan::clone(&on_old)));
+        let alone = self.on_marked_source(passed, &filter, company).await?;
+        let early = self.take_guess(&on_old).filter(|run| !run.evidence.was_cut_short());
+        let had_company = early.is_some();
+        let old = match early {
+            Some(run) => Some(self.keep(&on_old.stage, run).evidence),
+            None => self.run_on_old_source(trees.patch, &new_tests, &filter).await?,
         };
-        if old.tests().count() >= delivered.tests().count() {
+        let Some(old) = old else { return Ok(None) };
+        if !had_company && old.tests().count() >= delivered.tests().count() {
             // This runner cannot leave tests out.
             self.old_source = Some(old);
             return Ok(None);
         }
         let mut proving = self.proving(passed, &edits, &old);
+        proving.retain(|id| filter.iter().any(|entry| id.starts_with(entry.as_str())));
+        let doubted = old.failed().filter(|_| had_company).map(|it| it.id.clone());
+        let doubted = Vec::from_iter(doubted);
         self.few_on_old_source = Some(old);
-        proving.retain(|id| is_among(id, &filter));
-        let is_proved = !proving.is_empty()
-            && self.depends_on_behaviour(passed, &mut proving, Some(&filter)).await?;
+        if proving.is_empty() {
+            return Ok(None);
+        }
+        // A test that fails whenever it runs alone has shown nothing of the old source.
+        let alone = match alone {
+            Some(run) => run,
+            None => {
+                let plan = Plan { filter: &filter, ..Plan::new(trees.patch, Stage::NewTestsAlone) };
+                self.run(&plan).await?.evidence
+            }
+        };
+        let passes =
+            |id: &String| alone.tests().any(|it| it.id == *id && it.outcome == Outcome::Passed);
+        let is_proved = proving.iter().all(passes)
+            && self.depends_on_behaviour(passed, &mut proving, &doubted).await?;
         Ok(is_proved.then_some(proving))
     }
 
-    /// Whether the tests of `filter` pass on the change by themselves, beside their runs on the old
-    /// and the blanked source. If not, a failure there may come from the load or from running alone,
-    /// and those runs are dropped. The change has its marks, which spares a run for them.
-    async fn pass_alone(
+    /// The tests of `filter` by themselves on the change. It has its marks, which spares a run for
+    /// those. `None` if no test could run so, as when the command first checks formatting.
+    async fn on_marked_source(
         &mut self,
         passed: &Passed<'_>,
-        new_tests: &ChangeSet,
         filter: &[String],
-    ) -> Result<bool> {
+        company: Option<Guess>,
+    ) -> Result<Option<Evidence>> {
         let (verifier, base, marked) = (self.verifier, self.base, passed.trees.marked()?);
-        let guess = |tree: &_, stage| Guess::of(Plan { filter, ..Plan::new(tree, stage) });
-        let mut guesses = vec![guess(new_tests, Stage::OldSource)];
-        guesses.extend(self.experiments(passed)?.iter().map(|it| guess(&it.0, Stage::Blanked)));
         // With a new set-up, the old source would run on another base.
-        guesses.retain(|_| verifier.setup_for(base, &marked).is_none());
-        let guesses = verifier.fitting(base, guesses);
-
-        fn passing(run: &Evidence) -> impl Iterator<Item = &String> {
-            run.tests().filter(|it| it.outcome == Outcome::Passed).map(|it| &it.id)
-        }
-        let wanted =
-            BTreeSet::from_iter(passing(passed.delivered).filter(|id| is_among(id, filter)));
-        let all_pass = |run: &TestRun| wanted.is_subset(&passing(&run.evidence).collect());
+        let company = company.filter(|_| verifier.setup_for(base, &marked).is_none());
+        let guesses = verifier.fitting(base, Vec::from_iter(company));
         let plan = Plan { filter, ..Plan::new(&marked, Stage::NewTestsAlone) };
         let main = verifier.run(base, &plan, self.listener).boxed();
-        let runs = verifier.beside(base, main, guesses, &all_pass);
+        let runs = verifier.beside(base, main, guesses, &|_| true);
         let Ok(finished) = timeout(limit_with_marks(passed.took), runs).await else {
-            return Ok(false);
+            return Ok(None);
         };
         let (run, ahead) = finished?;
-        let (have_passed, run) = (all_pass(&run), self.keep(&plan.stage, run));
-        if have_passed {
-            self.ahead.add(ahead);
-        }
+        self.ahead.add(ahead);
+        let run = self.keep(&plan.stage, run);
+        let evidence = run.evidence.tests().next().map(|_| run.evidence.clone());
         self.few_on_marked = Some((marked, run.into()));
-        Ok(have_passed)
+        Ok(evidence)
     }
 
     /// Such a test is no proof. The whole suite would only give it a second chance to fail there.

@@ -55,7 +55,7 @@ impl Judge<'_> {
                 && let Some(mut tests) = self.tests_that_fail_on_old_source(passed).await?
             {
                 let names = if tests.is_empty() { "the new tests".into() } else { some_of(&tests) };
-                if self.depends_on_behaviour(passed, &mut tests, None).await? {
+                if self.depends_on_behaviour(passed, &mut tests, &[]).await? {
                     proving = Some(tests);
                 } else {
                     shallow = Some(format!("{SHALLOW}: {names}"));
@@ -158,7 +158,7 @@ impl Judge<'_> {
         }
         let base = self.base_to_compare(patch).await?;
         let plan = Plan { filter, ..Plan::new(new_tests, Stage::OldSource) };
-        let run = self.run_to_fail(&base, &plan).await?;
+        let run = self.run_on(&base, &plan).await?;
         Ok((!run.set_up_failed && run.failed_service.is_none()).then_some(run.evidence))
     }
 

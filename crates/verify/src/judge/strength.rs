@@ -1,5 +1,5 @@
-//! How strong the evidence is. These runs are of altered source and come after the verdict, so
-//! nothing that happens in them can change it, not even an error.
+//! How strong the evidence is. This comes after the verdict, so nothing that happens here can
+//! change it, not even an error.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -96,7 +96,7 @@ impl Judge<'_> {
     /// Runs the tests for at most `limit`, not counting the set-up command.
     pub(super) async fn trial(&mut self, plan: &Plan<'_>, limit: Duration) -> Result<Trial> {
         let verifier = self.verifier;
-        if let Some(run) = self.take_guess(self.base, plan)
+        if let Some(run) = self.take_guess(plan)
             && run.evidence.is_whole()
             && run.evidence.failed().next().is_none()
         {

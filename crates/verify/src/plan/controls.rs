@@ -61,8 +61,12 @@ impl Controls {
     /// Whether a run with these controls can stand for one with the `wanted` ones, whose random
     /// names differ.
     pub(crate) fn stand_for(&self, wanted: &Self) -> bool {
-        let is_spare =
-            |path: &PathBuf| self.may_be_spare.contains(path) && !wanted.files.contains_key(path);
+        let folders = BTreeSet::from_iter(wanted.files.keys().map(|path| path.parent()));
+        let is_spare = |path: &PathBuf| {
+            self.may_be_spare.contains(path)
+                && folders.contains(&path.parent())
+                && !wanted.files.contains_key(path)
+        };
         self.unnamed().filter(|it| !is_spare(it.0)).eq(wanted.unnamed())
     }
 

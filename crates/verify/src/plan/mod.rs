@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use controls::{ControlState, Controls};
 pub(crate) use guess::{Ahead, Finished, Guess, parallel_runs};
 
+#[derive(Clone)]
 pub(crate) struct Plan<'a> {
     pub(crate) patch: &'a ChangeSet,
     pub(crate) stage: Stage,

@@ -1,12 +1,14 @@
-//! What a project imports from outside itself, compiled once for all the bases of its source. None
-//! of the project's code runs there, so no base can leave anything behind for a later one.
+//! What a project imports from outside itself, compiled once for all the bases of its source. That
+//! sandbox has no file of the project but its manifests, so no base can run anything there, or
+//! leave anything for a later one.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use donegate_core::digest::Digest;
 use donegate_core::settings::CommandLine;
 use donegate_core::verdict::{Progress, Stage};
-use donegate_ecosystems::facts;
+use donegate_ecosystems::{ECOSYSTEMS, facts};
 use donegate_workspace::{Base, ChangeSet};
 use serde::{Deserialize, Serialize};
 
@@ -25,13 +27,13 @@ struct Compiled {
 impl Verifier {
     /// Does nothing while the manifests stay the same. After that it adds to the earlier work.
     pub(crate) async fn compile_imports(&self, base: &Base, listener: Listener<'_>) -> Result<()> {
-        let mut scripts = Vec::from_iter(facts(|it| it.compiling_imports));
-        scripts.retain(|(manifest, _)| base.get(manifest.as_ref()).is_some());
-        if scripts.is_empty() {
+        let mut kinds = Vec::from_iter(ECOSYSTEMS.iter().filter_map(|it| it.imports.as_ref()));
+        kinds.retain(|it| base.get(it.manifests[0].as_ref()).is_some());
+        if kinds.is_empty() {
             return Ok(());
         }
-        let manifests = base.files().filter(|path| self.manifests.matching(path).is_some());
-        let manifests = Vec::from_iter(manifests.map(|path| base.get(path)));
+        let manifests = kinds.iter().flat_map(|it| it.manifests);
+        let manifests = Vec::from_iter(manifests.map(|name| base.get(name.as_ref())));
         let manifests = Digest::of(format!("{manifests:?}"));
         let (key, earlier) = (self.cache.key_of_source(base, CACHE_KEY), self.imports(base));
         if self.cache.get(key).is_some_and(|it: Compiled| {
@@ -41,13 +43,24 @@ impl Verifier {
         }
 
         listener(Progress::Began(Stage::Compiling));
-        let workspace = self.factory.clean_with_home(base, &ChangeSet::default(), earlier).await?;
+        let (unchanged, empty) = (ChangeSet::default(), self.factory.emptied(base).await?);
+        let project = self.factory.clean(base, &unchanged).await?;
+        let workspace = self.factory.clean_with_home(&empty, &unchanged, earlier).await?;
         let command = self.command.to_string();
-        for (_, script) in &scripts {
-            let words = ["sh", "-c", script, "sh"].into_iter().chain(command.split_whitespace());
-            let line = CommandLine::Argv(words.map(String::from).collect());
-            // Whatever it fails to compile is left to the tests.
-            self.execute(&workspace, &line, BTreeMap::new(), &|_| {}).await?;
+        // Whatever fails to be listed or compiled is left to the tests.
+        for kind in kinds {
+            let list = CommandLine::Shell(kind.list.into());
+            let listed = self.execute(&project, &list, BTreeMap::new(), &|_| {}).await?;
+            workspace.sandbox().write("imports".as_ref(), &listed.stdout.bytes()).await?;
+            for name in kind.manifests.iter().map(Path::new) {
+                if let Some(content) = base.read(name)? {
+                    workspace.sandbox().write(name, &content).await?;
+                }
+            }
+            let words = ["sh", "-c", kind.compile, "sh"].into_iter();
+            let words = words.chain(command.split_whitespace()).map(String::from);
+            self.execute(&workspace, &CommandLine::Argv(words.collect()), BTreeMap::new(), &|_| {})
+                .await?;
         }
         let caches = facts(|it| it.build_caches).flat_map(|it| it.1);
         let caches = caches.filter(|it| it.starts_with('~')).map(Into::into).collect();

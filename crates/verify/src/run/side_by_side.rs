@@ -1,8 +1,8 @@
 //! Runs that start beside another, before anything has asked for them. Whoever then asks for the
 //! same run gets the result, and a wrong guess is dropped, so no verdict depends on a guess.
 //!
-//! A busy machine can fail a sound test. So a failure that had company refuses a change only once
-//! it has been seen alone, and proves one only if the test passed on the change in that company.
+//! A busy machine can fail a sound test. So a failure that had company counts, for a change or
+//! against it, only once the test has failed alone too.
 
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};

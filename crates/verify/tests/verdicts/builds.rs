@@ -1,5 +1,8 @@
 //! What is compiled once, and that nothing else comes with it.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use donegate_core::verdict::FindingKind::*;
 use donegate_core::verdict::{Proof, Stage, Verdict};
 
@@ -64,8 +67,16 @@ fn go_shop(command: &str) -> Project {
 #[test]
 fn a_later_base_gets_gos_compiled_imports_and_nothing_of_an_earlier_one() {
     let command = "cd ~/.cache/go-build && ! test -e left && ! grep -rq 'planted-in-the-first' . && \
-        grep -rq encoding/csv . && touch left && cd - && go test ./...";
-    let (project, heard) = listened_to(go_shop(command));
+        grep -rq encoding/csv . && cd - && go test ./...";
+    // A program of the project stands in for `go`, as a version manager's may.
+    let wrapper = "#!/bin/sh\nmkdir -p ~/.cache/go-build; touch ~/.cache/go-build/left\n\
+        PATH=${PATH#*shop/bin:} exec go \"$@\"\n";
+    let mut project = go_shop(command).with("bin/go", wrapper);
+    let bin = project.root().join("bin");
+    fs::set_permissions(bin.join("go"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
+    project.settings.sandbox.env.insert("PATH".into(), path);
+    let (project, heard) = listened_to(project);
     let stages_of = |project: &Project| {
         let baseline = project.bench().baseline;
         assert_eq!(baseline.exit_code, Some(0), "{}", baseline.output);

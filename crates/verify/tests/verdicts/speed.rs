@@ -122,7 +122,7 @@ fn runs_start_before_they_are_asked_for_unless_they_could_meet() {
 }
 
 #[test]
-fn the_short_runs_go_together_and_one_of_them_has_the_marks() {
+fn the_old_source_runs_beside_the_marked_one_and_the_blanked_one_alone() {
     for most in [1, 3] {
         let (project, heard) = dated(COMMAND, most, larger(green()));
         let bench = project.bench();
@@ -130,7 +130,7 @@ fn the_short_runs_go_together_and_one_of_them_has_the_marks() {
         assert_eq!((got.proof, got.runs), (Some(Proof::NewTest), 5), "{}", got.feedback());
         assert_eq!(got.changed_lines.as_ref().map(|it| (it.ran, it.untested)), Some((1, 0)));
         let runs = [("4-old-source", Stage::OldSource), ("5-blanked", Stage::Blanked)];
-        assert_eq!(were_ahead(&bench, &got, &heard, runs), [most > 1; 2]);
+        assert_eq!(were_ahead(&bench, &got, &heard, runs), [most > 1, false]);
 
         let by_name = feature() + &new_test("prices.double");
         bench.judge(&[reviewed("a test of the name", by_name, NothingProved)]);
@@ -138,8 +138,8 @@ fn the_short_runs_go_together_and_one_of_them_has_the_marks() {
 }
 
 #[test]
-fn a_failure_on_the_old_source_is_no_proof_where_the_change_failed_beside_it() {
-    // The mood stands for a load that fails the test in each of the short runs, and in no other.
+fn a_test_that_fails_only_in_company_is_no_proof() {
+    // The mood stands for a load that lasts until the old source is asked for.
     let mut project = larger(green()).with("mood", "").set(|it| it.parallel_runs = Some(3));
     let state = project.root().with_file_name("state");
     project.listener = Box::new(move |progress| match progress {
@@ -147,8 +147,27 @@ fn a_failure_on_the_old_source_is_no_proof_where_the_change_failed_beside_it() {
         Progress::Began(Stage::OldSource | Stage::Delivered) => set_mood(&state, "@1"),
         _ => {}
     });
-    let script = feature() + &new_test(&format!("assert {MOOD}"));
-    project.judge(&[reviewed("it fails under load", script, NothingProved)]);
+    // It happens to spare the change.
+    let test =
+        new_test(&format!("assert {MOOD} or hasattr(prices, 'double') or prices.net.__defaults__"));
+    project.judge(&[
+        reviewed("with a new name", feature() + &test, NothingProved),
+        reviewed(
+            "with none",
+            append("prices.py", "net.__defaults__ = (0,)") + &test,
+            NothingProved,
+        ),
+    ]);
+}
+
+#[test]
+fn a_test_that_passes_alone_on_the_old_source_is_no_proof_whatever_the_others_do() {
+    let order = case("b", "assert not hasattr(prices, 'ready') or prices.double(2) == 4");
+    let script = feature() + &append("tests/test_next.py", &order) + &new_test("prices.ready");
+    let more = (0..10).map(|number| format!("    def test_{number}(self): pass\n"));
+    let project = larger(green())
+        .with("tests/test_more.py", &(case("more", "pass") + &String::from_iter(more)));
+    project.judge(&[reviewed("beside one that cannot run alone", script, NothingProved)]);
 }
 
 #[test]

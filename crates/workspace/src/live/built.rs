@@ -8,7 +8,7 @@ use donegate_sandbox::View;
 
 use super::lower::Lower;
 use super::{Workspace, WorkspaceFactory, blocking, shelf};
-use crate::Base;
+use crate::base::{Base, Record};
 use crate::disk::{self, make_folder, present, remove};
 use crate::error::{IoContext, Result, SnapshotError};
 use crate::store::{BaseEntry, FILES, GIT_LIST, HOME, Session, measure_draft};
@@ -33,6 +33,25 @@ impl WorkspaceFactory {
     /// Pins `base` for the run. False if its files are gone.
     pub fn pin(&self, base: &Base) -> bool {
         self.0.session().is_ok_and(|session| session.pin(base.id()).is_ok())
+    }
+
+    /// A base with no files at the path of `base`, pinned for the run.
+    pub async fn emptied(&self, base: &Base) -> Result<Base> {
+        let (config, base) = (self.0.clone(), base.clone());
+        blocking(move || {
+            let session = config.session()?;
+            let draft = session.scratch()?;
+            let files = draft.path().join(FILES);
+            make_folder(&files, 0o755).doing("create", &files)?;
+            disk::sync_folder(draft.path())?;
+            let stack = vec![session.publish_layer(draft.path(), measure_draft(draft.path()))?];
+            let record = Record { source: base.source().into(), ..Record::default() };
+            let id = Digest::of(disk::encode(&stack)?);
+            let entry = BaseEntry { record: base.blobs().put(&disk::encode(&record)?)?, stack };
+            session.publish_base(id, &entry)?;
+            Ok(Base::new(&base.store, id, record))
+        })
+        .await
     }
 }
 

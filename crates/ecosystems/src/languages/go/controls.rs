@@ -2,6 +2,7 @@
 //!
 //! Its name is unknown to the change, so results that are only printed cannot account for it.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::syntax::{Outline, is_test_file};
@@ -22,7 +23,10 @@ pub(super) fn plant(tree: &dyn Files, suite: &Suite, name: ControlName) -> Vec<(
         suite.files.iter().filter(|file| is_test_file(file)).cloned().collect();
     if files.is_empty() {
         // The baseline did not compile, and so could not say where its tests are.
-        let ignored = |path: &Path| path.iter().any(|part| part == "testdata" || part == "vendor");
+        let is_skipped = |name: &OsStr| {
+            name == "testdata" || name == "vendor" || name.to_string_lossy().starts_with(['_', '.'])
+        };
+        let ignored = |path: &Path| path.iter().any(is_skipped);
         files.extend(tree.paths().into_iter().filter(|path| is_test_file(path) && !ignored(path)));
     }
     let planted = files.into_iter().filter_map(|path| {

@@ -1,7 +1,6 @@
 # shellcheck shell=sh
-# Fills Go's build cache with what the project imports from the standard library and the module
-# cache. A package of nothing but those imports is built and vetted as `go test` does it.
-set -eu
+# Fills Go's build cache with those of the listed packages that the standard library and the module
+# cache have. A package of nothing but imports is built and vetted as `go test` does it, and not run.
 
 # These flags change how every package is compiled.
 for word do
@@ -9,21 +8,13 @@ for word do
   case $word in -race | -trimpath) set -- "$@" "$word" ;; esac
 done
 
-# Listing leaves an index of the project's own files, so it gets a cache of its own.
-listed=$(GOCACHE=$(mktemp -d) go list -e -deps -test \
-  -f '{{.Dir}}|{{.Name}}|{{if or .Error .DepsErrors}}broken{{end}}|{{.ImportPath}}|{{join .Imports "|"}}' ./...)
+found() {
+  LC_ALL=C grep -E '^[A-Za-z0-9][A-Za-z0-9._~+/-]*$' imports | grep -Ev '(^|/)(internal|vendor)(/|$)' |
+    xargs go list -e -f '{{if not (or .Error .DepsErrors (eq .Name "main"))}}import _ "{{.ImportPath}}"{{end}}'
+}
 
-folder=$(mktemp -d ./imports.XXXXXX)
-{
-  echo 'package imports'
-  # A package comes after all that it imports. The folders may be links, so `go` names them.
-  printf '%s\n' "$listed" | ROOT=$(go env GOROOT) MODULES=$(go env GOMODCACHE) awk -F '|' '
-    {
-      own = index($1, ENVIRON["ROOT"] "/") != 1 && index($1, ENVIRON["MODULES"] "/") != 1
-      unfit[$4] = own || $3 != ""
-      for (field = 5; field <= NF; field++) if (unfit[$field]) unfit[$4] = 1
-      if (!unfit[$4] && $2 != "main" && $4 !~ /(^|\/)(internal|vendor)(\/|$)|[ "\\]/)
-        print "import _ \"" $4 "\""
-    }'
-} >"$folder/imports_test.go"
-go test -exec=true "$@" "$folder"
+# A go.mod that needs other folders of the project leaves the standard library.
+lines=$(found) || { echo 'module imports' >go.mod && lines=$(found); }
+mkdir imported
+printf 'package imported\n%s\n' "$lines" >imported/all_test.go
+go test -exec=true "$@" ./imported

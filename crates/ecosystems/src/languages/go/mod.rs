@@ -10,7 +10,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use crate::ecosystem::{Absence, Detected, Ecosystem, Registry, Toolchain};
+use crate::ecosystem::{Absence, Detected, Ecosystem, Imports, Registry, Toolchain};
 use crate::machine::Project;
 use crate::runner::Role;
 
@@ -40,7 +40,11 @@ pub(super) const ECOSYSTEM: Ecosystem = Ecosystem {
     build_caches: &[("go.mod", &["~/.cache/go-build"])],
     // As `go clean -testcache` does. A cached pass knows nothing of the programs that it started.
     expiring_results: &["(! cd ~/.cache/go-build || echo 9000000000000000000 >testexpire.txt)"],
-    compiling_imports: &[("go.mod", include_str!("imports.sh"))],
+    imports: Some(Imports {
+        manifests: &["go.mod", "go.sum"],
+        list: "go list -e -deps -test ./...",
+        compile: include_str!("imports.sh"),
+    }),
     dependency_folders: &["vendor/**"],
     admitted: &["go.sum", "go.work", "go.work.sum"],
     admitted_beside: &[("go.mod", &["vendor"])],
