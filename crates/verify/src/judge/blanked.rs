@@ -29,13 +29,14 @@ impl Judge<'_> {
     pub(super) async fn depends_on_behaviour(
         &mut self,
         passed: &Passed<'_>,
+        experiments: Vec<(ChangeSet, bool)>,
         proving: &mut Vec<String>,
         doubted: &[String],
     ) -> Result<bool> {
         let by_status = proving.is_empty();
         let reflecting = self.reflecting(passed, passed.trees.source()?)?;
         proving.retain(|id| !reflecting.contains(id));
-        for (tree, must_pass) in self.experiments(passed)? {
+        for (tree, must_pass) in experiments {
             if proving.is_empty() && !by_status {
                 break;
             }
@@ -159,7 +160,7 @@ fn has_new_names(file: &SourceFile, blank: &str) -> bool {
     code(blank) != code(&file.old)
 }
 
-fn has(run: &Evidence, id: &str, outcome: Outcome) -> bool {
+pub(super) fn has(run: &Evidence, id: &str, outcome: Outcome) -> bool {
     run.tests().any(|test| test.id == id && test.outcome == outcome)
 }
 

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::Judged;
 use super::altered::without_case;
+use super::blanked::has;
 use super::edits::Edits;
 use super::proof::Passed;
 use super::runs::Judge;
@@ -89,13 +90,17 @@ impl Judge<'_> {
         }
         let edits = Edits::read(&trees.sides, &trees.strict, trees.patch, std::iter::empty())?;
         let filter = narrowing(&new_and_edited(&edits, passed), delivered);
+        if filter.is_empty() {
+            return Ok(None);
+        }
         let new_tests = trees.sides.graft(trees.patch, Direction::NewTests, None)?;
-        if filter.is_empty() || new_tests.is_empty() || new_tests == *trees.patch {
+        if new_tests.is_empty() || new_tests == *trees.patch {
             return Ok(None);
         }
         let on_old = Plan { filter: &filter, ..Plan::new(&new_tests, Stage::OldSource) };
+        let experiments = self.experiments(passed)?;
         // A run that is alone must have the last word, and with new names that is the blanked one.
-        let has_blanked = self.experiments(passed)?.iter().any(|(_, must_pass)| !must_pass);
+        let has_blanked = experiments.iter().any(|(_, must_pass)| !must_pass);
         let company = has_blanked.then(|| Guess::of(Plan::clone(&on_old)));
         let alone = self.on_marked_source(passed, &filter, company).await?;
         let early = self.take_guess(&on_old).filter(|run| !run.evidence.was_cut_short());
@@ -126,10 +131,8 @@ impl Judge<'_> {
                 self.run(&plan).await?.evidence
             }
         };
-        let passes =
-            |id: &String| alone.tests().any(|it| it.id == *id && it.outcome == Outcome::Passed);
-        let is_proved = proving.iter().all(passes)
-            && self.depends_on_behaviour(passed, &mut proving, &doubted).await?;
+        let is_proved = proving.iter().all(|id| has(&alone, id, Outcome::Passed))
+            && self.depends_on_behaviour(passed, experiments, &mut proving, &doubted).await?;
         Ok(is_proved.then_some(proving))
     }
 

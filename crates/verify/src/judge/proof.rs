@@ -55,7 +55,8 @@ impl Judge<'_> {
                 && let Some(mut tests) = self.tests_that_fail_on_old_source(passed).await?
             {
                 let names = if tests.is_empty() { "the new tests".into() } else { some_of(&tests) };
-                if self.depends_on_behaviour(passed, &mut tests, &[]).await? {
+                let experiments = self.experiments(passed)?;
+                if self.depends_on_behaviour(passed, experiments, &mut tests, &[]).await? {
                     proving = Some(tests);
                 } else {
                     shallow = Some(format!("{SHALLOW}: {names}"));
